@@ -1,0 +1,82 @@
+// Command weir runs continuous SQL over data that is born at many sites.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+const (
+	exitFailed   = 1
+	exitBadInput = 2
+)
+
+// commands lists what a user can type.
+type commands struct {
+	Version versionCommand `cmd:"" help:"Print the version."`
+}
+
+// console is a command's outside world. Results go to stdout, all else to stderr.
+type console struct {
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+// inputError is a wrong flag, script or input file, found before running.
+type inputError struct{ error }
+
+func (e inputError) Unwrap() error { return e.error }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first interrupt drains. Restoring the default handler lets a second one stop the wait.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+}
+
+// run carries out one command line and returns its exit code.
+func run(ctx context.Context, args []string, out console) int {
+	err := dispatch(ctx, args, out)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintf(out.stderr, "weir: %v\n", err)
+	if errors.As(err, new(inputError)) {
+		return exitBadInput
+	}
+	return exitFailed
+}
+
+func dispatch(ctx context.Context, args []string, out console) error {
+	if len(args) == 0 {
+		args = []string{"--help"}
+	}
+	helped := false
+	parser, err := kong.New(new(commands),
+		kong.Name("weir"),
+		kong.Description("Continuous SQL over data that is born at many sites."),
+		kong.Writers(out.stdout, out.stderr),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true}),
+		kong.Exit(func(int) { helped = true }),
+		kong.BindTo(ctx, (*context.Context)(nil)),
+		kong.Bind(out),
+	)
+	if err != nil {
+		return err
+	}
+	command, err := parser.Parse(args)
+	if helped {
+		return nil
+	}
+	if err != nil {
+		return inputError{fmt.Errorf("%w\nRun 'weir --help' to see the commands and flags", err)}
+	}
+	return command.Run()
+}
