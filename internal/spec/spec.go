@@ -1,0 +1,41 @@
+// Package spec holds what a user declares about sources and sinks, and reads the values that users type: options,
+// label selectors, durations, rates and sizes.
+package spec
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+)
+
+// EachNode stands for a node's own name in a path, and as a sink's node.
+const EachNode = "{node}"
+
+// Source is a CREATE SOURCE statement, or a file named in FROM.
+type Source struct {
+	Name    string       `json:"name"`
+	Columns batch.Schema `json:"columns"`
+	// Watermark is nil when the source has no WATERMARK clause.
+	Watermark *Watermark `json:"watermark,omitempty"`
+	// Nodes selects where it is read. It is empty when the script does not say.
+	Nodes Selector `json:"nodes,omitempty"`
+	// Options has all options but nodes.
+	Options Options `json:"options"`
+	// Endless is set once the connector has described the source.
+	Endless bool `json:"endless"`
+}
+
+// Watermark is a WATERMARK clause.
+type Watermark struct {
+	Column    string        `json:"column"`
+	Allowance time.Duration `json:"allowance_ns"`
+}
+
+// Sink is a CREATE SINK statement.
+type Sink struct {
+	Name string `json:"name"`
+	// Node is a node's name, EachNode, or empty when the script does not say.
+	Node string `json:"node,omitempty"`
+	// Options has all options but node.
+	Options Options `json:"options"`
+}
