@@ -22,15 +22,15 @@ const Dimensions = 8
 const (
 	// maxMillis bounds every length in a valid coordinate.
 	maxMillis = 60_000
-	// settledError is the relative error under which a coordinate is worth relying on.
-	settledError = 0.35
+	// settledSamples is how many samples a coordinate needs before it is worth relying on.
+	settledSamples = 60
 	// fullLoadMillis is how far a fully loaded node stands from an idle one.
 	fullLoadMillis = 100
 
 	formatVersion = 1
 	// EncodedSize is the length of the binary form: a version byte, then the point, height,
-	// confidence and load as little-endian float32.
-	EncodedSize = 1 + 4*fieldCount
+	// confidence and load as little-endian float32, then a byte of samples.
+	EncodedSize = 1 + 4*fieldCount + 1
 	fieldCount  = Dimensions + 3
 )
 
@@ -55,6 +55,8 @@ type Coordinate struct {
 	Confidence float64 `json:"confidence"`
 	// Load is the share of the node's capacity in use, from 0 to 1.
 	Load float64 `json:"load"`
+	// Samples counts the round trips that it has learned from, up to 255.
+	Samples uint8 `json:"samples"`
 }
 
 // Estimate predicts the round trip to another node. Load plays no part.
@@ -79,8 +81,8 @@ func (c Coordinate) WithLoad(load float64) Coordinate {
 	return c
 }
 
-// Settled reports whether the coordinate has predicted its node's samples well enough to rely on.
-func (c *Coordinate) Settled() bool { return c.Confidence >= 1-settledError }
+// Settled reports whether the coordinate has learned from enough samples to rely on.
+func (c Coordinate) Settled() bool { return c.Samples >= settledSamples }
 
 // Validate refuses a coordinate with a value that is not finite or is out of range.
 func (c *Coordinate) Validate() error {
@@ -114,7 +116,7 @@ func (c Coordinate) AppendBinary(b []byte) ([]byte, error) {
 	for _, field := range c.fields() {
 		b = binary.LittleEndian.AppendUint32(b, math.Float32bits(float32(*field)))
 	}
-	return b, nil
+	return append(b, c.Samples), nil
 }
 
 // MarshalBinary returns EncodedSize bytes. It never fails.
@@ -130,7 +132,7 @@ func (c *Coordinate) UnmarshalBinary(b []byte) error {
 	if len(b) != EncodedSize {
 		return fmt.Errorf("invalid coordinate: %d bytes, not %d", len(b), EncodedSize)
 	}
-	var decoded Coordinate
+	decoded := Coordinate{Samples: b[EncodedSize-1]}
 	for i, field := range decoded.fields() {
 		*field = float64(math.Float32frombits(binary.LittleEndian.Uint32(b[1+4*i:])))
 	}

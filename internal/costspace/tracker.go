@@ -68,6 +68,7 @@ func (t *Tracker) Observe(name string, theirs Coordinate, rtt time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.clock++
+	t.own.Samples = uint8(min(t.clock, math.MaxUint8))
 	p := t.remember(name)
 	p.at, p.heard = theirs, t.clock
 	p.add(float64(rtt) / float64(time.Millisecond))

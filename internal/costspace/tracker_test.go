@@ -83,7 +83,7 @@ func TestTrackersRecoverAPlaneWithAccessLinks(t *testing.T) {
 }
 
 func TestCoordinateEncodings(t *testing.T) {
-	want := Coordinate{Point: Point{1.5, -2, 7: 300}, Height: 4.25, Confidence: 0.75, Load: 0.5}
+	want := Coordinate{Point: Point{1.5, -2, 7: 300}, Height: 4.25, Confidence: 0.75, Load: 0.5, Samples: 7}
 	packed, _ := want.MarshalBinary()
 	text, _ := json.Marshal(want)
 	var fromBinary, fromJSON Coordinate
