@@ -1,0 +1,159 @@
+package place
+
+import (
+	"cmp"
+	"math"
+	"slices"
+)
+
+const (
+	// raceRounds trades time, a wide-area round trip each, for better aim. More gain next to nothing.
+	raceRounds = 5
+	// negligibleGain, as a share of the query's cost, is not worth a probe.
+	negligibleGain = 1e-7
+)
+
+// race spends the budget over a few rounds. Each round measures the placement that now looks best, then
+// the least certain streams of the challengers most likely to beat it. A host that starts badly is thus
+// dropped after a probe or two, and many more hosts are tried than could be measured in full.
+func (d *decision) race(budget int) {
+	s := d.survey
+	s.wantStreams(d.edges, d.current)
+	for round := range raceRounds {
+		leader := d.solve(s.expected)
+		if leader == nil {
+			break
+		}
+		if len(s.millis)+len(d.edges) <= budget || round == 0 {
+			s.wantStreams(d.edges, leader)
+		}
+		last := round == raceRounds-1
+		allowance := budget
+		if !last {
+			allowance = len(s.millis) + (budget-len(s.millis))/(raceRounds-round)
+		}
+		for _, c := range d.challengers(leader) {
+			links := c.unknown
+			if !last {
+				links = links[:min(len(links), max(1, c.streams/raceRounds))]
+			}
+			if len(s.millis)+len(links) > allowance {
+				continue
+			}
+			for _, l := range links {
+				s.want(l.ends())
+			}
+		}
+		if len(s.pending) == 0 {
+			break
+		}
+		s.flush()
+	}
+	s.flush()
+}
+
+// challenger is the leader with an operator, or a group that shares a node, moved to another host.
+type challenger struct {
+	unknown []doubt // its unmeasured pairs, least certain first
+	streams int
+	promise float64 // the gain to expect for each probe
+}
+
+type doubt struct {
+	link
+	cost float64
+}
+
+// challengers lists the moves that might beat the leader, most promising first.
+func (d *decision) challengers(leader []int) []challenger {
+	var all []challenger
+	floor := negligibleGain * d.cost(leader, d.survey.expected)
+	hosts := slices.Clone(leader)
+	for _, group := range d.groups(leader) {
+		lead, _, _ := d.appraise(group, leader)
+		for _, option := range d.candidates[group[0]] {
+			if option.node == leader[group[0]] {
+				continue
+			}
+			for _, op := range group {
+				hosts[op] = option.node
+			}
+			cost, spread, c := d.appraise(group, hosts)
+			if len(c.unknown) == 0 || math.IsInf(cost, 1) || !d.mayFit(group, hosts) {
+				continue
+			}
+			if c.promise = expectedGain(lead-cost, spread); c.promise > floor {
+				c.promise /= float64(len(c.unknown))
+				all = append(all, c)
+			}
+		}
+		copy(hosts, leader)
+	}
+	slices.SortStableFunc(all, func(a, b challenger) int { return cmp.Compare(b.promise, a.promise) })
+	return all
+}
+
+// groups lists each free operator alone, and each connected set of them that shares a node.
+func (d *decision) groups(hosts []int) [][]int {
+	var groups [][]int
+	grouped := make([]bool, len(hosts))
+	for _, op := range d.free {
+		groups = append(groups, []int{op})
+		if grouped[op] {
+			continue
+		}
+		group := []int{op}
+		grouped[op] = true
+		for i := 0; i < len(group); i++ {
+			for _, e := range d.touches[group[i]] {
+				if next := e.other(group[i]); d.pins[next] == none && !grouped[next] && hosts[next] == hosts[op] {
+					group, grouped[next] = append(group, next), true
+				}
+			}
+		}
+		if len(group) > 1 {
+			groups = append(groups, group)
+		}
+	}
+	return groups
+}
+
+// appraise returns the expected cost of a group's hosts and streams, and its standard deviation.
+func (d *decision) appraise(group, hosts []int) (cost, spread float64, c challenger) {
+	for _, op := range group {
+		cost += d.traffic(op) * d.loadMillis(hosts[op])
+		for _, e := range d.touches[op] {
+			a, b := hosts[e.from], hosts[e.to]
+			rtt := d.survey.expected(a, b)
+			cost += weigh(e.rate, rtt)
+			c.streams++
+			if _, known := d.survey.lookup(a, b); !known {
+				risk := e.rate * d.survey.uncertainty(a, b, rtt)
+				spread += risk * risk
+				c.unknown = append(c.unknown, doubt{linkOf(a, b), risk})
+			}
+		}
+	}
+	slices.SortStableFunc(c.unknown, func(a, b doubt) int { return cmp.Compare(b.cost, a.cost) })
+	return cost, math.Sqrt(spread), c
+}
+
+// mayFit checks a group's constraints, hoping for the best of every pair not yet measured.
+func (d *decision) mayFit(group, hosts []int) bool {
+	hopeful := func(a, b int) float64 {
+		if rtt, known := d.survey.lookup(a, b); known {
+			return rtt
+		}
+		return d.survey.expected(a, b) / delaySlack
+	}
+	return !slices.ContainsFunc(group, func(op int) bool { return !d.eligible(op, hosts[op]) || !d.fits(op, hosts, hopeful) })
+}
+
+// expectedGain is the mean of the positive part of a logistic variable, whose tails are heavy like those of real errors.
+func expectedGain(mean, deviation float64) float64 {
+	scale := deviation * math.Sqrt(3) / math.Pi
+	if mean >= 30*scale {
+		return mean
+	}
+	return scale * math.Log1p(math.Exp(mean/scale))
+}
