@@ -20,6 +20,8 @@ const (
 
 // commands lists what a user can type.
 type commands struct {
+	Solve   solveCommand   `cmd:"" help:"Find the best admission and routing for a network of streams."`
+	Sim     simCommand     `cmd:"" help:"Repeat a paper's experiment."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

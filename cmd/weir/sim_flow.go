@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/weirstream/weir/internal/flow/solve"
+	simflow "github.com/weirstream/weir/internal/sim/flow"
+)
+
+type simFlowCommand struct {
+	Seed   uint64        `default:"1" help:"Chooses the networks."`
+	Seeds  int           `default:"30" help:"Networks for each figure."`
+	Parts  []string      `default:"paper,depth,changes,loss" enum:"paper,depth,changes,loss,families" help:"What to run: any of paper, depth, changes, loss and families."`
+	Depths []int         `default:"1,2,4,8,16,32" help:"Layers between source and sink, for the depth sweep."`
+	Tuning baselineFlags `embed:""`
+	JSON   bool          `help:"Print JSON."`
+	Plot   string        `placeholder:"DIR" help:"Draw SVG charts in this folder."`
+}
+
+func (simFlowCommand) Help() string {
+	return `Compares the three algorithms of 'weir solve' on generated networks of 40 nodes and 3 streams.
+
+Examples:
+
+	weir sim flow --plot charts
+	weir sim flow --parts families --seeds 10`
+}
+
+func (c simFlowCommand) Run(ctx context.Context, out console) error {
+	options, err := c.Tuning.options(solve.Auto)
+	if err != nil {
+		return err
+	}
+	if c.Seeds < 1 || c.Seeds > 1000 {
+		return inputError{fmt.Errorf("--seeds is %d; it must be from 1 to 1000", c.Seeds)}
+	}
+	for _, layers := range c.Depths {
+		if layers < 1 || layers > 1000 {
+			return inputError{fmt.Errorf("--depths has %d; each must be from 1 to 1000", layers)}
+		}
+	}
+	report, err := simflow.Run(ctx, simflow.Settings{
+		Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths,
+		Gradient: options.Gradient, Buffer: options.Buffer, Rounds: simflow.FullRounds(),
+	})
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		err = json.NewEncoder(out.stdout).Encode(report)
+	} else {
+		err = report.Print(out.stdout)
+	}
+	if err != nil || c.Plot == "" {
+		return err
+	}
+	return report.Plot(c.Plot)
+}
