@@ -93,11 +93,19 @@ func (x *Index) build(from, to int) {
 // distance plus the node's height, plus the node's surcharge. With one anchor it is a nearest-node search.
 // A surcharge is never negative, and +Inf rules a node out.
 func (x *Index) Cheapest(anchors []Anchor, k int, surcharge func(id int) float64) []Match {
+	return x.find(anchors, k, math.Inf(1), surcharge)
+}
+
+// Within is Cheapest with no surcharge, for the nodes that cost less than a limit.
+func (x *Index) Within(anchors []Anchor, k int, limit float64) []Match {
+	return x.find(anchors, k, limit, func(int) float64 { return 0 })
+}
+
+func (x *Index) find(anchors []Anchor, k int, limit float64, surcharge func(id int) float64) []Match {
 	if k <= 0 || len(x.cells) == 0 {
 		return nil
 	}
-	s := search{Index: x, anchors: anchors, surcharge: surcharge, k: k, worst: math.Inf(1)}
-	s.best = make([]Match, 0, min(k, len(x.entries))+1)
+	s := search{Index: x, anchors: anchors, surcharge: surcharge, k: k, worst: limit}
 	for _, a := range anchors {
 		s.weight += a.Weight
 	}

@@ -28,6 +28,8 @@ type Operator struct {
 	Current string
 	// Demand is how much of a node's capacity it takes.
 	Demand float64
+	// Signature, unless empty, is equal for operators whose output is the same. See PlaceWithReuse.
+	Signature string
 
 	// A free operator's host has all the labels of Within, is in Allowed unless that is nil, and is not in Avoid.
 	Within  map[string]string
@@ -50,10 +52,11 @@ func (op *Operator) permits(node *Node) bool {
 	return !node.Cordoned && !slices.Contains(op.Avoid, node.Name) && (op.Allowed == nil || slices.Contains(op.Allowed, node.Name))
 }
 
-// Validate reports the first thing wrong with the query itself, or with the nodes that it is pinned to.
-func (q Query) Validate(overlay *Overlay) error {
-	_, err := newGraph(q, overlay)
-	return err
+// QueryError is a mistake in one of a query's operators or streams.
+type QueryError struct {
+	// One of Operator and Stream is the position of the culprit, and the other is -1.
+	Operator, Stream int
+	error
 }
 
 // none stands for no node or no operator.
@@ -87,14 +90,14 @@ func newGraph(q Query, overlay *Overlay) (*graph, error) {
 		return nil, fmt.Errorf("the delay limit %v is negative", q.MaxDelay)
 	}
 	g := &graph{Query: q, ids: make(map[string]int, n), touches: make([][]edge, n)}
-	for _, op := range q.Operators {
+	for i, op := range q.Operators {
 		if err := g.addOperator(op, overlay); err != nil {
-			return nil, err
+			return nil, QueryError{i, none, err}
 		}
 	}
-	for _, s := range q.Streams {
+	for i, s := range q.Streams {
 		if err := g.addStream(s); err != nil {
-			return nil, fmt.Errorf("the stream from %q to %q %w", s.From, s.To, err)
+			return nil, QueryError{none, i, fmt.Errorf("the stream from %q to %q %w", s.From, s.To, err)}
 		}
 	}
 	return g, g.sort()
@@ -155,7 +158,7 @@ func (g *graph) sort() error {
 		if start := slices.Index(path, name); start >= 0 {
 			cycle := append(path[start:], name)
 			slices.Reverse(cycle)
-			return fmt.Errorf("the streams form a cycle, %s; remove one of them", strings.Join(cycle, " -> "))
+			return QueryError{op, none, fmt.Errorf("the streams form a cycle, %s; remove one of them", strings.Join(cycle, " -> "))}
 		}
 		path = append(path, name)
 		for _, e := range g.touches[op] {

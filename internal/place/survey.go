@@ -26,7 +26,9 @@ type survey struct {
 	millis  map[link]float64 // NaN while pending
 	pending []link
 	// misses records how far each node's measurements were from their estimates.
-	misses         map[int][]miss
+	misses map[int][]miss
+	// guesses holds the corrected estimates until the next measurement.
+	guesses        map[link]float64
 	probes, rounds int
 }
 
@@ -36,7 +38,7 @@ type miss struct {
 }
 
 func newSurvey(overlay *Overlay, probe Probe) *survey {
-	return &survey{overlay: overlay, probe: probe, millis: map[link]float64{}, misses: map[int][]miss{}}
+	return &survey{overlay: overlay, probe: probe, millis: map[link]float64{}, misses: map[int][]miss{}, guesses: map[link]float64{}}
 }
 
 // asked reports whether a pair is measured or about to be.
@@ -78,6 +80,7 @@ func (s *survey) flush() {
 		}
 	}
 	s.pending = s.pending[:0]
+	clear(s.guesses)
 }
 
 func (s *survey) ask() []time.Duration {
@@ -115,8 +118,13 @@ func (s *survey) expected(a, b int) float64 {
 	if rtt, known := s.lookup(a, b); known {
 		return rtt
 	}
-	estimate := s.overlay.estimate(a, b)
-	return max(estimate/2, estimate+s.bias(a, b)+s.bias(b, a))
+	guess, known := s.guesses[linkOf(a, b)]
+	if !known {
+		estimate := s.overlay.estimate(a, b)
+		guess = max(estimate/2, estimate+s.bias(a, b)+s.bias(b, a))
+		s.guesses[linkOf(a, b)] = guess
+	}
+	return guess
 }
 
 // bias averages a node's misses, favouring those towards the peer's neighbourhood, and shrinks them towards zero.
