@@ -1,0 +1,142 @@
+package store
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// A record is stored as one or more messages, its pieces. A piece starts with a byte of these flags.
+const (
+	firstPiece = 1 << iota
+	lastPiece
+)
+
+const (
+	pieceBytes = 1 << 20
+	// maxPieces is the most that JetStream takes in one atomic batch.
+	maxPieces = 1000
+	// pieceOverhead is about what JetStream adds to a message, besides its subject.
+	pieceOverhead = 100
+)
+
+func splitPiece(piece []byte) (position byte, data []byte) {
+	if len(piece) == 0 {
+		return 0, nil
+	}
+	return piece[0], piece[1:]
+}
+
+// Append adds all of the records or none, and returns the Seq of the last. After an error, appending the same records
+// again never stores them twice. One call takes up to 1,000 records and about 1 GB.
+func (l *Log) Append(records ...Record) (uint64, error) {
+	var pieces []*nats.Msg
+	lastStart, size := 0, 0
+	for _, record := range records {
+		lastStart = len(pieces)
+		pieces = append(pieces, l.cut(record)...)
+		size += len(record.Data)
+	}
+	if len(pieces) == 0 || len(pieces) > maxPieces {
+		return 0, fmt.Errorf("append to log %s: a commit has %d pieces, and may have 1 to %d", l.name, len(pieces), maxPieces)
+	}
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	err := l.store.do(func(ctx context.Context, e *engine) error {
+		if l.unsure {
+			if stored, err := l.alreadyStored(ctx, e, pieces); stored || err != nil {
+				return err
+			}
+		}
+		l.unsure = true
+		if err := l.publish(ctx, e, pieces); err != nil {
+			return err
+		}
+		l.lastSeq, l.unsure = l.lastSeq+uint64(len(pieces)), false
+		l.size.Add(int64(size + len(pieces)*(pieceOverhead+len(l.stream))))
+		return nil
+	})
+	if err != nil {
+		return 0, fmt.Errorf("append to log %s: %w", l.name, err)
+	}
+	return l.lastSeq - uint64(len(pieces)-1-lastStart), nil
+}
+
+func (l *Log) cut(record Record) []*nats.Msg {
+	var pieces []*nats.Msg
+	for position, rest := byte(firstPiece), record.Data; position&lastPiece == 0; position &^= firstPiece {
+		n := min(len(rest), pieceBytes)
+		if n == len(rest) {
+			position |= lastPiece
+		}
+		data := append(append(make([]byte, 0, n+1), position), rest[:n]...)
+		pieces = append(pieces, &nats.Msg{Subject: l.subject(record.Kind), Data: data})
+		rest = rest[n:]
+	}
+	return pieces
+}
+
+// alreadyStored finds out what became of the append that failed.
+func (l *Log) alreadyStored(ctx context.Context, e *engine, pieces []*nats.Msg) (bool, error) {
+	state, err := l.state(ctx, e)
+	if err != nil {
+		return false, err
+	}
+	stored := false
+	if state.LastSeq == l.lastSeq+uint64(len(pieces)) {
+		stream, err := l.streamOn(ctx, e)
+		if err != nil {
+			return false, err
+		}
+		last, err := stream.GetMsg(ctx, state.LastSeq)
+		if err != nil && !errors.Is(err, jetstream.ErrMsgNotFound) {
+			return false, err
+		}
+		stored = err == nil && bytes.Equal(last.Data, pieces[len(pieces)-1].Data)
+	}
+	l.lastSeq, l.unsure = state.LastSeq, false
+	return stored, nil
+}
+
+func (l *Log) publish(ctx context.Context, e *engine, pieces []*nats.Msg) error {
+	id := rand.Text()[:12]
+	for i, piece := range pieces {
+		piece.Header = nats.Header{}
+		if len(pieces) > 1 {
+			piece.Header.Set(server.JSBatchId, id)
+			piece.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))
+		}
+	}
+	pieces[0].Header.Set(jetstream.ExpectedLastSeqHeader, strconv.FormatUint(l.lastSeq, 10))
+	last := pieces[len(pieces)-1]
+	if len(pieces) > 1 {
+		last.Header.Set(server.JSBatchCommit, "1")
+	}
+	for _, piece := range pieces[:len(pieces)-1] {
+		if err := e.conn.PublishMsg(piece); err != nil {
+			return err
+		}
+	}
+	reply, err := e.conn.RequestMsgWithContext(ctx, last)
+	if err != nil {
+		return err
+	}
+	var ack struct {
+		Error *jetstream.APIError `json:"error"`
+	}
+	if err := json.Unmarshal(reply.Data, &ack); err != nil {
+		return fmt.Errorf("unreadable acknowledgement: %w", err)
+	}
+	if ack.Error != nil {
+		return errors.New(ack.Error.Description)
+	}
+	return nil
+}
