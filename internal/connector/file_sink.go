@@ -1,0 +1,271 @@
+package connector
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const markVersion = 1
+
+type fileTarget struct {
+	encoding
+	path string
+}
+
+func readFileTarget(r *spec.OptionReader, sink spec.Sink) fileTarget {
+	path := r.Required("path", "results.jsonl")
+	fallback := "json"
+	switch extension := strings.ToLower(filepath.Ext(path)); extension {
+	case ".csv", ".tsv":
+		fallback = extension[1:]
+	case ".gz", ".zst", ".parquet":
+		r.Fail("path", fmt.Sprintf("a file sink writes plain text, not %s: end the path in .jsonl or .csv", extension))
+	}
+	return fileTarget{encoding: readEncoding(r, sink, fallback), path: path}
+}
+
+func (t fileTarget) open(host *Host, schema batch.Schema) (Sink, error) {
+	if t.path == "-" || t.path == "/dev/stdout" {
+		return stdoutTarget{t.encoding}.open(host, schema)
+	}
+	encoder, err := t.encoder(schema)
+	if err != nil {
+		return nil, err
+	}
+	path := host.Expand(t.path)
+	if info, err := host.Files.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() && !host.Files.confined {
+		device, err := host.Files.openFile(path, os.O_WRONLY)
+		if err != nil {
+			return nil, err
+		}
+		return &streamSink{out: device, owned: device, encoder: encoder, header: encoder.Header(nil)}, nil
+	}
+	s := &fileSink{files: host.Files, path: path, encoder: encoder}
+	if _, err := s.refresh(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// fileSink appends to a file, exactly once. A mark is the file's identity and its end. A delivery that is tried again
+// is compared with what follows its mark, and only the rest is written.
+type fileSink struct {
+	files   *Files
+	path    string
+	encoder format.Encoder
+	file    *os.File // nil until the path is opened again
+	id      FileID
+	buffer  []byte
+}
+
+// refresh makes s.file the file that is at the path now, and returns its size.
+func (s *fileSink) refresh() (int64, error) {
+	if info, err := s.files.Stat(s.path); err == nil && s.file != nil && Identify(info) == s.id {
+		return info.Size(), nil
+	}
+	s.Close()
+	dir := filepath.Dir(s.path)
+	if _, err := s.files.Stat(dir); Absent(err) {
+		if err := s.files.makeFolder(dir); err != nil {
+			return 0, err
+		}
+	}
+	file, info, err := s.files.openRegular(s.path, os.O_RDWR|os.O_APPEND|os.O_CREATE)
+	if err != nil {
+		return 0, err
+	}
+	if !lock(file) {
+		err = fmt.Errorf("%s is being written by another query: give each query a file of its own", s.path)
+	} else {
+		err = s.checkHeader(file)
+	}
+	if err != nil {
+		file.Close()
+		return 0, err
+	}
+	// A new file's name must outlast a power cut too. Not every system can sync a folder.
+	if folder, err := s.files.openFile(dir, os.O_RDONLY); err == nil {
+		_ = folder.Sync()
+		folder.Close()
+	}
+	s.file, s.id = file, Identify(info)
+	return info.Size(), nil
+}
+
+// checkHeader refuses to put rows under another table's column names.
+func (s *fileSink) checkHeader(file *os.File) error {
+	const byteOrderMark = "\ufeff"
+	want := bytes.TrimRight(bytes.TrimPrefix(s.encoder.Header(nil), []byte(byteOrderMark)), "\r\n")
+	if len(want) == 0 {
+		return nil
+	}
+	head := make([]byte, len(byteOrderMark)+len(want)+1)
+	n, _ := file.ReadAt(head, 0)
+	// A crash can leave part of a header, and a power cut zeros.
+	head = bytes.TrimRight(bytes.TrimPrefix(head[:n], []byte(byteOrderMark)), "\x00")
+	rest, whole := bytes.CutPrefix(head, want)
+	if bytes.HasPrefix(want, head) || whole && (rest[0] == '\n' || rest[0] == '\r') {
+		return nil
+	}
+	return fmt.Errorf("%s does not start with this query's header, %q: move it away, or choose another path", s.path, want)
+}
+
+func (s *fileSink) Mark() ([]byte, error) {
+	size, err := s.refresh()
+	if err != nil {
+		return nil, err
+	}
+	end, err := PlaceAt(s.file, size)
+	if err != nil {
+		return nil, fmt.Errorf("read the end of %s: %w", s.path, err)
+	}
+	w := wire.Writer{Data: []byte{markVersion}}
+	s.id.Write(&w)
+	end.Write(&w)
+	return w.Data, nil
+}
+
+func (s *fileSink) Write(_ context.Context, d Delivery) error {
+	size, err := s.refresh()
+	if err != nil {
+		return err
+	}
+	if !d.Again {
+		return s.complete(s.file, size, d)
+	}
+	r := wire.Reader{Data: d.Mark}
+	version, id, start := r.Byte(), ReadFileID(&r), ReadPlace(&r)
+	if r.Err() != nil || version != markVersion {
+		return fmt.Errorf("the stored position in %s is damaged, or from a newer version", s.path)
+	}
+	if start.In(s.file) && (id == s.id || start.Offset > 0) {
+		return s.complete(s.file, start.Offset, d)
+	}
+	if old := s.findRotated(id, start); old != nil {
+		defer old.Close()
+		return s.complete(old, start.Offset, d)
+	}
+	// All that the new file can hold is an earlier try at this delivery.
+	return s.complete(s.file, 0, d)
+}
+
+// findRotated returns the renamed or copied file in which the delivery was begun, if there is one.
+func (s *fileSink) findRotated(id FileID, start Place) *os.File {
+	dir, name := filepath.Split(s.path)
+	stem := strings.TrimSuffix(name, filepath.Ext(name))
+	entries, _ := s.files.List(dir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil || entry.Name() == name || info.Size() <= start.Offset {
+			continue
+		}
+		if renamed, copied := Identify(info) == id, start.Offset > 0; !renamed && !copied || !strings.HasPrefix(entry.Name(), stem) {
+			continue
+		}
+		file, _, err := s.files.openRegular(filepath.Join(dir, entry.Name()), os.O_RDWR|os.O_APPEND)
+		if err != nil {
+			continue
+		}
+		if start.In(file) && lock(file) {
+			return file
+		}
+		file.Close()
+	}
+	return nil
+}
+
+// complete makes sure that the file holds the delivery, from offset start.
+func (s *fileSink) complete(file *os.File, start int64, d Delivery) error {
+	out := appender{file: file, next: start, comparing: d.Again}
+	s.buffer = s.buffer[:0]
+	if start == 0 {
+		s.buffer = s.encoder.Header(s.buffer)
+	} else if !endsLine(file, start) {
+		s.buffer = append(s.buffer, '\n')
+	}
+	for rows, err := range d.Batches {
+		if err != nil {
+			return err
+		}
+		s.buffer = s.encoder.Append(s.buffer, rows)
+		if err := out.write(s.buffer); err != nil {
+			return err
+		}
+		s.buffer = s.buffer[:0]
+	}
+	if err := out.write(s.buffer); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func endsLine(file *os.File, offset int64) bool {
+	var last [1]byte
+	_, err := file.ReadAt(last[:], offset-1)
+	return err != nil || last[0] == '\n'
+}
+
+func (s *fileSink) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	file := s.file
+	s.file = nil
+	return file.Close()
+}
+
+// appender appends whole lines, less those that an earlier try left in the file.
+type appender struct {
+	file      *os.File
+	next      int64 // where the next bytes would stand
+	comparing bool
+}
+
+func (a *appender) write(text []byte) error {
+	if a.comparing {
+		var err error
+		if text, err = a.missing(text); err != nil {
+			return err
+		}
+	}
+	if len(text) == 0 {
+		return nil
+	}
+	_, err := a.file.Write(text)
+	return err
+}
+
+// missing returns what must be appended for the file to hold text.
+func (a *appender) missing(text []byte) ([]byte, error) {
+	held := make([]byte, len(text))
+	n, err := a.file.ReadAt(held, a.next)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	same := 0
+	for same < n && held[same] == text[same] {
+		same++
+	}
+	a.next += int64(same)
+	if a.comparing = same == len(text); same == n {
+		return text[same:], nil
+	}
+	// The rest is not ours. It stays, and the line that it cut short starts again after it.
+	text = text[bytes.LastIndexByte(text[:same], '\n')+1:]
+	info, err := a.file.Stat()
+	if err == nil && !endsLine(a.file, info.Size()) {
+		text = append([]byte{'\n'}, text...)
+	}
+	return text, err
+}

@@ -1,0 +1,38 @@
+// Package connector is a node's outside world: the files that it may touch, the servers and brokers that feed it, and
+// the sinks that it writes to. Package reader turns the inputs into rows.
+package connector
+
+import (
+	"io"
+	"log/slog"
+	"strings"
+
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/store"
+)
+
+// Host is what a node lends to its connectors.
+type Host struct {
+	Node  string
+	Files *Files
+	// Secret returns a secret by a name that the node allows.
+	Secret func(name string) (string, error)
+	// Stdin and Stdout are nil on a node that runs as a service.
+	Stdin  io.Reader
+	Stdout io.Writer
+	// Store holds the inboxes of push connectors, each of at most Spool bytes.
+	Store *store.Store
+	Spool int64
+	Log   *slog.Logger
+}
+
+// Expand puts the node's name in place of {node}.
+func (h *Host) Expand(text string) string { return strings.ReplaceAll(text, spec.EachNode, h.Node) }
+
+// Logger returns Log, or a logger that discards.
+func (h *Host) Logger() *slog.Logger {
+	if h.Log == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return h.Log
+}

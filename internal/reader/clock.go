@@ -1,0 +1,160 @@
+package reader
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// lane is one path or partition, which has a watermark of its own.
+type lane struct {
+	name      string
+	watermark int64
+	hadRow    bool
+	// pending counts its blocks that are cut and not yet handed on.
+	pending int
+	// It has had no row and no fault since quietSince, when its watermark was quietFrom. Zero means not quiet.
+	quietSince time.Time
+	quietFrom  int64
+}
+
+func newLane(name string) *lane { return &lane{name: name, watermark: batch.MinTime} }
+
+// disturb says that the lane may have rows that cannot be seen now.
+func (l *lane) disturb() { l.quietSince = time.Time{} }
+
+func (l *lane) save(w *wire.Writer) {
+	w.Text(l.name)
+	w.Int(l.watermark)
+	w.Bool(l.hadRow)
+}
+
+func loadLane(r *wire.Reader) *lane {
+	return &lane{name: r.Text(), watermark: r.Int(), hadRow: r.Bool()}
+}
+
+// clock holds the rules of event time. It is given the wall time, and does no I/O.
+type clock struct {
+	// column is the time column, or -1 when there is no WATERMARK clause.
+	column    int
+	allowance int64
+	endless   bool
+	idle      time.Duration
+	maxFuture time.Duration // negative for no limit
+	node      string
+
+	// watermark is the source's, as last announced. No lane is behind it.
+	watermark int64
+	// front follows the foremost lane, and stands in when there is no lane.
+	front *lane
+}
+
+// judge gives each row the watermark from before it, and rejects rows from the future.
+func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
+	if c.column < 0 || chunk.Rows.Len == 0 {
+		return
+	}
+	if c.maxFuture >= 0 {
+		c.rejectFuture(b, chunk, now)
+	}
+	limit := batch.MaxTime - 1
+	if c.endless {
+		limit = now.UnixNano()
+	}
+	times, l := &chunk.Rows.Columns[c.column], b.lane
+	b.watermarks = slices.Grow(b.watermarks[:0], chunk.Rows.Len)[:chunk.Rows.Len]
+	marks, watermark, timed := b.watermarks, max(l.watermark, c.watermark), false
+	for i, t := range times.Ints {
+		marks[i] = watermark
+		if !times.IsNull(i) {
+			watermark = max(watermark, max(min(t, limit), batch.MinTime+c.allowance)-c.allowance)
+			timed = true
+		}
+	}
+	if chunk.Watermarks = marks; !timed {
+		return
+	}
+	for _, l := range [...]*lane{l, c.front} {
+		l.watermark, l.hadRow = max(l.watermark, watermark), true
+		l.quietSince, l.quietFrom = now, l.watermark
+	}
+}
+
+func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
+	times, limit := chunk.Rows.Columns[c.column].Ints, plus(now.UnixNano(), c.maxFuture)
+	if slices.Max(times) <= limit {
+		return
+	}
+	var kept []int32
+	var lines []int64
+	rejects, text := slices.Clone(chunk.Rejects), b.lineFinder()
+	for i, t := range times {
+		if t <= limit {
+			if kept = append(kept, int32(i)); len(chunk.Lines) > 0 {
+				lines = append(lines, chunk.Lines[i])
+			}
+			continue
+		}
+		stamp := time.Unix(0, t).UTC()
+		reject := batch.Reject{Reason: fmt.Sprintf("clock skew: %s is %s ahead of the clock of node %s, and max_future is %s",
+			stamp.Format(time.RFC3339), stamp.Sub(now).Round(time.Second), c.node, c.maxFuture)}
+		if len(chunk.Lines) > 0 {
+			reject.Line, reject.Text = chunk.Lines[i], text(chunk.Lines[i])
+		}
+		rejects = append(rejects, reject)
+	}
+	slices.SortStableFunc(rejects, func(a, b batch.Reject) int { return cmp.Compare(a.Line, b.Line) })
+	chunk.Rows, chunk.Lines, chunk.Rejects = chunk.Rows.Take(kept), lines, rejects
+}
+
+// quiet says that a look which began at now found nothing to read in a lane. It reports whether the lane is idle.
+func (c *clock) quiet(l *lane, now time.Time) bool {
+	if c.column < 0 || !c.endless || l.pending > 0 {
+		return false
+	}
+	if l.quietSince.IsZero() {
+		l.quietSince, l.quietFrom = now, max(l.watermark, c.watermark)
+	}
+	spent := now.Sub(l.quietSince)
+	if spent < c.idle {
+		return false
+	}
+	reach := now.UnixNano() - c.allowance
+	if l.hadRow {
+		reach = min(reach, plus(l.quietFrom, spent))
+	}
+	l.watermark = max(l.watermark, reach)
+	c.front.watermark = max(c.front.watermark, l.watermark)
+	return true
+}
+
+// stale lets an idle lane, whose last row came long before it was read, catch up with the others by up to that long.
+// Otherwise yesterday's file would hold today's a day back for ever.
+func (c *clock) stale(l *lane, silentSince, now time.Time) {
+	l.watermark = max(l.watermark, min(c.front.watermark, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
+}
+
+// tick is how often an input looks again, so that idle lanes advance smoothly.
+func (c *clock) tick() time.Duration {
+	if c.column < 0 {
+		return time.Second
+	}
+	return min(max(c.idle/10, 50*time.Millisecond), time.Second)
+}
+
+// plus adds a duration that is not negative, without overflow.
+func plus(t int64, d time.Duration) int64 { return min(t, batch.MaxTime-int64(d)) + int64(d) }
+
+func (c *clock) save(w *wire.Writer) {
+	w.Int(c.watermark)
+	c.front.save(w)
+}
+
+func (c *clock) load(r *wire.Reader) {
+	c.watermark = max(c.watermark, r.Int())
+	c.front = loadLane(r)
+}

@@ -1,0 +1,316 @@
+package reader
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+)
+
+// maxOpen is how many files one reader keeps open.
+const maxOpen = 32
+
+// file is one run of content. It keeps its lane, which is named after its first path, through renames and copies.
+type file struct {
+	tape
+	lane *lane
+	// path is where it was last seen. It is empty for one that has no name left, and is read through its handle.
+	path    string
+	id      connector.FileID
+	content *content // nil while closed
+	// watched is the real path, by which changes are announced.
+	watched  string
+	size     int64
+	modified time.Time
+	// unread is the bytes known to wait in it.
+	unread int64
+	// countedFrom is the offset of line 1.
+	countedFrom int64
+	turn        int64
+	fault       error
+
+	// ready: it may have records. ended: it has none, and is not expected to get any.
+	ready, ended bool
+	// rotated: it has left its lane's path. listed: its present name matches the pattern.
+	rotated, listed bool
+	// complete says that a last line with no end is whole.
+	complete bool
+	// stirred is when it was last seen to grow or move.
+	stirred time.Time
+}
+
+func (f *file) origin() string {
+	name := f.path
+	if name == "" {
+		name = f.lane.name
+	}
+	if f.countedFrom > 0 {
+		return fmt.Sprintf("%s (from byte %d)", name, f.countedFrom)
+	}
+	return name
+}
+
+func (f *file) spent() bool { return f.ended && f.pending == 0 }
+
+// fileInput reads the files that match a path.
+type fileInput struct {
+	*shared
+	fs      *connector.Files
+	pattern string
+	files   []*file // within a lane, the oldest first
+	open    []*file
+	turns   int64
+	// A gzip file that had to be inflated again is read on, until that has paid.
+	favourite     *file
+	favouriteUpTo int64
+
+	// follower is nil for finite input.
+	follower *follower
+}
+
+func (in *fileInput) read(b *block, most int, now time.Time) (bool, error) {
+	for {
+		if in.follower != nil {
+			in.follower.look(now)
+		}
+		f := in.pick()
+		if f == nil && in.follower == nil {
+			return false, io.EOF
+		} else if f == nil {
+			return false, nil
+		}
+		if ok, err := in.readFile(f, b, most, now); ok || err != nil {
+			return ok, err
+		}
+		b.work = work{}
+	}
+}
+
+// pick returns the file that is furthest behind. Without watermarks, finite files go in order and endless ones in turn.
+func (in *fileInput) pick() *file {
+	if f := in.favourite; f != nil && f.ready && f.cut.Offset < in.favouriteUpTo {
+		return f
+	}
+	var best *file
+	for _, f := range in.files {
+		switch {
+		case !f.ready:
+		case best == nil:
+			if best = f; in.clock.column < 0 && !in.endless {
+				return f
+			}
+		case f.lane == best.lane:
+		case in.clock.column >= 0 && f.lane.watermark < best.lane.watermark, in.clock.column < 0 && f.turn < best.turn:
+			best = f
+		}
+	}
+	if best != nil && in.endless {
+		return in.files[slices.IndexFunc(in.files, func(f *file) bool { return f.ready && f.lane == best.lane })]
+	}
+	return best
+}
+
+func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bool, err error) {
+	in.turns++
+	f.turn = in.turns
+	if err = in.openFile(f); err == nil {
+		f.content.growing = in.endless && !f.complete
+		ok, err = f.next(in.settings, f.content, b, most, now)
+		b.lane, b.origin = f.lane, f.origin()
+		f.fault = nil
+		if f.unread = max(0, f.size-f.cut.Offset); f.content.zip != nil {
+			f.unread = max(0, f.size-f.content.zip.consumed())
+		}
+	}
+	_, damaged := errors.AsType[damageError](err)
+	switch {
+	case err == nil:
+	case atEnd(err):
+		zipped := f.content.zip != nil
+		f.ready, f.unread = false, 0
+		if f.ended = errors.Is(err, io.EOF) && (zipped || !in.endless); f.ended || zipped {
+			in.closeFile(f) // an inflater cannot go on from where its input ran out
+		}
+	case errors.Is(err, errRewritten) || connector.Absent(err):
+		in.relocate(f, now)
+	case !in.endless:
+		return false, f.named(err)
+	case damaged:
+		in.abandon(f, "%v; the rest of it is lost", f.named(err))
+	default:
+		in.trouble(f, f.named(err))
+	}
+	return ok, nil
+}
+
+// named makes sure that an error names the file.
+func (f *file) named(err error) error {
+	if f.content == nil {
+		return err
+	}
+	return fmt.Errorf("%s: %w", f.origin(), err)
+}
+
+// trouble sets a file aside until the next look.
+func (in *fileInput) trouble(f *file, err error) {
+	if in.follower.isNews(err) {
+		in.warn("cannot read %v", err)
+	}
+	f.fault, f.ready = err, false
+	f.lane.disturb()
+}
+
+// abandon gives up a file that may have had more rows.
+func (in *fileInput) abandon(f *file, why string, args ...any) {
+	in.lose(-1)
+	in.warn(why, args...)
+	in.end(f)
+}
+
+func (in *fileInput) end(f *file) {
+	f.ready, f.ended, f.unread, f.fault = false, true, 0, nil
+	in.closeFile(f)
+}
+
+func (in *fileInput) openFile(f *file) error {
+	if f.content != nil {
+		return nil
+	} else if f.path == "" {
+		return fs.ErrNotExist
+	}
+	c, err := openContent(in.fs, f.path)
+	if err != nil {
+		return err
+	}
+	if connector.Identify(c.info) != f.id {
+		c.close()
+		return errRewritten
+	}
+	if c.zip != nil {
+		in.favourite, in.favouriteUpTo = f, 2*f.cut.Offset
+	}
+	in.makeRoom()
+	f.content, in.open = c, append(in.open, f)
+	return nil
+}
+
+// makeRoom closes the file that was read longest ago, unless its handle is all that is left of it.
+func (in *fileInput) makeRoom() {
+	if len(in.open) < maxOpen {
+		return
+	}
+	var oldest *file
+	for _, f := range in.open {
+		if f.path != "" && (oldest == nil || f.turn < oldest.turn) {
+			oldest = f
+		}
+	}
+	if oldest != nil {
+		in.closeFile(oldest)
+	}
+}
+
+func (in *fileInput) closeFile(f *file) {
+	if f.content != nil {
+		f.content.close()
+		f.content, in.open = nil, slices.DeleteFunc(in.open, func(open *file) bool { return open == f })
+	}
+}
+
+func newFile(l *lane, path string, info fs.FileInfo, now time.Time) *file {
+	return &file{
+		lane: l, path: path, id: connector.Identify(info), size: info.Size(), modified: info.ModTime(),
+		unread: info.Size(), ready: true, stirred: now,
+	}
+}
+
+// listOnce finds the files of finite input.
+func (in *fileInput) listOnce(now time.Time) error {
+	found, err := findFiles(in.fs, in.pattern)
+	if errors.Is(err, fs.ErrNotExist) {
+		in.warn("%v", err)
+		return nil
+	}
+	for _, e := range found {
+		in.files = append(in.files, newFile(newLane(e.path), e.path, e.info, now))
+	}
+	return err
+}
+
+// skipToEnd passes over all that the files hold now.
+func (in *fileInput) skipToEnd() error {
+	for _, f := range in.files {
+		err := in.openFile(f)
+		switch {
+		case err != nil:
+		case f.content.zip != nil || !in.endless:
+			in.end(f)
+		default:
+			f.content.growing = true
+			f.countedFrom, err = f.skipToEnd(in.settings, f.content, f.size)
+		}
+		if _, unfit := errors.AsType[layoutError](err); unfit {
+			return f.named(err)
+		} else if err != nil {
+			f.tape = tape{}
+		}
+	}
+	return nil
+}
+
+func (in *fileInput) ready() bool {
+	return slices.ContainsFunc(in.files, func(f *file) bool { return f.ready })
+}
+
+func (in *fileInput) due(now time.Time) time.Time {
+	if in.follower == nil {
+		return now
+	}
+	return in.follower.due()
+}
+
+func (in *fileInput) least() (int64, bool) {
+	least, found := batch.MaxTime, false
+	for _, f := range in.files {
+		if !f.spent() {
+			least, found = min(least, f.lane.watermark), true
+		}
+	}
+	if in.follower != nil && in.follower.fault != nil {
+		return batch.MinTime, true
+	}
+	return least, found
+}
+
+func (in *fileInput) condition() Condition {
+	var c Condition
+	var fault error
+	if in.follower != nil {
+		fault = in.follower.fault
+	}
+	for _, f := range in.files {
+		if c.BacklogBytes += f.unread; fault == nil {
+			fault = f.fault
+		}
+	}
+	if fault != nil {
+		c.State, c.Detail = Unreadable, fault.Error()
+	} else if len(in.files) == 0 {
+		c.Detail = "no file matches " + in.pattern
+	}
+	return c
+}
+
+func (in *fileInput) close() {
+	for len(in.open) > 0 {
+		in.closeFile(in.open[0])
+	}
+	if in.follower != nil {
+		in.follower.watch.close()
+	}
+}

@@ -1,0 +1,93 @@
+package reader
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// openFiles starts reading the files of a source, from a saved position if there is one.
+func (h *Hub) openFiles(s *shared, saved *wire.Reader, now time.Time) (input, error) {
+	in := &fileInput{shared: s, fs: h.host.Files, pattern: h.host.Expand(s.path)}
+	if s.endless {
+		in.follower = &follower{fileInput: in, watch: h.watcher.subscribe(s.wake)}
+	}
+	resumed := saved != nil && in.load(saved, now)
+	var err error
+	switch {
+	case s.endless:
+		err = in.follower.start(resumed, now)
+	case !resumed:
+		err = in.listOnce(now)
+	}
+	if err == nil && !resumed && s.latest {
+		err = in.skipToEnd()
+	}
+	if err != nil {
+		in.close()
+		return nil, err
+	}
+	return in, nil
+}
+
+func (in *fileInput) save(w *wire.Writer) {
+	w.Text(in.pattern)
+	var looked time.Time
+	if in.follower != nil {
+		looked = in.follower.looked
+	}
+	saveTime(w, looked)
+	for _, f := range in.files {
+		if f.spent() && !f.listed {
+			continue
+		}
+		w.Bool(true)
+		f.lane.save(w)
+		// Most files are still at their lane's path.
+		if w.Bool(f.path != f.lane.name); f.path != f.lane.name {
+			w.Text(f.path)
+		}
+		f.id.Write(w)
+		f.tape.save(w)
+		w.Int(f.size)
+		saveTime(w, f.modified)
+		w.Int(f.countedFrom)
+		w.Bool(f.spent())
+		w.Bool(f.rotated)
+		w.Bool(f.unread > 0 || f.pending > 0)
+	}
+	w.Bool(false)
+}
+
+// load reports false if the position is for another path.
+func (in *fileInput) load(r *wire.Reader, now time.Time) bool {
+	if r.Text() != in.pattern {
+		return false
+	}
+	if looked := loadTime(r); in.follower != nil {
+		in.follower.looked = looked
+	}
+	lanes := map[string]*lane{}
+	for r.Bool() {
+		l := loadLane(r)
+		if lanes[l.name] == nil {
+			lanes[l.name] = l
+		}
+		f := &file{lane: lanes[l.name], path: l.name, stirred: now}
+		if r.Bool() {
+			f.path = r.Text()
+		}
+		f.id, f.tape = connector.ReadFileID(r), loadTape(r)
+		f.size, f.modified, f.countedFrom = r.Int(), loadTime(r), r.Int()
+		f.ended, f.rotated = r.Bool(), r.Bool()
+		if r.Bool() {
+			f.unread = max(1, f.size-f.done.Offset)
+		}
+		f.ready = !f.ended
+		in.files = append(in.files, f)
+	}
+	return true
+}
+
+func (*fileInput) committed(*wire.Reader) {}

@@ -1,0 +1,288 @@
+package reader
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+)
+
+const (
+	// pollEvery is how often files are looked at where the system cannot announce changes.
+	pollEvery = 20 * time.Millisecond
+	// A rotated file is read on, in case its writer still has it open: for linger once the new file is in use, and
+	// otherwise for longLinger.
+	linger     = 5 * time.Second
+	longLinger = 10 * time.Minute
+)
+
+// follower keeps a fileInput's files in step with the disk.
+type follower struct {
+	*fileInput
+	watch *subscription
+	// looked is when the last full look began, and took how long it lasted.
+	looked time.Time
+	took   time.Duration
+	// again says that a full look is wanted soon, and blind that much may have happened since the last.
+	again, blind bool
+	// fault is why some files may not have been found.
+	fault error
+	// reported has the faults that have been warned of, and whether each has been met since the last full look.
+	reported map[string]bool
+}
+
+func (w *follower) start(resumed bool, now time.Time) error {
+	w.reported, w.blind = map[string]bool{}, resumed
+	if resumed && !w.looked.IsZero() {
+		w.recoverUnseen(now)
+	}
+	w.survey(now, !resumed)
+	if errors.Is(w.fault, connector.ErrNotAllowed) && !connector.IsGlob(w.pattern) && !resumed {
+		return w.fault
+	}
+	return nil
+}
+
+// due is the time of the next full look. Looks take at most about a tenth of the time, and an idle reader's a hundredth.
+func (w *follower) due() time.Time {
+	switch {
+	case w.again:
+		return w.looked.Add(10 * w.took)
+	case !w.watch.reliable:
+		return w.looked.Add(max(pollEvery, 10*w.took))
+	}
+	return w.looked.Add(max(w.clock.tick(), min(100*w.took, linger/2)))
+}
+
+func (w *follower) look(now time.Time) {
+	written, moved := w.watch.take()
+	if len(written) > 0 {
+		for _, f := range w.files {
+			if written[f.watched] {
+				f.ready, moved = !f.ended, moved || f.ended
+			}
+		}
+	}
+	if w.again = w.again || moved; !now.Before(w.due()) {
+		w.survey(now, false)
+	}
+}
+
+// entry is a file on disk.
+type entry struct {
+	path string
+	info fs.FileInfo
+}
+
+func (e entry) id() connector.FileID { return connector.Identify(e.info) }
+
+// listFiles returns the regular files that match a pattern. On an error it still returns those that it could see.
+func listFiles(files *connector.Files, pattern string) (found []entry, folders []string, err error) {
+	matches, err := files.Glob(pattern)
+	for _, path := range matches.Paths {
+		info, failed := files.Stat(path)
+		if failed == nil && !info.Mode().IsRegular() && !connector.IsGlob(pattern) {
+			_, _, failed = files.Open(path) // for its message
+		}
+		if failed == nil && info.Mode().IsRegular() {
+			found = append(found, entry{path, info})
+		} else if err == nil && failed != nil && !connector.Absent(failed) {
+			err = failed
+		}
+	}
+	return found, matches.Folders, err
+}
+
+// survey is a full look: it finds what has grown, moved and appeared, and tells the clock which lanes are quiet.
+func (w *follower) survey(now time.Time, first bool) {
+	began := time.Now()
+	w.blind = w.blind || !first && now.Sub(w.looked) > linger
+	found, folders, err := listFiles(w.fs, w.pattern)
+	if w.fault = err; err != nil && w.isNews(err) {
+		w.warn("cannot read %v", err)
+	}
+	byPath := make(map[string]fs.FileInfo, len(found))
+	for _, e := range found {
+		byPath[e.path] = e.info
+	}
+	for _, f := range slices.Clone(w.files) {
+		w.check(f, byPath[f.path], found, now)
+	}
+	w.again = false
+	w.admit(found, first, now)
+	w.retire(now)
+	w.rest(now)
+	// Whatever changed before a new watch began is seen by the next look.
+	w.again = w.watch.cover(w.targets(folders)) || w.again
+	for fault, met := range w.reported {
+		if w.reported[fault] = false; !met {
+			delete(w.reported, fault)
+		}
+	}
+	w.looked, w.took, w.blind = now, time.Since(began), false
+}
+
+func (w *follower) isNews(fault error) bool {
+	_, known := w.reported[fault.Error()]
+	w.reported[fault.Error()] = true
+	return !known
+}
+
+// check compares a known file with the disk. info is nil if its path no longer matches the pattern.
+func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time) {
+	var err error
+	switch {
+	case info != nil:
+	case f.path != "":
+		info, err = w.fs.Stat(f.path)
+	case f.content != nil:
+		info, err = f.content.file.Stat()
+	case f.ended:
+		return
+	default:
+		err = fs.ErrNotExist
+	}
+	if err != nil && !connector.Absent(err) {
+		w.trouble(f, err)
+		return
+	}
+	if err != nil || connector.Identify(info) != f.id {
+		w.relocateAmong(f, found, now)
+		return
+	}
+	changed := info.Size() != f.size || !info.ModTime().Equal(f.modified)
+	// After a blind spell, only now can it be told that a rewritten file may have held more.
+	if changed && w.blind && w.rewritten(f) {
+		w.relocateAmong(f, found, now)
+	} else if changed {
+		f.unread += max(0, info.Size()-max(f.size, f.cut.Offset))
+		f.size, f.modified, f.stirred = info.Size(), info.ModTime(), now
+		f.ready, f.ended, f.complete = true, false, false
+	} else if f.fault != nil {
+		f.ready = true
+	}
+}
+
+// admit starts reading the files that are new.
+func (w *follower) admit(found []entry, first bool, now time.Time) {
+	byID := make(map[connector.FileID]*file, len(w.files))
+	index := func() {
+		clear(byID)
+		for _, f := range w.files {
+			if f.path != "" {
+				byID[f.id] = f
+			}
+		}
+	}
+	index()
+	for _, e := range found {
+		if byID[e.id()] != nil {
+			continue
+		}
+		l := newLane(e.path)
+		if !first {
+			isCopy, moved := w.isCopy(e, found, now)
+			if moved {
+				index()
+			}
+			if isCopy || byID[e.id()] != nil {
+				continue
+			}
+			l = w.laneNamed(e.path)
+		}
+		byID[e.id()] = newFile(l, e.path, e.info, now)
+		w.files = append(w.files, byID[e.id()])
+	}
+	for _, f := range w.files {
+		f.listed = false
+	}
+	for _, e := range found {
+		if f := byID[e.id()]; f != nil {
+			f.listed = true
+		}
+	}
+}
+
+func (in *fileInput) laneNamed(path string) *lane {
+	for _, f := range in.files {
+		if f.lane.name == path && !f.spent() {
+			return f.lane
+		}
+	}
+	return newLane(path)
+}
+
+// retire finishes the rotated files that nobody writes to any more, and forgets those that cannot be met again.
+func (w *follower) retire(now time.Time) {
+	succeeded := map[*lane]bool{}
+	for _, f := range w.files {
+		if !f.rotated && f.size > 0 {
+			succeeded[f.lane] = true
+		}
+	}
+	for _, f := range w.files {
+		if !f.rotated || f.ended {
+			continue
+		}
+		wait := longLinger
+		if succeeded[f.lane] || f.path == "" {
+			wait = linger
+		}
+		still := now.Sub(f.stirred) >= wait
+		if !f.complete && (still || now.Sub(f.modified) >= wait) {
+			f.complete, f.ready = true, true
+		} else if still && !f.ready && f.fault == nil {
+			w.end(f)
+		}
+	}
+	w.files = slices.DeleteFunc(w.files, func(f *file) bool { return f.spent() && !f.listed })
+}
+
+// rest tells the clock which lanes have nothing to read.
+func (w *follower) rest(now time.Time) {
+	silentSince, busy := map[*lane]time.Time{}, map[*lane]bool{}
+	for _, f := range w.files {
+		if f.ready || f.fault != nil {
+			busy[f.lane] = true
+		}
+		if since, ok := silentSince[f.lane]; !f.spent() && (!ok || f.modified.After(since)) {
+			silentSince[f.lane] = f.modified
+		}
+	}
+	if w.fault != nil {
+		w.clock.front.disturb()
+	} else if len(silentSince) == 0 {
+		w.clock.quiet(w.clock.front, now)
+	}
+	var idle []*lane
+	for l := range silentSince {
+		if !busy[l] && w.clock.quiet(l, now) {
+			idle = append(idle, l)
+		}
+	}
+	for _, l := range idle {
+		w.clock.stale(l, silentSince[l], now)
+	}
+}
+
+// targets returns the real paths of the folders to watch, and of the files whose writes matter.
+func (w *follower) targets(matched []string) (folders, files map[string]bool) {
+	folders, files = map[string]bool{}, map[string]bool{}
+	for _, folder := range matched {
+		if _, err := w.fs.Stat(folder); err == nil {
+			folders[w.fs.Real(folder)] = true
+		}
+	}
+	for _, f := range w.files {
+		if f.watched == "" && f.path != "" {
+			f.watched = w.fs.Real(f.path)
+		}
+		if f.watched != "" {
+			folders[filepath.Dir(f.watched)], files[f.watched] = true, true
+		}
+	}
+	return folders, files
+}

@@ -1,0 +1,114 @@
+package reader
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// Defaults are the options whose defaults depend on the command.
+type Defaults struct {
+	// Follow is the default of follow, for files.
+	Follow bool
+	// Latest makes start = 'latest' the default on an endless source.
+	Latest bool
+}
+
+// settings is a source, checked.
+type settings struct {
+	name      string
+	connector string
+	columns   batch.Schema
+	format    *format.Format
+	endless   bool
+	latest    bool
+	rate      float64
+	idle      time.Duration
+	maxFuture time.Duration
+	path      string
+	// frozen is the options with the command's defaults written in, so that every node reads them alike.
+	frozen spec.Options
+}
+
+// Check checks a source's options, and does no I/O. It writes the defaults into them, sets Endless, and fills Columns
+// if the format fixes them. A fault in an option is a *spec.OptionError.
+func Check(source spec.Source, defaults Defaults) (spec.Source, error) {
+	s, err := readSettings(source, defaults)
+	if err != nil {
+		return source, err
+	}
+	source.Options, source.Columns, source.Endless = s.frozen, s.columns, s.endless
+	return source, nil
+}
+
+func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
+	s := &settings{name: source.Name, columns: source.Columns, frozen: spec.Options{}}
+	maps.Copy(s.frozen, source.Options)
+	r := s.frozen.Reader()
+	s.connector = r.Choice("connector", "file", "file", "stdin")
+	s.frozen["connector"] = s.connector
+	switch s.connector {
+	case "file":
+		s.path = r.Required("path", "logs/*.log")
+		if _, err := filepath.Match(s.path, ""); err != nil {
+			r.Fail("path", fmt.Sprintf("the path '%s' has an unclosed [: write [[] for the character itself", s.path))
+		}
+		s.readFollow(r, defaults.Follow && !s.isStdin())
+	case "stdin":
+		s.readFollow(r, false)
+	}
+	s.format = format.Read(r)
+	start := "earliest"
+	if defaults.Latest && s.endless {
+		start = "latest"
+	}
+	s.frozen["start"] = r.Choice("start", start, "earliest", "latest")
+	s.latest = s.frozen["start"] == "latest"
+	s.rate = r.Positive("rate", 0)
+	s.idle = r.Duration("idle_timeout", time.Minute)
+	if s.maxFuture = r.Duration("max_future", -1); s.maxFuture < 0 && s.endless {
+		s.maxFuture = 5 * time.Minute
+	}
+	if err := r.Done(); err != nil {
+		return nil, err
+	}
+	if len(s.columns) == 0 {
+		s.columns = s.format.Columns()
+	} else if err := s.format.Check(s.columns); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *settings) readFollow(r *spec.OptionReader, fallback bool) {
+	s.endless = r.Bool("follow", fallback)
+	if r.Err() == nil {
+		s.frozen["follow"] = strconv.FormatBool(s.endless)
+	}
+}
+
+func (s *settings) isStdin() bool {
+	return s.connector == "stdin" || s.path == "-" || s.path == "/dev/stdin"
+}
+
+// Widen merges what two nodes detected of one source. Either may have found nothing.
+func Widen(a, b spec.Source) (spec.Source, error) {
+	ours, theirs := a.Options["format"], b.Options["format"]
+	switch {
+	case len(b.Columns) == 0 && ours != "" || theirs == "":
+		return a, nil
+	case len(a.Columns) == 0 || ours == "":
+		return b, nil
+	case !strings.EqualFold(ours, theirs):
+		return a, fmt.Errorf("the input of %s is %s in one place and %s in another: give it one format, or a narrower path", a.Name, ours, theirs)
+	}
+	a.Columns = format.Widen(a.Columns, b.Columns)
+	return a, nil
+}

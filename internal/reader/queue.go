@@ -1,0 +1,214 @@
+package reader
+
+import (
+	"bytes"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format"
+)
+
+const (
+	// blockSize keeps a block and its columns in a core's own cache.
+	blockSize = 256 << 10
+	// maxAhead is the most blocks that one reader decodes at once.
+	maxAhead = 16
+)
+
+// block is a run of whole records from one lane. Its memory is used again and again.
+type block struct {
+	work
+	buffer  []byte
+	decoder *format.Decoder
+	decoded batch.Chunk
+	// lines counts the lines decoded, which are numbered from 0 until the block is handed on.
+	lines      int64
+	watermarks []int64
+	// done is nil unless another goroutine decodes the block.
+	done chan error
+}
+
+// work is what an input puts in a block.
+type work struct {
+	lane   *lane
+	origin string
+	data   []byte
+	// layout is that of data's file. Without one, data is the messages.
+	layout   *format.Layout
+	messages []message
+	readAt   time.Time
+	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
+	skipped, tooLong bool
+	// advance moves the input's position past the block, and returns the number of its first line.
+	advance   func(lines int64) int64
+	firstLine int64
+}
+
+// message is one piece of a block that came by itself.
+type message struct {
+	end int
+	// at is when it arrived, which completes a time that has no year.
+	at time.Time
+}
+
+// addMessage appends a message to a block that has no layout.
+func (b *block) addMessage(data []byte, at time.Time) {
+	b.buffer = append(b.buffer[:len(b.data)], data...)
+	b.data = b.buffer
+	b.messages = append(b.messages, message{end: len(b.data), at: at})
+}
+
+func (b *block) decode() {
+	format.Reset(&b.decoded)
+	b.lines = 0
+	switch {
+	case b.skipped:
+		if b.lines = b.layout.Lines(b.data); b.tooLong {
+			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.data))
+		}
+	case b.layout != nil:
+		b.lines = b.decoder.Decode(&b.decoded, b.layout, b.data, 0, b.readAt)
+	default:
+		start := 0
+		for _, m := range b.messages {
+			b.decoder.DecodeMessage(&b.decoded, b.data[start:m.end], m.at)
+			start = m.end
+		}
+	}
+}
+
+func (b *block) seen() []bool { return b.decoder.Seen() }
+
+// finish moves the position past the block, and returns its rows.
+func (b *block) finish() batch.Chunk {
+	chunk := b.decoded
+	chunk.Origin = b.origin
+	b.lane.pending--
+	if b.firstLine = b.advance(b.lines); b.layout == nil {
+		return chunk
+	}
+	for i := range chunk.Lines {
+		chunk.Lines[i] += b.firstLine
+	}
+	for i := range chunk.Rejects {
+		chunk.Rejects[i].Line += b.firstLine
+	}
+	return chunk
+}
+
+// lineFinder returns a function that gives the text of lines, asked for in order.
+func (b *block) lineFinder() func(line int64) string {
+	const longest = 1024
+	rest, at := b.data, b.firstLine
+	return func(line int64) string {
+		for {
+			end := b.layout.LineEnd(rest)
+			if end < 0 {
+				end = len(rest)
+			}
+			if at >= line {
+				return string(bytes.ToValidUTF8(bytes.TrimRight(rest[:min(end, longest)], "\r\n"), nil))
+			}
+			rest, at = rest[end:], at+1
+		}
+	}
+}
+
+// queue decodes blocks, and hands them on in order. With one core, or one block, it starts no goroutine.
+type queue struct {
+	newBlock func() *block
+	run      func(ctx context.Context, work func()) error
+	depth    int
+	waiting  []*block
+	free     []*block
+	lent     *block // the caller's until it next asks for a block
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+func newQueue(s *settings, needed []bool, run func(context.Context, func()) error) *queue {
+	q := &queue{run: run, depth: 1}
+	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.rate == 0 {
+		q.depth = min(2*cores, maxAhead)
+	}
+	if run == nil {
+		q.run = func(_ context.Context, work func()) error { work(); return nil }
+	}
+	q.newBlock = func() *block {
+		return &block{decoder: s.format.NewDecoder(s.columns, needed), decoded: batch.Chunk{Rows: batch.New(s.columns)}}
+	}
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q
+}
+
+func (q *queue) isEmpty() bool { return len(q.waiting) == 0 }
+func (q *queue) hasRoom() bool { return len(q.waiting) < q.depth }
+
+// spare returns an empty block, which stays spare until it is pushed.
+func (q *queue) spare() *block {
+	q.takeBack()
+	if len(q.free) == 0 {
+		q.free = append(q.free, q.newBlock())
+	}
+	b := q.free[len(q.free)-1]
+	b.work = work{messages: b.messages[:0]}
+	return b
+}
+
+func (q *queue) takeBack() {
+	// One that has grown for a very long line is let go.
+	if q.lent != nil && cap(q.lent.buffer) <= 4*blockSize {
+		q.free = append(q.free, q.lent)
+	}
+	q.lent = nil
+}
+
+func (q *queue) push(b *block) {
+	b.lane.pending++
+	q.free = slices.Delete(q.free, len(q.free)-1, len(q.free))
+	if q.waiting = append(q.waiting, b); len(q.waiting) == 1 {
+		return
+	}
+	for _, b := range q.waiting {
+		if b.done == nil {
+			b.done = make(chan error, 1)
+			q.workers.Go(func() { b.done <- q.run(q.ctx, b.decode) })
+		}
+	}
+}
+
+// take returns the oldest block, decoded, or nil if there is none.
+func (q *queue) take(ctx context.Context) (*block, error) {
+	q.takeBack()
+	if q.isEmpty() {
+		return nil, nil
+	}
+	b := q.waiting[0]
+	var err error
+	if b.done == nil {
+		err = q.run(ctx, b.decode)
+	} else {
+		select {
+		case err = <-b.done:
+			b.done = nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.waiting, q.lent = slices.Delete(q.waiting, 0, 1), b
+	return b, nil
+}
+
+func (q *queue) close() {
+	q.cancel()
+	q.workers.Wait()
+}

@@ -1,0 +1,322 @@
+// Package reader turns a node's inputs into chunks of rows, with watermarks and a position to resume from.
+//
+// An input cuts its bytes into blocks of whole records. Blocks are decoded on any core, and then judged and handed on
+// in the order in which they were cut, so the number of cores changes no result. Each file or partition is a lane with
+// a watermark of its own.
+package reader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const checkpointVersion = 1
+
+// Start says where a reader begins, and what it need decode.
+type Start struct {
+	// Checkpoint is nil at first.
+	Checkpoint []byte
+	// Watermark is the least that the reader's watermarks start at: batch.MinTime, or that of a running query.
+	Watermark int64
+	// Needed says by column which values are wanted. Nil means all.
+	Needed []bool
+	// Run, if not nil, is called to do each piece of decoding. It may be called from several goroutines.
+	Run func(ctx context.Context, work func()) error
+}
+
+// Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
+type Step struct {
+	// Chunk.Rows is never nil.
+	Chunk batch.Chunk
+	// Watermark is the least of all lanes, after the chunk. It is batch.MaxTime in the last step of finite input.
+	Watermark int64
+	// Bytes is the size of the raw input.
+	Bytes int64
+	// Lost counts rows that are gone unread. It is -1 when their number is unknown.
+	Lost     int64
+	Warnings []string
+	// CaughtUp says that nothing more is ready now.
+	CaughtUp bool
+}
+
+// The states of a [Condition].
+const (
+	Reading      = "reading"
+	Quiet        = "quiet"
+	Throttled    = "throttled"
+	Disconnected = "disconnected"
+	Unreadable   = "unreadable"
+)
+
+// Condition is how a reader is doing. The backlog is an estimate of what waits to be read.
+type Condition struct {
+	State        string
+	Detail       string
+	BacklogBytes int64
+	BacklogRows  int64
+}
+
+// input is one kind of source. Only its reader calls it, one call at a time.
+type input interface {
+	// read fills b with at most about `most` records, and reports false if none is ready. It does not wait. After the
+	// last record of finite input it returns io.EOF.
+	read(b *block, most int, now time.Time) (bool, error)
+	// ready reports whether read is known to have more.
+	ready() bool
+	// due is when read should be called again even if nothing wakes the reader.
+	due(now time.Time) time.Time
+	// least is the least watermark of the lanes that can still have rows. It reports false if there is none.
+	least() (int64, bool)
+	// condition leaves State empty unless there is a fault.
+	condition() Condition
+	// save and committed write and read the position of the blocks handed on so far.
+	save(w *wire.Writer)
+	committed(r *wire.Reader)
+	close()
+}
+
+// shared is what a reader lends to its input.
+type shared struct {
+	*settings
+	clock clock
+	// wake has room for one signal, which any goroutine may send.
+	wake     chan struct{}
+	lost     int64
+	warnings []string
+}
+
+func (s *shared) warn(format string, args ...any) {
+	const most = 100
+	if len(s.warnings) < most {
+		s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	}
+}
+
+// lose counts lost rows; -1 stands for an unknown number.
+func (s *shared) lose(rows int64) {
+	if rows < 0 || s.lost < 0 {
+		s.lost = -1
+	} else {
+		s.lost += rows
+	}
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// Reader reads one source for one query. Condition and Committed may be called from any goroutine, and the other
+// methods from one at a time.
+type Reader struct {
+	shared
+	input   input
+	queue   *queue
+	pace    pace
+	columns columnWatch
+	empty   *batch.Batch
+	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
+	end      error
+	finished bool
+	// rows and bytes so far give the size of a row.
+	rows, bytes int64
+	lastRow     time.Time
+
+	mu    sync.Mutex
+	shown snapshot
+}
+
+// snapshot is what Condition works from.
+type snapshot struct {
+	Condition
+	pace     pace
+	rowBytes float64
+	lastRow  time.Time
+}
+
+// Next waits until there are rows, the watermark moves, or there is news. After the last step it returns io.EOF. If
+// ctx ends, nothing is lost, and Next may be called again. Passing faults of an endless source are retried inside.
+func (r *Reader) Next(ctx context.Context) (Step, error) {
+	for !r.finished {
+		if err := ctx.Err(); err != nil {
+			return Step{}, err
+		}
+		now := time.Now()
+		r.fill(now)
+		b, err := r.queue.take(ctx)
+		if err != nil {
+			return Step{}, err
+		}
+		if b != nil {
+			return r.step(r.accept(b), int64(len(b.data))), nil
+		}
+		if r.end != nil && !errors.Is(r.end, io.EOF) {
+			return Step{}, r.end
+		}
+		r.finished = r.end != nil
+		r.columns.review(&r.shared, now, r.finished)
+		if r.finished || r.lost != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark {
+			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
+		}
+		r.show()
+		r.wait(ctx, now)
+	}
+	return Step{}, io.EOF
+}
+
+// fill reads as far ahead as the queue has room.
+func (r *Reader) fill(now time.Time) {
+	for r.end == nil && r.queue.hasRoom() {
+		most := r.pace.credit(now)
+		if most == 0 {
+			return
+		}
+		b := r.queue.spare()
+		var ok bool
+		if ok, r.end = r.input.read(b, most, now); ok {
+			r.queue.push(b)
+		} else {
+			r.pace.forfeit()
+		}
+		if !ok || !r.input.ready() {
+			return
+		}
+	}
+}
+
+// accept moves the position past a decoded block, and judges its rows.
+func (r *Reader) accept(b *block) batch.Chunk {
+	now := time.Now()
+	chunk := b.finish()
+	count := int64(chunk.Rows.Len + len(chunk.Rejects))
+	r.rows, r.bytes, r.lastRow = r.rows+count, r.bytes+int64(len(b.data)), now
+	r.pace.spend(count, now)
+	r.columns.note(b.seen(), chunk.Rows.Len, now)
+	r.columns.review(&r.shared, now, false)
+	r.clock.judge(b, &chunk, now)
+	return chunk
+}
+
+func (r *Reader) least() int64 {
+	if r.finished {
+		return batch.MaxTime
+	}
+	least, ok := r.input.least()
+	if !ok && r.endless {
+		least = r.clock.front.watermark
+	} else if !ok {
+		least = batch.MinTime
+	}
+	return max(least, r.clock.watermark)
+}
+
+func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
+	r.clock.watermark = r.least()
+	step := Step{
+		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Warnings: r.warnings,
+		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
+	}
+	r.lost, r.warnings = 0, nil
+	r.show()
+	return step
+}
+
+func (r *Reader) wait(ctx context.Context, now time.Time) {
+	wake, until := r.wake, r.input.due(now)
+	if r.pace.credit(now) == 0 {
+		wake, until = nil, r.pace.next()
+	}
+	timer := time.NewTimer(time.Until(until))
+	defer timer.Stop()
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-timer.C:
+	}
+}
+
+func (r *Reader) show() {
+	shown := snapshot{Condition: r.input.condition(), pace: r.pace, lastRow: r.lastRow}
+	if r.rows > 0 {
+		shown.rowBytes = float64(r.bytes) / float64(r.rows)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shown = shown
+}
+
+// Condition returns how the reader was doing when it last looked at its input.
+func (r *Reader) Condition() Condition {
+	r.mu.Lock()
+	s := r.shown
+	r.mu.Unlock()
+	c, now := s.Condition, time.Now()
+	if c.BacklogRows == 0 && s.rowBytes > 0 {
+		c.BacklogRows = int64(math.Round(float64(c.BacklogBytes) / s.rowBytes))
+	}
+	state := Quiet
+	if c.BacklogBytes > 0 || c.BacklogRows > 0 || now.Sub(s.lastRow) < time.Second {
+		state = Reading
+	}
+	if owed := s.pace.owed(now); s.pace.rate > 0 && c.BacklogRows > owed {
+		state, c.BacklogRows = Throttled, owed
+		c.BacklogBytes = 0
+	}
+	if c.BacklogBytes == 0 {
+		c.BacklogBytes = int64(float64(c.BacklogRows) * s.rowBytes)
+	}
+	if c.State == "" {
+		c.State = state
+	}
+	return c
+}
+
+// Checkpoint returns the position and the watermarks as of the last step, or of the opening.
+func (r *Reader) Checkpoint() []byte {
+	var position wire.Writer
+	r.input.save(&position)
+	w := wire.Writer{Data: []byte{checkpointVersion}}
+	w.Text(r.connector)
+	w.Bytes(position.Data)
+	r.clock.save(&w)
+	r.pace.save(&w)
+	return w.Data
+}
+
+// openCheckpoint returns the input's part of a checkpoint, and what follows it.
+func (r *Reader) openCheckpoint(checkpoint []byte) (position, rest *wire.Reader, err error) {
+	rest = &wire.Reader{Data: checkpoint}
+	if version := rest.Byte(); version != checkpointVersion {
+		return nil, nil, fmt.Errorf("the stored position has version %d, and this program reads version %d", version, checkpointVersion)
+	}
+	if connector := rest.Text(); connector != r.connector && rest.Err() == nil {
+		return nil, nil, errOtherConnector
+	}
+	return &wire.Reader{Data: rest.Bytes()}, rest, nil
+}
+
+var errOtherConnector = errors.New("the stored position is of another connector")
+
+// Committed says that a checkpoint is durable, so what came before it is not needed again.
+func (r *Reader) Committed(checkpoint []byte) {
+	if position, _, err := r.openCheckpoint(checkpoint); err == nil {
+		r.input.committed(position)
+	}
+}
+
+// Close ends the reader. What it has not committed can be read again.
+func (r *Reader) Close() error {
+	r.queue.close()
+	r.input.close()
+	return nil
+}
