@@ -20,6 +20,7 @@ const (
 
 // commands lists what a user can type.
 type commands struct {
+	Place   placeCommand   `cmd:"" help:"Place the operators of queries, given the round trips between nodes."`
 	Solve   solveCommand   `cmd:"" help:"Find the best admission and routing for a network of streams."`
 	Sim     simCommand     `cmd:"" help:"Repeat a paper's experiment."`
 	Version versionCommand `cmd:"" help:"Print the version."`

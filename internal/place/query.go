@@ -52,9 +52,9 @@ func (op *Operator) permits(node *Node) bool {
 	return !node.Cordoned && !slices.Contains(op.Avoid, node.Name) && (op.Allowed == nil || slices.Contains(op.Allowed, node.Name))
 }
 
-// QueryError is a mistake in one of a query's operators or streams.
+// QueryError is a mistake in a query.
 type QueryError struct {
-	// One of Operator and Stream is the position of the culprit, and the other is -1.
+	// Operator or Stream is the position of the culprit. What does not apply is -1.
 	Operator, Stream int
 	error
 }
@@ -84,10 +84,10 @@ func (e edge) other(op int) int { return e.from + e.to - op }
 func newGraph(q Query, overlay *Overlay) (*graph, error) {
 	n := len(q.Operators)
 	if n == 0 {
-		return nil, errors.New("there are no operators")
+		return nil, QueryError{none, none, errors.New("there are no operators")}
 	}
 	if q.MaxDelay < 0 {
-		return nil, fmt.Errorf("the delay limit %v is negative", q.MaxDelay)
+		return nil, QueryError{none, none, fmt.Errorf("the delay limit %v is negative", q.MaxDelay)}
 	}
 	g := &graph{Query: q, ids: make(map[string]int, n), touches: make([][]edge, n)}
 	for i, op := range q.Operators {
