@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 
 	"github.com/weirstream/weir/internal/flow/solve"
@@ -12,8 +13,9 @@ import (
 type simFlowCommand struct {
 	Seed   uint64        `default:"1" help:"Chooses the networks."`
 	Seeds  int           `default:"30" help:"Networks for each figure."`
-	Parts  []string      `default:"paper,depth,changes,loss" enum:"paper,depth,changes,loss,families" help:"What to run: any of paper, depth, changes, loss and families."`
-	Depths []int         `default:"1,2,4,8,16,32" help:"Layers between source and sink, for the depth sweep."`
+	Parts  []string      `default:"paper,depth" enum:"paper,depth,changes,loss,families" help:"What to run: any of paper, depth, changes, loss and families."`
+	Depths []int         `default:"1,2,4,8,16" help:"Layers between source and sink, for the depth sweep."`
+	Delays int           `default:"50000" help:"The time allowed in the depth sweep, in message delays."`
 	Tuning baselineFlags `embed:""`
 	JSON   bool          `help:"Print JSON."`
 	Plot   string        `placeholder:"DIR" help:"Draw SVG charts in this folder."`
@@ -25,7 +27,7 @@ func (simFlowCommand) Help() string {
 Examples:
 
 	weir sim flow --plot charts
-	weir sim flow --parts families --seeds 10`
+	weir sim flow --parts changes,loss,families --seeds 10`
 }
 
 func (c simFlowCommand) Run(ctx context.Context, out console) error {
@@ -36,13 +38,19 @@ func (c simFlowCommand) Run(ctx context.Context, out console) error {
 	if c.Seeds < 1 || c.Seeds > 1000 {
 		return inputError{fmt.Errorf("--seeds is %d; it must be from 1 to 1000", c.Seeds)}
 	}
+	if c.Delays < 1 {
+		return inputError{fmt.Errorf("--delays is %d; it must be at least 1", c.Delays)}
+	}
+	if len(c.Depths) == 0 {
+		return inputError{errors.New("--depths is empty; list some, such as 2,8")}
+	}
 	for _, layers := range c.Depths {
 		if layers < 1 || layers > 1000 {
 			return inputError{fmt.Errorf("--depths has %d; each must be from 1 to 1000", layers)}
 		}
 	}
 	report, err := simflow.Run(ctx, simflow.Settings{
-		Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths,
+		Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths, Delays: c.Delays,
 		Gradient: options.Gradient, Buffer: options.Buffer, Rounds: simflow.FullRounds(),
 	})
 	if err != nil {

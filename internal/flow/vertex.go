@@ -130,7 +130,9 @@ func (v *vertex) survey(rule rule) offer {
 		}
 		o.room += e.applied
 		o.width += e.width
-		o.calm = e.steady(t) && e.offer.calm && o.calm
+		// A neighbour that misses a resting stream's wave may have died: find out at full pace.
+		overdue := v.demand.resting && e.missed > 0 && !e.silent
+		o.calm = e.steady(t) && e.offer.calm && !overdue && o.calm
 		if e.width == 0 {
 			e.split, e.open = 0, false
 		}

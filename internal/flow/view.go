@@ -54,7 +54,7 @@ type Split struct {
 	To Place
 	// Fraction is of the stage's input. The fractions sum to 1, or to 0 if no way on is known.
 	Fraction float64
-	// Grant is the most that the edge may carry, in units of the stream's first source.
+	// Grant is the most that the edge may carry, in the units that enter the stage.
 	// The grants of a node always fit its capacities.
 	Grant float64
 }
@@ -67,7 +67,7 @@ func (n *Node) Splits(stream, stage string, out []Split) []Split {
 			sum += e.applied
 		}
 		for _, e := range v.edges {
-			s := Split{To: e.place, Grant: e.flow * e.terms(n.rule).room}
+			s := Split{To: e.place, Grant: e.flow * v.demand.scale * e.terms(n.rule).room}
 			if sum > 0 {
 				s.Fraction = e.applied / sum
 			}

@@ -46,6 +46,8 @@ type StreamAnswer struct {
 	heldBy string
 }
 
+func (s StreamAnswer) short() bool { return s.Admitted < nearlyAll*s.Offered }
+
 // SegmentAnswer is the flow from one source.
 type SegmentAnswer struct {
 	Offered  float64      `json:"offered"`
@@ -96,7 +98,7 @@ func (r *Result) Answer(n *network.Network, g *network.Graph) *Answer {
 	slices.SortStableFunc(a.Bottlenecks, func(x, y Bottleneck) int { return cmp.Compare(y.Worth*y.Capacity, x.Worth*x.Capacity) })
 	for i := range n.Streams {
 		s := streamAnswer(&n.Streams[i], &g.Streams[i], r.Admitted[i], r.Flows[i])
-		if s.Admitted < nearlyAll*s.Offered {
+		if s.short() {
 			s.heldBy = heldBy(g, &g.Streams[i], worth)
 		}
 		a.Streams = append(a.Streams, s)
@@ -199,7 +201,11 @@ func (a *Answer) Print(out io.Writer) error {
 		}
 	}
 	if len(a.Bottlenecks) == 0 {
-		fmt.Fprintln(w, "\nNo bottleneck found.")
+		if slices.ContainsFunc(a.Streams, StreamAnswer.short) {
+			fmt.Fprintln(w, "\nNo resource is a bottleneck. What is not admitted is worth nothing, or the algorithm stopped short.")
+		} else {
+			fmt.Fprintln(w, "\nEverything is admitted.")
+		}
 		return w.Flush()
 	}
 	fmt.Fprintln(w, "\nBOTTLENECK\tCAPACITY\tUSED\tONE MORE UNIT IS WORTH")

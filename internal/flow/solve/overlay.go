@@ -135,7 +135,10 @@ func (o *overlay) decide(stream int, fractions, grants []float64) (admitted floa
 		}
 		o.splits = n.Splits(dag.Name, v.Place.Stage, o.splits[:0])
 		for j, a := range v.Out {
-			fractions[a], grants[a] = o.splits[j].Fraction, o.splits[j].Grant
+			// After a gain of zero nothing is left to carry, so no grant is needed.
+			if fractions[a], grants[a] = o.splits[j].Fraction, dag.Rate; v.Scale > 0 {
+				grants[a] = o.splits[j].Grant / v.Scale
+			}
 		}
 	}
 	if o.byName[dag.Vertices[len(dag.Vertices)-1].Place.Node] == nil {

@@ -22,6 +22,7 @@ type Settings struct {
 	// Rounds limits each algorithm's runs.
 	Rounds map[solve.Algorithm]int
 	Depths []int // layers between source and sink
+	Delays int   // the time that every algorithm gets in the depth sweep, in message delays
 }
 
 // FullRounds returns limits by which each algorithm has all but stopped improving.
@@ -142,6 +143,7 @@ func (s *Settings) tryFamilies(ctx context.Context) (results []Convergence, err 
 type Depth struct {
 	Layers int                        `json:"layers"`
 	Seeds  int                        `json:"seeds"`
+	Limit  int                        `json:"delay_limit"`
 	Delays map[solve.Algorithm]Spread `json:"delays_to_90"`
 	// BeatsGradient and BeatsAuto count the seeds on which back-pressure got there first.
 	BeatsGradient int `json:"backpressure_beats_gradient"`
@@ -155,14 +157,21 @@ func (s *Settings) sweepDepth(ctx context.Context) (results []Depth, err error) 
 		// The pool grows with the depth, so that streams share nodes as often as in the paper.
 		family := network.Paper()
 		family.Layers, family.Nodes = layers, 2*family.Streams+(17*layers+1)/2
-		d := Depth{Layers: layers, Seeds: (s.Seeds + 2) / 3, Delays: map[solve.Algorithm]Spread{}}
+		d := Depth{Layers: layers, Limit: s.Delays, Seeds: (s.Seeds + 2) / 3, Delays: map[solve.Algorithm]Spread{}}
 		instances, err := s.instances(ctx, family, d.Seeds)
 		if err != nil {
 			return nil, err
 		}
 		delays := map[solve.Algorithm][]int{}
 		for _, algorithm := range algorithms() {
-			histories, err := coldStarts(ctx, instances, s.options(algorithm), s.Rounds[algorithm], depthGoal)
+			options, rounds := s.options(algorithm), s.Delays
+			if algorithm == solve.Backpressure {
+				// Queues must fall at every hop, so a longer path needs higher ones to carry the same rate.
+				options.Buffer *= float64(layers+1) / float64(network.Paper().Layers+1)
+			} else {
+				rounds = max(1, s.Delays/(2*(layers+1)))
+			}
+			histories, err := coldStarts(ctx, instances, options, rounds, depthGoal)
 			if err != nil {
 				return nil, err
 			}

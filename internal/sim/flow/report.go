@@ -39,7 +39,7 @@ func (r *Report) printDepths(w io.Writer) {
 	if r.Depths == nil {
 		return
 	}
-	fmt.Fprintf(w, "\nMessage delays to 90%%, on %d networks of each depth:\n", r.Depths[0].Seeds)
+	fmt.Fprintf(w, "\nMessage delays to 90%%, on %d networks of each depth, allowing %d:\n", r.Depths[0].Seeds, r.Depths[0].Limit)
 	fmt.Fprintln(w, "LAYERS\tAUTO\tGRADIENT\tBACKPRESSURE\tIT BEATS GRADIENT\tIT BEATS AUTO")
 	var overGradient, overAuto []string
 	for _, d := range r.Depths {
