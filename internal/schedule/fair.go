@@ -13,10 +13,12 @@ const turnsPerEra = 1 << 44
 // Fair orders the flows that want one resource, by start-time fair queueing: of those that are ready, serve the one
 // with the least Start. It is not safe for concurrent use.
 type Fair struct {
-	// Slack is how much service a flow may save up, so that a short pause does not cost it its share.
-	Slack float64
-	now   float64
-	era   int
+	// Slack is how much service the heaviest flow may save up, so that a short pause does not cost it its share.
+	// Lighter flows save in proportion, so their savings never hold it up.
+	Slack    float64
+	heaviest float64 // of the flows that have lately asked
+	now      float64
+	era      int
 }
 
 // Flow is one user of a Fair. A weight that is not positive counts as 1.
@@ -35,7 +37,8 @@ func (f *Flow) weight() float64 {
 
 // Start is the virtual time of a flow's next turn.
 func (q *Fair) Start(f *Flow) float64 {
-	earliest := q.now - q.Slack/f.weight()
+	q.heaviest = max(q.heaviest, f.weight())
+	earliest := q.now - q.Slack/q.heaviest
 	if f.era != q.era+1 {
 		return earliest
 	}
@@ -51,6 +54,9 @@ func (q *Fair) Serve(f *Flow, cost float64) {
 	start := q.Start(f)
 	q.now = max(q.now, start)
 	f.finish, f.era = start+turn, q.era+1
+	if cost > 0 {
+		q.heaviest += (f.weight() - q.heaviest) * min(cost/q.Slack, 1)
+	}
 }
 
 // Correct adds to the cost of a flow's last turn. The amount may be negative.

@@ -1,0 +1,152 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+)
+
+// ErrClosed is wrapped, with the reason, in the error of a Conn that has ended.
+var ErrClosed = errors.New("link closed")
+
+// Options say how one end of a Conn sends.
+type Options struct {
+	Query    string                 // names its bytes in Traffic
+	Weight   float64                // its claim on a full link; 1 if zero
+	MayRelay func(node string) bool // nil allows any relay. It runs often, under the hub's lock
+}
+
+// Conn is a reliable, ordered channel of messages in both directions. It outlives broken connections and partitions,
+// and ends only by Close, or when the peer has restarted. It is safe for concurrent use.
+type Conn struct {
+	hub    *Hub
+	stream *stream
+}
+
+// ConnStats describes one end of a Conn.
+type ConnStats struct {
+	Sent, Received int64         // bytes of the messages given to Send, and returned by Receive
+	Unacked        int64         // bytes sent that have not reached the peer's node
+	Unread         int64         // bytes that have, but that Receive had not returned there when it last said
+	Rate           float64       // bytes a second reaching the peer
+	Relays         []string      // those that carry its data now
+	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
+}
+
+// Peer is the node at the other end.
+func (c *Conn) Peer() string { return c.stream.peer }
+
+// Done is closed when the Conn has ended.
+func (c *Conn) Done() <-chan struct{} { return c.stream.done }
+
+// Configure replaces the options. An accepted Conn starts with none.
+func (c *Conn) Configure(o Options) { c.hub.step(func(time.Time) { c.stream.options = o }) }
+
+// SetWeight changes the weight alone.
+func (c *Conn) SetWeight(weight float64) {
+	c.hub.mu.Lock()
+	defer c.hub.mu.Unlock()
+	c.stream.options.Weight = weight
+}
+
+// Send queues a message, which the caller must not touch again. It blocks while the Conn's small buffer is full.
+func (c *Conn) Send(ctx context.Context, message []byte) error {
+	if len(message) > maxMessage {
+		return fmt.Errorf("a message of %d bytes is over a link's limit of %d", len(message), maxMessage)
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	s := c.stream
+	return c.await(ctx, s.writable, func(now time.Time) bool {
+		if s.err != nil || !s.hasRoom(now) {
+			return false
+		}
+		c.hub.core.write(now, s, message)
+		return true
+	})
+}
+
+// Receive returns the next message. Not calling it pushes back on the sender.
+// When the peer closes the Conn, it first returns the messages that had arrived.
+func (c *Conn) Receive(ctx context.Context) (message []byte, err error) {
+	s := c.stream
+	err = c.await(ctx, s.readable, func(now time.Time) bool {
+		if len(s.in.messages) == 0 {
+			return false
+		}
+		message = c.hub.core.read(now, s)
+		return true
+	})
+	return message, err
+}
+
+// Flush waits until all that was sent has reached the peer's node, so that Close drops nothing.
+func (c *Conn) Flush(ctx context.Context) error {
+	s := c.stream
+	return c.await(ctx, s.drained, func(time.Time) bool { return s.err == nil && s.out.arrived == s.out.written })
+}
+
+// await tries something under the lock until it succeeds, the Conn ends or ctx does.
+func (c *Conn) await(ctx context.Context, changed chan struct{}, try func(now time.Time) bool) error {
+	h, s := c.hub, c.stream
+	for woken := false; ; woken = true {
+		h.mu.Lock()
+		now := time.Now()
+		done, err := try(now), s.err
+		if done && s.twin == nil && !h.closed {
+			h.advance(now)
+		}
+		h.mu.Unlock()
+		if done {
+			if woken {
+				wake(changed) // another goroutine may be waiting too
+			}
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-s.done:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Close ends the Conn, and drops what has not been sent. Send and Receive then fail with the reason, at both ends.
+func (c *Conn) Close(reason string) {
+	h, s := c.hub, c.stream
+	h.step(func(now time.Time) {
+		h.core.close(now, s, reason)
+		s.in = inbox{}
+		delete(h.local, s)
+		delete(h.local, s.twin)
+	})
+}
+
+// Stats describes the Conn now.
+func (c *Conn) Stats() ConnStats {
+	c.hub.mu.Lock()
+	defer c.hub.mu.Unlock()
+	now, s := time.Now(), c.stream
+	stats := ConnStats{
+		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now),
+		Unacked: int64(s.out.written - s.out.arrived), Unread: int64(s.out.arrived - s.out.read),
+	}
+	if s.twin != nil {
+		stats.Unread = int64(s.twin.in.waiting)
+	}
+	if s.waiting() {
+		stats.Stalled = now.Sub(s.movedAt)
+	}
+	for _, l := range s.lanes {
+		if l.relayed && l.live() && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {
+			stats.Relays = append(stats.Relays, l.hop.name)
+		}
+	}
+	return stats
+}

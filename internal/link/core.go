@@ -1,0 +1,283 @@
+package link
+
+import (
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+const (
+	busyTick      = 50 * time.Millisecond
+	idleTick      = 10 * time.Second
+	tombstoneLife = time.Minute // a closed Conn is remembered, so that a late frame cannot open it again
+	farewellLife  = 7 * 24 * time.Hour
+	farewellRetry = 30 * time.Second
+	maxStreams    = 1 << 16
+	maxCounters   = 1 << 14
+)
+
+// core is the protocol. It is single-threaded, never blocks, and takes the time as an argument.
+type core struct {
+	self      string
+	boot      uint32
+	transport Transport
+	log       *slog.Logger
+	accept    func(*stream)
+
+	streams    []*stream // towards other nodes, open or lately closed
+	index      map[streamKey]*stream
+	active     []*stream // those with a segment to send
+	hops       map[string]*hop
+	relays     []*relayQueue
+	relayIndex map[relayKey]*relayQueue
+	relayed    int // bytes in them
+
+	uplink     schedule.Bucket
+	uplinkFull time.Time // when it last held something back
+	pace       schedule.Meter
+	fair       schedule.Fair
+	bids       []bid
+	traffic    map[Traffic]int64 // keys have no Bytes
+}
+
+func (c *core) add(now time.Time, key streamKey, o Options) *stream {
+	s := newStream(now, key, o)
+	c.laneThrough(s, key.peer)
+	c.streams, c.index[key] = append(c.streams, s), s
+	return s
+}
+
+func (c *core) dial(now time.Time, key streamKey, o Options) *stream {
+	s := c.add(now, key, o)
+	s.unconfirmed = true
+	c.tend(now, s)
+	return s
+}
+
+func (c *core) write(now time.Time, s *stream, message []byte) {
+	s.sent += int64(len(message))
+	if s.twin != nil {
+		s.twin.in.put(message)
+		wake(s.twin.readable)
+		return
+	}
+	if !s.waiting() {
+		s.movedAt = now
+	}
+	s.out.add(message)
+	c.activate(s)
+}
+
+func (c *core) read(now time.Time, s *stream) []byte {
+	message := s.in.take(now)
+	s.received += int64(len(message))
+	if s.twin != nil {
+		s.twin.delivered.Add(now, float64(len(message)))
+		wake(s.twin.writable)
+	} else if left := s.in.limit - s.in.arrived; s.err == nil && s.in.allowed(now)-s.in.limit > max(left, minCredit/8) {
+		c.sendFrame(now, s, s.heard, s.acknowledgement(now, s.heard), 0)
+	}
+	return message
+}
+
+func (c *core) close(now time.Time, s *stream, reason string) {
+	if s.err != nil {
+		return
+	}
+	s.end(now, reason)
+	if s.twin != nil {
+		s.twin.end(now, reason)
+		return
+	}
+	s.search, s.searches = backoff{}, 0
+	s.farewell = s.boot != 0 || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.window.sent > 0 })
+	c.sayFarewell(now, s)
+}
+
+// sayFarewell repeats a close until the peer confirms it, since an idle peer has no other way to learn of it.
+func (c *core) sayFarewell(now time.Time, s *stream) {
+	again := s.search.wait > 0
+	if !s.farewell || !s.search.due(now, leastPatience, farewellRetry) {
+		return
+	}
+	var relays []*lane
+	if again {
+		relays = c.candidates(s)
+	}
+	f := s.frame(frameClose)
+	f.data = []byte(s.reason)
+	for _, l := range s.lanes {
+		if !l.relayed || l.live() && s.mayUse(l) || slices.Contains(relays, l) {
+			c.sendFrame(now, s, l, f, 0)
+		}
+	}
+}
+
+// receive takes a packet from a neighbour.
+func (c *core) receive(now time.Time, neighbour string, data []byte) {
+	p, err := decodePacket(data)
+	if err != nil {
+		c.log.Debug("dropped a link packet that is damaged or of another version", "from", neighbour)
+		return
+	}
+	h := c.hop(neighbour)
+	c.setConnected(now, h, true)
+	h.window.acknowledge(now, p.ack)
+	h.owed = p.number
+	switch p.holds {
+	case holdsFrame:
+		c.takeFrame(now, neighbour, h, p.body)
+	case holdsOnward, holdsUrgent:
+		c.relay(now, neighbour, p)
+	case holdsRelayed:
+		if plain, err := c.transport.Unseal(p.node, p.body); err == nil {
+			c.takeFrame(now, p.node, h, plain)
+		}
+	}
+	if h.owed != 0 {
+		c.transmit(now, h, packet{}, false)
+	}
+}
+
+func (c *core) takeFrame(now time.Time, peer string, h *hop, data []byte) {
+	f, err := decodeFrame(data)
+	if err != nil {
+		return
+	}
+	key := streamKey{peer, f.conn}
+	s := c.index[key]
+	if s == nil && f.boot == 0 && (f.kind == frameData || f.kind == frameClose) && len(c.streams) < maxStreams {
+		s = c.add(now, key, Options{})
+		if s.boot = c.boot; f.kind == frameData {
+			c.accept(s)
+		}
+	}
+	if s != nil {
+		c.takeFor(now, s, h, f)
+	}
+	if f.kind == frameGone || s != nil && s.err == nil {
+		return
+	}
+	gone := frame{kind: frameGone, conn: f.conn, boot: f.boot, data: []byte(c.self + " has restarted, or closed it")}
+	if s != nil {
+		gone.data = []byte(s.reason)
+	}
+	if p, ok := c.wrap(peer, h, gone); ok {
+		if p.holds == holdsUrgent {
+			p.holds = holdsOnward // a reason can be long
+		}
+		c.transmit(now, h, p, false)
+	}
+}
+
+func (c *core) takeFor(now time.Time, s *stream, h *hop, f frame) {
+	if f.kind == frameClose || f.kind == frameGone {
+		s.end(now, string(f.data))
+		s.farewell, s.closedAt = false, now
+	}
+	if s.err != nil {
+		return
+	}
+	if s.boot == 0 {
+		s.boot = f.boot
+	}
+	var err error
+	switch l := c.laneThrough(s, h.name); {
+	case f.boot != 0 && f.boot != s.boot:
+		c.close(now, s, "the accepting node has restarted")
+	case f.kind == frameAck:
+		err = s.takeAck(now, l, f)
+		c.activate(s)
+	default:
+		if err = s.takeData(now, l, f); err == nil {
+			c.sendFrame(now, s, l, s.acknowledgement(now, l), 0)
+		}
+	}
+	if err != nil {
+		c.close(now, s, err.Error())
+	}
+}
+
+// reconnected asks a peer about every Conn: it may have restarted, and the old connection may have lost packets.
+func (c *core) reconnected(now time.Time, peer string) {
+	h := c.hops[peer]
+	if h == nil {
+		return
+	}
+	h.window.forget()
+	h.checkedAt = time.Time{}
+	c.check(now, h)
+	for _, s := range c.streams {
+		if s.peer != peer && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.hop == h }) {
+			continue
+		}
+		s.search, s.searches = backoff{}, 0
+		if s.err != nil || s.peer != peer && !s.waiting() {
+			continue
+		}
+		if !s.waiting() {
+			s.movedAt = now
+		}
+		s.unconfirmed = true
+		for _, l := range s.lanes {
+			if l.hop.connected && s.mayUse(l) && (l.hop == h || !l.down) {
+				c.probe(now, s, l)
+			}
+		}
+	}
+}
+
+// tick does all that depends on time alone, and returns how soon to call it again, or 0 for no need.
+func (c *core) tick(now time.Time) time.Duration {
+	busy := false
+	c.streams = slices.DeleteFunc(c.streams, func(s *stream) bool {
+		switch age := now.Sub(s.closedAt); {
+		case s.err == nil && s.waiting():
+			c.tend(now, s)
+			c.activate(s)
+			busy = true
+		case s.err == nil:
+			s.rest(now)
+			c.keepConnected(now, s)
+		case age > farewellLife || age > tombstoneLife && !s.farewell:
+			delete(c.index, s.streamKey)
+			return true
+		default:
+			c.sayFarewell(now, s)
+			busy = busy || s.farewell && age < tombstoneLife
+		}
+		return false
+	})
+	c.tendRelays(now)
+	for _, h := range c.hops {
+		busy = c.tendHop(now, h) || busy
+	}
+	switch {
+	case busy || len(c.relays) > 0:
+		return busyTick
+	case len(c.streams) > 0:
+		return idleTick
+	}
+	return 0
+}
+
+// keepConnected keeps an idle stream's connections wanted, so that the transport reports a peer's return.
+func (c *core) keepConnected(now time.Time, s *stream) {
+	for _, l := range s.lanes {
+		if !l.down && l.seen+l.window.sent > 0 {
+			c.check(now, l.hop)
+		}
+	}
+}
+
+func (c *core) count(query, to string, relayed bool, bytes int) {
+	key := Traffic{Query: query, To: to, Relayed: relayed}
+	if _, known := c.traffic[key]; !known && len(c.traffic) >= maxCounters {
+		key.Query = ""
+	}
+	if bytes > 0 {
+		c.traffic[key] += int64(bytes)
+	}
+}

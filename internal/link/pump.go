@@ -1,0 +1,128 @@
+package link
+
+import (
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+const (
+	uplinkShare = 0.97 // the rest is for control messages
+	uplinkBurst = 100 * time.Millisecond
+	slackTurns  = 16 // segments that a flow may save up
+)
+
+// bid is the best claim on one hop: a stream's lane, or a relay queue.
+type bid struct {
+	hop    *hop
+	flow   *schedule.Flow
+	stream *stream
+	lane   *lane
+	queue  *relayQueue
+	weight float64 // of all that claim the hop
+}
+
+func (c *core) activate(s *stream) {
+	if !s.active && s.out.ready() {
+		s.active, c.active = true, append(c.active, s)
+	}
+}
+
+// pump sends while windows and the uplink allow. It returns how long the uplink makes it wait, or 0.
+// Each hop is shared by weight among its flows, and the uplink among hops by the sums of those weights.
+func (c *core) pump(now time.Time) time.Duration {
+	for {
+		c.collectBids(now)
+		if len(c.bids) == 0 {
+			return 0
+		}
+		if wait := c.uplink.Wait(now); wait > 0 {
+			c.uplinkFull = now
+			return wait
+		}
+		best := &c.bids[0]
+		for i := range c.bids {
+			b := &c.bids[i]
+			if b.hop.flow.Weight = b.weight; c.fair.Start(&b.hop.flow) < c.fair.Start(&best.hop.flow) {
+				best = b
+			}
+		}
+		c.serve(now, *best)
+	}
+}
+
+func (c *core) collectBids(now time.Time) {
+	clear(c.bids)
+	c.bids = c.bids[:0]
+	c.active = slices.DeleteFunc(c.active, func(s *stream) bool {
+		if s.active = s.out.ready(); !s.active {
+			s.waitingFrom = time.Time{}
+			return true
+		}
+		if s.waitingFrom.IsZero() {
+			s.waitingFrom = now
+		}
+		if l := s.chooseLane(now); l != nil {
+			l.flow.Weight = s.laneWeight(now, l)
+			c.enter(bid{hop: l.hop, flow: &l.flow, stream: s, lane: l, weight: s.weight()})
+		}
+		return false
+	})
+	for _, q := range c.relays {
+		if len(q.packets) > 0 && q.hop.connected && q.hop.window.hasRoom() {
+			c.enter(bid{hop: q.hop, flow: &q.flow, queue: q, weight: q.flow.Weight})
+		}
+	}
+}
+
+func (c *core) enter(b bid) {
+	for i := range c.bids {
+		if best := &c.bids[i]; best.hop == b.hop {
+			total := best.weight + b.weight
+			if b.hop.fair.Start(b.flow) < b.hop.fair.Start(best.flow) {
+				*best = b
+			}
+			best.weight = total
+			return
+		}
+	}
+	c.bids = append(c.bids, b)
+}
+
+func (c *core) serve(now time.Time, b bid) {
+	size := b.hop.window.segment()
+	if rate := c.uplink.Rate(); rate > 0 {
+		size = min(size, max(int(rate*segmentTime.Seconds()), minSegment))
+	}
+	// A whole window can open at once, and be filled by whichever flow has bytes at hand.
+	b.hop.fair.Slack, c.fair.Slack = float64(slackTurns*size+min(2*b.hop.window.size, 8*slackTurns*size)), float64(slackTurns*size)
+	if b.queue != nil {
+		size = c.forward(now, b.queue)
+	} else {
+		size = c.sendSegment(now, b.stream, b.lane, size)
+	}
+	b.hop.fair.Serve(b.flow, float64(size+packetOverhead))
+	c.fair.Serve(&b.hop.flow, float64(size+packetOverhead))
+}
+
+func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
+	if l.relayed {
+		size = min(size, 4*l.window.segment())
+	}
+	seg := s.out.next(size)
+	f := s.frame(frameData)
+	f.seq, f.offset, f.data = l.window.send(now, len(seg.data)), seg.offset, seg.data
+	l.carrying = append(l.carrying, carried{f.seq, seg})
+	l.pace.Add(now, float64(len(seg.data)))
+	c.sendFrame(now, s, l, f, seg.payload)
+	if l.hop.connected {
+		c.count(s.options.Query, l.hop.name, l.relayed, seg.payload)
+	} else {
+		l.fail(&s.out)
+	}
+	if s.hasRoom(now) {
+		wake(s.writable)
+	}
+	return len(seg.data)
+}

@@ -1,0 +1,159 @@
+package link
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+const (
+	minBuffer  = 4 << 10
+	bufferTime = 100 * time.Millisecond // how much Send takes ahead of the network
+	selfBuffer = 1 << 20
+	maxReason  = 4 << 10
+)
+
+type streamKey struct {
+	peer string
+	id   uint64
+}
+
+// stream is the state of one end of a Conn.
+type stream struct {
+	streamKey
+	boot    uint32
+	options Options
+	twin    *stream // the other end, when both are on this node
+
+	out   outbox
+	in    inbox
+	lanes []*lane // the direct one first
+	heard *lane   // where the peer's data last came from
+
+	unconfirmed bool      // the peer must be asked whether it has this Conn
+	active      bool      // it is in core.active
+	waitingFrom time.Time // since when bytes have been waiting for the network, or zero
+	spillUntil  time.Time
+	movedAt     time.Time // the last progress, or the start of the wait for it
+	search      backoff   // for relays
+	searches    int
+	delivered   schedule.Meter
+
+	sent, received int64
+
+	err      error
+	reason   string
+	farewell bool // the peer has yet to confirm the close
+	closedAt time.Time
+
+	readable, writable, drained, done chan struct{}
+}
+
+func newStream(now time.Time, key streamKey, o Options) *stream {
+	return &stream{
+		streamKey: key, options: o, movedAt: now, out: outbox{limit: minCredit}, in: inbox{limit: minCredit},
+		readable: make(chan struct{}, 1), writable: make(chan struct{}, 1), drained: make(chan struct{}, 1),
+		done: make(chan struct{}),
+	}
+}
+
+func wake(waiter chan struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
+func (s *stream) weight() float64 {
+	if s.options.Weight > 0 {
+		return s.options.Weight
+	}
+	return 1
+}
+
+func (s *stream) mayUse(l *lane) bool {
+	return !l.relayed || s.options.MayRelay == nil || s.options.MayRelay(l.hop.name)
+}
+
+// waiting reports that something has yet to reach the peer.
+func (s *stream) waiting() bool { return s.unconfirmed || s.out.arrived < s.out.written }
+
+func (s *stream) hasRoom(now time.Time) bool {
+	if s.twin != nil {
+		return s.twin.in.waiting < selfBuffer
+	}
+	return s.out.unsent() < max(minBuffer, int(s.delivered.Rate(now)*bufferTime.Seconds()))
+}
+
+func (s *stream) frame(kind byte) frame { return frame{kind: kind, conn: s.id, boot: s.boot} }
+
+func (s *stream) acknowledgement(now time.Time, l *lane) frame {
+	s.in.limit = s.in.allowed(now)
+	f := s.frame(frameAck)
+	f.seq, f.gap, f.offset, f.unread, f.credit = l.seen, l.gap, s.in.arrived, s.in.unread(), s.in.limit-s.in.arrived
+	return f
+}
+
+func (s *stream) takeData(now time.Time, l *lane, f frame) error {
+	if f.seq > l.seen+1 {
+		l.gap = f.seq - 1
+	}
+	l.seen, s.heard = max(l.seen, f.seq), l
+	if l.window.inFlight == 0 {
+		l.down = false
+	}
+	err := s.in.add(now, f.offset, f.data)
+	if len(s.in.messages) > 0 {
+		wake(s.readable)
+	}
+	return err
+}
+
+func (s *stream) takeAck(now time.Time, l *lane, f frame) error {
+	o := &s.out
+	if f.offset > o.cut || f.seq > l.window.sent || f.unread > f.offset {
+		return errProtocol
+	}
+	if f.offset > o.arrived {
+		s.delivered.Add(now, float64(f.offset-o.arrived))
+		o.arrived, s.movedAt = f.offset, now
+	}
+	o.read, o.limit = max(o.read, f.offset-f.unread), max(o.limit, f.offset+f.credit)
+	s.unconfirmed, s.searches = false, 0
+	l.takeAck(now, o, f)
+	if o.arrived == o.written {
+		wake(s.drained)
+	}
+	return nil
+}
+
+// end stops the stream. Messages that have arrived whole can still be received.
+func (s *stream) end(now time.Time, reason string) {
+	if s.err != nil {
+		return
+	}
+	s.err, s.reason, s.closedAt = fmt.Errorf("%w: %s", ErrClosed, reason), reason[:min(len(reason), maxReason)], now
+	s.out, s.in = outbox{}, inbox{messages: s.in.messages, waiting: s.in.waiting}
+	s.unconfirmed = false
+	for _, l := range s.lanes {
+		l.carrying = nil
+	}
+	close(s.done)
+}
+
+// backoff spaces out retries.
+type backoff struct {
+	next time.Time
+	wait time.Duration
+}
+
+// due reports whether to try now, and if so puts the next try further off.
+func (b *backoff) due(now time.Time, first, longest time.Duration) bool {
+	if now.Before(b.next) {
+		return false
+	}
+	b.wait = min(max(2*b.wait, first), longest)
+	b.next = now.Add(b.wait)
+	return true
+}
