@@ -15,11 +15,10 @@ const (
 	maxPeers = 48
 	// filterLength samples of a peer are kept, and their median used, so one outlier changes nothing.
 	filterLength = 3
-	// A residual pulls in proportion to its size up to this share of the round trip, and no harder
-	// beyond it (Huber's loss), so a few detoured routes cannot drag a node away.
-	tolerance = 0.05
-	// pointStep and heightStep scale each move towards the best fit.
-	pointStep  = 2.0
+	// leastTolerance is a share of a round trip. See refit.
+	leastTolerance = 0.05
+	// pointStep and heightStep scale each move towards the best fit. If they sum to over 2, points oscillate.
+	pointStep  = 1.6
 	heightStep = 0.3
 	// confidenceStep is the weight of the newest sample in the confidence.
 	confidenceStep = 0.1
@@ -74,7 +73,9 @@ func (t *Tracker) Observe(name string, theirs Coordinate, rtt time.Duration) {
 	p.add(float64(rtt) / float64(time.Millisecond))
 
 	// A millisecond of slack keeps the noise of a local network from counting as error.
-	miss := min(1, math.Abs(t.own.Millis(&theirs)-p.millis)/(p.millis+1))
+	miss := math.Abs(t.own.Millis(&theirs)-p.millis) / (p.millis + 1)
+	// An outlier must not shake the confidence, which is what keeps the next one from moving the node.
+	miss = min(miss, 1, leastTolerance+5*(1-t.own.Confidence))
 	t.own.Confidence += confidenceStep * (1 - miss - t.own.Confidence)
 	t.refit()
 }
@@ -124,8 +125,11 @@ func (p *peer) add(millis float64) {
 	p.millis = kept[(len(kept)-1)/2]
 }
 
-// refit takes one step of reweighted least squares over the remembered peers.
+// refit takes one step of reweighted least squares over the remembered peers. A residual pulls in
+// proportion to its size up to twice the node's usual error, and no harder beyond that (Huber's loss).
+// So a young coordinate moves freely, and a few detoured routes cannot drag a settled one away.
 func (t *Tracker) refit() {
+	tolerance := max(leastTolerance, 2*(1-t.own.Confidence))
 	var pull Point
 	var lift, total float64
 	for i := range t.peers {

@@ -116,8 +116,10 @@ func parse(text []byte) (*Matrix, error) {
 		}
 		i, known := index[row[0]]
 		switch {
+		case row[0] == "":
+			return nil, t.errorAt(0, "this row has no name; the first column must name the nodes, and only the first row may be a heading")
 		case !known:
-			return nil, t.errorAt(0, "row %q has no column; the first row and the first column must name the same nodes", row[0])
+			return nil, t.errorAt(0, "row %q has no column; the first row and the first column must name the same nodes, spelt the same", row[0])
 		case rows[i] != nil:
 			return nil, t.errorAt(0, "a second row for %q; keep one", row[0])
 		case len(row) <= len(names) || !blank(row[len(names)+1:]):
@@ -148,7 +150,7 @@ func (t table) header() ([]string, map[string]int, error) {
 		return nil, nil, errors.New("1:1: the file is empty; start with a row of names, such as node,tokyo,paris")
 	}
 	if blank(row[1:]) {
-		return nil, nil, t.errorAt(0, "the first row names no nodes; it should look like node,tokyo,paris")
+		return nil, nil, t.errorAt(0, "the first row names no nodes; it should look like node,tokyo,paris, with no title above it")
 	}
 	names := row[1:]
 	for names[len(names)-1] == "" {
@@ -170,7 +172,7 @@ func (t table) header() ([]string, map[string]int, error) {
 // parseMillis reads one cell. No measurement is +Inf.
 func parseMillis(cell string) (float64, error) {
 	switch strings.ToLower(cell) {
-	case "", "-", "na", "n/a", "nan", "null":
+	case "", "-", "na", "n/a", "nan", "null", "inf", "infinity":
 		return math.Inf(1), nil
 	}
 	millis, err := strconv.ParseFloat(cell, 64)

@@ -36,7 +36,7 @@ func TestEveryFormGivesTheSameMatrix(t *testing.T) {
 		"tabs":           strings.ReplaceAll(plain, ",", "\t"),
 		"padded":         strings.ReplaceAll(plain, ",", " , "),
 		"trailing comma": strings.ReplaceAll(plain, "\n", ",\n"),
-		"shuffled":       ",a,b,c\n\nc,NA,7,0\n,,,\nb,21,,n/a\na,-,10,\n",
+		"shuffled":       ",a,b,c\n\nc,NA,7,0\n,,,\nb,21,inf,n/a\na,-,10,\n",
 	} {
 		m, err := read(t, text)
 		if err != nil {
@@ -59,6 +59,7 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                              "rtt.csv:1:1: the file is empty",
 		"Latencies\n":                   "rtt.csv:1:1: the first row names no nodes",
+		"node,a\n,ms\n":                 "rtt.csv:2:1: this row has no name",
 		"node,a,a\n":                    `rtt.csv:1:8: a second column for "a"`,
 		"node,,a\n":                     "rtt.csv:1:6: a column has no name",
 		"node,a,b\na,0\n":               `rtt.csv:2:1: the matrix is ragged: row "a" has 1 round trips for 2 nodes`,

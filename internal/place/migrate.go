@@ -16,13 +16,16 @@ type Policy struct {
 	MinSaving time.Duration
 	// Dwell is how long the gain must last.
 	Dwell time.Duration
+	// Evidence is what the gains of successive offers must add up to, so that when offers come
+	// seldom, a small gain must be seen more often than a large one.
+	Evidence float64
 	// Payback is how soon the saving must make up for sending the state.
 	Payback time.Duration
 }
 
 // DefaultPolicy suits a node that reviews its queries every second or two.
 func DefaultPolicy() Policy {
-	return Policy{MinGain: 0.10, MinSaving: time.Millisecond, Dwell: 10 * time.Second, Payback: 10 * time.Minute}
+	return Policy{MinGain: 0.10, MinSaving: time.Millisecond, Dwell: 10 * time.Second, Evidence: 0.5, Payback: 10 * time.Minute}
 }
 
 // Offer compares staying with moving.
@@ -37,11 +40,12 @@ type Offer struct {
 	Transfer float64
 }
 
-// Watch is the memory between decisions: the hosts that look better, and since when.
+// Watch is the memory between decisions: the hosts that look better, since when, and their gains summed.
 // Start with the zero value.
 type Watch struct {
-	Hosts map[string]string
-	Since time.Time
+	Hosts    map[string]string
+	Since    time.Time
+	Evidence float64
 }
 
 // Verdict is whether to move now, and why or why not.
@@ -73,9 +77,9 @@ func (p Policy) Decide(now time.Time, watch Watch, offer Offer) (Verdict, Watch)
 		return Verdict{Gain: gain, Reason: fmt.Sprintf("moving the state would not pay back within %v", p.Payback)}, Watch{}
 	}
 	if watch.Hosts == nil || !maps.Equal(watch.Hosts, offer.Hosts) || now.Before(watch.Since) {
-		watch = Watch{offer.Hosts, now}
+		watch = Watch{Hosts: offer.Hosts, Since: now}
 	}
-	if now.Sub(watch.Since) < p.Dwell {
+	if watch.Evidence += gain; watch.Evidence < p.Evidence || now.Sub(watch.Since) < p.Dwell {
 		return Verdict{Gain: gain, Reason: "waiting to see whether the gain lasts"}, watch
 	}
 	return Verdict{Move: true, Hosts: offer.Hosts, Gain: gain, Reason: reason}, Watch{}

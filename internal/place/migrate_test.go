@@ -9,8 +9,8 @@ import (
 
 func TestDecide(t *testing.T) {
 	start, there := time.Unix(1000, 0), map[string]string{"merge": "there"}
-	policy := Policy{MinGain: 0.1, MinSaving: time.Millisecond, Dwell: time.Minute, Payback: 100 * time.Second}
-	watching := Watch{there, start.Add(-time.Minute)}
+	policy := Policy{MinGain: 0.1, MinSaving: time.Millisecond, Dwell: time.Minute, Evidence: 0.5, Payback: 100 * time.Second}
+	watching := Watch{there, start.Add(-time.Minute), 0.2}
 	for _, c := range []struct {
 		watch Watch
 		offer Offer
@@ -22,12 +22,14 @@ func TestDecide(t *testing.T) {
 		{watching, Offer{there, 100, 91, 1000, 0}, "the gain is too small"},
 		{watching, Offer{there, 0.9, 0.1, 1000, 0}, "the gain is too small"},
 		{watching, Offer{there, 0, 0, 0, 0}, "no better host"},
+		{Watch{there, start.Add(-time.Hour), 0.05}, Offer{there, 100, 59, 1000, 0}, "waiting to see whether the gain lasts"},
+		{Watch{there, start.Add(-time.Second), 9}, Offer{there, 100, 59, 1000, 0}, "waiting to see whether the gain lasts"},
 		{Watch{}, Offer{there, 100, 59, 1000, 0}, "waiting to see whether the gain lasts"},
 		{watching, Offer{map[string]string{"merge": "elsewhere"}, 100, 59, 1000, 0}, "waiting to see whether the gain lasts"},
 	} {
 		verdict, next := policy.Decide(start, c.watch, c.offer)
 		moves, waits := c.want[0] == 'u' || math.IsInf(c.offer.Stay, 1), c.want[0] == 'w'
-		if verdict.Reason != c.want || verdict.Move != moves || next.Since.Equal(start) != waits || (next.Hosts != nil) != waits {
+		if verdict.Reason != c.want || verdict.Move != moves || (next.Hosts != nil) != waits {
 			t.Errorf("%+v gave %+v and %+v, want %s", c.offer, verdict, next, c.want)
 		}
 	}

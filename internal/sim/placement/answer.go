@@ -142,8 +142,12 @@ func (l *ledger) query(at string, given fileQuery) (q place.Query, err error) {
 		}
 	}
 	for i, op := range given.Operators {
-		for _, name := range append([]string{op.Node}, op.Allowed...) {
-			if _, err := l.node(fmt.Sprint(at, "/operators/", i), cmp.Or(name, l.nodes[0].Name)); err != nil {
+		named := op.Allowed
+		if op.Node != "" {
+			named = append([]string{op.Node}, named...)
+		}
+		for _, name := range named {
+			if _, err := l.node(fmt.Sprint(at, "/operators/", i), name); err != nil {
 				return q, err
 			}
 		}
