@@ -1,0 +1,210 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"strconv"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format/scalar"
+)
+
+// The fields of an access log, in the order of combinedColumns.
+const (
+	logAddress = iota
+	logUser
+	logTime
+	logMethod // then the path and the protocol
+	_
+	_
+	logStatus
+	logBytes
+	logReferer
+	logAgent
+)
+
+func combinedColumns() batch.Schema {
+	return batch.Schema{
+		{Name: "remote_addr", Type: batch.Text}, {Name: "remote_user", Type: batch.Text}, {Name: "time", Type: batch.Timestamp},
+		{Name: "method", Type: batch.Text}, {Name: "path", Type: batch.Text}, {Name: "protocol", Type: batch.Text},
+		{Name: "status", Type: batch.BigInt}, {Name: "bytes", Type: batch.BigInt},
+		{Name: "referer", Type: batch.Text}, {Name: "user_agent", Type: batch.Text},
+	}
+}
+
+var (
+	errLogStart   = errors.New("the line does not start like an access log, ADDRESS - USER [TIME]: for another layout, set log_format")
+	errLogRequest = errors.New("the quoted request is missing or cut short")
+	errLogNumbers = errors.New("the request is not followed by a status and a size")
+	errLogAgent   = errors.New("the quoted referer or user agent is missing or cut short")
+	errLogEnd     = errors.New("the line goes on after its user agent")
+)
+
+// parseCombined reads the common log format, with or without a referer, a user agent and further fields.
+func (d *Decoder) parseCombined(line []byte) error {
+	line = trimSpace(line)
+	escapes := bytes.IndexByte(line, '\\') >= 0
+	address, rest := cutWord(line)
+	ident, rest := cutWord(rest)
+	user, rest := cutWord(rest)
+	end := bytes.IndexByte(rest, ']')
+	if len(ident) == 0 || len(user) == 0 || end < 2 || rest[0] != '[' {
+		return errLogStart
+	}
+	d.setLogged(logAddress, address, false)
+	d.setLogged(logUser, user, escapes)
+	d.set(logTime, rest[1:end])
+
+	request, rest, ok := cutLogString(rest[end+1:], escapes)
+	if !ok {
+		return errLogRequest
+	}
+	d.setRequest(logMethod, request, escapes)
+	for field := logStatus; field <= logBytes; field++ {
+		if len(rest) == 0 || rest[0] != ' ' {
+			return errLogNumbers
+		}
+		number, _ := cutWord(rest[1:])
+		if _, ok := scalar.Digits(number); ok {
+			d.set(field, number)
+		} else if string(number) != "-" {
+			return errLogNumbers
+		}
+		rest = rest[1+len(number):]
+	}
+	if len(rest) == 0 {
+		return nil
+	}
+	for field := logReferer; field <= logAgent; field++ {
+		var text []byte
+		if text, rest, ok = cutLogString(rest, escapes); !ok {
+			return errLogAgent
+		}
+		d.setLogged(field, text, escapes)
+	}
+	if len(rest) > 0 && (rest[0] != ' ' || !escapes && bytes.Count(rest, []byte(`"`))%2 != 0) {
+		return errLogEnd
+	}
+	return nil
+}
+
+// cutWord splits at the first space. Its words are short, so a loop beats a vectorised search.
+func cutWord(text []byte) (word, rest []byte) {
+	for i, c := range text {
+		if c == ' ' {
+			return text[:i], text[i+1:]
+		}
+	}
+	return text, nil
+}
+
+// cutLogString reads a space and a quoted string.
+func cutLogString(text []byte, escapes bool) (inside, rest []byte, ok bool) {
+	if len(text) < 3 || text[0] != ' ' || text[1] != '"' {
+		return nil, nil, false
+	}
+	text = text[2:]
+	end := bytes.IndexByte(text, '"')
+	if escapes {
+		end = closingQuote(text)
+	}
+	if end < 0 {
+		return nil, nil, false
+	}
+	return text[:end], text[end+1:], true
+}
+
+// closingQuote returns the position of the first quote that no backslash escapes, or -1.
+func closingQuote(text []byte) int {
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			return i
+		case '\\':
+			i++
+		}
+	}
+	return -1
+}
+
+// setRequest fills three fields from METHOD PATH [PROTOCOL], and leaves them NULL for anything else.
+func (d *Decoder) setRequest(first int, request []byte, escapes bool) {
+	method, path := cutWord(request)
+	var protocol []byte
+	if space := bytes.IndexByte(path, ' '); space >= 0 {
+		path, protocol = path[:space], path[space+1:]
+		slash := 0
+		for i, c := range protocol {
+			if c == ' ' {
+				return
+			} else if c == '/' {
+				slash = i
+			}
+		}
+		if !isMethod(protocol[:slash]) {
+			return
+		}
+	}
+	if !isMethod(method) || len(path) == 0 {
+		return
+	}
+	d.set(first, method)
+	d.setLogged(first+1, path, escapes)
+	if len(protocol) > 0 {
+		d.set(first+2, protocol)
+	}
+}
+
+func isMethod(word []byte) bool {
+	for i, c := range word {
+		if c|0x20-'a' >= 26 && (i == 0 || c != '-' && c != '_') {
+			return false
+		}
+	}
+	return len(word) > 0
+}
+
+// setLogged gives a field text as a web server logs it: a dash for NULL, and backslash escapes.
+func (d *Decoder) setLogged(field int, text []byte, escapes bool) {
+	if d.slots[field] < 0 || len(text) == 1 && text[0] == '-' {
+		return
+	}
+	if escapes {
+		text = d.unescapeLogged(text)
+	}
+	d.set(field, text)
+}
+
+// unescapeLogged undoes \", \\, and the \xNN that spell printable characters. Other bytes stay as they were logged.
+func (d *Decoder) unescapeLogged(text []byte) []byte {
+	start := len(d.arena)
+	for len(text) > 0 {
+		if len(text) > 1 && text[0] == '\\' && (text[1] == '"' || text[1] == '\\') {
+			d.arena, text = append(d.arena, text[1]), text[2:]
+		} else if r, size := loggedRune(text); size > 0 {
+			d.arena, text = utf8.AppendRune(d.arena, r), text[size:]
+		} else {
+			d.arena, text = append(d.arena, text[0]), text[1:]
+		}
+	}
+	return d.arena[start:]
+}
+
+// loggedRune reads a printable character written as \xNN escapes. Its size is 0 if there is none.
+func loggedRune(text []byte) (r rune, size int) {
+	var raw [utf8.UTFMax]byte
+	n := 0
+	for ; n < len(raw) && len(text) >= 4 && text[0] == '\\' && text[1] == 'x'; n, text = n+1, text[4:] {
+		v, err := strconv.ParseUint(string(text[2:4]), 16, 8)
+		if err != nil {
+			break
+		}
+		raw[n] = byte(v)
+	}
+	if r, n = utf8.DecodeRune(raw[:n]); r == utf8.RuneError || unicode.IsControl(r) {
+		return 0, 0
+	}
+	return r, 4 * n
+}

@@ -1,0 +1,214 @@
+package format
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"unicode/utf8"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format/jsonscan"
+	"github.com/weirstream/weir/internal/format/scalar"
+)
+
+// cellKind says how a cell's text is written.
+type cellKind uint8
+
+const (
+	absent cellKind = iota
+	null
+	plain
+	// The text of the JSON kinds is the value as written, with any quotes.
+	jsonString
+	jsonEscaped
+	jsonOther
+)
+
+// column is a declared column, and its cell in the current record.
+type column struct {
+	text   []byte
+	kind   cellKind
+	exact  bool
+	typ    batch.Type
+	needed bool
+	times  scalar.TimeReader
+}
+
+var (
+	errNotUTF8 = errors.New("is not UTF-8: set the file's encoding, such as encoding = 'windows-1252'")
+	errNotJSON = errors.New("is not JSON")
+)
+
+// commit converts the cells into a row, and leaves them absent.
+func (d *Decoder) commit() error {
+	if d.survey != nil {
+		d.observe()
+		return nil
+	}
+	rows := d.out.Rows
+	for i := range d.columns {
+		c, into := &d.columns[i], &rows.Columns[i]
+		text, present := c.text, c.kind > null
+		if c.kind == jsonString {
+			text = text[1 : len(text)-1]
+		}
+		// The commonest values take a short cut. The rest, and every fault, go through convert.
+		if present && c.kind != jsonEscaped && d.format.nulls == nil {
+			switch c.typ {
+			case batch.Text:
+				if !d.dirty {
+					if c.kind = absent; c.needed {
+						into.AppendBytes(text)
+					}
+					continue
+				}
+			case batch.BigInt:
+				if v, ok := scalar.Digits(text); ok {
+					if c.kind = absent; c.needed {
+						into.AppendInt(v)
+					}
+					continue
+				}
+			case batch.Timestamp:
+				if v, err := c.times.Read(text); err == nil {
+					if c.kind = absent; c.needed {
+						into.AppendInt(v)
+					}
+					continue
+				}
+			}
+		}
+		if err := d.convert(c, into); err != nil {
+			rows.Truncate(rows.Len)
+			return d.misfit(i, err)
+		}
+		c.kind = absent
+	}
+	rows.Len++
+	return nil
+}
+
+// content returns a cell's text without JSON's quotes and escapes, and false if it is NULL.
+func (d *Decoder) content(c *column) ([]byte, bool) {
+	text := c.text
+	switch c.kind {
+	case absent, null:
+		return nil, false
+	case jsonString:
+		text = text[1 : len(text)-1]
+	case jsonEscaped:
+		start := len(d.arena)
+		d.arena = jsonscan.Unescape(d.arena, text[1:len(text)-1])
+		text = d.arena[start:]
+	}
+	if c.typ != batch.Text {
+		if text = trimSpace(text); len(text) == 0 && c.kind == plain {
+			return nil, false
+		}
+	}
+	for _, word := range d.format.nulls {
+		if string(text) == word {
+			return nil, false
+		}
+	}
+	return text, true
+}
+
+func (d *Decoder) convert(c *column, into *batch.Column) error {
+	text, present := d.content(c)
+	if !present {
+		if c.needed {
+			into.AppendNull()
+		}
+		return nil
+	}
+	var whole int64
+	var err error
+	switch c.typ {
+	case batch.Double:
+		v, err := d.readFloat(text, c.kind)
+		if err == nil && c.needed {
+			into.AppendFloat(v)
+		}
+		return err
+	case batch.BigInt:
+		whole, err = d.readInt(text, c.kind)
+	case batch.Timestamp:
+		whole, err = c.times.Read(text)
+	case batch.Interval:
+		whole, err = scalar.Interval(text)
+	case batch.Boolean:
+		var truth bool
+		if truth, err = scalar.Bool(text); truth {
+			whole = 1
+		}
+	default:
+		return d.convertText(c, text, into)
+	}
+	if err == nil && c.needed {
+		into.AppendInt(whole)
+	}
+	return err
+}
+
+func (d *Decoder) convertText(c *column, text []byte, into *batch.Column) error {
+	switch {
+	case d.dirty && !utf8.Valid(text):
+		return errNotUTF8
+	case c.typ == batch.JSON && c.kind != plain:
+		text = c.text
+	case c.typ == batch.JSON && !jsonscan.Valid(text):
+		return errNotJSON
+	}
+	if c.needed {
+		into.AppendBytes(text)
+	}
+	return nil
+}
+
+func (d *Decoder) readInt(text []byte, kind cellKind) (v int64, err error) {
+	if d.notation.Mark == scalar.Point || kind == jsonOther {
+		if v, err = scalar.Int(text); err == nil {
+			return v, nil
+		}
+	}
+	if d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text); err != nil {
+		return 0, err
+	}
+	return scalar.Int(d.scratch)
+}
+
+func (d *Decoder) readFloat(text []byte, kind cellKind) (v float64, err error) {
+	if d.notation.Mark == scalar.Point || kind == jsonOther {
+		if v, err = scalar.Float(text); err == nil {
+			return v, nil
+		}
+	}
+	if d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text); err != nil {
+		return 0, err
+	}
+	return scalar.Float(d.scratch)
+}
+
+// notationOf keeps JSON's own numbers in JSON's notation, whatever those in strings use.
+func (d *Decoder) notationOf(kind cellKind) scalar.Notation {
+	if kind == jsonOther {
+		return scalar.Notation{}
+	}
+	return d.notation
+}
+
+// misfit explains why a column's cell does not fit it.
+func (d *Decoder) misfit(i int, cause error) error {
+	const shown = 60
+	text, _ := d.content(&d.columns[i])
+	more, advice := "", ""
+	if len(text) > shown {
+		text, more = clip(text, shown), "…"
+	}
+	switch string(bytes.ToLower(text)) {
+	case "", "-", "na", "n/a", "#n/a", "null", "none", "nil", `\n`:
+		advice = fmt.Sprintf("; if it means no value, set nullstr = '%s'", text)
+	}
+	return fmt.Errorf("column %s: '%s%s' %w%s", appendVisible(nil, []byte(d.schema[i].Name)), appendVisible(nil, text), more, cause, advice)
+}

@@ -1,0 +1,291 @@
+package format
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format/scalar"
+)
+
+// maxTitleRows is how far down a header is looked for.
+const maxTitleRows = 100
+
+// row is a record in a file's head that is not blank.
+type row struct {
+	fields [][]byte
+	// end is the position after it.
+	end int
+}
+
+// grid is a file's head as one delimiter splits it.
+type grid struct {
+	delimiter byte
+	rows      []row
+	// width is the commonest number of fields, and regular how many rows have it.
+	width, regular int
+}
+
+// delimiters returns those to try, the likeliest first.
+func (f *Format) delimiters() []byte {
+	switch {
+	case f.delimiter != 0:
+		return []byte{f.delimiter}
+	case f.name == "tsv":
+		return []byte{'\t'}
+	}
+	return []byte{',', ';', '\t', '|'}
+}
+
+func splitHead(h *fileHead, delimiter byte, most int) grid {
+	g, l := grid{delimiter: delimiter}, Layout{Delimiter: delimiter}
+	widths := map[int]int{}
+	var arena []byte
+	for end := 0; end < len(h.text) && len(g.rows) < most; {
+		size := l.recordSize(h.text[end:], h.whole)
+		if size == 0 && len(g.rows) > 0 {
+			size = lineSize(h.text[end:], false)
+		}
+		if size == 0 {
+			break
+		}
+		fields, err := l.split(nil, &arena, chomp(h.text[end:end+size]))
+		if end += size; err != nil || isBlank(fields) {
+			continue
+		}
+		g.rows = append(g.rows, row{fields, end})
+		widths[len(fields)]++
+		// Of widths that tie, the table's is larger than a title's, and comes before a broken row's.
+		if n := widths[len(fields)]; n > g.regular || n == g.regular && g.width == 1 {
+			g.width, g.regular = len(fields), n
+		}
+	}
+	return g
+}
+
+// beginDelimited finds the delimiter and the header, and takes all up to the first row from h.
+func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) error {
+	delimiters := f.delimiters()
+	if first := chomp(h.text[:lineSize(h.text, true)]); len(first) == 5 && bytes.EqualFold(first[:4], []byte("sep=")) &&
+		first[4] < 0x80 && first[4] != '"' && first[4] != 0 {
+		delimiters, h.text = first[4:], h.text[lineSize(h.text, true):]
+	}
+	var grids []grid
+	for _, delimiter := range delimiters {
+		grids = append(grids, splitHead(h, delimiter, 2*maxTitleRows))
+	}
+	g := likeliest(grids)
+	l.Delimiter, l.Padded = g.delimiter, f.trim
+	if len(g.rows) == 0 {
+		switch {
+		case h.growing:
+			return ErrShort
+		case !h.whole && f.header != "false":
+			return fmt.Errorf("there is no header in the first %d KiB", HeadSize>>10)
+		}
+		return nil
+	}
+	g, header, err := f.findHeader(grids, g, columns)
+	if err != nil {
+		if h.growing && len(g.rows) < 3 {
+			return ErrShort
+		}
+		return err
+	}
+	l.Delimiter = g.delimiter
+	l.Padded = f.trim || isPadded(g.rows[max(header, 0)].fields)
+	if header >= 0 {
+		h.text = h.text[g.rows[header].end:]
+	}
+	rows := splitHead(h, g.delimiter, HeadSize).rows
+	if header >= 0 {
+		l.setHeader(g.rows[header].fields, rows)
+	}
+	l.learnValues(rows, columns)
+	return nil
+}
+
+// likeliest picks the delimiter that gives the most rows of one width.
+func likeliest(grids []grid) grid {
+	score := func(g grid) []int {
+		if g.width < 2 || 2*g.regular < len(g.rows) && len(g.rows) > 10 {
+			return nil
+		}
+		// Decimal commas are regular too, but commas are in text more often than the others are.
+		if g.delimiter == ',' {
+			return []int{g.regular, 0, g.width}
+		}
+		return []int{g.regular, 1, g.width}
+	}
+	return slices.MaxFunc(grids, func(a, b grid) int { return slices.Compare(score(a), score(b)) })
+}
+
+// findHeader returns the grid to use and its header row, or -1 if fields go by position.
+func (f *Format) findHeader(grids []grid, g grid, columns batch.Schema) (grid, int, error) {
+	if f.header == "false" {
+		return g, -1, nil
+	}
+	if columns == nil {
+		header := g.firstFullRow()
+		if f.header == "" && g.isData(header) {
+			header = -1
+		}
+		return g, header, nil
+	}
+	named, header, most := g, -1, 0
+	for _, candidate := range append([]grid{g}, grids...) {
+		for i, r := range candidate.rows[:min(len(candidate.rows), maxTitleRows)] {
+			// A title may use a column's name, but is not as wide as the table.
+			n := 2 * countNames(r.fields, columns)
+			if n > 0 && len(r.fields) < candidate.width-1 {
+				n--
+			}
+			if n > most {
+				named, header, most = candidate, i, n
+			}
+		}
+	}
+	// One name may be a value that happens to equal it.
+	first := g.firstFullRow()
+	if most <= 2 && header != first && f.header == "" && len(g.rows[first].fields) == len(columns) && f.startsWithValues(g, columns) {
+		return g, -1, nil
+	}
+	if header < 0 {
+		found := appendVisible(nil, clip(bytes.Join(g.rows[first].fields, []byte(", ")), 200))
+		return g, 0, fmt.Errorf("the header (%s) names none of the columns (%s): use its names, or take fields by position "+
+			"with header = false, and skip = 1 to pass over a header", found, strings.Join(columns.Names(), ", "))
+	}
+	return named, header, nil
+}
+
+// startsWithValues reports whether the first full row has a value, and not a name, for a column that is not text.
+func (f *Format) startsWithValues(g grid, columns batch.Schema) bool {
+	for i, field := range g.rows[g.firstFullRow()].fields {
+		if !columns[i].Type.IsBytes() && isValue(field) || columns[i].Name == positionName(i) {
+			return true
+		}
+	}
+	return false
+}
+
+// firstFullRow passes over titles, which are narrower than the table or leave most of their row empty.
+func (g grid) firstFullRow() int {
+	used := 0
+	for _, r := range g.rows {
+		if len(r.fields) == g.width {
+			used = max(used, filled(r.fields))
+		}
+	}
+	for i, r := range g.rows[:min(len(g.rows), maxTitleRows)] {
+		n := filled(r.fields)
+		unnamedIndex := n == len(r.fields)-1 && len(r.fields[0]) == 0
+		if len(r.fields) < max(used, g.width-1) || len(r.fields) == 1 && g.width > 1 || 2*n <= used && !unnamedIndex {
+			continue
+		}
+		// Names of groups of columns may stand above the columns' own.
+		if i+2 < len(g.rows) && n < filled(g.rows[i+1].fields) && !g.rows[i+1].hasValue() && g.rows[i+2].hasValue() && !unnamedIndex {
+			continue
+		}
+		return i
+	}
+	return 0
+}
+
+// isData reports whether a row is like the one below it, and so is no header.
+func (g grid) isData(i int) bool {
+	if i+1 < len(g.rows) {
+		below := g.rows[i+1].fields
+		for j, field := range g.rows[i].fields {
+			if j < len(below) && isValue(below[j]) && len(field) > 0 && !isValue(field) {
+				return false
+			}
+		}
+	}
+	return g.rows[i].hasValue()
+}
+
+func (r row) hasValue() bool { return slices.ContainsFunc(r.fields, isValue) }
+
+// isValue reports whether a field is a number, a date or a boolean, as names seldom are.
+func isValue(field []byte) bool {
+	field = trimSpace(field)
+	if bytes.EqualFold(field, []byte("true")) || bytes.EqualFold(field, []byte("false")) {
+		return true
+	}
+	if !bytes.ContainsAny(field, "0123456789") {
+		return false
+	}
+	if len(bytes.Trim(field, "0123456789+-.,:/eE ")) == 0 && field[0]|0x20 != 'e' {
+		return true
+	}
+	_, err := new(scalar.TimeReader).Read(field)
+	return err == nil
+}
+
+func filled(fields [][]byte) int {
+	n := 0
+	for _, field := range fields {
+		if len(trimSpace(field)) > 0 {
+			n++
+		}
+	}
+	return n
+}
+
+// isPadded reports whether a space stands beside every delimiter.
+func isPadded(fields [][]byte) bool {
+	spaced := 0
+	for i := 1; i < len(fields); i++ {
+		if bytes.HasPrefix(fields[i], []byte(" ")) || bytes.HasSuffix(fields[i-1], []byte(" ")) {
+			spaced++
+		}
+	}
+	return 2*spaced >= len(fields)
+}
+
+// learnValues sets the decimal mark and the order of day and month, where the rows prove them.
+func (l *Layout) learnValues(rows []row, columns batch.Schema) {
+	types := columns
+	if len(l.Header) > 0 && columns != nil {
+		types = make(batch.Schema, len(l.Header))
+		for field, i := range matchHeader(l.Header, columns) {
+			if i >= 0 {
+				types[field] = columns[i]
+			}
+		}
+	}
+	var marks [2]bool
+	var orders [3]bool
+	for _, r := range rows {
+		for i, field := range r.fields {
+			if field = trimSpace(field); len(field) == 0 || len(field) > 40 || field[len(field)-1] > 'z' {
+				continue
+			}
+			// A column of text, such as versions or lists, proves nothing; but one that is not declared may.
+			if i < len(types) && types[i].Type.IsBytes() {
+				continue
+			}
+			if n, ok := scalar.Proves(field); ok {
+				marks[n.Mark], l.Notation.Grouped = true, l.Notation.Grouped || n.Grouped
+			} else {
+				orders[scalar.ProvesOrder(field)] = true
+			}
+		}
+	}
+	switch point, comma := marks[scalar.Point], marks[scalar.Comma]; {
+	case l.Delimiter == ',':
+		// Here "1,2" is more likely a list than a number.
+		l.Notation.Grouped = l.Notation.Grouped && !comma
+	case comma && !point:
+		l.Notation.Mark = scalar.Comma
+	case comma || !point && l.Delimiter == ';':
+		l.Notation = scalar.Notation{Mark: scalar.Either}
+	}
+	if orders[scalar.DayFirst] != orders[scalar.MonthFirst] {
+		if l.Order = scalar.MonthFirst; orders[scalar.DayFirst] {
+			l.Order = scalar.DayFirst
+		}
+	}
+}

@@ -1,0 +1,95 @@
+package format
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/weirstream/weir/internal/batch"
+)
+
+func positionName(i int) string { return fmt.Sprintf("column%d", i) }
+
+// setHeader names the fields. Those at the end that have neither a name nor a value are spare.
+func (l *Layout) setHeader(fields [][]byte, rows []row) {
+	width, widest := len(fields), len(fields)
+	unused := func(i int) bool {
+		return !slices.ContainsFunc(rows, func(r row) bool { return i < len(r.fields) && !isBlank(r.fields[i:i+1]) })
+	}
+	for width > 1 && isBlank(fields[width-1:width]) && unused(width-1) {
+		width--
+	}
+	if len(rows) > 0 && unused(widest) && !slices.ContainsFunc(rows, func(r row) bool { return len(r.fields) == widest }) {
+		widest++
+	}
+	l.Spare = widest - width
+	names := make([]string, width)
+	for i := range names {
+		names[i] = strings.TrimSpace(string(appendRepaired(nil, fields[i])))
+	}
+	l.Header = distinctNames(names)
+}
+
+// distinctNames changes names that are empty or repeated, as DuckDB does: to column3, or from a to a_1.
+func distinctNames(names []string) []string {
+	uses := map[string]int{}
+	for i, given := range names {
+		if given == "" {
+			given = positionName(i)
+		}
+		name := given
+		for uses[strings.ToLower(name)] > 0 {
+			name = fmt.Sprintf("%s_%d", given, uses[strings.ToLower(given)])
+			uses[strings.ToLower(given)]++
+		}
+		uses[strings.ToLower(name)]++
+		names[i] = name
+	}
+	return names
+}
+
+// matchHeader returns the column of each field, or -1. A name as written comes before one that is only alike.
+func matchHeader(header []string, columns batch.Schema) []int {
+	slots := slices.Repeat([]int{-1}, len(header))
+	taken := make([]bool, len(columns))
+	for _, spelling := range []func(string) string{strings.TrimSpace, strings.ToLower, looseName} {
+		fields := map[string]int{}
+		for field, name := range slices.Backward(header) {
+			if slots[field] < 0 {
+				fields[spelling(name)] = field
+			}
+		}
+		for i, column := range columns {
+			if field, ok := fields[spelling(column.Name)]; ok && !taken[i] && slots[field] < 0 {
+				slots[field], taken[i] = i, true
+			}
+		}
+	}
+	return slots
+}
+
+// looseName makes "Unit Price" and unit_price the same.
+func looseName(name string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '_' || r == '-' || unicode.IsSpace(r) {
+			return -1
+		}
+		return unicode.ToLower(r)
+	}, name)
+}
+
+// countNames returns how many of the columns a row names.
+func countNames(fields [][]byte, columns batch.Schema) int {
+	names := make(map[string]bool, len(fields))
+	for _, field := range fields {
+		names[looseName(string(field))] = true
+	}
+	n := 0
+	for _, column := range columns {
+		if name := looseName(column.Name); name != "" && names[name] {
+			n++
+		}
+	}
+	return n
+}

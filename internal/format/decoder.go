@@ -1,0 +1,283 @@
+package format
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format/scalar"
+)
+
+// maxRejectText is how much of a rejected record is kept.
+const maxRejectText = 4 << 10
+
+var errTooLong = fmt.Errorf("the record is longer than %d MiB", MaxRecord>>20)
+
+// Decoder decodes blocks or messages, on one goroutine at a time. It neither keeps nor changes its input.
+//
+// A format's parser points each column's cell at its text in the record, and commit then converts them all.
+type Decoder struct {
+	format  *Format
+	schema  batch.Schema
+	columns []column
+	seen    []bool
+	// slots has the column of each field of a fixed format or a delimited file, or -1.
+	slots []int
+	// parse reads one line of a format that is not delimited.
+	parse func(line []byte) error
+
+	// These hold for one call.
+	out      *batch.Chunk
+	layout   *Layout
+	notation scalar.Notation
+	numbered bool
+	// dirty says that the block has bytes that are not UTF-8.
+	dirty bool
+
+	// arena holds the text that one record's cells do not share with the input.
+	arena             []byte
+	scratch, repaired []byte
+	transcoded        []byte
+	keys              keyCache
+	names             map[string]match
+	table             tableState
+	// survey is set while columns are being detected, and takes the rows.
+	survey *survey
+}
+
+// NewDecoder returns a decoder. It validates every column, and stores those needed (all, if needed is nil).
+func (f *Format) NewDecoder(columns batch.Schema, needed []bool) *Decoder {
+	d := &Decoder{format: f, schema: columns, columns: make([]column, len(columns)), seen: make([]bool, len(columns))}
+	fixed := f.Columns()
+	d.slots = slices.Repeat([]int{-1}, len(fixed))
+	for i, field := range columns {
+		d.columns[i] = column{typ: field.Type, needed: needed == nil || needed[i]}
+		if slot := f.fieldOf(fixed, field.Name); slot >= 0 {
+			d.slots[slot], d.seen[i] = i, true
+		}
+	}
+	switch f.name {
+	case "json":
+		d.parse = d.parseJSON
+	case "logfmt":
+		d.parse = d.parseLogfmt
+	case "syslog":
+		d.parse = d.parseSyslog
+	case "combined":
+		d.parse = d.parseCombined
+	case "nginx":
+		d.parse = d.parseTemplate
+	default:
+		d.parse = d.parseLine
+	}
+	return d
+}
+
+// Seen reports, by column, whether any input so far has had the field.
+func (d *Decoder) Seen() []bool { return d.seen }
+
+// Decode appends a block's rows, lines and rejects to out, and returns the line after the block. now gives the year to
+// timestamps that have none.
+func (d *Decoder) Decode(out *batch.Chunk, l *Layout, block []byte, line int64, now time.Time) int64 {
+	d.start(out, l, now, true)
+	return d.decodeText(l.text(&d.transcoded, block), line)
+}
+
+// DecodeMessage appends the rows and rejects of one message to out. It adds no lines.
+func (d *Decoder) DecodeMessage(out *batch.Chunk, message []byte, now time.Time) {
+	encoding, mark := sniffEncoding(message, d.format.encoding)
+	text := (&Layout{Encoding: encoding}).text(&d.transcoded, message[mark:])
+	if d.format.delimited() {
+		l := d.messageLayout(text)
+		d.start(out, l, now, false)
+		d.decodeText(text[l.Offset:], 0)
+		return
+	}
+	d.start(out, &Layout{}, now, false)
+	switch {
+	case d.format.name == "json" && !d.tryLine(text):
+		d.layout.Document, _ = isDocument(&fileHead{text: text, whole: true})
+		d.layout.Document = d.layout.Document || string(bytes.TrimSpace(text)) == "[]"
+		d.decodeText(text, 0)
+	case d.format.name == "json":
+	case d.format.name == "syslog" && !bytes.Contains(text, []byte("\n<")) && bytes.HasPrefix(text, []byte("<")):
+		// One event, whose text may span lines.
+		d.dirty = !utf8.Valid(text)
+		d.decodeLine(chomp(bytes.TrimRight(text, "\x00")), 0)
+	default:
+		d.decodeText(text, 0)
+	}
+}
+
+// tryLine decodes a message that is one JSON object, as most are.
+func (d *Decoder) tryLine(text []byte) bool {
+	if len(text) > MaxRecord || d.parseJSON(text) != nil {
+		d.clearCells()
+		return false
+	}
+	d.finish(nil, text, 0)
+	return true
+}
+
+func (d *Decoder) start(out *batch.Chunk, l *Layout, now time.Time, numbered bool) {
+	if out.Rows == nil {
+		out.Rows = batch.New(d.schema)
+	}
+	d.out, d.layout, d.numbered, d.notation, d.dirty = out, l, numbered, l.Notation, false
+	if d.format.notation != nil {
+		d.notation = *d.format.notation
+	}
+	rules := d.format.times
+	rules.Order, rules.Spreadsheet = l.Order, l.Delimiter != 0
+	for i := range d.columns {
+		if c := &d.columns[i]; c.typ == batch.Timestamp {
+			c.times.Reset(rules, now)
+		}
+	}
+	if d.survey != nil {
+		d.survey.times.Reset(rules, now)
+	}
+}
+
+func (d *Decoder) decodeText(text []byte, line int64) int64 {
+	// The JSON scanner checks UTF-8 as it goes.
+	d.dirty = d.format.name != "json" && !utf8.Valid(text)
+	switch {
+	case d.layout.Delimiter != 0:
+		return d.decodeDelimited(text, line)
+	case d.layout.Document:
+		return d.decodeDocuments(text, line)
+	}
+	for len(text) > 0 {
+		size := lineSize(text, true)
+		d.decodeLine(chomp(text[:size]), line)
+		if text[size-1] == '\n' {
+			line++
+		}
+		text = text[size:]
+	}
+	return line
+}
+
+func (d *Decoder) decodeLine(text []byte, line int64) {
+	if len(text) > MaxRecord {
+		d.finish(errTooLong, text, line)
+		return
+	}
+	// Joined files have byte order marks inside them, and a log truncated under its writer starts with zeros.
+	if len(text) == 0 || text[0] <= ' ' || text[0] == bom[0] {
+		text = bytes.TrimLeft(text, "\x00\ufeff")
+		if d.format.name != "lines" && len(bytes.Trim(text, " \t\r\x1a")) == 0 {
+			return
+		}
+	}
+	if d.dirty && !utf8.Valid(text) {
+		d.repaired = appendRepaired(d.repaired[:0], text)
+		text = d.repaired
+	}
+	d.finish(d.parse(text), text, line)
+}
+
+func (d *Decoder) parseLine(line []byte) error {
+	d.set(0, line)
+	return nil
+}
+
+// finish makes a row of the cells, or a reject of the record.
+func (d *Decoder) finish(err error, record []byte, line int64) {
+	if err == nil {
+		err = d.commit()
+	}
+	d.arena = d.arena[:0]
+	switch {
+	case err != nil:
+		d.clearCells()
+		if !d.numbered {
+			line = 0
+		}
+		d.out.Rejects = append(d.out.Rejects, newReject(line, err, record))
+	case d.numbered:
+		d.out.Lines = append(d.out.Lines, line)
+	}
+}
+
+func (d *Decoder) clearCells() {
+	for i := range d.columns {
+		d.columns[i].kind = absent
+	}
+}
+
+// set gives text to a field of a fixed format.
+func (d *Decoder) set(field int, text []byte) {
+	if i := d.slots[field]; i >= 0 {
+		d.columns[i].text, d.columns[i].kind = text, plain
+	}
+}
+
+// match is the column that a key fills, or -1. A key that is not exact differs in letter case, and yields to one that is.
+type match struct {
+	column int
+	exact  bool
+}
+
+func (d *Decoder) columnOf(key []byte) match {
+	if m, ok := d.names[string(key)]; ok {
+		return m
+	}
+	name := string(key)
+	m := match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool { return f.Name == name }), exact: true}
+	if m.column < 0 {
+		m = match{column: d.schema.Index(strings.TrimSpace(name))}
+	}
+	if m.column < 0 && d.survey != nil {
+		m = match{column: d.addColumn(name), exact: true}
+	}
+	if m.column >= 0 {
+		d.seen[m.column] = true
+	}
+	if d.names == nil || len(d.names) >= maxCachedKeys {
+		d.names = map[string]match{}
+	}
+	if len(name) <= maxCachedKeySize {
+		d.names[name] = m
+	}
+	return m
+}
+
+// fill gives a key's value to its column. Of two values for one column, the later counts.
+func (d *Decoder) fill(m match, kind cellKind, text []byte) {
+	if c := &d.columns[m.column]; m.exact || c.kind == absent || !c.exact {
+		c.text, c.kind, c.exact = text, kind, m.exact
+	}
+}
+
+// TooLong returns the reject for a line that a reader skips.
+func TooLong(line int64, head []byte) batch.Reject { return newReject(line, errTooLong, head) }
+
+func newReject(line int64, reason error, record []byte) batch.Reject {
+	return batch.Reject{Line: line, Reason: reason.Error(), Text: string(appendRepaired(nil, clip(record, maxRejectText)))}
+}
+
+// clip cuts text to at most size bytes, between characters.
+func clip(text []byte, size int) []byte {
+	if len(text) <= size {
+		return text
+	}
+	for back := 0; back < utf8.UTFMax-1 && !utf8.RuneStart(text[size]); back++ {
+		size--
+	}
+	return text[:size]
+}
+
+// Reset empties a chunk and keeps its memory.
+func Reset(c *batch.Chunk) {
+	if c.Rows != nil {
+		c.Rows.Truncate(0)
+	}
+	clear(c.Rejects)
+	c.Watermarks, c.Lines, c.Rejects = c.Watermarks[:0], c.Lines[:0], c.Rejects[:0]
+}
