@@ -7,14 +7,19 @@ import "math"
 type auto struct{}
 
 const (
-	priceFloor  = 0.05 // of a resource's worth: lets a multiplied price leave zero, and reach it
+	priceFloor  = 0.1 // of a resource's worth: lets a multiplied price leave zero, and reach it
 	priceGain   = 0.5
 	firstPrice  = 0.2  // of its worth, for a resource that starts out nearly full
 	maxExponent = 3    // limits how fast a split shrinks
-	exploration = 0.05 // how fast a cheap edge is opened, however small its split
+	exploration = 0.12 // how fast a cheap edge is opened, however small its split
+	shortPath   = 5    // edges
 	leastSplit  = 1e-6
 	leastValue  = 0.3 // of the utility's slope, so that steps stay finite when all is free
 )
+
+// crowding divides the steps that add to a price or a split. On a long path many stages take
+// such steps at once, and without it their sum makes the stream oscillate.
+func (d *demand) crowding() float64 { return math.Sqrt(max(1, d.length/shortPath)) }
 
 // excess is the log of a resource's overload, limited so that one wave cannot wreck a price.
 func excess(r *resource) float64 { return clamp(math.Log(r.load/r.capacity), -1, 1) }
@@ -61,10 +66,11 @@ func (auto) reroute(v *vertex, cost, damping float64) {
 		}
 	}
 	v.normalise()
+	explore := exploration * damping / v.demand.crowding()
 	for _, e := range v.edges {
 		if e.width > 0 {
 			fit := min(1, e.width/v.demand.flow)
-			e.split = max(e.split+exploration*damping*fit*clamp((cost-e.cost)/value, 0, 1), leastSplit*fit)
+			e.split = max(e.split+explore*fit*clamp((cost-e.cost)/value, 0, 1), leastSplit*fit)
 		}
 	}
 	v.normalise()

@@ -34,8 +34,9 @@
 // Each stream runs its own waves, and no stream waits for another. The source sends planned flows
 // down the DAG, and marginal costs come back up. A stage passes a wave on once all its neighbours
 // have spoken or its deadline is up; it then reuses their last words, and takes smaller steps.
-// Deadlines stretch to fit the delays seen. A neighbour that misses six waves running is routed
-// around until it speaks again; setting its link's capacity to zero does that at once.
+// Deadlines stretch to fit the delays seen. A neighbour that misses six waves running (more when
+// messages are being lost) is routed around until it speaks again; setting its link's capacity to
+// zero does that at once.
 //
 // A stream that has stopped changing is settled, and sends one wave every Config.IdlePace ticks.
 // Any node on its way wakes it when a change there matters.

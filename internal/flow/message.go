@@ -35,6 +35,7 @@ type demand struct {
 	value    float64 // the stream's price scale, against which differences in cost are judged
 	scale    float64 // the receiver's units for each unit of the source
 	offered  float64
+	length   float64 // of the stream's longest path, in edges
 	fraction float64 // of the offered rate that is admitted
 	resting  bool    // the next wave may be an idle pace away
 }
@@ -44,6 +45,7 @@ type offer struct {
 	cost       float64 // of one more unit
 	room       float64 // the multiple of the planned flow that fits
 	width      float64 // the most that could pass, were there no other traffic
+	length     float64 // of the longest path, in edges
 	blame      float64 // how much the bottleneck holds the stream back
 	bottleneck Resource
 	calm       bool
@@ -61,9 +63,9 @@ func (m *Message) fields() (flag *bool, numbers []*float64, names []*string) {
 	names = []*string{&m.Stream, &m.From.Node, &m.From.Stage, &m.To.Node, &m.To.Stage}
 	switch d, o := &m.demand, &m.offer; m.kind {
 	case down:
-		return &d.resting, []*float64{&d.flow, &d.value, &d.scale, &d.offered, &d.fraction}, names
+		return &d.resting, []*float64{&d.flow, &d.value, &d.scale, &d.offered, &d.length, &d.fraction}, names
 	case up:
-		return &o.calm, []*float64{&o.cost, &o.room, &o.width, &o.blame}, append(names, &o.bottleneck.Node, &o.bottleneck.Name)
+		return &o.calm, []*float64{&o.cost, &o.room, &o.width, &o.length, &o.blame}, append(names, &o.bottleneck.Node, &o.bottleneck.Name)
 	}
 	return new(bool), nil, names
 }

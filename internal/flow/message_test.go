@@ -9,8 +9,8 @@ import (
 func samples() []Message {
 	base := Message{Stream: "errors", From: Place{"東京", "read"}, To: Place{"hq", ""}, wave: 1 << 41, age: 3, due: 300}
 	d, u, w := base, base, base
-	d.kind, d.demand = down, demand{1, 2, 3, 4, 0.5, true}
-	u.kind, u.offer = up, offer{1, 2, 3, 4, Resource{"hub", CPU}, true}
+	d.kind, d.demand = down, demand{1, 2, 3, 4, 5, 0.5, true}
+	u.kind, u.offer = up, offer{1, 2, 3, 4, 5, Resource{"hub", CPU}, true}
 	w.kind = wake
 	return []Message{d, u, w}
 }

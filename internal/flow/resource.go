@@ -40,8 +40,8 @@ func (r *resource) measure(rule rule) {
 	for _, c := range r.claims {
 		unit := c.unit()
 		used := c.edge.flow * unit
-		if value := c.edge.from.demand.value; used > 0 && value > 0 {
-			response += used * (unit / value)
+		if d := &c.edge.from.demand; used > 0 && d.value > 0 {
+			response += used * (unit / d.value) * d.crowding()
 		}
 		if load += used; c.fresh {
 			fresh += used

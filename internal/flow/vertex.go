@@ -101,7 +101,7 @@ func (v *vertex) sumInputs() demand {
 		scaled += d.flow * d.scale
 		sum.value, sum.scale = max(sum.value, d.value), max(sum.scale, d.scale)
 		if in.wave > newest {
-			newest, sum.offered, sum.fraction, sum.resting = in.wave, d.offered, d.fraction, d.resting
+			newest, sum.offered, sum.length, sum.fraction, sum.resting = in.wave, d.offered, d.length, d.fraction, d.resting
 		}
 	}
 	switch {
@@ -130,6 +130,7 @@ func (v *vertex) survey(rule rule) offer {
 		}
 		o.room += e.applied
 		o.width += e.width
+		o.length = max(o.length, e.offer.length+1)
 		// A neighbour that misses a resting stream's wave may have died: find out at full pace.
 		overdue := v.demand.resting && e.missed > 0 && !e.silent
 		o.calm = e.steady(t) && e.offer.calm && !overdue && o.calm

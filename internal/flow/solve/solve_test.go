@@ -106,6 +106,36 @@ func TestJoinExample(t *testing.T) {
 	}
 }
 
+// A unit takes 1 + 0.5 × 4 of a's CPU over two visits. After a gain of zero, nothing costs anything.
+func TestStreamThatVisitsANodeTwice(t *testing.T) {
+	const text = `{"nodes": [{"name": "a", "cpu": 30}, {"name": "b", "cpu": 0}],
+		"links": [{"from": "a", "to": "b", "bandwidth": 0}, {"from": "b", "to": "a", "bandwidth": 0}],
+		"streams": [{"name": "s", "source": "a", "sink": "a", "sink_stage": "out", "rate": 100, "utility": {"kind": "linear"}, "edges": [
+			{"from": "a", "to": "a", "to_stage": "filter", "cost": 1, "gain": 0.5},
+			{"from": "a", "from_stage": "filter", "to": "b", "cost": 4, "gain": 0},
+			{"from": "b", "to": "a", "to_stage": "out", "cost": 1, "gain": 1}]}]}`
+	for _, algorithm := range []Algorithm{Auto, Gradient, Backpressure} {
+		near(t, string(algorithm), answer(t, text, algorithm, 5000).Streams[0].Admitted, 10, 0.05)
+	}
+}
+
+// Steps that suit a short path add up on a long one, and would make it swing.
+func TestDeepNetworkHoldsStill(t *testing.T) {
+	g := compile(t, network.Family{Nodes: 170, Streams: 4, Layers: 30, Weighted: true}.Generate(1))
+	run, err := Start(g, Defaults(Auto))
+	if err != nil {
+		t.Fatal(err)
+	}
+	bound := math.Inf(1)
+	for run.Rounds < 600 {
+		run.Round()
+		a := run.Allocation()
+		if bound = min(bound, run.Bound()); run.Rounds > 500 && a.Gap(bound) > 0.03 {
+			t.Fatalf("round %d: utility %v against a bound of %v", run.Rounds, a.Utility, bound)
+		}
+	}
+}
+
 // The worth of a resource is a slope of the optimum, so it lies between those on either side.
 func TestWorthPredictsTheGain(t *testing.T) {
 	solve := func(g *network.Graph) *Result {
