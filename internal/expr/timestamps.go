@@ -1,0 +1,207 @@
+package expr
+
+import (
+	"bytes"
+	"strings"
+	"time"
+)
+
+// Spans, in the nanoseconds that timestamps and intervals count.
+const (
+	microsecond = int64(time.Microsecond)
+	millisecond = int64(time.Millisecond)
+	second      = int64(time.Second)
+	minute      = int64(time.Minute)
+	hour        = int64(time.Hour)
+	day         = 24 * hour
+	week        = 7 * day
+)
+
+const errNotTimestamp problem = "not a timestamp such as '2026-01-31 12:00:00'; strptime reads other forms"
+
+func civil(t int64) time.Time { return time.Unix(0, t).UTC() }
+
+// instant converts back from civil, and reports whether the time is in range.
+func instant(t time.Time) (int64, bool) {
+	n := t.UnixNano()
+	return n, time.Unix(0, n).Equal(t)
+}
+
+func floorDiv(a, b int64) int64 { return a/b - bit(a%b < 0) }
+func floorMod(a, b int64) int64 { return a%b + b*bit(a%b < 0) }
+
+// moment is a time as people write it.
+type moment struct {
+	year, month, day, hour, minute, second int64
+	// shift is added last: the fraction of a second, less the zone's offset.
+	shift int64
+}
+
+func (m moment) timestamp() (int64, error) {
+	if m.year < 1677 || m.year > 2262 {
+		return 0, errTimeRange
+	}
+	date := time.Date(int(m.year), time.Month(m.month), int(m.day), 0, 0, 0, 0, time.UTC)
+	if m.month < 1 || m.month > 12 || int64(date.Day()) != m.day || m.day > 31 {
+		return 0, problem("there is no such date")
+	}
+	endOfDay := m.hour == 24 && m.minute == 0 && m.second == 0
+	if min(m.hour, m.minute, m.second) < 0 || m.hour > 23 && !endOfDay || m.minute > 59 || m.second > 59 {
+		return 0, problem("there is no such time of day")
+	}
+	t, ok := instant(date.Add(time.Duration(m.hour*hour + m.minute*minute + m.second*second + m.shift)))
+	if !ok {
+		return 0, errTimeRange
+	}
+	return t, nil
+}
+
+// scanner reads the fields of a time. After a mismatch, failed stays set.
+type scanner struct {
+	rest   []byte
+	failed bool
+}
+
+// accept passes one byte if it is among the choices.
+func (s *scanner) accept(choices string) bool {
+	if len(s.rest) == 0 || strings.IndexByte(choices, s.rest[0]) < 0 {
+		return false
+	}
+	s.rest = s.rest[1:]
+	return true
+}
+
+func (s *scanner) expect(choices string) { s.failed = !s.accept(choices) || s.failed }
+
+func (s *scanner) seesDigit() bool { return len(s.rest) > 0 && isDigit(s.rest[0]) }
+
+// number reads from one digit up to most.
+func (s *scanner) number(most int) (v int64) {
+	s.failed = s.failed || !s.seesDigit()
+	for ; most > 0 && s.seesDigit(); most-- {
+		v, s.rest = v*10+int64(s.rest[0]-'0'), s.rest[1:]
+	}
+	return v
+}
+
+// fraction reads the digits after a point, as billionths.
+func (s *scanner) fraction() (v int64) {
+	for unit := second / 10; s.seesDigit(); unit /= 10 {
+		v += unit * s.number(1)
+	}
+	return v
+}
+
+func (s *scanner) word() []byte {
+	n := 0
+	for n < len(s.rest) && isLetter(s.rest[n]) {
+		n++
+	}
+	word := s.rest[:n]
+	s.rest = s.rest[n:]
+	return word
+}
+
+// named reads the name of a month or weekday, whole or as three letters, and returns its number.
+func (s *scanner) named(first, last int, name func(int) string, short bool) int64 {
+	for i := first; i <= last; i++ {
+		want := name(i)
+		if short {
+			want = want[:3]
+		}
+		if len(s.rest) >= len(want) && strings.EqualFold(view(s.rest[:len(want)]), want) {
+			s.rest = s.rest[len(want):]
+			return int64(i)
+		}
+	}
+	s.failed = true
+	return 0
+}
+
+func monthName(i int) string   { return time.Month(i).String() }
+func weekdayName(i int) string { return time.Weekday(i).String() }
+
+// offset reads Z, or a sign and hours with optional minutes and seconds.
+func (s *scanner) offset() int64 {
+	if s.accept("Zz") {
+		return 0
+	}
+	negative := bytes.HasPrefix(s.rest, []byte("-"))
+	s.expect("+-")
+	v := s.number(2) * hour
+	for unit := minute; unit >= second && (s.accept(":") || s.seesDigit()); unit /= 60 {
+		v += s.number(2) * unit
+	}
+	if negative {
+		return -v
+	}
+	return v
+}
+
+// parseTimestamp reads ISO 8601 with a T or a space, a date alone, and the form of access logs.
+func parseTimestamp(text []byte) (int64, error) {
+	s := scanner{rest: trimSpace(text)}
+	var m moment
+	if len(s.rest) > 3 && s.rest[2] == '/' && isLetter(s.rest[3]) {
+		m.day = s.number(2)
+		s.expect("/")
+		m.month = s.named(1, 12, monthName, true)
+		s.expect("/")
+		m.year = s.number(4)
+	} else {
+		digits, _ := cutDigits(s.rest)
+		m.year, s.failed = s.number(4), len(digits) != 4
+		s.expect("-/")
+		m.month = s.number(2)
+		s.expect("-/")
+		m.day = s.number(2)
+	}
+	if s.accept("Tt :") {
+		s.rest = skipSpace(s.rest)
+		s.clock(&m)
+	}
+	if s.failed || len(s.rest) > 0 {
+		return 0, errNotTimestamp
+	}
+	return m.timestamp()
+}
+
+// clock reads a time of day and its zone.
+func (s *scanner) clock(m *moment) {
+	m.hour = s.number(2)
+	s.expect(":")
+	m.minute = s.number(2)
+	if s.accept(":") {
+		if m.second = s.number(2); s.accept(".") {
+			m.shift = s.fraction()
+		}
+	}
+	if s.rest = skipSpace(s.rest); isOneOf(s.rest, "UTC GMT") {
+		s.rest = nil
+	} else if len(s.rest) > 0 {
+		m.shift -= s.offset()
+	}
+}
+
+func appendTimestamp(dst []byte, t int64) []byte {
+	dst = appendDate(dst, civil(t))
+	return appendClock(append(dst, ' '), floorMod(t, day))
+}
+
+func appendDate(dst []byte, t time.Time) []byte {
+	year, month, day := t.Date()
+	dst = appendPadded(dst, int64(year), 4)
+	dst = appendPadded(append(dst, '-'), int64(month), 2)
+	return appendPadded(append(dst, '-'), int64(day), 2)
+}
+
+// appendClock writes a time of day, with as much of a fraction as it has.
+func appendClock(dst []byte, t int64) []byte {
+	dst = appendPadded(dst, t/hour, 2)
+	dst = appendPadded(append(dst, ':'), t/minute%60, 2)
+	dst = appendPadded(append(dst, ':'), t/second%60, 2)
+	if t%second == 0 {
+		return dst
+	}
+	return bytes.TrimRight(appendPadded(append(dst, '.'), t%second, 9), "0")
+}
