@@ -118,6 +118,9 @@ func cutLogString(text []byte, escapes bool) (inside, rest []byte, ok bool) {
 
 // closingQuote returns the position of the first quote that no backslash escapes, or -1.
 func closingQuote(text []byte) int {
+	if end := bytes.IndexByte(text, '"'); end <= 0 || text[end-1] != '\\' {
+		return end
+	}
 	for i := 0; i < len(text); i++ {
 		switch text[i] {
 		case '"':

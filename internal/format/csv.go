@@ -2,11 +2,14 @@ package format
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/weirstream/weir/internal/format/swar"
 )
+
+var errTotal = errors.New("the row is the total of those above it")
 
 // tableState is what a decoder keeps for delimited input.
 type tableState struct {
@@ -53,7 +56,9 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 			}
 		}
 		size, lines := lineSize(rest, true), int64(1)
-		if record := chomp(rest[:size]); quote >= start+size && d.fillUnquoted(record) {
+		if record := chomp(rest[:size]); l.Total != "" && string(record) == l.Total {
+			d.finish(errTotal, record, line)
+		} else if quote >= start+size && d.fillUnquoted(record) {
 			d.finish(nil, record, line)
 		} else {
 			whole := l.recordSize(rest, true)

@@ -104,6 +104,7 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 		l.setHeader(g.rows[header].fields, rows)
 	}
 	l.learnValues(rows, columns)
+	l.findTotal(h, rows)
 	return nil
 }
 
@@ -243,49 +244,4 @@ func isPadded(fields [][]byte) bool {
 		}
 	}
 	return 2*spaced >= len(fields)
-}
-
-// learnValues sets the decimal mark and the order of day and month, where the rows prove them.
-func (l *Layout) learnValues(rows []row, columns batch.Schema) {
-	types := columns
-	if len(l.Header) > 0 && columns != nil {
-		types = make(batch.Schema, len(l.Header))
-		for field, i := range matchHeader(l.Header, columns) {
-			if i >= 0 {
-				types[field] = columns[i]
-			}
-		}
-	}
-	var marks [2]bool
-	var orders [3]bool
-	for _, r := range rows {
-		for i, field := range r.fields {
-			if field = trimSpace(field); len(field) == 0 || len(field) > 40 || field[len(field)-1] > 'z' {
-				continue
-			}
-			// A column of text, such as versions or lists, proves nothing; but one that is not declared may.
-			if i < len(types) && types[i].Type.IsBytes() {
-				continue
-			}
-			if n, ok := scalar.Proves(field); ok {
-				marks[n.Mark], l.Notation.Grouped = true, l.Notation.Grouped || n.Grouped
-			} else {
-				orders[scalar.ProvesOrder(field)] = true
-			}
-		}
-	}
-	switch point, comma := marks[scalar.Point], marks[scalar.Comma]; {
-	case l.Delimiter == ',':
-		// Here "1,2" is more likely a list than a number.
-		l.Notation.Grouped = l.Notation.Grouped && !comma
-	case comma && !point:
-		l.Notation.Mark = scalar.Comma
-	case comma || !point && l.Delimiter == ';':
-		l.Notation = scalar.Notation{Mark: scalar.Either}
-	}
-	if orders[scalar.DayFirst] != orders[scalar.MonthFirst] {
-		if l.Order = scalar.MonthFirst; orders[scalar.DayFirst] {
-			l.Order = scalar.DayFirst
-		}
-	}
 }

@@ -44,6 +44,7 @@ type Decoder struct {
 	transcoded        []byte
 	keys              keyCache
 	names             map[string]match
+	pairs             []pair
 	table             tableState
 	// survey is set while columns are being detected, and takes the rows.
 	survey *survey

@@ -66,7 +66,9 @@ func (f *Format) sniff(sample []byte) (string, error) {
 		if out.Rows.Len == 0 && len(out.Rejects) == 0 {
 			return "", fmt.Errorf("the format cannot be detected, so set format: %w", ErrEmpty)
 		}
-		if out.Rows.Len >= len(out.Rejects) && trial.confirms(l.text(new([]byte), sample[l.Offset:])) {
+		// The sample may end inside the first object.
+		text := l.text(new([]byte), sample[l.Offset:])
+		if out.Rows.Len >= len(out.Rejects) && trial.confirms(text) || bytes.HasPrefix(bytes.TrimPrefix(text, []byte("[")), []byte(`{"`)) {
 			return trial.name, nil
 		}
 	}

@@ -2,9 +2,13 @@ package format
 
 import (
 	"bytes"
+	"errors"
+	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/format/jsonscan"
 )
+
+var errOneDocument = errors.New("the input is one large JSON object, not one a line: take its rows out first, as with jq -c '.rows[]'")
 
 // isDocument reports whether JSON is an array of objects, or objects that span lines, and not one object a line. A first
 // line that is merely broken must not make it so.
@@ -25,7 +29,11 @@ func isDocument(h *fileHead) (bool, error) {
 	if end < 0 {
 		// An object that is larger than the head. Where the head ends may be inside an escape or a character.
 		const longestEscape = 12
-		return !h.whole && len(text)-^end < longestEscape && (inArray || bytes.IndexByte(text[first:], '\n') >= 0), nil
+		large := !h.whole && !h.growing && len(text)-^end < longestEscape
+		if large && !inArray && bytes.IndexByte(text[first:], '\n') >= 0 {
+			return false, errOneDocument
+		}
+		return large && inArray, nil
 	}
 	if !inArray {
 		return bytes.IndexByte(text[first:end], '\n') >= 0, nil
@@ -51,9 +59,8 @@ func nextDocument(text []byte, final bool) (start, end int) {
 		switch {
 		case size > 0:
 			return start, start + size
-		case len(text)-start >= MaxRecord:
-			// Taking only its first line would turn the objects inside it into rows.
-			return start, start + MaxRecord
+		case len(text)-start > MaxRecord:
+			return start, start + len(clip(text[start:], MaxRecord))
 		case final:
 			return start, len(text)
 		}
@@ -93,7 +100,7 @@ func (d *Decoder) decodeDocuments(text []byte, line int64) int64 {
 		start, end := nextDocument(text, true)
 		line += countLines(text[:start])
 		switch record := text[start:end]; {
-		case len(record) >= MaxRecord:
+		case len(record) > MaxRecord-utf8.UTFMax:
 			d.finish(errTooLong, record, line)
 		case len(record) > 0:
 			d.finish(d.parseJSON(record), chomp(record), line)

@@ -36,6 +36,7 @@ func TestDetect(t *testing.T) {
 		{"a.JSON.gz", `{"n":"200","zip":"01234","big":12345678901234567890,"word":"true","nan":"nan"}`, "json: n BIGINT, zip TEXT, big TEXT, word TEXT, nan TEXT"},
 		{"a", "[\n{\"a\":1},\n{\"a\":\"x\"}]", "json: a TEXT"},
 		{"a", "a,b,,a\n1,x,2,+4420\n2.5,3,3,+4421\nNaN,,,\n", "csv: a DOUBLE, b TEXT, column2 BIGINT, a_1 TEXT"},
+		{"a", `{"a":"` + strings.Repeat("x", HeadSize) + `"}`, "json: a TEXT"},
 		{"a.csv", "x,1\ny,2\n", "csv: column0 TEXT, column1 BIGINT"},
 		{"a.csv", ",v\n0,1\n1,2\n", "csv: column0 BIGINT, v BIGINT"},
 		{"a.csv", "status\n200\n", "csv: status BIGINT"},

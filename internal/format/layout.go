@@ -36,6 +36,8 @@ type Layout struct {
 	Padded   bool            `json:"padded,omitempty"`
 	Notation scalar.Notation `json:"notation,omitzero"`
 	Order    scalar.Order    `json:"order,omitempty"`
+	// Total is a spreadsheet's row of totals as it is written, or empty.
+	Total string `json:"total,omitempty"`
 }
 
 // Begin reads the head of a file or connection. final says that no more input will come. It returns ErrShort only while

@@ -16,15 +16,14 @@ var (
 // parseLogfmt reads key=value pairs. A key alone is true, and one with nothing after its = is NULL.
 func (d *Decoder) parseLogfmt(line []byte) error {
 	paired := false
-	for line = trimSpace(line); len(line) > 0; line = trimSpace(line) {
-		end := 0
-		for end < len(line) && line[end] != '=' && line[end] != '"' && line[end] != ' ' && line[end] != '\t' {
-			end++
+	for n := 0; ; n++ {
+		if line = trimSpace(line); len(line) == 0 {
+			break
 		}
-		if end == 0 || end < len(line) && line[end] == '"' {
+		m, end := d.pairKey(line, n)
+		if end == 0 {
 			return errPairKey
 		}
-		m := d.columnOf(line[:end])
 		var value []byte
 		kind := plain
 		switch line = line[end:]; {
@@ -59,4 +58,35 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 		return errNoPairs
 	}
 	return nil
+}
+
+// foreseenPairs is how many of a line's keys are remembered for the next.
+const foreseenPairs = 64
+
+// pair is a key of an earlier line.
+type pair struct {
+	key []byte
+	match
+}
+
+// pairKey reads a line's nth key, which is likely that of the line before. end is 0 if there is none.
+func (d *Decoder) pairKey(text []byte, n int) (m match, end int) {
+	if n < len(d.pairs) {
+		if p := &d.pairs[n]; len(text) > len(p.key) && text[len(p.key)] == '=' && bytes.HasPrefix(text, p.key) {
+			return p.match, len(p.key)
+		}
+	}
+	for end < len(text) && text[end] != '=' && text[end] != '"' && text[end] != ' ' && text[end] != '\t' {
+		end++
+	}
+	if end == 0 || end < len(text) && text[end] == '"' {
+		return m, 0
+	}
+	if m = d.columnOf(text[:end]); n == len(d.pairs) && n < foreseenPairs {
+		d.pairs = append(d.pairs, pair{})
+	}
+	if n < len(d.pairs) && end <= maxCachedKeySize {
+		d.pairs[n] = pair{append(d.pairs[n].key[:0], text[:end]...), m}
+	}
+	return m, end
 }

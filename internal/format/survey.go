@@ -78,11 +78,6 @@ func countValues(r row) int {
 	return n
 }
 
-func isTotal(r row) bool {
-	label := strings.ToLower(string(bytes.Trim(r.fields[0], " :")))
-	return label == "total" || label == "totals" || label == "grand total" || label == "sum"
-}
-
 // observe takes the place of commit.
 func (d *Decoder) observe() {
 	for i := range d.columns {

@@ -148,6 +148,11 @@ func splitDecimal(text []byte) (d decimal, ok bool) {
 
 // scaled returns the number times 10^shift, cut towards zero; whether nothing was cut; and whether it fits.
 func (d decimal) scaled(shift int) (value int64, exact, fits bool) {
+	if v, ok := Digits(d.whole); ok && len(d.whole)+shift <= 19 && len(d.fraction) == 0 && d.exponent == 0 && !d.negative {
+		// Nineteen digits fit 64 bits, so an overflow shows in the sign.
+		v *= int64(powersOfTen[shift])
+		return v, true, v >= 0
+	}
 	const most = 1 << 63
 	var v uint64
 	places := len(d.whole) + d.exponent + shift
