@@ -47,7 +47,7 @@ func TestAmbiguousValuesAreNotGuessed(t *testing.T) {
 		{"whole thousands", "csv", "a TEXT, v BIGINT", "a;v\nx;45.000\n", "!2 …decimal_separator…"},
 		{"commas in a comma file", "csv", number, "a,v\nx,\"1,234\"\ny,\"1,5\"\n", "!2 …decimal_separator…\n!3 …decimal_separator…"},
 		{"mark given", "csv & decimal_separator=.", number, "a,v\nx,\"1,234\"\n", "x|1234.0"},
-		{"no proof of the order", "csv", date, "a,t\nx,01/02/2026\n", "!2 …day or the month first…"},
+		{"no proof of the order", "csv", date, "a,t\nx,01/02/2026\n", "!2 …day or the month may be first…"},
 		{"day first", "csv", date, "a,t\nx,01/02/2026\ny,13/02/2026 9:30\n", "x|2026-02-01T00:00:00Z\ny|2026-02-13T09:30:00Z"},
 		{"month first", "csv", date, "a,t\nx,1/2/2026 1:05 PM\ny,2/13/2026\n", "x|2026-01-02T13:05:00Z\ny|2026-02-13T00:00:00Z"},
 		{"both orders", "csv", date, "a,t\nx,13/02/2026\ny,02/13/2026\n", "!2 …\n!3 …"},

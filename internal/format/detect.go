@@ -135,8 +135,10 @@ func (f *Format) detectColumns(sample []byte, whole bool) (batch.Schema, error) 
 	}
 	var out batch.Chunk
 	d.Decode(&out, l, block, l.Line, surveyClock())
-	columns := d.surveyed()
+	columns, err := d.surveyed()
 	switch {
+	case err != nil:
+		return nil, err
 	case d.survey.overflowed:
 		return nil, fmt.Errorf("the input has more than %d columns: declare those that you need with CREATE SOURCE", maxDetectedColumns)
 	case len(columns) > 0:

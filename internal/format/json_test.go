@@ -37,6 +37,7 @@ func TestJSON(t *testing.T) {
 		{"indented array", "json", "v BIGINT", "[\n {\n  \"v\": 1\n },\n 7,\n {\n  \"v\": 2,\n },\n {\"v\": 3}\n]\n", "1\n3\n!5 …\n!6 …"},
 		{"indented objects", "json", "v BIGINT", "{\n \"v\": 1\n}\n{\n \"v\": 2\n}\n", "1\n2"},
 		{"one large object", "json", "v BIGINT", "{\"rows\": [\n" + strings.Repeat("{\"v\": 1},\n", HeadSize) + "{}]}", "error: …one large JSON object…"},
+		{"bare NaN", "json", "v DOUBLE", "{\"v\":\"NaN\"}\n{\"v\":NaN}", "NaN\n!2 …need quotes…"},
 		{"not UTF-8", "json", "v BIGINT", "{\"s\":\"caf\xe9\"}", "!1 …encoding = 'windows-1252'"},
 		{"depth", "json", "v BIGINT", nested(jsonscan.MaxDepth-1) + nested(jsonscan.MaxDepth), "1\n!2 the JSON nests more than 1000 deep"},
 		{"length", "json", "v BIGINT", `{"s":"` + strings.Repeat("x", MaxRecord) + "\"}\n{\"v\":1}", "1\n!1 the record is longer than 4 MiB"},

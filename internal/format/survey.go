@@ -3,6 +3,8 @@ package format
 import (
 	"bytes"
 	"cmp"
+	"errors"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -26,6 +28,8 @@ type finding struct {
 	// typ is 0 until there is a value. NaN and Inf alone do not make a column of numbers.
 	typ       batch.Type
 	nonFinite bool
+	// doubt describes the first value of a table's column that has two readings.
+	doubt error
 }
 
 func (d *Decoder) addColumn(name string) int {
@@ -84,19 +88,30 @@ func (d *Decoder) observe() {
 		c, found := &d.columns[i], &d.survey.findings[i]
 		found.appeared = found.appeared || c.kind != absent
 		if text, present := d.content(c); present && (found.typ != batch.Text || c.kind == jsonOther) {
-			if v, err := d.readFloat(text, c.kind); err == nil && (math.IsNaN(v) || math.IsInf(v, 0)) {
+			v, asNumber := d.readFloat(text, c.kind)
+			_, asTime := d.survey.times.Read(text)
+			switch table := d.layout.Delimiter != 0; {
+			case asNumber == nil && (math.IsNaN(v) || math.IsInf(v, 0)):
 				found.nonFinite = true
-			} else {
-				found.typ = wider(found.typ, d.typeOf(text, c.kind))
+			case table && errors.Is(asNumber, scalar.ErrSeparator):
+				found.typ, found.doubt = wider(found.typ, batch.Double), cmp.Or(found.doubt, d.misfit(i, asNumber))
+			case table && errors.Is(asTime, scalar.ErrOrder):
+				found.typ, found.doubt = wider(found.typ, batch.Timestamp), cmp.Or(found.doubt, d.misfit(i, asTime))
+			default:
+				found.typ = wider(found.typ, d.typeOf(text, c.kind, asNumber == nil, asTime == nil))
 			}
 		}
 		c.kind = absent
 	}
 }
 
-func (d *Decoder) surveyed() batch.Schema {
+// surveyed returns the columns. It refuses one that would be text only for want of an option, and sort wrongly unseen.
+func (d *Decoder) surveyed() (batch.Schema, error) {
 	var columns batch.Schema
 	for i, found := range d.survey.findings {
+		if found.doubt != nil && found.typ != batch.Text {
+			return nil, fmt.Errorf("%w in CREATE SOURCE, or declare the column TEXT", found.doubt)
+		}
 		if found.nonFinite && found.typ != 0 {
 			found.typ = wider(found.typ, batch.Double)
 		}
@@ -104,11 +119,11 @@ func (d *Decoder) surveyed() batch.Schema {
 			columns = append(columns, batch.Field{Name: d.schema[i].Name, Type: cmp.Or(found.typ, batch.Text)})
 		}
 	}
-	return columns
+	return columns, nil
 }
 
 // typeOf returns the narrowest type that keeps all that a value says.
-func (d *Decoder) typeOf(text []byte, kind cellKind) batch.Type {
+func (d *Decoder) typeOf(text []byte, kind cellKind, number, time bool) batch.Type {
 	switch {
 	case len(text) == 0:
 		return batch.Text
@@ -117,13 +132,9 @@ func (d *Decoder) typeOf(text []byte, kind cellKind) batch.Type {
 	case (kind == jsonOther || kind == plain) && (bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false"))):
 		return batch.Boolean
 	}
-	_, err := d.readFloat(text, kind)
-	number := err == nil
 	// Only a pattern can say that a number is a time; a unit would claim every number.
-	if !number || strings.Contains(d.format.times.Format, "%") {
-		if _, err := d.survey.times.Read(text); err == nil {
-			return batch.Timestamp
-		}
+	if time && (!number || strings.Contains(d.format.times.Format, "%")) {
+		return batch.Timestamp
 	}
 	// Postcodes and phone numbers would lose their first character.
 	if !number || text[0] == '+' && !bytes.ContainsAny(text, ".,") || len(text) > 1 && text[0] == '0' && text[1]-'0' <= 9 {

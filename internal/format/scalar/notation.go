@@ -24,7 +24,10 @@ type Notation struct {
 	Grouped bool `json:"grouped,omitempty"`
 }
 
-var errSeparator = errors.New("has a separator that may mark decimals or thousands: set decimal_separator = '.' or ','")
+// ErrSeparator is the error for a number such as 1,234 that the notation does not settle.
+var ErrSeparator = errors.New("is ambiguous, as its separator may mark decimals or thousands: set decimal_separator = '.' or ','")
+
+var errComma = errors.New("is not a number: if it has a decimal comma or commas between thousands, set decimal_separator")
 
 // Plain appends text to dst as a program would write it. Text that is no number in any notation is appended as it is.
 func (n Notation) Plain(dst, text []byte) ([]byte, error) {
@@ -40,8 +43,10 @@ func (n Notation) Plain(dst, text []byte) ([]byte, error) {
 		return append(dst, asPoint...), nil
 	case commaOK && n.Mark == Comma && (n.Grouped || !commaGroups), commaOK && !pointOK && n.Mark != Point:
 		return append(dst, asComma...), nil
+	case pointOK && commaOK:
+		return dst, ErrSeparator
 	}
-	return dst, errSeparator
+	return dst, errComma
 }
 
 // Proves returns the notation that a number must be in, if it has a fraction and reads in only one.

@@ -26,7 +26,7 @@ func TestTimes(t *testing.T) {
 			"January 31, 2026": "2026-01-31T00:00:00Z", "2016-12-31T23:59:60Z": "2017-01-01T00:00:00Z",
 			"1767225600": "2026-01-01T00:00:00Z", "1767225600123": "2026-01-01T00:00:00.123Z", "1.7672256e9": "2026-01-01T00:00:00Z",
 			"1767225600123456": "2026-01-01T00:00:00.123456Z", "15": "1970-01-01T00:00:15Z", "-1.5": "1969-12-31T23:59:58.5Z",
-			"20260131": errCompact.Error(), "01/02/2026": errOrder.Error(), "2026-02-29T00:00:00Z": errDate.Error(),
+			"20260131": errCompact.Error(), "01/02/2026": ErrOrder.Error(), "2026-02-29T00:00:00Z": errDate.Error(),
 			"2026-01-31T24:00:00Z": errDate.Error(), "0001-01-01T00:00:00Z": errTimeRange.Error(), "99999999999": errTimeRange.Error(),
 			"2026-01-31 09:30:00 CST": errTime.Error(), "2026-01-31T09:30:00Zx": errTime.Error(), "2026-01-31T09:30:00+25:00": errTime.Error(),
 			"": errTime.Error(), "01/02/26": errTime.Error(), "Jan 2026": errTime.Error(),

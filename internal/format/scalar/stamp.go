@@ -56,7 +56,7 @@ func anyStamp(text []byte, order Order) (stamp, error) {
 	}
 	if s.matchEitherOrder(text) {
 		if order == UnknownOrder {
-			return s, errOrder
+			return s, ErrOrder
 		}
 		if order == MonthFirst {
 			s.day, s.month = s.month, s.day

@@ -15,10 +15,12 @@ var (
 	errPattern   = errors.New("does not match time_format")
 	errDate      = errors.New("is not a date and time that exists")
 	errTimeRange = errors.New("is outside the years 1678 to 2261")
-	errOrder     = errors.New("may have the day or the month first: set time_format, such as '%d/%m/%Y %H:%M' or '%m/%d/%Y %H:%M'")
 	errRepeated  = errors.New("is ambiguous, because the clocks went back and it came twice: write times with their offset")
 	errSkipped   = errors.New("never came in this timezone, because the clocks went forward")
 )
+
+// ErrOrder is the error for a date such as 01/02/2026 while the order is unknown.
+var ErrOrder = errors.New("is ambiguous, as the day or the month may be first: set time_format, such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'")
 
 // Order says how a date such as 01/02/2026 is read.
 type Order uint8
