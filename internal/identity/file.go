@@ -1,0 +1,127 @@
+package identity
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/weirstream/weir/internal/atomicfile"
+)
+
+const (
+	fileVersion   = 1
+	identityFile  = "identity.json"
+	applicantFile = "applicant.json" // the seed of a node that has not finished joining
+)
+
+type stored struct {
+	Version int    `json:"version"`
+	Seed    []byte `json:"seed"`
+	Grant
+}
+
+// Load reads the identity in dir. The error is fs.ErrNotExist if there is none.
+func Load(dir string) (*Identity, error) {
+	path := filepath.Join(dir, identityFile)
+	file, err := read(path)
+	if err != nil {
+		return nil, err
+	}
+	id := fromSeed(dir, file.Seed)
+	if err := id.adopt(file.Grant); err != nil {
+		return nil, damaged(path, err)
+	}
+	return id, nil
+}
+
+func read(path string) (stored, error) {
+	var file stored
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return file, err
+	}
+	err = json.Unmarshal(text, &file)
+	switch {
+	case file.Version > fileVersion:
+		return file, fmt.Errorf("%s has format %d, and this Weir reads up to %d: upgrade Weir", path, file.Version, fileVersion)
+	case err != nil:
+		return file, damaged(path, err)
+	case len(file.Seed) != ed25519.SeedSize:
+		return file, damaged(path, errors.New("it holds no key"))
+	}
+	return file, nil
+}
+
+func damaged(path string, cause error) error {
+	return fmt.Errorf("%s is damaged (%w): restore it from a backup, or revoke this node and join again with an empty data folder", path, cause)
+}
+
+func write(path string, file stored, durable bool) error {
+	file.Version = fileVersion
+	text, err := json.MarshalIndent(file, "", "  ")
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(path, append(text, '\n'), durable)
+}
+
+func (id *Identity) save(certificate []byte, durable bool) error {
+	file := stored{Seed: id.seed, Grant: Grant{Overlay: id.overlay, Certificate: certificate}}
+	if id.Admin() {
+		file.Authority = id.authority.Seed()
+	}
+	return write(filepath.Join(id.dir, identityFile), file, durable)
+}
+
+func refuseOccupied(dir string) error {
+	if _, err := os.Stat(filepath.Join(dir, identityFile)); err == nil {
+		return fmt.Errorf("%s already belongs to a node: use an empty data folder", dir)
+	}
+	return nil
+}
+
+// Applicant is a node that has keys but no certificate yet.
+type Applicant struct{ node *Identity }
+
+// Apply makes keys for a node that is about to join, and keeps them in dir. A join that is cut short is tried again
+// with the same keys, so the admin can tell the node from another that wants its name.
+func Apply(dir string) (*Applicant, error) {
+	if err := refuseOccupied(dir); err != nil {
+		return nil, err
+	}
+	path := filepath.Join(dir, applicantFile)
+	file, err := read(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		file.Seed = newSeed()
+		err = write(path, file, true)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &Applicant{fromSeed(dir, file.Seed)}, nil
+}
+
+// Keys returns the applicant's public keys.
+func (a *Applicant) Keys() Keys { return a.node.Keys() }
+
+// Prove shows that the applicant holds its key.
+func (a *Applicant) Prove(challenge []byte) []byte { return a.node.SignFor(ForJoin, challenge) }
+
+// Accept turns the applicant into a node. It calls prepare before it saves the identity, so a folder with an
+// identity has everything else that the node needs.
+func (a *Applicant) Accept(grant Grant, prepare func(*Identity) error) (*Identity, error) {
+	if err := a.node.adopt(grant); err != nil {
+		return nil, err
+	}
+	if err := prepare(a.node); err != nil {
+		return nil, err
+	}
+	if err := a.node.save(grant.Certificate, true); err != nil {
+		return nil, err
+	}
+	return a.node, os.Remove(filepath.Join(a.node.dir, applicantFile))
+}
