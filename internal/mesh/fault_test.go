@@ -1,0 +1,210 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/network"
+)
+
+func TestHalfReachableNodeMakesNobodyFlap(t *testing.T) {
+	for name, c := range map[string]string{"listening": "{name: c}", "outbound-only": "{name: c, outbound_only: true}"} {
+		t.Run(name, func(t *testing.T) {
+			running(t, `{defaults: {rtt: 40ms}, nodes: [{name: a}, {name: b}, `+c+`], links: [{between: [b, c], state: down}]}`, func(o *overlay) {
+				if took := o.echo("b", "c"); took > time.Second {
+					o.Errorf("the first relayed call took %s", took)
+				}
+				o.steady(10 * time.Minute)
+				o.echo("c", "b")
+				if relays := o.nodes["b"].Relays("c"); !slices.Equal(relays, []string{"a"}) || o.nodes["b"].Connected("c") {
+					o.Errorf("b reaches c directly, or through %v", relays)
+				}
+				o.link("b", "c", emulate.Up)
+				o.within(time.Minute, "a direct connection", func() bool { return o.nodes["b"].Connected("c") })
+			})
+		})
+	}
+}
+
+// firewall lets nothing in, though its node advertises an address.
+type firewall struct{ network.Network }
+
+func (f firewall) Listen(address string) (net.Listener, error) {
+	l, err := f.Network.Listen(address)
+	return deafListener{l}, err
+}
+
+func (f firewall) ListenPacket(address string) (net.PacketConn, error) {
+	c, err := f.Network.ListenPacket(address)
+	return deafPort{c}, err
+}
+
+type deafListener struct{ net.Listener }
+
+func (l deafListener) Accept() (net.Conn, error) {
+	conn, err := l.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return nil, errors.Join(errors.New("blocked"), conn.Close())
+}
+
+type deafPort struct{ net.PacketConn }
+
+func (p deafPort) ReadFrom(b []byte) (int, net.Addr, error) {
+	for {
+		if _, _, err := p.PacketConn.ReadFrom(b); err != nil {
+			return 0, nil, err
+		}
+	}
+}
+
+func TestFirewalledNodeStaysAlive(t *testing.T) {
+	for _, others := range []int{2, 20} {
+		emulated(t, `{defaults: {rtt: 40ms}, nodes: [`+manyNodes(others)+`{name: c}]}`, func(o *overlay) {
+			o.wrap = func(name string, n network.Network) network.Network {
+				if name == "c" {
+					return firewall{n}
+				}
+				return n
+			}
+			o.startAll()
+			o.steady(2 * time.Minute)
+			for name := range o.nodes {
+				o.echo(name, "c")
+			}
+		})
+	}
+}
+
+func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
+	emulated(t, `{defaults: {rtt: 40ms}, nodes: [{name: hq}, {name: a}, {name: elsewhere}]}`, func(o *overlay) {
+		hq := o.found("hq")
+		var calls atomic.Int64
+		count := func(context.Context, string, []byte) ([]byte, error) { calls.Add(1); return nil, nil }
+		o.join("a", o.token(false, nil)).Serve("count", count)
+		time.Sleep(10 * time.Second)
+		before := hq.Session("a")
+		o.crash("a")
+		lost := make(chan error)
+		go func() {
+			_, err := hq.Call(o.Context(), "a", "count", nil)
+			lost <- err
+		}()
+		began := time.Now()
+		o.startOn("a", "elsewhere").Serve("count", count)
+		o.refused(<-lost, "it restarted")
+		_, err := hq.Call(o.Context(), "a", "count", nil)
+		o.must(err)
+		if took := time.Since(began); took > 200*time.Millisecond || calls.Load() != 1 || hq.Session("a") == before {
+			o.Errorf("after %s: %d calls ran, and the session went from %d to %d", took, calls.Load(), before, hq.Session("a"))
+		}
+		o.within(time.Second, "the new address is known", func() bool {
+			member, _ := hq.catalog.Member("a")
+			return member.Site.Address == o.net.Address("elsewhere")
+		})
+	})
+}
+
+func TestSlowSaturatedLinkJoinsAndComesBack(t *testing.T) {
+	emulated(t, `{nodes: [{name: hq}, {name: ship}], links: [{between: [hq, ship], rtt: 700ms, bandwidth: 128kbit}]}`, func(o *overlay) {
+		for from, to := range map[string]string{"hq": "ship", "ship": "hq"} {
+			o.saturate(from, to)
+		}
+		time.Sleep(10 * time.Second)
+		o.found("hq")
+		o.join("ship", o.token(false, nil))
+		o.within(time.Minute, "connected", func() bool { return o.nodes["ship"].Connected("hq") && o.allAlive() })
+		o.echo("ship", "hq")
+		o.steady(2 * time.Minute)
+		o.link("hq", "ship", emulate.Down)
+		time.Sleep(time.Minute)
+		if !o.allSee("ship", Unreachable) || !o.allSee("hq", Unreachable) {
+			o.Error("the cut was not noticed")
+		}
+		o.link("hq", "ship", emulate.Up)
+		o.within(time.Minute, "connected again", func() bool { return o.nodes["ship"].Connected("hq") && o.allAlive() })
+		o.echo("hq", "ship")
+	})
+}
+
+// saturate keeps a link's queue full with other traffic until the network closes.
+func (o *overlay) saturate(from, to string) {
+	listener, err := o.net.Node(to).Listen(":9")
+	o.must(err)
+	host, _, _ := net.SplitHostPort(o.net.Address(to))
+	sender, err := o.net.Node(from).Dial(o.Context(), host+":9")
+	o.must(err)
+	receiver, err := listener.Accept()
+	o.must(err)
+	for _, move := range []func([]byte) (int, error){sender.Write, receiver.Read} {
+		go func() {
+			for buffer := make([]byte, 8<<10); ; {
+				if _, err := move(buffer); err != nil {
+					return
+				}
+			}
+		}()
+	}
+}
+
+func TestCutLinkFallsBackToARelay(t *testing.T) {
+	running(t, threeNodes, func(o *overlay) {
+		time.Sleep(20 * time.Second)
+		o.link("hq", "b", emulate.Down)
+		o.steady(7 * time.Second)
+		if took := o.echo("hq", "b"); took > 3*time.Second || o.nodes["hq"].Connected("b") {
+			o.Errorf("a call took %s", took)
+		}
+		o.steady(time.Minute)
+	})
+}
+
+func TestGoodbyeAndRestartShowAtOnce(t *testing.T) {
+	running(t, threeNodes, func(o *overlay) {
+		time.Sleep(20 * time.Second)
+		o.must(o.nodes["b"].Close())
+		o.within(200*time.Millisecond, "b is gone", func() bool { return o.allSee("b", Unreachable) })
+		o.start("b")
+		o.within(time.Second, "b is back", o.allAlive)
+		o.steady(time.Minute)
+	})
+}
+
+func TestLargeOverlay(t *testing.T) {
+	running(t, `{defaults: {rtt: 80ms}, nodes: [`+manyNodes(40)+`{name: shop, outbound_only: true}]}`, func(o *overlay) {
+		o.define("n00", "query", 500)
+		o.within(2*time.Second, "the record spreads", func() bool { return o.allHold("query", 500) })
+		o.steady(20 * time.Second)
+		o.echo("n03", "n29")
+		o.within(2*time.Second, "the shop dials when asked", func() bool { return o.nodes["n17"].Connected("shop") })
+
+		before := o.nodes["n31"].Session("n09")
+		o.crash("n09")
+		o.start("n09")
+		o.within(3*time.Second, "a stranger sees the restart", func() bool { return o.nodes["n31"].Session("n09") != before })
+		o.crash("n20")
+		o.within(40*time.Second, "n20 is unreachable", func() bool { return o.allSee("n20", Unreachable) })
+		o.start("n20")
+		o.within(5*time.Second, "n20 is back", o.allAlive)
+
+		split := func(state string) {
+			for _, a := range o.specs[:15] {
+				for _, b := range o.specs[15:] {
+					o.link(a.Name, b.Name, state)
+				}
+			}
+		}
+		split(emulate.Down)
+		o.define("n00", "query", 600)
+		time.Sleep(2 * time.Minute)
+		split(emulate.Up)
+		o.within(time.Minute, "the partition heals", func() bool { return o.allAlive() && o.allHold("query", 600) })
+	})
+}

@@ -1,0 +1,166 @@
+package mesh
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/weirstream/weir/internal/identity"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const (
+	dialTimeout      = 10 * time.Second
+	handshakeTimeout = 30 * time.Second
+	refusalWait      = 3 * time.Second
+)
+
+// tlsConfig trusts one overlay's authority instead of the system's roots and host names.
+func tlsConfig(protocols []string, verify func(tls.ConnectionState) error) *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		NextProtos:             protocols,
+		InsecureSkipVerify:     true, // VerifyConnection does it
+		VerifyConnection:       verify,
+		ClientAuth:             tls.RequestClientCert, // a node that is joining has none
+		SessionTicketsDisabled: true,
+		// The hybrid key exchange would treble the handshake, and small records add overhead, on links that are thin.
+		CurvePreferences:            []tls.CurveID{tls.X25519},
+		DynamicRecordSizingDisabled: true,
+	}
+}
+
+func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.Subject, error) {
+	if len(state.PeerCertificates) == 0 {
+		return identity.Subject{}, errors.New("it has no certificate")
+	}
+	return identity.Inspect(overlay, state.PeerCertificates[0])
+}
+
+// standing decides whether a certified node may connect. A listed member may, however old its certificate:
+// otherwise a long outage, or a clock that was reset, would need a visit to the site.
+func (m *Mesh) standing(who identity.Subject) error {
+	member, listed := m.catalog.Member(who.Name)
+	switch {
+	case m.catalog.Revocation(who.ID) != nil:
+		return revokedNode(who.Name)
+	case who.Name == m.id.Name(), listed && (member.ID != who.ID || !who.Key.Equal(member.Keys.Signing)):
+		return fmt.Errorf("the name %s belongs to another node", who.Name)
+	case !listed && time.Now().After(who.Expires):
+		return fmt.Errorf("the certificate of %s has expired, and it is not listed as a member", who.Name)
+	}
+	return nil
+}
+
+func (m *Mesh) dialDirect(p *peer, address string) {
+	ctx, cancel := context.WithTimeout(m.ctx, dialTimeout)
+	conn, err := m.network.Dial(ctx, address)
+	cancel()
+	if err == nil {
+		m.mu.Lock()
+		p.direct.answered = true
+		m.mu.Unlock()
+	}
+	m.finishDial(p, &p.direct, conn, "", err)
+}
+
+// finishDial shakes hands on a connection that we opened, and ends the try.
+func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err error) {
+	var who identity.Subject
+	var conn *tls.Conn
+	var metered *meter
+	if err == nil {
+		config := tlsConfig([]string{protocolSession}, func(state tls.ConnectionState) (err error) {
+			if who, err = certified(m.id.Overlay(), state); err != nil {
+				return err
+			}
+			if who.Name != p.name {
+				return fmt.Errorf("node %s answered instead", who.Name)
+			}
+			return m.standing(who)
+		})
+		config.Certificates = []tls.Certificate{*m.id.Certificate()}
+		metered = m.meter(raw, relay)
+		conn = tls.Client(metered, config)
+		err = handshake(m.ctx, conn)
+	}
+	m.mu.Lock()
+	if err != nil && try.tries == 0 {
+		m.log.Debug("cannot connect", "peer", p.name, "relay", relay, "error", err)
+	}
+	m.backOff(try, m.sponsor != nil || p.outbound())
+	m.mu.Unlock()
+	if err == nil {
+		m.open(conn, metered, who, relay, true)
+	}
+}
+
+// handshake closes the connection if it fails.
+func handshake(ctx context.Context, conn *tls.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	err := conn.HandshakeContext(ctx)
+	if err != nil {
+		conn.NetConn().Close()
+	}
+	return err
+}
+
+// accept shakes hands on a connection that another node opened.
+func (m *Mesh) accept(raw net.Conn, relay string) {
+	var who identity.Subject
+	config := tlsConfig([]string{protocolSession, protocolJoin}, func(state tls.ConnectionState) (err error) {
+		switch state.NegotiatedProtocol {
+		case protocolJoin:
+		case protocolSession:
+			who, err = certified(m.id.Overlay(), state)
+		default:
+			err = errors.New("it does not speak Weir's protocol")
+		}
+		return err
+	})
+	config.Certificates = []tls.Certificate{*m.id.Certificate()}
+	metered := m.meter(raw, relay)
+	conn := tls.Server(metered, config)
+	if err := handshake(m.ctx, conn); err != nil {
+		m.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
+		return
+	}
+	joining := conn.ConnectionState().NegotiatedProtocol == protocolJoin
+	var refusal error
+	if !joining {
+		if refusal = m.standing(who); refusal == nil {
+			m.open(conn, metered, who, relay, false)
+			return
+		}
+	}
+	defer raw.Close()
+	defer context.AfterFunc(m.ctx, func() { raw.Close() })()
+	if joining {
+		m.serveJoin(conn)
+		return
+	}
+	m.log.Debug("refused a node", "peer", who.Name, "reason", refusal)
+	raw.SetDeadline(time.Now().Add(refusalWait))
+	conn.Write(newFrame(frameRefuse, func(w *wire.Writer) {
+		w.Text(refusal.Error())
+		w.Bytes(m.catalog.Revocation(who.ID))
+	}).appendTo(nil))
+	io.Copy(io.Discard, conn) // closing with bytes unread would reset the connection before the reason is read
+}
+
+// receiveRefusal believes a revocation only by its signature. Knowing of it, the node stops dialling.
+func (m *Mesh) receiveRefusal(s *session, r *wire.Reader) error {
+	reason, revocation := r.Text(), r.Bytes()
+	m.mu.Lock()
+	if s.peer.direct.tries <= 1 {
+		m.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
+	}
+	m.mu.Unlock()
+	return errors.Join(fmt.Errorf("refused: %q", reason), m.catalog.Merge(revocation))
+}

@@ -1,0 +1,82 @@
+package mesh
+
+import (
+	"errors"
+	"time"
+)
+
+const (
+	// A node that has received something and has nothing to say acknowledges it within ackDelay. So silence after
+	// sending means that the path is broken: first the session is passed over, and later it is closed.
+	ackDelay   = 2 * time.Second
+	stallAfter = 2 * ackDelay
+	deadAfter  = 20 * time.Second
+
+	// How long a session may be silent before it is pinged. An outbound-only node pays for these by the byte.
+	heartbeat        = 10 * time.Second
+	sponsorHeartbeat = 30 * time.Second
+	thriftyHeartbeat = 4 * time.Minute
+
+	// While this many bytes pass, an outbound-only node can afford to measure its round trip too.
+	busyBytes = 8 << 10
+
+	// How long an unused session is kept: the one in use, and one that another has replaced.
+	idleAfter     = time.Minute
+	replacedAfter = 5 * time.Second
+)
+
+// tend keeps a session's heartbeat, and ends it once it is dead or neither end needs it.
+func (m *Mesh) tend(s *session, now instant) {
+	p, lastRead := s.peer, instant(s.meter.lastRead.Load())
+	if s.boot != 0 {
+		p.heardAt(lastRead)
+	}
+	silence, roundTrips := s.meter.unanswered.elapsed(now), 3*p.roundTrips.median()
+	if silence > deadAfter+roundTrips {
+		s.close(errors.New("it stopped answering"))
+		return
+	}
+	if stalled := silence > stallAfter+roundTrips; stalled != s.stalled {
+		s.stalled = stalled
+		p.wake()
+	}
+	m.sendUnsent(p)
+	if s.owed.elapsed(now) > ackDelay || s.meter.unfinished.elapsed(now) > ackDelay {
+		s.meter.unfinished.stop()
+		s.send(frame{kind: frameAck})
+	}
+	busy := m.site.OutboundOnly && now > s.pingedAt+time.Second && s.meter.moved.Load() > s.pingedWith+busyBytes
+	if busy || silence == 0 && now-lastRead > m.heartbeatOf(s) {
+		m.ping(s)
+	}
+	idle := !m.needs(s, now)
+	if idle && !s.saidIdle {
+		s.send(frame{kind: frameIdle})
+	}
+	s.saidIdle = idle
+}
+
+func (m *Mesh) heartbeatOf(s *session) time.Duration {
+	interval := heartbeat
+	switch {
+	case s == m.sponsor || s.ward != nil:
+		interval = sponsorHeartbeat
+	case m.site.OutboundOnly || s.peer.outbound():
+		interval = thriftyHeartbeat
+	}
+	if !s.dialled { // one end's ping is enough
+		interval += interval / 5
+	}
+	return interval
+}
+
+func (m *Mesh) needs(s *session, now instant) bool {
+	s.mu.Lock()
+	busy := len(s.calls)+len(s.serving)+len(s.streams) > 0
+	s.mu.Unlock()
+	p, unused := s.peer, now-instant(s.worked.Load())
+	if busy || s == m.sponsor || s.ward != nil || unused < replacedAfter {
+		return true
+	}
+	return s == m.best(p) && (unused < idleAfter || p.direct.wanted(now))
+}
