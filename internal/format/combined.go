@@ -140,9 +140,10 @@ func (d *Decoder) setRequest(first int, request []byte, escapes bool) {
 		path, protocol = path[:space], path[space+1:]
 		slash := 0
 		for i, c := range protocol {
-			if c == ' ' {
+			switch c {
+			case ' ':
 				return
-			} else if c == '/' {
+			case '/':
 				slash = i
 			}
 		}

@@ -137,6 +137,7 @@ func (f *Format) findHeader(grids []grid, g grid, columns batch.Schema) (grid, i
 	}
 	named, header, most := g, -1, 0
 	for _, candidate := range append([]grid{g}, grids...) {
+		full := candidate.firstFullRow()
 		for i, r := range candidate.rows[:min(len(candidate.rows), maxTitleRows)] {
 			// A title may use a column's name, but is not as wide as the table.
 			n := 2 * countNames(r.fields, columns)
@@ -145,6 +146,10 @@ func (f *Format) findHeader(grids []grid, g grid, columns batch.Schema) (grid, i
 			}
 			if n > most {
 				named, header, most = candidate, i, n
+			}
+			// Below a likely header, names are only values.
+			if n >= 2 && i >= full && !r.hasValue() {
+				break
 			}
 		}
 	}

@@ -19,6 +19,7 @@ func TestCSV(t *testing.T) {
 		{"no lenient cast", "csv", "n BIGINT", "n\n12?3\n4\n", "4\n!2 …"},
 		{"one column", "csv", "a TEXT", "a\nx y\n\n\"\"\na\n", "x y\nNULL\na"},
 		{"missing column", "csv", mixed, "z,a\n1,x\n", "x|NULL"},
+		{"values that are names", "csv", "a TEXT, b TEXT, c TEXT", "a,z\nx,y\nb,c\n", "x|NULL|NULL\nb|NULL|NULL"},
 		{"loose names", "csv", "unit_price BIGINT, a TEXT, a_1 TEXT", "Unit Price,a,a\n1,x,y\n", "1|x|y"},
 		{"no header", "csv", mixed, "x,1\na,2\n", "x|1\na|2"},
 		{"wrong header", "csv", mixed, "name,count\nx,1\n", "error: the header (name, count) names none of the columns (a, n)…"},

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 
 	"github.com/weirstream/weir/internal/format/jsonscan"
@@ -25,6 +26,11 @@ type key struct {
 	match
 	// next is the key that last followed this one, and other the one before that.
 	next, other *key
+}
+
+func (k *key) starts(text *[16]byte) bool {
+	first, second := binary.LittleEndian.Uint64(text[:8]), binary.LittleEndian.Uint64(text[8:])
+	return (first^k.words[0])&k.masks[0]|(second^k.words[1])&k.masks[1] == 0
 }
 
 type keyCache struct {
@@ -53,8 +59,7 @@ func (d *Decoder) scanObject(b []byte, i int) int {
 	previous := &d.keys.start
 	for {
 		k := previous.next
-		if k != nil && i+16 <= cap(b) && (swar.Load(b, i)^k.words[0])&k.masks[0]|(swar.Load(b, i+8)^k.words[1])&k.masks[1] == 0 &&
-			(len(k.text) <= 16 || bytes.HasPrefix(b[i:], k.text)) {
+		if k != nil && i+16 <= cap(b) && k.starts((*[16]byte)(b[i:i+16:i+16])) && (len(k.text) <= 16 || bytes.HasPrefix(b[i:], k.text)) {
 			i += len(k.text)
 		} else if k, i = d.nextKey(b, i, previous); k == nil {
 			return i

@@ -16,7 +16,7 @@ const (
 )
 
 // Load returns the eight bytes at i, which must be within b's capacity.
-func Load(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i : i+8]) }
+func Load(b []byte, i int) uint64 { return binary.LittleEndian.Uint64(b[i : i+8 : i+8]) }
 
 // Repeat returns a word of eight c.
 func Repeat(c byte) uint64 { return ones * uint64(c) }
