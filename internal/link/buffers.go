@@ -107,6 +107,7 @@ type inbox struct {
 	waiting  int // their bytes, counting one more for each
 
 	arrived, limit uint64
+	toldUnread     bool
 	pace           schedule.Meter // of reading
 }
 
@@ -188,4 +189,9 @@ func (in *inbox) allowed(now time.Time) uint64 {
 		seconds = 0.5
 	}
 	return max(in.limit, in.arrived-in.unread()+min(minCredit+uint64(seconds*pace), maxCredit))
+}
+
+// hasNews reports whether reading has changed enough to tell the sender, who may send nothing more to be answered.
+func (in *inbox) hasNews(now time.Time) bool {
+	return in.toldUnread && len(in.messages) == 0 || in.allowed(now)-in.limit > max(in.limit-in.arrived, minCredit/8)
 }

@@ -32,10 +32,15 @@ type ConnStats struct {
 	Rate           float64       // bytes a second reaching the peer
 	Relays         []string      // those that carry its data now
 	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
+	RoundTrip      time.Duration // of its longest path in use, without queues
+	Paths          []string      // the neighbours that it can send through now: the peer itself, or relays
 }
 
 // Peer is the node at the other end.
 func (c *Conn) Peer() string { return c.stream.peer }
+
+// ID tells Conns apart, and is the same at both ends.
+func (c *Conn) ID() uint32 { return uint32(c.stream.id) }
 
 // Done is closed when the Conn has ended.
 func (c *Conn) Done() <-chan struct{} { return c.stream.done }
@@ -144,7 +149,11 @@ func (c *Conn) Stats() ConnStats {
 		stats.Stalled = now.Sub(s.movedAt)
 	}
 	for _, l := range s.lanes {
-		if l.relayed && l.live() && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {
+		if !l.live() || !s.mayUse(l) {
+			continue
+		}
+		stats.Paths, stats.RoundTrip = append(stats.Paths, l.hop.name), max(stats.RoundTrip, l.window.base, l.hop.window.base)
+		if l.relayed && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {
 			stats.Relays = append(stats.Relays, l.hop.name)
 		}
 	}

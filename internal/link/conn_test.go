@@ -38,7 +38,7 @@ func (w *world) exchange(sender, receiver *Conn, count int) {
 func TestMessagesSurviveLossAndCutsInBothDirections(t *testing.T) {
 	for seed := range uint64(6) {
 		inWorld(t, triangle, func(w *world) {
-			w.loss.Store(int64(3 * seed))
+			w.net.Loss.Store(int64(3 * seed))
 			w.tasks.Go(func() {
 				random, names := rand.New(rand.NewPCG(seed, 0)), []string{"a", "b", "hq", "a"}
 				for w.ctx.Err() == nil {
@@ -79,9 +79,9 @@ func TestIdleConnIsSilentAndOutlivesAPartition(t *testing.T) {
 		a, b := w.connect("a", "b", Options{})
 		w.crossing(a, b)
 		time.Sleep(5 * time.Second)
-		before := w.packets.Load()
-		if time.Sleep(10 * time.Minute); w.packets.Load() != before {
-			w.Errorf("%d packets while idle", w.packets.Load()-before)
+		before := w.net.Packets.Load()
+		if time.Sleep(10 * time.Minute); w.net.Packets.Load() != before {
+			w.Errorf("%d packets while idle", w.net.Packets.Load()-before)
 		}
 		w.set("a", "b", emulate.Event{State: emulate.Down})
 		w.send(a, []byte("late"))
@@ -137,10 +137,10 @@ func TestCloseReachesAnIdlePeerThroughLossAndRelays(t *testing.T) {
 		inWorld(t, triangle+links, func(w *world) {
 			a, hq := w.connect("a", "hq", Options{})
 			w.crossing(a, hq)
-			w.loss.Store(100)
+			w.net.Loss.Store(100)
 			hq.Close("the query was removed")
 			time.Sleep(5 * time.Minute)
-			w.loss.Store(0)
+			w.net.Loss.Store(0)
 			w.expectEnd(a, time.Minute, "the query was removed")
 			time.Sleep(2 * time.Minute)
 			for name, s := range w.sites {
@@ -160,9 +160,9 @@ func TestRestartOfEitherEndResetsAnIdleConn(t *testing.T) {
 			a, b := w.connect("a", "b", Options{})
 			w.crossing(a, b)
 			time.Sleep(time.Minute)
-			w.sites[restarted].cancel()
+			w.sites[restarted].Stop()
 			w.net.Apply(emulate.Event{Node: restarted, State: emulate.Down})
-			w.sites[restarted].stop()
+			w.sites[restarted].hub.Close()
 			time.Sleep(time.Minute)
 			w.net.Apply(emulate.Event{Node: restarted, State: emulate.Up})
 			w.start(restarted)

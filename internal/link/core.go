@@ -31,15 +31,15 @@ type core struct {
 	active     []*stream // those with a segment to send
 	hops       map[string]*hop
 	relays     []*relayQueue
-	relayIndex map[relayKey]*relayQueue
+	relayIndex map[FlowID]*relayQueue
 	relayed    int // bytes in them
 
-	uplink     schedule.Bucket
-	uplinkFull time.Time // when it last held something back
-	pace       schedule.Meter
-	fair       schedule.Fair
-	bids       []bid
-	traffic    map[Traffic]int64 // keys have no Bytes
+	uplink  schedule.Bucket
+	pace    schedule.Meter
+	fair    schedule.Fair
+	bids    []bid
+	weights map[FlowID]float64 // these stand in for the flows' own
+	traffic map[Traffic]int64  // keys have no Bytes
 }
 
 func (c *core) add(now time.Time, key streamKey, o Options) *stream {
@@ -76,7 +76,7 @@ func (c *core) read(now time.Time, s *stream) []byte {
 	if s.twin != nil {
 		s.twin.delivered.Add(now, float64(len(message)))
 		wake(s.twin.writable)
-	} else if left := s.in.limit - s.in.arrived; s.err == nil && s.in.allowed(now)-s.in.limit > max(left, minCredit/8) {
+	} else if s.err == nil && s.in.hasNews(now) {
 		c.sendFrame(now, s, s.heard, s.acknowledgement(now, s.heard), 0)
 	}
 	return message

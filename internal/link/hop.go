@@ -26,7 +26,6 @@ type hop struct {
 	window window
 	probes backoff
 	owed   uint64 // the number to acknowledge, or 0
-	pace   schedule.Meter
 
 	fair schedule.Fair // among the lanes and relay queues that use it
 	flow schedule.Flow // its own place in the uplink's queue
@@ -82,7 +81,6 @@ func (c *core) transmit(now time.Time, h *hop, p packet, numbered bool) {
 	size := len(data) + packetOverhead
 	c.uplink.Spend(now, float64(size))
 	c.pace.Add(now, float64(size))
-	h.pace.Add(now, float64(size))
 	if numbered {
 		h.window.send(now, size)
 	}

@@ -68,7 +68,7 @@ func NewHub(config Config) *Hub {
 	h.core = core{
 		self: config.Self, boot: rand.Uint32() | 1, transport: config.Transport,
 		log:   cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		index: map[streamKey]*stream{}, hops: map[string]*hop{}, relayIndex: map[relayKey]*relayQueue{},
+		index: map[streamKey]*stream{}, hops: map[string]*hop{}, relayIndex: map[FlowID]*relayQueue{},
 		traffic: map[Traffic]int64{},
 		accept: func(s *stream) {
 			h.handlers.Go(func() {

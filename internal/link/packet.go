@@ -66,6 +66,9 @@ func decodePacket(data []byte) (packet, error) {
 	if p.holds == holdsOnward {
 		p.label = label{flow: fixed32(&r), weight: float64(math.Float32frombits(fixed32(&r))), query: r.Text(), bytes: r.Count()}
 	}
+	if !(p.label.weight >= 0) {
+		r.Fail()
+	}
 	p.body = r.Data
 	return p, r.Err()
 }

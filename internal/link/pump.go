@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -38,7 +39,6 @@ func (c *core) pump(now time.Time) time.Duration {
 			return 0
 		}
 		if wait := c.uplink.Wait(now); wait > 0 {
-			c.uplinkFull = now
 			return wait
 		}
 		best := &c.bids[0]
@@ -64,13 +64,15 @@ func (c *core) collectBids(now time.Time) {
 			s.waitingFrom = now
 		}
 		if l := s.chooseLane(now); l != nil {
-			l.flow.Weight = s.laneWeight(now, l)
-			c.enter(bid{hop: l.hop, flow: &l.flow, stream: s, lane: l, weight: s.weight()})
+			given := c.weights[FlowID{c.self, l.hop.name, uint32(s.id)}]
+			l.flow.Weight = cmp.Or(given, s.laneWeight(now, l))
+			c.enter(bid{hop: l.hop, flow: &l.flow, stream: s, lane: l, weight: cmp.Or(given, s.weight())})
 		}
 		return false
 	})
 	for _, q := range c.relays {
 		if len(q.packets) > 0 && q.hop.connected && q.hop.window.hasRoom() {
+			q.flow.Weight = cmp.Or(c.weights[q.FlowID], q.packets[0].label.weight)
 			c.enter(bid{hop: q.hop, flow: &q.flow, queue: q, weight: q.flow.Weight})
 		}
 	}

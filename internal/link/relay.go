@@ -16,18 +16,14 @@ const (
 	relayOverhead = 128 // what holding a packet costs beyond its body
 )
 
-type relayKey struct {
-	from, to string
-	flow     uint32
-}
-
 // relayQueue holds one lane's sealed frames on their way through this node.
 type relayQueue struct {
-	relayKey
+	FlowID
 	hop     *hop
 	flow    schedule.Flow
 	packets []packet
 	bytes   int
+	pace    schedule.Meter
 	usedAt  time.Time
 }
 
@@ -38,7 +34,7 @@ func (c *core) relay(now time.Time, from string, p packet) {
 			return
 		}
 	}
-	h, key := c.hop(p.node), relayKey{from, p.node, p.label.flow}
+	h, key := c.hop(p.node), FlowID{from, p.node, p.label.flow}
 	onward := packet{holds: holdsRelayed, node: from, label: p.label, body: p.body}
 	if p.holds == holdsUrgent {
 		if len(p.body) <= maxUrgent {
@@ -51,13 +47,13 @@ func (c *core) relay(now time.Time, from string, p packet) {
 		if len(c.relays) >= maxRelayFlows {
 			return
 		}
-		q = &relayQueue{relayKey: key, hop: h}
+		q = &relayQueue{FlowID: key, hop: h}
 		c.relayIndex[key], c.relays = q, append(c.relays, q)
 	}
 	if size := len(p.body) + relayOverhead; q.bytes+size <= maxRelayQueue && c.relayed+size <= maxRelayed {
 		q.packets, q.bytes, c.relayed = append(q.packets, onward), q.bytes+size, c.relayed+size
 	}
-	q.flow.Weight, q.usedAt = p.label.weight, now
+	q.usedAt = now
 	c.check(now, h)
 }
 
@@ -66,8 +62,9 @@ func (c *core) forward(now time.Time, q *relayQueue) int {
 	size := len(p.body) + relayOverhead
 	q.packets[0], q.packets, q.bytes, c.relayed = packet{}, q.packets[1:], q.bytes-size, c.relayed-size
 	q.usedAt = now
+	q.pace.Add(now, float64(p.label.bytes))
 	c.transmit(now, q.hop, p, true)
-	c.count(p.label.query, q.to, true, p.label.bytes)
+	c.count(p.label.query, q.Next, true, p.label.bytes)
 	return len(p.body)
 }
 
@@ -81,7 +78,7 @@ func (c *core) tendRelays(now time.Time) {
 		if flowing || now.Sub(q.usedAt) < connectWait {
 			return false
 		}
-		delete(c.relayIndex, q.relayKey)
+		delete(c.relayIndex, q.FlowID)
 		c.relayed -= q.bytes
 		return true
 	})

@@ -91,7 +91,11 @@ func (s *stream) frame(kind byte) frame { return frame{kind: kind, conn: s.id, b
 func (s *stream) acknowledgement(now time.Time, l *lane) frame {
 	s.in.limit = s.in.allowed(now)
 	f := s.frame(frameAck)
-	f.seq, f.gap, f.offset, f.unread, f.credit = l.seen, l.gap, s.in.arrived, s.in.unread(), s.in.limit-s.in.arrived
+	f.seq, f.gap, f.offset, f.credit = l.seen, l.gap, s.in.arrived, s.in.limit-s.in.arrived
+	// A lone message has only just come, and saying that it waits would cost a second ack once it is read.
+	if s.in.toldUnread = len(s.in.messages) > 1; s.in.toldUnread {
+		f.unread = s.in.unread()
+	}
 	return f
 }
 
@@ -119,7 +123,10 @@ func (s *stream) takeAck(now time.Time, l *lane, f frame) error {
 		s.delivered.Add(now, float64(f.offset-o.arrived))
 		o.arrived, s.movedAt = f.offset, now
 	}
-	o.read, o.limit = max(o.read, f.offset-f.unread), max(o.limit, f.offset+f.credit)
+	if f.offset == o.arrived {
+		o.read = f.offset - f.unread
+	}
+	o.limit = max(o.limit, f.offset+f.credit)
 	s.unconfirmed, s.searches = false, 0
 	l.takeAck(now, o, f)
 	if o.arrived == o.written {

@@ -38,6 +38,7 @@ type window struct {
 	seasoned  bool   // it has met the path's limit
 
 	round    round
+	fullAt   time.Time     // the end of the last round in which the path was the limit
 	cuts     int           // rounds in a row that cut the window
 	pressure time.Duration // grows while the path is full, and fades while it is not
 	pressed  time.Time     // the end of the last round
@@ -161,6 +162,7 @@ func (w *window) endRound(now time.Time) {
 	w.round, w.pressed = round{last: w.sent}, now
 	queue, filled := r.least-w.base, r.peak >= w.size/2
 	if filled && queue >= w.target()/4 {
+		w.fullAt = now
 		w.seasoned, w.pressure = true, min(w.pressure+min(length, thinAfter/2), 2*thinAfter)
 	} else {
 		w.pressure = max(w.pressure-length/4, 0)

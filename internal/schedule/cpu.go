@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -14,8 +15,6 @@ const cpuBurst = 100 * time.Millisecond
 // CPU holds a node's queries to a budget of cores. Work is charged the processor time of its thread, so work that
 // blocks, or that shares the machine, neither pays for the wait nor holds anyone up.
 type CPU struct {
-	clock func() time.Duration // of the calling thread
-
 	mu      sync.Mutex
 	budget  Bucket // seconds of processor time
 	fair    Fair
@@ -26,11 +25,12 @@ type CPU struct {
 
 // Share is one task's claim on a CPU.
 type Share struct {
-	cpu    *CPU
-	flow   Flow
-	usual  time.Duration // what a run costs; charged in advance, so that runs cannot all start at once
-	used   time.Duration
-	waited time.Duration
+	cpu              *CPU
+	flow             Flow
+	weight, override float64
+	usual            time.Duration // what a run costs; charged in advance, so that runs cannot all start at once
+	used             time.Duration
+	waited           time.Duration
 }
 
 type turn struct {
@@ -41,7 +41,7 @@ type turn struct {
 
 // NewCPU returns a gate with a budget of cores, or with none for 0.
 func NewCPU(cores float64) *CPU {
-	c := &CPU{clock: threadTime}
+	c := new(CPU)
 	c.SetCores(cores)
 	return c
 }
@@ -76,7 +76,7 @@ func (c *CPU) Load() float64 {
 
 // Share adds a claim with a weight.
 func (c *CPU) Share(weight float64) *Share {
-	return &Share{cpu: c, flow: Flow{Weight: weight}, usual: time.Millisecond}
+	return &Share{cpu: c, flow: Flow{Weight: weight}, weight: weight, usual: time.Millisecond}
 }
 
 // grant starts waiting work, fairest first, while the budget lasts.
@@ -116,16 +116,25 @@ func (c *CPU) wakeAfter(wait time.Duration) {
 // Run waits for the share's turn, runs work on the caller's goroutine, and charges it. It is safe for concurrent use.
 // It fails only if ctx ends first, and then work has not run.
 func (s *Share) Run(ctx context.Context, work func()) error {
+	return s.Spend(ctx, func() time.Duration { return Measure(work) })
+}
+
+// Spend is Run for work that says what it cost.
+func (s *Share) Spend(ctx context.Context, work func() time.Duration) error {
 	prepaid, err := s.await(ctx)
-	if err != nil {
-		return err
+	if err == nil {
+		s.settle(prepaid, work())
 	}
+	return err
+}
+
+// Measure runs work, and returns the processor time that it took.
+func Measure(work func()) time.Duration {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	start := s.cpu.clock()
+	start := threadTime()
 	work()
-	s.settle(prepaid, s.cpu.clock()-start)
-	return nil
+	return threadTime() - start
 }
 
 func (s *Share) await(ctx context.Context) (prepaid time.Duration, err error) {
@@ -171,7 +180,14 @@ func (s *Share) settle(prepaid, cost time.Duration) {
 func (s *Share) SetWeight(weight float64) {
 	s.cpu.mu.Lock()
 	defer s.cpu.mu.Unlock()
-	s.flow.Weight = weight
+	s.weight, s.flow.Weight = weight, cmp.Or(s.override, weight)
+}
+
+// Override sets a weight that stands in for the share's own, or with 0 removes it.
+func (s *Share) Override(weight float64) {
+	s.cpu.mu.Lock()
+	defer s.cpu.mu.Unlock()
+	s.override, s.flow.Weight = weight, cmp.Or(weight, s.weight)
 }
 
 // Used is the processor time charged so far.

@@ -19,7 +19,6 @@ type load struct {
 func coresUsed(t *testing.T, cores float64, loads ...load) (used []float64) {
 	synctest.Test(t, func(t *testing.T) {
 		cpu := NewCPU(cores)
-		cpu.clock = func() time.Duration { return time.Duration(time.Now().UnixNano()) }
 		ctx, cancel := context.WithTimeout(t.Context(), 15*time.Second)
 		defer cancel()
 		used = make([]float64, len(loads))
@@ -28,7 +27,7 @@ func coresUsed(t *testing.T, cores float64, loads ...load) (used []float64) {
 			workers.Go(func() {
 				share := cpu.Share(l.weight)
 				defer share.Close()
-				for share.Run(ctx, func() { time.Sleep(l.cost) }) == nil {
+				for share.Spend(ctx, func() time.Duration { time.Sleep(l.cost); return l.cost }) == nil {
 					time.Sleep(l.pause)
 				}
 				used[i] = share.Used().Seconds() / 15

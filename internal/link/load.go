@@ -1,0 +1,52 @@
+package link
+
+import "time"
+
+// fullFor is how long a hop counts as full, beyond its round trips, after it last was.
+const fullFor = 300 * time.Millisecond
+
+// FlowID names a Conn's data on its way out of this node.
+type FlowID struct {
+	From string // the sender: this node, or one that it relays for
+	Next string // the neighbour that it goes to
+	Conn uint32
+}
+
+// Load is what a hub is sending, in bytes a second over about the last second.
+type Load struct {
+	Budget float64 // the part of the uplink that is for data; 0 for no limit
+	Total  float64
+	Flows  map[FlowID]float64
+	Full   map[string]bool // the neighbours whose links take no more
+}
+
+// Load measures the hub's flows.
+func (h *Hub) Load() Load {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	now, c := time.Now(), &h.core
+	load := Load{Budget: c.uplink.Rate(), Total: c.pace.Rate(now), Flows: map[FlowID]float64{}, Full: map[string]bool{}}
+	for _, s := range c.streams {
+		for _, l := range s.lanes {
+			if rate := l.pace.Rate(now); rate >= 1 {
+				load.Flows[FlowID{c.self, l.hop.name, uint32(s.id)}] = rate
+			}
+		}
+	}
+	for _, q := range c.relays {
+		load.Flows[q.FlowID] = q.pace.Rate(now)
+	}
+	for name, hop := range c.hops {
+		if w := &hop.window; w.pressure > thinAfter/2 && now.Sub(w.fullAt) < fullFor+3*w.rtt {
+			load.Full[name] = true
+		}
+	}
+	return load
+}
+
+// Weigh sets weights that stand in for these flows' own, until the next call. It keeps the map.
+func (h *Hub) Weigh(weights map[FlowID]float64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.core.weights = weights
+}
