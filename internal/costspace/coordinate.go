@@ -38,13 +38,14 @@ const (
 type Point [Dimensions]float64
 
 // Distance is the straight-line distance between two points.
-func (p *Point) Distance(q *Point) float64 {
-	var sum float64
-	for d := range p {
-		gap := p[d] - q[d]
-		sum += gap * gap
-	}
-	return math.Sqrt(sum)
+func (p *Point) Distance(q *Point) float64 { return math.Sqrt(p.SquaredDistance(q)) }
+
+// SquaredDistance is the square of Distance. Searches spend most of their time here, so it is unrolled.
+func (p *Point) SquaredDistance(q *Point) float64 {
+	_ = (*[8]float64)(p) // the terms below must cover every dimension
+	a, b, c, d := p[0]-q[0], p[1]-q[1], p[2]-q[2], p[3]-q[3]
+	e, f, g, h := p[4]-q[4], p[5]-q[5], p[6]-q[6], p[7]-q[7]
+	return (a*a + b*b) + (c*c + d*d) + ((e*e + f*f) + (g*g + h*h))
 }
 
 // Coordinate is a node's place in the cost space. The zero value is an idle node that has measured nothing.

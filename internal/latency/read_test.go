@@ -24,8 +24,9 @@ func TestEveryFormGivesTheSameMatrix(t *testing.T) {
 	const plain = "node,a,b,c\na,0,10,\nb,21,0,\nc,,7,0\n"
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
-	w.Write([]byte(plain))
-	w.Close()
+	if _, err := w.Write([]byte(plain)); err != nil || w.Close() != nil {
+		t.Fatal("cannot gzip", err)
+	}
 	for name, text := range map[string]string{
 		"plain":          plain,
 		"gzip":           zipped.String(),

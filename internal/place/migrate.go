@@ -62,11 +62,9 @@ type Verdict struct {
 // be worth moving to in every offer for the whole dwell time, so a passing spike moves nothing.
 func (p Policy) Decide(now time.Time, watch Watch, offer Offer) (Verdict, Watch) {
 	saving := offer.Stay - offer.Move
-	gain, reason := saving/offer.Stay, ""
+	gain, reason := saving/offer.Stay, fmt.Sprintf("usage down %.0f%%", 100*saving/offer.Stay)
 	if math.IsInf(saving, 1) {
 		gain, reason = 1, "the current hosts no longer suit"
-	} else {
-		reason = fmt.Sprintf("usage down %.0f%%", 100*gain)
 	}
 	switch {
 	case !(saving > 0):

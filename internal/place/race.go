@@ -89,7 +89,7 @@ func (d *decision) challengers(leader []int) []challenger {
 		}
 		copy(hosts, leader)
 	}
-	slices.SortStableFunc(all, func(a, b challenger) int { return cmp.Compare(b.promise, a.promise) })
+	slices.SortFunc(all, func(a, b challenger) int { return cmp.Compare(b.promise, a.promise) })
 	return all
 }
 
@@ -120,6 +120,7 @@ func (d *decision) groups(hosts []int) [][]int {
 
 // appraise returns the expected cost of a group's hosts and streams, and its standard deviation.
 func (d *decision) appraise(group, hosts []int) (cost, spread float64, c challenger) {
+	c.unknown = make([]doubt, 0, len(d.touches[group[0]]))
 	for _, op := range group {
 		cost += d.traffic(op) * d.loadMillis(hosts[op])
 		for _, e := range d.touches[op] {

@@ -3,6 +3,8 @@ package place
 import (
 	"math"
 	"time"
+
+	"github.com/weirstream/weir/internal/costspace"
 )
 
 const (
@@ -33,7 +35,7 @@ type survey struct {
 }
 
 type miss struct {
-	peer   int
+	peer   *costspace.Point
 	millis float64
 }
 
@@ -75,8 +77,8 @@ func (s *survey) flush() {
 			// One detoured route says little about a node's others, so a miss counts only so far.
 			most := 2 * s.uncertainty(a, b, estimate)
 			by := max(-most, min(most, s.millis[l]-estimate))
-			s.misses[a] = append(s.misses[a], miss{b, by})
-			s.misses[b] = append(s.misses[b], miss{a, by})
+			s.misses[a] = append(s.misses[a], miss{&s.overlay.at(b).Point, by})
+			s.misses[b] = append(s.misses[b], miss{&s.overlay.at(a).Point, by})
 		}
 	}
 	s.pending = s.pending[:0]
@@ -132,8 +134,7 @@ func (s *survey) bias(node, peer int) float64 {
 	var sum, total float64
 	at := &s.overlay.at(peer).Point
 	for _, m := range s.misses[node] {
-		gap := at.Distance(&s.overlay.at(m.peer).Point)
-		weight := 1 / (1 + gap*gap/(alikeMillis*alikeMillis))
+		weight := alikeMillis * alikeMillis / (alikeMillis*alikeMillis + at.SquaredDistance(m.peer))
 		sum += weight * m.millis
 		total += weight
 	}
