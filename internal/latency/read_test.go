@@ -78,3 +78,22 @@ func TestErrorsNameThePlaceAndTheCause(t *testing.T) {
 		}
 	}
 }
+
+func FuzzParse(f *testing.F) {
+	f.Add("node,a,b\na,0,1.5\nb,,0\n")
+	f.Add(";a\r\na;NA;\n")
+	f.Fuzz(func(t *testing.T, text string) {
+		m, err := parse([]byte(text))
+		if err != nil {
+			return
+		}
+		for _, a := range m.Names() {
+			for _, b := range m.Names() {
+				there, _ := m.RTT(a, b)
+				if back, _ := m.RTT(b, a); there < 0 || there != back {
+					t.Errorf("%s to %s is %v, and back %v", a, b, there, back)
+				}
+			}
+		}
+	})
+}
