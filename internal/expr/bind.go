@@ -128,6 +128,9 @@ func (b *Binder) build(node sql.Expr) (*Expr, error) {
 func bindLiteral(node *sql.Literal) (*Expr, error) {
 	switch node.Type {
 	case text:
+		if len(node.Text) > freeText {
+			return nil, errors.New("a text literal may have at most 64 KB")
+		}
 		return constText(node.Text).loosen(), nil
 	case boolean:
 		return constInt(boolean, bit(node.Text == "true")), nil

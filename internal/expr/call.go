@@ -10,8 +10,10 @@ import (
 const (
 	freeText   = 64 << 10
 	textGrowth = 8
-	// maxMade is a last guard for the node's memory.
-	maxMade = 256 << 20
+	// maxPadding is a last guard for the node's memory. It counts, over a batch, the text that rows make beyond smallText
+	// and their textGrowth.
+	maxPadding = 64 << 20
+	smallText  = 1 << 10
 )
 
 // kernel computes a function.
@@ -71,32 +73,34 @@ func (c *call) run() error {
 	if !c.out.Type.IsBytes() || c.expr.kernel.total {
 		return c.expr.kernel.row(c)
 	}
-	if c.frame.made > maxMade {
+	if c.frame.padding > maxPadding {
 		return errTooMuch
 	}
 	if err := c.expr.kernel.row(c); err != nil {
 		return err
 	}
-	size := len(c.out.At(c.i))
-	if !c.fits(int64(size)) {
-		return errTooLong
+	if size := int64(len(c.out.At(c.i))); size > smallText {
+		if !c.fits(size) {
+			return errTooLong
+		}
+		c.frame.padding += max(size-smallText-textGrowth*c.inputSize(), 0)
 	}
-	c.frame.made += size
 	return nil
 }
 
 // fits reports whether this row may have a result of that many bytes.
 func (c *call) fits(size int64) bool {
-	if size <= freeText {
-		return true
-	}
-	room := int64(freeText)
+	return size <= freeText || size <= freeText+textGrowth*c.inputSize()
+}
+
+// inputSize is the length of the text in this row of the batch that the expression reads.
+func (c *call) inputSize() (size int64) {
 	for _, index := range c.expr.columns {
 		if column := &c.frame.batch.Columns[index]; column.Type.IsBytes() {
-			room += textGrowth * int64(len(column.At(c.rows.row(c.i))))
+			size += int64(len(column.At(c.rows.row(c.i))))
 		}
 	}
-	return size <= room
+	return size
 }
 
 // overgrown reports whether the text being appended to c.out.Bytes has passed its limit. Loops that could go far past it

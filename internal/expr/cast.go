@@ -217,11 +217,7 @@ func appendText(dst []byte, c *batch.Column, row int) []byte {
 	return append(dst, c.At(row)...)
 }
 
-// appendText writes an argument of any type where text is wanted. A JSON field loses its quotes.
 func (c *call) appendText(dst []byte, k int) []byte {
-	if c.expr.args[k].op == fieldOp && c.expr.op != castOp && kindOf(c.text(k)) == '"' {
-		return appendUnquoted(dst, c.text(k))
-	}
 	column, row := c.value(k)
 	return appendText(dst, column, row)
 }

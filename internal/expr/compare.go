@@ -118,12 +118,7 @@ func alike(equality bool, values []*Expr) ([]*Expr, error) {
 		other := values[slices.IndexFunc(values, func(e *Expr) bool { return e.Type != firm[0].Type })]
 		return nil, fmt.Errorf("cannot compare %s with %s; %s", firm[0].Type, other.Type, comparisonHint(firm[0].Type, other.Type))
 	}
-	return mapAll(values, func(e *Expr) (*Expr, error) {
-		if e.Type == json && t == text {
-			return resolve("->>", e, constText("$"))
-		}
-		return Cast(e, t)
-	})
+	return mapAll(values, func(e *Expr) (*Expr, error) { return convert(e, t) })
 }
 
 // looksLikeJSON reports whether a text literal is written as a JSON string, array or object.

@@ -44,7 +44,7 @@ func (e *Expr) Filter(b *batch.Batch, rows []int32, f *Failures) []int32 {
 type frame struct {
 	batch    *batch.Batch
 	failures *Failures
-	made     int // bytes of text so far
+	padding  int64
 }
 
 // selection is n rows of the batch: the given ones, or with none given, all.

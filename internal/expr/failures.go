@@ -24,7 +24,7 @@ const (
 	errRange     problem = "out of range"
 	errTimeRange problem = "outside the years 1678 to 2261"
 	errTooLong   problem = "the result is too long (the limit is 64 KB, plus 8 times the text that it is made from)"
-	errTooMuch   problem = "this expression makes more than 256 MB of text from one batch"
+	errTooMuch   problem = "this expression pads one batch with more than 64 MB of text"
 )
 
 // Failure is a row that has no value, and why.

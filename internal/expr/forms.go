@@ -35,6 +35,8 @@ func Call(name string, args ...*Expr) (*Expr, error) {
 		if len(args) == 2 && args[0].Type == interval && args[1].Type == timestamp {
 			return resolve(name, args[1], args[0])
 		}
+	case "||", "concat", "concat_ws", "printf", "format":
+		return joinAsText(name, args)
 	case coalesceOp, "ifnull":
 		return coalesce(args)
 	case "if":
@@ -65,7 +67,7 @@ func arity(name string) (least, most int, special bool) {
 	switch name {
 	case "typeof", "NOT", "IS TRUE", "IS FALSE":
 		return 1, 1, true
-	case "ifnull", "nullif", "date_part", "datepart", "list_extract":
+	case "||", "ifnull", "nullif", "date_part", "datepart", "list_extract":
 		return 2, 2, true
 	case "if":
 		return 3, 3, true
@@ -108,6 +110,23 @@ func logical(op string, args []*Expr) (*Expr, error) {
 	return fold(&Expr{Type: boolean, op: op, args: args}), nil
 }
 
+// joinAsText applies a function that writes values of any type into text.
+func joinAsText(name string, args []*Expr) (*Expr, error) {
+	if name == "||" && args[0].item != anyType {
+		return nil, errors.New("|| does not join lists; make text of one with array_to_string")
+	}
+	args, err := mapAll(args, func(e *Expr) (*Expr, error) {
+		if e.Type == json {
+			return convert(e, text)
+		}
+		return e, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return resolve(name, args...)
+}
+
 func between(value, low, high *Expr) (*Expr, error) {
 	above, lowErr := comparison(">=", value, low)
 	below, highErr := comparison("<=", value, high)
@@ -129,7 +148,7 @@ func coalesce(args []*Expr) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return fold(&Expr{Type: args[0].Type, op: coalesceOp, args: args}), nil
+	return fold(&Expr{Type: args[0].Type, op: coalesceOp, args: args, item: sharedItem(args)}), nil
 }
 
 // castFields gives JSON values the type of their companions, as in coalesce(j.ratio, 0.5). Beside a whole number they stay
@@ -163,7 +182,7 @@ func choice(args []*Expr) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Type: results[0].Type, op: caseOp, args: make([]*Expr, len(args))}
+	e := &Expr{Type: results[0].Type, op: caseOp, item: sharedItem(results), args: make([]*Expr, len(args))}
 	for k, arg := range args {
 		if isResult(k) {
 			e.args[k] = results[k/2]

@@ -24,6 +24,17 @@ func (t table) addLists() {
 	t.add("list_contains, array_contains, list_has, array_has", of(json, anyType), boolean, func(c *call) error {
 		return c.giveBool(c.position() > 0)
 	}).neverFails()
+	t.add("contains", of(json, anyType), boolean, func(c *call) error {
+		value := c.json(0)
+		switch kindOf(value) {
+		case '[':
+			return c.giveBool(c.position() > 0)
+		case '"':
+			value = c.unquoted(value)
+		}
+		c.spare = c.appendText(c.spare[:0], 1)
+		return c.giveBool(bytes.Contains(value, c.spare))
+	}).neverFails()
 	t.add("list_position, list_indexof, array_position", of(json, anyType), integer, func(c *call) error {
 		if at := c.position(); at > 0 {
 			return c.giveInt(at)
@@ -50,6 +61,7 @@ func (c *call) position() int64 {
 
 func joinRow(c *call) error {
 	var separator []byte
+	joined := false
 	items := inside(c.json(0), '[')
 	for item := items.next(); item != nil && !c.overgrown(); item = items.next() {
 		switch kindOf(item) {
@@ -60,7 +72,10 @@ func joinRow(c *call) error {
 		default:
 			c.out.Bytes = c.appendNormal(append(c.out.Bytes, separator...), item)
 		}
-		separator = c.text(1)
+		separator, joined = c.text(1), true
+	}
+	if !joined && element(c.json(0), 0) != nil {
+		return c.giveNull()
 	}
 	return c.giveBuilt(c.out.Bytes)
 }
@@ -115,6 +130,29 @@ func subscript(op string, value, key *Expr) (*Expr, error) {
 		return c.giveFromJSON(element(c.json(0), index-bit(index > 0)))
 	}
 	return fold(&Expr{Type: itemType(value), op: "list_extract", args: []*Expr{value, key}, kernel: kernel{row: row}}), nil
+}
+
+// ItemType returns the type of a list's elements. It is 0 for any value that no list function made.
+func (e *Expr) ItemType() batch.Type { return e.item }
+
+// Listing returns e as a list whose elements have the given ItemType. It is for a column that holds another's values.
+func (e *Expr) Listing(item batch.Type) *Expr {
+	listed := *e
+	listed.item = item
+	return &listed
+}
+
+// sharedItem returns the type of the elements of alternatives, one of which is a list.
+func sharedItem(alternatives []*Expr) batch.Type {
+	item := anyType
+	for _, e := range alternatives {
+		if item == anyType {
+			item = e.item
+		} else if e.item != anyType && e.item != item {
+			return json
+		}
+	}
+	return item
 }
 
 func itemType(list *Expr) batch.Type {

@@ -111,12 +111,12 @@ func cost(e *Expr, to batch.Type) int {
 
 func isNumber(t batch.Type) bool { return t == integer || t == huge || t == double }
 
-// convert is a cast that the user did not write. Unlike CAST, it gives a JSON field's text without the quotes.
+// convert is a cast that the user did not write. Unlike CAST, it gives a JSON string's text without the quotes.
 func convert(e *Expr, to batch.Type) (*Expr, error) {
 	switch {
 	case to == anyType:
 		return e, nil
-	case e.op == fieldOp && to == text:
+	case e.Type == json && to == text:
 		return resolve("->>", e, constText("$"))
 	}
 	return Cast(e, to)
