@@ -163,7 +163,8 @@ func TestWorthPredictsTheGain(t *testing.T) {
 	}
 }
 
-// BenchmarkRound times a round of auto. Its time for each edge should not grow with the network.
+// BenchmarkRound times a round of auto. The work for each edge is the same at every size; the
+// time for each edge grows only as the nodes, all in one process here, outgrow the cache.
 func BenchmarkRound(b *testing.B) {
 	for _, times := range []int{1, 10, 30, 100} {
 		family := network.Paper()
@@ -180,6 +181,7 @@ func BenchmarkRound(b *testing.B) {
 				run.Round()
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*edges), "ns/edge")
+			b.ReportMetric(float64(run.Messages)/float64(run.Rounds*edges), "messages/edge")
 		})
 	}
 }
