@@ -132,21 +132,20 @@ func (m *Mesh) upkeepLoop() {
 		if err := m.publishSelf(); err != nil {
 			m.log.Warn("cannot record this node's address and labels", "error", err)
 		}
-		if m.now() < renewAt || !m.id.RenewalDue(time.Now()) {
+		m.mu.Lock()
+		admins := m.admins()
+		m.mu.Unlock()
+		if len(admins) == 0 || m.now() < renewAt || !m.id.RenewalDue(time.Now()) {
 			continue
 		}
 		renewAt = m.now() + renewalRetry
-		if err := m.renew(); err != nil {
+		if err := m.renew(admins); err != nil {
 			m.log.Info("cannot renew the certificate yet", "error", err)
 		}
 	}
 }
 
-func (m *Mesh) renew() error {
-	m.mu.Lock()
-	admins := m.admins()
-	m.mu.Unlock()
-	err := errors.New("no admin node is alive")
+func (m *Mesh) renew(admins []*peer) (err error) {
 	for _, admin := range admins {
 		ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
 		var certificate []byte

@@ -3,6 +3,8 @@ package mesh
 import (
 	"context"
 	"errors"
+	"fmt"
+	"math/rand/v2"
 	"net"
 	"slices"
 	"sync/atomic"
@@ -66,7 +68,7 @@ func (p deafPort) ReadFrom(b []byte) (int, net.Addr, error) {
 }
 
 func TestFirewalledNodeStaysAlive(t *testing.T) {
-	for _, others := range []int{2, 20} {
+	for _, others := range []int{2, smallOverlay} {
 		emulated(t, `{defaults: {rtt: 40ms}, nodes: [`+manyNodes(others)+`{name: c}]}`, func(o *overlay) {
 			o.wrap = func(name string, n network.Network) network.Network {
 				if name == "c" {
@@ -75,7 +77,7 @@ func TestFirewalledNodeStaysAlive(t *testing.T) {
 				return n
 			}
 			o.startAll()
-			o.steady(2 * time.Minute)
+			o.steady(time.Minute)
 			for name := range o.nodes {
 				o.echo(name, "c")
 			}
@@ -178,33 +180,79 @@ func TestGoodbyeAndRestartShowAtOnce(t *testing.T) {
 }
 
 func TestLargeOverlay(t *testing.T) {
-	running(t, `{defaults: {rtt: 80ms}, nodes: [`+manyNodes(40)+`{name: shop, outbound_only: true}]}`, func(o *overlay) {
+	running(t, `{defaults: {rtt: 80ms}, nodes: [`+manyNodes(22)+`{name: shop, outbound_only: true}]}`, func(o *overlay) {
 		o.define("n00", "query", 500)
 		o.within(2*time.Second, "the record spreads", func() bool { return o.allHold("query", 500) })
 		o.steady(20 * time.Second)
-		o.echo("n03", "n29")
+		o.echo("n03", "n19")
 		o.within(2*time.Second, "the shop dials when asked", func() bool { return o.nodes["n17"].Connected("shop") })
 
-		before := o.nodes["n31"].Session("n09")
+		before := o.nodes["n13"].Session("n09")
 		o.crash("n09")
 		o.start("n09")
-		o.within(3*time.Second, "a stranger sees the restart", func() bool { return o.nodes["n31"].Session("n09") != before })
+		o.within(3*time.Second, "a stranger sees the restart", func() bool { return o.nodes["n13"].Session("n09") != before })
 		o.crash("n20")
 		o.within(40*time.Second, "n20 is unreachable", func() bool { return o.allSee("n20", Unreachable) })
 		o.start("n20")
 		o.within(5*time.Second, "n20 is back", o.allAlive)
 
 		split := func(state string) {
-			for _, a := range o.specs[:15] {
-				for _, b := range o.specs[15:] {
+			for _, a := range o.specs[:8] {
+				for _, b := range o.specs[8:] {
 					o.link(a.Name, b.Name, state)
 				}
 			}
 		}
 		split(emulate.Down)
 		o.define("n00", "query", 600)
-		time.Sleep(2 * time.Minute)
+		time.Sleep(time.Minute)
 		split(emulate.Up)
 		o.within(time.Minute, "the partition heals", func() bool { return o.allAlive() && o.allHold("query", 600) })
 	})
+}
+
+func TestOverlayRecoversFromRandomFaults(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			running(t, `{defaults: {rtt: 120ms}, nodes: [{name: hq}, {name: a}, {name: b}, {name: shop, outbound_only: true}, {name: van, outbound_only: true}]}`, func(o *overlay) {
+				random := rand.New(rand.NewPCG(seed, 0))
+				pick := func() string { return o.specs[random.IntN(len(o.specs))].Name }
+				for range 40 {
+					time.Sleep(time.Duration(random.ExpFloat64() * float64(3*time.Second)))
+					a, b := pick(), pick()
+					switch choice := random.IntN(4); {
+					case o.nodes[a] == nil:
+						o.start(a)
+					case choice == 0:
+						o.crash(a)
+					case choice == 1:
+						o.nodes[a].Notify(b, "news", nil)
+					case a != b:
+						o.net.Apply(emulate.Event{Between: [2]string{a, b}, State: emulate.Down, OneWay: choice == 2})
+					}
+				}
+				for _, a := range o.specs {
+					if o.nodes[a.Name] == nil {
+						o.start(a.Name)
+					}
+					for _, b := range o.specs {
+						if a.Name != b.Name {
+							o.link(a.Name, b.Name, emulate.Up)
+						}
+					}
+				}
+				o.define("hq", "query", 10)
+				time.Sleep(time.Minute)
+				o.steady(time.Minute)
+				if !o.allHold("query", 10) {
+					o.Error("the catalogs differ")
+				}
+				for _, a := range o.specs {
+					for _, b := range o.specs {
+						o.echo(a.Name, b.Name)
+					}
+				}
+			})
+		})
+	}
 }

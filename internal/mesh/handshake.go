@@ -29,7 +29,7 @@ func tlsConfig(protocols []string, verify func(tls.ConnectionState) error) *tls.
 		VerifyConnection:       verify,
 		ClientAuth:             tls.RequestClientCert, // a node that is joining has none
 		SessionTicketsDisabled: true,
-		// The hybrid key exchange would treble the handshake, and small records add overhead, on links that are thin.
+		// On thin links, the hybrid key exchange would add 2 kB to each handshake, and small records their overhead.
 		CurvePreferences:            []tls.CurveID{tls.X25519},
 		DynamicRecordSizingDisabled: true,
 	}

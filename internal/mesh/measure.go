@@ -36,11 +36,7 @@ func (m *Mesh) Measure(ctx context.Context, pairs [][2]string) []time.Duration {
 			}
 		}
 		asking.Go(func() {
-			rtt, _ := m.RTT(asker)
-			ctx, cancel := context.WithTimeout(ctx, askWait+5*rtt)
-			defer cancel()
-			answer, _ := m.Call(ctx, asker, methodMeasure, w.Data) // no answer leaves its pairs negative
-			r := wire.Reader{Data: answer}
+			r := wire.Reader{Data: m.ask(ctx, asker, w.Data)}
 			for _, i := range indexes {
 				if rtt := time.Duration(r.Int()); rtt > 0 && rtt <= maxRoundTrip {
 					results[i] = rtt
@@ -50,6 +46,24 @@ func (m *Mesh) Measure(ctx context.Context, pairs [][2]string) []time.Duration {
 	}
 	asking.Wait()
 	return results
+}
+
+// ask returns a node's measurements, or nothing. How long it waits follows the round trip, which a node that has just
+// started learns only while it waits.
+func (m *Mesh) ask(ctx context.Context, asker string, request []byte) []byte {
+	ctx, cancel := context.WithCancel(ctx)
+	var watchdog sync.WaitGroup
+	watchdog.Go(func() {
+		if await(ctx, nil, askWait) {
+			rtt, _ := m.RTT(asker)
+			await(ctx, nil, 5*rtt)
+		}
+		cancel()
+	})
+	answer, _ := m.Call(ctx, asker, methodMeasure, request)
+	cancel()
+	watchdog.Wait()
+	return answer
 }
 
 // assign picks the end of each pair to ask, so that few nodes need a session with this one. It sets each result to

@@ -5,26 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/costspace"
 	"github.com/weirstream/weir/internal/identity"
-	"github.com/weirstream/weir/internal/wire"
-)
-
-// How long each kind of evidence keeps a member alive.
-const (
-	// A member that was never heard gets the benefit of the doubt, so that a restart does not look like an outage.
-	aliveWhenNew     = 10 * time.Second
-	aliveFromContact = 6 * time.Second
-	// Hearsay is renewed at every tick. This outlasts a change of sponsor.
-	aliveFromHearsay = 3 * time.Second
-
-	// maxStrangers bounds the nodes remembered before the catalog lists them.
-	maxStrangers = 1024
 )
 
 // State says whether a member can be reached, directly or through another.
@@ -47,113 +33,6 @@ type Member struct {
 	Samples             int           // round trips behind the coordinate
 	LastContact         time.Time     // zero if this node has not heard from it directly
 	ClockOffset         time.Duration // its clock less ours
-}
-
-// report is what a node says of itself.
-type report struct {
-	boot       uint64
-	samples    int
-	coordinate costspace.Coordinate
-}
-
-func (r report) write(w *wire.Writer) {
-	w.Uint(r.boot)
-	w.Count(r.samples)
-	w.Data, _ = r.coordinate.AppendBinary(w.Data) // it never fails
-}
-
-// readReport leaves the coordinate blank if it is not valid.
-func readReport(r *wire.Reader) report {
-	read := report{boot: r.Uint(), samples: int(min(r.Uint(), 1<<30))}
-	if read.coordinate.UnmarshalBinary(r.Raw(costspace.EncodedSize)) != nil {
-		read.samples = 0
-	}
-	return read
-}
-
-// differs reports whether the change is worth telling everyone.
-func (r report) differs(old report) bool {
-	a, b := r.coordinate, old.coordinate
-	return a.Settled() != b.Settled() || r.samples > 2*old.samples || max(a.Load-b.Load, b.Load-a.Load) > 0.1 ||
-		a.Point.Distance(&b.Point)+max(a.Height-b.Height, b.Height-a.Height) > 5
-}
-
-// peer is guarded by Mesh.mu.
-type peer struct {
-	name   string
-	member catalog.Member // zero until the catalog lists it
-	labels map[string]string
-	pair   *identity.Pair
-
-	state      State
-	aliveUntil instant
-	contact    instant
-	byeAt      instant
-	byeBoot    uint64
-	gossiping  bool             // memberlist counts it as alive
-	joinAt     instant          // when memberlist may next be introduced to it
-	vouches    map[string]vouch // by sponsor
-	vouchedAt  instant
-	view       view // from our sponsor
-
-	report      report
-	roundTrips  filter
-	answered    instant // when the last answered ping was sent
-	clockOffset time.Duration
-	packetsTo   net.Addr
-	packetsTill instant
-
-	sessions        []*session
-	generation      uint64
-	direct, relayed attempt
-	event           chan struct{} // see watch
-	unsent          []notice
-	received        []notice
-	receivedBytes   int
-	delivering      bool
-}
-
-func (p *peer) listed() bool    { return p.member.ID != "" }
-func (p *peer) current() bool   { return p.listed() && !p.member.Revoked }
-func (p *peer) outbound() bool  { return p.member.Site.OutboundOnly }
-func (p *peer) reachable() bool { return p.current() && !p.outbound() }
-
-// watch returns a channel that is closed when the peer's sessions change, or it answers a ping.
-func (p *peer) watch() <-chan struct{} {
-	if p.event == nil {
-		p.event = make(chan struct{})
-	}
-	return p.event
-}
-
-func (p *peer) wake() {
-	if p.event != nil {
-		close(p.event)
-		p.event = nil
-	}
-}
-
-func (m *Mesh) peerNamed(name string) *peer {
-	if m.peers[name] == nil {
-		m.peers[name] = &peer{name: name}
-	}
-	return m.peers[name]
-}
-
-// rumoured is peerNamed for a name that only hearsay supports. It returns nil once there are too many.
-func (m *Mesh) rumoured(name string) *peer {
-	if m.peers[name] == nil && len(m.peers) >= len(m.members)+maxStrangers {
-		return nil
-	}
-	return m.peerNamed(name)
-}
-
-// other returns a current member that is not this node, or nil.
-func (m *Mesh) other(name string) *peer {
-	if p := m.peers[name]; p != nil && p != m.self && p.current() {
-		return p
-	}
-	return nil
 }
 
 func (m *Mesh) small() bool { return m.active <= smallOverlay }
@@ -287,66 +166,4 @@ func (m *Mesh) announce() {
 	m.revision++
 	close(m.changed)
 	m.changed = make(chan struct{})
-}
-
-// judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can
-// reach stays alive for all.
-func (m *Mesh) judge(p *peer, now instant) {
-	if m.saidToBeAlive(p) {
-		p.aliveUntil = max(p.aliveUntil, now+aliveFromHearsay)
-	}
-	stopped := p.byeAt != 0 && p.byeBoot == p.report.boot && p.contact < p.byeAt+time.Second
-	state := Unreachable
-	switch {
-	case p.member.Revoked:
-		state = Left
-	case p == m.self, !stopped && now < p.aliveUntil:
-		state = Alive
-	}
-	if state == p.state || !p.listed() {
-		return
-	}
-	if p == m.self && state == Left {
-		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
-	} else if p.state != "" && !m.closed {
-		m.log.Info("a node's state changed", "peer", p.name, "state", state)
-	}
-	p.state = state
-	m.announce()
-}
-
-func (m *Mesh) saidToBeAlive(p *peer) bool {
-	switch {
-	case m.site.OutboundOnly:
-		return m.sponsor != nil && !m.sponsor.stalled && (p == m.sponsor.peer || p.view.alive)
-	case p.outbound():
-		return m.sponsorOf(p) != ""
-	}
-	return p.gossiping
-}
-
-func (p *peer) heardAt(at instant) {
-	p.contact = max(p.contact, at)
-	p.aliveUntil = max(p.aliveUntil, at+aliveFromContact)
-}
-
-// learn takes in a peer's report, unless a later one is known.
-func (m *Mesh) learn(p *peer, r report) {
-	restarted := r.boot != p.report.boot
-	if p == m.self || r.boot == 0 || !restarted && r.samples < p.report.samples {
-		return
-	}
-	p.report = r
-	if !restarted {
-		return
-	}
-	p.generation++
-	m.revision++
-	p.direct.reset()
-	p.relayed.reset()
-	for _, s := range p.sessions {
-		if s.boot != 0 && s.boot != r.boot {
-			m.ping(s) // a socket that outlived the peer is reset only when it is written to
-		}
-	}
 }
