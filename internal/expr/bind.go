@@ -94,12 +94,18 @@ func (b *Binder) bind(node sql.Expr) (e *Expr, err error) {
 		return nil, b.locate(node, err)
 	case e.size > maxSize:
 		return nil, b.Script.Errorf(node, "written out, this expression has more than %d parts; compute some in a subquery", maxSize)
-	case e.fault != nil:
-		located := *e
-		located.fault = b.locate(node, e.fault)
-		return &located, nil
 	}
-	return e, nil
+	return b.locateFault(node, e), nil
+}
+
+// locateFault notes where a failing constant was written. It becomes an error later, if nothing guards it.
+func (b *Binder) locateFault(node sql.Expr, e *Expr) *Expr {
+	if e.fault == nil {
+		return e
+	}
+	located := *e
+	located.fault = b.locate(node, e.fault)
+	return &located
 }
 
 func (b *Binder) build(node sql.Expr) (*Expr, error) {

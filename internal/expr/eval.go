@@ -26,18 +26,40 @@ func (e *Expr) Filter(b *batch.Batch, rows []int32, f *Failures) []int32 {
 		s = selection{n: len(rows), rows: rows}
 	}
 	for _, condition := range e.Conjuncts() {
-		v := fr.eval(condition, s)
-		kept, n := make([]int32, s.n), 0
-		for i := range kept {
-			kept[n] = int32(s.row(i))
-			if v.Ints[i&v.mask] != 0 {
-				n++
-			}
-		}
-		s.rows = f.remove(kept[:n])
+		s.rows = f.remove(fr.keep(condition, s))
 		s.n = len(s.rows)
 	}
 	return s.rows
+}
+
+// keep returns the rows for which a condition is true. Its loops store every row and then step past only those that pass,
+// because a branch on the data would often be mispredicted.
+func (fr *frame) keep(condition *Expr, s selection) []int32 {
+	kept, n := make([]int32, s.n), int64(0)
+	if gives, column, constant := fr.integerTest(condition); column != nil {
+		for i := range kept {
+			row := s.row(i)
+			x := column.Ints[row]
+			kept[n] = int32(row)
+			n += gives[bit(x >= constant)+bit(x > constant)] &^ bit(column.IsNull(row))
+		}
+		return kept[:n]
+	}
+	v := fr.eval(condition, s)
+	for i := range kept {
+		kept[n] = int32(s.row(i))
+		n += bit(v.Ints[i&v.mask] != 0)
+	}
+	return kept[:n]
+}
+
+// integerTest recognises the commonest filter: an integer or timestamp column compared with a constant.
+func (fr *frame) integerTest(e *Expr) (gives outcomes, column *batch.Column, constant int64) {
+	gives = outcomesOf(e.op)
+	if gives == (outcomes{}) || e.args[0].op != columnOp || !e.args[0].Type.IsInt() || !e.args[1].isConstant() || e.args[1].isNull() {
+		return gives, nil, 0
+	}
+	return gives, &fr.batch.Columns[e.args[0].index], e.args[1].value.Ints[0]
 }
 
 // frame is one evaluation on one batch.

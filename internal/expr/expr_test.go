@@ -255,7 +255,11 @@ func BenchmarkEval(b *testing.B) {
 		e := mustBind(b, columns, written)
 		b.Run(written[:min(len(written), 30)], func(b *testing.B) {
 			for b.Loop() {
-				e.Eval(rows, &Failures{})
+				if e.Type == boolean {
+					e.Filter(rows, nil, &Failures{})
+				} else {
+					e.Eval(rows, &Failures{})
+				}
 			}
 			b.ReportMetric(float64(b.Elapsed())/float64(b.N*rows.Len), "ns/row")
 		})

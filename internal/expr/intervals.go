@@ -81,7 +81,8 @@ func parseSpan(text []byte) (span, error) {
 
 func (s *scanner) spanPart() (span, error) {
 	whole, fraction := s.number(18), int64(0)
-	u, known := unit{span: span{nanos: hour}}, true
+	u := unit{span: span{nanos: hour}}
+	var known bool
 	if s.accept(":") {
 		minutes, seconds := s.number(2), int64(0)
 		if s.accept(":") {

@@ -207,8 +207,10 @@ func (c *call) giveOrder(value []byte, with, sign int64) error {
 	case '"':
 		value = c.unquoted(value)
 	}
-	if v, err := parseInteger(value); err == nil && isWholeNumber(value) {
-		return c.giveInt(sign * int64(v.Compare(batch.Widen(with))))
+	if isWholeNumber(value) {
+		if v, err := parseInteger(value); err == nil {
+			return c.giveInt(sign * int64(v.Compare(batch.Widen(with))))
+		}
 	}
 	v, err := parseFloat(value)
 	return c.giveOr(sign*int64(compareFloats(v, float64(with))), err)

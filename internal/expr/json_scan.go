@@ -24,7 +24,11 @@ func kindOf(value []byte) byte {
 
 func isJSONNumber(value []byte) bool { return kindOf(value) == '-' || isDigit(kindOf(value)) }
 
-func isWholeNumber(number []byte) bool { return !bytes.ContainsAny(number, ".eE") }
+func isWholeNumber(number []byte) bool {
+	_, digits := cutSign(number)
+	_, rest := cutDigits(digits)
+	return len(rest) == 0
+}
 
 // valueLength measures the value at the start of s, which is not empty.
 func valueLength(s []byte) int {

@@ -157,7 +157,7 @@ func unknownFunction(name string) error {
 	if err := unrepeatable(name); err != nil {
 		return err
 	}
-	hint := ""
+	var hint string
 	switch name {
 	case "unnest":
 		return errors.New("unnest cannot be used here; put it in FROM, as in FROM t, unnest(t.tags) AS u (tag)")
