@@ -124,7 +124,7 @@ func columnHint(word string, names []string) string {
 
 // aggregates are computed by the planner's operators. They are listed here to explain one that is out of place.
 const aggregates = "count sum avg mean min max stddev stddev_samp stddev_pop variance var_samp var_pop arg_min arg_max min_by " +
-	"max_by bool_and bool_or count_if approx_count_distinct approx_quantile approx_top_k"
+	"max_by any_value bool_and bool_or count_if approx_count_distinct approx_quantile approx_top_k"
 
 // checkScalar refuses a call that is not of a scalar function.
 func checkScalar(node *sql.Call) error {
@@ -165,7 +165,7 @@ func unknownFunction(name string) error {
 		return fmt.Errorf("%s needs OVER (PARTITION BY ... ORDER BY ...)", name)
 	case "median", "quantile", "quantile_cont", "quantile_disc", "percentile_cont", "percentile":
 		hint = "; use approx_quantile(value, 0.5)"
-	case "first", "last", "first_value", "last_value", "any_value":
+	case "first", "last", "first_value", "last_value":
 		hint = "; rows from many nodes have no order of their own, so use arg_min(value, time) or arg_max(value, time)"
 	case "timezone":
 		hint = "; use convert_tz(time, 'UTC', 'Asia/Tokyo')"
