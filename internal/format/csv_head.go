@@ -76,7 +76,7 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 	for _, delimiter := range delimiters {
 		grids = append(grids, splitHead(h, delimiter, 2*maxTitleRows))
 	}
-	g := likeliest(grids)
+	g := likeliest(grids, len(columns))
 	l.Delimiter, l.Padded = g.delimiter, f.trim
 	if len(g.rows) == 0 {
 		switch {
@@ -108,17 +108,21 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 	return nil
 }
 
-// likeliest picks the delimiter that gives the most rows of one width.
-func likeliest(grids []grid) grid {
+// likeliest picks the delimiter that gives the most rows of one width, and among equals the declared width.
+func likeliest(grids []grid, declared int) grid {
 	score := func(g grid) []int {
 		if g.width < 2 || 2*g.regular < len(g.rows) && len(g.rows) > 10 {
 			return nil
 		}
-		// Decimal commas are regular too, but commas are in text more often than the others are.
-		if g.delimiter == ',' {
-			return []int{g.regular, 0, g.width}
+		rank := 0
+		if g.width == declared {
+			rank += 2
 		}
-		return []int{g.regular, 1, g.width}
+		// Decimal commas are regular too, and commas are in text more often than the others are.
+		if g.delimiter != ',' {
+			rank++
+		}
+		return []int{g.regular, rank, g.width}
 	}
 	return slices.MaxFunc(grids, func(a, b grid) int { return slices.Compare(score(a), score(b)) })
 }

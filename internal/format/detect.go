@@ -78,7 +78,7 @@ func (f *Format) sniff(sample []byte) (string, error) {
 		grids = append(grids, splitHead(&fileHead{text: text, whole: true}, delimiter, 2*maxTitleRows))
 	}
 	// A log whose lines all have one comma is no table, so a table needs a header or a column of values.
-	if g := likeliest(grids); g.width > 1 && 4*g.regular >= 3*len(g.rows) {
+	if g := likeliest(grids, 0); g.width > 1 && 4*g.regular >= 3*len(g.rows) {
 		first := g.rows[g.firstFullRow()]
 		if first.hasValue() || !slices.ContainsFunc(first.fields, func(name []byte) bool { return bytes.ContainsAny(name, ":[=") }) {
 			return "csv", nil
