@@ -1,0 +1,149 @@
+package aggregate
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/expr"
+	"github.com/weirstream/weir/internal/keys"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const (
+	maxTop       = 10_000
+	minCounters  = 1000
+	counterBytes = 64
+)
+
+// frequent is a Misra-Gries summary for each group. With c counters over n rows, a count is low by at most n/(c+1),
+// however the summaries are merged (Agarwal et al., Mergeable Summaries, 2012).
+type frequent struct {
+	summaries []map[string]*int64 // by value, as writeValue gives it
+	value     batch.Type
+	top       int
+	counters  int
+	bytes     int
+}
+
+func bindFrequent(args []batch.Type, top float64) (Function, error) {
+	if top < 1 || top > maxTop {
+		return Function{}, fmt.Errorf("needs a number of values from 1 to %d", maxTop)
+	}
+	return Function{Args: args, Result: batch.JSON, New: func() State {
+		return &frequent{value: args[0], top: int(top), counters: max(minCounters, 10*int(top))}
+	}}, nil
+}
+
+func (s *frequent) Grow(groups int) { s.summaries = grown(s.summaries, groups) }
+func (s *frequent) Size() int       { return s.bytes + 8*len(s.summaries) }
+
+func (s *frequent) include(group int32, value []byte, n int64) {
+	summary := s.summaries[group]
+	if count := summary[string(value)]; count != nil {
+		*count += n
+		return
+	}
+	if summary == nil {
+		summary = map[string]*int64{}
+		s.summaries[group] = summary
+		s.bytes += sketchBaseBytes
+	}
+	summary[string(value)] = new(n)
+	s.bytes += len(value) + counterBytes
+	if len(summary) > 2*s.counters {
+		s.shrink(summary)
+	}
+}
+
+// shrink takes the count of the first value that has no room from every count. Values that it takes to 0 are dropped
+// only until the rest fit, so that a summary of equal counts is not emptied.
+func (s *frequent) shrink(summary map[string]*int64) {
+	ranked := rankCounts(summary)
+	cut := ranked[s.counters].count
+	for i, entry := range ranked {
+		if *summary[entry.value] -= cut; i >= s.counters {
+			delete(summary, entry.value)
+			s.bytes -= len(entry.value) + counterBytes
+		}
+	}
+}
+
+type counted struct {
+	value string
+	count int64
+}
+
+func rankCounts(summary map[string]*int64) []counted {
+	ranked := make([]counted, 0, len(summary))
+	for value, count := range summary {
+		ranked = append(ranked, counted{value, *count})
+	}
+	slices.SortFunc(ranked, func(a, b counted) int { return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.value, b.value)) })
+	return ranked
+}
+
+func (s *frequent) Add(groups []int32, args []batch.Column, weights []int64) {
+	var w wire.Writer
+	for row, group := range groups {
+		if !args[0].IsNull(row) {
+			w.Data = w.Data[:0]
+			writeValue(&w, &args[0], row, 0)
+			s.include(group, w.Data, weight(weights, row))
+		}
+	}
+}
+
+func (s *frequent) Partial(groups []int32) []batch.Column {
+	out := batch.Column{Type: batch.Blob}
+	for _, group := range groups {
+		w := wire.Writer{Data: out.Bytes}
+		for _, entry := range rankCounts(s.summaries[group]) {
+			w.Int(entry.count)
+			w.Data = append(w.Data, entry.value...)
+		}
+		out.Bytes = w.Data
+		out.EndValue()
+	}
+	return []batch.Column{out}
+}
+
+func (s *frequent) Merge(groups []int32, partial []batch.Column) error {
+	scratch := batch.Column{Type: s.value}
+	for row, group := range groups {
+		for r := (wire.Reader{Data: partial[0].At(row)}); len(r.Data) > 0; scratch.Truncate(0) {
+			count := r.Int()
+			value := r.Data
+			if readValue(&r, &scratch, 0); r.Err() != nil {
+				return r.Err()
+			}
+			s.include(group, value[:len(value)-len(r.Data)], count)
+		}
+	}
+	return nil
+}
+
+func (s *frequent) Final(groups []int32) batch.Column {
+	out := batch.Column{Type: batch.JSON}
+	for _, group := range groups {
+		if len(s.summaries[group]) == 0 {
+			out.AppendNull()
+			continue
+		}
+		entries := []batch.Column{{Type: batch.BigInt}, {Type: s.value}}
+		for value, count := range s.summaries[group] {
+			entries[0].AppendInt(*count)
+			readValue(&wire.Reader{Data: []byte(value)}, &entries[1], 0)
+		}
+		rows := keys.Sequence[int32](entries[0].Len())
+		keys.Sort(rows, entries, []keys.Order{{Column: 0, Descending: true}, {Column: 1}})
+		separator := byte('[')
+		for _, row := range rows[:min(s.top, len(rows))] {
+			out.Bytes = expr.AppendJSON(append(out.Bytes, separator), &entries[1], int(row))
+			separator = ','
+		}
+		out.AppendString("]")
+	}
+	return out
+}
