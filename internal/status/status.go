@@ -1,0 +1,144 @@
+// Package status is the document that describes an overlay: its nodes, queries and links. The command line, the report
+// of a run, the API and the dashboard all show it. Counters are totals since the start.
+package status
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/costspace"
+)
+
+// Document is the whole status.
+type Document struct {
+	Nodes   []Node  `json:"nodes"`
+	Queries []Query `json:"queries"`
+	Links   []Link  `json:"links"`
+}
+
+// Node is one member of the overlay.
+type Node struct {
+	Name   string            `json:"name"`
+	State  string            `json:"state"`
+	Labels map[string]string `json:"labels"`
+	// ControlBytes is all that it sent besides query data, and DataBytes the rest.
+	ControlBytes int64 `json:"control_bytes"`
+	DataBytes    int64 `json:"data_bytes"`
+	// BacklogBytes is what waits in its spools to be sent.
+	BacklogBytes  int64                `json:"backlog_bytes"`
+	Admin         bool                 `json:"admin"`
+	OutboundOnly  bool                 `json:"outbound_only"`
+	Drained       bool                 `json:"drained"`
+	Load          float64              `json:"load"`
+	LastContact   time.Time            `json:"last_contact,omitzero"`
+	ClockOffsetMS float64              `json:"clock_offset_ms"`
+	Coordinate    costspace.Coordinate `json:"coordinate"`
+}
+
+// The states of a query.
+const (
+	Starting = "starting"
+	Running  = "running"
+	Waiting  = "waiting"
+	Finished = "finished"
+	Failed   = "failed"
+)
+
+// Query is one query, and how whole and fresh its answers are.
+type Query struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// LagMS is how long the oldest rows have been waiting at their source.
+	LagMS      int64    `json:"lag_ms"`
+	WaitingFor []string `json:"waiting_for"`
+	Rows       Rows     `json:"rows"`
+	Tasks      []Task   `json:"tasks"`
+	Moves      []Move   `json:"moves"`
+
+	Home   string  `json:"home"`
+	Weight float64 `json:"weight"`
+	// Admitted is the fraction of offered rows that is being taken in, and Bottleneck the resource that limits it.
+	Admitted   float64 `json:"admitted"`
+	Bottleneck string  `json:"bottleneck,omitempty"`
+	// Coverage is the fraction of its source nodes that can be reached.
+	Coverage float64 `json:"coverage"`
+	// Watermark is the event time up to which results are complete.
+	Watermark time.Time `json:"watermark,omitzero"`
+	// NetworkBytes is what crossed the network, and ShippedBytes what would have, had all input been sent to the sink.
+	NetworkBytes int64 `json:"network_bytes"`
+	ShippedBytes int64 `json:"shipped_bytes"`
+	// Error says why it failed. Problems has the first few bad rows, and faults that it is waiting out.
+	Error    string   `json:"error,omitempty"`
+	Problems []string `json:"problems,omitempty"`
+}
+
+// Rows accounts for every row read.
+type Rows struct {
+	// Read includes the rejected, late and shed.
+	Read     int64 `json:"read"`
+	Rejected int64 `json:"rejected"`
+	Errors   int64 `json:"errors"`
+	Late     int64 `json:"late"`
+	Shed     int64 `json:"shed"`
+	Queued   int64 `json:"queued"`
+	// Lost is nil when rows were lost but their number is unknown.
+	Lost    *int64 `json:"lost"`
+	Emitted int64  `json:"emitted"`
+}
+
+// Task is a chain of operators on one node.
+type Task struct {
+	ID   string `json:"id"`
+	Kind string `json:"kind"`
+	Node string `json:"node"`
+
+	Inputs []string `json:"inputs,omitempty"`
+	// Steps is what it does, and Reason why it is where it is.
+	Steps     []string `json:"steps,omitempty"`
+	Reason    string   `json:"reason,omitempty"`
+	Pinned    bool     `json:"pinned,omitempty"`
+	StandbyOf string   `json:"standby_of,omitempty"`
+	// Free is set if it can be moved.
+	Free bool `json:"free,omitempty"`
+	// Bytes and BytesPerSecond are its output, and RTTMS the round trip to its consumer.
+	Bytes          int64   `json:"bytes"`
+	BytesPerSecond float64 `json:"bytes_per_s"`
+	RTTMS          float64 `json:"rtt_ms"`
+	StateBytes     int64   `json:"state_bytes,omitempty"`
+	// For a source: the size and rate of its input, and whether it is reading, quiet, throttled, disconnected,
+	// unreadable, unreachable, ended or failed.
+	RawBytes          int64   `json:"raw_bytes,omitempty"`
+	RawBytesPerSecond float64 `json:"raw_bytes_per_s,omitempty"`
+	Condition         string  `json:"condition,omitempty"`
+}
+
+// Move is a task's change of node.
+type Move struct {
+	Task   string    `json:"task"`
+	From   string    `json:"from"`
+	To     string    `json:"to"`
+	Reason string    `json:"reason"`
+	At     time.Time `json:"at"`
+}
+
+// Link is the query data that one node has sent to another, after compression.
+type Link struct {
+	From  string  `json:"from"`
+	To    string  `json:"to"`
+	Bytes int64   `json:"bytes"`
+	RTTMS float64 `json:"rtt_ms"`
+}
+
+// Query returns the query with a name.
+func (d *Document) Query(name string) (Query, bool) {
+	for _, q := range d.Queries {
+		if q.Name == name {
+			return q, true
+		}
+	}
+	return Query{}, false
+}
+
+// Milliseconds converts a duration for the document, to a tenth.
+func Milliseconds(d time.Duration) float64 {
+	return float64(d.Round(100*time.Microsecond)) / float64(time.Millisecond)
+}

@@ -1,0 +1,68 @@
+package task
+
+import (
+	"fmt"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const checkpointVersion = 1
+
+// checkpoint is a source's state, committed together with its frames.
+type checkpoint struct {
+	reader    []byte
+	counters  Counters
+	watermark int64
+	missed    int64
+	// seq is the last frame, and announced the watermark that it carried.
+	seq       uint64
+	announced int64
+	ended     bool
+
+	// partials changes the open partial aggregates, so that a commit costs what changed: they are added to what earlier
+	// checkpoints left, and then all up to drained is removed. If whole is set, they replace it instead.
+	partials []byte
+	whole    bool
+	drained  int64
+}
+
+func firstCheckpoint(watermark int64) checkpoint {
+	return checkpoint{watermark: watermark, missed: batch.MinTime, announced: batch.MinTime, drained: batch.MinTime, whole: true}
+}
+
+func (c *checkpoint) times() []*int64 {
+	return []*int64{&c.watermark, &c.missed, &c.announced, &c.drained}
+}
+
+func (c *checkpoint) encode() []byte {
+	var w wire.Writer
+	w.Byte(checkpointVersion)
+	w.Bytes(c.reader)
+	c.counters.encode(&w)
+	for _, t := range c.times() {
+		writeTime(&w, *t)
+	}
+	w.Uint(c.seq)
+	w.Bool(c.ended)
+	w.Bool(c.whole)
+	w.Bytes(c.partials)
+	return w.Data
+}
+
+func decodeCheckpoint(data []byte) (checkpoint, error) {
+	r := wire.Reader{Data: data}
+	if version := r.Byte(); version != checkpointVersion {
+		return checkpoint{}, fmt.Errorf("checkpoint version %d is not known to this release", version)
+	}
+	var c checkpoint
+	if c.reader = r.Bytes(); len(c.reader) == 0 {
+		c.reader = nil
+	}
+	c.counters.decode(&r)
+	for _, t := range c.times() {
+		*t = readTime(&r)
+	}
+	c.seq, c.ended, c.whole, c.partials = r.Uint(), r.Bool(), r.Bool(), r.Bytes()
+	return c, r.Err()
+}

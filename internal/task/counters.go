@@ -1,0 +1,73 @@
+package task
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Counters say what became of the rows read. They are totals since the query began.
+type Counters struct {
+	Read     int64 `json:"read,omitempty"`
+	Rejected int64 `json:"rejected,omitempty"`
+	Errors   int64 `json:"errors,omitempty"`
+	Late     int64 `json:"late,omitempty"`
+	Shed     int64 `json:"shed,omitempty"`
+	Lost     int64 `json:"lost,omitempty"`
+	// Gaps counts the losses of an unknown number of rows.
+	Gaps int64 `json:"gaps,omitempty"`
+	// RawBytes is the size of the input as it was read.
+	RawBytes int64 `json:"raw_bytes,omitempty"`
+}
+
+func (c *Counters) fields() [8]*int64 {
+	return [...]*int64{&c.Read, &c.Rejected, &c.Errors, &c.Late, &c.Shed, &c.Lost, &c.Gaps, &c.RawBytes}
+}
+
+// Plus returns the sums.
+func (c Counters) Plus(other Counters) Counters {
+	for i, field := range c.fields() {
+		*field += *other.fields()[i]
+	}
+	return c
+}
+
+// Max merges two views of the same totals, either of which may be stale.
+func (c Counters) Max(other Counters) Counters {
+	for i, field := range c.fields() {
+		*field = max(*field, *other.fields()[i])
+	}
+	return c
+}
+
+func (c *Counters) count(tally operator.Tally) {
+	c.Late += tally.Late
+	c.Errors += tally.Errors
+	c.Shed += tally.Shed
+}
+
+func (c *Counters) encode(w *wire.Writer) {
+	for _, field := range c.fields() {
+		w.Int(*field)
+	}
+}
+
+func (c *Counters) decode(r *wire.Reader) {
+	for _, field := range c.fields() {
+		*field = r.Int()
+	}
+}
+
+// maxNotes is how many messages about bad rows and the like are kept in any one place.
+const maxNotes = 20
+
+// addNotes appends the notes that are new, up to the limit. Replay repeats notes.
+func addNotes(notes []string, more ...string) []string {
+	for _, note := range more {
+		if len(notes) < maxNotes && !slices.Contains(notes, note) {
+			notes = append(notes, note)
+		}
+	}
+	return notes
+}

@@ -1,0 +1,117 @@
+package task
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const ledgerVersion = 1
+
+// The kinds of record in a sink's log, and in the side log of each of its lanes.
+const (
+	commitRecord store.Kind = iota + 1
+	layoutRecord
+	stagedRecord
+	snapshotRecord
+)
+
+// cut is how far the sink has committed one of its inputs.
+type cut struct {
+	// Seq is the last frame of a source that feeds the sink directly.
+	Seq uint64 `json:"seq,omitempty"`
+	// Watermark and Hold are a root's.
+	Watermark int64 `json:"watermark"`
+	Hold      int64 `json:"hold"`
+	// Counters is what the sources had counted, and Own what was counted after them.
+	Counters Counters `json:"counters,omitzero"`
+	Own      Counters `json:"own,omitzero"`
+	Ended    bool     `json:"ended,omitempty"`
+
+	// Snapshot is the place in the lane's log of a root's state as of the frames in Through. It is needed until Hold
+	// reaches Horizon.
+	Snapshot uint64            `json:"snapshot,omitempty"`
+	Through  map[string]uint64 `json:"through,omitempty"`
+	Horizon  int64             `json:"horizon,omitempty"`
+}
+
+// ledger is a sink's state. Each commit stores it together with the rows that it accounts for.
+type ledger struct {
+	Cuts    map[string]cut `json:"cuts"`
+	Emitted int64          `json:"emitted"`
+	// Retired is what was counted by inputs that are no longer in the layout.
+	Retired Counters `json:"retired,omitzero"`
+	// Deliveries numbers the commits that had rows.
+	Deliveries uint64 `json:"deliveries"`
+	// Pending is the delivery that may not have been written yet.
+	Pending *delivery `json:"pending,omitempty"`
+}
+
+// delivery is the rows of one commit.
+type delivery struct {
+	Mark []byte `json:"mark"`
+	// Rows is how many of the rows to write, which a LIMIT may make fewer than there are.
+	Rows  int64  `json:"rows"`
+	Units []unit `json:"units"`
+}
+
+// unit is rows that are committed together or not at all.
+type unit struct {
+	Lane string `json:"lane"`
+	// Those that were too many for memory are in the lane's log, from First to Last. The rest follow the ledger.
+	First  uint64 `json:"first,omitempty"`
+	Last   uint64 `json:"last,omitempty"`
+	Inline int    `json:"inline"`
+	bodies [][]byte
+}
+
+func (l *ledger) cut(lane string) cut {
+	if c, ok := l.Cuts[lane]; ok {
+		return c
+	}
+	return cut{Watermark: batch.MinTime, Hold: batch.MinTime}
+}
+
+func (l *ledger) clone() ledger {
+	next := *l
+	next.Cuts, next.Pending = map[string]cut{}, nil
+	maps.Copy(next.Cuts, l.Cuts)
+	return next
+}
+
+func (l *ledger) encode() ([]byte, error) {
+	head, err := json.Marshal(l)
+	var w wire.Writer
+	w.Byte(ledgerVersion)
+	w.Bytes(head)
+	if l.Pending != nil {
+		for _, u := range l.Pending.Units {
+			for _, body := range u.bodies {
+				w.Bytes(body)
+			}
+		}
+	}
+	return w.Data, err
+}
+
+func decodeLedger(data []byte) (ledger, error) {
+	r := wire.Reader{Data: data}
+	if version := r.Byte(); version != ledgerVersion {
+		return ledger{}, fmt.Errorf("ledger version %d is not known to this release", version)
+	}
+	var l ledger
+	if err := json.Unmarshal(r.Bytes(), &l); err != nil || l.Pending == nil {
+		return l, err
+	}
+	for i := range l.Pending.Units {
+		u := &l.Pending.Units[i]
+		for range u.Inline {
+			u.bodies = append(u.bodies, r.Bytes())
+		}
+	}
+	return l, r.Err()
+}

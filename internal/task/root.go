@@ -1,0 +1,232 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// emptyUnitInterval spaces out units that have no rows. They only let sources trim, and each costs the sink a sync.
+const emptyUnitInterval = time.Second
+
+// root runs a query's stateful operators. What it emits between two watermarks depends only on the input, so a rebuilt
+// root goes on exactly where the sink's last unit ended.
+type root struct {
+	*Free
+	state *operator.Root
+	// watermark is how far the state has advanced, and horizon the latest at which anything pushed can matter.
+	watermark, horizon int64
+	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
+	done     release
+	deadline deadlines
+
+	pending     []operator.Part
+	pendingSize int
+	// hasRows and hasProgress say what the unit under way holds.
+	hasRows, hasProgress bool
+	sentAt               time.Time
+}
+
+func newRoot(f *Free) (*root, error) {
+	r := &root{Free: f, state: f.query.NewRoot(), watermark: batch.MinTime, horizon: batch.MinTime, done: f.hello.Release}
+	r.state.MaxSize = f.host.StateLimit
+	if len(f.hello.Snapshot) == 0 {
+		return r, nil
+	}
+	if err := r.restore(f.hello.Snapshot); err != nil {
+		return nil, queryFailure{fmt.Errorf("restore %s from its snapshot: %w", f.task.ID, err)}
+	}
+	return r, nil
+}
+
+func (r *root) push(part operator.Part) error {
+	r.horizon = max(r.horizon, part.Horizon)
+	return r.state.Push(part)
+}
+
+func (r *root) size() int { return r.state.Size() }
+
+// With max_wait, the time that a window waits already bounds how far an input gets ahead.
+func (r *root) pausesAhead() bool { return r.size() > aheadBytes && r.query.Tuning().MaxWait == 0 }
+
+func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
+	if r.done.Standby {
+		r.done = r.released.get()
+	}
+	nodes := r.nodeWatermarks()
+	target := r.deadline.target(now, r.query.Tuning().MaxWait, nodes, r.lastHeard())
+	if missed := r.missed(); missed != batch.MinTime {
+		r.state.Missed(missed)
+	}
+	if r.watermark < r.done.Watermark {
+		err := r.step(min(target, r.done.Watermark), 1, func(*batch.Batch) error { return nil })
+		r.state.TakeTally() // counted the first time round
+		if err != nil {
+			return false, err
+		}
+	}
+	if r.done.Standby {
+		r.notes = nil
+		return false, nil
+	}
+	// A window's coverage is the share of nodes whose watermarks have passed it.
+	for i, w := range nodes {
+		emit := func(rows *batch.Batch) error { return r.emit(ctx, rows) }
+		if err := r.step(min(w, target), float64(len(nodes)-i)/float64(len(nodes)), emit); err != nil {
+			return false, err
+		}
+	}
+	ended := r.inputsEnded() || r.watermark == batch.MaxTime
+	due := r.hasProgress && r.watermark > r.done.Watermark && now.Sub(r.sentAt) >= emptyUnitInterval
+	if !r.hasRows && !due && !ended && len(r.notes) == 0 {
+		return false, nil
+	}
+	last := r.cut()
+	last.ended = ended
+	return ended, r.sendUnit(ctx, last)
+}
+
+// nodeWatermarks returns, in rising order, the watermark of each node that feeds the root.
+func (r *root) nodeWatermarks() []int64 {
+	byNode := map[string]int64{}
+	for _, in := range r.inputs {
+		if w, ok := byNode[in.task.Node]; !ok || in.Watermark < w {
+			byNode[in.task.Node] = in.Watermark
+		}
+	}
+	return slices.Sorted(maps.Values(byNode))
+}
+
+func (r *root) lastHeard() (last time.Time) {
+	for _, in := range r.inputs {
+		if in.heardAt.After(last) {
+			last = in.heardAt
+		}
+	}
+	return last
+}
+
+func (r *root) step(to int64, coverage float64, emit func(*batch.Batch) error) error {
+	if to <= r.watermark {
+		return nil
+	}
+	r.watermark, r.hasProgress = to, true
+	// Emitting waits for the link, so it cannot hold a turn on the CPU. The turn is taken for each batch instead.
+	var sendErr error
+	err := r.state.Advance(to, coverage, func(rows *batch.Batch) error {
+		sendErr = emit(rows)
+		return sendErr
+	})
+	if err != nil && sendErr == nil {
+		return queryFailure{fmt.Errorf("%s on %s: %w", r.task.ID, r.host.Node, err)}
+	}
+	return err
+}
+
+func (r *root) emit(ctx context.Context, rows *batch.Batch) error {
+	r.hasRows = r.hasRows || rows.Len > 0
+	// Small batches are joined, since each would be encoded and compressed worse alone.
+	if len(r.pending) == 0 {
+		r.pending = []operator.Part{{Rows: batch.New(r.query.Output), Horizon: batch.MinTime}}
+	}
+	r.pending[0].Rows.Append(rows)
+	if r.pendingSize += rows.Size(); r.pendingSize < frameBytes {
+		return nil
+	}
+	f := newFrame(dataFrame)
+	f.more = true
+	return r.sendPending(ctx, f)
+}
+
+func (r *root) sendPending(ctx context.Context, f frame) error {
+	if err := r.cpu.Run(ctx, func() { f.body = r.host.packParts(r.pending) }); err != nil {
+		return err
+	}
+	for _, part := range r.pending {
+		f.rows += part.Rows.Len
+	}
+	r.pending, r.pendingSize = nil, 0
+	return r.out.send(ctx, f.encode())
+}
+
+// cut returns the frame that ends a unit.
+func (r *root) cut() frame {
+	tally := r.state.TakeTally()
+	if r.watermark >= r.done.Watermark {
+		r.done.Own.count(tally)
+		r.notes = addNotes(r.notes, tally.Problems...)
+		r.done.Watermark, r.done.Hold = r.watermark, max(r.done.Hold, r.state.Hold())
+	}
+	r.done.Own.Gaps, r.gaps = r.done.Own.Gaps+r.gaps, 0
+	f := r.progress(newFrame(dataFrame))
+	f.watermark, f.hold, f.own = r.done.Watermark, r.done.Hold, r.done.Own
+	return f
+}
+
+func (r *root) sendUnit(ctx context.Context, last frame) error {
+	r.hasRows, r.hasProgress, r.sentAt = false, false, time.Now()
+	return r.sendPending(ctx, last)
+}
+
+// pressed stores a snapshot at the home, which releases all that the sources have sent. A hub's frames have no durable
+// positions to go with a snapshot, so then the home is asked to do without hubs.
+func (r *root) pressed(ctx context.Context, _ *input) error {
+	if r.done.Standby {
+		return nil
+	}
+	if slices.ContainsFunc(r.inputs, func(in *input) bool { return in.task.Kind != KindSource }) {
+		return r.out.signal(ctx, pressureFrame)
+	}
+	f := r.cut()
+	f.horizon, f.through = r.horizon, map[string]uint64{}
+	head := snapshotHead{Watermark: r.watermark, Horizon: r.horizon, Inputs: map[string]position{}}
+	for _, in := range r.inputs {
+		f.through[in.task.ID], head.Inputs[in.task.ID+in.task.NodeID] = in.Seq, in.position
+	}
+	err := r.work(ctx, func() error {
+		encoded, err := json.Marshal(head)
+		var w wire.Writer
+		w.Bytes(encoded)
+		w.Bytes(r.state.Snapshot())
+		f.snapshot = r.host.Pack(w.Data)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return r.sendUnit(ctx, f)
+}
+
+// snapshotHead goes before the operators' state in a snapshot.
+type snapshotHead struct {
+	Watermark int64 `json:"watermark"`
+	Horizon   int64 `json:"horizon"`
+	// Inputs is keyed by task id and node identity.
+	Inputs map[string]position `json:"inputs"`
+}
+
+func (r *root) restore(snapshot []byte) error {
+	data, err := r.host.Packer.Unpack(snapshot)
+	if err != nil {
+		return err
+	}
+	var head snapshotHead
+	parts := wire.Reader{Data: data}
+	if err := json.Unmarshal(parts.Bytes(), &head); err != nil {
+		return err
+	}
+	r.watermark, r.horizon = head.Watermark, head.Horizon
+	for _, in := range r.inputs {
+		if at, ok := head.Inputs[in.task.ID+in.task.NodeID]; ok {
+			in.position = at
+		}
+	}
+	return r.state.Restore(parts.Bytes())
+}

@@ -1,0 +1,316 @@
+package task
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/store"
+)
+
+// waitingUnits is how many units may wait for the sink before its inputs are held back.
+const waitingUnits = 8
+
+// SinkConfig describes a sink task.
+type SinkConfig struct {
+	// LogName names its durable log, and starts the names of its lanes' logs.
+	LogName string
+	// Open is tried until it succeeds.
+	Open func() (connector.Sink, error)
+	// Impatient makes the query fail when its target does, for a query that somebody is waiting on.
+	Impatient bool
+	// Sign vouches for a layout as the query's home.
+	Sign func(layout []byte) []byte
+	// Observe, if set, sees the rows once they are written.
+	Observe func(*batch.Batch)
+}
+
+// Sink is the task that commits a query's results and writes them out. It also keeps the query's layout.
+type Sink struct {
+	host   *Host
+	query  *Query
+	config SinkConfig
+	log    *slog.Logger
+	store  *store.Log
+
+	units    chan arrivedUnit
+	progress watched[SinkReport]
+	trouble  watched[string]
+
+	// mu orders commits and changes of layout. It is not held while rows are written out.
+	mu      sync.Mutex
+	ledger  ledger
+	stored  storedLayout
+	signed  SignedLayout
+	lanes   map[string]*lane
+	running context.Context // nil unless Run is under way
+	workers sync.WaitGroup
+}
+
+// storedLayout is a layout, and what its planner wants remembered with it.
+type storedLayout struct {
+	Layout *Layout         `json:"layout"`
+	Memo   json.RawMessage `json:"memo,omitempty"`
+}
+
+// SinkReport is a sink task's part of the status.
+type SinkReport struct {
+	// Counters is what the sources had counted as of the last commit, and Own what was counted after them.
+	Counters Counters `json:"counters"`
+	Own      Counters `json:"own"`
+	Emitted  int64    `json:"emitted"`
+	// Watermark is how far results are complete.
+	Watermark int64 `json:"watermark"`
+	// Absent lists the inputs that have not answered, and Greeted the layout version that all the others run under.
+	Absent  []string `json:"absent,omitempty"`
+	Greeted uint64   `json:"greeted"`
+	// Pressed is set when a source's spool is filling and only a layout without hubs can help.
+	Pressed  bool     `json:"pressed,omitempty"`
+	Notes    []string `json:"notes,omitempty"`
+	Trouble  string   `json:"trouble,omitempty"`
+	Finished bool     `json:"finished,omitempty"`
+	Failure  string   `json:"failure,omitempty"`
+}
+
+// OpenSink recovers a sink task from its log.
+func (h *Host) OpenSink(q *Query, config SinkConfig) (*Sink, error) {
+	log, err := h.Store.Log(config.LogName)
+	if err != nil {
+		return nil, err
+	}
+	s := &Sink{
+		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", SinkID), store: log,
+		units: make(chan arrivedUnit, waitingUnits), lanes: map[string]*lane{}, stored: storedLayout{Layout: new(Layout)},
+	}
+	entry, found, err := log.Last(commitRecord)
+	if found {
+		s.ledger, err = decodeLedger(entry.Data)
+	}
+	if err == nil {
+		if entry, found, err = log.Last(layoutRecord); found {
+			err = json.Unmarshal(entry.Data, &s.stored)
+		}
+	}
+	if err == nil {
+		err = s.sign()
+	}
+	if err != nil {
+		return nil, fmt.Errorf("recover the sink of %s: %w", q.Name, err)
+	}
+	s.publish()
+	return s, nil
+}
+
+func (s *Sink) sign() error {
+	encoded, err := json.Marshal(s.stored.Layout)
+	s.signed = SignedLayout{Home: s.host.Node, JSON: encoded, Signature: s.config.Sign(encoded)}
+	return err
+}
+
+// Run commits and writes results until the query finishes or fails, or ctx ends.
+func (s *Sink) Run(ctx context.Context) {
+	ctx, cancel := context.WithCancel(ctx)
+	s.mu.Lock()
+	s.running = ctx
+	s.startLanes()
+	s.mu.Unlock()
+
+	err := s.write(ctx)
+	interrupted := ctx.Err() != nil
+
+	s.mu.Lock()
+	s.running = nil
+	s.mu.Unlock()
+	cancel()
+	s.workers.Wait()
+	if interrupted {
+		return
+	}
+	if err != nil {
+		s.log.Error("the query has failed", "error", err)
+	}
+	s.progress.update(func(r *SinkReport) {
+		if r.Finished = err == nil; err != nil {
+			r.Failure = err.Error()
+		}
+	})
+}
+
+// Report says how the sink is doing. The channel closes when that changes.
+func (s *Sink) Report() (SinkReport, <-chan struct{}) {
+	report, changed := s.progress.watch()
+	report.Trouble = s.trouble.get()
+	return report, changed
+}
+
+// Layout returns the stored layout, which has version 0 before the first, and the memo stored with it.
+func (s *Sink) Layout() (*Layout, json.RawMessage) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.stored.Layout, s.stored.Memo
+}
+
+// Arrange stores a new layout, which it takes over, and rebuilds the tasks that differ. No commit comes between
+// choosing where new sources start and stopping the tasks that do not know them.
+func (s *Sink) Arrange(next *Layout, memo json.RawMessage) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.stored.Layout
+	if !next.succeed(old, s.joiningWatermark()) {
+		next = old
+	}
+	if err := s.shareCut(old, next); err != nil {
+		return err
+	}
+	stored := storedLayout{Layout: next, Memo: memo}
+	data, err := json.Marshal(stored)
+	if err != nil {
+		return err
+	}
+	seq, err := s.store.Append(store.Record{Kind: layoutRecord, Data: data})
+	if err != nil {
+		return err
+	}
+	s.stored = stored
+	if err := s.sign(); err != nil {
+		return err
+	}
+	s.retireInputs(old, next)
+	s.startLanes()
+	s.publish()
+	return s.store.Trim(layoutRecord, seq)
+}
+
+// CanSplit reports whether a root's keys can be shared out now. A snapshot holds them all, so it stands in the way.
+func (s *Sink) CanSplit(root string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.ledger.cut(root).Snapshot == 0
+}
+
+// shareCut starts the roots that take over a share of the keys where the single root had got to.
+func (s *Sink) shareCut(old, next *Layout) error {
+	first := slices.IndexFunc(next.Tasks, func(t Task) bool { return t.Shares > 1 })
+	if first < 0 {
+		return nil
+	}
+	if was, _ := old.Find(next.Tasks[first].ID); was.Shares > 1 {
+		return nil
+	}
+	single := s.ledger.cut(next.Tasks[first].ID)
+	if single.Snapshot > 0 {
+		return errors.New("the root's state cannot be split while it rests on a snapshot")
+	}
+	shared := s.ledger.clone()
+	shared.Pending = s.ledger.Pending
+	for _, t := range next.Tasks {
+		if t.Share > 0 {
+			shared.Cuts[t.ID] = cut{Watermark: single.Watermark, Hold: single.Hold}
+		}
+	}
+	data, err := shared.encode()
+	if err == nil {
+		_, err = s.store.Append(store.Record{Kind: commitRecord, Data: data})
+	}
+	if err == nil {
+		s.ledger = shared
+	}
+	return err
+}
+
+// joiningWatermark is where a new source must start: windows before it have been emitted without its rows.
+func (s *Sink) joiningWatermark() *int64 {
+	var latest *int64
+	for _, t := range s.stored.Layout.Tasks {
+		if w := s.ledger.cut(t.ID).Watermark; t.Free() && w != batch.MinTime && (latest == nil || w > *latest) {
+			latest = &w
+		}
+	}
+	return latest
+}
+
+// retireInputs forgets sources that have left the layout. Whatever they had not yet delivered is lost.
+func (s *Sink) retireInputs(old, next *Layout) {
+	s.ledger.Cuts = s.ledger.clone().Cuts
+	for _, t := range old.Sources() {
+		if now, ok := next.Find(t.ID); ok && now.NodeID == t.NodeID {
+			continue
+		}
+		s.ledger.Retired.Gaps++
+		s.note(fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
+		for _, lane := range old.Tasks {
+			if lane.ID == t.ID || lane.Fixed && lane.Node == t.Node {
+				c := s.ledger.cut(lane.ID)
+				s.ledger.Retired = s.ledger.Retired.Plus(c.Counters).Plus(c.Own)
+				delete(s.ledger.Cuts, lane.ID)
+			}
+		}
+	}
+}
+
+func (s *Sink) note(notes ...string) {
+	if len(notes) > 0 {
+		s.progress.update(func(r *SinkReport) { r.Notes = addNotes(r.Notes, notes...) })
+	}
+}
+
+// inputs returns the tasks that feed the sink. The caller holds mu.
+func (s *Sink) inputs() []Task {
+	layout := s.stored.Layout
+	sink, _ := layout.Find(SinkID)
+	return slices.DeleteFunc(slices.Clone(layout.Tasks), func(t Task) bool { return !slices.Contains(sink.Inputs, t.ID) })
+}
+
+// publish brings the report up to date. The caller holds mu.
+func (s *Sink) publish() {
+	var counters Counters
+	var absent []string
+	own, watermark := s.ledger.Retired, batch.MaxTime
+	for _, t := range s.inputs() {
+		if t.StandbyOf != "" {
+			continue
+		}
+		c := s.ledger.cut(t.ID)
+		counters, own, watermark = counters.Plus(c.Counters), own.Plus(c.Own), min(watermark, c.Watermark)
+		if l := s.lanes[t.ID]; !c.Ended && (l == nil || !l.greeted) {
+			absent = append(absent, t.ID)
+		}
+	}
+	s.progress.update(func(r *SinkReport) {
+		r.Counters, r.Own, r.Emitted, r.Watermark = counters, own, s.ledger.Emitted, watermark
+		r.Absent, r.Greeted = absent, s.stored.Layout.Version
+	})
+}
+
+// complete reports whether the query has nothing more to emit. The caller holds mu.
+func (s *Sink) complete() bool {
+	if s.query.Limit >= 0 && s.ledger.Emitted >= s.query.Limit {
+		return true
+	}
+	inputs := s.inputs()
+	return len(inputs) > 0 && !slices.ContainsFunc(inputs, func(t Task) bool { return t.StandbyOf == "" && !s.ledger.cut(t.ID).Ended })
+}
+
+// Await waits until the tasks of a layout version are in place, or ctx ends.
+func (s *Sink) Await(ctx context.Context, version uint64, patience time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	for {
+		report, changed := s.Report()
+		if report.Finished || report.Greeted >= version && len(report.Absent) == 0 {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,283 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/store"
+)
+
+const (
+	// settleAfter is how soon an idle sink records that its last delivery was written. Until then a restart repeats it,
+	// which only some targets can tell.
+	settleAfter = 200 * time.Millisecond
+	// maxStaleCommits is the bytes of old commits at which they are dropped.
+	maxStaleCommits = 1 << 20
+)
+
+// writing is the state of a sink's commit-and-write loop.
+type writing struct {
+	*Sink
+	target connector.Sink
+	// unsettled is the last delivery, while the log does not say that it was written.
+	unsettled *delivery
+}
+
+func (s *Sink) write(ctx context.Context) (err error) {
+	w := writing{Sink: s}
+	s.mu.Lock()
+	pending, number, complete := s.ledger.Pending, s.ledger.Deliveries, s.complete()
+	s.mu.Unlock()
+	if complete && pending == nil && number > 0 {
+		return nil
+	}
+	if err := w.insist(ctx, func() (err error) { w.target, err = s.config.Open(); return err }); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, w.target.Close()) }()
+	if err := w.deliver(ctx, pending, number, true); err != nil {
+		return err
+	}
+	for !complete {
+		var settle <-chan time.Time
+		if w.unsettled != nil {
+			settle = time.After(settleAfter)
+		}
+		var units []arrivedUnit
+		select {
+		case u := <-s.units:
+			for units = append(units, u); len(s.units) > 0 && len(units) <= waitingUnits; {
+				units = append(units, <-s.units)
+			}
+		case <-settle:
+		case <-ctx.Done():
+			_, _ = w.commit(ctx, nil)
+			return ctx.Err()
+		}
+		if complete, err = w.commit(ctx, units); err != nil {
+			return err
+		}
+	}
+	if report, _ := s.Report(); report.Emitted == 0 {
+		return w.writeNothing(ctx)
+	}
+	_, err = w.commit(ctx, nil)
+	return err
+}
+
+// writeNothing gives an empty result its header.
+func (w *writing) writeNothing(ctx context.Context) error {
+	mark, err := w.target.Mark()
+	if err != nil {
+		return err
+	}
+	return w.deliver(ctx, &delivery{Mark: mark}, 0, false)
+}
+
+// insist keeps trying a target that fails, unless somebody is waiting for the query.
+func (w *writing) insist(ctx context.Context, attempt func() error) error {
+	if w.config.Impatient {
+		return attempt()
+	}
+	return persist(ctx, w.log, &w.trouble, attempt)
+}
+
+// commit stores units, writes their rows, and reports whether the query is complete.
+func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete bool, err error) {
+	if len(units) == 0 && w.unsettled == nil {
+		return false, nil
+	}
+	var mark []byte
+	if len(units) > 0 {
+		if err := w.insist(ctx, func() (err error) { mark, err = w.target.Mark(); return err }); err != nil {
+			return false, err
+		}
+	}
+	w.mu.Lock()
+	before := w.ledger
+	next, failure := w.account(units, mark)
+	seq, err := w.append(ctx, &next)
+	if err == nil {
+		w.ledger = next
+		for _, l := range w.lanes {
+			if r := w.releaseFor(l.task); !r.equal(l.releases.get()) {
+				l.releases.set(r)
+			}
+		}
+		complete = w.complete()
+		w.publish()
+	}
+	w.mu.Unlock()
+	if err != nil {
+		return false, err
+	}
+	for _, u := range units {
+		if u.barrier != nil {
+			close(u.barrier)
+		}
+	}
+	w.tidy(&before, &next, seq)
+	if err := w.deliver(ctx, next.Pending, next.Deliveries, false); err != nil {
+		return false, err
+	}
+	return complete, failure
+}
+
+// account returns the ledger with the units applied. The caller holds mu.
+func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failure error) {
+	next, rows := w.ledger.clone(), delivery{Mark: mark}
+	for _, u := range units {
+		if u.from == nil || w.lanes[u.from.task.ID] != u.from {
+			continue
+		}
+		if u.failure != nil {
+			failure = u.failure
+			continue
+		}
+		c := next.cut(u.Lane)
+		c.Counters, c.Ended = c.Counters.Max(u.last.counters), u.last.ended
+		if u.from.task.Kind == KindSource {
+			c.Seq, c.Own.Gaps = u.last.seq, c.Own.Gaps+u.gaps
+		} else {
+			c.Watermark, c.Hold, c.Own = u.last.watermark, u.last.hold, u.last.own
+		}
+		if u.snapshot > 0 {
+			c.Snapshot, c.Through, c.Horizon = u.snapshot, u.last.through, u.last.horizon
+		} else if c.Snapshot > 0 && c.Hold >= c.Horizon {
+			c.Snapshot, c.Through, c.Horizon = 0, nil, 0
+		}
+		next.Cuts[u.Lane] = c
+		if u.rows > 0 {
+			rows.Units, rows.Rows = append(rows.Units, u.unit), rows.Rows+u.rows
+		}
+	}
+	if w.query.Limit >= 0 {
+		rows.Rows = min(rows.Rows, w.query.Limit-next.Emitted)
+	}
+	if rows.Rows > 0 {
+		next.Pending, next.Emitted, next.Deliveries = &rows, next.Emitted+rows.Rows, next.Deliveries+1
+	}
+	return next, failure
+}
+
+func (w *writing) append(ctx context.Context, next *ledger) (seq uint64, err error) {
+	data, err := next.encode()
+	if err != nil {
+		return 0, err
+	}
+	err = persist(ctx, w.log, &w.trouble, func() (err error) {
+		seq, err = w.store.Append(store.Record{Kind: commitRecord, Data: data})
+		return err
+	})
+	return seq, err
+}
+
+// tidy drops what the commit at seq has made stale. What it fails to drop goes the next time.
+func (w *writing) tidy(before, after *ledger, seq uint64) {
+	trim := func(lane string, kind store.Kind, before uint64) {
+		log, err := w.laneLog(lane)
+		if err == nil {
+			err = log.Trim(kind, before)
+		}
+		if err != nil {
+			w.log.Warn("staged rows were not dropped", "error", err)
+		}
+	}
+	if w.unsettled != nil {
+		for _, u := range w.unsettled.Units {
+			if u.Last > 0 {
+				trim(u.Lane, stagedRecord, u.Last+1)
+			}
+		}
+	}
+	w.unsettled = nil
+	for lane, was := range before.Cuts {
+		if now := after.cut(lane).Snapshot; was.Snapshot > 0 && now != was.Snapshot {
+			trim(lane, snapshotRecord, max(now, was.Snapshot+1))
+		}
+	}
+	if w.store.Size() > maxStaleCommits {
+		if err := w.store.Trim(commitRecord, seq); err != nil {
+			w.log.Warn("old commits were not dropped", "error", err)
+		}
+	}
+}
+
+func (w *writing) deliver(ctx context.Context, d *delivery, number uint64, again bool) error {
+	if d == nil {
+		return nil
+	}
+	seen := int64(0)
+	batches := func(yield func(*batch.Batch, error) bool) {
+		passed := int64(0)
+		err := w.eachBatch(d, func(rows *batch.Batch) bool {
+			// A target may go over the rows several times. The observer sees them once.
+			if passed += int64(rows.Len); passed > seen && w.config.Observe != nil {
+				seen = passed
+				w.config.Observe(rows)
+			}
+			return yield(rows, nil)
+		})
+		if err != nil {
+			yield(nil, err)
+		}
+	}
+	err := w.insist(ctx, func() error {
+		defer func() { again = true }()
+		return w.target.Write(ctx, connector.Delivery{ID: fmt.Sprintf("%s-%d", w.query.ID, number), Mark: d.Mark, Again: again, Batches: batches})
+	})
+	if err == nil {
+		w.unsettled = d
+	}
+	return err
+}
+
+// eachBatch decodes a delivery's rows until visit returns false.
+func (w *writing) eachBatch(d *delivery, visit func(*batch.Batch) bool) error {
+	left := d.Rows
+	visitBody := func(body []byte) error {
+		parts, err := w.host.unpackParts(body)
+		for i := 0; i < len(parts) && left > 0; i++ {
+			rows := parts[i].Rows
+			if !rows.Fits(w.query.Output) {
+				return errors.New("a task sent rows that are not the query's")
+			}
+			if int64(rows.Len) > left {
+				rows = rows.Slice(0, int(left))
+			}
+			if left -= int64(rows.Len); !visit(rows) {
+				left = 0
+			}
+		}
+		return err
+	}
+	for _, u := range d.Units {
+		for from := u.First; from > 0 && from <= u.Last && left > 0; {
+			log, err := w.laneLog(u.Lane)
+			if err != nil {
+				return err
+			}
+			entry, found, err := log.Next(stagedRecord, from)
+			if err == nil && !found {
+				err = errors.New("staged rows are missing from the sink's log")
+			}
+			if err == nil {
+				err = visitBody(entry.Data)
+			}
+			if err != nil {
+				return err
+			}
+			from = entry.Seq + 1
+		}
+		for i := 0; i < len(u.bodies) && left > 0; i++ {
+			if err := visitBody(u.bodies[i]); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

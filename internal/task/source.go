@@ -1,0 +1,221 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+// Reader is a source's input, as [reader.Reader] gives it.
+type Reader interface {
+	Next(ctx context.Context) (reader.Step, error)
+	Checkpoint() []byte
+	Committed(checkpoint []byte)
+	Condition() reader.Condition
+	Close() error
+}
+
+// Edge is the stateless work that a source does on its rows, as [operator.Edge] does it.
+type Edge interface {
+	Push(chunk *batch.Chunk, admit float64) (operator.Tally, error)
+	Flush() []operator.Part
+	Size() int
+}
+
+// SourceConfig describes a source task.
+type SourceConfig struct {
+	// ID is the task's id, and Input says which of the query's inputs it reads.
+	ID    string
+	Input int
+	// LogName names its durable log, which may hold up to Quota bytes.
+	LogName string
+	Quota   func() int64
+	Open    func(reader.Start) (Reader, error)
+	Edge    Edge
+	// Watermark is where a new source starts.
+	Watermark int64
+	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
+	Heir *Position
+}
+
+// Position is where a source stopped reading.
+type Position struct {
+	Reader    []byte
+	Watermark int64
+}
+
+// Source is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
+type Source struct {
+	host    *Host
+	query   *Query
+	config  SourceConfig
+	log     *slog.Logger
+	cpu     *schedule.Share
+	journal journal
+	sent    meter
+	raw     meter
+
+	// stopping ends when the source is told to stop reading. Its cause says how.
+	stopping context.Context
+	stop     context.CancelCauseFunc
+	progress watched[sourceProgress]
+	trouble  watched[string]
+	admit    watched[float64]
+	// done closes when it has stopped reading.
+	done chan struct{}
+
+	mu        sync.Mutex
+	layout    *Layout
+	consumers map[*link.Conn]struct{}
+}
+
+// sourceProgress is what the reading goroutine shows to the others.
+type sourceProgress struct {
+	reader   Reader
+	counters Counters
+	position Position
+	notes    []string
+	ended    bool
+	failure  error
+}
+
+// How a source is told to stop reading.
+var (
+	errFinish = errors.New("finish")
+	errRetire = errors.New("retire")
+)
+
+// OpenSource recovers a source task from its log.
+func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
+	log, err := h.Store.Log(config.LogName)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{
+		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
+		layout: new(Layout), consumers: map[*link.Conn]struct{}{}, done: make(chan struct{}),
+	}
+	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
+	if s.journal.spool, err = openSpool(log, config.Quota); err != nil {
+		return nil, err
+	}
+	found, err := s.journal.recover()
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		s.journal.last = s.firstCheckpoint()
+	}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	s.cpu = h.CPU.Share(q.Tuning().Weight)
+	s.admit.set(1)
+	s.publish(&s.journal.last, nil)
+	return s, nil
+}
+
+func (s *Source) firstCheckpoint() checkpoint {
+	heir := s.config.Heir
+	if heir == nil {
+		return firstCheckpoint(s.config.Watermark)
+	}
+	first := firstCheckpoint(heir.Watermark)
+	first.reader = heir.Reader
+	if w := s.query.Inputs[s.config.Input].Source.Watermark; w != nil && heir.Watermark != batch.MinTime && heir.Watermark != batch.MaxTime {
+		first.missed = heir.Watermark + w.Allowance.Nanoseconds()
+	}
+	return first
+}
+
+// Run reads until the input ends, the source is told to stop, or ctx ends.
+func (s *Source) Run(ctx context.Context) {
+	defer close(s.done)
+	defer s.cpu.Close()
+	if s.journal.last.ended {
+		return
+	}
+	if err := s.read(ctx); err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("source %s on %s: %w", s.query.Inputs[s.config.Input].Source.Name, s.host.Node, err)
+		s.log.Error("the source has failed", "error", err)
+		s.progress.update(func(p *sourceProgress) { p.failure = err })
+		s.journal.spool.moved.set(struct{}{})
+	}
+}
+
+// Finish stops reading as if the input had ended, so that open windows close.
+func (s *Source) Finish() { s.stop(errFinish) }
+
+// Retire stops reading for good, and leaves open windows open. What was read is still delivered.
+func (s *Source) Retire() { s.stop(errRetire) }
+
+// Done closes when Run has returned.
+func (s *Source) Done() <-chan struct{} { return s.done }
+
+// Position returns where reading stands, as committed.
+func (s *Source) Position() Position { return s.progress.get().position }
+
+// SetAdmit sets the fraction of rows that a sampling query admits.
+func (s *Source) SetAdmit(fraction float64) { s.admit.set(fraction) }
+
+func (s *Source) publish(c *checkpoint, notes []string) {
+	s.progress.update(func(p *sourceProgress) {
+		p.counters, p.ended, p.notes = c.counters, c.ended, addNotes(p.notes, notes...)
+		p.position = Position{Reader: c.reader, Watermark: c.watermark}
+	})
+}
+
+// SourceReport is a source task's part of the status.
+type SourceReport struct {
+	Task      string           `json:"task"`
+	Counters  Counters         `json:"counters"`
+	Queued    int64            `json:"queued,omitempty"`
+	Backlog   int64            `json:"backlog,omitempty"`
+	Lag       time.Duration    `json:"lag,omitempty"`
+	Admitted  float64          `json:"admitted"`
+	Raw       Flow             `json:"raw"`
+	Sent      Flow             `json:"sent"`
+	Condition reader.Condition `json:"condition"`
+	Relays    []string         `json:"relays,omitempty"`
+	Notes     []string         `json:"notes,omitempty"`
+	Ended     bool             `json:"ended,omitempty"`
+	Consumers int              `json:"consumers"`
+}
+
+// Report says how the source is doing.
+func (s *Source) Report(now time.Time) SourceReport {
+	progress, waiting := s.progress.get(), s.journal.spool.backlog()
+	report := SourceReport{
+		Task: s.config.ID, Counters: progress.counters, Queued: waiting.rows, Backlog: waiting.bytes,
+		Admitted: s.admit.get(), Raw: s.raw.flow(now), Sent: s.sent.flow(now), Notes: progress.notes, Ended: progress.ended,
+	}
+	if waiting.oldest > 0 {
+		report.Lag = max(0, now.Sub(time.UnixMicro(int64(waiting.oldest))))
+	}
+	switch trouble := s.trouble.get(); {
+	case progress.failure != nil:
+		report.Condition = reader.Condition{State: "failed", Detail: progress.failure.Error()}
+	case trouble != "":
+		report.Condition = reader.Condition{State: "throttled", Detail: trouble}
+	case progress.ended:
+		report.Condition.State = "ended"
+	case s.journal.spool.full():
+		report.Condition = reader.Condition{State: "throttled", Detail: "the spool is full"}
+	case progress.reader != nil:
+		report.Condition = progress.reader.Condition()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	report.Consumers = len(s.consumers)
+	for conn := range s.consumers {
+		report.Relays = append(report.Relays, conn.Stats().Relays...)
+	}
+	return report
+}

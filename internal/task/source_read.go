@@ -1,0 +1,271 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/reader"
+)
+
+const (
+	// promptCommit is the least time between commits that have something to send: each costs a sync.
+	promptCommit = 15 * time.Millisecond
+	// busyCommit is used while the link or the reader is behind, when larger batches compress better and cost less.
+	busyCommit = 200 * time.Millisecond
+	// quietCommit is used when nothing would be sent but counters.
+	quietCommit = time.Second
+
+	// Commits come early once the edge holds this much: rows, or partial aggregates, which shrink by waiting.
+	maxEdgeRows     = 1 << 20
+	maxEdgePartials = 16 << 20
+	// runAhead is how far a finite source reads beyond what it has sent. Its input will wait.
+	runAhead = 4 << 20
+
+	// A source reports the first few bad rows of each kind, then a few more in every notePeriod.
+	notesPerPeriod = 5
+	notePeriod     = time.Minute
+)
+
+// reading is the state of a source's read-process-commit loop.
+type reading struct {
+	*Source
+	input Reader
+	next  checkpoint
+
+	dirty, caughtUp bool
+	admitted        float64
+	committedAt     time.Time
+
+	notes            []string
+	rejects, dropped noteBudget
+}
+
+// noteBudget limits how many bad rows are described.
+type noteBudget struct {
+	left  int
+	until time.Time
+}
+
+func (b *noteBudget) take(now time.Time) bool {
+	if now.After(b.until) {
+		b.left, b.until = notesPerPeriod, now.Add(notePeriod)
+	}
+	b.left--
+	return b.left >= 0
+}
+
+func (s *Source) read(ctx context.Context) error {
+	r := &reading{Source: s, next: s.journal.last, admitted: 1}
+	readCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stopping, cancel)()
+	if s.stopping.Err() == nil {
+		var err error
+		r.input, err = s.config.Open(reader.Start{
+			Checkpoint: r.next.reader, Watermark: r.next.watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.cpu.Run,
+		})
+		if err != nil {
+			return err
+		}
+		defer r.input.Close()
+		s.progress.update(func(p *sourceProgress) { p.reader = r.input })
+		defer s.progress.update(func(p *sourceProgress) { p.reader = nil })
+		// Where reading starts is a decision, such as the end of a file for start = 'latest': record it.
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		if err := r.loop(ctx, readCtx); err != nil && (ctx.Err() != nil || !errors.Is(err, context.Canceled)) {
+			return err
+		}
+	}
+	return r.end(ctx)
+}
+
+// loop returns nil at the end of the input. Only waiting is cut short by readCtx, never the work on a step.
+func (r *reading) loop(ctx, readCtx context.Context) error {
+	for readCtx.Err() == nil {
+		if r.dirty && !time.Now().Before(r.commitDue()) {
+			if err := r.commit(ctx); err != nil {
+				return err
+			}
+			if err := r.waitForRoom(readCtx); err != nil {
+				return err
+			}
+		}
+		step, err := r.nextStep(readCtx)
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, context.DeadlineExceeded):
+		case err != nil:
+			return err
+		default:
+			if err := r.process(ctx, &step); err != nil {
+				return err
+			}
+		}
+	}
+	return readCtx.Err()
+}
+
+func (r *reading) nextStep(ctx context.Context) (reader.Step, error) {
+	if r.dirty {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, r.commitDue())
+		defer cancel()
+	}
+	return r.input.Next(ctx)
+}
+
+func (r *reading) commitDue() time.Time {
+	limit, urgent := int64(maxEdgeRows), r.config.Edge.Size() > 0
+	if r.query.Kind == plan.Merge {
+		limit = maxEdgePartials
+	}
+	if r.query.Kind != plan.Stateless {
+		urgent = r.query.Round(r.next.watermark) > r.next.announced
+	}
+	switch {
+	case int64(r.config.Edge.Size()) >= min(limit, r.config.Quota()/8):
+		return r.committedAt
+	case !urgent && len(r.notes) == 0:
+		return r.committedAt.Add(quietCommit)
+	case !r.caughtUp || r.admitted < 1 || r.journal.spool.backlog().bytes > 0:
+		return r.committedAt.Add(busyCommit)
+	default:
+		return r.committedAt.Add(promptCommit)
+	}
+}
+
+func (r *reading) samples() bool { return r.query.Options.Overload == "sample" }
+
+// waitForRoom pauses a source whose spool is full. One that samples goes on, and sheds.
+func (r *reading) waitForRoom(ctx context.Context) error {
+	spool, endless := r.journal.spool, r.query.Inputs[r.config.Input].Source.Endless
+	for {
+		_, moved := spool.moved.watch()
+		full := spool.full() && !r.samples()
+		if !full && (endless || spool.backlog().bytes < runAhead) {
+			return nil
+		}
+		select {
+		case <-moved:
+		case <-time.After(time.Second): // the quota may have grown
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+func (r *reading) process(ctx context.Context, step *reader.Step) error {
+	if r.admitted = 1; r.samples() {
+		if r.admitted = r.admit.get(); r.journal.spool.full() {
+			r.admitted = 0
+		}
+	}
+	var tally operator.Tally
+	var pushErr error
+	if err := r.cpu.Run(ctx, func() { tally, pushErr = r.config.Edge.Push(&step.Chunk, r.admitted) }); err != nil {
+		return err
+	}
+	if pushErr != nil {
+		return pushErr
+	}
+	now, counters := time.Now(), &r.next.counters
+	counters.count(tally)
+	counters.Read += int64(step.Chunk.Rows.Len + len(step.Chunk.Rejects))
+	counters.Rejected += int64(len(step.Chunk.Rejects))
+	counters.RawBytes += step.Bytes
+	if step.Lost < 0 {
+		counters.Gaps++
+	} else {
+		counters.Lost += step.Lost
+	}
+	r.raw.add(now, int(step.Bytes))
+	r.describe(now, step, tally.Problems)
+	r.next.watermark = max(r.next.watermark, step.Watermark)
+	r.dirty, r.caughtUp = true, step.CaughtUp
+	return nil
+}
+
+func (r *reading) describe(now time.Time, step *reader.Step, problems []string) {
+	note := func(text string) {
+		if !r.host.Alone {
+			text = r.host.Node + ": " + text
+		}
+		r.log.Warn(text)
+		r.notes = addNotes(r.notes, text)
+	}
+	for _, warning := range step.Warnings {
+		note(warning)
+	}
+	for i := 0; i < len(step.Chunk.Rejects) && r.rejects.take(now); i++ {
+		reject, place := step.Chunk.Rejects[i], step.Chunk.Origin
+		if reject.Line > 0 {
+			place = fmt.Sprintf("%s:%d", place, reject.Line)
+		}
+		note(fmt.Sprintf("%s: rejected: %s", place, reject.Reason))
+	}
+	for i := 0; i < len(problems) && r.dropped.take(now); i++ {
+		note(problems[i])
+	}
+}
+
+func (r *reading) commit(ctx context.Context) error {
+	if r.input != nil {
+		r.next.reader = r.input.Checkpoint()
+	}
+	var frames []frame
+	var combineErr error
+	r.cpu.SetWeight(r.query.Tuning().Weight)
+	err := r.cpu.Run(ctx, func() {
+		var ready []operator.Part
+		if ready, combineErr = r.journal.combine(&r.next, r.config.Edge.Flush()); len(ready) > 0 || r.hasNews() {
+			frames = r.host.framesOf(ready)
+			r.journal.stamp(&r.next, frames, r.admitted, r.notes)
+		}
+	})
+	if err == nil {
+		err = combineErr
+	}
+	if err == nil {
+		err = r.journal.commit(ctx, r.next, frames)
+	}
+	if err != nil {
+		return err
+	}
+	if r.input != nil {
+		r.input.Committed(r.next.reader)
+	}
+	r.publish(&r.next, r.notes)
+	r.dirty, r.notes, r.committedAt = false, nil, time.Now()
+	return nil
+}
+
+// hasNews reports whether a frame is worth sending though it has no rows.
+func (r *reading) hasNews() bool {
+	if r.next.ended || r.journal.spool.full() {
+		return r.next.ended
+	}
+	return len(r.notes) > 0 || r.query.Kind != plan.Stateless && r.query.Round(r.next.watermark) > r.next.announced
+}
+
+func (r *reading) end(ctx context.Context) error {
+	stopped := context.Cause(r.stopping)
+	if counters := r.next.counters; stopped == nil && counters.Read > 0 && counters.Rejected == counters.Read {
+		if err := r.commit(ctx); err != nil {
+			return err
+		}
+		return fmt.Errorf("all %d rows were rejected; check the format and the columns' types", counters.Read)
+	}
+	if r.next.ended = true; !errors.Is(stopped, errRetire) {
+		r.next.watermark = batch.MaxTime
+	}
+	return r.commit(ctx)
+}

@@ -1,0 +1,133 @@
+package task
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/plan"
+)
+
+// Serve sends the source's frames to a consumer, until the connection or ctx ends.
+func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error {
+	if err := s.enrol(conn, hello.Layout); err != nil {
+		return err
+	}
+	defer func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.consumers, conn)
+	}()
+	spool := s.journal.spool
+	place := spool.attach(hello.After)
+	defer spool.detach(place)
+	apply := func(r release) {
+		if r.Standby {
+			return
+		}
+		if err := spool.release(r.Hold, r.Through[s.config.ID]); err != nil {
+			s.log.Warn("released frames were not dropped", "error", err)
+		}
+	}
+	apply(hello.Release)
+	return produce(ctx, conn, apply, func(ctx context.Context) error { return s.send(ctx, conn, hello, place) })
+}
+
+// enrol admits a consumer that the newest layout names, and hangs up on those that it no longer does.
+func (s *Source) enrol(conn *link.Conn, layout *Layout) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if layout.Version > s.layout.Version {
+		s.layout = layout
+		for other := range s.consumers {
+			if !layout.Feeds(s.config.ID, other.Peer()) {
+				other.Close("the query's tasks have moved")
+			}
+		}
+	}
+	if !s.layout.Feeds(s.config.ID, conn.Peer()) {
+		return fmt.Errorf("%s no longer feeds a task on %s", s.config.ID, conn.Peer())
+	}
+	s.consumers[conn] = struct{}{}
+	return nil
+}
+
+func (s *Source) send(ctx context.Context, conn *link.Conn, hello Hello, place *cursor) error {
+	spool := s.journal.spool
+	consumer, _ := hello.Layout.Find(hello.Consumer)
+	out := outlet{conn: conn, query: s.query, meter: &s.sent, fraction: 1 / float64(max(1, len(hello.Layout.Sources())))}
+	if err := out.signal(ctx, greetingFrame); err != nil {
+		return err
+	}
+	for {
+		_, moved := spool.moved.watch()
+		failed := s.progress.get().failure
+		f, data, found, err := spool.read(ctx, place)
+		if found && consumer.Shares > 1 {
+			data, err = s.shareOf(f, consumer)
+		}
+		if found && err == nil {
+			if err = out.send(ctx, data); err == nil {
+				spool.markSent(place, f.seq)
+			}
+		}
+		if err == nil && s.query.Kind != plan.Stateless && spool.press(place) {
+			err = out.signal(ctx, pressureFrame)
+		}
+		switch {
+		case err != nil:
+			return err
+		case found:
+			continue
+		case failed != nil:
+			return queryFailure{failed}
+		}
+		select {
+		case <-moved:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+// shareOf cuts a frame down to the keys that the consumer owns.
+func (s *Source) shareOf(f frame, consumer Task) ([]byte, error) {
+	parts, err := s.host.unpackParts(f.body)
+	var kept []operator.Part
+	for _, part := range parts {
+		if part = s.query.Partition(part, consumer.Share, consumer.Shares); part.Rows != nil && part.Rows.Len > 0 {
+			kept = append(kept, part)
+		}
+	}
+	f.body = s.host.packParts(kept)
+	if consumer.Share > 0 {
+		f.counters = Counters{} // the sink adds up its roots' counters
+	}
+	return f.encode(), err
+}
+
+// outlet is a producer's end of a link.
+type outlet struct {
+	conn  *link.Conn
+	query *Query
+	meter *meter
+	// fraction is the link's part of the query's weight.
+	fraction float64
+	weight   float64
+}
+
+func (o *outlet) send(ctx context.Context, data []byte) error {
+	if options := o.query.linkOptions(o.fraction); options.Weight != o.weight {
+		o.weight = options.Weight
+		o.conn.Configure(options)
+	}
+	o.meter.add(time.Now(), len(data))
+	return o.conn.Send(ctx, data)
+}
+
+func (o *outlet) signal(ctx context.Context, kind frameKind) error {
+	f := newFrame(kind)
+	return o.send(ctx, f.encode())
+}

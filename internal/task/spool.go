@@ -1,0 +1,215 @@
+package task
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/store"
+)
+
+// The kinds of record in a source's log.
+const (
+	frameRecord store.Kind = iota + 1
+	stateRecord
+)
+
+// fineSpans is how many frames are indexed singly. Beyond that they are indexed in runs, so memory stays flat.
+const fineSpans = 1024
+
+// span indexes a run of frames in the log.
+type span struct {
+	first, last uint64 // frame numbers
+	// from is at or before the first frame's place in the log, and after every earlier frame's.
+	from        uint64
+	horizon     int64
+	bytes, rows int64
+}
+
+// cursor is one consumer's place in the spool.
+type cursor struct {
+	from, sent uint64
+	// pressed is the last frame before which this consumer was asked for a snapshot.
+	pressed uint64
+}
+
+// spool holds a source's frames until the sink has released them. It always keeps the last, which tells a rebuilt
+// consumer the source's watermark and counters.
+type spool struct {
+	log   *store.Log
+	quota func() int64
+	// moved is set whenever frames are added, sent or dropped.
+	moved watched[struct{}]
+
+	mu      sync.Mutex
+	spans   []span
+	next    uint64 // where in the log the next frame will be, at the earliest
+	cursors []*cursor
+	// sent is how far the slowest consumer has come, or had come when the last one left.
+	sent uint64
+}
+
+func openSpool(log *store.Log, quota func() int64) (*spool, error) {
+	s := &spool{log: log, quota: quota}
+	for {
+		entry, found, err := log.Next(frameRecord, s.next)
+		if err != nil || !found {
+			return s, err
+		}
+		f, err := decodeFrame(entry.Data)
+		if err != nil {
+			return nil, err
+		}
+		s.index([]frame{f}, int64(len(entry.Data)), entry.Seq+1)
+	}
+}
+
+// index records frames that were committed together, before the place next.
+func (s *spool) index(frames []frame, bytes int64, next uint64) {
+	s.mu.Lock()
+	defer s.moved.set(struct{}{})
+	defer s.mu.Unlock()
+	if n := len(s.spans); n < fineSpans || s.spans[n-1].bytes > s.quota()/fineSpans {
+		s.spans = append(s.spans, span{first: frames[0].seq, from: s.next, horizon: batch.MinTime})
+	}
+	latest := &s.spans[len(s.spans)-1]
+	latest.bytes += bytes
+	for _, f := range frames {
+		latest.last, latest.horizon = f.seq, max(latest.horizon, f.horizon)
+		latest.rows += int64(f.rows)
+	}
+	s.next = next
+}
+
+// after returns the spans that have a frame beyond seq. The caller holds mu.
+func (s *spool) after(seq uint64) []span {
+	i, _ := slices.BinarySearchFunc(s.spans, seq+1, func(sp span, seq uint64) int { return cmp.Compare(sp.last, seq) })
+	return s.spans[i:]
+}
+
+// backlog is what waits to be sent.
+type backlog struct {
+	bytes, rows int64
+	// oldest is the first waiting frame's number, and so its time.
+	oldest uint64
+}
+
+func (s *spool) backlog() backlog {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var b backlog
+	for i, sp := range s.after(s.sent) {
+		if i == 0 {
+			b.oldest = max(sp.first, s.sent)
+		}
+		b.bytes += sp.bytes
+		b.rows += sp.rows
+	}
+	return b
+}
+
+// full reports whether the source must wait for a release. A spool with only its last commit has nothing to release.
+func (s *spool) full() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.overQuota()
+}
+
+func (s *spool) overQuota() bool { return len(s.spans) > 1 && s.log.Size() >= s.quota() }
+
+// attach returns a cursor on the frames beyond after.
+func (s *spool) attach(after uint64) *cursor {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := &cursor{from: s.next, sent: after, pressed: after}
+	if rest := s.after(after); len(rest) > 0 {
+		c.from = rest[0].from
+	}
+	s.cursors = append(s.cursors, c)
+	s.findSlowest()
+	return c
+}
+
+func (s *spool) detach(c *cursor) {
+	s.mu.Lock()
+	defer s.moved.set(struct{}{})
+	defer s.mu.Unlock()
+	s.cursors = slices.DeleteFunc(s.cursors, func(other *cursor) bool { return other == c })
+	s.findSlowest()
+}
+
+func (s *spool) findSlowest() {
+	for i, c := range s.cursors {
+		if i == 0 || c.sent < s.sent {
+			s.sent = c.sent
+		}
+	}
+}
+
+// read returns the cursor's next frame, decoded and as stored, or false if it has had them all.
+func (s *spool) read(ctx context.Context, c *cursor) (frame, []byte, bool, error) {
+	for ctx.Err() == nil {
+		s.mu.Lock()
+		waiting := len(s.after(c.sent)) > 0
+		s.mu.Unlock()
+		if !waiting {
+			break
+		}
+		entry, found, err := s.log.Next(frameRecord, c.from)
+		if err != nil || !found {
+			return frame{}, nil, false, err
+		}
+		c.from = entry.Seq + 1
+		if f, err := decodeFrame(entry.Data); err != nil || f.seq > c.sent {
+			return f, entry.Data, err == nil, err
+		}
+	}
+	return frame{}, nil, false, ctx.Err()
+}
+
+func (s *spool) markSent(c *cursor, seq uint64) {
+	s.mu.Lock()
+	defer s.moved.set(struct{}{})
+	defer s.mu.Unlock()
+	c.sent = seq
+	s.findSlowest()
+}
+
+// press reports whether to ask the consumer for a snapshot: what it has been sent but still rests on fills half the
+// spool, or has stopped the source.
+func (s *spool) press(c *cursor) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	unsent, held := s.after(c.sent), int64(0)
+	since := s.after(c.pressed)
+	for _, sp := range since[:len(since)-len(unsent)] {
+		held += sp.bytes
+	}
+	if held <= s.quota()/2 && (held == 0 || len(unsent) > 0 || !s.overQuota()) {
+		return false
+	}
+	c.pressed = c.sent
+	return true
+}
+
+// release drops the frames at the front that the sink no longer needs. Frames that have not been sent stay even if
+// their windows have closed, so that their rows are counted as late.
+func (s *spool) release(hold int64, through uint64) error {
+	s.mu.Lock()
+	n := 0
+	for ; n < len(s.spans)-1 && s.spans[n].last <= s.sent; n++ {
+		if sp := s.spans[n]; sp.last > through && (hold == batch.MinTime || sp.horizon > hold) {
+			break
+		}
+	}
+	var before uint64
+	if n > 0 {
+		before = s.spans[n].from
+		s.spans = slices.Delete(s.spans, 0, n)
+	}
+	s.mu.Unlock()
+	defer s.moved.set(struct{}{})
+	return s.log.Trim(frameRecord, before)
+}

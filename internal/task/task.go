@@ -1,0 +1,117 @@
+// Package task runs a query's tasks: sources, merges and joins, and the sink.
+//
+//	reader ─► Source ══► hub ══► root ══► Sink ─► connector
+//	          durable    free tasks, in memory    durable
+//
+// A consumer dials its producers and says where to resume. A free task lives exactly as long as the connection from its
+// consumer. So a crash, a lost node and a move are one mechanism: the sink dials again from what it has committed, and
+// the new tasks rebuild their state from the frames that the sources still hold. Releases flow back from the sink and
+// tell the sources what they may drop.
+package task
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Host is what a node lends to its tasks.
+type Host struct {
+	Node   string
+	Store  *store.Store
+	Links  *link.Hub
+	CPU    *schedule.CPU
+	Packer *wire.Packer
+	Log    *slog.Logger
+	// StateLimit is the bytes of state at which a query fails, to spare the node.
+	StateLimit int
+	// Alone is set when no other node can exist, so that nothing is gained by compressing or combining.
+	Alone bool
+}
+
+// Query is a compiled query as its tasks on one node see it.
+type Query struct {
+	*plan.Query
+	// ID names this run of the query. Logs are kept under it.
+	ID string
+	// MayRelay says which nodes may carry its data.
+	MayRelay func(node string) bool
+
+	tuned atomic.Pointer[plan.Options]
+}
+
+// Tune changes the options that a running query may change.
+func (q *Query) Tune(options plan.Options) { q.tuned.Store(&options) }
+
+// Tuning returns the options in force.
+func (q *Query) Tuning() plan.Options {
+	if tuned := q.tuned.Load(); tuned != nil {
+		return *tuned
+	}
+	return q.Options
+}
+
+// linkOptions gives a link its fraction of the query's weight.
+func (q *Query) linkOptions(fraction float64) link.Options {
+	return link.Options{Query: q.Name, Weight: q.Tuning().Weight * fraction, MayRelay: q.MayRelay}
+}
+
+// Pack compresses a message, unless it cannot leave the node.
+func (h *Host) Pack(data []byte) []byte {
+	if h.Alone {
+		return wire.Plain(data)
+	}
+	return h.Packer.Pack(data)
+}
+
+// sleep reports whether it slept the whole time.
+func sleep(ctx context.Context, d time.Duration) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// backoff spaces out attempts. Its zero value starts short.
+type backoff struct{ next time.Duration }
+
+func (b *backoff) wait(ctx context.Context) bool {
+	b.next = min(max(2*b.next, 25*time.Millisecond), 3*time.Second)
+	return sleep(ctx, b.next)
+}
+
+// persist tries until it succeeds or ctx ends, as after a full disk or a broker's outage. Meanwhile trouble says why.
+func persist(ctx context.Context, log *slog.Logger, trouble *watched[string], attempt func() error) error {
+	var pause backoff
+	for {
+		err := attempt()
+		if err == nil {
+			if trouble.get() != "" {
+				trouble.set("")
+				log.Info("recovered")
+			}
+			return nil
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if trouble.get() != err.Error() {
+			trouble.set(err.Error())
+			log.Warn("trying again", "error", err)
+		}
+		if !pause.wait(ctx) {
+			return ctx.Err()
+		}
+	}
+}
