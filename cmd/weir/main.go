@@ -6,11 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/node"
 )
 
 const (
@@ -20,9 +24,26 @@ const (
 
 // commands lists what a user can type.
 type commands struct {
-	Place   placeCommand   `cmd:"" help:"Place the operators of queries, given the round trips between nodes."`
-	Solve   solveCommand   `cmd:"" help:"Find the best admission and routing for a network of streams."`
-	Sim     simCommand     `cmd:"" help:"Repeat a paper's experiment."`
+	Run     runCommand     `cmd:"" group:"On this machine" help:"Run a script on one node, or on an emulated overlay."`
+	Explain explainCommand `cmd:"" group:"On this machine" help:"Show a query's tasks, where they run and why, and what that saves."`
+
+	Node     nodeCommand     `cmd:"" group:"Nodes" help:"Run one node until stopped."`
+	Token    tokenCommand    `cmd:"" group:"Nodes" help:"Print a token with which nodes can join."`
+	Status   statusCommand   `cmd:"" group:"Nodes" help:"Show the nodes, queries and links."`
+	Drain    drainCommand    `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`
+	Uncordon uncordonCommand `cmd:"" group:"Nodes" help:"Undo a drain."`
+	Revoke   revokeCommand   `cmd:"" group:"Nodes" help:"Retire a node for good."`
+
+	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`
+	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks and queries."`
+	Rm    rmCommand    `cmd:"" group:"Queries" help:"Remove a source, sink or query."`
+	Query queryCommand `cmd:"" group:"Queries" help:"Run an ad-hoc query."`
+	Tail  tailCommand  `cmd:"" group:"Queries" help:"Follow a standing query's results."`
+	Move  moveCommand  `cmd:"" group:"Queries" help:"Move a task to a node, and pin it there."`
+
+	Place   placeCommand   `cmd:"" group:"Optimisers" help:"Place the operators of queries, given the round trips between nodes."`
+	Solve   solveCommand   `cmd:"" group:"Optimisers" help:"Find the best admission and routing for a network of streams."`
+	Sim     simCommand     `cmd:"" group:"Optimisers" help:"Repeat a paper's experiment."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 
@@ -51,7 +72,8 @@ func run(ctx context.Context, args []string, out console) int {
 		return 0
 	}
 	fmt.Fprintf(out.stderr, "weir: %v\n", err)
-	if errors.As(err, new(inputError)) {
+	refusal, _ := errors.AsType[*api.Error](err)
+	if errors.As(err, new(inputError)) || errors.As(err, new(*node.InputError)) || refusal != nil && refusal.Status == http.StatusBadRequest {
 		return exitBadInput
 	}
 	return exitFailed

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/cluster"
+	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+)
+
+// trialLength is how long explain runs a script whose input does not end sooner.
+const trialLength = 3 * time.Second
+
+type explainCommand struct {
+	Script string `arg:"" name:"script-or-query" help:"A script's file, SQL in quotes, or the name of a standing query."`
+	overlayFlags
+	clientFlags
+	JSON bool `name:"json" help:"Print the queries' part of the status document."`
+}
+
+func (explainCommand) Help() string {
+	return `A script is tried for up to 3 seconds with its results dropped, so the figures are measured.
+
+Examples:
+  weir explain --overlay examples/weblogs/overlay.yaml examples/weblogs/query.sql
+  weir explain --data /var/lib/weir errors`
+}
+
+func (c explainCommand) Run(ctx context.Context, out console) error {
+	queries, err := c.measure(ctx, out)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printIndented(out.stdout, queries)
+	}
+	for i, q := range queries {
+		if i > 0 {
+			fmt.Fprintln(out.stdout)
+		}
+		printExplanation(out.stdout, q)
+	}
+	return nil
+}
+
+func (c explainCommand) measure(ctx context.Context, out console) ([]status.Query, error) {
+	if _, err := os.Stat(c.Script); err != nil && c.Overlay == "" && c.Script != "-" && !strings.ContainsAny(c.Script, " \t\n./") {
+		return c.standing(ctx)
+	}
+	script, dir, err := readScript(c.Script, out.stdin)
+	if err != nil {
+		return nil, err
+	}
+	if c.Overlay == "" && c.given() {
+		client, err := c.client()
+		if err != nil {
+			return nil, err
+		}
+		document, err := client.Explain(ctx, script)
+		return document.Queries, err
+	}
+	config, err := c.config(out, dir)
+	if err != nil {
+		return nil, err
+	}
+	nodes, err := cluster.Start(config)
+	if err != nil {
+		return nil, err
+	}
+	defer nodes.Close()
+	document, err := nodes.Run(ctx, script, cluster.RunOptions{For: trialLength, Discard: true})
+	return document.Queries, err
+}
+
+func (c explainCommand) standing(ctx context.Context) ([]status.Query, error) {
+	document, err := c.status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, q := range document.Queries {
+		if names = append(names, q.Name); strings.EqualFold(q.Name, c.Script) {
+			return []status.Query{q}, nil
+		}
+	}
+	return nil, inputError{fmt.Errorf("there is no query or script %s%s", c.Script, spec.Hint(c.Script, names))}
+}
+
+func printExplanation(w io.Writer, q status.Query) {
+	fmt.Fprintf(w, "Query %s\n\n", format.Visible(q.Name))
+	tasks, links := table{{"TASK", "NODE", "WHY"}}, table{{"LINK", "SENT", "RATE", "DELAY"}}
+	for _, t := range q.Tasks {
+		why := t.Reason
+		if t.Pinned {
+			why += " (pinned)"
+		}
+		tasks = append(tasks, []string{t.ID, t.Node, why})
+		for _, consumer := range q.Tasks {
+			if slices.Contains(consumer.Inputs, t.ID) {
+				links = append(links, linkRow(t, consumer))
+			}
+		}
+	}
+	tasks.print(w)
+	fmt.Fprintln(w)
+	links.print(w)
+	printSteps(w, q)
+	fmt.Fprintln(w)
+	for _, line := range append([]string{describeSaving(q), describeAdmission(q)}, describeStandbys(q)...) {
+		fmt.Fprintln(w, line)
+	}
+	for _, move := range q.Moves {
+		fmt.Fprintf(w, "%s moved from %s to %s: %s.\n", move.Task, move.From, move.To, move.Reason)
+	}
+}
+
+func linkRow(from, to status.Task) []string {
+	name := from.ID + " -> " + to.ID
+	if from.Node == to.Node {
+		return []string{name, "-", "-", "same node"}
+	}
+	return []string{name, spec.FormatSize(float64(from.Bytes)), spec.FormatSize(from.BytesPerSecond) + "/s", fmt.Sprintf("%.0f ms", from.RTTMS/2)}
+}
+
+// printSteps says what the tasks do, once for all that do the same.
+func printSteps(w io.Writer, q status.Query) {
+	for i, t := range q.Tasks {
+		same := func(other status.Task) bool { return slices.Equal(other.Steps, t.Steps) }
+		if len(t.Steps) == 0 || slices.IndexFunc(q.Tasks, same) < i {
+			continue
+		}
+		title := t.ID
+		if others := len(slices.DeleteFunc(slices.Clone(q.Tasks), func(other status.Task) bool { return !same(other) })) - 1; others > 0 {
+			title = fmt.Sprintf("%s and %d more", t.ID, others)
+		}
+		fmt.Fprintf(w, "\n%s:\n", title)
+		for _, step := range t.Steps {
+			fmt.Fprintln(w, "  "+format.Visible(step))
+		}
+	}
+}
+
+func describeSaving(q status.Query) string {
+	sent, shipped := float64(q.NetworkBytes), float64(q.ShippedBytes)
+	if shipped == 0 {
+		return fmt.Sprintf("%s crossed the network; nothing was read away from the sink.", spec.FormatSize(sent))
+	}
+	verdict := fmt.Sprintf("%.1f%% saved", 100*(1-sent/shipped))
+	if sent > shipped {
+		verdict = "nothing saved"
+	}
+	return fmt.Sprintf("%s crossed the network, against %s to ship everything to the sink: %s.", spec.FormatSize(sent), spec.FormatSize(shipped), verdict)
+}
+
+func describeAdmission(q status.Query) string {
+	limit := "nothing is short"
+	if q.Bottleneck != "" {
+		limit = "the bottleneck is " + q.Bottleneck
+	}
+	return fmt.Sprintf("%.0f%% of its rows are admitted, and it is %s behind; %s.", 100*q.Admitted, time.Duration(q.LagMS)*time.Millisecond, limit)
+}
+
+func describeStandbys(q status.Query) []string {
+	var lines []string
+	for _, standby := range q.Tasks {
+		if standby.StandbyOf == "" {
+			continue
+		}
+		rate := 0.0
+		for _, t := range q.Tasks {
+			if slices.Contains(standby.Inputs, t.ID) && t.Node != standby.Node {
+				rate += t.BytesPerSecond / 2 // a source's output counts both copies
+			}
+		}
+		lines = append(lines, fmt.Sprintf("The standby on %s costs %s/s of traffic and %s of memory.",
+			standby.Node, spec.FormatSize(rate), spec.FormatSize(float64(standby.StateBytes))))
+	}
+	return lines
+}
+
+// printSummary is the few lines that follow a run on an overlay.
+func printSummary(w io.Writer, q status.Query) {
+	fmt.Fprintf(w, "\nQuery %s read %s and emitted %s.\n", format.Visible(q.Name), count(q.Rows.Read, "row"), grouped(q.Rows.Emitted))
+	var sources []string
+	rest := table{}
+	for _, t := range q.Tasks {
+		switch {
+		case t.Kind == "source" && !slices.Contains(sources, t.Node):
+			sources = append(sources, t.Node)
+		case t.Free:
+			rest = append(rest, []string{"  " + t.ID, t.Node + ": " + t.Reason})
+		case t.Kind != "source":
+			rest = append(rest, []string{"  " + t.ID, t.Node})
+		}
+	}
+	const maxListed = 12
+	if len(sources) > maxListed {
+		sources = append(sources[:maxListed], fmt.Sprintf("and %d more", len(sources)-maxListed))
+	}
+	append(table{{"  sources", strings.Join(sources, ", ")}}, rest...).print(w)
+	fmt.Fprintln(w, describeSaving(q))
+}

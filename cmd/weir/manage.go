@@ -1,0 +1,117 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/node"
+)
+
+type tokenCommand struct {
+	clientFlags
+	TTL   string   `name:"ttl" default:"1h" placeholder:"1h" help:"How long it can be used."`
+	Admin bool     `help:"Let the joiner change and read queries, and make tokens."`
+	Label []string `placeholder:"K=V" help:"A label that the joiner gets, and cannot override."`
+}
+
+func (tokenCommand) Help() string {
+	return `Examples:
+  weir token --ttl 24h --label role=shop`
+}
+
+func (c tokenCommand) Run(ctx context.Context, out console) error {
+	labels, err := parseLabels(c.Label)
+	if err != nil {
+		return err
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	token, err := client.JoinToken(ctx, api.TokenRequest{TTL: c.TTL, Admin: c.Admin, Labels: labels})
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintln(out.stdout, token)
+	return err
+}
+
+// nodeArgument is what the commands that act on a node take.
+type nodeArgument struct {
+	Node string `arg:"" help:"The node's name."`
+	clientFlags
+}
+
+type revokeCommand struct{ nodeArgument }
+
+func (revokeCommand) Help() string {
+	return `Rows that the node has not yet delivered are lost. It can come back only as a new node, with an empty data folder.
+
+Examples:
+  weir revoke shop-17`
+}
+
+func (c revokeCommand) Run(ctx context.Context, out console) error {
+	return c.actOn(ctx, out, c.Node, "revoke", "is revoked")
+}
+
+type drainCommand struct{ nodeArgument }
+
+func (drainCommand) Help() string {
+	return `Sources and sinks stay. The node takes no free task until weir uncordon.
+
+Examples:
+  weir drain fra`
+}
+
+func (c drainCommand) Run(ctx context.Context, out console) error {
+	return c.actOn(ctx, out, c.Node, "drain", "is drained")
+}
+
+type uncordonCommand struct{ nodeArgument }
+
+func (uncordonCommand) Help() string {
+	return `Examples:
+  weir uncordon fra`
+}
+
+func (c uncordonCommand) Run(ctx context.Context, out console) error {
+	return c.actOn(ctx, out, c.Node, "uncordon", "may host free tasks again")
+}
+
+type moveCommand struct {
+	Query string `arg:"" help:"A standing query's name."`
+	Task  string `arg:"" help:"A task's id, as weir explain shows it."`
+	Node  string `arg:"" optional:"" help:"Where to put it."`
+	clientFlags
+	Unpin bool `help:"Let the task move of its own accord again."`
+}
+
+func (moveCommand) Help() string {
+	return `The task stays pinned until --unpin, or until its node is lost or drained.
+
+Examples:
+  weir move errors merge-1 singapore
+  weir move errors merge-1 --unpin`
+}
+
+func (c moveCommand) Run(ctx context.Context, out console) error {
+	if c.Node == "" && !c.Unpin {
+		return inputError{errors.New("name the node to move to, or pass --unpin")}
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	if err := client.Move(ctx, node.MoveRequest{Query: c.Query, Task: c.Task, Node: c.Node, Unpin: c.Unpin}); err != nil {
+		return err
+	}
+	outcome := "is pinned on " + c.Node
+	if c.Unpin {
+		outcome = "is free to move"
+	}
+	_, err = fmt.Fprintf(out.stderr, "%s %s\n", c.Task, outcome)
+	return err
+}

@@ -1,0 +1,64 @@
+package main
+
+import "context"
+
+type queryCommand struct {
+	Script string `arg:"" name:"sql" help:"A SELECT in quotes, after any CREATE SOURCE; or a script's file."`
+	clientFlags
+	outputFlag
+}
+
+func (queryCommand) Help() string {
+	return `The query, and any source that it declares, end with the command.
+
+Examples:
+  weir query "SELECT _node, path FROM access WHERE status >= 500 LIMIT 10"`
+}
+
+func (c queryCommand) Run(ctx context.Context, out console) error {
+	script, _, err := readScript(c.Script, out.stdin)
+	if err != nil {
+		return err
+	}
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	s := newScreen(out, c.outputFlag)
+	counters, err := client.Query(ctx, script, s)
+	s.end(err == nil)
+	if counters != nil {
+		s.noteDropped("", *counters)
+	}
+	return unlessInterrupted(ctx, err)
+}
+
+type tailCommand struct {
+	Query string `arg:"" help:"A standing query's name."`
+	clientFlags
+	outputFlag
+	Recent uint `short:"n" default:"0" placeholder:"ROWS" help:"Start with up to this many of its latest rows; it keeps 50."`
+}
+
+func (tailCommand) Help() string {
+	return `Examples:
+  weir tail -n 10 errors`
+}
+
+func (c tailCommand) Run(ctx context.Context, out console) error {
+	client, err := c.client()
+	if err != nil {
+		return err
+	}
+	return unlessInterrupted(ctx, client.Tail(ctx, c.Query, int(c.Recent), newScreen(out, c.outputFlag)))
+}
+
+// unlessInterrupted makes Ctrl-C a clean way to end a command that would otherwise go on for ever.
+func unlessInterrupted(ctx context.Context, err error) error {
+	select {
+	case <-ctx.Done():
+		return nil
+	default:
+		return err
+	}
+}

@@ -1,0 +1,53 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/weirstream/weir/internal/node"
+)
+
+// maxScriptRead stops a wrong file from being read whole. The parser refuses a script long before this.
+const maxScriptRead = 8 << 20
+
+// isInline tells SQL from the name of a file or query.
+func isInline(argument string) bool {
+	if _, err := os.Stat(argument); err == nil {
+		return false
+	}
+	return strings.ContainsAny(argument, " \t\n") && !strings.HasSuffix(argument, ".sql")
+}
+
+// readScript takes SQL, a file's name, or - for standard input. It also returns the folder where relative paths start.
+func readScript(argument string, stdin io.Reader) (node.Script, string, error) {
+	if isInline(argument) {
+		return node.Script{Text: argument}, ".", nil
+	}
+	script, dir := node.Script{File: "stdin"}, "."
+	if argument != "-" {
+		file, err := os.Open(argument)
+		if errors.Is(err, fs.ErrNotExist) {
+			err = fmt.Errorf("there is no script %s: give a file's name, or SQL in quotes", argument)
+		}
+		if err != nil {
+			return script, "", inputError{err}
+		}
+		defer file.Close()
+		script.File, dir, stdin = argument, filepath.Dir(argument), file
+	}
+	// Windows editors save a byte order mark, and some save UTF-16.
+	text, err := io.ReadAll(transform.NewReader(io.LimitReader(stdin, maxScriptRead), unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return script, "", inputError{fmt.Errorf("read the script: %w", err)}
+	}
+	script.Text = string(text)
+	return script, dir, nil
+}

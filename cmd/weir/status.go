@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+)
+
+type statusCommand struct {
+	clientFlags
+	JSON bool `name:"json" help:"Print the status document."`
+}
+
+func (statusCommand) Help() string {
+	return `Examples:
+  weir status --data /var/lib/weir
+  weir status --json | jq '.queries[].rows'`
+}
+
+func (c statusCommand) Run(ctx context.Context, out console) error {
+	document, err := c.status(ctx)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return printIndented(out.stdout, document)
+	}
+	nodeTable(document).print(out.stdout)
+	for _, t := range []table{queryTable(document), linkTable(document)} {
+		if len(t) > 1 {
+			fmt.Fprintln(out.stdout)
+			t.print(out.stdout)
+		}
+	}
+	for _, q := range document.Queries {
+		if remarks := remarksOn(q); len(remarks) > 0 {
+			fmt.Fprintf(out.stdout, "\n%s:\n", format.Visible(q.Name))
+			for _, remark := range remarks {
+				fmt.Fprintln(out.stdout, "  "+format.Visible(remark))
+			}
+		}
+	}
+	return nil
+}
+
+func nodeTable(document status.Document) table {
+	t := table{{"NODE", "STATE", "LABELS", "BACKLOG", "DATA SENT", "NOTES"}}
+	for _, n := range document.Nodes {
+		var labels, notes []string
+		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+			labels = append(labels, key+"="+n.Labels[key])
+		}
+		for note, holds := range map[string]bool{"admin": n.Admin, "outbound-only": n.OutboundOnly, "drained": n.Drained} {
+			if holds {
+				notes = append(notes, note)
+			}
+		}
+		if slices.Sort(notes); n.State == "unreachable" && !n.LastContact.IsZero() {
+			notes = append(notes, fmt.Sprintf("last heard %s ago", time.Since(n.LastContact).Round(time.Second)))
+		}
+		t = append(t, []string{n.Name, n.State, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
+			spec.FormatSize(float64(n.DataBytes)), strings.Join(notes, ", ")})
+	}
+	return t
+}
+
+func queryTable(document status.Document) table {
+	t := table{{"QUERY", "STATE", "READ", "EMITTED", "QUEUED", "LAG", "ADMITTED", "FREE TASKS"}}
+	for _, q := range document.Queries {
+		var free []string
+		for _, task := range q.Tasks {
+			if task.Free {
+				free = append(free, task.ID+" on "+task.Node)
+			}
+		}
+		t = append(t, []string{q.Name, q.State, grouped(q.Rows.Read), grouped(q.Rows.Emitted), grouped(q.Rows.Queued),
+			(time.Duration(q.LagMS) * time.Millisecond).String(), fmt.Sprintf("%.0f%%", 100*q.Admitted), strings.Join(free, ", ")})
+	}
+	return t
+}
+
+func linkTable(document status.Document) table {
+	t := table{{"FROM", "TO", "SENT", "ROUND TRIP"}}
+	for _, l := range document.Links {
+		t = append(t, []string{l.From, l.To, spec.FormatSize(float64(l.Bytes)), fmt.Sprintf("%.1f ms", l.RTTMS)})
+	}
+	return t
+}
+
+func remarksOn(q status.Query) []string {
+	var remarks []string
+	for _, remark := range [][2]string{
+		{"failed: ", q.Error}, {"waiting for ", strings.Join(q.WaitingFor, ", ")},
+		{"limited by ", q.Bottleneck}, {"rows: ", describeDropped(q.Rows)},
+	} {
+		if remark[1] != "" {
+			remarks = append(remarks, remark[0]+remark[1])
+		}
+	}
+	return append(remarks, q.Problems...)
+}
+
+// table is rows of cells, printed in aligned columns.
+type table [][]string
+
+func (t table) print(w io.Writer) {
+	var aligned strings.Builder
+	columns := tabwriter.NewWriter(&aligned, 0, 0, 2, ' ', 0)
+	for _, row := range t {
+		for _, cell := range row {
+			fmt.Fprint(columns, format.Visible(cell), "\t")
+		}
+		fmt.Fprintln(columns)
+	}
+	columns.Flush()
+	for line := range strings.Lines(aligned.String()) {
+		fmt.Fprintln(w, strings.TrimRight(line, " \n"))
+	}
+}
+
+func printIndented[T any](w io.Writer, value T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

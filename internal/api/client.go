@@ -1,0 +1,126 @@
+package api
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
+)
+
+// Client asks a node over HTTP. A refusal is an [*Error].
+type Client struct{ Access }
+
+func (c Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+prefix+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.Token)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("no node answers at %s; is weir node running? (%w)", c.URL, err)
+	}
+	if response.StatusCode == http.StatusOK {
+		return response.Body, nil
+	}
+	defer response.Body.Close()
+	refusal := &Error{Status: response.StatusCode}
+	if json.NewDecoder(io.LimitReader(response.Body, maxRequest)).Decode(refusal) != nil || refusal.Message == "" {
+		refusal.Message = fmt.Sprintf("%s answered %s", c.URL, response.Status)
+	}
+	return nil, refusal
+}
+
+func ask[Reply, Request any](ctx context.Context, c Client, method, path string, request Request) (Reply, error) {
+	var reply Reply
+	encoded, err := json.Marshal(request)
+	if err != nil {
+		return reply, err
+	}
+	if method != http.MethodPost {
+		encoded = nil
+	}
+	body, err := c.open(ctx, method, path, encoded)
+	if err != nil {
+		return reply, err
+	}
+	defer body.Close()
+	return reply, json.NewDecoder(body).Decode(&reply)
+}
+
+// Status returns the status document.
+func (c Client) Status(ctx context.Context) (status.Document, error) {
+	return ask[status.Document](ctx, c, http.MethodGet, "/status", done{})
+}
+
+// Apply declares a script.
+func (c Client) Apply(ctx context.Context, script node.Script, replace, dryRun bool) (node.Applied, error) {
+	return ask[node.Applied](ctx, c, http.MethodPost, "/apply", applyRequest{script, replace, dryRun})
+}
+
+// List returns what has been applied.
+func (c Client) List(ctx context.Context) ([]node.Listed, error) {
+	return ask[[]node.Listed](ctx, c, http.MethodGet, "/definitions", done{})
+}
+
+// Remove takes away a source, sink or query, and reports whether there was one.
+func (c Client) Remove(ctx context.Context, name string) (bool, error) {
+	answer, err := ask[removal](ctx, c, http.MethodDelete, "/definitions/"+url.PathEscape(name), done{})
+	return answer.Removed, err
+}
+
+// Explain tries a script for a few seconds, and returns what was measured.
+func (c Client) Explain(ctx context.Context, script node.Script) (status.Document, error) {
+	return ask[status.Document](ctx, c, http.MethodPost, "/explain", script)
+}
+
+// Move moves or unpins a task.
+func (c Client) Move(ctx context.Context, request node.MoveRequest) error {
+	_, err := ask[done](ctx, c, http.MethodPost, "/queries/"+url.PathEscape(request.Query)+"/move", request)
+	return err
+}
+
+// JoinToken makes a join token.
+func (c Client) JoinToken(ctx context.Context, request TokenRequest) (string, error) {
+	answer, err := ask[tokenReply](ctx, c, http.MethodPost, "/tokens", request)
+	return answer.Token, err
+}
+
+// ActOn does "revoke", "drain" or "uncordon" to a node.
+func (c Client) ActOn(ctx context.Context, name, action string) error {
+	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/"+action, done{})
+	return err
+}
+
+// Query runs an ad-hoc query until it or ctx ends, and returns its counters.
+func (c Client) Query(ctx context.Context, script node.Script, output node.Output) (*status.Rows, error) {
+	encoded, err := json.Marshal(script)
+	if err != nil {
+		return nil, err
+	}
+	return c.stream(ctx, http.MethodPost, "/query?encoding=batch", encoded, output)
+}
+
+// Tail follows a standing query, starting with up to recent of its latest rows.
+func (c Client) Tail(ctx context.Context, name string, recent int, output node.Output) error {
+	path := fmt.Sprintf("/queries/%s/rows?encoding=batch&follow=true&recent=%d", url.PathEscape(name), recent)
+	_, err := c.stream(ctx, http.MethodGet, path, nil, output)
+	return err
+}
+
+func (c Client) stream(ctx context.Context, method, path string, request []byte, output node.Output) (*status.Rows, error) {
+	body, err := c.open(ctx, method, path, request)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	return readEvents(body, output)
+}

@@ -1,0 +1,175 @@
+// Package api is a node's HTTP interface, and the client for it that the command line uses.
+package api
+
+import (
+	"context"
+	"crypto/subtle"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/sql"
+)
+
+const (
+	prefix = "/api/v1"
+	// maxRequest bounds a request's body. It leaves room for the largest script, escaped.
+	maxRequest = 16 << 20
+	// trialLength is how long a script is run to explain it.
+	trialLength = 3 * time.Second
+)
+
+// Server serves a node over HTTP.
+type Server struct {
+	// Node returns nil while the node is down.
+	Node  func() *node.Node
+	Token string
+}
+
+// Serve answers requests until ctx ends.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) error {
+	server := &http.Server{
+		Handler: s.Handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	stopped := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(stopped)
+		grace, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		if server.Shutdown(grace) != nil {
+			server.Close()
+		}
+	})
+	err := server.Serve(listener)
+	if stop() {
+		return err
+	}
+	<-stopped
+	return nil
+}
+
+// Handler returns the routes.
+func (s *Server) Handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
+		if s.Node() == nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, "ok")
+	})
+	for pattern, handle := range map[string]handler{
+		"GET /status":                 getStatus,
+		"POST /apply":                 postApply,
+		"GET /definitions":            getDefinitions,
+		"DELETE /definitions/{name}":  deleteDefinition,
+		"POST /query":                 postQuery,
+		"POST /explain":               postExplain,
+		"GET /queries/{name}/rows":    getRows,
+		"POST /queries/{name}/move":   postMove,
+		"POST /tokens":                postToken,
+		"POST /nodes/{name}/revoke":   postRevoke,
+		"POST /nodes/{name}/drain":    postDrain,
+		"POST /nodes/{name}/uncordon": postUncordon,
+	} {
+		method, path, _ := strings.Cut(pattern, " ")
+		mux.Handle(method+" "+prefix+path, s.guard(handle))
+	}
+	return mux
+}
+
+// handler answers one request, or returns an error before it has written anything.
+type handler func(n *node.Node, w http.ResponseWriter, r *http.Request) error
+
+// guard asks for the token even on loopback, where any local user or web page could otherwise get in.
+func (s *Server) guard(handle handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Cache-Control", "no-store")
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
+		if s.Token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) != 1 {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			writeError(w, &Error{Status: http.StatusUnauthorized, Message: "the API token is missing or wrong: it is in " + accessFile + " in the node's data folder"})
+			return
+		}
+		r.Body = http.MaxBytesReader(w, r.Body, maxRequest)
+		if n := s.Node(); n == nil {
+			writeError(w, &Error{Status: http.StatusServiceUnavailable, Message: "the node is down"})
+		} else if err := handle(n, w, r); err != nil {
+			writeError(w, describe(err))
+		}
+	})
+}
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Status  int    `json:"-"`
+	Message string `json:"error"`
+	// Line and Column locate a fault in a script.
+	Line   int `json:"line,omitempty"`
+	Column int `json:"column,omitempty"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+func describe(err error) *Error {
+	described := &Error{Status: http.StatusInternalServerError, Message: err.Error()}
+	if located, ok := errors.AsType[*sql.Error](err); ok {
+		described.Line, described.Column = located.Line, located.Column
+	}
+	if _, ok := errors.AsType[*node.InputError](err); ok {
+		described.Status = http.StatusBadRequest
+	} else if errors.Is(err, node.ErrNotAdmin) {
+		described.Status = http.StatusForbidden
+	}
+	return described
+}
+
+func writeError(w http.ResponseWriter, e *Error) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(e.Status)
+	_ = json.NewEncoder(w).Encode(e)
+}
+
+// reply writes a result, unless there is an error to return instead.
+func reply[T any](w http.ResponseWriter, result T, err error) error {
+	if err != nil {
+		return err
+	}
+	body, err := json.Marshal(result)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", "application/json")
+	_, _ = w.Write(append(body, '\n'))
+	return nil
+}
+
+func decode[T any](r *http.Request) (T, error) {
+	var request T
+	decoder := json.NewDecoder(r.Body)
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&request); err != nil {
+		return request, &node.InputError{Err: fmt.Errorf("the request's body: %w", err)}
+	}
+	return request, nil
+}
+
+func intParameter(r *http.Request, name string) (int, error) {
+	text := r.URL.Query().Get(name)
+	if text == "" {
+		return 0, nil
+	}
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 0 {
+		return 0, &node.InputError{Err: fmt.Errorf("%s must be a whole number, not %q", name, text)}
+	}
+	return n, nil
+}

@@ -1,0 +1,180 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// adHocPrefix starts the id of an ad-hoc query, so that it can never stand in for one of the catalog.
+const adHocPrefix = "adhoc-"
+
+// accept serves a consumer that has dialled this node.
+func (n *Node) accept(conn *link.Conn) {
+	err := n.serveConsumer(conn)
+	n.log.Debug("a link has ended", "peer", conn.Peer(), "reason", err)
+	conn.Close(fmt.Sprintf("%s: %v", n.name, err))
+}
+
+func (n *Node) serveConsumer(conn *link.Conn) error {
+	hello, err := n.tasks.ReadHello(n.ctx, conn)
+	if err != nil {
+		return err
+	}
+	in, wanted, err := n.authorise(conn.Peer(), hello)
+	if err != nil {
+		return err
+	}
+	if !in.enter() {
+		return errors.New("the query has stopped")
+	}
+	defer in.workers.Done()
+	in.serving.Add(1)
+	defer in.serving.Add(-1)
+	if wanted.Kind != task.KindSource {
+		return in.serveFree(conn, hello)
+	}
+	watermark := batch.MinTime
+	if wanted.Start != nil {
+		watermark = *wanted.Start
+	}
+	source, err := in.startSource(wanted.Input, watermark).await(in.ctx)
+	if in.ctx.Err() != nil {
+		return in.ctx.Err()
+	}
+	if err != nil {
+		return task.Refuse(in.ctx, conn, fmt.Errorf("%s on %s: %w", wanted.ID, n.name, err))
+	}
+	return source.Serve(in.ctx, conn, hello)
+}
+
+// authorise allows only a link that follows from a signed definition, and from a layout signed by that query's home.
+func (n *Node) authorise(peer string, hello task.Hello) (*instance, task.Task, error) {
+	layout, signer := hello.Layout, hello.Signed.Home
+	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
+		return nil, task.Task{}, err
+	}
+	wanted, _ := layout.Find(hello.Task)
+	consumer, _ := layout.Find(hello.Consumer)
+	if wanted.Node != n.name || consumer.Node != peer || !slices.Contains(consumer.Inputs, wanted.ID) {
+		return nil, task.Task{}, fmt.Errorf("the layout has no link from %s here to %s", hello.Task, peer)
+	}
+	in, err := n.instanceFor(layout, signer)
+	if err != nil {
+		return nil, task.Task{}, err
+	}
+	if in.home != signer {
+		return nil, task.Task{}, fmt.Errorf("%s is not the query's home", signer)
+	}
+	// The home may be any node, so what the definition promises is checked here, where the data is.
+	self, _ := n.mesh.Member(n.name)
+	other, _ := n.mesh.Member(peer)
+	if within := in.query.Options.Within; !within.Matches(other.Name, other.Labels) {
+		return nil, task.Task{}, fmt.Errorf("%s is not within '%s'", peer, within)
+	}
+	if wanted.Kind == task.KindSource && !in.mayRead(wanted, self.ID, self.Labels) {
+		return nil, task.Task{}, fmt.Errorf("the query does not read %s", wanted.ID)
+	}
+	return in, wanted, nil
+}
+
+func (in *instance) mayRead(source task.Task, nodeID string, labels map[string]string) bool {
+	if source.Input < 0 || source.Input >= len(in.query.Inputs) || source.NodeID != nodeID {
+		return false
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.sources[source.Input] != nil || in.query.Inputs[source.Input].Source.Nodes.Matches(source.Node, labels)
+}
+
+func (n *Node) instanceFor(layout *task.Layout, signer string) (*instance, error) {
+	if in, _ := n.instance(layout.Query); in != nil {
+		return in, nil
+	}
+	if layout.AdHoc == nil {
+		// The definition is probably on its way already. Asking for it covers the case that it is not.
+		ctx, cancel := context.WithTimeout(n.ctx, definitionPatience)
+		var syncing sync.WaitGroup
+		defer syncing.Wait()
+		defer cancel()
+		syncing.Go(func() { _ = n.mesh.Sync(ctx, signer) })
+		return n.awaitInstance(ctx, layout.Query)
+	}
+	if !n.isAdmin(signer) || !strings.HasPrefix(layout.Query, adHocPrefix) || signer == n.name {
+		return nil, fmt.Errorf("%s may not run the query %s", signer, layout.Query)
+	}
+	in, err := n.newInstance(&queryRecord{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer})
+	if err != nil {
+		return nil, err
+	}
+	in.adHoc = true
+	return n.add(in)
+}
+
+// reviewState is what a host remembers between reviews of one task.
+type reviewState struct {
+	mu    sync.Mutex
+	watch place.Watch
+}
+
+func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
+	free, err := in.node.tasks.NewFree(in.query, hello)
+	if err != nil {
+		return err
+	}
+	in.mu.Lock()
+	in.frees[free] = new(reviewState)
+	in.mu.Unlock()
+	defer func() {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		delete(in.frees, free)
+	}()
+	return free.Serve(in.ctx, conn)
+}
+
+func (in *instance) freeReports(now time.Time) []task.FreeReport {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var reports []task.FreeReport
+	for free := range in.frees {
+		reports = append(reports, free.Report(now))
+	}
+	return reports
+}
+
+// propose reconsiders where one of the tasks here runs.
+func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (home.Proposal, error) {
+	var layout *task.Layout
+	var report task.FreeReport
+	var state *reviewState
+	now := time.Now()
+	in.mu.Lock()
+	for free, s := range in.frees {
+		if r := free.Report(now); r.Task == request.Task && r.Epoch >= report.Epoch {
+			layout, report, state = free.Layout(), r, s
+		}
+	}
+	in.mu.Unlock()
+	if state == nil || !state.mu.TryLock() {
+		return home.Proposal{}, nil
+	}
+	defer state.mu.Unlock()
+	placer, err := overlayView{node: in.node}.Placer(ctx)
+	if err != nil {
+		return home.Proposal{}, err
+	}
+	var proposal home.Proposal
+	proposal, state.watch = home.Propose(placer, layout, report, request.Allowed, now, state.watch)
+	return proposal, nil
+}

@@ -1,0 +1,204 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/status"
+)
+
+// endPatience is how long the end of an ad-hoc query waits for other nodes to hear of it. The rest drop it on their own.
+const endPatience = time.Second
+
+// Output takes a query's results as they come. Its methods are never called at the same time.
+type Output interface {
+	Columns(batch.Schema) error
+	Rows(*batch.Batch) error
+	// Note takes a warning, or a description of a bad row.
+	Note(text string) error
+}
+
+// RowSink hands a query's rows to a function, each delivery once.
+type RowSink struct {
+	Take func(*batch.Batch) error
+
+	delivery string
+	taken    int
+}
+
+// Mark has nothing to record.
+func (s *RowSink) Mark() ([]byte, error) { return nil, nil }
+
+// Write passes on the batches that an earlier attempt has not.
+func (s *RowSink) Write(_ context.Context, d connector.Delivery) error {
+	if d.ID != s.delivery {
+		s.delivery, s.taken = d.ID, 0
+	}
+	seen := 0
+	for rows, err := range d.Batches {
+		if seen++; err == nil && seen > s.taken {
+			s.taken, err = seen, s.Take(rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Close has nothing to release.
+func (s *RowSink) Close() error { return nil }
+
+// Query runs a script's one SELECT until it ends or ctx does, and returns its last status. Sources that the script
+// declares last as long as the query.
+func (n *Node) Query(ctx context.Context, script Script, output Output) (status.Query, error) {
+	c := n.newCompiler(ctx, reader.Defaults{Follow: true, Latest: true})
+	compiled, err := n.compileAdHoc(c, script)
+	if err != nil {
+		return status.Query{}, err
+	}
+	if len(compiled.Queries) != 1 || !compiled.Queries[0].Bare || len(compiled.Sinks) > 0 {
+		return status.Query{}, &InputError{errors.New("an ad-hoc query is one SELECT, after any CREATE SOURCE: use weir apply for sinks and standing queries")}
+	}
+	record, err := c.record(compiled, compiled.Queries[0])
+	if err != nil {
+		return status.Query{}, err
+	}
+	var writing sync.Mutex
+	in, err := n.startAdHoc(record, func(rows *batch.Batch) error {
+		writing.Lock()
+		defer writing.Unlock()
+		return output.Rows(rows)
+	}, func() error { return output.Columns(compiled.Queries[0].Output) })
+	if err != nil {
+		return status.Query{}, err
+	}
+	defer n.endAdHoc(in)
+	err = in.followNotes(ctx, c.warnings, func(text string) error {
+		writing.Lock()
+		defer writing.Unlock()
+		return output.Note(text)
+	})
+	document := assemble(nil, map[string]Report{n.name: n.Report(true)}, nil)
+	q, _ := document.Query(in.query.Name)
+	if err == nil && q.Error != "" {
+		err = errors.New(q.Error)
+	}
+	return q, err
+}
+
+func (n *Node) compileAdHoc(c *compiler, script Script) (*plan.Script, error) {
+	if err := n.requireAdmin(); err != nil {
+		return nil, err
+	}
+	return c.compile(script)
+}
+
+// startAdHoc calls begin, if set, once nothing more can be refused and before any row is taken.
+func (n *Node) startAdHoc(record *queryRecord, take func(*batch.Batch) error, begin func() error) (*instance, error) {
+	record.ID = adHocPrefix + record.ID[:8]
+	record.Name = record.ID
+	in, err := n.newInstance(record)
+	if err == nil && begin != nil {
+		err = begin()
+	}
+	if err != nil {
+		return nil, err
+	}
+	in.adHoc, in.sink, in.output = true, nil, &RowSink{Take: take}
+	return n.add(in)
+}
+
+func (n *Node) endAdHoc(in *instance) {
+	n.discard(in)
+	head := in.head.Load()
+	if head == nil {
+		return
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, endPatience)
+	defer cancel()
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	told := map[string]bool{n.name: true}
+	for _, t := range head.Report().Tasks {
+		if !told[t.Node] {
+			told[t.Node] = true
+			calls.Go(func() { _, _ = call[struct{}](ctx, n, t.Node, endCall, in.query.ID) })
+		}
+	}
+}
+
+// followNotes passes on the query's notes until its sink stops or ctx ends.
+func (in *instance) followNotes(ctx context.Context, warnings []string, note func(string) error) error {
+	for passed, last := 0, false; ; {
+		_, changed := in.node.instance("")
+		notes := warnings
+		if head := in.head.Load(); head != nil {
+			report, reported := head.Sink.Report()
+			notes, changed = append(warnings[:len(warnings):len(warnings)], report.Notes...), reported
+		}
+		for ; passed < len(notes); passed++ {
+			if err := note(notes[passed]); err != nil {
+				return err
+			}
+		}
+		if last {
+			return in.ctx.Err()
+		}
+		select {
+		case <-changed:
+		case <-in.headDone:
+			last = true
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// Trial runs a script's queries for a while with their results dropped, and returns what was measured. It declares nothing.
+func (n *Node) Trial(ctx context.Context, script Script, length time.Duration) (status.Document, error) {
+	c := n.newCompiler(ctx, reader.Defaults{Follow: true})
+	compiled, err := n.compileAdHoc(c, script)
+	if err != nil {
+		return status.Document{}, err
+	}
+	names := map[string]string{}
+	var instances []*instance
+	for _, q := range compiled.Queries {
+		record, err := c.record(compiled, q)
+		if err != nil {
+			return status.Document{}, err
+		}
+		// Only the node that asks can be the home of a query that is not in the catalog.
+		record.Home = n.name
+		in, err := n.startAdHoc(record, func(*batch.Batch) error { return nil }, nil)
+		if err != nil {
+			return status.Document{}, err
+		}
+		defer n.endAdHoc(in)
+		names[in.query.Name], instances = q.Name, append(instances, in)
+	}
+	trial, cancel := context.WithTimeout(ctx, length)
+	defer cancel()
+	for _, in := range instances {
+		select {
+		case <-in.headDone:
+		case <-trial.Done():
+		}
+	}
+	document := n.Status(ctx)
+	all := document.Queries
+	document.Queries = nil
+	for _, q := range all {
+		if q.Name = names[q.Name]; q.Name != "" {
+			document.Queries = append(document.Queries, q)
+		}
+	}
+	return document, ctx.Err()
+}

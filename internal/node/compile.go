@@ -1,0 +1,241 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// detectPatience is how long a node may take to look at its input.
+const detectPatience = 15 * time.Second
+
+// Script is SQL text, and the name to give it in errors.
+type Script struct {
+	File string `json:"file"`
+	Text string `json:"sql"`
+}
+
+// Detection is what one node found at a source's input.
+type Detection struct {
+	Source spec.Source `json:"source"`
+	// Fault says why the source cannot be read there. Missing is set if that is only for want of a file.
+	Fault   string `json:"fault,omitempty"`
+	Missing bool   `json:"missing,omitempty"`
+}
+
+// Detect looks at a source's input on this node.
+func (n *Node) Detect(ctx context.Context, source spec.Source) Detection {
+	found, err := n.readers.Detect(ctx, source)
+	if err != nil {
+		return Detection{Fault: err.Error(), Missing: errors.Is(err, fs.ErrNotExist)}
+	}
+	return Detection{Source: found}
+}
+
+// compiler is the overlay as the planner sees it.
+type compiler struct {
+	ctx      context.Context
+	node     *Node
+	applied  definitions
+	members  []mesh.Member
+	defaults reader.Defaults
+	detect   func(ctx context.Context, node string, source spec.Source) (Detection, error)
+
+	// declared has each source as written, and holders the nodes at which a finite one has input.
+	declared map[string]spec.Source
+	holders  map[string][]string
+	warnings []string
+}
+
+func (n *Node) newCompiler(ctx context.Context, defaults reader.Defaults) *compiler {
+	c := &compiler{
+		ctx: ctx, node: n, applied: n.definitions(), defaults: defaults,
+		members:  slices.DeleteFunc(n.mesh.Members(), func(m mesh.Member) bool { return m.State == mesh.Left }),
+		declared: map[string]spec.Source{}, holders: map[string][]string{},
+	}
+	c.detect = func(ctx context.Context, node string, source spec.Source) (Detection, error) {
+		ctx, cancel := context.WithTimeout(ctx, detectPatience)
+		defer cancel()
+		return call[Detection](ctx, n, node, detectCall, source)
+	}
+	return c
+}
+
+func (c *compiler) compile(script Script) (*plan.Script, error) {
+	compiled, err := plan.Compile(script.File, script.Text, c)
+	if err != nil {
+		return nil, &InputError{err}
+	}
+	return compiled, nil
+}
+
+func (c *compiler) Source(name string) (spec.Source, bool) {
+	d := c.applied[key(name)]
+	if d == nil || d.Source == nil {
+		return spec.Source{}, false
+	}
+	// An ad-hoc query starts at the latest rows unless the source says otherwise, whatever standing queries do.
+	if source := *d.Source; c.defaults.Latest && source.Endless && d.Declared != nil && d.Declared.Options["start"] == "" {
+		source.Options = maps.Clone(source.Options)
+		delete(source.Options, "start")
+		if checked, err := reader.Check(source, c.defaults); err == nil {
+			return checked, true
+		}
+	}
+	return *d.Source, true
+}
+
+func (c *compiler) Sink(name string) (spec.Sink, bool) {
+	if d := c.applied[key(name)]; d != nil && d.Sink != nil {
+		return *d.Sink, true
+	}
+	return spec.Sink{}, false
+}
+
+func (c *compiler) Names() []string { return c.applied.names("") }
+
+func (c *compiler) CheckSink(sink spec.Sink) error {
+	names := c.matching("", "")
+	if sink.Node != "" && sink.Node != spec.EachNode && !slices.Contains(names, sink.Node) {
+		return &spec.OptionError{Key: "node", Message: fmt.Sprintf("there is no node %s%s", sink.Node, spec.Hint(sink.Node, names))}
+	}
+	return connector.CheckSink(sink)
+}
+
+// ReadTable reads a lookup table at the node that compiles, so that every node joins against the same rows.
+func (c *compiler) ReadTable(source spec.Source) (*batch.Batch, error) {
+	return c.node.readers.ReadTable(c.ctx, source)
+}
+
+func (c *compiler) matching(selector, within spec.Selector) []string {
+	var names []string
+	for _, m := range c.members {
+		if selector.Matches(m.Name, m.Labels) && within.Matches(m.Name, m.Labels) {
+			names = append(names, m.Name)
+		}
+	}
+	return names
+}
+
+func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
+	c.declared[key(declared.Name)] = declared
+	declared.Options = maps.Clone(declared.Options)
+	// What was detected once stays, or applying the same script again could change it as the input grows.
+	if d := c.applied[key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && sameJSON(d.Declared, &declared) {
+		return *d.Source, nil
+	}
+	source, err := reader.Check(declared, c.defaults)
+	if err != nil {
+		return source, err
+	}
+	nodes := c.matching(source.Nodes, "")
+	if source.Options["connector"] == "stdin" {
+		nodes = []string{c.node.name}
+	}
+	if len(nodes) == 0 {
+		c.warnings = append(c.warnings, fmt.Sprintf("no node matches nodes = '%s', so nothing reads %s yet", source.Nodes, source.Name))
+	}
+	if source, err = c.look(source, nodes); err == nil && len(source.Columns) == 0 {
+		err = fmt.Errorf("%s has no rows yet from which to detect its columns: declare them, as in CREATE SOURCE t (status BIGINT)", source.Name)
+	}
+	return source, err
+}
+
+// look has every reachable node check that it may read the source, and merges what they detect.
+func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error) {
+	found := make([]Detection, len(nodes))
+	unreachable := make([]bool, len(nodes))
+	var asks errgroup.Group
+	asks.SetLimit(32)
+	for i, name := range nodes {
+		asks.Go(func() (err error) {
+			if m, _ := c.node.mesh.Member(name); m.State == mesh.Alive {
+				found[i], err = c.detect(c.ctx, name, source)
+			}
+			unreachable[i] = err != nil || found[i].Fault == "" && found[i].Source.Options == nil
+			return nil
+		})
+	}
+	_ = asks.Wait()
+	var holders []string
+	var missing error
+	merged, detected := source, false
+	for i, name := range nodes {
+		fault := errors.New(found[i].Fault)
+		if len(c.members) > 1 {
+			fault = fmt.Errorf("on %s: %w", name, fault)
+		}
+		var err error
+		switch {
+		case found[i].Missing && source.Nodes == "":
+			// With no nodes named, the source is wherever its files are.
+			missing = fault
+			continue
+		case found[i].Fault != "":
+			return source, fault
+		case unreachable[i] || len(found[i].Source.Columns) == 0:
+		case detected:
+			merged, err = reader.Widen(merged, found[i].Source)
+		default:
+			merged, detected = found[i].Source, true
+		}
+		if err != nil {
+			return source, fmt.Errorf("on %s: %w", name, err)
+		}
+		holders = append(holders, name)
+	}
+	if len(holders) == 0 && missing != nil {
+		return source, missing
+	}
+	if !source.Endless || source.Options["connector"] == "stdin" {
+		c.holders[key(source.Name)] = holders
+	}
+	return merged, nil
+}
+
+// record decides where a query lives and which nodes found it, and checks that they are within its bounds.
+func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, error) {
+	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.node.name}
+	if q.Sink != nil {
+		if r.Uses = []string{key(q.Sink.Name)}; q.Sink.Node != "" {
+			r.Home = q.Sink.Node
+		}
+	}
+	within := q.Options.Within
+	refuse := func(message string) error { return &InputError{script.ErrorAt(q.Name, message)} }
+	if r.Home != spec.EachNode && !slices.Contains(c.matching("", within), r.Home) {
+		return nil, refuse(fmt.Sprintf("its sink is on %s, which is not within '%s'", r.Home, within))
+	}
+	for i, input := range q.Inputs {
+		r.Uses = append(r.Uses, key(input.Source.Name))
+		holders, narrowed := c.holders[key(input.Source.Name)]
+		before := len(r.Founders)
+		for _, m := range c.members {
+			if !input.Source.Nodes.Matches(m.Name, m.Labels) || narrowed && !slices.Contains(holders, m.Name) {
+				continue
+			}
+			if !within.Matches(m.Name, m.Labels) {
+				return nil, refuse(fmt.Sprintf("it reads on %s, which is not within '%s': narrow the source's nodes option", m.Name, within))
+			}
+			r.Founders = append(r.Founders, home.Feeder{Input: i, Node: m.Name, NodeID: m.ID})
+		}
+		if len(r.Founders) == before && (!input.Source.Endless || !c.defaults.Follow) {
+			return nil, refuse(fmt.Sprintf("no node matches nodes = '%s' of the source %s", input.Source.Nodes, input.Source.Name))
+		}
+	}
+	return r, nil
+}

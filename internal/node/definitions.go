@@ -1,0 +1,140 @@
+package node
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/catalog"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// The kinds of record that nodes keep in the catalog.
+const (
+	definitionKind = "definition"
+	drainKind      = "drain"
+)
+
+const definitionVersion = 1
+
+// definition is a source, a sink or a query as applied. They share one namespace, which ignores letter case.
+type definition struct {
+	Version int          `json:"version"`
+	Name    string       `json:"name"`
+	Source  *spec.Source `json:"source,omitempty"`
+	// Declared is the source as written, before anything was detected.
+	Declared *spec.Source `json:"declared,omitempty"`
+	Sink     *spec.Sink   `json:"sink,omitempty"`
+	Query    *queryRecord `json:"query,omitempty"`
+}
+
+// queryRecord is all that a node needs to run its part of a query.
+type queryRecord struct {
+	// ID changes when the query is replaced, or removed and applied again.
+	ID         string          `json:"id"`
+	Name       string          `json:"name"`
+	Definition plan.Definition `json:"definition"`
+	// Home is a node's name, or spec.EachNode.
+	Home string `json:"home"`
+	// Founders start reading at once. A node that comes later waits to be told the query's watermark.
+	Founders []home.Feeder `json:"founders"`
+	// Uses names its sources and its sink.
+	Uses []string `json:"uses"`
+	// Closed keeps other nodes from joining the founders.
+	Closed bool `json:"closed,omitempty"`
+	// Discard drops its results, for a trial.
+	Discard bool `json:"discard,omitempty"`
+	// Previous is the query that this one replaced. It stops reading, and delivers what it had read.
+	Previous *queryRecord `json:"previous,omitempty"`
+}
+
+func newQueryID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func (d *definition) kind() string {
+	switch {
+	case d.Source != nil:
+		return "source"
+	case d.Sink != nil:
+		return "sink"
+	default:
+		return "query"
+	}
+}
+
+func (d *definition) change() (catalog.Change, error) {
+	d.Version = definitionVersion
+	value, err := json.Marshal(d)
+	return catalog.Change{Kind: definitionKind, Name: key(d.Name), Value: value}, err
+}
+
+func key(name string) string { return strings.ToLower(name) }
+
+// definitions is the catalog's definitions by key.
+type definitions map[string]*definition
+
+func (n *Node) definitions() definitions {
+	all := definitions{}
+	for _, record := range n.catalog.List(definitionKind) {
+		d := new(definition)
+		if err := json.Unmarshal(record.Value, d); err != nil || d.Version > definitionVersion {
+			n.log.Error("a definition is from a newer release, and is not run here", "name", record.Name)
+			continue
+		}
+		all[record.Name] = d
+	}
+	return all
+}
+
+func (all definitions) names(kind string) []string {
+	var names []string
+	for _, d := range all {
+		if kind == "" || d.kind() == kind {
+			names = append(names, d.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// users returns the queries that read a source or write to a sink.
+func (all definitions) users(name string) []string {
+	return slices.DeleteFunc(all.names("query"), func(query string) bool {
+		return !slices.Contains(all[key(query)].Query.Uses, key(name))
+	})
+}
+
+func (all definitions) query(name string) (*queryRecord, error) {
+	if d := all[key(name)]; d != nil && d.Query != nil {
+		return d.Query, nil
+	}
+	return nil, &InputError{fmt.Errorf("there is no query %s%s", name, spec.Hint(name, all.names("query")))}
+}
+
+func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
+	left, _ := json.Marshal(a)
+	right, _ := json.Marshal(b)
+	return bytes.Equal(left, right)
+}
+
+func (n *Node) drained(name string) bool {
+	_, found := n.catalog.Get(drainKind, name)
+	return found
+}
+
+// homes returns the query's home, or those of its founders if it runs on each node.
+func (r *queryRecord) homes() []string {
+	if r.Home != spec.EachNode {
+		return []string{r.Home}
+	}
+	var homes []string
+	for _, founder := range r.Founders {
+		homes = append(homes, founder.Node)
+	}
+	slices.Sort(homes)
+	return slices.Compact(homes)
+}

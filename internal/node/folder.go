@@ -1,0 +1,77 @@
+package node
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// folderVersion covers the layout of the data folder. Each format in it has a version of its own too.
+const folderVersion = 1
+
+// folder is a data folder that this process alone has open. Its VERSION file is also its lock.
+type folder struct{ lock *os.File }
+
+func openFolder(dir string) (_ *folder, err error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, &InputError{fmt.Errorf("make the data folder: %w", err)}
+	}
+	file, err := os.OpenFile(filepath.Join(dir, "VERSION"), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return nil, &InputError{fmt.Errorf("open the data folder: %w", err)}
+	}
+	defer func() {
+		if err != nil {
+			file.Close()
+		}
+	}()
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		return nil, fmt.Errorf("%s is in use by another weir node: stop that one, or use another --data folder", dir)
+	} else if err != nil {
+		return nil, fmt.Errorf("lock %s: %w", dir, err)
+	}
+	text, err := io.ReadAll(io.LimitReader(file, 64))
+	if err != nil {
+		return nil, err
+	}
+	if len(text) == 0 {
+		_, err = fmt.Fprintln(file, folderVersion)
+		return &folder{file}, errors.Join(err, file.Sync())
+	}
+	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	case err != nil:
+		return nil, &InputError{fmt.Errorf("%s is not a Weir data folder: its VERSION file holds %q", dir, text)}
+	case version > folderVersion:
+		return nil, &InputError{fmt.Errorf("%s was written by a newer Weir (format %d; this one reads up to %d): upgrade the binary", dir, version, folderVersion)}
+	}
+	return &folder{file}, nil
+}
+
+// CheckFolder reports why a node could not open a data folder, if it could not.
+func CheckFolder(dir string) error {
+	opened, err := openFolder(dir)
+	opened.close()
+	return err
+}
+
+func (f *folder) close() {
+	if f != nil {
+		f.lock.Close()
+	}
+}
+
+// defaultName is the machine's short host name.
+func defaultName() string {
+	host, _ := os.Hostname()
+	host, _, _ = strings.Cut(strings.ToLower(host), ".")
+	if name := strings.Trim(regexp.MustCompile(`[^a-z0-9-]+`).ReplaceAllString(host, "-"), "-"); name != "" {
+		return name
+	}
+	return "node"
+}

@@ -1,0 +1,223 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+const (
+	// houseKeeping is how often the node looks for what has been abandoned, and tells others its load.
+	houseKeeping = 2 * time.Second
+	// abandonedAfter is how long an ad-hoc query, or the logs of an unknown one, are kept for a home that may return.
+	abandonedAfter = time.Minute
+	// definitionPatience is how long a definition may lag behind a request that names it.
+	definitionPatience = 10 * time.Second
+)
+
+// follow keeps the node's instances in step with the catalog.
+func (n *Node) follow() {
+	tick, sweep := time.NewTicker(houseKeeping), time.NewTimer(abandonedAfter)
+	defer tick.Stop()
+	defer sweep.Stop()
+	applied, members := n.catalog.Changed(), n.mesh.Changed()
+	n.reconcile()
+	close(n.ready)
+	for {
+		select {
+		case <-applied:
+			applied = n.catalog.Changed()
+			n.reconcile()
+		case <-members:
+			members = n.mesh.Changed()
+			n.announce()
+		case now := <-tick.C:
+			n.mesh.SetLoad(n.tasks.CPU.Load())
+			n.reapAdHoc(now)
+		case <-sweep.C:
+			n.sweepLogs()
+		case <-n.ctx.Done():
+			return
+		}
+	}
+}
+
+func (n *Node) announce() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	close(n.changed)
+	n.changed = make(chan struct{})
+}
+
+// wanted is a query that this node should be running.
+type wanted struct {
+	record *queryRecord
+	// successor is set for a query that has been replaced.
+	successor *queryRecord
+}
+
+func (n *Node) reconcile() {
+	defer n.announce()
+	self, _ := n.mesh.Member(n.name)
+	var sources []spec.Source
+	var queries []wanted
+	all := n.definitions()
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		switch d := all[name]; {
+		case d.Source != nil && d.Source.Nodes.Matches(self.Name, self.Labels):
+			sources = append(sources, *d.Source)
+		case d.Query != nil && d.Query.Previous != nil:
+			queries = append(queries, wanted{d.Query.Previous, d.Query}, wanted{record: d.Query})
+		case d.Query != nil:
+			queries = append(queries, wanted{record: d.Query})
+		}
+	}
+	for _, in := range n.running() {
+		i := slices.IndexFunc(queries, func(w wanted) bool { return w.record.ID == in.query.ID })
+		switch {
+		case in.adHoc:
+		case i < 0:
+			n.discard(in)
+			if all[key(in.query.Name)] == nil {
+				in.forgetCursors()
+			}
+		case in.retired != (queries[i].successor != nil):
+			n.remove(in)
+		}
+	}
+	n.readers.Declare(sources)
+	for _, w := range queries {
+		if err := n.ensure(w); err != nil {
+			n.log.Error("a query cannot run here", "query", w.record.Name, "error", err)
+		}
+	}
+}
+
+func (n *Node) ensure(w wanted) error {
+	if in, _ := n.instance(w.record.ID); in != nil {
+		return in.tune(w.record)
+	}
+	in, err := n.newInstance(w.record)
+	if err != nil {
+		return err
+	}
+	if w.record.Previous != nil {
+		in.previous, _ = n.instance(w.record.Previous.ID)
+	}
+	if w.successor != nil {
+		in.retire(w.successor)
+	}
+	_, err = n.add(in)
+	return err
+}
+
+// add starts an instance, unless there is one of that id already, and returns the one that runs.
+func (n *Node) add(in *instance) (*instance, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if running := n.instances[in.query.ID]; running != nil {
+		return running, nil
+	}
+	if n.ctx.Err() != nil {
+		return nil, errors.New("the node is stopping")
+	}
+	n.instances[in.query.ID] = in
+	in.start()
+	return in, nil
+}
+
+// remove stops an instance and keeps its logs.
+func (n *Node) remove(in *instance) {
+	in.stop()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.instances[in.query.ID] == in {
+		delete(n.instances, in.query.ID)
+	}
+}
+
+// discard stops an instance for good.
+func (n *Node) discard(in *instance) {
+	in.stop()
+	n.removeLogs(func(id string) bool { return id == in.query.ID })
+	if in.adHoc {
+		in.forgetCursors()
+	}
+	n.remove(in)
+}
+
+func (n *Node) removeLogs(doomed func(queryID string) bool) {
+	names, err := n.tasks.Store.Names()
+	for _, name := range names {
+		rest, isQuery := strings.CutPrefix(name, logPrefix)
+		if id, _, _ := strings.Cut(rest, "/"); isQuery && doomed(id) {
+			err = errors.Join(err, n.tasks.Store.Remove(name))
+		}
+	}
+	if err != nil && n.ctx.Err() == nil {
+		n.log.Warn("logs were not removed", "error", err)
+	}
+}
+
+// sweepLogs removes what is left of queries that ended while the node was down.
+func (n *Node) sweepLogs() {
+	records := n.catalog.List(definitionKind)
+	n.removeLogs(func(id string) bool {
+		for _, record := range records {
+			// A definition that this release cannot read still keeps its logs.
+			if strings.Contains(string(record.Value), id) {
+				return false
+			}
+		}
+		in, _ := n.instance(id)
+		return in == nil
+	})
+}
+
+func (n *Node) reapAdHoc(now time.Time) {
+	for _, in := range n.running() {
+		if !in.adHoc || in.home == n.name {
+			continue
+		}
+		if m, _ := n.mesh.Member(in.home); m.State == mesh.Alive && in.serving.Load() > 0 {
+			in.wantedAt = now
+		} else if now.Sub(in.wantedAt) > abandonedAfter {
+			n.discard(in)
+		}
+	}
+}
+
+func (n *Node) running() []*instance {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return slices.SortedFunc(maps.Values(n.instances), func(a, b *instance) int { return strings.Compare(a.query.Name, b.query.Name) })
+}
+
+// instance returns the instance with an id, or nil, and a channel that closes when that may have changed.
+func (n *Node) instance(id string) (*instance, <-chan struct{}) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.instances[id], n.changed
+}
+
+func (n *Node) awaitInstance(ctx context.Context, id string) (*instance, error) {
+	ctx, cancel := context.WithTimeout(ctx, definitionPatience)
+	defer cancel()
+	for {
+		in, changed := n.instance(id)
+		if in != nil {
+			return in, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, errors.New(n.name + " does not have the query's definition")
+		}
+	}
+}

@@ -1,0 +1,218 @@
+package node
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// logPrefix starts the name of every query's logs. The query's id follows.
+const logPrefix = "query/"
+
+// instance is one query as it runs on this node: any of its sources, free tasks and sink that belong here.
+type instance struct {
+	node     *Node
+	query    *task.Query
+	home     string
+	founders []home.Feeder
+	closed   bool
+	// local is set for a query that runs separately on each node.
+	local bool
+	// adHoc is set for a query that is not in the catalog, and wantedAt is when its home last used it.
+	adHoc    bool
+	wantedAt time.Time
+	// retired is set for a query that has been replaced, and previous for the one that replaced it.
+	retired  bool
+	previous *instance
+
+	sink    *spec.Sink
+	output  connector.Sink // takes the rows when there is no sink
+	results *feed
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	serving atomic.Int64
+	head    atomic.Pointer[home.Home]
+	// headDone closes when the sink has stopped, and headFailure is set if it could not start.
+	headDone    chan struct{}
+	headFailure atomic.Pointer[string]
+
+	mu      sync.Mutex
+	sources map[int]*sourceSlot
+	frees   map[*task.Free]*reviewState
+}
+
+func (n *Node) newInstance(record *queryRecord) (*instance, error) {
+	compiled, err := plan.Load(record.Definition)
+	if err != nil {
+		return nil, err
+	}
+	compiled.Name = record.Name
+	in := &instance{
+		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed,
+		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
+		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{},
+	}
+	in.ctx, in.cancel = context.WithCancel(n.ctx)
+	in.query.MayRelay = func(name string) bool {
+		m, known := n.mesh.Member(name)
+		return known && compiled.Options.Within.Matches(m.Name, m.Labels)
+	}
+	if record.Home == spec.EachNode {
+		in.runLocally()
+	}
+	if record.Discard {
+		in.sink = nil
+	} else if n.config.Print != nil && in.sink == nil && in.home == n.name {
+		in.output = n.config.Print(record.Name, compiled.Output)
+	}
+	return in, nil
+}
+
+// runLocally makes this node the home and the only feeder, if it has any of the query's input.
+func (in *instance) runLocally() {
+	self, _ := in.node.mesh.Member(in.node.name)
+	listed := in.founders
+	in.local, in.founders = true, nil
+	for i, input := range in.query.Inputs {
+		feeder := home.Feeder{Input: i, Node: self.Name, NodeID: self.ID}
+		matches := input.Source.Nodes.Matches(self.Name, self.Labels) && in.query.Options.Within.Matches(self.Name, self.Labels)
+		if slices.Contains(listed, feeder) || matches && input.Source.Endless {
+			in.home, in.founders = self.Name, append(in.founders, feeder)
+		}
+	}
+}
+
+// retire makes the query stop reading. What it has read goes to its successor's sink where that is on the same node, so
+// that replacing a sink that is broken does not wait for it.
+func (in *instance) retire(successor *queryRecord) {
+	in.retired = true
+	if next, err := plan.Load(successor.Definition); err == nil && in.sink != nil && next.Sink != nil &&
+		next.Sink.Node == in.sink.Node && next.Sink.Options["connector"] != "file" && slices.Equal(next.Output, in.query.Output) {
+		in.sink = next.Sink
+	}
+}
+
+func (in *instance) tune(record *queryRecord) error {
+	compiled, err := plan.Load(record.Definition)
+	if err == nil {
+		in.query.Tune(compiled.Options)
+	}
+	return err
+}
+
+func (in *instance) start() {
+	logs, err := in.node.tasks.Store.Names()
+	if err != nil {
+		in.node.log.Warn("the store's logs were not listed", "error", err)
+	}
+	for i := range in.query.Inputs {
+		founder := slices.Contains(in.founders, home.Feeder{Input: i, Node: in.node.name, NodeID: in.node.identity.ID()})
+		if !in.adHoc && (founder || slices.Contains(logs, in.sourceLog(i))) {
+			in.startSource(i, batch.MinTime)
+		}
+	}
+	if in.home != in.node.name {
+		close(in.headDone)
+		return
+	}
+	in.spawn(func() {
+		defer close(in.headDone)
+		if err := in.runHead(); err != nil && in.ctx.Err() == nil {
+			in.node.log.Error("the query cannot start", "query", in.query.Name, "error", err)
+			in.headFailure.Store(new(err.Error()))
+		}
+	})
+}
+
+// spawn runs work until the instance stops, and reports false if it has.
+func (in *instance) spawn(work func()) bool {
+	if !in.enter() {
+		return false
+	}
+	go func() {
+		defer in.workers.Done()
+		work()
+	}()
+	return true
+}
+
+// enter counts the caller among the workers that stop waits for. It must call workers.Done.
+func (in *instance) enter() bool {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if in.ctx.Err() != nil {
+		return false
+	}
+	in.workers.Add(1)
+	return true
+}
+
+func (in *instance) stop() {
+	in.mu.Lock()
+	in.cancel()
+	in.mu.Unlock()
+	in.workers.Wait()
+}
+
+func (in *instance) runHead() error {
+	n := in.node
+	if in.previous != nil {
+		// A sink has one writer, and the old query's rows come first.
+		select {
+		case <-in.previous.headDone:
+		case <-in.ctx.Done():
+			return nil
+		}
+	}
+	sink, err := n.tasks.OpenSink(in.query, task.SinkConfig{
+		LogName: logPrefix + in.query.ID + "/sink", Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
+		Impatient: in.sink == nil || n.config.Throwaway && slices.Contains([]string{"file", "stdout"}, in.sink.Options["connector"]),
+	})
+	if err != nil {
+		return err
+	}
+	config := home.Config{
+		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, in.local}, Log: n.log.With("query", in.query.Name),
+		Founders: in.founders, Closed: in.closed || in.local || in.retired,
+		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
+	}
+	if in.adHoc {
+		config.AdHoc = new(in.query.Definition())
+	}
+	head, err := home.New(config)
+	if err != nil {
+		return err
+	}
+	in.head.Store(head)
+	n.announce()
+	head.Run(in.ctx)
+	return nil
+}
+
+func (in *instance) openSink() (connector.Sink, error) {
+	switch {
+	case in.sink != nil:
+		return connector.OpenSink(in.node.outside, *in.sink, in.query.Output)
+	case in.output != nil:
+		return in.output, nil
+	default:
+		return &RowSink{Take: func(*batch.Batch) error { return nil }}, nil
+	}
+}
+
+// gathers reports whether the query's results wait for every source: it has state across nodes, or must see them all end.
+func (in *instance) gathers() bool {
+	finite := !slices.ContainsFunc(in.query.Inputs, func(i plan.Input) bool { return i.Source.Endless })
+	return finite || in.query.Kind != plan.Stateless && !in.query.PerNode
+}

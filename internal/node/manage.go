@@ -1,0 +1,179 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/catalog"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+)
+
+// drainPatience is how long a drain waits for the tasks to leave.
+const drainPatience = time.Minute
+
+// Listed is one source, sink or query.
+type Listed struct {
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	// Where is a source's selector, or the node of a sink or of a query's home.
+	Where  string `json:"where"`
+	Detail string `json:"detail"`
+}
+
+// List returns what has been applied: sources, then sinks, then queries.
+func (n *Node) List() ([]Listed, error) {
+	if err := n.requireAdmin(); err != nil {
+		return nil, err
+	}
+	all, listed := n.definitions(), []Listed{}
+	for _, name := range all.names("source") {
+		s := all[key(name)].Source
+		listed = append(listed, Listed{"source", name, string(s.Nodes), describeOptions(s.Options)})
+	}
+	for _, name := range all.names("sink") {
+		s := all[key(name)].Sink
+		listed = append(listed, Listed{"sink", name, s.Node, describeOptions(s.Options)})
+	}
+	for _, name := range all.names("query") {
+		q := all[key(name)].Query
+		listed = append(listed, Listed{"query", name, q.Home, "uses " + strings.Join(slices.Sorted(slices.Values(q.Uses)), ", ")})
+	}
+	return listed, nil
+}
+
+func describeOptions(options spec.Options) string {
+	return strings.Join(strings.Fields(options["connector"]+" "+options["format"]+" "+options["path"]+" "+options["topic"]), " ")
+}
+
+// Remove takes away a source, sink or query, and reports whether there was one. It needs no other node to be up.
+func (n *Node) Remove(name string) (bool, error) {
+	if err := n.requireAdmin(); err != nil {
+		return false, err
+	}
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	all := n.definitions()
+	d := all[key(name)]
+	if d == nil {
+		return false, nil
+	}
+	if users := all.users(name); len(users) > 0 {
+		return false, &InputError{fmt.Errorf("%s %s is in use: first run weir rm %s", d.kind(), d.Name, strings.Join(users, " "))}
+	}
+	return true, n.catalog.Put(catalog.Change{Kind: definitionKind, Name: key(name)})
+}
+
+// Revoke retires a node for good.
+func (n *Node) Revoke(name string) error {
+	if err := n.checkMember(name); err != nil {
+		return err
+	}
+	if err := n.mesh.Revoke(name); err != nil {
+		return err
+	}
+	return n.setDrained(name, false)
+}
+
+func (n *Node) checkMember(name string) error {
+	if err := n.requireAdmin(); err != nil {
+		return err
+	}
+	if _, known := n.mesh.Member(name); known {
+		return nil
+	}
+	var names []string
+	for _, m := range n.mesh.Members() {
+		names = append(names, m.Name)
+	}
+	return &InputError{fmt.Errorf("there is no node %s%s", name, spec.Hint(name, names))}
+}
+
+func (n *Node) setDrained(name string, drained bool) error {
+	if n.drained(name) == drained {
+		return nil
+	}
+	change := catalog.Change{Kind: drainKind, Name: name}
+	if drained {
+		change.Value = []byte("1")
+	}
+	return n.catalog.Put(change)
+}
+
+// Drain keeps free tasks off a node, and returns once they have left.
+func (n *Node) Drain(ctx context.Context, name string) error {
+	if err := n.checkMember(name); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(n.mesh.Members(), func(m mesh.Member) bool {
+		return m.Name != name && m.State == mesh.Alive && !m.OutboundOnly && !n.drained(m.Name)
+	}) {
+		return &InputError{fmt.Errorf("no other node could take the tasks of %s", name)}
+	}
+	if err := n.setDrained(name, true); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, drainPatience)
+	defer cancel()
+	for {
+		var stuck []string
+		for _, q := range n.Status(ctx).Queries {
+			active := q.State != status.Finished && q.State != status.Failed
+			if active && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.Free && t.Node == name }) {
+				stuck = append(stuck, q.Name)
+			}
+		}
+		if len(stuck) == 0 {
+			return nil
+		}
+		select {
+		case <-time.After(100 * time.Millisecond):
+		case <-ctx.Done():
+			return fmt.Errorf("%s is drained, but tasks of %s are still on it: their home is down, or no other node may take them", name, strings.Join(stuck, ", "))
+		}
+	}
+}
+
+// Uncordon lets free tasks run on a node again.
+func (n *Node) Uncordon(name string) error {
+	if err := n.checkMember(name); err != nil {
+		return err
+	}
+	return n.setDrained(name, false)
+}
+
+// MoveRequest moves a task to a node and pins it there, or unpins it.
+type MoveRequest struct {
+	Query string `json:"query"`
+	Task  string `json:"task"`
+	Node  string `json:"node,omitempty"`
+	Unpin bool   `json:"unpin,omitempty"`
+}
+
+// Move has the query's home carry out the request, and returns when it is done.
+func (n *Node) Move(ctx context.Context, request MoveRequest) error {
+	if err := n.requireAdmin(); err != nil {
+		return err
+	}
+	record, err := n.definitions().query(request.Query)
+	if err != nil {
+		return err
+	}
+	if record.Home == spec.EachNode {
+		return &InputError{fmt.Errorf("%s runs on each source node, so it has no task to move", record.Name)}
+	}
+	request.Query = record.ID
+	refusal, err := call[string](ctx, n, record.Home, moveCall, request)
+	if refusal != "" {
+		return &InputError{errors.New(refusal)}
+	}
+	if err != nil {
+		return fmt.Errorf("ask %s, the query's home: %w", record.Home, err)
+	}
+	return nil
+}

@@ -1,0 +1,261 @@
+// Package node wires one running Weir node together: its place in the overlay, its store and links, and the tasks that
+// follow from the catalog.
+package node
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/catalog"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/identity"
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/network"
+	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Defaults for the limits in [Config].
+const (
+	DefaultSpool      = 1e9
+	DefaultStateLimit = 1e9
+	// DefaultLostAfter outlasts a quick restart.
+	DefaultLostAfter = 8 * time.Second
+)
+
+// Config describes a node.
+type Config struct {
+	// Dir is the data folder. If it is empty, the node founds an overlay, or joins the one that Join names.
+	Dir  string
+	Join string
+	// Name may be left out once the folder has one.
+	Name         string
+	Labels       map[string]string
+	OutboundOnly bool
+
+	Network           network.Network
+	Listen, Advertise string
+
+	// Files, Secret, Stdin and Stdout are what queries may touch.
+	Files  *connector.Files
+	Secret func(name string) (string, error)
+	Stdin  io.Reader
+	Stdout io.Writer
+	// Print, if set, takes the rows of queries that have no sink.
+	Print func(query string, schema batch.Schema) connector.Sink
+
+	// CPU is in cores and Uplink in bytes a second. Zero is no limit.
+	CPU, Uplink float64
+	// Spool is the bytes that all sources together may hold on disk, and StateLimit the most that one task may hold in memory.
+	Spool, StateLimit int64
+	Placement         place.Algorithm
+	// LostAfter is how long the host of a free task may be silent before the task is rebuilt elsewhere.
+	LostAfter time.Duration
+
+	// Throwaway is for a node that lasts one run: it does not sync, and a file sink's error fails its query.
+	Throwaway bool
+	// Alone promises that no other node will join.
+	Alone bool
+	Seed  uint64
+	Log   *slog.Logger
+}
+
+// Node is a running node. Its methods are safe for concurrent use.
+type Node struct {
+	config   Config
+	name     string
+	log      *slog.Logger
+	folder   *folder
+	identity *identity.Identity
+	catalog  *catalog.Catalog
+	mesh     *mesh.Mesh
+	outside  *connector.Host
+	readers  *reader.Hub
+	tasks    *task.Host
+	probes   probeCache
+	reports  reportCache
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+	// ready closes once the catalog's queries have been started for the first time.
+	ready chan struct{}
+	// sources counts the running source tasks, which share the spool.
+	sources   atomic.Int64
+	finishing atomic.Bool
+
+	// applying lets one change at a time read and write the catalog.
+	applying sync.Mutex
+
+	mu        sync.Mutex
+	instances map[string]*instance
+	// changed closes when the instances, the members or the catalog next change.
+	changed chan struct{}
+}
+
+// Start opens the data folder and runs the node. Only a first join waits for the network, for as long as ctx allows.
+func Start(ctx context.Context, config Config) (_ *Node, err error) {
+	config.Spool, config.StateLimit = cmp.Or(config.Spool, DefaultSpool), cmp.Or(config.StateLimit, DefaultStateLimit)
+	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
+	n := &Node{config: config, instances: map[string]*instance{}, changed: make(chan struct{}), ready: make(chan struct{})}
+	n.ctx, n.cancel = context.WithCancel(context.Background())
+	defer func() {
+		if err != nil {
+			n.stop(false)
+		}
+	}()
+	if n.folder, err = openFolder(config.Dir); err != nil {
+		return nil, err
+	}
+	if !config.Throwaway {
+		config.Files.Deny(config.Dir) // it holds the node's keys
+	}
+	if err := n.enter(ctx); err != nil {
+		return nil, err
+	}
+	logs, err := store.Open(filepath.Join(config.Dir, "store"), !config.Throwaway)
+	if err != nil {
+		return nil, err
+	}
+	n.tasks = &task.Host{
+		Node: n.name, Store: logs, CPU: schedule.NewCPU(config.CPU), Packer: wire.NewPacker(), Log: n.log,
+		StateLimit: int(config.StateLimit), Alone: config.Alone,
+	}
+	n.outside = &connector.Host{
+		Node: n.name, Files: config.Files, Secret: config.Secret, Stdin: config.Stdin, Stdout: config.Stdout,
+		Store: logs, Spool: config.Spool / 4, Log: n.log,
+	}
+	n.readers = reader.NewHub(n.outside)
+	n.mesh, err = mesh.Start(mesh.Config{
+		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
+		Labels: config.Labels, OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,
+	})
+	if err != nil {
+		return nil, err
+	}
+	linked := make(chan struct{})
+	n.tasks.Links = link.NewHub(link.Config{Self: n.name, Transport: n.mesh, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
+		<-linked
+		n.accept(conn)
+	}})
+	close(linked)
+	n.serveCalls()
+	n.workers.Go(n.follow)
+	<-n.ready
+	return n, nil
+}
+
+// enter loads the node's identity, or gets one by joining or founding an overlay.
+func (n *Node) enter(ctx context.Context) (err error) {
+	c := n.config
+	n.identity, err = identity.Load(c.Dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		profile := identity.Profile{Name: c.Name, Labels: c.Labels, OutboundOnly: c.OutboundOnly, Address: cmp.Or(c.Advertise, c.Listen)}
+		if profile.Name == "" {
+			profile.Name = defaultName()
+		}
+		if c.Join != "" {
+			n.identity, err = mesh.Join(ctx, c.Network, c.Dir, c.Join, profile)
+		} else {
+			profile.Admin = true
+			n.identity, err = identity.Found(c.Dir, profile)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if n.name = n.identity.Name(); c.Name != "" && c.Name != n.name {
+		return &InputError{fmt.Errorf("%s belongs to the node %s, not %s: leave out --name, or use another --data folder", c.Dir, n.name, c.Name)}
+	}
+	n.log = c.Log.With("node", n.name)
+	n.catalog, err = catalog.Open(c.Dir, n.identity)
+	return err
+}
+
+// Name returns the node's name.
+func (n *Node) Name() string { return n.name }
+
+// Close stops the node. Its queries go on from where they were when it starts again.
+func (n *Node) Close() { n.stop(true) }
+
+// Crash stops the node without a word to its peers.
+func (n *Node) Crash() { n.stop(false) }
+
+func (n *Node) stop(gently bool) {
+	if n.mesh != nil && !gently {
+		n.mesh.Abort()
+	}
+	n.mu.Lock()
+	n.cancel() // under mu, so that no instance is added after
+	n.mu.Unlock()
+	n.workers.Wait()
+	for _, in := range n.running() {
+		in.stop()
+	}
+	if n.mesh != nil {
+		n.tasks.Links.Close()
+		if gently {
+			_ = n.mesh.Close()
+		}
+	}
+	if n.tasks != nil {
+		_ = n.readers.Close()
+		n.tasks.Store.Close()
+	}
+	n.folder.close()
+}
+
+// SetCPU changes the node's budget in cores.
+func (n *Node) SetCPU(cores float64) { n.tasks.CPU.SetCores(cores) }
+
+// SetUplink changes the node's budget in bytes a second.
+func (n *Node) SetUplink(rate float64) { n.tasks.Links.SetUplink(rate) }
+
+// FinishSources makes every source on the node stop reading as if its input had ended.
+func (n *Node) FinishSources() {
+	n.finishing.Store(true)
+	for _, in := range n.running() {
+		for _, source := range in.openSources() {
+			source.Finish()
+		}
+	}
+}
+
+// Token makes a join token.
+func (n *Node) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {
+	if err := n.requireAdmin(); err != nil {
+		return "", err
+	}
+	return n.mesh.Token(ttl, admin, labels)
+}
+
+// InputError is a fault in what a user asked for, found before anything ran.
+type InputError struct{ Err error }
+
+func (e *InputError) Error() string { return e.Err.Error() }
+func (e *InputError) Unwrap() error { return e.Err }
+
+// ErrNotAdmin is returned when a node is asked for more than status.
+var ErrNotAdmin = errors.New("this node only serves status: ask the founder, or a node that joined with an --admin token")
+
+func (n *Node) requireAdmin() error {
+	if !n.identity.Admin() {
+		return ErrNotAdmin
+	}
+	return nil
+}

@@ -1,0 +1,211 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// reportPatience is how long the status waits for a node before it uses that node's last report.
+const reportPatience = 2 * time.Second
+
+// Report is one node's part of the status. Nothing is sent until somebody asks, so an idle overlay stays quiet.
+type Report struct {
+	Sent    int64                    `json:"sent"`
+	Load    float64                  `json:"load"`
+	Traffic []link.Traffic           `json:"traffic,omitempty"`
+	RTTs    map[string]time.Duration `json:"rtts,omitempty"`
+	Queries []QueryReport            `json:"queries,omitempty"`
+	// Stale is set on the last report of a node that no longer answers.
+	Stale bool `json:"-"`
+}
+
+// QueryReport is what runs of one query on one node.
+type QueryReport struct {
+	ID      string              `json:"id"`
+	Name    string              `json:"name"`
+	Local   bool                `json:"local,omitempty"`
+	Sources []task.SourceReport `json:"sources,omitempty"`
+	Frees   []task.FreeReport   `json:"frees,omitempty"`
+	Head    *HeadReport         `json:"head,omitempty"`
+}
+
+// HeadReport is what only a query's home knows.
+type HeadReport struct {
+	home.Report
+	Weight float64 `json:"weight"`
+	// Gathers is set if results wait for every source.
+	Gathers   bool       `json:"gathers,omitempty"`
+	EdgeSteps [][]string `json:"edge_steps,omitempty"`
+	RootSteps []string   `json:"root_steps,omitempty"`
+	SinkStep  string     `json:"sink_step,omitempty"`
+}
+
+// Report describes the node. Only a trusted reader is given text that may quote data or a query.
+func (n *Node) Report(trusted bool) Report {
+	now := time.Now()
+	report := Report{Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
+	report.Sent, _ = n.mesh.Traffic()
+	for _, traffic := range report.Traffic {
+		if rtt, ok := n.mesh.RTT(traffic.To); ok {
+			report.RTTs[traffic.To] = rtt
+		}
+	}
+	for _, in := range n.running() {
+		q := QueryReport{ID: in.query.ID, Name: in.query.Name, Local: in.local, Frees: in.freeReports(now), Head: in.headReport()}
+		for _, source := range in.openSources() {
+			q.Sources = append(q.Sources, source.Report(now))
+		}
+		if !trusted {
+			q.redact()
+		}
+		if !in.retired && (len(q.Sources)+len(q.Frees) > 0 || q.Head != nil) {
+			report.Queries = append(report.Queries, q)
+		}
+	}
+	return report
+}
+
+func (in *instance) headReport() *HeadReport {
+	if in.home != in.node.name {
+		return nil
+	}
+	q := in.query
+	report := &HeadReport{Weight: q.Tuning().Weight, Gathers: in.gathers(), RootSteps: q.RootSteps(), SinkStep: "print"}
+	if head := in.head.Load(); head != nil {
+		report.Report = head.Report()
+	} else {
+		report.Sink.Watermark = batch.MinTime
+	}
+	if failure := in.headFailure.Load(); failure != nil {
+		report.Sink.Failure = *failure
+	}
+	for i := range q.Inputs {
+		report.EdgeSteps = append(report.EdgeSteps, q.EdgeSteps(i))
+	}
+	if q.Sink != nil {
+		report.SinkStep = "write to " + q.Sink.Name
+	}
+	return report
+}
+
+func (q *QueryReport) redact() {
+	const hidden = "ask an admin node for the details"
+	hide := func(text *string) {
+		if *text != "" {
+			*text = hidden
+		}
+	}
+	for i := range q.Sources {
+		q.Sources[i].Notes = nil
+		hide(&q.Sources[i].Condition.Detail)
+	}
+	if head := q.Head; head != nil {
+		head.Sink.Notes, head.EdgeSteps, head.RootSteps = nil, nil, nil
+		hide(&head.Sink.Failure)
+		hide(&head.Sink.Trouble)
+	}
+}
+
+// reportCache keeps each node's last report. Its zero value is ready to use.
+type reportCache struct {
+	mu   sync.Mutex
+	last map[string]Report
+}
+
+// Status asks every reachable node for its report, and puts them together.
+func (n *Node) Status(ctx context.Context) status.Document {
+	ctx, cancel := context.WithTimeout(ctx, reportPatience)
+	defer cancel()
+	members := n.mesh.Members()
+	fresh := make([]*Report, len(members))
+	var asks sync.WaitGroup
+	for i, m := range members {
+		if m.Name == n.name {
+			fresh[i] = new(n.Report(true))
+		} else if m.State == mesh.Alive {
+			asks.Go(func() {
+				if report, err := call[Report](ctx, n, m.Name, reportCall, struct{}{}); err == nil {
+					fresh[i] = &report
+				}
+			})
+		}
+	}
+	asks.Wait()
+	reports := map[string]Report{}
+	for i, m := range members {
+		if fresh[i] != nil {
+			reports[m.Name] = *fresh[i]
+		}
+	}
+	return n.StatusFrom(reports)
+}
+
+// StatusFrom puts reports together. For a node that has none, its last one stands in.
+func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
+	n.reports.mu.Lock()
+	reports := map[string]Report{}
+	for name, report := range n.reports.last {
+		report.Stale = true
+		reports[name] = report
+	}
+	maps.Copy(reports, fresh)
+	n.reports.last = reports
+	n.reports.mu.Unlock()
+
+	members, all := n.mesh.Members(), n.definitions()
+	var applied []*queryRecord
+	for _, name := range all.names("query") {
+		applied = append(applied, all[key(name)].Query)
+	}
+	document := assemble(members, reports, applied)
+	for i := range document.Nodes {
+		document.Nodes[i].Drained = n.drained(document.Nodes[i].Name)
+	}
+	return document
+}
+
+// Progress is how far a query has come, as its home sees it.
+type Progress struct {
+	Query string
+	task.SinkReport
+}
+
+// Progress returns that of each query whose home is this node. It is cheap, and asks no other node.
+func (n *Node) Progress() []Progress {
+	var all []Progress
+	for _, in := range n.running() {
+		if in.home != n.name || in.adHoc {
+			continue
+		}
+		progress := Progress{Query: in.query.Name}
+		if head := in.head.Load(); head != nil {
+			progress.SinkReport, _ = head.Sink.Report()
+		} else if failure := in.headFailure.Load(); failure != nil {
+			progress.Failure = *failure
+		}
+		all = append(all, progress)
+	}
+	return all
+}
+
+// Homes returns the nodes at which the applied queries have their sinks, once for each query.
+func (n *Node) Homes() []string {
+	var homes []string
+	for _, d := range n.definitions() {
+		if d.Query != nil {
+			homes = append(homes, d.Query.homes()...)
+		}
+	}
+	slices.Sort(homes)
+	return homes
+}

@@ -1,0 +1,145 @@
+package node
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"slices"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// sourceSlot is a source task that may still be opening.
+type sourceSlot struct {
+	opened chan struct{}
+	source *task.Source
+	err    error
+}
+
+func (in *instance) sourceLog(input int) string {
+	return fmt.Sprintf("%s%s/source/%d", logPrefix, in.query.ID, input)
+}
+
+// cursor names the query's place in a source. It goes by name, so that a query's successor takes it over.
+func (in *instance) cursor(input int) string {
+	return key(in.query.Name) + "/" + key(in.query.Inputs[input].Source.Name)
+}
+
+func (in *instance) forgetCursors() {
+	for i := range in.query.Inputs {
+		in.node.readers.Forget(in.cursor(i))
+	}
+}
+
+// startSource starts a source task unless it runs already. The watermark counts only if the task is new.
+func (in *instance) startSource(input int, watermark int64) *sourceSlot {
+	in.mu.Lock()
+	slot, exists := in.sources[input]
+	if !exists {
+		slot = &sourceSlot{opened: make(chan struct{})}
+		in.sources[input] = slot
+	}
+	in.mu.Unlock()
+	run := func() {
+		in.node.sources.Add(1)
+		defer in.node.sources.Add(-1)
+		slot.source, slot.err = in.openSource(input, watermark)
+		close(slot.opened)
+		if slot.err != nil {
+			in.node.log.Error("a source cannot start", "query", in.query.Name, "error", slot.err)
+			return
+		}
+		if in.retired {
+			slot.source.Retire()
+		} else if in.node.finishing.Load() {
+			slot.source.Finish()
+		}
+		slot.source.Run(in.ctx)
+	}
+	if !exists && !in.spawn(run) {
+		slot.err = context.Canceled
+		close(slot.opened)
+	}
+	return slot
+}
+
+func (in *instance) openSource(input int, watermark int64) (*task.Source, error) {
+	n, source := in.node, in.query.Inputs[input].Source
+	heir, err := in.previous.handOver(in.ctx, source.Name)
+	if err != nil {
+		return nil, err
+	}
+	// Both sides of a sampled join must hash their keys alike, on every node.
+	seed := fnv.New64a()
+	seed.Write([]byte(in.query.ID))
+	return n.tasks.OpenSource(in.query, task.SourceConfig{
+		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
+		Quota: func() int64 { return n.config.Spool / max(1, n.sources.Load()) },
+		Edge:  in.query.NewEdge(input, n.name, seed.Sum64()), Watermark: watermark, Heir: heir,
+		Open: func(start reader.Start) (task.Reader, error) {
+			opened, err := n.readers.Open(in.cursor(input), source, start)
+			if err != nil {
+				return nil, err
+			}
+			return opened, nil
+		},
+	})
+}
+
+// handOver returns where a replaced query stopped reading a source, or nil if it did not read it here.
+func (in *instance) handOver(ctx context.Context, source string) (*task.Position, error) {
+	if in == nil {
+		return nil, nil
+	}
+	input := slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return key(i.Source.Name) == key(source) })
+	in.mu.Lock()
+	slot := in.sources[input]
+	in.mu.Unlock()
+	if slot == nil {
+		return nil, nil
+	}
+	old, err := slot.await(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("take over from the replaced query: %w", err)
+	}
+	select {
+	case <-old.Done():
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	position := old.Position()
+	if position.Watermark == batch.MaxTime {
+		position.Watermark = batch.MinTime
+	}
+	return &position, ctx.Err()
+}
+
+func (s *sourceSlot) await(ctx context.Context) (*task.Source, error) {
+	select {
+	case <-s.opened:
+		return s.source, s.err
+	case <-ctx.Done():
+		return nil, errors.Join(errors.New("the source has not started"), ctx.Err())
+	}
+}
+
+func (in *instance) openSources() []*task.Source {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	var sources []*task.Source
+	for _, slot := range in.sources {
+		select {
+		case <-slot.opened:
+			if slot.err == nil {
+				sources = append(sources, slot.source)
+			}
+		default:
+		}
+	}
+	return sources
+}

@@ -1,0 +1,103 @@
+package node
+
+import (
+	"context"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// overlayView is the overlay as a query's home sees it. A local query sees only its own node.
+type overlayView struct {
+	node  *Node
+	local bool
+}
+
+func (v overlayView) Members() []home.Member {
+	var members []home.Member
+	for _, m := range v.node.mesh.Members() {
+		if !v.local || m.Name == v.node.name {
+			members = append(members, home.Member{
+				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == mesh.Alive, Left: m.State == mesh.Left,
+				OutboundOnly: m.OutboundOnly, Drained: v.node.drained(m.Name),
+			})
+		}
+	}
+	return members
+}
+
+func (v overlayView) Changed() <-chan struct{} {
+	_, changed := v.node.instance("")
+	return changed
+}
+
+func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
+	var nodes []place.Node
+	for _, m := range v.node.mesh.Members() {
+		if m.State != mesh.Left {
+			nodes = append(nodes, place.Node{Name: m.Name, Labels: m.Labels, Coordinate: m.Coordinate})
+		}
+	}
+	overlay, err := place.NewOverlay(nodes)
+	probe := func(pairs []place.Pair) []time.Duration { return v.node.probes.measure(ctx, v.node.mesh, pairs) }
+	return place.Placer{Overlay: overlay, Algorithm: v.node.config.Placement, Probe: probe, Seed: v.node.config.Seed}, err
+}
+
+func (v overlayView) Beat(ctx context.Context, node, query string) ([]task.FreeReport, error) {
+	return call[[]task.FreeReport](ctx, v.node, node, beatCall, query)
+}
+
+func (v overlayView) Review(ctx context.Context, node string, request home.ReviewRequest) (home.Proposal, error) {
+	return call[home.Proposal](ctx, v.node, node, reviewCall, request)
+}
+
+// probeLife is how long a measurement serves all the queries on a node.
+const probeLife = 3 * time.Second
+
+// probeCache keeps many queries from measuring the same pairs. Its zero value is ready to use.
+type probeCache struct {
+	mu     sync.Mutex
+	probes map[[2]string]probe
+}
+
+type probe struct {
+	rtt time.Duration
+	at  time.Time
+}
+
+func (c *probeCache) measure(ctx context.Context, m *mesh.Mesh, pairs []place.Pair) []time.Duration {
+	rtts := make([]time.Duration, len(pairs))
+	var stale [][2]string
+	var positions []int
+	c.mu.Lock()
+	maps.DeleteFunc(c.probes, func(_ [2]string, p probe) bool { return time.Since(p.at) > probeLife })
+	for i, pair := range pairs {
+		ordered := [2]string{min(pair.A, pair.B), max(pair.A, pair.B)}
+		if known, ok := c.probes[ordered]; ok {
+			rtts[i] = known.rtt
+		} else {
+			stale, positions = append(stale, ordered), append(positions, i)
+		}
+	}
+	c.mu.Unlock()
+	if len(stale) == 0 {
+		return rtts
+	}
+	measured := m.Measure(ctx, stale)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.probes == nil {
+		c.probes = map[[2]string]probe{}
+	}
+	for i, rtt := range measured {
+		if rtts[positions[i]] = rtt; ctx.Err() == nil {
+			c.probes[stale[i]] = probe{rtt, time.Now()}
+		}
+	}
+	return rtts
+}
