@@ -107,6 +107,7 @@ type inbox struct {
 	waiting  int // their bytes, counting one more for each
 
 	arrived, limit uint64
+	toldAt         time.Time
 	toldUnread     bool
 	pace           schedule.Meter // of reading
 }
@@ -193,5 +194,6 @@ func (in *inbox) allowed(now time.Time) uint64 {
 
 // hasNews reports whether reading has changed enough to tell the sender, who may send nothing more to be answered.
 func (in *inbox) hasNews(now time.Time) bool {
-	return in.toldUnread && len(in.messages) == 0 || in.allowed(now)-in.limit > max(in.limit-in.arrived, minCredit/8)
+	stale := in.toldUnread && (len(in.messages) == 0 || now.Sub(in.toldAt) >= busyTick)
+	return stale || in.allowed(now)-in.limit > max(in.limit-in.arrived, minCredit/8)
 }

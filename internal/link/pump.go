@@ -11,7 +11,7 @@ import (
 const (
 	uplinkShare = 0.97 // the rest is for control messages
 	uplinkBurst = 100 * time.Millisecond
-	slackTurns  = 16 // segments that a flow may save up
+	slackTurns  = 10 // segments that a flow may save up
 )
 
 // bid is the best claim on one hop: a stream's lane, or a relay queue.
@@ -98,7 +98,7 @@ func (c *core) serve(now time.Time, b bid) {
 		size = min(size, max(int(rate*segmentTime.Seconds()), minSegment))
 	}
 	// A whole window can open at once, and be filled by whichever flow has bytes at hand.
-	b.hop.fair.Slack, c.fair.Slack = float64(slackTurns*size+min(2*b.hop.window.size, 8*slackTurns*size)), float64(slackTurns*size)
+	b.hop.fair.Slack, c.fair.Slack = float64(max(slackTurns*size, min(2*b.hop.window.size, 16*slackTurns*size))), float64(slackTurns*size)
 	if b.queue != nil {
 		size = c.forward(now, b.queue)
 	} else {

@@ -89,11 +89,11 @@ func (s *stream) hasRoom(now time.Time) bool {
 func (s *stream) frame(kind byte) frame { return frame{kind: kind, conn: s.id, boot: s.boot} }
 
 func (s *stream) acknowledgement(now time.Time, l *lane) frame {
-	s.in.limit = s.in.allowed(now)
+	s.in.limit, s.in.toldAt = s.in.allowed(now), now
 	f := s.frame(frameAck)
 	f.seq, f.gap, f.offset, f.credit = l.seen, l.gap, s.in.arrived, s.in.limit-s.in.arrived
 	// A lone message has only just come, and saying that it waits would cost a second ack once it is read.
-	if s.in.toldUnread = len(s.in.messages) > 1; s.in.toldUnread {
+	if s.in.toldUnread = len(s.in.messages) > 1 || s.in.toldUnread && len(s.in.messages) > 0; s.in.toldUnread {
 		f.unread = s.in.unread()
 	}
 	return f

@@ -11,7 +11,7 @@ const (
 	maxWindow     = 4 << 20
 	maxFlight     = 8192 // packets
 	youngWindow   = 256 << 10
-	baseLife      = 10 * time.Second // a base round trip is measured again when nothing has confirmed it for this long
+	baseLife      = 125 // times its slack: a window measures its base again when nothing has confirmed it for this long
 	thinAfter     = 700 * time.Millisecond
 	leastPatience = time.Second
 )
@@ -38,6 +38,7 @@ type window struct {
 	seasoned  bool   // it has met the path's limit
 
 	round    round
+	idleAt   time.Time     // when the path last had nothing to carry
 	fullAt   time.Time     // the end of the last round in which the path was the limit
 	cuts     int           // rounds in a row that cut the window
 	pressure time.Duration // grows while the path is full, and fades while it is not
@@ -91,6 +92,8 @@ func (w *window) send(now time.Time, size int) uint64 {
 	if w.inFlight == 0 {
 		if w.movedAt = now; w.draining {
 			w.draining, w.yardstick = false, w.sent+1
+		} else {
+			w.idleAt = now
 		}
 		w.pressure, w.pressed = max(w.pressure-now.Sub(w.pressed)/4, 0), now
 	}
@@ -127,7 +130,7 @@ func (w *window) sample(now time.Time, p flown) {
 		w.base, w.baseAt, w.draining, w.cuts = w.rtt, now, false, 0
 	case w.rtt-w.base < w.target()/4:
 		w.baseAt = now
-	case now.Sub(w.baseAt) < baseLife || w.baseAt.Before(w.dippedAt) && now.Sub(w.dippedAt) < 3*w.rtt:
+	case now.Sub(w.baseAt) < baseLife*w.slack || w.baseAt.Before(w.dippedAt) && now.Sub(w.dippedAt) < 3*w.rtt:
 	case w.baseAt.Before(w.dippedAt):
 		w.draining = p.number > w.yardstick
 	default: // a dip empties a real queue without leaving the path idle

@@ -1,0 +1,159 @@
+package admit
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirstream/weir/internal/emulate"
+)
+
+const (
+	settle = 5 * time.Second
+	// A source that starts at four to six times its share queues some seconds' worth before anything can be measured.
+	flooded = 8 * time.Second
+	micros  = time.Microsecond
+)
+
+func TestUplinkIsSplitByWeightAndFollowed(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 420kB/s}]", func(w *world) {
+		feeds := w.start(
+			&feed{name: "low", node: "a", rate: 3000, weight: 1},
+			&feed{name: "mid", node: "a", rate: 3000, weight: 2},
+			&feed{name: "high", node: "a", rate: 3000, weight: 5})
+		w.expect(flooded, feeds, 500, 1000, 2500)
+		w.expectBottleneck(feeds[0], "uplink on a")
+		w.net.Apply(emulate.Event{Node: "a", Uplink: 210e3})
+		w.sites["a"].config.Links.SetUplink(210e3)
+		w.expect(settle, feeds, 250, 500, 1250)
+	})
+}
+
+func TestFarBottleneckIsSplitByWeight(t *testing.T) {
+	inWorld(t, `nodes: [{name: hq}, {name: gw}, {name: a}, {name: b}]
+links: [{between: [gw, hq], bandwidth: 205kB/s}, {between: [a, hq], state: down}, {between: [b, hq], state: down}]`, func(w *world) {
+		feeds := w.start(&feed{name: "one", node: "a", rate: 3000, weight: 1}, &feed{name: "three", node: "b", rate: 3000, weight: 3})
+		w.expect(flooded, feeds, 500, 1500)
+		w.expectBottleneck(feeds[0], "link to hq on gw")
+		w.net.Apply(emulate.Event{Between: [2]string{"gw", "hq"}, Bandwidth: 510e3})
+		w.expect(settle, feeds, 2000, 3000)
+	})
+}
+
+// Fair queues alone would give the long stream half of the shared link.
+func TestStreamThatUsesTwoShortLinksPaysForBoth(t *testing.T) {
+	inWorld(t, `nodes: [{name: hq}, {name: gw}, {name: a, uplink: 315kB/s}]
+links: [{between: [gw, hq], bandwidth: 305kB/s}, {between: [a, hq], state: down}]`, func(w *world) {
+		feeds := w.start(
+			&feed{name: "first", node: "a", to: "gw", rate: 4000, weight: 1},
+			&feed{name: "both", node: "a", rate: 4000, weight: 1},
+			&feed{name: "second", node: "gw", rate: 4000, weight: 1})
+		w.expect(flooded, feeds, 2000, 1000, 2000)
+	})
+}
+
+func TestLinearUtilityServesTheBestValueFirst(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a}]\nlinks: [{between: [a, hq], bandwidth: 305kB/s}]", func(w *world) {
+		feeds := w.start(
+			&feed{name: "best", node: "a", rate: 2000, weight: 3, linear: true},
+			&feed{name: "next", node: "a", rate: 2000, weight: 2, linear: true},
+			&feed{name: "last", node: "a", rate: 2000, weight: 1, linear: true})
+		w.expect(2*settle, feeds, 2000, 1000, 0)
+	})
+}
+
+func TestCPUIsSplitByWeightAfterDecoding(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, cpu: 0.5}]", func(w *world) {
+		feeds := w.start(
+			&feed{name: "light", node: "a", rate: 5000, weight: 1, decode: 10 * micros, handle: 200 * micros},
+			&feed{name: "heavy", node: "a", rate: 5000, weight: 3, decode: 10 * micros, handle: 100 * micros})
+		w.expect(settle, feeds, 500, 3000)
+		w.expectBottleneck(feeds[0], "cpu on a")
+	})
+}
+
+func TestConsumersCPUShedsAtTheSources(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq, cpu: 0.4}, {name: a}, {name: b}]", func(w *world) {
+		feeds := w.start(
+			&feed{name: "one", node: "a", rate: 3000, weight: 1, take: 100 * micros},
+			&feed{name: "three", node: "b", rate: 5000, weight: 3, take: 100 * micros})
+		w.expect(flooded, feeds, 1000, 3000)
+		w.expectBottleneck(feeds[0], "cpu on hq")
+	})
+}
+
+func TestDelayedQueryTakesItsShareAndShedsNothing(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 315kB/s}]", func(w *world) {
+		feeds := w.start(
+			&feed{name: "delayed", node: "a", rate: 4000, weight: 1, delays: true},
+			&feed{name: "sampled", node: "a", rate: 4000, weight: 1},
+			&feed{name: "vital", node: "a", rate: 1000, weight: 100})
+		w.expect(settle, feeds, 1000, 1000, 1000)
+		if delayed, vital := feeds[0].shed(), feeds[2].shed(); delayed > 0 || vital > 0 {
+			w.Errorf("%.0f delayed and %.0f vital rows were shed", delayed, vital)
+		}
+		if state := feeds[0].gate.State(); state.Share > 0.3 || state.Lag < 10*time.Second {
+			w.Errorf("the delayed query reports %+v", state)
+		}
+	})
+}
+
+func TestSecondPathIsUsedBeforeShedding(t *testing.T) {
+	inWorld(t, `nodes: [{name: hq}, {name: a}, {name: b}]
+links: [{between: [a, hq], bandwidth: 1Mbit}, {between: [a, b], bandwidth: 1Mbit}, {between: [b, hq], bandwidth: 1Mbit}]`, func(w *world) {
+		feeds := w.start(&feed{name: "feed", node: "a", rate: 1850, weight: 1})
+		w.expect(settle, feeds, 1850)
+		if shed := feeds[0].shed(); shed > 0 {
+			w.Errorf("%.0f rows were shed", shed)
+		}
+	})
+}
+
+func TestSheddingAndMessagesStopWithTheShortage(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a}]\nlinks: [{between: [a, hq], bandwidth: 205kB/s}]", func(w *world) {
+		feeds := w.start(&feed{name: "feed", node: "a", rate: 1600, weight: 1})
+		f := feeds[0]
+		if w.expect(settle, feeds, 1600); f.shed() > 0 || w.letters.Load() > 0 {
+			w.Errorf("with room, %.0f rows were shed and %d bytes of messages sent", f.shed(), w.letters.Load())
+		}
+		f.locked(func() { f.rate = 6000 })
+		time.Sleep(time.Second)
+		w.expect(0, feeds, 2000)
+		f.locked(func() { f.rate = 1000 })
+		time.Sleep(settle)
+		shed := f.shed()
+		time.Sleep(settle)
+		letters := w.letters.Load()
+		if w.expect(0, feeds, 1000); f.shed() > shed+0.5 || w.letters.Load() > letters {
+			w.Errorf("afterwards, %.0f rows were shed and %d bytes of messages sent", f.shed()-shed, w.letters.Load()-letters)
+		}
+	})
+}
+
+func TestShortCutShedsNothing(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 250kB/s}]", func(w *world) {
+		feeds := w.start(&feed{name: "feed", node: "a", rate: 1000, weight: 1})
+		time.Sleep(settle)
+		w.net.Apply(emulate.Event{Between: [2]string{"a", "hq"}, State: emulate.Down})
+		time.Sleep(4 * time.Second)
+		w.net.Apply(emulate.Event{Between: [2]string{"a", "hq"}, State: emulate.Up})
+		if w.expect(2*settle, feeds, 1000); feeds[0].shed() > 0 {
+			w.Errorf("%.0f rows were shed", feeds[0].shed())
+		}
+	})
+}
+
+func FuzzLetters(f *testing.F) {
+	source, now := newPlanner("a", time.Time{}), time.Unix(1, 0)
+	r := source.add(now, routeKey{"a", 7})
+	r.consumer, r.paths, r.source.offered, r.source.bytesPerRow = "hq", []string{"hq", "b"}, 10, 10
+	r.source.utility.Kind, r.source.utility.Weight = "proportional", 1
+	source.declare(r)
+	source.tick(now)
+	f.Add(source.takeLetters()["hq"])
+	f.Fuzz(func(_ *testing.T, letter []byte) {
+		p := newPlanner("hq", now)
+		p.receive(now, "a", letter)
+		p.tick(now)
+		p.linkWeights()
+	})
+}

@@ -1,0 +1,246 @@
+package admit
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/link"
+)
+
+const (
+	// planStep is how far the rate in use moves towards the optimiser's at each measurement, which evens out its search.
+	planStep = 0.25
+	// A stream that is admitted whole claims this many times its rate, to ride out bursts.
+	wholeRoom = 2
+	// clearTime is how soon a sampled stream's queue must clear, whatever the optimiser now gives it.
+	clearTime = 1.3 // seconds
+	// planTrusted is how long the optimiser runs before its plan is used, and planKept how long after a shortage.
+	planTrusted = 1500 * time.Millisecond
+	planKept    = 3 * time.Second
+	// A link that carries nothing for this long has paused, or is cut. Neither is overload, and the spool takes the rows.
+	pausedAfter = 250 * time.Millisecond
+	cutAfter    = 2 * time.Second
+)
+
+// Gate is one source's admission.
+type Gate struct {
+	controller *Controller
+	source     Source
+
+	// These belong to the controller's goroutine.
+	seen                        Observation
+	conn                        link.ConnStats
+	flowingFrom, disturbedAt    time.Time
+	history                     history
+	bytesPerRow, decode, handle ratio
+	reading                     reading
+	throttle                    throttle
+	planned                     float64 // rows a second
+	peakDrain                   float64
+	shortAt                     time.Time
+
+	// These are guarded by the controller's lock.
+	route    *route // while it is in the optimiser
+	fraction float64
+	state    State
+}
+
+// Fraction is the probability with which to admit rows now.
+func (g *Gate) Fraction() float64 {
+	g.controller.mu.Lock()
+	defer g.controller.mu.Unlock()
+	return g.fraction
+}
+
+// State says how the source is being admitted.
+func (g *Gate) State() State {
+	g.controller.mu.Lock()
+	defer g.controller.mu.Unlock()
+	return g.state
+}
+
+// Close ends control of the source. Its state stays as it was.
+func (g *Gate) Close() {
+	c := g.controller
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gates = slices.DeleteFunc(c.gates, func(other *Gate) bool { return other == g })
+	if g.route != nil {
+		g.route.heardAt = time.Time{}
+	}
+}
+
+func (g *Gate) observe(now time.Time) {
+	o, before := g.source.Observe(), g.conn
+	if g.conn = (link.ConnStats{}); o.Conn != nil {
+		g.conn = o.Conn.Stats()
+	}
+	stalled := g.conn.Stalled - 2*g.conn.RoundTrip
+	if g.conn.Outbid {
+		stalled = 0
+	}
+	if stalled > pausedAfter || len(g.conn.Paths) > len(before.Paths) && before.Sent > 0 {
+		g.disturbedAt = now
+	}
+	if o.Conn == nil || o.Conn != g.seen.Conn || stalled > cutAfter {
+		g.flowingFrom, before = now, g.conn
+	}
+	g.seen = o
+	used := g.source.CPU.Used()
+	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
+	g.decode.observe(now, o.Decoding.Seconds(), float64(o.Read))
+	g.handle.observe(now, (used - o.Decoding).Seconds(), o.Admitted)
+	s := sample{
+		at: now, read: float64(o.Read), behind: float64(o.Behind), admitted: o.Admitted,
+		delivered: float64(taken(g.conn) - taken(before)), queued: float64(o.Waiting + g.conn.Unacked + g.conn.Unread),
+		pending: o.Pending * g.bytesPerRow.value(), cpu: used.Seconds(), waited: g.source.CPU.Waited().Seconds(),
+	}
+	if len(g.history) > 0 {
+		s.delivered += g.history.last().delivered
+	}
+	g.history.add(s)
+	g.reading = g.read(now)
+	g.peakDrain = max(g.reading.drain, g.peakDrain*math.Exp(-interval.Seconds()/historySpan.Seconds()))
+}
+
+func taken(c link.ConnStats) int64 { return c.Sent - c.Unacked - c.Unread }
+
+func (g *Gate) read(now time.Time) reading {
+	h, last, trip := g.history, g.history.last(), g.conn.RoundTrip
+	r := reading{
+		offered:  max(h.rate(offeredRows, evidence), h.rate(offeredRows, 2*time.Second), 0),
+		read:     h.rate(readRows, drainSpan),
+		admitted: h.rate(admittedRows, 2*time.Second),
+		behind:   last.behind, behindFor: h.age(offeredRows, last.read), behindGrows: h.rate(behindRows, evidence) > 0,
+
+		flowing:     now.Sub(g.flowingFrom) >= evidence+2*trip,
+		drain:       max(h.rate(deliveredBytes, min(drainSpan+trip, now.Sub(g.flowingFrom))), 0),
+		queueGrows:  h.rate(queuedBytes, evidence) > 0,
+		queuedFor:   h.age(func(s sample) float64 { return s.delivered + s.queued }, last.delivered),
+		bytesPerRow: g.bytesPerRow.value(),
+
+		cpu: h.rate(cpuSeconds, drainSpan), waiting: h.rate(waitedSeconds, drainSpan),
+		decode: g.decode.value(), handle: g.handle.value(),
+		seasoned: now.Sub(g.flowingFrom) >= historySpan,
+		smooth:   h.smooth(drainSpan) && now.Sub(g.disturbedAt) > drainSpan,
+	}
+	if r.offered > 0 && r.offered < 1.2*h.rate(offeredRows, 2*time.Second) {
+		r.offered = h.rate(offeredRows, 2*time.Second) // the longer span is steadier, unless a burst has begun
+	}
+	r.queue = max(queuedBytes(last)-r.drain*trip.Seconds(), 0)
+	if r.queuedFor < historySpan-interval {
+		r.queuedFor = max(r.queuedFor-trip, 0)
+	}
+	return r
+}
+
+// decide runs the throttle, and keeps the optimiser up to date with the source.
+func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
+	r := g.reading
+	queued, starved := r.queuedFor >= evidence, cpuBudget && r.waiting > 0.3
+	var plan flow.Admission
+	if g.route != nil {
+		plan = p.admission(g.route)
+	}
+	if queued || starved || g.throttle.active || plan.Cost > 0 && r.offered > 0 {
+		g.shortAt = now
+	}
+	if g.route != nil && now.Sub(g.route.since) < planTrusted {
+		plan = flow.Admission{}
+	}
+	if plan.Known && g.planned > 0 {
+		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
+	}
+	if g.planned = plan.Rate; g.source.Sheds {
+		g.throttle.step(now, r, plan.Rate)
+	}
+	g.fraction, g.state = g.throttle.fraction, g.describe(plan, queued, starved)
+
+	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0
+	if g.route != nil && (!wanted || g.route.conn != g.seen.Conn.ID()) {
+		p.remove(g.route)
+		g.route = nil
+	}
+	if wanted {
+		if g.route == nil {
+			g.route = p.add(now, routeKey{p.self, g.seen.Conn.ID()})
+		}
+		g.declare(now, plan)
+	}
+}
+
+// offer is the rate that the optimiser may admit. Rows that wait count, up to a few times what passes.
+func (g *Gate) offer() float64 {
+	r := g.reading
+	if g.source.Sheds && r.offered > 0 {
+		return r.offered
+	}
+	waiting, passing := r.behind, r.read
+	if r.bytesPerRow > 0 {
+		waiting, passing = waiting+r.queue/r.bytesPerRow, max(passing, g.peakDrain/r.bytesPerRow)
+	}
+	if waiting < r.offered*evidence.Seconds() {
+		return r.offered
+	}
+	return r.offered + min(waiting/2, 4*passing+1)
+}
+
+func (g *Gate) declare(now time.Time, plan flow.Admission) {
+	r, rt, o := g.reading, g.route, g.seen
+	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Conn.Peer(), g.conn.Paths, workerKey(g.source.Query, o.Consumer)
+	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited, r.drain
+	src := rt.source
+	src.share, src.utility = g.source.CPU, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}
+	if o.Linear {
+		src.utility.Kind = flow.Linear
+	}
+	src.offered.follow(g.offer())
+	src.bytesPerRow.follow(max(r.bytesPerRow, 1e-6))
+	if src.fixedCPU, src.usedCPU = 0, r.cpu; g.source.Sheds {
+		src.cpuPerRow.follow(r.handle)
+		src.fixedCPU, src.usedCPU = r.decode*r.offered, max(r.cpu-r.decode*r.read, 0)
+	} else {
+		src.cpuPerRow.follow(r.handle + r.decode)
+	}
+	rows := plan.Rate
+	if plan.Known && !plan.Limited {
+		rows *= wholeRoom
+	}
+	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*g.peakDrain {
+		rt.claim = max(rt.claim, min(r.queue/clearTime, max(g.peakDrain, 3*rt.claim)))
+	}
+	src.rows = rows
+}
+
+func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
+	r, self := g.reading, g.controller.config.Self
+	state := State{Share: g.throttle.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
+	if r.queuedFor >= historySpan-interval && r.flowing && r.drain > 0 || r.behindFor >= historySpan-interval && r.read > 0 {
+		state.Lag = max(state.Lag, time.Duration(min(r.linkDelay()+r.readDelay(), 1e9)*float64(time.Second)))
+	}
+	slowReader := r.behindFor >= time.Second
+	if !g.source.Sheds && r.offered > 0 && (queued || slowReader) {
+		passing := r.read
+		if queued && r.bytesPerRow > 0 {
+			passing = min(passing, r.drain/r.bytesPerRow)
+		}
+		state.Share = min(passing/r.offered, 1)
+	}
+	switch {
+	case state.Share == 1 && state.Lag < time.Second:
+	case plan.Limited && plan.Bottleneck.Name != "" && plan.Bottleneck.Name != flow.Silent:
+		state.Bottleneck = plan.Bottleneck.Name + " on " + plan.Bottleneck.Node
+	case g.seen.Conn == nil:
+	case g.throttle.active && !g.throttle.byCPU || queued && !starved:
+		peer := g.seen.Conn.Peer()
+		if state.Bottleneck = flow.Link(peer) + " on " + self; g.conn.Unread > g.conn.Unacked {
+			state.Bottleneck = cmp.Or(g.seen.Consumer, "the consumer") + " on " + peer
+		}
+	case starved || slowReader || g.throttle.active:
+		state.Bottleneck = flow.CPU + " on " + self
+	}
+	return state
+}

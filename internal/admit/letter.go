@@ -1,0 +1,88 @@
+package admit
+
+import (
+	"encoding/binary"
+	"math"
+
+	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// A letter is its version, and then any number of notes.
+const letterVersion = 1
+
+const maxPaths = 16
+
+// note is one of the optimiser's messages. On its way downstream it also carries the stream's course.
+type note struct {
+	message flow.Message
+	course  *course
+}
+
+func (n note) appendTo(letter []byte) []byte {
+	message, err := n.message.MarshalBinary()
+	if err != nil {
+		return letter
+	}
+	w := wire.Writer{Data: letter}
+	if len(letter) == 0 {
+		w.Byte(letterVersion)
+	}
+	w.Bytes(message)
+	w.Bool(n.course != nil)
+	if c := n.course; c != nil {
+		w.Text(c.from)
+		w.Uint(uint64(c.conn))
+		w.Text(c.consumer)
+		w.Count(len(c.paths))
+		for _, next := range c.paths {
+			w.Text(next)
+		}
+		w.Uint(uint64(c.worker))
+		w.Bool(c.whole)
+		for _, amount := range []float64{c.weight, c.rate, c.claim, c.split} {
+			w.Data = binary.LittleEndian.AppendUint32(w.Data, math.Float32bits(float32(amount)))
+		}
+	}
+	return w.Data
+}
+
+// readLetter returns a letter's notes, up to the first fault.
+func readLetter(letter []byte) (notes []note) {
+	r := wire.Reader{Data: letter}
+	if r.Byte() != letterVersion {
+		return nil
+	}
+	for len(r.Data) > 0 {
+		var n note
+		err := n.message.UnmarshalBinary(r.Bytes())
+		if r.Bool() {
+			n.course = readCourse(&r)
+		}
+		if err != nil || r.Err() != nil {
+			break
+		}
+		notes = append(notes, n)
+	}
+	return notes
+}
+
+func readCourse(r *wire.Reader) *course {
+	c := &course{routeKey: routeKey{r.Text(), uint32(r.Uint())}, consumer: r.Text()}
+	for range r.Count() {
+		if c.paths = append(c.paths, r.Text()); len(c.paths) > maxPaths {
+			r.Fail()
+			break
+		}
+	}
+	c.worker, c.whole = uint32(r.Uint()), r.Bool()
+	for _, amount := range []*float64{&c.weight, &c.rate, &c.claim, &c.split} {
+		if raw := r.Raw(4); raw != nil {
+			*amount = float64(math.Float32frombits(binary.LittleEndian.Uint32(raw)))
+		}
+		if !(*amount >= 0 && *amount <= math.MaxFloat32) {
+			r.Fail()
+		}
+	}
+	return c
+}

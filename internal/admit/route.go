@@ -1,0 +1,119 @@
+package admit
+
+import (
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+// The stages of a stream. Its rate is in rows at the first, and in bytes after that.
+const (
+	readStage  = "s"
+	relayStage = "r"
+	takeStage  = "t"
+	endStage   = "e"
+)
+
+// routeKey names a stream by its source's node and its Conn.
+type routeKey struct {
+	from string
+	conn uint32
+}
+
+func (k routeKey) stream() string { return fmt.Sprintf("%s/%x", k.from, k.conn) }
+
+// course is what a source tells the nodes on its stream's way.
+type course struct {
+	routeKey
+	consumer string   // its node
+	paths    []string // the consumer's node, for the direct one, and relays
+	worker   uint32   // the consumer's task
+	weight   float64  // as the query gives it
+	whole    bool     // nothing of it is refused
+	rate     float64  // bytes a second now
+	claim    float64  // bytes a second that it is entitled to, or 0 while that is not known
+	split    float64  // the part of the claim that is for the path of the node told
+}
+
+// route is a stream in the optimiser, as one node on its way knows it.
+type route struct {
+	course
+	name           string
+	since, heardAt time.Time
+	source         *origin // at its source
+	cpuPerByte     steady  // at its consumer
+}
+
+// origin is what only a stream's source knows.
+type origin struct {
+	share                           *schedule.Share
+	utility                         flow.Utility
+	offered, bytesPerRow, cpuPerRow steady
+	rows                            float64 // a second that it is entitled to
+	fixedCPU                        float64 // cores that it needs however much is shed
+	usedCPU                         float64 // cores that it uses beyond those
+	splits                          map[string]float64
+}
+
+// worker is a task that takes streams, and what that costs.
+type worker struct {
+	Worker
+	cost  ratio // seconds a byte
+	used  schedule.Meter
+	cores float64 // that it uses now
+	last  time.Duration
+}
+
+func workerKey(query, task string) uint32 { return crc32.ChecksumIEEE([]byte(query + "/" + task)) }
+
+func (w *worker) observe(now time.Time) {
+	used := w.CPU.Used()
+	if now.Sub(w.cost.countedAt) < historySpan {
+		w.used.Add(now, (used - w.last).Seconds())
+	}
+	w.cost.observe(now, used.Seconds(), float64(w.Received()))
+	w.last, w.cores = used, w.used.Rate(now)
+}
+
+// stages returns this node's part of the stream's graph.
+func (r *route) stages(self string) []flow.Stage {
+	var stages []flow.Stage
+	start, take := flow.Place{Node: r.from, Stage: readStage}, flow.Place{Node: r.consumer, Stage: takeStage}
+	if s := r.source; s != nil {
+		read := flow.Stage{Name: readStage, Source: true, Rate: float64(s.offered), Utility: s.utility}
+		for _, next := range r.paths {
+			edge := flow.Send(r.placeOn(next), float64(s.cpuPerRow), float64(s.bytesPerRow))
+			if next == self {
+				edge = flow.Hand(take, float64(s.cpuPerRow), float64(s.bytesPerRow))
+			}
+			read.Edges = append(read.Edges, edge)
+		}
+		stages = append(stages, read)
+	}
+	if self == r.consumer {
+		end := flow.Place{Node: self, Stage: endStage}
+		stage := flow.Stage{Name: takeStage, Edges: []flow.Edge{flow.Hand(end, float64(r.cpuPerByte), 1)}}
+		for _, next := range r.paths {
+			if next == self {
+				stage.Inputs = append(stage.Inputs, start)
+			} else {
+				stage.Inputs = append(stage.Inputs, r.placeOn(next))
+			}
+		}
+		stages = append(stages, stage, flow.Stage{Name: endStage, Inputs: []flow.Place{take}, Sink: true})
+	} else if r.source == nil && slices.Contains(r.paths, self) {
+		stages = append(stages, flow.Stage{Name: relayStage, Inputs: []flow.Place{start}, Edges: []flow.Edge{flow.Send(take, 0, 1)}})
+	}
+	return stages
+}
+
+func (r *route) placeOn(node string) flow.Place {
+	if node == r.consumer {
+		return flow.Place{Node: node, Stage: takeStage}
+	}
+	return flow.Place{Node: node, Stage: relayStage}
+}

@@ -1,0 +1,138 @@
+package admit
+
+import (
+	"math"
+	"time"
+)
+
+const (
+	// A throttle holds this much waiting, which is enough to keep the fair queues on the way fed.
+	linkTarget = 0.7 // seconds
+	readTarget = 0.3
+	// It makes up a difference from the target in this time.
+	correction = 0.8
+	// It starts when the wait has been growing, is over leastDelay, and is on course to pass startDelay.
+	leastDelay, startDelay, foresight = 0.8, 1.65, 0.5
+	evidence                          = 400 * time.Millisecond
+	// It also starts when a wait of over staleDelay would take longer than catchUp to clear.
+	staleDelay, catchUp = 3.0, 10.0
+
+	drainSpan     = 800 * time.Millisecond
+	leastFraction = 0.001
+	leastDrain    = 0.15 // of what drains, what is still admitted while a long queue clears
+	leastQueue    = 2000 // bytes
+	calmTime      = time.Second
+)
+
+// reading is a source's measurements, as rates.
+type reading struct {
+	offered, read, admitted float64 // rows a second
+	behind                  float64 // rows
+	behindFor               time.Duration
+	behindGrows             bool
+
+	flowing     bool    // a consumer has been taking bytes for long enough to tell how fast
+	drain       float64 // bytes a second
+	queue       float64 // bytes waiting, beyond those that fill the path
+	queuedFor   time.Duration
+	queueGrows  bool
+	bytesPerRow float64
+
+	cpu            float64 // cores that it gets
+	waiting        float64 // the part of the time that it waits for more
+	decode, handle float64 // seconds for each row read, and for each row admitted
+
+	seasoned bool // it has been flowing for all of its history
+	smooth   bool // the process and the link have not paused, and no new path has opened
+}
+
+func (r reading) linkDelay() float64 { return r.queue / max(r.drain, 1) }
+func (r reading) readDelay() float64 { return r.behind / max(r.read, 1) }
+
+// overloaded reports whether work that waits, and comes and drains at the given rates, calls for shedding.
+func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, grows bool) bool {
+	delay := waiting / max(drains, 1)
+	soon := delay + foresight*(comes/max(drains, 1)-1)
+	if age >= evidence && delay > leastDelay && soon > startDelay && grows && comes > drains && r.smooth {
+		return true
+	}
+	return r.seasoned && age >= historySpan-interval && delay > staleDelay && comes > 0 && waiting > catchUp*(drains-comes)
+}
+
+func (r reading) linkOverloaded() bool {
+	return r.flowing && r.queue > leastQueue && r.overloaded(r.queue, r.offered*r.bytesPerRow, r.drain, r.queuedFor, r.queueGrows)
+}
+
+func (r reading) cpuOverloaded() bool {
+	return r.handle > 0 && r.overloaded(r.behind, r.offered, r.read, r.behindFor, r.behindGrows)
+}
+
+// throttle is the local layer of one sampled source. It admits everything until it is sure that this does not fit.
+type throttle struct {
+	fraction float64
+	active   bool
+	byCPU    bool // rather than by the link
+	shedAt   time.Time
+}
+
+// step takes a new reading, and the rows a second that the optimiser plans for the source, or 0.
+func (t *throttle) step(now time.Time, r reading, planned float64) {
+	if !t.active && !r.linkOverloaded() && !r.cpuOverloaded() {
+		return
+	}
+	link, cpu := t.linkFraction(r, planned), t.cpuFraction(r, planned)
+	next := min(link, cpu)
+	if t.active {
+		next = t.fraction + 0.4*(min(next, 1.5)-t.fraction) // frames and acknowledgements come in lumps
+	}
+	t.active, t.byCPU, t.fraction = true, cpu < link, min(max(next, leastFraction), 1)
+	if t.fraction < 1 {
+		t.shedAt = now
+	} else if now.Sub(t.shedAt) > calmTime {
+		t.active = false
+	}
+}
+
+// relaxed is the fraction where little waits, and so what drains says nothing of what could.
+func (t *throttle) relaxed() float64 { return t.fraction * math.Exp(3*interval.Seconds()) }
+
+func (t *throttle) linkFraction(r reading, planned float64) float64 {
+	wanted, due := r.offered*r.bytesPerRow, planned*r.bytesPerRow
+	if !r.flowing {
+		return t.fraction
+	}
+	if wanted == 0 {
+		return t.relaxed()
+	}
+	drain := r.drain
+	if due > 0 {
+		drain = min(max(due, drain/1.3), drain*1.3) // the plan is steadier, while it is about right
+	}
+	target := max(linkTarget*drain, leastQueue)
+	rate := max(drain+(target-r.queue)/correction, leastDrain*drain)
+	switch {
+	case due > 0 && r.queue > max(clearTime*due, leastQueue):
+		// It is being let through faster than planned so that its queue clears, and must not take that for room.
+		rate = min(rate, due)
+	case r.queue < max(target, linkTarget*due/4):
+		rate = max(rate, due)
+	}
+	if r.queue < target/2 && due == 0 {
+		return max(rate/wanted, t.relaxed())
+	}
+	return rate / wanted
+}
+
+func (t *throttle) cpuFraction(r reading, planned float64) float64 {
+	target := readTarget * r.offered
+	if r.handle == 0 || target == 0 || r.behind < target && !t.byCPU {
+		return math.Inf(1)
+	}
+	needed := r.offered + (r.behind-target)/correction // rows a second
+	// Below a tenth of the cost of decoding, shedding more would gain nothing.
+	fraction := max(r.cpu/needed-r.decode, r.decode/10, leastDrain*(r.cpu/r.offered-r.decode)) / r.handle
+	if r.behind < target/3 {
+		return max(fraction, t.relaxed(), planned/r.offered)
+	}
+	return fraction
+}
