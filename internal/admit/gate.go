@@ -157,7 +157,7 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.planned = plan.Rate; g.source.Sheds {
 		g.throttle.step(now, r, plan.Rate)
 	}
-	g.fraction, g.state = g.throttle.fraction, g.describe(plan, queued, starved)
+	g.fraction, g.state = rounded(g.throttle.fraction), g.describe(plan, queued, starved)
 
 	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0
 	if g.route != nil && (!wanted || g.route.conn != g.seen.Conn.ID()) {
@@ -217,7 +217,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 
 func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	r, self := g.reading, g.controller.config.Self
-	state := State{Share: g.throttle.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
+	state := State{Share: rounded(g.throttle.fraction), Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
 	if r.queuedFor >= historySpan-interval && r.flowing && r.drain > 0 || r.behindFor >= historySpan-interval && r.read > 0 {
 		state.Lag = max(state.Lag, time.Duration(min(r.linkDelay()+r.readDelay(), 1e9)*float64(time.Second)))
 	}
@@ -244,3 +244,6 @@ func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	}
 	return state
 }
+
+// rounded keeps three decimals, since the fraction is written into every sampled row.
+func rounded(fraction float64) float64 { return math.Round(fraction*1000) / 1000 }

@@ -46,7 +46,7 @@ type Config struct {
 type Traffic struct {
 	Query, To string
 	Bytes     int64
-	Relayed   bool // this node or the neighbour was a relay
+	Relayed   bool // this node was only a relay
 }
 
 // Hub is one node's end of all its Conns. It is safe for concurrent use.

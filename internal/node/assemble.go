@@ -95,6 +95,7 @@ type queryTotals struct {
 	states            []string
 	sources, reached  int
 	offered, admitted float64
+	leastAdmitted     float64 // by the source that names the bottleneck
 	watermark         int64
 }
 
@@ -263,6 +264,9 @@ func (t *queryTotals) addSource(described *status.Task, source task.SourceReport
 		t.ShippedBytes += source.Raw.Bytes
 	}
 	t.Rows.Queued += source.Queued
+	if source.Bottleneck != "" && (t.Bottleneck == "" || source.Admitted < t.leastAdmitted) {
+		t.Bottleneck, t.leastAdmitted = source.Bottleneck, source.Admitted
+	}
 	t.LagMS = max(t.LagMS, source.Lag.Milliseconds())
 	t.offered, t.admitted = t.offered+source.Raw.Rate, t.admitted+source.Raw.Rate*source.Admitted
 	if t.addProblems(source.Notes...); source.Condition.Detail != "" {

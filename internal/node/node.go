@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirstream/weir/internal/admit"
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/connector"
@@ -153,6 +154,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		<-linked
 		n.accept(conn)
 	}})
+	n.tasks.Admission = admit.Start(admit.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.mesh})
 	close(linked)
 	n.serveCalls()
 	n.workers.Go(n.follow)
@@ -208,6 +210,7 @@ func (n *Node) stop(gently bool) {
 		in.stop()
 	}
 	if n.mesh != nil {
+		n.tasks.Admission.Close()
 		n.tasks.Links.Close()
 		if gently {
 			_ = n.mesh.Close()

@@ -78,6 +78,7 @@ func (f *Free) Layout() *Layout { return f.hello.Layout }
 func (f *Free) Serve(ctx context.Context, conn *link.Conn) error {
 	f.cpu = f.host.CPU.Share(f.query.Tuning().Weight)
 	defer f.cpu.Close()
+	defer f.host.Admission.AddWorker(f.worker())()
 	f.out = outlet{conn: conn, query: f.query, meter: &f.sent, fraction: 1}
 	f.release(f.hello.Release)
 	return produce(ctx, conn, f.release, func(ctx context.Context) error {

@@ -66,7 +66,7 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 		r.state.Missed(missed)
 	}
 	if r.watermark < r.done.Watermark {
-		err := r.step(min(target, r.done.Watermark), 1, func(*batch.Batch) error { return nil })
+		err := r.step(ctx, min(target, r.done.Watermark), 1, func(*batch.Batch) error { return nil })
 		r.state.TakeTally() // counted the first time round
 		if err != nil {
 			return false, err
@@ -79,7 +79,7 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 	// A window's coverage is the share of nodes whose watermarks have passed it.
 	for i, w := range nodes {
 		emit := func(rows *batch.Batch) error { return r.emit(ctx, rows) }
-		if err := r.step(min(w, target), float64(len(nodes)-i)/float64(len(nodes)), emit); err != nil {
+		if err := r.step(ctx, min(w, target), float64(len(nodes)-i)/float64(len(nodes)), emit); err != nil {
 			return false, err
 		}
 	}
@@ -113,17 +113,20 @@ func (r *root) lastHeard() (last time.Time) {
 	return last
 }
 
-func (r *root) step(to int64, coverage float64, emit func(*batch.Batch) error) error {
+func (r *root) step(ctx context.Context, to int64, coverage float64, emit func(*batch.Batch) error) error {
 	if to <= r.watermark {
 		return nil
 	}
 	r.watermark, r.hasProgress = to, true
-	// Emitting waits for the link, so it cannot hold a turn on the CPU. The turn is taken for each batch instead.
-	var sendErr error
-	err := r.state.Advance(to, coverage, func(rows *batch.Batch) error {
-		sendErr = emit(rows)
-		return sendErr
-	})
+	var err, sendErr error
+	if stopped := r.charge(ctx, func() {
+		err = r.state.Advance(to, coverage, func(rows *batch.Batch) error {
+			sendErr = emit(rows)
+			return sendErr
+		})
+	}); stopped != nil {
+		return stopped
+	}
 	if err != nil && sendErr == nil {
 		return queryFailure{fmt.Errorf("%s on %s: %w", r.task.ID, r.host.Node, err)}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/admit"
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/link"
 	"github.com/weirstream/weir/internal/operator"
@@ -69,13 +70,15 @@ type Source struct {
 	stop     context.CancelCauseFunc
 	progress watched[sourceProgress]
 	trouble  watched[string]
-	admit    watched[float64]
+	intake   intake
+	gate     *admit.Gate
 	// done closes when it has stopped reading.
 	done chan struct{}
 
 	mu        sync.Mutex
 	layout    *Layout
-	consumers map[*link.Conn]struct{}
+	sources   int                   // in the layout
+	consumers map[*link.Conn]string // their task ids
 }
 
 // sourceProgress is what the reading goroutine shows to the others.
@@ -102,7 +105,7 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 	}
 	s := &Source{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
-		layout: new(Layout), consumers: map[*link.Conn]struct{}{}, done: make(chan struct{}),
+		layout: new(Layout), consumers: map[*link.Conn]string{}, done: make(chan struct{}),
 	}
 	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
 	if s.journal.spool, err = openSpool(log, config.Quota); err != nil {
@@ -117,7 +120,7 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 	}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.cpu = h.CPU.Share(q.Tuning().Weight)
-	s.admit.set(1)
+	s.gate = h.Admission.AddSource(admit.Source{Query: q.ID, Sheds: s.sheds(), CPU: s.cpu, Observe: s.observe})
 	s.publish(&s.journal.last, nil)
 	return s, nil
 }
@@ -139,6 +142,7 @@ func (s *Source) firstCheckpoint() checkpoint {
 func (s *Source) Run(ctx context.Context) {
 	defer close(s.done)
 	defer s.cpu.Close()
+	context.AfterFunc(ctx, s.gate.Close) // its backlog is still sent after it has stopped reading
 	if s.journal.last.ended {
 		return
 	}
@@ -162,9 +166,6 @@ func (s *Source) Done() <-chan struct{} { return s.done }
 // Position returns where reading stands, as committed.
 func (s *Source) Position() Position { return s.progress.get().position }
 
-// SetAdmit sets the fraction of rows that a sampling query admits.
-func (s *Source) SetAdmit(fraction float64) { s.admit.set(fraction) }
-
 func (s *Source) publish(c *checkpoint, notes []string) {
 	s.progress.update(func(p *sourceProgress) {
 		p.counters, p.ended, p.notes = c.counters, c.ended, addNotes(p.notes, notes...)
@@ -174,30 +175,32 @@ func (s *Source) publish(c *checkpoint, notes []string) {
 
 // SourceReport is a source task's part of the status.
 type SourceReport struct {
-	Task      string           `json:"task"`
-	Counters  Counters         `json:"counters"`
-	Queued    int64            `json:"queued,omitempty"`
-	Backlog   int64            `json:"backlog,omitempty"`
-	Lag       time.Duration    `json:"lag,omitempty"`
-	Admitted  float64          `json:"admitted"`
-	Raw       Flow             `json:"raw"`
-	Sent      Flow             `json:"sent"`
-	Condition reader.Condition `json:"condition"`
-	Relays    []string         `json:"relays,omitempty"`
-	Notes     []string         `json:"notes,omitempty"`
-	Ended     bool             `json:"ended,omitempty"`
-	Consumers int              `json:"consumers"`
+	Task       string           `json:"task"`
+	Counters   Counters         `json:"counters"`
+	Queued     int64            `json:"queued,omitempty"`
+	Backlog    int64            `json:"backlog,omitempty"`
+	Lag        time.Duration    `json:"lag,omitempty"`
+	Admitted   float64          `json:"admitted"`
+	Bottleneck string           `json:"bottleneck,omitempty"`
+	Raw        Flow             `json:"raw"`
+	Sent       Flow             `json:"sent"`
+	Condition  reader.Condition `json:"condition"`
+	Relays     []string         `json:"relays,omitempty"`
+	Notes      []string         `json:"notes,omitempty"`
+	Ended      bool             `json:"ended,omitempty"`
+	Consumers  int              `json:"consumers"`
 }
 
 // Report says how the source is doing.
 func (s *Source) Report(now time.Time) SourceReport {
-	progress, waiting := s.progress.get(), s.journal.spool.backlog()
+	progress, waiting, admission := s.progress.get(), s.journal.spool.backlog(), s.gate.State()
 	report := SourceReport{
 		Task: s.config.ID, Counters: progress.counters, Queued: waiting.rows, Backlog: waiting.bytes,
-		Admitted: s.admit.get(), Raw: s.raw.flow(now), Sent: s.sent.flow(now), Notes: progress.notes, Ended: progress.ended,
+		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag,
+		Raw: s.raw.flow(now), Sent: s.sent.flow(now), Notes: progress.notes, Ended: progress.ended,
 	}
 	if waiting.oldest > 0 {
-		report.Lag = max(0, now.Sub(time.UnixMicro(int64(waiting.oldest))))
+		report.Lag = max(report.Lag, now.Sub(time.UnixMicro(int64(waiting.oldest))))
 	}
 	switch trouble := s.trouble.get(); {
 	case progress.failure != nil:

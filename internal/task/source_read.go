@@ -68,7 +68,7 @@ func (s *Source) read(ctx context.Context) error {
 	if s.stopping.Err() == nil {
 		var err error
 		r.input, err = s.config.Open(reader.Start{
-			Checkpoint: r.next.reader, Watermark: r.next.watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.cpu.Run,
+			Checkpoint: r.next.reader, Watermark: r.next.watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.decode,
 		})
 		if err != nil {
 			return err
@@ -165,10 +165,11 @@ func (r *reading) waitForRoom(ctx context.Context) error {
 
 func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	if r.admitted = 1; r.samples() {
-		if r.admitted = r.admit.get(); r.journal.spool.full() {
+		if r.admitted = r.gate.Fraction(); r.journal.spool.full() {
 			r.admitted = 0
 		}
 	}
+	r.countRead(step.Chunk.Rows.Len+len(step.Chunk.Rejects), r.admitted)
 	var tally operator.Tally
 	var pushErr error
 	if err := r.cpu.Run(ctx, func() { tally, pushErr = r.config.Edge.Push(&step.Chunk, r.admitted) }); err != nil {
@@ -223,7 +224,7 @@ func (r *reading) commit(ctx context.Context) error {
 	}
 	var frames []frame
 	var combineErr error
-	r.cpu.SetWeight(r.query.Tuning().Weight)
+	r.cpu.SetWeight(r.weight())
 	err := r.cpu.Run(ctx, func() {
 		var ready []operator.Part
 		if ready, combineErr = r.journal.combine(&r.next, r.config.Edge.Flush()); len(ready) > 0 || r.hasNews() {
@@ -243,6 +244,7 @@ func (r *reading) commit(ctx context.Context) error {
 	if r.input != nil {
 		r.input.Committed(r.next.reader)
 	}
+	r.countFramed(frames)
 	r.publish(&r.next, r.notes)
 	r.dirty, r.notes, r.committedAt = false, nil, time.Now()
 	return nil

@@ -12,7 +12,7 @@ import (
 
 // Serve sends the source's frames to a consumer, until the connection or ctx ends.
 func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error {
-	if err := s.enrol(conn, hello.Layout); err != nil {
+	if err := s.enrol(conn, hello); err != nil {
 		return err
 	}
 	defer func() {
@@ -36,11 +36,11 @@ func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error 
 }
 
 // enrol admits a consumer that the newest layout names, and hangs up on those that it no longer does.
-func (s *Source) enrol(conn *link.Conn, layout *Layout) error {
+func (s *Source) enrol(conn *link.Conn, hello Hello) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if layout.Version > s.layout.Version {
-		s.layout = layout
+	if layout := hello.Layout; layout.Version > s.layout.Version {
+		s.layout, s.sources = layout, len(layout.Sources())
 		for other := range s.consumers {
 			if !layout.Feeds(s.config.ID, other.Peer()) {
 				other.Close("the query's tasks have moved")
@@ -50,7 +50,7 @@ func (s *Source) enrol(conn *link.Conn, layout *Layout) error {
 	if !s.layout.Feeds(s.config.ID, conn.Peer()) {
 		return fmt.Errorf("%s no longer feeds a task on %s", s.config.ID, conn.Peer())
 	}
-	s.consumers[conn] = struct{}{}
+	s.consumers[conn] = hello.Consumer
 	return nil
 }
 

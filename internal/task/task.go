@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirstream/weir/internal/admit"
 	"github.com/weirstream/weir/internal/link"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/schedule"
@@ -24,12 +25,13 @@ import (
 
 // Host is what a node lends to its tasks.
 type Host struct {
-	Node   string
-	Store  *store.Store
-	Links  *link.Hub
-	CPU    *schedule.CPU
-	Packer *wire.Packer
-	Log    *slog.Logger
+	Node      string
+	Store     *store.Store
+	Links     *link.Hub
+	CPU       *schedule.CPU
+	Admission *admit.Controller
+	Packer    *wire.Packer
+	Log       *slog.Logger
 	// StateLimit is the bytes of state at which a query fails, to spare the node.
 	StateLimit int
 	// Alone is set when no other node can exist, so that nothing is gained by compressing or combining.

@@ -1,0 +1,103 @@
+package task
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+// intake is what a source has taken in since it started, for its node's admission control.
+type intake struct {
+	mu   sync.Mutex
+	seen admit.Observation
+}
+
+func (i *intake) update(change func(*admit.Observation)) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	change(&i.seen)
+}
+
+// sheds reports whether rows that do not fit are dropped. Finite input that is not paced never goes stale, so it waits.
+func (s *Source) sheds() bool {
+	source := s.query.Inputs[s.config.Input].Source
+	return s.query.Options.Overload == "sample" && (source.Endless || source.Options["rate"] != "")
+}
+
+// weight is the source's part of its query's.
+func (s *Source) weight() float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.query.Tuning().Weight / float64(max(1, s.sources))
+}
+
+// decode runs the reader's work on the source's CPU share. It is counted apart, because shedding does not save it.
+func (s *Source) decode(ctx context.Context, work func()) error {
+	return s.cpu.Spend(ctx, func() time.Duration {
+		cost := schedule.Measure(work)
+		s.intake.update(func(o *admit.Observation) { o.Decoding += cost })
+		return cost
+	})
+}
+
+func (s *Source) countRead(rows int, fraction float64) {
+	s.intake.update(func(o *admit.Observation) {
+		o.Read, o.Admitted = o.Read+int64(rows), o.Admitted+fraction*float64(rows)
+	})
+}
+
+func (s *Source) countFramed(frames []frame) {
+	bytes := 0
+	for i := range frames {
+		bytes += len(frames[i].body) + frameOverhead
+	}
+	if len(frames) > 0 || s.query.Kind == plan.Stateless {
+		s.intake.update(func(o *admit.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
+	}
+}
+
+// frameOverhead is about what a frame takes beyond its body.
+const frameOverhead = 48
+
+func (s *Source) observe() (o admit.Observation) {
+	s.intake.update(func(seen *admit.Observation) { o = *seen })
+	if input := s.progress.get().reader; input != nil {
+		o.Behind = input.Condition().BacklogRows
+	}
+	if s.query.Kind == plan.Stateless {
+		o.Pending = o.Admitted - o.Framed
+	}
+	o.Weight, o.Linear, o.Waiting = s.weight(), s.query.Tuning().Utility == "linear", s.journal.spool.backlog().bytes
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Of a task and its standby, or of roots that share the keys, one stands for all.
+	for conn, consumer := range s.consumers {
+		if o.Conn == nil || consumer < o.Consumer || consumer == o.Consumer && conn.ID() < o.Conn.ID() {
+			o.Conn, o.Consumer = conn, consumer
+		}
+	}
+	return o
+}
+
+// worker describes the task to its node's admission control.
+func (f *Free) worker() admit.Worker {
+	return admit.Worker{Query: f.query.ID, Task: f.task.ID, CPU: f.cpu, Received: func() (bytes int64) {
+		now := time.Now()
+		for _, in := range f.inputs {
+			bytes += in.received.flow(now).Bytes
+		}
+		return bytes
+	}}
+}
+
+// charge runs work that takes turns of its own on the CPU, and charges the rest of what it costs.
+func (f *Free) charge(ctx context.Context, work func()) error {
+	return f.cpu.Spend(ctx, func() time.Duration {
+		before := f.cpu.Used()
+		return max(schedule.Measure(work)-(f.cpu.Used()-before), 0)
+	})
+}
