@@ -53,11 +53,21 @@ func OpenSink(host *Host, sink spec.Sink, schema batch.Schema) (Sink, error) {
 func readTarget(sink spec.Sink) (target, error) {
 	r := sink.Options.Reader()
 	var t target
-	switch r.Choice("connector", "file", "file", "stdout") {
+	switch r.Choice("connector", "file", "file", "stdout", "webhook", "mqtt", "kafka", "nats", "prometheus") {
 	case "file":
 		t = readFileTarget(r, sink)
 	case "stdout":
 		t = stdoutTarget{readEncoding(r, sink, "json")}
+	case "webhook":
+		t = readWebhook(r, sink)
+	case "mqtt":
+		t = readMQTTTarget(r, sink)
+	case "kafka":
+		t = readKafkaTarget(r, sink)
+	case "nats":
+		t = readNATSTarget(r, sink)
+	case "prometheus":
+		t = readPrometheus(r, sink)
 	}
 	return t, r.Done()
 }

@@ -51,6 +51,8 @@ type clock struct {
 	watermark int64
 	// front follows the foremost lane, and stands in when there is no lane.
 	front *lane
+	// looked is the last time given to attentive, and settled when a gap before it stops mattering.
+	looked, settled time.Time
 }
 
 // judge gives each row the watermark from before it, and rejects rows from the future.
@@ -130,6 +132,16 @@ func (c *clock) quiet(l *lane, now time.Time) bool {
 	l.watermark = max(l.watermark, reach)
 	c.front.watermark = max(c.front.watermark, l.watermark)
 	return true
+}
+
+// attentive reports false for a moment after a gap between looks. The process may have been frozen, and then rows wait
+// in the system's buffers, where a look does not find them.
+func (c *clock) attentive(now time.Time) bool {
+	if !c.looked.IsZero() && now.Sub(c.looked) > 3*c.tick() && !c.looked.Before(c.settled) {
+		c.settled = now.Add(c.tick())
+	}
+	c.looked = now
+	return !now.Before(c.settled)
 }
 
 // stale lets an idle lane, whose last row came long before it was read, catch up with the others by up to that long.

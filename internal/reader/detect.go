@@ -113,8 +113,11 @@ func (h *Hub) detectFile(source spec.Source, s *settings, path string) (spec.Sou
 		}
 		return source, false, err
 	}
-	source, err = detectIn(source, s, path, sample, whole)
-	return source, err == nil, err
+	detected, err := detectIn(source, s, path, sample, whole)
+	if errors.Is(err, format.ErrEmpty) || errors.Is(err, format.ErrShort) {
+		return source, false, nil
+	}
+	return detected, err == nil, err
 }
 
 func detectIn(source spec.Source, s *settings, path string, sample []byte, whole bool) (_ spec.Source, err error) {

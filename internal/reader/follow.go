@@ -154,8 +154,7 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 		return
 	}
 	changed := info.Size() != f.size || !info.ModTime().Equal(f.modified)
-	// After a blind spell, only now can it be told that a rewritten file may have held more.
-	if changed && w.blind && w.rewritten(f) {
+	if changed && w.rewritten(f) {
 		w.relocateAmong(f, found, now)
 	} else if changed {
 		f.unread += max(0, info.Size()-max(f.size, f.cut.Offset))

@@ -19,19 +19,26 @@ import (
 type Hub struct {
 	host    *connector.Host
 	watcher watcher
+	inboxes inboxes
 
 	mu    sync.Mutex
 	pipes map[string]*pipe
 }
 
 // NewHub returns a node's hub. Standard input must be detected and read through the same one.
-func NewHub(host *connector.Host) *Hub { return &Hub{host: host, pipes: map[string]*pipe{}} }
+func NewHub(host *connector.Host) *Hub {
+	return &Hub{host: host, inboxes: inboxes{host: host}, pipes: map[string]*pipe{}}
+}
 
-// Declare sets the sources that are applied to this node.
-func (h *Hub) Declare(sources []spec.Source) {}
+// Declare sets the sources that are applied to this node. A push connector listens while its source is declared or
+// read, and its inbox lasts while it is declared or has a cursor.
+func (h *Hub) Declare(sources []spec.Source) { h.inboxes.declare(sources) }
 
-// Forget drops what is kept for a cursor that will not be opened again.
-func (h *Hub) Forget(cursor string) {}
+// Forget drops a cursor that will not be opened again, so that no inbox keeps messages for it.
+func (h *Hub) Forget(cursor string) { h.Keep(func(other string) bool { return other != cursor }) }
+
+// Keep forgets every cursor that is not wanted, such as those of the queries that ended in a crash.
+func (h *Hub) Keep(wanted func(cursor string) bool) { h.inboxes.keep(wanted) }
 
 // Open starts reading a source whose format and columns are known. The cursor is a durable name, one for each query
 // and source.
@@ -87,7 +94,7 @@ func (h *Hub) newReader(source spec.Source, start Start) (*Reader, error) {
 		shared:  shared{settings: s, clock: c, wake: make(chan struct{}, 1)},
 		queue:   newQueue(s, needed, start.Run),
 		pace:    pace{rate: s.rate},
-		columns: columnWatch{seen: make([]bool, len(s.columns))},
+		columns: columnWatch{seen: make([]bool, len(s.columns)), done: s.generator != nil},
 		empty:   batch.New(s.columns),
 	}, nil
 }
@@ -102,11 +109,19 @@ func (r *Reader) restore(checkpoint []byte, now time.Time) (*wire.Reader, error)
 	}
 	r.clock.load(rest)
 	r.pace.load(rest, now)
-	r.columns.done = !r.endless // the rest of the input says nothing of the whole
+	r.columns.done = r.columns.done || !r.endless // the rest of the input says nothing of the whole
 	return position, rest.Err()
 }
 
 func (h *Hub) openInput(cursor string, s *shared, position *wire.Reader, now time.Time) (input, error) {
+	switch {
+	case s.feed != nil:
+		return h.inboxes.open(cursor, s, position)
+	case s.topic != nil:
+		return openKafka(h.host, s, position), nil
+	case s.generator != nil:
+		return openGenerator(h.host.Node, s, position, now), nil
+	}
 	if p, name, err := h.pipeOf(s.settings); err != nil {
 		return nil, err
 	} else if p != nil {
@@ -143,6 +158,7 @@ func (h *Hub) pipeOf(s *settings) (*pipe, string, error) {
 // Close stops all that the hub has started. Close its readers first.
 func (h *Hub) Close() error {
 	h.watcher.close()
+	h.inboxes.close()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, p := range h.pipes {

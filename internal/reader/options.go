@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/format"
 	"github.com/weirstream/weir/internal/spec"
 )
@@ -32,7 +33,13 @@ type settings struct {
 	rate      float64
 	idle      time.Duration
 	maxFuture time.Duration
+	// One of these says where the input is.
 	path      string
+	feed      connector.Feed
+	topic     *connector.Topic
+	generator *generator
+	// dropsOldest makes room in a full inbox, instead of holding back its feed.
+	dropsOldest bool
 	// frozen is the options with the command's defaults written in, so that every node reads them alike.
 	frozen spec.Options
 }
@@ -52,7 +59,7 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	s := &settings{name: source.Name, columns: source.Columns, frozen: spec.Options{}}
 	maps.Copy(s.frozen, source.Options)
 	r := s.frozen.Reader()
-	s.connector = r.Choice("connector", "file", "file", "stdin")
+	s.connector = r.Choice("connector", "file", "file", "stdin", "http", "socket", "mqtt", "nats", "kafka", "generator")
 	s.frozen["connector"] = s.connector
 	switch s.connector {
 	case "file":
@@ -63,8 +70,19 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 		s.readFollow(r, defaults.Follow && !s.isStdin())
 	case "stdin":
 		s.readFollow(r, false)
+	case "generator":
+		s.generator = readGenerator(r)
+		s.endless = s.generator.count == 0
+	default:
+		s.endless = true
+	}
+	if _, given := s.frozen["format"]; !given && !s.detects() {
+		s.frozen["format"] = "json"
 	}
 	s.format = format.Read(r)
+	if len(s.columns) == 0 {
+		s.columns = s.format.Columns()
+	}
 	start := "earliest"
 	if defaults.Latest && s.endless {
 		start = "latest"
@@ -76,15 +94,35 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	if s.maxFuture = r.Duration("max_future", -1); s.maxFuture < 0 && s.endless {
 		s.maxFuture = 5 * time.Minute
 	}
+	s.readServer(r)
 	if err := r.Done(); err != nil {
 		return nil, err
 	}
-	if len(s.columns) == 0 {
-		s.columns = s.format.Columns()
-	} else if err := s.format.Check(s.columns); err != nil {
-		return nil, err
+	if len(s.columns) == 0 && !s.detects() {
+		return nil, fmt.Errorf("the columns of %s cannot be detected before its messages come: declare them, as in CREATE SOURCE %[1]s (ts TIMESTAMP, value DOUBLE)", s.name)
 	}
-	return s, nil
+	return s, s.format.Check(s.columns)
+}
+
+// detects reports whether the input can be looked at before it is read.
+func (s *settings) detects() bool { return s.connector == "file" || s.connector == "stdin" }
+
+// readServer reads the options of the connectors that are neither files nor pipes.
+func (s *settings) readServer(r *spec.OptionReader) {
+	switch {
+	case s.detects():
+	case s.connector == "generator":
+		s.settleGenerator()
+	case s.connector == "kafka":
+		s.topic = connector.ReadTopic(r)
+	default:
+		s.feed = connector.ReadFeed(s.connector, r, connector.FeedInput{Format: s.format, Columns: s.columns, Latest: s.latest})
+		whenFull := "drop_oldest"
+		if s.feed.Pausable() {
+			whenFull = "block"
+		}
+		s.dropsOldest = r.Choice("when_full", whenFull, "block", "drop_oldest") == "drop_oldest"
+	}
 }
 
 func (s *settings) readFollow(r *spec.OptionReader, fallback bool) {

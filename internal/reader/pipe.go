@@ -203,9 +203,9 @@ func (in *pipeInput) read(b *block, most int, now time.Time) (bool, error) {
 	b.lane, b.origin = in.lane, in.lane.name
 	in.keep()
 	in.more = !errors.Is(err, errNotYet)
-	switch {
+	switch attentive := in.clock.attentive(now); {
 	case errors.Is(err, errNotYet):
-		if !ok {
+		if !ok && attentive {
 			in.clock.quiet(in.lane, now)
 		}
 		return ok, nil

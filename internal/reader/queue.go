@@ -41,6 +41,8 @@ type work struct {
 	layout   *format.Layout
 	messages []message
 	readAt   time.Time
+	// generate, if not nil, makes the rows in place of any data.
+	generate func(rows *batch.Batch)
 	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
 	skipped, tooLong bool
 	// advance moves the input's position past the block, and returns the number of its first line.
@@ -66,6 +68,8 @@ func (b *block) decode() {
 	format.Reset(&b.decoded)
 	b.lines = 0
 	switch {
+	case b.generate != nil:
+		b.generate(b.decoded.Rows)
 	case b.skipped:
 		if b.lines = b.layout.Lines(b.data); b.tooLong {
 			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.data))

@@ -59,7 +59,7 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 	if most < unlimited && t.rowBytes > 0 {
 		size = int(min(int64(most+2)*int64(t.rowBytes)*5/4, blockSize))
 	}
-	for ; ; size = min(4*size, format.MaxBuffer) {
+	for ; ; size = min(2*size, format.MaxBuffer) {
 		b.buffer = slices.Grow(b.buffer[:0], connector.TailSize+size)[:tail+size]
 		n, err := content.ReadAt(b.buffer, start-int64(tail))
 		if err != nil && !atEnd(err) && n <= tail {
@@ -76,9 +76,11 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 		if length == 0 {
 			return false, err
 		}
-		if few := length; most < unlimited && !b.skipped {
-			if length = layout.First(data[:length], most); length < few {
-				t.rowBytes, err = length/most+1, nil
+		if most < unlimited && !b.skipped {
+			if wanted := layout.First(data[:length], most); wanted < length {
+				length, t.rowBytes, err = wanted, wanted/most+1, nil
+			} else if err == nil && size < blockSize {
+				continue
 			}
 		}
 		if t.layout == nil {

@@ -1,0 +1,148 @@
+package connector
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// patience is how long a connector waits for a server to answer.
+const patience = 30 * time.Second
+
+// ErrFull means that an inbox has no room.
+var ErrFull = errors.New("the source's inbox is full")
+
+// Feed is a push connector: it takes messages as they come, and stores them in an inbox.
+type Feed interface {
+	// Key says where the messages come from. Feeds with the same key may carry on each other's inbox.
+	Key() string
+	// Pausable reports whether the senders can be made to wait.
+	Pausable() bool
+	// Run listens or subscribes until ctx ends or there is a fault. The caller then runs it again.
+	Run(ctx context.Context, host *Host, inbox Inbox) error
+}
+
+// Leaver is a feed that leaves something on a server, to be removed when its inbox is.
+type Leaver interface {
+	Leave(ctx context.Context, host *Host, inboxID string) error
+}
+
+// Inbox is the durable queue behind a feed. It is safe for concurrent use.
+type Inbox interface {
+	// ID is random, and lasts as long as the inbox.
+	ID() string
+	// State is that of the last parcel that had one.
+	State() []byte
+	// Up says that the feed is listening or subscribed.
+	Up()
+	// Put returns once a parcel is durable. It waits for room, and returns ErrFull if ctx ends first; where there is
+	// room, it stores the parcel whatever ctx says.
+	Put(ctx context.Context, p Parcel) error
+}
+
+// Parcel is stored whole or not at all.
+type Parcel struct {
+	Messages [][]byte
+	// Dropped counts the messages that were lost just before these.
+	Dropped int64
+	// Gap, if not empty, says why an unknown number were lost.
+	Gap string
+	// State, if not nil, is what the feed needs in order to resume after these messages.
+	State []byte
+}
+
+// FeedInput is what a feed needs to know of its source.
+type FeedInput struct {
+	Format  *format.Format
+	Columns batch.Schema
+	Latest  bool
+}
+
+// ReadFeed reads the options of the connector http, socket, mqtt or nats. Faults go to r.
+func ReadFeed(connector string, r *spec.OptionReader, input FeedInput) Feed {
+	switch connector {
+	case "http":
+		return readHTTPFeed(r)
+	case "socket":
+		return readSocketFeed(r, input)
+	case "mqtt":
+		return readMQTTFeed(r)
+	default:
+		return readNATSFeed(r, input)
+	}
+}
+
+// mailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
+const mailboxBytes = 4 << 20
+
+// mailbox gathers messages that come one at a time into parcels, so that many share a write to disk.
+type mailbox[Receipt any] struct {
+	mu       sync.Mutex
+	changed  sync.Cond
+	parcel   Parcel
+	receipts []Receipt
+	bytes    int
+	closed   bool
+}
+
+func newMailbox[Receipt any]() *mailbox[Receipt] {
+	m := &mailbox[Receipt]{}
+	m.changed.L = &m.mu
+	return m
+}
+
+// add takes a message. When the mailbox is full it waits, or else counts the message as dropped.
+func (m *mailbox[Receipt]) add(message []byte, receipt Receipt, wait bool) {
+	const overhead = 64
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for wait && m.bytes >= mailboxBytes && !m.closed {
+		m.changed.Wait()
+	}
+	if m.closed {
+		return
+	} else if m.bytes >= mailboxBytes {
+		m.parcel.Dropped++
+		return
+	}
+	m.parcel.Messages, m.receipts = append(m.parcel.Messages, message), append(m.receipts, receipt)
+	m.bytes += len(message) + overhead
+	m.changed.Broadcast()
+}
+
+func (m *mailbox[Receipt]) close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.closed = true
+	m.changed.Broadcast()
+}
+
+// drain passes parcels to store until that fails or ctx ends, and then closes the mailbox. What it holds when ctx ends
+// is still passed on.
+func (m *mailbox[Receipt]) drain(ctx context.Context, store func(Parcel, []Receipt) error) error {
+	defer context.AfterFunc(ctx, m.close)()
+	defer m.close()
+	for {
+		m.mu.Lock()
+		for m.bytes == 0 && !m.closed {
+			m.changed.Wait()
+		}
+		parcel, receipts, last := m.parcel, m.receipts, m.closed
+		m.parcel, m.receipts, m.bytes = Parcel{}, nil, 0
+		m.changed.Broadcast()
+		m.mu.Unlock()
+		if len(receipts) > 0 {
+			if err := store(parcel, receipts); err != nil {
+				return err
+			}
+		}
+		if last {
+			return context.Cause(ctx)
+		}
+	}
+}

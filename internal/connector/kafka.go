@@ -1,0 +1,110 @@
+package connector
+
+import (
+	"context"
+	"crypto/tls"
+	"fmt"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// kafkaCluster is the options that a Kafka source and sink have in common.
+type kafkaCluster struct {
+	credentials
+	servers, topic, mechanism string
+	tls                       bool
+}
+
+func readKafkaCluster(r *spec.OptionReader) kafkaCluster {
+	const example = "127.0.0.1:9092"
+	k := kafkaCluster{servers: r.Required("bootstrap_servers", example), topic: r.Required("topic", "events")}
+	if strings.ContainsAny(k.servers, "/@") || k.servers != "" && len(splitList(k.servers)) == 0 {
+		r.Fail("bootstrap_servers", "bootstrap_servers is a list of hosts and ports, such as '"+example+"'")
+	}
+	k.readLogin(r)
+	k.readTLS(r)
+	k.tls = r.Bool("tls", false) || k.wantsTLS()
+	k.mechanism = r.Choice("sasl_mechanism", "plain", "plain", "scram-sha-256", "scram-sha-512")
+	return k
+}
+
+// client makes a client, which connects when it is first used.
+func (k *kafkaCluster) client(host *Host, options ...kgo.Opt) (*kgo.Client, *secrets, error) {
+	secrets, err := k.fetch(host)
+	if err != nil {
+		return nil, nil, err
+	}
+	options = append(options, kgo.SeedBrokers(splitList(host.Expand(k.servers))...), kgo.ClientID("weir-"+host.Node),
+		kgo.DisableClientMetrics(), kgo.DialTimeout(patience))
+	if secrets.tls != nil {
+		options = append(options, kgo.DialTLSConfig(secrets.tls))
+	} else if k.tls {
+		options = append(options, kgo.DialTLSConfig(&tls.Config{MinVersion: tls.VersionTLS12}))
+	}
+	switch login := (scram.Auth{User: k.username, Pass: secrets.password}); {
+	case k.username == "":
+	case k.mechanism == "plain":
+		options = append(options, kgo.SASL(plain.Auth{User: login.User, Pass: login.Pass}.AsMechanism()))
+	case k.mechanism == "scram-sha-256":
+		options = append(options, kgo.SASL(login.AsSha256Mechanism()))
+	default:
+		options = append(options, kgo.SASL(login.AsSha512Mechanism()))
+	}
+	client, err := kgo.NewClient(options...)
+	return client, secrets, secrets.scrub(err)
+}
+
+type kafkaTarget struct {
+	kafkaCluster
+	encoding
+	keyField string
+}
+
+func readKafkaTarget(r *spec.OptionReader, sink spec.Sink) *kafkaTarget {
+	return &kafkaTarget{readKafkaCluster(r), readEncoding(r, sink, "json"), r.Text("key_field", "")}
+}
+
+func (t *kafkaTarget) open(host *Host, schema batch.Schema) (Sink, error) {
+	s, err := newMessageSink(t.encoding, schema, func(context.Context) (publisher, error) {
+		// The producer is idempotent and waits for all replicas by default. It is let give up, so that a fault shows.
+		client, secrets, err := t.client(host, kgo.DefaultProduceTopic(host.Expand(t.topic)), kgo.ProducerLinger(0),
+			kgo.RecordDeliveryTimeout(patience), kgo.AllowIdempotentProduceCancellation(), kgo.AllowAutoTopicCreation())
+		return &kafkaPublisher{t, client, secrets}, err
+	})
+	if err != nil || t.keyField == "" {
+		return asSink(s, err)
+	}
+	if s.keyColumn = schema.Index(t.keyField); s.keyColumn < 0 {
+		return nil, noColumn("key_field", t.keyField, schema)
+	}
+	return s, nil
+}
+
+func noColumn(key, name string, schema batch.Schema) error {
+	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
+}
+
+type kafkaPublisher struct {
+	*kafkaTarget
+	client  *kgo.Client
+	secrets *secrets
+}
+
+func (p *kafkaPublisher) publish(ctx context.Context, messages []outgoing) error {
+	records := make([]*kgo.Record, len(messages))
+	for i, m := range messages {
+		records[i] = &kgo.Record{Key: m.key, Value: m.body, Headers: []kgo.RecordHeader{{Key: "weir-id", Value: []byte(m.id)}}}
+	}
+	if err := p.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
+		return p.secrets.scrub(fmt.Errorf("produce to %s on %s: %w", p.topic, p.servers, err))
+	}
+	return nil
+}
+
+func (p *kafkaPublisher) close() { p.client.Close() }

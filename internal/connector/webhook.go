@@ -1,0 +1,202 @@
+package connector
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// longestRetryAfter bounds how long a server can make a webhook wait.
+const longestRetryAfter = 5 * time.Minute
+
+type webhookTarget struct {
+	credentials
+	encoding
+	endpoint, endpointSecret string
+	headers                  http.Header
+	tokenHeader              string
+	array                    bool
+	most                     int
+}
+
+func readWebhook(r *spec.OptionReader, sink spec.Sink) *webhookTarget {
+	const example = "https://example.com/hook"
+	t := &webhookTarget{encoding: readEncoding(r, sink, "json"), endpointSecret: r.Text("endpoint_secret", ""), headers: http.Header{}}
+	if t.endpointSecret == "" {
+		t.endpoint = r.Required("endpoint", example)
+		checkURL(r, "endpoint", t.endpoint, example, "http", "https")
+	} else if _, both := r.Lookup("endpoint"); both {
+		r.Fail("endpoint", "give endpoint or endpoint_secret, not both")
+	}
+	for _, header := range splitList(r.Text("headers", "")) {
+		name, value, ok := strings.Cut(header, ":")
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
+			r.Fail("headers", "write headers as 'Name: value, Other-Name: value'")
+		} else if strings.EqualFold(name, "Authorization") {
+			r.Fail("headers", "a script is stored on every node, so it may not hold credentials: use token_secret or password_secret")
+		}
+		t.headers.Add(name, value)
+	}
+	t.tokenHeader = r.Text("token_header", "")
+	if t.tokenHeader != "" && !httpguts.ValidHeaderFieldName(t.tokenHeader) {
+		r.Fail("token_header", "token_header is the name of a header, such as 'X-Api-Key'")
+	}
+	if t.array = r.Choice("framing", "newline_delimited", "newline_delimited", "array") == "array"; t.array && t.name != "json" {
+		r.Fail("framing", "framing = 'array' needs format = 'json'")
+	}
+	t.most = max(1, int(min(r.Positive("batch_max_events", groupMessages), 1e6)))
+	t.readLogin(r)
+	t.readToken(r)
+	t.readTLS(r)
+	return t
+}
+
+func (t *webhookTarget) open(host *Host, schema batch.Schema) (Sink, error) {
+	hook := &webhook{webhookTarget: t, host: host}
+	s, err := newMessageSink(t.encoding, schema, hook.dial)
+	if err != nil {
+		return nil, err
+	}
+	s.most, hook.header = t.most, s.encoder.Header(nil)
+	return s, nil
+}
+
+// webhook posts each group of rows as one request.
+type webhook struct {
+	*webhookTarget
+	host *Host
+	// header is the format's, which starts each body.
+	header    []byte
+	notBefore time.Time
+
+	url     string
+	secrets *secrets
+	client  *http.Client
+}
+
+func (w *webhook) dial(context.Context) (_ publisher, err error) {
+	if w.secrets, err = w.fetch(w.host); err != nil {
+		return nil, err
+	}
+	if w.url = w.host.Expand(w.endpoint); w.endpointSecret != "" {
+		w.url = w.secrets.get(w.endpointSecret)
+	}
+	w.client = &http.Client{
+		Transport: &http.Transport{
+			Proxy: http.ProxyFromEnvironment, TLSClientConfig: w.secrets.tls, ForceAttemptHTTP2: true,
+			TLSHandshakeTimeout: patience, IdleConnTimeout: patience,
+		},
+		Timeout: 2 * patience,
+		// A redirect can turn a POST into a GET, whose 200 would pass for delivery.
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
+	return w, w.secrets.err
+}
+
+func (w *webhook) close() { w.client.CloseIdleConnections() }
+
+func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
+	select {
+	case <-time.After(time.Until(w.notBefore)):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	err := w.post(ctx, messages)
+	if failed, ok := errors.AsType[*url.Error](err); ok {
+		err = failed.Err // without the URL, which may be a secret
+	}
+	if err == nil {
+		return nil
+	}
+	name, _, _ := strings.Cut(w.url, "?")
+	if w.endpointSecret != "" {
+		name = "the URL in the secret " + w.endpointSecret
+	}
+	return w.secrets.scrub(fmt.Errorf("post to %s: %w", name, err))
+}
+
+func (w *webhook) post(ctx context.Context, messages []outgoing) error {
+	body, contentType := w.body(messages)
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
+	if err != nil {
+		return errors.New("it is not a valid URL")
+	}
+	request.Header.Set("Content-Type", contentType)
+	request.Header.Set("User-Agent", "weir")
+	maps.Copy(request.Header, w.headers)
+	request.Header.Set("Idempotency-Key", messages[0].id)
+	switch {
+	case w.token != "" && w.tokenHeader != "":
+		request.Header.Set(w.tokenHeader, w.secrets.token)
+	case w.token != "":
+		request.Header.Set("Authorization", "Bearer "+w.secrets.token)
+	case w.username != "":
+		request.SetBasicAuth(w.username, w.secrets.password)
+	}
+	response, err := w.client.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	said, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
+	if response.StatusCode/100 == 2 {
+		return nil
+	}
+	w.notBefore = retryTime(response.Header.Get("Retry-After"), time.Now())
+	answer := fmt.Sprintf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	// A server may repeat a secret in any encoding, so its words are shown only when it was sent none.
+	if said = bytes.TrimSpace(said); len(said) > 0 && w.token+w.password+w.endpointSecret == "" {
+		answer += fmt.Sprintf(": %.200q", said)
+	}
+	return errors.New(answer)
+}
+
+func (w *webhook) body(messages []outgoing) (body []byte, contentType string) {
+	body = bytes.Clone(w.header)
+	for i, m := range messages {
+		switch {
+		case !w.array:
+			body = append(append(body, m.body...), '\n')
+		case i == 0:
+			body = append(append(body, '['), m.body...)
+		default:
+			body = append(append(body, ','), m.body...)
+		}
+	}
+	switch {
+	case w.array:
+		return append(body, ']'), "application/json"
+	case w.name == "json" && w.most == 1:
+		return body, "application/json"
+	case w.name == "json":
+		return body, "application/x-ndjson"
+	case w.name == "csv":
+		return body, "text/csv; charset=utf-8"
+	}
+	return body, "text/plain; charset=utf-8"
+}
+
+// retryTime reads a Retry-After header: seconds, or a date.
+func retryTime(header string, now time.Time) time.Time {
+	var wait time.Duration
+	if seconds, err := strconv.ParseUint(header, 10, 32); err == nil {
+		wait = time.Duration(seconds) * time.Second
+	} else if date, err := http.ParseTime(header); err == nil {
+		wait = date.Sub(now)
+	}
+	return now.Add(min(wait, longestRetryAfter))
+}

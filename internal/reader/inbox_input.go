@@ -1,0 +1,200 @@
+package reader
+
+import (
+	"time"
+
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// inboxInput reads an inbox by one cursor.
+type inboxInput struct {
+	*shared
+	inbox  *inbox
+	cursor string
+	lane   *lane
+	// cut is the end of the blocks that were cut, and done the end of those handed on.
+	cut, done mark
+	// formerly is where the checkpoint stood, which may have been in another inbox.
+	formerly mark
+	// current is the record that cut is inside, if any.
+	current *record
+	// head and feeding are the inbox's, as last seen.
+	head    mark
+	feeding health
+	// fault is the store's; told is the last fault that was warned of.
+	fault error
+	told  string
+	leave func()
+}
+
+// join finds where the input starts, and has the inbox keep everything from there on.
+func (in *inboxInput) join(saved *wire.Reader) error {
+	box := in.inbox
+	box.writing.Lock()
+	defer box.writing.Unlock()
+	in.observe()
+	resumed := false
+	if saved != nil {
+		id, l, at := saved.Text(), loadLane(saved), readMark(saved)
+		in.lane.watermark, in.lane.hadRow, in.cut, in.formerly = l.watermark, l.hadRow, at, at
+		if resumed = id == box.id && at.number <= in.head.number && at.seq <= in.head.seq; !resumed && id == box.id {
+			in.lose(-1)
+			in.warn("the end of the inbox of %s is damaged: rows may be lost", in.name)
+			in.cut, resumed = in.head, true
+		}
+	}
+	if !resumed {
+		in.cut = in.head
+	}
+	// One whose source has been replaced goes on with all that the new inbox has.
+	if !resumed && (!in.latest || saved != nil) {
+		first, err := in.fetch(0)
+		if err != nil {
+			return err
+		} else if first != nil {
+			in.cut = first.mark
+		}
+	}
+	in.done = in.cut
+	var known bool
+	box.change(func() {
+		_, known = box.cursors[in.cursor]
+		box.cursors[in.cursor], box.readers[in] = in.cut.seq, true
+	})
+	if known {
+		return nil
+	}
+	err := box.saveRoll()
+	if err != nil {
+		box.change(func() { delete(box.cursors, in.cursor); delete(box.readers, in) })
+	}
+	return err
+}
+
+// fetch returns the first sound record from a Seq on, or nil. The numbering shows what a damaged one held.
+func (in *inboxInput) fetch(seq uint64) (*record, error) {
+	for {
+		entry, found, err := in.inbox.log.Next(messagesKind, seq)
+		if !found {
+			return nil, err
+		}
+		if r, err := decodeRecord(entry); err == nil {
+			return r, nil
+		}
+		seq = entry.Seq + 1
+	}
+}
+
+// observe reports whether any message may be held up on its way in.
+func (in *inboxInput) observe() (heldUp bool) {
+	box := in.inbox
+	box.mu.Lock()
+	defer box.mu.Unlock()
+	heldUp = !box.up || box.blocked > 0 || box.upsets != in.feeding.upsets
+	in.head, in.feeding = box.head, box.health
+	return heldUp
+}
+
+func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
+	heldUp, attentive := in.observe(), in.clock.attentive(now)
+	var lost int64
+	var gaps []string
+	from := in.cut
+	for in.fault = nil; in.ready() && len(b.data) < blockSize && len(b.messages) < most; {
+		if in.current == nil {
+			if in.current, in.fault = in.fetch(in.cut.seq); in.fault != nil {
+				break
+			} else if in.current == nil {
+				in.current = &record{mark: mark{seq: in.head.seq - 1, number: in.head.number, bytes: in.head.bytes}}
+			}
+		}
+		r := in.current
+		if in.cut.number <= r.number {
+			if lost, in.cut = lost+r.number-in.cut.number, r.mark; r.gap != "" {
+				gaps = append(gaps, r.gap)
+			}
+		}
+		rest := r.messages[min(in.cut.number-r.number, int64(len(r.messages))):]
+		for ; len(rest) > 0 && len(b.data) < blockSize && len(b.messages) < most; rest = rest[1:] {
+			b.addMessage(rest[0], r.arrived)
+			in.cut.number, in.cut.bytes = in.cut.number+1, in.cut.bytes+int64(len(rest[0]))
+		}
+		if len(rest) == 0 {
+			in.cut.seq, in.current = r.seq+1, nil
+		}
+	}
+	in.tell()
+	if heldUp || in.fault != nil {
+		in.lane.disturb()
+	} else if in.cut == from && attentive {
+		in.clock.quiet(in.lane, now)
+	}
+	if in.cut == from {
+		return false, nil
+	}
+	end := in.cut
+	b.lane, b.origin = in.lane, in.lane.name
+	b.advance = func(int64) int64 {
+		in.done = end
+		in.reportLoss(lost, gaps)
+		return 0
+	}
+	return true, nil
+}
+
+func (in *inboxInput) reportLoss(messages int64, gaps []string) {
+	if messages > 0 {
+		in.warn("%d messages of %s were lost, because its inbox was full or damaged", messages, in.name)
+		if in.connector == "http" {
+			messages = -1 // a request holds any number of rows
+		}
+		in.lose(messages)
+	}
+	for _, gap := range gaps {
+		in.warn("%s: %s", in.name, gap)
+		in.lose(-1)
+	}
+}
+
+// tell warns once of each outage.
+func (in *inboxInput) tell() {
+	c := in.condition()
+	if c.State != "" && c.Detail != in.told && c.Detail != connecting && c.State != Throttled {
+		in.warn("%s: %s; trying again", in.name, c.Detail)
+	}
+	in.told = c.Detail
+}
+
+const connecting = "connecting"
+
+func (in *inboxInput) condition() Condition {
+	c := Condition{BacklogBytes: max(0, in.head.bytes-in.cut.bytes)}
+	switch {
+	case in.fault != nil:
+		c.State, c.Detail = Unreadable, in.fault.Error()
+	case in.feeding.fault != nil:
+		c.State, c.Detail = Disconnected, in.feeding.fault.Error()
+	case !in.feeding.up:
+		c.State, c.Detail = Disconnected, connecting
+	case in.feeding.blocked > 0:
+		c.State, c.Detail = Throttled, "the inbox is full, so senders are held back"
+	}
+	return c
+}
+
+func (in *inboxInput) ready() bool                 { return in.cut.seq < in.head.seq && in.fault == nil }
+func (in *inboxInput) due(now time.Time) time.Time { return now.Add(in.clock.tick()) }
+func (in *inboxInput) least() (int64, bool)        { return in.lane.watermark, true }
+func (in *inboxInput) close()                      { in.leave() }
+
+func (in *inboxInput) save(w *wire.Writer) {
+	w.Text(in.inbox.id)
+	in.lane.save(w)
+	in.done.write(w)
+}
+
+func (in *inboxInput) committed(r *wire.Reader) {
+	if id, _, at := r.Text(), loadLane(r), readMark(r); id == in.inbox.id && r.Err() == nil {
+		in.inbox.advance(in.cursor, at.seq)
+	}
+}

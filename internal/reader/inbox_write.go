@@ -1,0 +1,199 @@
+package reader
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/store"
+)
+
+const (
+	// groupBytes is about the most that one commit takes from several senders.
+	groupBytes = 4 << 20
+	// An inbox is trimmed as its readers commit, once it holds trimBytes, and at most once in trimEvery.
+	trimBytes = 1 << 20
+	trimEvery = time.Second
+)
+
+// put is a parcel on its way to the disk.
+type put struct {
+	connector.Parcel
+	size int64
+	done bool
+	err  error
+}
+
+func (in *inbox) Put(ctx context.Context, parcel connector.Parcel) error {
+	const overhead = 400 // the record's own, and the store's
+	p := &put{Parcel: parcel, size: int64(overhead + len(parcel.State))}
+	for _, m := range parcel.Messages {
+		p.size += int64(len(m)) + 4
+	}
+	err := in.enqueue(ctx, p)
+	if err == nil {
+		// Whoever gets the lock commits for all who have queued meanwhile.
+		in.writing.Lock()
+		for !p.done {
+			in.commit()
+		}
+		in.writing.Unlock()
+		err = p.err
+	}
+	if err != nil {
+		in.change(func() {
+			if in.upsets++; in.lossy {
+				in.dropped += p.Dropped + int64(len(p.Messages))
+			}
+		})
+	}
+	return err
+}
+
+// enqueue waits for room.
+func (in *inbox) enqueue(ctx context.Context, p *put) error {
+	for {
+		in.mu.Lock()
+		// A parcel larger than the limit goes in when nothing else is held.
+		drained := in.reserved == 0 && in.trimmed >= in.lastSeq && (in.lastSeq == 0 || in.evicts() || in.needed() > in.lastSeq)
+		fits, room := drained || in.log.Size()+in.reserved+p.size <= in.limit, in.room
+		if fits {
+			in.queue, in.reserved = append(in.queue, p), in.reserved+p.size
+		}
+		in.mu.Unlock()
+		if fits {
+			return nil
+		}
+		if freed, err := in.makeRoom(p.size); err != nil {
+			return err
+		} else if !freed && !in.awaitRoom(ctx, room) {
+			return connector.ErrFull
+		}
+	}
+}
+
+func (in *inbox) awaitRoom(ctx context.Context, room <-chan struct{}) bool {
+	count := func(n int) {
+		in.mu.Lock()
+		defer in.mu.Unlock()
+		in.blocked, in.upsets = in.blocked+n, in.upsets+1
+	}
+	count(1)
+	defer count(-1)
+	select {
+	case <-room:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+func (in *inbox) evicts() bool { return in.dropsOldest || len(in.cursors) == 0 }
+
+// needed is the least Seq that a cursor may still ask for. With no cursor, all is kept for the first to come.
+func (in *inbox) needed() uint64 {
+	if len(in.cursors) == 0 {
+		return 0
+	}
+	least := uint64(math.MaxUint64)
+	for _, seq := range in.cursors {
+		least = min(least, seq)
+	}
+	return least
+}
+
+func (in *inbox) makeRoom(size int64) (freed bool, err error) {
+	in.writing.Lock()
+	defer in.writing.Unlock()
+	in.mu.Lock()
+	before, trimmed, last, evicts := min(in.needed(), in.lastSeq), in.trimmed, in.lastSeq, in.evicts()
+	in.mu.Unlock()
+	if before <= trimmed && evicts {
+		before = trimmed
+		for wanted := size + in.limit/16; wanted > 0 && before < last; {
+			entry, found, err := in.log.Next(messagesKind, before)
+			if err != nil {
+				return false, err
+			} else if !found {
+				entry.Seq = last
+			}
+			before, wanted = min(entry.Seq+1, last), wanted-int64(len(entry.Data))-100
+		}
+	}
+	if before <= trimmed {
+		return false, nil
+	}
+	return true, in.trim(before)
+}
+
+func (in *inbox) trim(before uint64) error {
+	in.trimmedAt = time.Now()
+	if err := in.log.Trim(messagesKind, before); err != nil {
+		return err
+	}
+	err := in.log.Trim(stateKind, in.stateSeq)
+	in.change(func() { in.trimmed = before })
+	return err
+}
+
+// commit stores the parcels at the front of the queue as one record.
+func (in *inbox) commit() {
+	var err error
+	if in.unsure {
+		err = in.loadHead()
+	}
+	in.mu.Lock()
+	n, size := 0, int64(0)
+	for ; n < len(in.queue) && size < groupBytes; n++ {
+		size += in.queue[n].size
+	}
+	group, dropped := slices.Clone(in.queue[:n]), in.dropped
+	in.queue = slices.Delete(in.queue, 0, n)
+	r, state := newRecord(in.head, dropped, group, time.Now())
+	in.mu.Unlock()
+
+	var records []store.Record
+	if state != nil {
+		records = append(records, store.Record{Kind: stateKind, Data: state})
+	}
+	if err == nil {
+		r.seq, err = in.log.Append(append(records, store.Record{Kind: messagesKind, Data: r.encode(size)})...)
+	}
+	in.unsure = err != nil
+	for _, p := range group {
+		p.done, p.err = true, err
+	}
+	in.change(func() {
+		if in.reserved -= size; err != nil {
+			return
+		}
+		if state != nil {
+			in.state, in.stateSeq = state, in.lastSeq
+		}
+		in.head, in.lastSeq, in.dropped = r.end(), r.seq, in.dropped-dropped
+	})
+}
+
+// advance notes what a cursor has committed, and trims when that is worth a write.
+func (in *inbox) advance(cursor string, seq uint64) {
+	in.mu.Lock()
+	if at, known := in.cursors[cursor]; known && seq > at {
+		in.cursors[cursor] = seq
+		close(in.room)
+		in.room = make(chan struct{})
+	}
+	in.mu.Unlock()
+	if in.log.Size() < trimBytes {
+		return
+	}
+	in.writing.Lock()
+	defer in.writing.Unlock()
+	in.mu.Lock()
+	before, trimmed := min(in.needed(), in.lastSeq), in.trimmed
+	in.mu.Unlock()
+	if before > trimmed && time.Since(in.trimmedAt) >= trimEvery {
+		_ = in.trim(before) // it is tried again when room is needed
+	}
+}

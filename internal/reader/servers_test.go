@@ -1,0 +1,170 @@
+package reader
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"os"
+	"os/exec"
+	"strconv"
+	"testing"
+	"time"
+
+	mqtt "github.com/eclipse/paho.mqtt.golang"
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/store"
+)
+
+const password = "s3cr3t-value"
+
+// newNode is a rig with a store, and the secret PASSWORD.
+func newNode(t *testing.T) *rig {
+	r := newRig(t)
+	r.host.Secret = func(name string) (string, error) {
+		if name != "PASSWORD" {
+			return "", errors.New("no secret " + name)
+		}
+		return password + "\n", nil
+	}
+	r.boot()
+	t.Cleanup(r.halt)
+	return r
+}
+
+func (r *rig) boot() {
+	var err error
+	r.host.Store, err = store.Open(r.path("store"), false)
+	r.must(err)
+	r.hub = NewHub(r.host)
+}
+
+func (r *rig) halt() {
+	r.hub.Close()
+	r.host.Store.Close()
+}
+
+// freeAddress is below the ports that the system hands out, so it stays free while a server is restarted.
+func freeAddress(t *testing.T) string {
+	for range 100 {
+		address := fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000))
+		if socket, err := net.Listen("tcp", address); err == nil {
+			socket.Close()
+			return address
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+func portOf(address string) int {
+	_, port, _ := net.SplitHostPort(address)
+	n, _ := strconv.Atoi(port)
+	return n
+}
+
+// pushed is a JSON source whose one column is v.
+func pushed(more ...string) spec.Source {
+	return spec.Source{Name: "s", Columns: batch.Schema{{Name: "v", Type: batch.Text}}, Options: options(more...)}
+}
+
+func row(v string) string { return fmt.Sprintf(`{"v":%q}`, v) }
+
+func (t *tap) connected() *tap {
+	t.Helper()
+	t.until("a connection", func() bool { return t.Condition().State != Disconnected })
+	return t
+}
+
+func (t *tap) disconnected() {
+	t.Helper()
+	t.until("an outage", func() bool { return t.Condition().State == Disconnected && t.Condition().Detail != connecting })
+}
+
+// send writes values through a sink, as one delivery.
+func (r *rig) send(sink spec.Options, id string, values ...string) {
+	r.Helper()
+	schema := batch.Schema{{Name: "v", Type: batch.Text}}
+	rows := batch.New(schema)
+	for _, v := range values {
+		rows.Columns[0].AppendString(v)
+		rows.Len++
+	}
+	out, err := connector.OpenSink(r.host, spec.Sink{Name: "out", Options: sink}, schema)
+	r.must(err)
+	defer out.Close()
+	r.must(out.Write(r.Context(), connector.Delivery{ID: id, Batches: func(yield func(*batch.Batch, error) bool) { yield(rows, nil) }}))
+}
+
+// startNATS starts a server with JetStream, and returns a function that stops it.
+func startNATS(t *testing.T, o *server.Options) (stop func()) {
+	o.ServerName, o.Host, o.JetStream, o.NoLog, o.NoSigs = "broker", "127.0.0.1", true, true, true
+	s, err := server.NewServer(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+	stop = func() { s.Shutdown(); s.WaitForShutdown() }
+	if t.Cleanup(stop); !s.ReadyForConnections(generous) {
+		t.Fatal("the NATS server did not start")
+	}
+	return stop
+}
+
+// broker is an MQTT broker that forgets all when it is stopped.
+type broker struct {
+	*testing.T
+	address string
+	start   func()
+	stop    func()
+}
+
+// onEachBroker runs a test against NATS's MQTT listener, and against mosquitto if it is installed.
+func onEachBroker(t *testing.T, test func(*rig, *broker)) {
+	t.Run("nats", func(t *testing.T) {
+		t.Parallel()
+		b := &broker{T: t, address: freeAddress(t)}
+		b.start = func() {
+			b.stop = startNATS(t, &server.Options{Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: portOf(b.address)}})
+		}
+		b.start()
+		test(newNode(t), b)
+	})
+	t.Run("mosquitto", func(t *testing.T) {
+		t.Parallel()
+		if _, err := exec.LookPath("mosquitto"); err != nil {
+			t.Skip("mosquitto is not on PATH")
+		}
+		b, config := &broker{T: t, address: freeAddress(t)}, t.TempDir()+"/mosquitto.conf"
+		r := newNode(t)
+		r.must(os.WriteFile(config, fmt.Appendf(nil, "listener %d 127.0.0.1\nallow_anonymous true\nmax_queued_messages 10000\n", portOf(b.address)), 0o644))
+		b.start = func() {
+			process := exec.Command("mosquitto", "-c", config)
+			r.must(process.Start())
+			b.stop = func() { _, _ = process.Process.Kill(), process.Wait() }
+			t.Cleanup(b.stop)
+			b.client("probe", true).Disconnect(1000)
+		}
+		b.start()
+		test(r, b)
+	})
+}
+
+func (b *broker) options(more ...string) []string {
+	return append([]string{"connector", "mqtt", "url", "tcp://" + b.address, "topic", "fridge/+"}, more...)
+}
+
+func (b *broker) client(id string, clean bool) mqtt.Client {
+	for deadline := time.Now().Add(generous); ; time.Sleep(10 * time.Millisecond) {
+		c := mqtt.NewClient(mqtt.NewClientOptions().AddBroker("tcp://" + b.address).SetClientID(id).SetCleanSession(clean).SetAutoReconnect(false))
+		if token := c.Connect(); token.Wait() && token.Error() == nil {
+			return c
+		} else if time.Now().After(deadline) {
+			b.Fatal(token.Error())
+		}
+	}
+}
