@@ -102,7 +102,7 @@ func (d *Decoder) DecodeMessage(out *batch.Chunk, message []byte, now time.Time)
 	switch {
 	case d.format.name == "json" && !d.tryLine(text):
 		d.layout.Document, _ = isDocument(&fileHead{text: text, whole: true})
-		d.layout.Document = d.layout.Document || string(bytes.TrimSpace(text)) == "[]"
+		d.layout.Document = d.layout.Document || string(bytes.TrimSpace(text)) == "[]" || objectsAbut(text)
 		d.decodeText(text, 0)
 	case d.format.name == "json":
 	case d.format.name == "syslog" && !bytes.Contains(text, []byte("\n<")) && bytes.HasPrefix(text, []byte("<")):

@@ -10,6 +10,12 @@ import (
 
 var errOneDocument = errors.New("the input is one large JSON object, not one a line: take its rows out first, as with jq -c '.rows[]'")
 
+// objectsAbut reports whether a second object follows the first on its line, as in Fluent Bit's json_stream.
+func objectsAbut(text []byte) bool {
+	end := jsonscan.Value(text, jsonscan.Space(text, 0), 0)
+	return end > 0 && bytes.HasPrefix(bytes.TrimLeft(text[end:], " "), []byte("{"))
+}
+
 // isDocument reports whether JSON is an array of objects, or objects that span lines, and not one object a line. A first
 // line that is merely broken must not make it so.
 func isDocument(h *fileHead) (bool, error) {

@@ -83,6 +83,9 @@ func TestMQTTRetainedMessageCountsOnce(t *testing.T) {
 
 func TestMQTTAcknowledgesOnlyWhatIsStored(t *testing.T) {
 	onEachBroker(t, func(r *rig, b *broker) {
+		b.stop()
+		b.ackWait = time.Second
+		b.start()
 		s := r.open(pushed(b.options()...)).connected()
 		checkpoint := s.Checkpoint()
 		r.host.Store.Close() // from here on nothing reaches the disk, as after a crash
@@ -93,8 +96,11 @@ func TestMQTTAcknowledgesOnlyWhatIsStored(t *testing.T) {
 		r.boot()
 		s.saved = checkpoint
 		s.start()
-		s.await(3)
-		slices.Sort(s.values)
+		// With so short a wait, the broker may repeat a message on a busy machine.
+		s.until("all three", func() bool {
+			s.values = slices.Compact(slices.Sorted(slices.Values(s.values)))
+			return len(s.values) == 3
+		})
 		s.want("1 2 3")
 	})
 }

@@ -22,7 +22,7 @@ import (
 )
 
 // generous is how long a test waits for what must happen.
-const generous = 2 * time.Minute
+const generous = time.Minute
 
 // rig is a node with a folder.
 type rig struct {

@@ -119,6 +119,8 @@ func startNATS(t *testing.T, o *server.Options) (stop func()) {
 type broker struct {
 	*testing.T
 	address string
+	// ackWait is how long NATS waits before it sends a message again, even to a client that has come back.
+	ackWait time.Duration
 	start   func()
 	stop    func()
 }
@@ -127,9 +129,9 @@ type broker struct {
 func onEachBroker(t *testing.T, test func(*rig, *broker)) {
 	t.Run("nats", func(t *testing.T) {
 		t.Parallel()
-		b := &broker{T: t, address: freeAddress(t)}
+		b := &broker{T: t, address: freeAddress(t), ackWait: generous}
 		b.start = func() {
-			b.stop = startNATS(t, &server.Options{Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: portOf(b.address)}})
+			b.stop = startNATS(t, &server.Options{Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: portOf(b.address), AckWait: b.ackWait}})
 		}
 		b.start()
 		test(newNode(t), b)
