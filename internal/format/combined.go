@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format/scalar"
+	"github.com/weirstream/weir/internal/format/swar"
 )
 
 // The fields of an access log, in the order of combinedColumns.
@@ -44,12 +44,19 @@ var (
 
 // parseCombined reads the common log format, with or without a referer, a user agent and further fields.
 func (d *Decoder) parseCombined(line []byte) error {
-	line = trimSpace(line)
-	escapes := bytes.IndexByte(line, '\\') >= 0
+	line, escapes := trimSpace(line), d.escapes
 	address, rest := cutWord(line)
-	ident, rest := cutWord(rest)
-	user, rest := cutWord(rest)
-	end := bytes.IndexByte(rest, ']')
+	ident, user := rest, rest
+	if len(rest) > 4 && string(rest[:4]) == "- - " {
+		user, rest = rest[:1], rest[4:]
+	} else {
+		ident, rest = cutWord(rest)
+		user, rest = cutWord(rest)
+	}
+	end := len("[17/Nov/2013:06:31:30 -0500")
+	if end >= len(rest) || rest[end] != ']' {
+		end = bytes.IndexByte(rest, ']')
+	}
 	if len(ident) == 0 || len(user) == 0 || end < 2 || rest[0] != '[' {
 		return errLogStart
 	}
@@ -63,19 +70,23 @@ func (d *Decoder) parseCombined(line []byte) error {
 	}
 	d.setRequest(logMethod, request, escapes)
 	for field := logStatus; field <= logBytes; field++ {
-		if len(rest) == 0 || rest[0] != ' ' {
+		if len(rest) < 2 || rest[0] != ' ' {
 			return errLogNumbers
 		}
-		number, _ := cutWord(rest[1:])
-		if _, ok := scalar.Digits(number); ok {
-			d.set(field, number)
-		} else if string(number) != "-" {
+		if size := countDigits(rest[1:]); size > 0 {
+			d.set(field, rest[1:1+size])
+			rest = rest[1+size:]
+		} else if rest[1] == '-' {
+			rest = rest[2:]
+		} else {
 			return errLogNumbers
 		}
-		rest = rest[1+len(number):]
 	}
 	if len(rest) == 0 {
 		return nil
+	}
+	if rest[0] != ' ' {
+		return errLogNumbers
 	}
 	for field := logReferer; field <= logAgent; field++ {
 		var text []byte
@@ -90,14 +101,33 @@ func (d *Decoder) parseCombined(line []byte) error {
 	return nil
 }
 
-// cutWord splits at the first space. Its words are short, so a loop beats a vectorised search.
+// cutWord splits at the first space. Most words end within 16 bytes, where no branch depends on their length.
 func cutWord(text []byte) (word, rest []byte) {
+	if len(text) >= 16 {
+		spaces := swar.Repeat(' ')
+		first, second := swar.First(swar.Equal(swar.Load(text, 0), spaces)), swar.First(swar.Equal(swar.Load(text, 8), spaces))
+		if end := first + second*(first>>3); end < 16 {
+			return text[:end], text[end+1:]
+		}
+	}
 	for i, c := range text {
 		if c == ' ' {
 			return text[:i], text[i+1:]
 		}
 	}
 	return text, nil
+}
+
+// countDigits returns how many digits text starts with.
+func countDigits(text []byte) int {
+	n := 0
+	if len(text) >= 8 {
+		n = swar.First(swar.NonDigits(swar.Load(text, 0)))
+	}
+	for n < len(text) && text[n]-'0' <= 9 {
+		n++
+	}
+	return n
 }
 
 // cutLogString reads a space and a quoted string.
@@ -134,24 +164,18 @@ func closingQuote(text []byte) int {
 
 // setRequest fills three fields from METHOD PATH [PROTOCOL], and leaves them NULL for anything else.
 func (d *Decoder) setRequest(first int, request []byte, escapes bool) {
+	if max(d.slots[first], d.slots[first+1], d.slots[first+2]) < 0 {
+		return
+	}
 	method, path := cutWord(request)
 	var protocol []byte
 	if space := bytes.IndexByte(path, ' '); space >= 0 {
 		path, protocol = path[:space], path[space+1:]
-		slash := 0
-		for i, c := range protocol {
-			switch c {
-			case ' ':
-				return
-			case '/':
-				slash = i
-			}
-		}
-		if !isMethod(protocol[:slash]) {
+		if string(protocol) != "HTTP/1.1" && !isProtocol(protocol) {
 			return
 		}
 	}
-	if !isMethod(method) || len(path) == 0 {
+	if string(method) != "GET" && !isMethod(method) || len(path) == 0 {
 		return
 	}
 	d.set(first, method)
@@ -159,6 +183,11 @@ func (d *Decoder) setRequest(first int, request []byte, escapes bool) {
 	if len(protocol) > 0 {
 		d.set(first+2, protocol)
 	}
+}
+
+func isProtocol(word []byte) bool {
+	name, version, found := bytes.Cut(word, []byte("/"))
+	return found && isMethod(name) && bytes.IndexByte(version, ' ') < 0
 }
 
 func isMethod(word []byte) bool {

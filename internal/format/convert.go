@@ -48,6 +48,9 @@ func (d *Decoder) commit() error {
 	rows := d.out.Rows
 	for i := range d.columns {
 		c, into := &d.columns[i], &rows.Columns[i]
+		if c.kind == absent && !c.needed {
+			continue
+		}
 		text, present := c.text, c.kind > null
 		if c.kind == jsonString {
 			text = text[1 : len(text)-1]

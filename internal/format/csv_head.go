@@ -34,7 +34,7 @@ func (f *Format) delimiters() []byte {
 	case f.delimiter != 0:
 		return []byte{f.delimiter}
 	case f.name == "tsv":
-		return []byte{'\t'}
+		return []byte{'\t', ',', ';', '|'}
 	}
 	return []byte{',', ';', '\t', '|'}
 }
@@ -51,7 +51,7 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 		if size == 0 {
 			break
 		}
-		fields, err := l.split(nil, &arena, chomp(h.text[end:end+size]))
+		fields, err := l.split(make([][]byte, 0, g.width), &arena, chomp(h.text[end:end+size]))
 		if end += size; err != nil || isBlank(fields) {
 			continue
 		}
@@ -75,6 +75,10 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 	var grids []grid
 	for _, delimiter := range delimiters {
 		grids = append(grids, splitHead(h, delimiter, 2*maxTitleRows))
+	}
+	// A tsv file gets another delimiter only if that, and not tabs, parts its first row into columns.
+	if f.name == "tsv" && (grids[0].width > 1 || !slices.ContainsFunc(grids, grid.startsFull)) {
+		grids = grids[:1]
 	}
 	g := likeliest(grids, len(columns))
 	l.Delimiter, l.Padded = g.delimiter, f.trim
@@ -202,6 +206,9 @@ func (g grid) firstFullRow() int {
 	}
 	return 0
 }
+
+// startsFull reports whether the first row is as wide as a table of several columns.
+func (g grid) startsFull() bool { return g.width > 1 && len(g.rows[0].fields) == g.width }
 
 // isData reports whether a row is like the one below it, and so is no header.
 func (g grid) isData(i int) bool {

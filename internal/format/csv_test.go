@@ -30,6 +30,8 @@ func TestCSV(t *testing.T) {
 		{"header only", "csv", mixed, "a,n", ""},
 		{"empty", "csv", mixed, "", ""},
 		{"tsv has bare quotes", "tsv", texts, "a\tb\n\"x\" y\t\"z\n\"p\tq\"\tr,s\n", "\"x\" y|\"z\np\tq|r,s"},
+		{"tsv saved with commas", "tsv", mixed, "a,n\nx,1\n", "x|1"},
+		{"tsv of one column", "tsv", "a TEXT", "a\nx,y\nz,w\n", "x,y\nz,w"},
 		{"not UTF-8", "csv", mixed, "a,n,z\ncaf\xe9,1,\nx,2,\xe9\n", "x|2\n!2 column a: 'caf\\xE9' is not UTF-8…"},
 		{"code page", "csv & encoding=windows-1252", mixed, "a,n\ncaf\xe9 \x80,1\nx,2\n", "café €|1\nx|2"},
 		{"workbook", "csv", mixed, "PK\x03\x04....", "error: …Excel workbook…"},

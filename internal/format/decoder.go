@@ -37,6 +37,8 @@ type Decoder struct {
 	numbered bool
 	// dirty says that the block has bytes that are not UTF-8.
 	dirty bool
+	// escapes says that a line of an access log has a backslash.
+	escapes bool
 
 	// arena holds the text that one record's cells do not share with the input.
 	arena             []byte
@@ -58,7 +60,10 @@ func (f *Format) NewDecoder(columns batch.Schema, needed []bool) *Decoder {
 	for i, field := range columns {
 		d.columns[i] = column{typ: field.Type, needed: needed == nil || needed[i]}
 		if slot := f.fieldOf(fixed, field.Name); slot >= 0 {
-			d.slots[slot], d.seen[i] = i, true
+			// A log's text is never rejected, so text that is not needed need not be found.
+			if d.seen[i] = true; d.columns[i].needed || field.Type != batch.Text {
+				d.slots[slot] = i
+			}
 		}
 	}
 	switch f.name {
@@ -153,8 +158,19 @@ func (d *Decoder) decodeText(text []byte, line int64) int64 {
 	case d.layout.Document:
 		return d.decodeDocuments(text, line)
 	}
+	// Backslashes are rare in access logs, so one search serves many lines. clean is the text before the next.
+	clean := len(text)
+	if d.format.name == "combined" || d.format.template != nil {
+		clean = -1
+	}
 	for len(text) > 0 {
 		size := lineSize(text, true)
+		if clean < 0 {
+			if clean = bytes.IndexByte(text, '\\'); clean < 0 {
+				clean = len(text)
+			}
+		}
+		d.escapes, clean = clean < size, clean-size
 		d.decodeLine(chomp(text[:size]), line)
 		if text[size-1] == '\n' {
 			line++
@@ -178,7 +194,7 @@ func (d *Decoder) decodeLine(text []byte, line int64) {
 	}
 	if d.dirty && !utf8.Valid(text) {
 		d.repaired = appendRepaired(d.repaired[:0], text)
-		text = d.repaired
+		text, d.escapes = d.repaired, true
 	}
 	d.finish(d.parse(text), text, line)
 }

@@ -17,6 +17,8 @@ func TestCombined(t *testing.T) {
 		{"not a request", "combined", columns, swap(request, `\x16\x03 \x01`) + "\n" + swap(request, "GET /a b") + "\n" + swap(request, "-"),
 			"NULL|NULL|NULL|200\nNULL|NULL|NULL|200\nNULL|NULL|NULL|200"},
 		{"escapes", "combined", "user_agent TEXT", swap("(x)", `\"x\" \x22\xC3\xA9\x1B\xFF \\`), `curl/8 "x" "é\x1B\xFF \`},
+		{"escapes in some lines", "combined", "user_agent TEXT", strings.Repeat(accessLine+"\n"+swap("x)", `\"`)+"\n", 2), "curl/8 (x)\ncurl/8 (\"\ncurl/8 (x)\ncurl/8 (\""},
+		{"long address", "combined", "remote_addr TEXT", swap("192.0.2.1", "2001:db8:0:1::10") + "\n" + swap("192.0.2.1", "192.168.100.200"), "2001:db8:0:1::10\n192.168.100.200"},
 		{"raw bytes", "combined", "user_agent TEXT", swap("(x)", "\xff"), `curl/8 \xFF`},
 		{"further fields", "combined", "status BIGINT", accessLine + ` "10.0.0.1" 0.003`, "200"},
 		{"cut short", "combined", "status BIGINT", accessLine[:len(accessLine)-3], "!1 …cut short"},

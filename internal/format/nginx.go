@@ -92,7 +92,7 @@ func variableType(name string) batch.Type {
 
 func (d *Decoder) parseTemplate(line []byte) error {
 	t := d.format.template
-	escapes := bytes.IndexByte(line, '\\') >= 0
+	escapes := d.escapes
 	rest, ok := bytes.CutPrefix(line, t.lead)
 	if !ok {
 		return fmt.Errorf("the line does not start with '%s', as log_format does", t.lead)

@@ -88,6 +88,10 @@ func (d *Decoder) observe() {
 		c, found := &d.columns[i], &d.survey.findings[i]
 		found.appeared = found.appeared || c.kind != absent
 		if text, present := d.content(c); present && (found.typ != batch.Text || c.kind == jsonOther) {
+			if _, whole := scalar.Digits(text); whole && found.typ == batch.BigInt && text[0] != '0' {
+				c.kind = absent
+				continue
+			}
 			v, asNumber := d.readFloat(text, c.kind)
 			_, asTime := d.survey.times.Read(text)
 			switch table := d.layout.Delimiter != 0; {

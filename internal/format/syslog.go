@@ -64,6 +64,7 @@ var (
 
 // parseSyslog reads RFC 5424 and RFC 3164, also as files have them: with no priority, or with an RFC 3339 time.
 func (d *Decoder) parseSyslog(line []byte) error {
+	line = trimSpace(line)
 	prioritised := len(line) > 0 && line[0] == '<'
 	if prioritised {
 		digits, rest, closed := bytes.Cut(line[1:], []byte(">"))

@@ -60,6 +60,8 @@ func TestTimes(t *testing.T) {
 func FuzzTimesEqualTheStandardLibrary(f *testing.F) {
 	f.Add("2026-01-31T09:30:00.5+01:00", "2026-01-31T09:30:61Z")
 	f.Add("17/Nov/2013:06:31:30 -0500", "1/2/2026 1:00 PM")
+	f.Add("17/Nov/2013:06:31:30 -0500", "17/Nov/2013:06:31:07 -0500")
+	f.Add("17/Nov/2013:06:31:30 -0500", "17/Nov/2013:06:31:07 -0400")
 	f.Fuzz(func(t *testing.T, first, second string) {
 		var r TimeReader
 		for _, text := range []string{first, second} {

@@ -3,6 +3,8 @@ package scalar
 import (
 	"bytes"
 	"time"
+
+	"github.com/weirstream/weir/internal/format/swar"
 )
 
 const noYear = -1
@@ -28,9 +30,18 @@ func (s *stamp) seconds() int64 {
 	return time.Date(s.year, time.Month(s.month), s.day, s.hour, s.minute, s.second, 0, time.UTC).Unix()
 }
 
+const accessLogSize = len("17/Nov/2013:06:31:30 -0500")
+
+// logMinute is an access log's timestamp without the two digits of its second.
+type logMinute struct{ date, middle, minute, zone uint64 }
+
+func logMinuteOf(text []byte) logMinute {
+	return logMinute{swar.Load(text, 0), swar.Load(text, 8), swar.Load(text, 10), swar.Load(text, 18) >> 16}
+}
+
 // accessLogStamp reads 17/Nov/2013:06:31:30 -0500 by position.
 func accessLogStamp(text []byte) (s stamp, ok bool) {
-	if len(text) != 26 || text[2] != '/' || text[6] != '/' || text[11] != ':' || text[14] != ':' || text[17] != ':' || text[20] != ' ' {
+	if len(text) != accessLogSize || text[2] != '/' || text[6] != '/' || text[11] != ':' || text[14] != ':' || text[17] != ':' || text[20] != ' ' {
 		return s, false
 	}
 	s = stamp{

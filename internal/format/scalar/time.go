@@ -53,6 +53,10 @@ type TimeReader struct {
 	prefix    [2]uint64
 	minute    int64
 	hasMinute bool
+	// The same for the form of access logs.
+	logMinute      logMinute
+	logMinuteValue int64
+	hasLogMinute   bool
 	// last is the latest text in any other form, and lastValue its reading.
 	last      []byte
 	lastValue int64
@@ -73,6 +77,11 @@ func (r *TimeReader) Read(text []byte) (int64, error) {
 	if len(text) >= 19 && text[4] == '-' && r.Rules.Format == "" {
 		if v, ok := r.readRFC3339(text); ok {
 			return v, nil
+		}
+	}
+	if len(text) == accessLogSize && r.hasLogMinute {
+		if second := pair(text, 18); logMinuteOf(text) == r.logMinute && second < 60 {
+			return r.logMinuteValue + int64(second)*1e9, nil
 		}
 	}
 	if len(text) > 0 && bytes.Equal(text, r.last) {
@@ -131,7 +140,10 @@ func (r *TimeReader) readOther(text []byte) (int64, error) {
 		return r.resolve(s)
 	}
 	if s, ok := accessLogStamp(text); ok {
-		return r.resolve(s)
+		v, err := r.resolve(s)
+		r.logMinute, r.logMinuteValue = logMinuteOf(text), v-int64(s.second)*1e9
+		r.hasLogMinute = err == nil && s.year > 1700 && s.year < 2200
+		return v, err
 	}
 	if d, ok := splitDecimal(text); ok {
 		return r.readEpoch(d)
