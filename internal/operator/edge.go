@@ -2,6 +2,7 @@ package operator
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/cespare/xxhash/v2"
 
@@ -129,6 +130,9 @@ func (e *Edge) check(c *batch.Chunk) error {
 	}
 	if len(c.Rows.Columns) != len(e.reads) {
 		return fmt.Errorf("%s gave %d columns, but the query was planned for %d", c.Origin, len(c.Rows.Columns), len(e.reads))
+	}
+	if slices.ContainsFunc(e.feeds, func(f *feed) bool { return f.scan.Time >= 0 }) && len(c.Watermarks) != c.Rows.Len {
+		return fmt.Errorf("%s gave %d watermarks for %d rows", c.Origin, len(c.Watermarks), c.Rows.Len)
 	}
 	for i, needed := range e.reads {
 		if needed && c.Rows.Columns[i].Len() != c.Rows.Len {

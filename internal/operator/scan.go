@@ -82,10 +82,7 @@ func (s *Scan) judge(p *pass, in flow) []int32 {
 	switch {
 	case s.Kind == RejectedRows:
 		return keys.Sequence[int32](in.Len)
-	case len(s.Rules) == 0 || len(p.chunk.Watermarks) == 0:
-		if s.Kind == LateRows {
-			return nil
-		}
+	case len(s.Rules) == 0:
 		return in.origins
 	}
 	times, watermarks := &in.Columns[s.Time], p.chunk.Watermarks

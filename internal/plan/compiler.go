@@ -176,7 +176,7 @@ func conjunction(conditions []*expr.Expr) *expr.Expr {
 func renumbered(e *expr.Expr, to func(column int) int) *expr.Expr {
 	return e.Rewrite(func(sub *expr.Expr) *expr.Expr {
 		if i, ok := sub.Column(); ok {
-			return expr.Ref(to(i), sub.Type)
+			return expr.Ref(to(i), sub.Type).Listing(sub.ItemType())
 		}
 		return nil
 	})

@@ -147,7 +147,14 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		c.args = append(c.args, value)
 	}
 	c.key = c.function.Key + c.key
-	return s.imagine(c, c.function.Result), nil
+	result := s.imagine(c, c.function.Result)
+	switch {
+	case call.Name == "approx_top_k":
+		return result.Listing(types[0]), nil
+	case result.Type == batch.JSON: // one of the first argument's values
+		return result.Listing(c.args[0].ItemType()), nil
+	}
+	return result, nil
 }
 
 func numberings() map[string]operator.Numbering {
@@ -246,7 +253,7 @@ func (s *selection) resolve(e *expr.Expr, at sql.Expr) (*expr.Expr, error) {
 		case i >= len(s.source):
 			c := s.computed[i-len(s.source)]
 			if c.result != nil {
-				return c.result
+				return c.result.Listing(sub.ItemType())
 			}
 			err = s.errorf(c.syntax, "%s is computed too late to be used here; use a subquery, or QUALIFY for a window function", c.syntax.Name)
 		case s.grouped && err == nil:

@@ -64,7 +64,7 @@ func (g *grouping) addKey(key *expr.Expr) *expr.Expr {
 		col.Name = key.Describe(g.schema().Names())
 		g.Keys, g.outputs = g.Keys+1, append(g.outputs, col)
 	}
-	return expr.Ref(i, key.Type)
+	return expr.Ref(i, key.Type).Listing(key.ItemType())
 }
 
 // addKeys makes the keys, with the one that closes soonest first. A key that is a fixed distance from that one is not
@@ -149,11 +149,11 @@ func (g *grouping) finish(open *openWindows, verb string) {
 	default:
 		stage.Operator = &operator.Session{Grouping: g.Grouping, Gap: open.gap}
 		end := unnamed(batch.Timestamp)
-		end.Name, end.time.timeline = "window_end", &timeline{lag: clock.Lag, early: clock.Lag, step: operator.GCD(clock.Step, open.gap)}
-		if clock.Lag == operator.Never {
-			end.time.early, end.time.step = 0, 1
+		end.Name, end.time.timeline = "window_end", &timeline{lag: operator.Never, step: 1}
+		if clock.Lag != operator.Never {
+			end.time.timeline = &timeline{lag: clock.Lag, early: clock.Lag, step: operator.GCD(clock.Step, open.gap)}
 		}
-		columns[0].Name, columns[0].time, columns = "window_start", eventTime{}, append(columns, end)
+		columns = append(heldUntil(g.outputs, operator.NoClock(), operator.Never), end)
 	}
 	inputs := make([]column, len(g.inputs))
 	for i, e := range g.inputs {
@@ -191,12 +191,14 @@ func (s *selection) planGroups() error {
 		}
 		open = nil
 	}
+	if open != nil { // these follow from the bounds, which are keys
+		s.keys = slices.DeleteFunc(s.keys, open.determines)
+	}
 	session := s.openSession()
 	if session {
-		g.time, verb = open.time, "aggregate sessions with gaps of "+spanText(open.gap)+":"
+		g.time, verb = open.time, "sessions (gap "+spanText(open.gap)+") with"
 		// The time is not a key, even if the same column is one too.
-		g.inputs, g.outputs, g.Keys = []*expr.Expr{null(batch.Timestamp)}, []column{s.columns[open.time]}, 1
-		g.outputs[0].Name = "window_start"
+		g.inputs, g.outputs, g.Keys = []*expr.Expr{s.ref(open.start)}, []column{s.columns[open.start]}, 1
 		for _, key := range s.keys {
 			if !open.readBy(key) {
 				s.keyed = append(s.keyed, substitution{key, g.addKey(key)})
@@ -238,6 +240,7 @@ func (s *selection) suit(open *openWindows, calls []*computed) bool {
 		switch reads := open.readBy(key); {
 		case reads && bare:
 			bounds++
+		case open.determines(key):
 		case reads, open.hop != nil && s.derive(key).time.settled(): // the stage's clock must be the HOP's
 			return false
 		}

@@ -131,7 +131,10 @@ func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
 
 	stage := &operator.Stage{
 		Operator: join, Inputs: []operator.Input{left.input(clocks[0]), right.input(clocks[1])},
-		Text: strings.TrimSuffix(strings.ToLower(string(j.syntax.Kind))+" join on "+strings.Join(text, ", "), " on "),
+		Text: strings.TrimSuffix("join on "+strings.Join(text, ", "), " on "),
+	}
+	if j.outer[0] || j.outer[1] {
+		stage.Text = strings.ToLower(string(j.syntax.Kind)) + " " + stage.Text
 	}
 	var columns []column
 	for side, r := range j.sides {
@@ -145,7 +148,7 @@ func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
 }
 
 func (b interval) describe(left, right *relation) string {
-	from, to := left.columns[b.columns[0]].Name, right.columns[b.columns[1]].Name
+	from, to := left.columns[b.columns[0]].fullName(), right.columns[b.columns[1]].fullName()
 	if b.low == 0 && b.high == 0 {
 		return from + " = " + to
 	}

@@ -2,7 +2,6 @@ package plan
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/expr"
@@ -151,6 +150,9 @@ func (c *compiler) bindUsing(j *joinPlan) ([][2]int, error) {
 			values[side] = expr.Ref(side*j.width+pair[side], value.Type)
 		}
 		equal, err := expr.Call("=", values[0], values[1])
+		if err == nil && j.outer[1] {
+			_, err = expr.Call("coalesce", values[0], values[1])
+		}
 		if err != nil {
 			return nil, c.errorf(name, "%v", err)
 		}
@@ -192,13 +194,8 @@ func (j *joinPlan) filterSides() {
 func (j *joinPlan) takeKeys() (keys [2][]int, text []string) {
 	var values [2][]*expr.Expr
 	var names []string
-	for side, r := range j.sides {
-		for _, col := range r.columns {
-			names = append(names, strings.TrimPrefix(col.Table+"."+col.Name, "."))
-		}
-		if side == 0 {
-			names = names[:j.width]
-		}
+	for _, col := range slices.Concat(j.sides[0].columns, j.sides[1].columns) {
+		names = append(names, col.fullName())
 	}
 	j.terms = slices.DeleteFunc(j.terms, func(term *expr.Expr) bool {
 		if term.Op() != "=" {
@@ -249,7 +246,7 @@ func (j *joinPlan) arrange(r *relation, starts, widths [2]int, shared [][2]int) 
 			if k := slices.IndexFunc(shared, func(pair [2]int) bool { return pair[side] == i }); k >= 0 && !col.Hidden {
 				if side == 0 && j.outer[1] { // the shown column must have the right side's value where there is no left
 					either := call("coalesce", value, r.ref(starts[1]+shared[k][1]))
-					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type}}
+					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type, Item: col.Item}}
 					if !j.outer[0] {
 						shown.time = r.columns[starts[1]+shared[k][1]].time
 					}

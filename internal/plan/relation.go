@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/expr"
@@ -31,6 +32,8 @@ type column struct {
 	constant *expr.Expr
 }
 
+func (c column) fullName() string { return strings.TrimPrefix(c.Table+"."+c.Name, ".") }
+
 func unnamed(t batch.Type) column { return column{Column: expr.Column{Type: t, Hidden: true}} }
 
 // relation is a table in the making. Its methods add operators to it.
@@ -47,7 +50,9 @@ type relation struct {
 	windows *openWindows
 }
 
-func (r *relation) ref(i int) *expr.Expr { return expr.Ref(i, r.columns[i].Type) }
+func (r *relation) ref(i int) *expr.Expr {
+	return expr.Ref(i, r.columns[i].Type).Listing(r.columns[i].Item)
+}
 
 func (r *relation) refs() []*expr.Expr {
 	refs := make([]*expr.Expr, len(r.columns))
@@ -96,6 +101,7 @@ func (r *relation) add(step operator.Step, columns ...column) {
 // derive returns an unnamed column that has what is known of an expression's values.
 func (r *relation) derive(e *expr.Expr) column {
 	col := unnamed(e.Type)
+	col.Item = e.ItemType()
 	if i, ok := e.Column(); ok {
 		col.time, col.node, col.numbering = r.columns[i].time, r.columns[i].node, r.columns[i].numbering
 	} else if sum, ok := linearOf(e); ok && len(sum.added) == 1 && len(sum.subtracted) == 0 {

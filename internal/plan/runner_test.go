@@ -57,11 +57,12 @@ func newRunner(t *testing.T, w world, q *plan.Query, seed uint64) *runner {
 		t: t, query: q, rng: rand.New(rand.NewPCG(seed, 1)),
 		watermark: batch.MinTime, hold: batch.MinTime, missed: batch.MinTime,
 	}
+	remote := reloaded(t, q)
 	for i, input := range q.Inputs {
 		nodes := w[input.Source.Options["path"]].nodes
 		for _, node := range slices.Sorted(maps.Keys(nodes)) {
 			r.sites = append(r.sites, &site{
-				input: input, node: node, rows: nodes[node], edge: reloaded(t, q).NewEdge(i, node, seed),
+				input: input, node: node, rows: nodes[node], edge: remote.NewEdge(i, node, seed),
 				seen: batch.MinTime, sent: batch.MinTime,
 			})
 		}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -53,7 +54,7 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 			samples = make([][]*expr.Expr, len(part.columns))
 		}
 		if len(part.columns) != len(samples) {
-			return nil, nil, c.errorf(syntax, "this SELECT has %d columns, but the first of the UNION ALL has %d", len(part.visible()), len(parts[0].visible()))
+			return nil, nil, c.errorf(syntax, "every SELECT of a UNION ALL needs as many columns as the first, which has %d; this has %d", len(parts[0].visible()), len(part.visible()))
 		}
 		for k, col := range part.columns {
 			samples[k] = append(samples[k], part.valueOf(k))
@@ -73,6 +74,7 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		}
 		for k, t := range unionTimes(r.columns, part.columns) {
 			r.columns[k].time, r.columns[k].node = t, r.columns[k].node && part.columns[k].node
+			r.columns[k].Item = cmp.Or(r.columns[k].Item, part.columns[k].Item)
 		}
 		r.branches = append(r.branches, part.branches...)
 		r.absorb(part)

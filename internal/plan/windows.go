@@ -30,6 +30,13 @@ func (w *openWindows) readBy(e *expr.Expr) bool {
 	return slices.ContainsFunc(e.Columns(), func(i int) bool { return i == w.start || i == w.start+1 })
 }
 
+// determines reports whether an expression is computed from the bounds and nothing else.
+func (w *openWindows) determines(e *expr.Expr) bool {
+	_, bare := e.Column()
+	columns := e.Columns()
+	return !bare && len(columns) > 0 && columns[0] >= w.start && columns[len(columns)-1] <= w.start+1
+}
+
 func (r *relation) openSession() bool { return r.windows != nil && r.windows.hop == nil }
 
 func (c *compiler) sessionMisused(at sql.Node) error {
