@@ -27,7 +27,8 @@ func TestMalformedFramesDoNoHarm(t *testing.T) {
 			o.must(err)
 			s.send(f)
 			a.sendPacket(s.peer, f)
-			packets.WriteTo(append([]byte{packetVersion, 1, 'b'}[:i%4], body...), to)
+			_, err = packets.WriteTo(append([]byte{packetVersion, 1, 'b'}[:i%4], body...), to)
+			o.must(err)
 			time.Sleep(time.Second)
 		}
 		time.Sleep(time.Minute)

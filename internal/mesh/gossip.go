@@ -83,7 +83,7 @@ func (m *Mesh) gossipLoop() {
 		m.log.Error("cannot start gossip", "error", err)
 		return
 	}
-	defer list.Shutdown()
+	defer func() { _ = list.Shutdown() }() // it fails only if the transport does
 	var told report
 	for toldAt := m.now(); await(m.ctx, m.gossip.due, time.Second); {
 		if name := m.nextIntroduction(); name != "" {

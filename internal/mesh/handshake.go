@@ -131,27 +131,37 @@ func (m *Mesh) accept(raw net.Conn, relay string) {
 		m.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
 		return
 	}
-	joining := conn.ConnectionState().NegotiatedProtocol == protocolJoin
-	var refusal error
-	if !joining {
-		if refusal = m.standing(who); refusal == nil {
-			m.open(conn, metered, who, relay, false)
-			return
-		}
-	}
-	defer raw.Close()
-	defer context.AfterFunc(m.ctx, func() { raw.Close() })()
-	if joining {
+	if conn.ConnectionState().NegotiatedProtocol == protocolJoin {
 		m.serveJoin(conn)
-		return
+	} else if reason := m.standing(who); reason != nil {
+		m.refuse(conn, who, reason)
+	} else {
+		m.open(conn, metered, who, relay, false)
 	}
-	m.log.Debug("refused a node", "peer", who.Name, "reason", refusal)
-	raw.SetDeadline(time.Now().Add(refusalWait))
-	conn.Write(newFrame(frameRefuse, func(w *wire.Writer) {
-		w.Text(refusal.Error())
+}
+
+// closeWithin closes a connection after d, when ctx ends, or when the result is called.
+func closeWithin(ctx context.Context, conn net.Conn, d time.Duration) context.CancelFunc {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	context.AfterFunc(ctx, func() { conn.Close() })
+	return cancel
+}
+
+// sendLast writes a connection's last message, and waits for the peer to close. Closing first, with bytes unread,
+// would reset the connection before the message is read.
+func sendLast(conn net.Conn, message []byte) {
+	if _, err := conn.Write(message); err == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}
+
+func (m *Mesh) refuse(conn *tls.Conn, who identity.Subject, reason error) {
+	defer closeWithin(m.ctx, conn.NetConn(), refusalWait)()
+	m.log.Debug("refused a node", "peer", who.Name, "reason", reason)
+	sendLast(conn, newFrame(frameRefuse, func(w *wire.Writer) {
+		w.Text(reason.Error())
 		w.Bytes(m.catalog.Revocation(who.ID))
 	}).appendTo(nil))
-	io.Copy(io.Discard, conn) // closing with bytes unread would reset the connection before the reason is read
 }
 
 // receiveRefusal believes a revocation only by its signature. Knowing of it, the node stops dialling.

@@ -80,9 +80,7 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 	if err != nil {
 		return reply, err
 	}
-	defer raw.Close()
-	defer context.AfterFunc(ctx, func() { raw.Close() })()
-	raw.SetDeadline(time.Now().Add(joinTimeout))
+	defer closeWithin(ctx, raw, joinTimeout)()
 	conn := tls.Client(raw, tlsConfig([]string{protocolJoin}, func(state tls.ConnectionState) error {
 		who, err := certified(token.Overlay, state)
 		if err == nil && !who.Admin { // any other member could keep the token for itself
@@ -125,7 +123,7 @@ func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identi
 }
 
 func (m *Mesh) serveJoin(conn *tls.Conn) {
-	conn.SetReadDeadline(time.Now().Add(handshakeTimeout))
+	defer closeWithin(m.ctx, conn.NetConn(), joinTimeout)()
 	var request joinRequest
 	if json.NewDecoder(io.LimitReader(conn, maxJoinRequest)).Decode(&request) != nil {
 		return
@@ -137,9 +135,8 @@ func (m *Mesh) serveJoin(conn *tls.Conn) {
 	} else {
 		m.log.Info("a node joined", "peer", request.Name, "from", conn.RemoteAddr())
 	}
-	conn.SetDeadline(time.Now().Add(joinTimeout))
-	if json.NewEncoder(conn).Encode(reply) == nil {
-		conn.Read(make([]byte, 1)) // the node closes once it has everything
+	if message, err := json.Marshal(reply); err == nil {
+		sendLast(conn, message)
 	}
 }
 

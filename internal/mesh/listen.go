@@ -85,7 +85,7 @@ func (m *Mesh) acceptLoop() {
 			continue
 		}
 		if tcp, ok := conn.(*net.TCPConn); ok {
-			tcp.SetKeepAlive(false) // the system's default would cost an idle site more than its heartbeats do
+			_ = tcp.SetKeepAlive(false) // the system's default would cost an idle site more than its heartbeats do
 		}
 		select {
 		case slots <- struct{}{}:
