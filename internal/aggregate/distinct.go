@@ -1,10 +1,15 @@
 package aggregate
 
 import (
+	"slices"
+
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/keys"
 	"github.com/weirstream/weir/internal/wire"
 )
+
+// mergeStride is how many values of a partial set are decoded at a time.
+const mergeStride = 4096
 
 // distinct keeps each group's set of values, and applies another function to it at the end. A set travels as a blob of
 // its values in order, with integers as differences.
@@ -23,8 +28,10 @@ func newDistinct(inner Function, counting bool) *distinct {
 	return &distinct{inner: inner, counting: counting, pairs: keys.NewTable([]batch.Type{batch.BigInt, inner.Args[0]})}
 }
 
-func (s *distinct) Grow(groups int) { s.last, s.sizes = grown(s.last, groups), grown(s.sizes, groups) }
-func (s *distinct) Size() int       { return s.pairs.Size() + 12*len(s.last) + 4*len(s.previous) }
+func (s *distinct) Grow(groups int) {
+	s.last, s.sizes = keys.Extend(s.last, groups), keys.Extend(s.sizes, groups)
+}
+func (s *distinct) Size() int { return s.pairs.Size() + 12*len(s.last) + 4*len(s.previous) }
 
 func (s *distinct) Add(groups []int32, args []batch.Column, _ []int64) {
 	s.owners = s.owners[:0]
@@ -33,7 +40,7 @@ func (s *distinct) Add(groups []int32, args []batch.Column, _ []int64) {
 	}
 	known := s.pairs.Len()
 	s.ids = s.pairs.Add(s.ids, []batch.Column{{Type: batch.BigInt, Ints: s.owners}, args[0]}, len(groups))
-	s.previous = grown(s.previous, s.pairs.Len())
+	s.previous = keys.Extend(s.previous, s.pairs.Len())
 	for pair := known; pair < s.pairs.Len(); pair++ {
 		if !s.pairs.Keys.Columns[1].IsNull(pair) {
 			group := s.pairs.Keys.Columns[0].Ints[pair]
@@ -49,7 +56,10 @@ func (s *distinct) members(pairs []int32, group int32) []int32 {
 	for pair := s.last[group]; pair > 0; pair = s.previous[pair-1] {
 		pairs = append(pairs, pair-1)
 	}
-	keys.Sort(pairs[start:], s.pairs.Keys.Columns, []keys.Order{{Column: 1}})
+	slices.Reverse(pairs[start:])
+	if !s.pairs.Ascending() {
+		keys.Sort(pairs[start:], s.pairs.Keys.Columns, []keys.Order{{Column: 1}})
+	}
 	return pairs
 }
 
@@ -69,19 +79,23 @@ func (s *distinct) Partial(groups []int32) []batch.Column {
 }
 
 func (s *distinct) Merge(groups []int32, partial []batch.Column) error {
-	values := batch.Column{Type: s.inner.Args[0]}
+	values := []batch.Column{{Type: s.inner.Args[0]}}
 	var owners []int32
 	for row, group := range groups {
 		r, before := wire.Reader{Data: partial[0].At(row)}, int64(0)
 		for len(r.Data) > 0 {
-			before = readValue(&r, &values, before)
-			owners = append(owners, group)
+			before = readValue(&r, &values[0], before)
+			if owners = append(owners, group); len(owners) == mergeStride {
+				s.Add(owners, values, nil)
+				owners = owners[:0]
+				values[0].Truncate(0)
+			}
 		}
 		if err := r.Err(); err != nil {
 			return err
 		}
 	}
-	s.Add(owners, []batch.Column{values}, nil)
+	s.Add(owners, values, nil)
 	return nil
 }
 

@@ -24,13 +24,13 @@ type cells struct {
 func (c *cells) grow(groups int) {
 	switch {
 	case c.fixed.Type.IsBytes():
-		c.texts = grown(c.texts, groups)
+		c.texts = keys.Extend(c.texts, groups)
 	case c.fixed.Type == batch.Double:
-		c.fixed.Floats = grown(c.fixed.Floats, groups)
+		c.fixed.Floats = keys.Extend(c.fixed.Floats, groups)
 	case c.fixed.Type == batch.HugeInt:
-		c.fixed.Wides = grown(c.fixed.Wides, groups)
+		c.fixed.Wides = keys.Extend(c.fixed.Wides, groups)
 	default:
-		c.fixed.Ints = grown(c.fixed.Ints, groups)
+		c.fixed.Ints = keys.Extend(c.fixed.Ints, groups)
 	}
 }
 
@@ -105,7 +105,7 @@ func (s *extreme) Size() int { return s.best.size() + len(s.seen) }
 
 func (s *extreme) Grow(groups int) {
 	s.best.grow(groups)
-	s.seen = grown(s.seen, groups)
+	s.seen = keys.Extend(s.seen, groups)
 }
 
 func (s *extreme) Add(groups []int32, args []batch.Column, _ []int64) {
@@ -148,7 +148,7 @@ func (s *argument) Size() int { return s.value.size() + s.by.size() + len(s.seen
 func (s *argument) Grow(groups int) {
 	s.value.grow(groups)
 	s.by.grow(groups)
-	s.seen = grown(s.seen, groups)
+	s.seen = keys.Extend(s.seen, groups)
 }
 
 func (s *argument) Add(groups []int32, args []batch.Column, _ []int64) {

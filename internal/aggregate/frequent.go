@@ -1,8 +1,8 @@
 package aggregate
 
 import (
-	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -36,7 +36,7 @@ func bindFrequent(args []batch.Type, top float64) (Function, error) {
 	}}, nil
 }
 
-func (s *frequent) Grow(groups int) { s.summaries = grown(s.summaries, groups) }
+func (s *frequent) Grow(groups int) { s.summaries = keys.Extend(s.summaries, groups) }
 func (s *frequent) Size() int       { return s.bytes + 8*len(s.summaries) }
 
 func (s *frequent) include(group int32, value []byte, n int64) {
@@ -57,31 +57,30 @@ func (s *frequent) include(group int32, value []byte, n int64) {
 	}
 }
 
-// shrink takes the count of the first value that has no room from every count. Values that it takes to 0 are dropped
-// only until the rest fit, so that a summary of equal counts is not emptied.
+// shrink takes the count of the first value that has no room from every count, and drops the values that have none
+// left. It spares the least of those, so that there are always enough for an answer.
 func (s *frequent) shrink(summary map[string]*int64) {
-	ranked := rankCounts(summary)
-	cut := ranked[s.counters].count
-	for i, entry := range ranked {
-		if *summary[entry.value] -= cut; i >= s.counters {
-			delete(summary, entry.value)
-			s.bytes -= len(entry.value) + counterBytes
-		}
+	counts := make([]int64, 0, len(summary))
+	for _, count := range summary {
+		counts = append(counts, *count)
 	}
-}
-
-type counted struct {
-	value string
-	count int64
-}
-
-func rankCounts(summary map[string]*int64) []counted {
-	ranked := make([]counted, 0, len(summary))
+	slices.Sort(counts)
+	cut := counts[len(counts)-1-s.counters]
+	spared := make([]string, 0, s.top+1)
 	for value, count := range summary {
-		ranked = append(ranked, counted{value, *count})
+		if *count = max(0, *count-cut); *count > 0 {
+			continue
+		}
+		if len(spared) < s.top || value < spared[s.top-1] {
+			place, _ := slices.BinarySearch(spared, value)
+			if spared = slices.Insert(spared, place, value); len(spared) <= s.top {
+				continue
+			}
+			value, spared = spared[s.top], spared[:s.top]
+		}
+		delete(summary, value)
+		s.bytes -= len(value) + counterBytes
 	}
-	slices.SortFunc(ranked, func(a, b counted) int { return cmp.Or(cmp.Compare(b.count, a.count), cmp.Compare(a.value, b.value)) })
-	return ranked
 }
 
 func (s *frequent) Add(groups []int32, args []batch.Column, weights []int64) {
@@ -99,9 +98,9 @@ func (s *frequent) Partial(groups []int32) []batch.Column {
 	out := batch.Column{Type: batch.Blob}
 	for _, group := range groups {
 		w := wire.Writer{Data: out.Bytes}
-		for _, entry := range rankCounts(s.summaries[group]) {
-			w.Int(entry.count)
-			w.Data = append(w.Data, entry.value...)
+		for _, value := range slices.Sorted(maps.Keys(s.summaries[group])) {
+			w.Int(*s.summaries[group][value])
+			w.Data = append(w.Data, value...)
 		}
 		out.Bytes = w.Data
 		out.EndValue()

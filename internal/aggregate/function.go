@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
 )
 
 // State is one function's state for groups that are numbered from 0.
@@ -127,14 +128,6 @@ func weight(weights []int64, row int) int64 {
 	return weights[row]
 }
 
-// grown extends a slice with zeros, doubling its room so that growth copies little.
-func grown[T any](values []T, n int) []T {
-	if n > cap(values) {
-		values = append(make([]T, 0, max(n, 2*cap(values))), values...)
-	}
-	return values[:max(n, len(values))]
-}
-
 func gather[T any](values []T, groups []int32) []T {
 	out := make([]T, len(groups))
 	for i, group := range groups {
@@ -148,7 +141,7 @@ func absent(seen []bool, groups []int32) []bool {
 	var nulls []bool
 	for i, group := range groups {
 		if !seen[group] {
-			nulls = grown(nulls, len(groups))
+			nulls = keys.Extend(nulls, len(groups))
 			nulls[i] = true
 		}
 	}

@@ -50,7 +50,7 @@ func bindCardinality(args []batch.Type, _ float64) (Function, error) {
 }
 
 func (s *cardinality) Grow(groups int) {
-	s.sketches, s.charged = grown(s.sketches, groups), grown(s.charged, groups)
+	s.sketches, s.charged = keys.Extend(s.sketches, groups), keys.Extend(s.charged, groups)
 }
 
 func (s *cardinality) sketch(group int32) *hyperloglog.Sketch {
@@ -137,8 +137,8 @@ func bindQuantile(args []batch.Type, fraction float64) (Function, error) {
 }
 
 func (s *quantile) Grow(groups int) {
-	s.sketches, s.charged = grown(s.sketches, groups), grown(s.charged, groups)
-	s.low, s.high = grown(s.low, groups), grown(s.high, groups)
+	s.sketches, s.charged = keys.Extend(s.sketches, groups), keys.Extend(s.charged, groups)
+	s.low, s.high = keys.Extend(s.low, groups), keys.Extend(s.high, groups)
 }
 
 // cover returns a group's sketch, having widened its bounds.

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
 )
 
 // count counts rows, or with an argument those where it is not NULL.
@@ -20,7 +21,7 @@ func bindCountIf([]batch.Type, float64) (Function, error) {
 	return Function{Args: []batch.Type{batch.Boolean}, Result: batch.HugeInt, New: func() State { return &intSum{} }}, nil
 }
 
-func (s *count) Grow(groups int) { s.totals = grown(s.totals, groups) }
+func (s *count) Grow(groups int) { s.totals = keys.Extend(s.totals, groups) }
 func (s *count) Size() int       { return 8 * len(s.totals) }
 
 func (s *count) Add(groups []int32, args []batch.Column, weights []int64) {
@@ -64,8 +65,10 @@ type intSum struct {
 	seen   []bool
 }
 
-func (s *intSum) Grow(groups int) { s.totals, s.seen = grown(s.totals, groups), grown(s.seen, groups) }
-func (s *intSum) Size() int       { return 17 * len(s.totals) }
+func (s *intSum) Grow(groups int) {
+	s.totals, s.seen = keys.Extend(s.totals, groups), keys.Extend(s.seen, groups)
+}
+func (s *intSum) Size() int { return 17 * len(s.totals) }
 
 func (s *intSum) Add(groups []int32, args []batch.Column, weights []int64) {
 	c := &args[0]
@@ -104,7 +107,7 @@ type floatSum struct {
 }
 
 func (s *floatSum) Grow(groups int) {
-	s.totals, s.seen = grown(s.totals, groups), grown(s.seen, groups)
+	s.totals, s.seen = keys.Extend(s.totals, groups), keys.Extend(s.seen, groups)
 }
 
 func (s *floatSum) Size() int { return 9 * len(s.totals) }
@@ -218,7 +221,7 @@ func bindSpread(lost int64, root bool) func([]batch.Type, float64) (Function, er
 func (s *spread) Size() int { return 24 * len(s.counts) }
 
 func (s *spread) Grow(groups int) {
-	s.counts, s.means, s.squares = grown(s.counts, groups), grown(s.means, groups), grown(s.squares, groups)
+	s.counts, s.means, s.squares = keys.Extend(s.counts, groups), keys.Extend(s.means, groups), keys.Extend(s.squares, groups)
 }
 
 func (s *spread) include(group int32, n int64, mean, squares float64) {

@@ -60,6 +60,7 @@ func TestFloatsOrderAsInSQL(t *testing.T) {
 func TestTableNumbersEachKeyOnce(t *testing.T) {
 	rng, want := rand.New(rand.NewPCG(2, 2)), map[string]int32{}
 	table := NewTable([]batch.Type{batch.BigInt, batch.Double, batch.Text, batch.HugeInt})
+	table.Index()
 	for range 50 {
 		c := awkward(rng, 1000)
 		before, known := table.Find(nil, c, 1000), int32(table.Len())
@@ -74,6 +75,19 @@ func TestTableNumbersEachKeyOnce(t *testing.T) {
 			if id != want[key] || id < known && before[row] != id || id >= known && before[row] != -1 {
 				t.Fatalf("%s was found as %d and added as %d, want %d", key, before[row], id, want[key])
 			}
+		}
+	}
+}
+
+func TestTableFindsKeysThatCameInOrder(t *testing.T) {
+	table := NewTable([]batch.Type{batch.BigInt})
+	for i, c := range []struct {
+		keys []int64
+		want []int32
+	}{{[]int64{1, 4}, []int32{0, 1}}, {[]int64{5, 9}, []int32{2, 3}}, {[]int64{9, 10}, []int32{3, 4}}, {[]int64{4, 2}, []int32{1, 5}}} {
+		got := table.Add(nil, []batch.Column{{Type: batch.BigInt, Ints: c.keys}}, 2)
+		if !slices.Equal(got, c.want) || table.Ascending() != (i < 2) {
+			t.Errorf("%v got %v, and the keys ascend: %v", c.keys, got, table.Ascending())
 		}
 	}
 }

@@ -55,6 +55,16 @@ func Compare(a *batch.Column, i int, b *batch.Column, j int) int {
 	return 0
 }
 
+func compareNullsLast(a *batch.Column, i int, b *batch.Column, j int) int {
+	switch aNull, bNull := a.IsNull(i), b.IsNull(j); {
+	case aNull == bNull:
+		return Compare(a, i, b, j)
+	case aNull:
+		return 1
+	}
+	return -1
+}
+
 // CompareRows compares two rows of the same columns.
 func CompareRows(columns []batch.Column, order []Order, i, j int32) int {
 	for _, key := range order {

@@ -2,6 +2,7 @@ package keys
 
 import (
 	"bytes"
+	"math/bits"
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -16,13 +17,13 @@ const (
 )
 
 // Table numbers distinct keys from 0, in the order in which they come. It is a flat table with linear probing, which
-// holds no pointer per key.
+// holds no pointer per key. For as long as keys come in ascending order, as from a combiner, it hashes nothing.
 type Table struct {
 	// Keys has the key numbered i in row i. It is read-only.
 	Keys batch.Batch
 	// A slot is 0, or the high half of a hash followed by a key's number plus one. The top bits of the hash pick the
 	// slot, so growing needs no keys.
-	slots   []uint64
+	slots   []uint64 // nil while the keys ascend
 	bits    uint
 	hashes  []uint64
 	fetched uint64
@@ -30,7 +31,7 @@ type Table struct {
 
 // NewTable returns an empty table for keys of these types.
 func NewTable(types []batch.Type) *Table {
-	t := &Table{slots: make([]uint64, 1<<firstBits), bits: firstBits}
+	t := &Table{}
 	t.Keys.Columns = make([]batch.Column, len(types))
 	for i, typ := range types {
 		t.Keys.Columns[i].Type = typ
@@ -44,9 +45,20 @@ func (t *Table) Len() int { return t.Keys.Len }
 // Size returns the bytes held.
 func (t *Table) Size() int { return t.Keys.Size() + 8*len(t.slots) }
 
+// Ascending reports whether the keys are known to be numbered in ascending order.
+func (t *Table) Ascending() bool { return t.slots == nil }
+
 // Add returns the number of each of the n rows' keys, in ids if it has room. It copies keys that are new.
 func (t *Table) Add(ids []int32, columns []batch.Column, n int) []int32 {
 	ids = slices.Grow(ids[:0], n)[:n]
+	if t.Ascending() && t.ascends(columns, n) {
+		for row := range ids {
+			ids[row] = int32(t.Keys.Len + row)
+		}
+		Append(&t.Keys, &batch.Batch{Len: n, Columns: columns})
+		return ids
+	}
+	t.Index()
 	t.hashes = Hash(t.hashes, columns, n)
 	for row, hash := range t.hashes {
 		if row%stride == 0 && len(t.slots) > cachedSlots {
@@ -61,7 +73,39 @@ func (t *Table) Add(ids []int32, columns []batch.Column, n int) []int32 {
 	return ids
 }
 
-// Find is like Add, but gives -1 for a key that is new. It changes nothing, so goroutines may share a table for it.
+// ascends reports whether each row is above the one before it, and the first above the last key.
+func (t *Table) ascends(columns []batch.Column, n int) bool {
+	if slices.ContainsFunc(columns, func(c batch.Column) bool { return c.Type == batch.Double }) {
+		return false // -0 must not be stored
+	}
+	before, place := t.Keys.Columns, t.Keys.Len-1
+	for row := range n {
+		sign := 0
+		for i := 0; place >= 0 && i < len(columns) && sign == 0; i++ {
+			sign = compareNullsLast(&columns[i], row, &before[i], place)
+		}
+		if place >= 0 && sign <= 0 {
+			return false
+		}
+		before, place = columns, row
+	}
+	return true
+}
+
+// Index hashes the keys, if that has not been done.
+func (t *Table) Index() {
+	if t.slots != nil {
+		return
+	}
+	t.bits = uint(max(firstBits, bits.Len(uint(2*t.Keys.Len))))
+	t.slots = make([]uint64, 1<<t.bits)
+	for id, hash := range Hash(nil, t.Keys.Columns, t.Keys.Len) {
+		t.put(hash>>32<<32 | uint64(id+1))
+	}
+}
+
+// Find is like Add, but gives -1 for a key that is new. It needs Index to have been called. It changes nothing, so
+// goroutines may share a table for it.
 func (t *Table) Find(ids []int32, columns []batch.Column, n int) []int32 {
 	ids = slices.Grow(ids[:0], n)[:n]
 	for row, hash := range Hash(nil, columns, n) {
@@ -70,11 +114,24 @@ func (t *Table) Find(ids []int32, columns []batch.Column, n int) []int32 {
 	return ids
 }
 
-// prefetch reads slots in a loop with no branches, so that their cache misses overlap.
+// prefetch reads slots, and then their keys, in loops with no branches, so that the cache misses overlap.
 func (t *Table) prefetch(hashes []uint64) {
+	var ids [stride]uint32
+	for i, hash := range hashes {
+		ids[i] = uint32(t.slots[hash>>(64-t.bits)])
+	}
 	var sum uint64
-	for _, hash := range hashes {
-		sum += t.slots[hash>>(64-t.bits)]
+	for i := range t.Keys.Columns {
+		switch c := &t.Keys.Columns[i]; {
+		case len(c.Ints) > 0:
+			for _, id := range ids[:len(hashes)] {
+				sum += uint64(c.Ints[max(id, 1)-1])
+			}
+		case len(c.Bytes) > 0:
+			for _, id := range ids[:len(hashes)] {
+				sum += uint64(c.Bytes[max(c.Ends[max(id, 1)-1], 1)-1])
+			}
+		}
 	}
 	t.fetched = sum
 }
@@ -118,6 +175,9 @@ func (t *Table) insert(at, hash uint64, columns []batch.Column, row int) int32 {
 	id := t.Keys.Len
 	for i := range columns {
 		c := &t.Keys.Columns[i]
+		if id&(id-1) == 0 && id >= stride { // append alone would grow a long column by only a quarter at a time
+			reserve(c, c)
+		}
 		c.AppendRow(&columns[i], row)
 		if c.Type == batch.Double && c.Floats[id] == 0 {
 			c.Floats[id] = 0 // not -0, whichever came first
@@ -132,18 +192,25 @@ func (t *Table) insert(at, hash uint64, columns []batch.Column, row int) int32 {
 }
 
 func (t *Table) grow() {
-	t.bits++
-	slots := make([]uint64, 1<<t.bits)
-	mask := uint64(len(slots) - 1)
-	for _, slot := range t.slots {
-		if slot == 0 {
-			continue
-		}
-		at := slot >> (64 - t.bits)
-		for slots[at] != 0 {
-			at = (at + 1) & mask
-		}
-		slots[at] = slot
+	old := t.slots
+	if t.bits++; len(old) < cachedSlots {
+		t.bits++
 	}
-	t.slots = slots
+	t.slots = make([]uint64, 1<<t.bits)
+	used := 0
+	for _, slot := range old { // with no branch to mispredict
+		old[used] = slot
+		used += int(min(slot, 1))
+	}
+	for _, slot := range old[:used] {
+		t.put(slot)
+	}
+}
+
+func (t *Table) put(slot uint64) {
+	at := slot >> (64 - t.bits)
+	for t.slots[at] != 0 {
+		at = (at + 1) & uint64(len(t.slots)-1)
+	}
+	t.slots[at] = slot
 }

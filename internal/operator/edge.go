@@ -180,7 +180,7 @@ func (c *rowCollector) add(rows *batch.Batch) {
 	if last < 0 || c.pieces[last].Len+rows.Len > pieceRows || c.pieces[last].Size()+size > pieceBytes {
 		c.pieces, last = append(c.pieces, c.shape.empty()), last+1
 	}
-	c.pieces[last].Append(rows)
+	keys.Append(c.pieces[last], rows)
 	c.bytes += max(size, 1)
 }
 

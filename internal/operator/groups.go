@@ -69,8 +69,11 @@ func (g *groups) final(ids []int32) *batch.Batch {
 	return rows
 }
 
+// sorted puts ascending numbers of groups in the order of their keys.
 func (g *groups) sorted(ids []int32) []int32 {
-	keys.Sort(ids, g.table.Keys.Columns, keys.Ascending(keys.Sequence[int](g.spec.Keys)...))
+	if !g.table.Ascending() {
+		keys.Sort(ids, g.table.Keys.Columns, keys.Ascending(keys.Sequence[int](g.spec.Keys)...))
+	}
 	return ids
 }
 
@@ -97,7 +100,7 @@ func (g *groups) index() {
 			g.times = append(g.times, t)
 		}
 		for ; g.indexed < n && g.in.clock.at(&g.table.Keys, g.indexed) == t; g.indexed++ {
-			ids = append(ids, int32(g.indexed))
+			ids = append(keys.Room(ids, 1), int32(g.indexed))
 		}
 		g.byTime[t] = ids
 	}

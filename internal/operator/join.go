@@ -110,7 +110,7 @@ func (s *joinSide) enter() {
 	s.tail[key] = row + 1
 }
 
-func (j *joining) add(side int, rows *batch.Batch) { j.sides[side].rows.Append(rows) }
+func (j *joining) add(side int, rows *batch.Batch) { keys.Append(j.sides[side].rows, rows) }
 
 func (j *joining) merge(side int, rows *batch.Batch) error {
 	j.add(side, rows)
@@ -147,12 +147,11 @@ func (j *joining) activate(side int, rows *batch.Batch) {
 			ids[row] = -1
 		}
 	}
-	s.active.Append(rows)
-	s.keyOf = append(s.keyOf, ids...)
-	s.matched, s.after = append(s.matched, make([]bool, rows.Len)...), append(s.after, make([]int32, rows.Len)...)
+	keys.Append(s.active, rows)
+	s.keyOf = append(keys.Room(s.keyOf, len(ids)), ids...)
+	s.matched, s.after = keys.Extend(s.matched, s.active.Len), keys.Extend(s.after, s.active.Len)
 	for _, each := range j.sides {
-		more := j.table.Len() - len(each.head)
-		each.head, each.tail = append(each.head, make([]int32, more)...), append(each.tail, make([]int32, more)...)
+		each.head, each.tail = keys.Extend(each.head, j.table.Len()), keys.Extend(each.tail, j.table.Len())
 	}
 }
 

@@ -37,6 +37,7 @@ func NewTable(rows *batch.Batch, keyColumns []int) *Table {
 	columns := pick(rows, keyColumns)
 	t := &Table{rows: rows, index: keys.NewTable(typesOf(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
 	ids := t.index.Add(nil, columns, rows.Len)
+	t.index.Index()
 	t.matches = make([][]int32, t.index.Len())
 	for row, id := range ids {
 		if !anyNull(columns, row) {

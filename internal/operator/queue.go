@@ -44,7 +44,7 @@ func (q *queue) release(watermark int64) []int32 {
 	}
 	for ; q.indexed < q.rows.Len; q.indexed++ {
 		if t := clock.at(q.rows, q.indexed); clock.due(t) <= watermark {
-			due = append(due, int32(q.indexed))
+			due = append(keys.Room(due, 1), int32(q.indexed))
 		} else {
 			q.waiting.push(timed{t, int32(q.indexed)})
 		}

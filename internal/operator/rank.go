@@ -65,7 +65,7 @@ func (r *ranking) merge(side int, rows *batch.Batch) error {
 }
 
 func (r *ranking) add(_ int, rows *batch.Batch) {
-	r.rows.Append(rows)
+	keys.Append(r.rows, rows)
 	if r.rank.Keep > 0 && r.rows.Len > 2*r.leaders+pieceRows {
 		ids, _ := r.number(r.live())
 		r.keep(ids)

@@ -59,7 +59,7 @@ func (s *spans) merge(rows *batch.Batch) error {
 // find returns the span of each row, having joined the spans that the rows bridge.
 func (s *spans) find(rows *batch.Batch, last func(row int) int64) []int32 {
 	s.ids = s.table.Add(s.ids, rows.Columns[1:s.spec.Keys], rows.Len)
-	s.byKey = append(s.byKey, make([][]int32, s.table.Len()-len(s.byKey))...)
+	s.byKey = keys.Extend(s.byKey, s.table.Len())
 	var absorbed []int32
 	for row, key := range s.ids {
 		s.ids[row] = s.place(key, rows.Columns[0].Ints[row], last(row), &absorbed)
@@ -83,7 +83,7 @@ func (s *spans) place(key int32, first, last int64, absorbed *[]int32) int32 {
 	}
 	if from == to {
 		id := int32(len(s.all))
-		s.all, s.moved = append(s.all, span{first, last, key, id}), append(s.moved, id)
+		s.all, s.moved = append(keys.Room(s.all, 1), span{first, last, key, id}), append(keys.Room(s.moved, 1), id)
 		s.byKey[key] = slices.Insert(open, from, id)
 		return id
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
 )
 
 // Never is the lag of a clock whose rows are complete only when the input ends.
@@ -81,7 +82,7 @@ type timed struct {
 type timeHeap []timed
 
 func (h *timeHeap) push(entry timed) {
-	entries := append(*h, entry)
+	entries := append(keys.Room(*h, 1), entry)
 	i := len(entries) - 1
 	for ; i > 0 && entries[(i-1)/2].time > entry.time; i = (i - 1) / 2 {
 		entries[i] = entries[(i-1)/2]
