@@ -45,7 +45,7 @@ func (d *decision) probed() []int {
 	}
 	hosts := d.solve(d.survey.measured)
 	// Finding a placement matters more than the budget.
-	for k := 8; hosts == nil && k <= widestShortlist && d.pinsCanTalk(); k *= 4 {
+	for k := 8; hosts == nil && k <= widestShortlist && d.pinsCanTalk(); k *= 2 {
 		d.shortlist(points, k)
 		d.wantViablePairs()
 		hosts = d.solve(d.survey.measured)
@@ -166,12 +166,7 @@ func (d *decision) wantPairs(e edge) {
 // wantViablePairs measures the candidates against the pinned operators first, and against each other
 // only those that passed, of which it keeps a bounded number.
 func (d *decision) wantViablePairs() {
-	for _, e := range d.edges {
-		if d.pins[e.from] != none || d.pins[e.to] != none {
-			d.wantPairs(e)
-		}
-	}
-	d.survey.flush()
+	d.siftByPins()
 	s := solver{decision: d, rtt: d.survey.measured, rateWeight: 1}
 	s.priceHosts()
 	for _, op := range d.free {
@@ -186,6 +181,42 @@ func (d *decision) wantViablePairs() {
 	}
 	d.wantEveryPair()
 	d.survey.flush()
+}
+
+// siftByPins measures each candidate against the pinned operators, a few more of them each round,
+// and drops it at the first that it cannot talk to.
+func (d *decision) siftByPins() {
+	for _, e := range d.edges {
+		d.survey.want(d.pins[e.from], d.pins[e.to])
+	}
+	for batch, more := 1, true; more; batch *= 2 {
+		more = false
+		for _, op := range d.free {
+			d.candidates[op] = slices.DeleteFunc(d.candidates[op], func(c candidate) bool { return d.cutOff(op, c.node) })
+			for _, c := range d.candidates[op] {
+				wanted := 0
+				for _, e := range d.touches[op] {
+					if pin := d.pins[e.other(op)]; pin != none && wanted < batch && !d.survey.asked(c.node, pin) {
+						d.survey.want(c.node, pin)
+						wanted, more = wanted+1, true
+					}
+				}
+			}
+		}
+		d.survey.flush()
+	}
+}
+
+// cutOff reports whether a node is known not to reach one of op's pinned neighbours.
+func (d *decision) cutOff(op, node int) bool {
+	return slices.ContainsFunc(d.touches[op], func(e edge) bool {
+		pin := d.pins[e.other(op)]
+		if pin == none {
+			return false
+		}
+		rtt, known := d.survey.lookup(node, pin)
+		return known && math.IsInf(rtt, 1)
+	})
 }
 
 func (d *decision) pinsCanTalk() bool {

@@ -11,6 +11,8 @@ const (
 	raceRounds = 5
 	// negligibleGain, as a share of the query's cost, is not worth a probe.
 	negligibleGain = 1e-7
+	// manyHoles is the share of pairs unable to talk above which a placement not yet measured will likely fail.
+	manyHoles = 0.15
 )
 
 // race spends the budget over a few rounds. Each round measures the placement that now looks best, then
@@ -20,21 +22,24 @@ func (d *decision) race(budget int) {
 	s := d.survey
 	s.wantStreams(d.edges, d.current)
 	for round := range raceRounds {
-		leader := d.solve(s.expected)
+		leader, stranded := d.lead()
 		if leader == nil {
 			break
+		}
+		last := round == raceRounds-1
+		if stranded && last && len(s.millis)+len(d.edges) <= budget {
+			s.wantStreams(d.edges, d.atConsumers())
 		}
 		if len(s.millis)+len(d.edges) <= budget || round == 0 {
 			s.wantStreams(d.edges, leader)
 		}
-		last := round == raceRounds-1
 		allowance := budget
 		if !last {
 			allowance = len(s.millis) + (budget-len(s.millis))/(raceRounds-round)
 		}
-		for _, c := range d.challengers(leader) {
+		for _, c := range d.challengers(leader, stranded) {
 			links := c.unknown
-			if !last {
+			if !last && (!stranded || len(links) > 2) {
 				links = links[:min(len(links), max(1, c.streams/raceRounds))]
 			}
 			if len(s.millis)+len(links) > allowance {
@@ -52,6 +57,30 @@ func (d *decision) race(budget int) {
 	s.flush()
 }
 
+// lead returns the placement to beat, and whether holes have so far spoilt every one that was measured.
+func (d *decision) lead() (leader []int, stranded bool) {
+	if d.survey.holes > 0 {
+		proven := d.solve(d.survey.measured)
+		if proven != nil && d.survey.holeChance() > manyHoles {
+			return proven, false
+		}
+		stranded = proven == nil
+	}
+	return d.solve(d.survey.expected), stranded
+}
+
+// atConsumers runs each free operator with its consumer. However far that is, it is the node
+// that producers behind firewalls most likely reach.
+func (d *decision) atConsumers() []int {
+	hosts := slices.Clone(d.pins)
+	for _, op := range d.free {
+		if consumers := d.ends(op, true); len(consumers) > 0 && d.eligible(op, consumers[0]) {
+			hosts[op] = consumers[0]
+		}
+	}
+	return hosts
+}
+
 // challenger is the leader with an operator, or a group that shares a node, moved to another host.
 type challenger struct {
 	unknown []doubt // its unmeasured pairs, least certain first
@@ -64,13 +93,18 @@ type doubt struct {
 	cost float64
 }
 
-// challengers lists the moves that might beat the leader, most promising first.
-func (d *decision) challengers(leader []int) []challenger {
+// challengers lists the moves that might beat the leader, most promising first. When stranded, a move
+// that merely works is taken to gain the whole cost, so the hosts nearest to being proved come first.
+func (d *decision) challengers(leader []int, stranded bool) []challenger {
 	var all []challenger
-	floor := negligibleGain * d.cost(leader, d.survey.expected)
+	whole, talks := d.cost(leader, d.survey.expected), 1-d.survey.holeChance()
+	floor := negligibleGain * whole
 	hosts := slices.Clone(leader)
 	for _, group := range d.groups(leader) {
 		lead, _, _ := d.appraise(group, leader)
+		if stranded {
+			lead += whole
+		}
 		for _, option := range d.candidates[group[0]] {
 			if option.node == leader[group[0]] {
 				continue
@@ -83,7 +117,8 @@ func (d *decision) challengers(leader []int) []challenger {
 				continue
 			}
 			if c.promise = expectedGain(lead-cost, spread); c.promise > floor {
-				c.promise /= float64(len(c.unknown))
+				probes := float64(len(c.unknown))
+				c.promise *= math.Pow(talks, probes) / probes
 				all = append(all, c)
 			}
 		}

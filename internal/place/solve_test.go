@@ -139,6 +139,44 @@ func TestProbedNearsTheOptimumWithinItsBudget(t *testing.T) {
 	}
 }
 
+// holed cuts a share of the pairs, but none of n0's.
+func holed(share float64, random *rand.Rand) *world {
+	w := scattered(200, random)
+	for a := range w.nodes {
+		for b := 1; b < a; b++ {
+			if random.Float64() < share {
+				w.link(w.nodes[a].Name, w.nodes[b].Name, Unreachable)
+			}
+		}
+	}
+	return w
+}
+
+func TestTheBudgetHoldsAmidHolesIfTheConsumerIsReachable(t *testing.T) {
+	for _, share := range []float64{0.3, 0.6, 1} {
+		random := rand.New(rand.NewPCG(3, 0))
+		w := holed(share, random)
+		placer := w.placer(t, Probed)
+		for range 60 {
+			q := w.randomStar(4, random)
+			q.Operators[1].Pin = "n0"
+			if p := mustPlace(t, placer, q); p.Probes > probesPerOperator || p.Rounds > raceRounds || math.IsInf(w.usage(q, p.Hosts), 1) {
+				t.Fatalf("with %v of the pairs cut: %+v", share, p)
+			}
+		}
+	}
+}
+
+func TestTheWideSearchDropsAHostAtItsFirstHoles(t *testing.T) {
+	w := holed(1, rand.New(rand.NewPCG(4, 0)))
+	w.node("n0").Coordinate.Height = 500
+	// Only the last host to be tried will do. Measuring the others in full would take 9 probes each.
+	p := mustPlace(t, w.placer(t, Probed), star("n1", "n2", "n3", "n4", "n5", "n6", "n7", "n8", "n9"))
+	if p.Hosts["merge"] != "n0" || p.Probes > probesPerOperator+len(w.nodes) {
+		t.Errorf("chose %s after %d probes", p.Hosts["merge"], p.Probes)
+	}
+}
+
 func TestProbedPlacesLargeGraphs(t *testing.T) {
 	random := rand.New(rand.NewPCG(2, 0))
 	w := scattered(200, random)

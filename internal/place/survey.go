@@ -32,6 +32,7 @@ type survey struct {
 	// guesses holds the corrected estimates until the next measurement.
 	guesses        map[link]float64
 	probes, rounds int
+	holes int // pairs found unable to talk
 }
 
 type miss struct {
@@ -72,6 +73,7 @@ func (s *survey) flush() {
 			s.millis[l] = estimate
 		case i >= len(answers) || answers[i] < 0:
 			s.millis[l] = math.Inf(1)
+			s.holes++
 		default:
 			s.millis[l] = millis(answers[i])
 			// One detoured route says little about a node's others, so a miss counts only so far.
@@ -146,3 +148,6 @@ func (s *survey) uncertainty(a, b int, estimate float64) float64 {
 	confidence := (s.overlay.at(a).Confidence + s.overlay.at(b).Confidence) / 2
 	return noiseMillis + 0.7*(1-confidence)*estimate
 }
+
+// holeChance is how likely a pair not yet measured is to be unable to talk.
+func (s *survey) holeChance() float64 { return float64(s.holes) / float64(s.probes+1) }
