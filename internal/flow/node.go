@@ -156,7 +156,8 @@ func (n *Node) setClaims(e *edge, uses []Use) {
 			e.claims[i] = &claim{edge: e, resource: r}
 			r.claims = append(r.claims, e.claims[i])
 		}
-		e.claims[i].amount, r.stale = use.Amount, true
+		e.claims[i].amount = use.Amount
+		e.claims[i].refresh()
 	}
 	for _, c := range old {
 		r := c.resource

@@ -27,10 +27,22 @@ type claim struct {
 	resource *resource
 	amount   float64 // per unit of the stage's input
 	fresh    bool    // a wave has come since the price last learned
+
+	// The rest is kept by refresh, so that measuring a resource need not visit every stream that uses it.
+	unit     float64 // the amount per unit at the stream's source
+	used     float64 // by the planned flow
+	response float64 // how strongly that flow yields to the price
 }
 
-// unit is the amount claimed per unit at the stream's source.
-func (c *claim) unit() float64 { return c.amount * c.edge.from.demand.scale }
+// refresh must follow any change to the claim's amount, its edge's flow or its stage's demand.
+func (c *claim) refresh() {
+	d := &c.edge.from.demand
+	c.unit = c.amount * d.scale
+	c.used, c.response, c.resource.stale = c.edge.flow*c.unit, 0, true
+	if c.used > 0 && d.value > 0 {
+		c.response = c.used * (c.unit / d.value) * d.crowding()
+	}
+}
 
 func (r *resource) measure(rule rule) {
 	if !r.stale {
@@ -38,13 +50,9 @@ func (r *resource) measure(rule rule) {
 	}
 	var load, response, fresh float64
 	for _, c := range r.claims {
-		unit := c.unit()
-		used := c.edge.flow * unit
-		if d := &c.edge.from.demand; used > 0 && d.value > 0 {
-			response += used * (unit / d.value) * d.crowding()
-		}
-		if load += used; c.fresh {
-			fresh += used
+		load, response = load+c.used, response+c.response
+		if c.fresh {
+			fresh += c.used
 		}
 	}
 	r.stale, r.load, r.worth, r.news, r.price = false, load, 0, 0, 0

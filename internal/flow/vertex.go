@@ -52,7 +52,7 @@ type terms struct{ cost, room, width float64 }
 func (e *edge) terms(rule rule) terms {
 	t := terms{room: unbounded, width: math.MaxFloat64}
 	for _, c := range e.claims {
-		if unit, r := c.unit(), c.resource; unit > 0 {
+		if unit, r := c.unit, c.resource; unit > 0 {
 			r.measure(rule)
 			t = terms{t.cost + r.price*unit, min(t.room, r.room()), min(t.width, r.capacity/unit)}
 		}
@@ -82,7 +82,8 @@ func (v *vertex) gather(news bool) {
 	for _, e := range v.edges {
 		e.flow = v.demand.flow * e.split
 		for _, c := range e.claims {
-			c.fresh, c.resource.stale = c.fresh || news, true
+			c.fresh = c.fresh || news
+			c.refresh()
 		}
 	}
 }
@@ -182,7 +183,7 @@ func (v *vertex) bottleneck() (worst Resource, blame float64) {
 	for _, e := range v.edges {
 		if e.width == 0 && worst == (Resource{}) {
 			worst = e.offer.bottleneck
-			if at := slices.IndexFunc(e.claims, func(c *claim) bool { return c.resource.capacity == 0 && c.unit() > 0 }); at >= 0 {
+			if at := slices.IndexFunc(e.claims, func(c *claim) bool { return c.resource.capacity == 0 && c.unit > 0 }); at >= 0 {
 				worst = Resource{v.place.Node, e.claims[at].resource.name}
 			}
 		}
@@ -193,8 +194,8 @@ func (v *vertex) bottleneck() (worst Resource, blame float64) {
 			worst, blame = e.offer.bottleneck, b
 		}
 		for _, c := range e.claims {
-			if r := c.resource; c.unit() > 0 {
-				if b := e.split * (r.price*c.unit()/v.demand.value + fullness/max(r.room(), 1)); b > blame {
+			if r := c.resource; c.unit > 0 {
+				if b := e.split * (r.price*c.unit/v.demand.value + fullness/max(r.room(), 1)); b > blame {
 					worst, blame = Resource{v.place.Node, r.name}, b
 				}
 			}

@@ -100,7 +100,7 @@ func (n *Node) Usage(name string) Usage {
 	r.measure(n.rule)
 	u := Usage{Capacity: r.capacity, Load: r.load, Price: r.price}
 	for _, c := range r.claims {
-		used, stream := c.edge.flow*c.unit(), c.edge.from.stream
+		used, stream := c.used, c.edge.from.stream
 		if used == 0 {
 			continue
 		}

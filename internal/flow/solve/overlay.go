@@ -95,18 +95,32 @@ func (o *overlay) update(g *network.Graph) error {
 	return nil
 }
 
+// cohortMessages is about how many messages start out together. Real nodes do not tick in step either,
+// and a wave that is followed to its end finds its stages still in the processor's cache on the way back.
+const cohortMessages = 64
+
 func (o *overlay) round() (messages, hops int) {
 	for range o.config.Pace {
-		o.sent = o.sent[:0]
-		for _, n := range o.nodes {
-			o.sent = n.Tick(o.sent)
+		late, longest := o.post.tick(), 0
+		for rest := o.nodes; len(rest) > 0; late = nil {
+			for o.sent = o.sent[:0]; len(rest) > 0 && len(o.sent) < cohortMessages; rest = rest[1:] {
+				o.sent = rest[0].Tick(o.sent)
+			}
+			o.sent = o.deliver(late, o.sent)
+			sent, chain := o.relay()
+			messages, longest = messages+sent, max(longest, chain)
 		}
-		o.sent = o.deliver(o.post.tick(), o.sent)
-		for len(o.sent) > 0 {
-			messages, hops = messages+len(o.sent), hops+1
-			o.replies = o.deliver(o.post.carry(o.sent), o.replies[:0])
-			o.sent, o.replies = o.replies, o.sent
-		}
+		hops += longest
+	}
+	return messages, hops
+}
+
+// relay delivers what has been sent, and the replies, until all is quiet.
+func (o *overlay) relay() (messages, hops int) {
+	for ; len(o.sent) > 0; hops++ {
+		messages += len(o.sent)
+		o.replies = o.deliver(o.post.carry(o.sent), o.replies[:0])
+		o.sent, o.replies = o.replies, o.sent
 	}
 	return messages, hops
 }

@@ -165,23 +165,53 @@ func TestWorthPredictsTheGain(t *testing.T) {
 
 // BenchmarkRound times a round of auto. The work for each edge is the same at every size; the
 // time for each edge grows only as the nodes, all in one process here, outgrow the cache.
+// timesPaper is the paper's network with so many times the nodes and streams.
+func timesPaper(times int) network.Family {
+	family := network.Paper()
+	family.Nodes, family.Streams = family.Nodes*times, family.Streams*times
+	return family
+}
+
+func (r *Run) edges() (edges int) {
+	for _, dag := range r.graph.Streams {
+		edges += len(dag.Arcs)
+	}
+	return edges
+}
+
+func TestRoundIsOneWaveOfEveryStreamAtAnySize(t *testing.T) {
+	for _, times := range []int{1, 30} {
+		run := start(t, timesPaper(times).Generate(1), Defaults(Auto))
+		for range 3 {
+			run.Round()
+		}
+		if hops := 3 * 2 * depth(run.graph); run.Messages != 3*2*run.edges() || run.Hops != hops {
+			t.Errorf("%d edges: 3 rounds took %d messages and %d delays, want 2 an edge a round and %d", run.edges(), run.Messages, run.Hops, hops)
+		}
+	}
+}
+
+// BenchmarkRound pairs each network with a control: as many nodes, in separate networks of 40. The
+// control's work is linear by construction, so what it loses with size is lost to the processor's cache.
 func BenchmarkRound(b *testing.B) {
-	for _, times := range []int{1, 10, 30, 100} {
-		family := network.Paper()
-		family.Nodes, family.Streams = family.Nodes*times, family.Streams*times
-		b.Run(fmt.Sprintf("nodes=%d/streams=%d", family.Nodes, family.Streams), func(b *testing.B) {
-			run, edges := start(b, family.Generate(1), Defaults(Auto)), 0
-			for _, dag := range run.graph.Streams {
-				edges += len(dag.Arcs)
-			}
-			for range 20 {
-				run.Round()
+	for _, size := range []struct{ networks, times int }{{1, 1}, {1, 10}, {10, 1}, {1, 30}, {30, 1}, {1, 100}, {100, 1}} {
+		family := timesPaper(size.times)
+		b.Run(fmt.Sprintf("nodes=%d/networks=%d", size.networks*family.Nodes, size.networks), func(b *testing.B) {
+			var runs []*Run
+			edges := 0
+			for seed := range uint64(size.networks) {
+				run := start(b, family.Generate(1+seed), Defaults(Auto))
+				for range 20 {
+					run.Round()
+				}
+				runs, edges = append(runs, run), edges+run.edges()
 			}
 			for b.Loop() {
-				run.Round()
+				for _, run := range runs {
+					run.Round()
+				}
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*edges), "ns/edge")
-			b.ReportMetric(float64(run.Messages)/float64(run.Rounds*edges), "messages/edge")
 		})
 	}
 }
