@@ -49,6 +49,12 @@ func (c simFlowCommand) Run(ctx context.Context, out console) error {
 			return inputError{fmt.Errorf("--depths has %d; each must be from 1 to 1000", layers)}
 		}
 	}
+	if len(c.Parts) == 0 {
+		return inputError{errors.New("--parts is empty; list some, such as paper,depth")}
+	}
+	if err := makePlotFolder(c.Plot); err != nil {
+		return inputError{err}
+	}
 	report, err := simflow.Run(ctx, simflow.Settings{
 		Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths, Delays: c.Delays,
 		Gradient: options.Gradient, Buffer: options.Buffer, Rounds: simflow.FullRounds(),

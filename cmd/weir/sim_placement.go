@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 
 	"github.com/weirstream/weir/internal/latency"
 	"github.com/weirstream/weir/internal/sim/placement"
@@ -69,10 +68,7 @@ func (f placementFlags) options(queries int) (placement.Options, error) {
 		}
 		options.Matrices = append(options.Matrices, matrix)
 	}
-	if f.Plot != "" {
-		return options, os.MkdirAll(f.Plot, 0o755)
-	}
-	return options, nil
+	return options, makePlotFolder(f.Plot)
 }
 
 type placementResult interface {

@@ -20,6 +20,8 @@ func TestSolveCommand(t *testing.T) {
 		{"solve " + example + " --rounds 0", "", exitBadInput, "--rounds"},
 		{"solve " + example + " --eta NaN", "", exitBadInput, "--eta"},
 		{"sim flow --seeds 0", "", exitBadInput, "--seeds"},
+		{"sim flow --parts=", "", exitBadInput, "--parts is empty"},
+		{"sim flow --plot " + example, "", exitBadInput, "--plot needs a folder"},
 		{"sim flow --seeds 1 --parts changes", "", 0, "node dies"},
 	} {
 		var out strings.Builder
