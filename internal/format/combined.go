@@ -46,9 +46,9 @@ var (
 func (d *Decoder) parseCombined(line []byte) error {
 	line, escapes := trimSpace(line), d.escapes
 	address, rest := cutWord(line)
-	ident, user := rest, rest
+	var ident, user []byte
 	if len(rest) > 4 && string(rest[:4]) == "- - " {
-		user, rest = rest[:1], rest[4:]
+		ident, user, rest = rest[:1], rest[2:3], rest[4:]
 	} else {
 		ident, rest = cutWord(rest)
 		user, rest = cutWord(rest)
