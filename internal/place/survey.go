@@ -32,7 +32,7 @@ type survey struct {
 	// guesses holds the corrected estimates until the next measurement.
 	guesses        map[link]float64
 	probes, rounds int
-	holes int // pairs found unable to talk
+	holes          int // pairs found unable to talk
 }
 
 type miss struct {
