@@ -78,6 +78,7 @@ func TestPlaceErrors(t *testing.T) {
 		{`"name": "q",`, `"name": "q", "max_delay": "soon",`, 2, `q.json:1:28: "soon" is not a delay`},
 		{`"name": "q",`, ``, 2, `q.json:1:14: every query needs a name`},
 		{`{"queries"`, `{"nodes": [{"name": "seoul", "load": 2}], "queries"`, 2, `q.json:1:30: a load is a share`},
+		{`{"queries"`, `{"nodes": [{"load": 1}], "queries"`, 2, `q.json:1:12: a node's name is missing`},
 		{`{"queries"`, `{"links": [{"between": ["seoul"]}], "queries"`, 2, `q.json:1:12: a link needs two nodes`},
 		{`}]}]}`, `}]}`, 2, `the JSON ends early`},
 		{`}]}]}`, `},]}]}`, 2, `q.json:3:88: not valid JSON`},

@@ -9,35 +9,29 @@ import (
 	"reflect"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/jsonfile"
 )
 
 // Parse reads and checks a network in JSON. Errors begin with name, line and column.
 func Parse(name string, data []byte) (*Network, error) {
-	// A byte order mark is dropped, and UTF-16 that has one is converted.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	file, err := jsonfile.New(name, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, err
 	}
 	n := new(Network)
-	if err = json.Unmarshal(data, n, json.RejectUnknownMembers(true), json.WithUnmarshalers(strictNumbers())); err == nil {
+	if err = json.Unmarshal(file.Text, n, json.RejectUnknownMembers(true), json.WithUnmarshalers(strictNumbers())); err == nil {
 		if n.Streams == nil {
 			err = pointer("").errorf(`"streams" is missing; %s`, shape)
 		} else if _, err = Compile(n); err == nil {
 			return n, nil
 		}
 	}
-	offset, message := explain(data, err)
-	before := data[:min(offset, int64(len(data)))]
-	line, column := bytes.Count(before, []byte("\n"))+1, utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])+1
-	return nil, fmt.Errorf("%s:%d:%d: %s", name, line, column, message)
+	return nil, file.ErrorAt(explain(file, err))
 }
 
 const shape = `a network is one JSON object with "nodes", "links" and "streams"`
@@ -80,19 +74,19 @@ func readNumber(d *jsontext.Decoder, x *float64) error {
 	return nil
 }
 
-// explain finds where in data an error is, and words it for the file's author.
-func explain(data []byte, err error) (offset int64, message string) {
+// explain finds where in a file an error is, and words it for the file's author.
+func explain(file jsonfile.File, err error) (offset int64, message string) {
 	var placed *placedError
 	var syntax *jsontext.SyntacticError
 	var meaning *json.SemanticError
 	errors.As(err, &meaning)
 	switch {
 	case errors.As(err, &placed) && meaning != nil:
-		return locate(data, placed.at), placed.message
+		return file.Locate(string(placed.at)), placed.message
 	case placed != nil:
-		return locate(data, placed.at), err.Error()
+		return file.Locate(string(placed.at)), err.Error()
 	case errors.As(err, &syntax):
-		rest := bytes.TrimLeft(data[min(syntax.ByteOffset, int64(len(data))):], "+-")
+		rest := bytes.TrimLeft(file.Text[min(syntax.ByteOffset, int64(len(file.Text))):], "+-")
 		if bytes.HasPrefix(rest, []byte("NaN")) || bytes.HasPrefix(rest, []byte("Inf")) {
 			return syntax.ByteOffset, syntax.JSONPointer.LastToken() + " must be a finite number"
 		}
@@ -116,20 +110,4 @@ func fieldNames(t reflect.Type) string {
 		}
 	}
 	return strings.Join(names, ", ")
-}
-
-// locate returns the offset of what at points to, or of the nearest enclosing value that exists.
-func locate(data []byte, at pointer) int64 {
-	d := jsontext.NewDecoder(bytes.NewReader(data))
-	var offset int64
-	depth := 0
-	for {
-		start := d.InputOffset()
-		if _, err := d.ReadToken(); err != nil {
-			return offset
-		}
-		if here := d.StackPointer(); len(here) > depth && here.Contains(jsontext.Pointer(at)) {
-			offset, depth = int64(len(data)-len(bytes.TrimLeft(data[start:], " \t\r\n,:"))), len(here)
-		}
-	}
 }

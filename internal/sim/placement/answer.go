@@ -87,6 +87,9 @@ func (l *ledger) node(pointer, name string) (*place.Node, error) {
 	if i, known := l.matrix.Index(name); known {
 		return &l.nodes[i], nil
 	}
+	if name == "" {
+		return nil, l.errorAt(pointer, "a node's name is missing; give one from the first row of the latency matrix")
+	}
 	fix := "use a name from its first row"
 	if closest, found := spec.Closest(name, l.matrix.Names()); found {
 		fix = fmt.Sprintf("did you mean %q?", closest)
@@ -223,7 +226,7 @@ func (a *Answers) String() string {
 
 // printable quotes text that would break a table or drive a terminal.
 func printable(text string) string {
-	if strings.ContainsFunc(text, unicode.IsControl) {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return strconv.Quote(text)
 	}
 	return text

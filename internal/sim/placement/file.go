@@ -1,7 +1,6 @@
 package placement
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -9,12 +8,11 @@ import (
 	"os"
 	"reflect"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/weirstream/weir/internal/jsonfile"
 )
 
 // queriesFile is the input of weir place.
@@ -23,8 +21,7 @@ type queriesFile struct {
 	Nodes   []fileNode  `json:"nodes"`
 	Links   []fileLink  `json:"links"`
 
-	path string
-	text []byte
+	source jsonfile.File
 }
 
 type fileQuery struct {
@@ -64,24 +61,24 @@ type fileLink struct {
 type FileError struct{ error }
 
 func readQueriesFile(path string) (*queriesFile, error) {
-	text, err := os.ReadFile(path)
+	f := &queriesFile{}
+	data, err := os.ReadFile(path)
 	if err == nil {
-		text, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+		f.source, err = jsonfile.New(path, data)
 	}
 	if err != nil {
 		return nil, FileError{fmt.Errorf("read queries: %w", err)}
 	}
-	f := &queriesFile{path: path, text: text}
 	// A misspelt "node" would silently free an operator, so unknown keys are refused.
-	err = json.Unmarshal(text, f, json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
+	err = json.Unmarshal(f.source.Text, f, json.RejectUnknownMembers(true), json.MatchCaseInsensitiveNames(true))
 	if bad, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		if errors.Is(bad, io.ErrUnexpectedEOF) {
-			return nil, f.errorAtByte(len(text), `the JSON ends early; it should look like {"queries": […]}`)
+			return nil, f.errorAtByte(int64(len(f.source.Text)), `the JSON ends early; it should look like {"queries": […]}`)
 		}
-		return nil, f.errorAtByte(int(bad.ByteOffset), fmt.Sprintf("not valid JSON: %v", bad.Err))
+		return nil, f.errorAtByte(bad.ByteOffset, fmt.Sprintf("not valid JSON: %v", bad.Err))
 	}
 	if bad, ok := errors.AsType[*json.SemanticError](err); ok {
-		return nil, f.errorAtByte(int(bad.ByteOffset), describe(bad))
+		return nil, f.errorAtByte(bad.ByteOffset, describe(bad))
 	}
 	if err != nil || f.Queries == nil {
 		return nil, f.errorAtByte(0, `there are no queries; the file should look like {"queries": […]}`)
@@ -114,22 +111,9 @@ func describe(bad *json.SemanticError) string {
 
 // errorAt reports a mistake in the value that a JSON pointer names.
 func (f *queriesFile) errorAt(pointer, format string, args ...any) error {
-	decoder, offset := jsontext.NewDecoder(bytes.NewReader(f.text)), 0
-	for {
-		before := int(decoder.InputOffset())
-		if _, err := decoder.ReadToken(); err != nil {
-			break
-		}
-		if strings.EqualFold(string(decoder.StackPointer()), pointer) {
-			offset = len(f.text) - len(bytes.TrimLeft(f.text[before:], ", \t\r\n"))
-			break
-		}
-	}
-	return f.errorAtByte(offset, fmt.Sprintf(format, args...))
+	return f.errorAtByte(f.source.Locate(pointer), fmt.Sprintf(format, args...))
 }
 
-func (f *queriesFile) errorAtByte(offset int, message string) error {
-	before := f.text[:min(offset, len(f.text))]
-	line, column := 1+bytes.Count(before, []byte("\n")), 1+utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:])
-	return FileError{fmt.Errorf("%s:%d:%d: %s", f.path, line, column, message)}
+func (f *queriesFile) errorAtByte(offset int64, message string) error {
+	return FileError{f.source.ErrorAt(offset, message)}
 }
