@@ -71,7 +71,7 @@ func readKafkaTarget(r *spec.OptionReader, sink spec.Sink) *kafkaTarget {
 }
 
 func (t *kafkaTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	s, err := newMessageSink(t.encoding, schema, func(context.Context) (publisher, error) {
+	s, err := newMessageSink(host, t.encoding, schema, func(context.Context) (publisher, error) {
 		// The producer is idempotent and waits for all replicas by default. It is let give up, so that a fault shows.
 		client, secrets, err := t.client(host, kgo.DefaultProduceTopic(host.Expand(t.topic)), kgo.ProducerLinger(0),
 			kgo.RecordDeliveryTimeout(patience), kgo.AllowIdempotentProduceCancellation(), kgo.AllowAutoTopicCreation())

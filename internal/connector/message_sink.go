@@ -37,6 +37,7 @@ type publisher interface {
 // acknowledged. Groups depend only on the rows, not on how they are batched.
 type messageSink struct {
 	unmarked
+	node      string
 	encoder   format.Encoder
 	keyColumn int // -1 for none
 	most      int // messages in a group
@@ -47,12 +48,12 @@ type messageSink struct {
 	sent     int // its rows that were acknowledged
 }
 
-func newMessageSink(e encoding, schema batch.Schema, dial func(context.Context) (publisher, error)) (*messageSink, error) {
+func newMessageSink(host *Host, e encoding, schema batch.Schema, dial func(context.Context) (publisher, error)) (*messageSink, error) {
 	encoder, err := e.encoder(schema)
 	if err != nil {
 		return nil, err
 	}
-	return &messageSink{encoder: encoder, keyColumn: -1, most: groupMessages, dial: dial}, nil
+	return &messageSink{node: host.Node, encoder: encoder, keyColumn: -1, most: groupMessages, dial: dial}, nil
 }
 
 // asSink keeps a nil *messageSink from becoming a Sink that is not nil.
@@ -67,7 +68,8 @@ func (s *messageSink) Write(ctx context.Context, d Delivery) error {
 	if !d.Again || d.ID != s.delivery {
 		s.delivery, s.sent = d.ID, 0
 	}
-	prefix := sha256.Sum256([]byte(d.ID))
+	// A query that runs on each node numbers its deliveries alike on all.
+	prefix := sha256.Sum256([]byte(s.node + "\x00" + d.ID))
 	var group []outgoing
 	number, size := 0, 0
 	for rows, err := range d.Batches {

@@ -119,7 +119,7 @@ func readMQTTTarget(r *spec.OptionReader, sink spec.Sink) *mqttTarget {
 }
 
 func (t *mqttTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	return asSink(newMessageSink(t.encoding, schema, func(ctx context.Context) (publisher, error) {
+	return asSink(newMessageSink(host, t.encoding, schema, func(ctx context.Context) (publisher, error) {
 		s, err := t.connect(ctx, host, rand.Text()[:16], nil)
 		return &mqttPublisher{s, t, host.Expand(t.topic)}, err
 	}))

@@ -113,7 +113,7 @@ func readNATSTarget(r *spec.OptionReader, sink spec.Sink) *natsTarget {
 }
 
 func (t *natsTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	return asSink(newMessageSink(t.encoding, schema, func(ctx context.Context) (_ publisher, err error) {
+	return asSink(newMessageSink(host, t.encoding, schema, func(ctx context.Context) (_ publisher, err error) {
 		p := &natsPublisher{subject: host.Expand(t.subject), stream: host.Expand(t.stream)}
 		p.ctx, p.end = context.WithCancelCause(context.WithoutCancel(ctx))
 		if p.conn, p.secrets, err = t.connect(ctx, host, p.end); err != nil {

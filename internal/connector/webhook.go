@@ -67,7 +67,7 @@ func readWebhook(r *spec.OptionReader, sink spec.Sink) *webhookTarget {
 
 func (t *webhookTarget) open(host *Host, schema batch.Schema) (Sink, error) {
 	hook := &webhook{webhookTarget: t, host: host}
-	s, err := newMessageSink(t.encoding, schema, hook.dial)
+	s, err := newMessageSink(host, t.encoding, schema, hook.dial)
 	if err != nil {
 		return nil, err
 	}

@@ -167,6 +167,9 @@ func (c *clock) save(w *wire.Writer) {
 }
 
 func (c *clock) load(r *wire.Reader) {
-	c.watermark = max(c.watermark, r.Int())
+	// Input that had ended may have been given more, by a change to its source.
+	if saved := r.Int(); saved != batch.MaxTime {
+		c.watermark = max(c.watermark, saved)
+	}
 	c.front = loadLane(r)
 }

@@ -71,6 +71,8 @@ type fileInput struct {
 
 	// follower is nil for finite input.
 	follower *follower
+	// member is nil unless blocks may be shared with other readers.
+	member *member
 }
 
 func (in *fileInput) read(b *block, most int, now time.Time) (bool, error) {
@@ -120,7 +122,11 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 	f.turn = in.turns
 	if err = in.openFile(f); err == nil {
 		f.content.growing = in.endless && !f.complete
-		ok, err = f.next(in.settings, f.content, b, most, now)
+		if in.member != nil && f.content.zip == nil && !f.complete {
+			ok, err = in.member.next(in, f, b, now)
+		} else {
+			ok, err = f.next(in.settings, f.content, b, most, now)
+		}
 		b.lane, b.origin = f.lane, f.origin()
 		f.fault = nil
 		if f.unread = max(0, f.size-f.cut.Offset); f.content.zip != nil {
@@ -312,5 +318,8 @@ func (in *fileInput) close() {
 	}
 	if in.follower != nil {
 		in.follower.watch.close()
+	}
+	if in.member != nil {
+		in.member.leave()
 	}
 }

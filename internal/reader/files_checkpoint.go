@@ -13,6 +13,9 @@ func (h *Hub) openFiles(s *shared, saved *wire.Reader, now time.Time) (input, er
 	if s.endless {
 		in.follower = &follower{fileInput: in, watch: h.watcher.subscribe(s.wake)}
 	}
+	if s.endless && s.rate == 0 {
+		in.member = h.convoys.join(s.settings, s.needed)
+	}
 	resumed := saved != nil && in.load(saved, now)
 	var err error
 	switch {
@@ -39,7 +42,7 @@ func (in *fileInput) save(w *wire.Writer) {
 	}
 	saveTime(w, looked)
 	for _, f := range in.files {
-		if f.spent() && !f.listed {
+		if f.spent() && !f.listed && (in.endless || f.path == "") {
 			continue
 		}
 		w.Bool(true)

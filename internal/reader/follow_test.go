@@ -207,6 +207,26 @@ func TestCopyThatMatchesThePatternIsNotReadTwice(t *testing.T) {
 	})
 }
 
+func TestLinesReadBetweenCopyAndTruncationComeOnce(t *testing.T) {
+	for _, pattern := range []string{"app.log", "app.log*"} {
+		inBubble(t, func(r *rig) {
+			r.add("app.log", "a\nb\n")
+			s := r.open(followed(pattern)).run(time.Second)
+			r.add("app.log.1", "a\nb\n")
+			r.add("app.log", "c\n")
+			s.run(time.Second)
+			r.must(os.Chtimes(r.path("app.log.1"), time.Time{}, time.Now()))
+			r.truncate("app.log")
+			r.add("app.log", "d\n")
+			s.run(2 * linger).stop()
+			r.compress("app.log.1", "app.log.2.gz")
+			r.must(os.Chtimes(r.path("app.log.2.gz"), time.Time{}, time.Now().Add(-2*linger)))
+			s.start()
+			s.run(time.Second).want("a b c d")
+		})
+	}
+}
+
 func TestHalfWrittenLine(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("t.jsonl", `{"v":`)

@@ -20,6 +20,7 @@ type Hub struct {
 	host    *connector.Host
 	watcher watcher
 	inboxes inboxes
+	convoys convoys
 
 	mu    sync.Mutex
 	pipes map[string]*pipe
@@ -27,7 +28,7 @@ type Hub struct {
 
 // NewHub returns a node's hub. Standard input must be detected and read through the same one.
 func NewHub(host *connector.Host) *Hub {
-	return &Hub{host: host, inboxes: inboxes{host: host}, pipes: map[string]*pipe{}}
+	return &Hub{host: host, inboxes: inboxes{host: host}, convoys: convoys{all: map[string]*convoy{}}, pipes: map[string]*pipe{}}
 }
 
 // Declare sets the sources that are applied to this node. A push connector listens while its source is declared or
@@ -91,7 +92,7 @@ func (h *Hub) newReader(source spec.Source, start Start) (*Reader, error) {
 		}
 	}
 	return &Reader{
-		shared:  shared{settings: s, clock: c, wake: make(chan struct{}, 1)},
+		shared:  shared{settings: s, clock: c, needed: needed, wake: make(chan struct{}, 1)},
 		queue:   newQueue(s, needed, start.Run),
 		pace:    pace{rate: s.rate},
 		columns: columnWatch{seen: make([]bool, len(s.columns)), done: s.generator != nil},

@@ -179,13 +179,14 @@ func (in *inbox) commit() {
 // advance notes what a cursor has committed, and trims when that is worth a write.
 func (in *inbox) advance(cursor string, seq uint64) {
 	in.mu.Lock()
-	if at, known := in.cursors[cursor]; known && seq > at {
+	at, known := in.cursors[cursor]
+	if known && seq > at {
 		in.cursors[cursor] = seq
 		close(in.room)
 		in.room = make(chan struct{})
 	}
 	in.mu.Unlock()
-	if in.log.Size() < trimBytes {
+	if !known || in.log.Size() < trimBytes {
 		return
 	}
 	in.writing.Lock()

@@ -113,7 +113,7 @@ func (x *inboxes) open(cursor string, s *shared, saved *wire.Reader) (input, err
 	if err != nil {
 		return nil, err
 	}
-	in := &inboxInput{shared: s, inbox: st.inbox, cursor: cursor, lane: newLane(x.host.Expand(strings.TrimSpace(s.feed.Key())))}
+	in := &inboxInput{shared: s, inbox: st.inbox, cursor: cursor, lane: newLane(x.host.Expand(strings.Join(strings.Fields(s.feed.Key()), " ")))}
 	if err := in.join(saved); err != nil {
 		return nil, err
 	}
@@ -203,14 +203,7 @@ func (x *inboxes) settle(declared bool) {
 }
 
 func sameFeed(a, b *settings) bool {
-	feedOptions := func(s *settings) spec.Options {
-		options := maps.Clone(s.frozen)
-		for _, key := range []string{"start", "rate", "idle_timeout", "max_future"} {
-			delete(options, key)
-		}
-		return options
-	}
-	return maps.Equal(feedOptions(a), feedOptions(b)) && (a.connector != "socket" || slices.Equal(a.columns, b.columns))
+	return maps.Equal(a.inputOptions(), b.inputOptions()) && (a.connector != "socket" || slices.Equal(a.columns, b.columns))
 }
 
 func (x *inboxes) start(st *station, s *settings) {

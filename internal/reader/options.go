@@ -104,6 +104,15 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	return s, s.format.Check(s.columns)
 }
 
+// inputOptions leaves out the options that matter only to one reader.
+func (s *settings) inputOptions() spec.Options {
+	options := maps.Clone(s.frozen)
+	for _, key := range []string{"start", "rate", "idle_timeout", "max_future"} {
+		delete(options, key)
+	}
+	return options
+}
+
 // detects reports whether the input can be looked at before it is read.
 func (s *settings) detects() bool { return s.connector == "file" || s.connector == "stdin" }
 

@@ -41,6 +41,8 @@ type work struct {
 	layout   *format.Layout
 	messages []message
 	readAt   time.Time
+	// common, if not nil, is the same block as other readers have it.
+	common *commonBlock
 	// generate, if not nil, makes the rows in place of any data.
 	generate func(rows *batch.Batch)
 	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
@@ -68,6 +70,12 @@ func (b *block) decode() {
 	format.Reset(&b.decoded)
 	b.lines = 0
 	switch {
+	case b.common != nil:
+		b.common.decode(b.readAt)
+		// Each reader numbers the lines for itself.
+		b.lines = b.common.lines
+		b.decoded.Lines = append(b.decoded.Lines, b.common.chunk.Lines...)
+		b.decoded.Rejects = append(b.decoded.Rejects, b.common.chunk.Rejects...)
 	case b.generate != nil:
 		b.generate(b.decoded.Rows)
 	case b.skipped:
@@ -85,12 +93,19 @@ func (b *block) decode() {
 	}
 }
 
-func (b *block) seen() []bool { return b.decoder.Seen() }
+func (b *block) seen() []bool {
+	if b.common != nil {
+		return b.common.seen
+	}
+	return b.decoder.Seen()
+}
 
 // finish moves the position past the block, and returns its rows.
 func (b *block) finish() batch.Chunk {
 	chunk := b.decoded
-	chunk.Origin = b.origin
+	if chunk.Origin = b.origin; b.common != nil {
+		chunk.Rows = b.common.chunk.Rows
+	}
 	b.lane.pending--
 	if b.firstLine = b.advance(b.lines); b.layout == nil {
 		return chunk
@@ -168,6 +183,7 @@ func (q *queue) spare() *block {
 func (q *queue) takeBack() {
 	// One that has grown for a very long line is let go.
 	if q.lent != nil && cap(q.lent.buffer) <= 4*blockSize {
+		q.lent.data, q.lent.common = nil, nil
 		q.free = append(q.free, q.lent)
 	}
 	q.lent = nil

@@ -87,6 +87,8 @@ type input interface {
 type shared struct {
 	*settings
 	clock clock
+	// needed says by column which values are wanted. Nil means all.
+	needed []bool
 	// wake has room for one signal, which any goroutine may send.
 	wake     chan struct{}
 	lost     int64
@@ -128,6 +130,8 @@ type Reader struct {
 	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
 	end      error
 	finished bool
+	// behind says that the last step promised more, so the caller is owed one that has caught up.
+	behind bool
 	// rows and bytes so far give the size of a row.
 	rows, bytes int64
 	lastRow     time.Time
@@ -165,7 +169,7 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 		}
 		r.finished = r.end != nil
 		r.columns.review(&r.shared, now, r.finished)
-		if r.finished || r.lost != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark {
+		if r.finished || r.lost != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark || r.behind {
 			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
 		}
 		r.show()
@@ -226,7 +230,7 @@ func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
 		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Warnings: r.warnings,
 		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
 	}
-	r.lost, r.warnings = 0, nil
+	r.lost, r.warnings, r.behind = 0, nil, !step.CaughtUp && chunk.Rows != r.empty
 	r.show()
 	return step
 }

@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"io"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
-	"unicode"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/format"
@@ -36,7 +35,17 @@ func (in *fileInput) relocate(f *file, now time.Time) {
 // pattern.
 func (in *fileInput) relocateAmong(f *file, found []entry, now time.Time) {
 	siblings := in.siblings(f.lane.name)
-	e, located := in.locate(f, slices.Concat(found, siblings))
+	e, located := in.locate(f, slices.Concat(found, siblings), in.holds)
+	held := !located && f.content != nil && f.cut.In(f.content)
+	if !located && !held {
+		// Lines written between a copy and the truncation are in neither file, and may have been read.
+		if e, located = in.locate(f, slices.Concat(found, siblings), in.holdsPart); located {
+			if f.unread > 0 {
+				in.reportGone(f)
+			}
+			in.end(f)
+		}
+	}
 	switch {
 	case located:
 		if e.id() != f.id {
@@ -48,7 +57,7 @@ func (in *fileInput) relocateAmong(f *file, found []entry, now time.Time) {
 		if f.ready = !f.ended; f.ended {
 			f.unread = 0
 		}
-	case f.content != nil && f.cut.In(f.content):
+	case held:
 		f.path, f.ready = "", !f.ended
 	default:
 		in.reportGone(f)
@@ -100,13 +109,13 @@ func (in *fileInput) siblings(path string) []entry {
 }
 
 // locate finds the file itself, or else a copy of it.
-func (in *fileInput) locate(f *file, candidates []entry) (entry, bool) {
+func (in *fileInput) locate(f *file, candidates []entry, holds func(entry, *file) bool) (entry, bool) {
 	read, target := f.cut.Offset > 0, in.fs.Real(f.lane.name)
 	related := func(e entry) bool { return isRelated(f.lane.name, e.path) || isRelated(target, e.path) }
 	for _, e := range candidates {
 		// The identity of a file that is not held open may have passed to another, and without a checksum only the name
 		// speaks for it.
-		if e.id() == f.id && (read || f.content != nil || related(e)) && in.holds(e, f) {
+		if e.id() == f.id && (read || f.content != nil || related(e)) && holds(e, f) {
 			return e, true
 		}
 	}
@@ -120,21 +129,35 @@ func (in *fileInput) locate(f *file, candidates []entry) (entry, bool) {
 	// A plain file comes first, because the compressed one may not be finished.
 	slices.SortStableFunc(copies, func(a, b entry) int { return cmp.Compare(len(a.path), len(b.path)) })
 	for _, e := range copies {
-		if in.holds(e, f) {
+		if holds(e, f) {
 			return e, true
 		}
 	}
 	return entry{}, false
 }
 
-// holds reports whether a file on disk has what was read of f, and is not being read as another file.
+// holds reports whether a file on disk has what was read of f.
 func (in *fileInput) holds(e entry, f *file) bool {
+	return in.matches(e, f, func(c *content) bool { return f.cut.In(c) })
+}
+
+// holdsPart reports whether a file on disk starts as f does, and ends before the end of what was read.
+func (in *fileInput) holdsPart(e entry, f *file) bool {
+	return f.head.Offset > 0 && e.path != f.lane.name && in.matches(e, f, func(c *content) bool {
+		found := f.head.In(c)
+		_, err := connector.PlaceAt(c, f.cut.Offset)
+		return found && errors.Is(err, io.EOF)
+	})
+}
+
+// matches reports whether a file on disk passes a test, and is not being read as another than f.
+func (in *fileInput) matches(e entry, f *file, test func(*content) bool) bool {
 	c, err := openContent(in.fs, e.path)
 	if err != nil {
 		return false
 	}
 	defer c.close()
-	return connector.Identify(c.info) == e.id() && f.cut.In(c) && !slices.ContainsFunc(in.files, func(other *file) bool {
+	return connector.Identify(c.info) == e.id() && test(c) && !slices.ContainsFunc(in.files, func(other *file) bool {
 		return other != f && other.id == e.id() && other.path == e.path && other.cut.In(c)
 	})
 }
@@ -234,38 +257,4 @@ func (in *fileInput) adopt(l *lane, missed []entry, now time.Time) {
 		}
 		in.files = slices.Insert(in.files, at, f)
 	}
-}
-
-// isRelated reports whether a name could be that of a copy of a log: app.log.1, app.log-20260101.gz or app-1.log.
-func isRelated(log, path string) bool {
-	log, path = filepath.Base(log), filepath.Base(path)
-	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(log, filepath.Ext(log)))
-	return ok && (rest == "" || strings.ContainsRune(".-_~", rune(rest[0])))
-}
-
-// isRotation reports whether a name is a log's own, followed by a number or a date.
-func isRotation(log, path string) bool {
-	rest, ok := strings.CutPrefix(strings.TrimSuffix(filepath.Base(path), ".gz"), filepath.Base(log))
-	return ok && len(rest) > 1 && strings.ContainsRune(".-_", rune(rest[0])) && unicode.IsDigit(rune(rest[1])) &&
-		strings.Trim(rest, "0123456789.-_TZ:") == ""
-}
-
-// shape is a name without its digits, or the sign of compression.
-func shape(path string) string {
-	return strings.Join(strings.FieldsFunc(strings.TrimSuffix(filepath.Base(path), ".gz"), unicode.IsDigit), "#")
-}
-
-// compareAge orders two rotated names, the older first. Small numbers count back from the newest, and dates forwards.
-func compareAge(a, b string) int {
-	a, b = strings.TrimSuffix(a, ".gz"), strings.TrimSuffix(b, ".gz")
-	number := func(path string) (int, bool) {
-		n, err := strconv.Atoi(strings.TrimPrefix(filepath.Ext(path), "."))
-		return n, err == nil && n < 10_000
-	}
-	if x, ok := number(a); ok {
-		if y, ok := number(b); ok {
-			return cmp.Compare(y, x)
-		}
-	}
-	return cmp.Compare(a, b)
 }

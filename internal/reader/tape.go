@@ -40,6 +40,8 @@ type tape struct {
 	cut, done position
 	line      int64
 	pending   int
+	// head is a place among the first records that were read, which even a copy that stops short of cut will have.
+	head connector.Place
 	// rowBytes is the size of recent records, when only a few are wanted at a time.
 	rowBytes int
 }
@@ -47,13 +49,12 @@ type tape struct {
 // next cuts a block into b, and reports whether it did. With or without one, it returns io.EOF or errNotYet if the
 // content has no further record.
 func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now time.Time) (bool, error) {
-	layout, start, line := t.layout, t.cut.Offset, int64(0)
+	layout, start := t.layout, t.cut.Offset
 	if layout == nil {
 		var err error
 		if layout, start, err = begin(s, content, b); err != nil {
 			return false, err
 		}
-		line = layout.Line
 	}
 	tail, size := int(min(start, connector.TailSize)), blockSize
 	if most < unlimited && t.rowBytes > 0 {
@@ -83,22 +84,31 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 				continue
 			}
 		}
-		if t.layout == nil {
-			t.layout, t.line = layout, line
-		}
-		end := position{Place: connector.PlaceAfter(start+int64(length), b.buffer[:tail+length]), skipping: skipping}
-		t.cut = end
-		t.pending++
-		b.data, b.layout, b.readAt = data[:length], layout, now
-		b.advance = func(lines int64) int64 {
-			t.pending--
-			t.done, t.line = end, t.line+lines
-			return t.line - lines
-		}
+		placeAfter := func(n int) connector.Place { return connector.PlaceAfter(start+int64(n), b.buffer[:tail+n]) }
+		end := position{Place: placeAfter(length), skipping: skipping}
+		t.pass(b, layout, data[:length], end, placeAfter(min(length, connector.TailSize)), now)
 		if !atEnd(err) || b.skipped && length < len(data) {
 			err = nil
 		}
 		return true, err
+	}
+}
+
+// pass makes b the next block.
+func (t *tape) pass(b *block, layout *format.Layout, data []byte, end position, head connector.Place, now time.Time) {
+	if t.layout == nil {
+		t.layout, t.line = layout, layout.Line
+	}
+	if t.head.Offset == 0 {
+		t.head = head
+	}
+	t.cut = end
+	t.pending++
+	b.data, b.layout, b.readAt = data, t.layout, now
+	b.advance = func(lines int64) int64 {
+		t.pending--
+		t.done, t.line = end, t.line+lines
+		return t.line - lines
 	}
 }
 
@@ -182,6 +192,7 @@ func (t *tape) save(w *wire.Writer) {
 	}
 	t.done.Write(w)
 	w.Bool(t.done.skipping)
+	t.head.Write(w)
 	w.Int(t.line)
 	layout, err := json.Marshal(t.layout)
 	if err != nil {
@@ -194,7 +205,7 @@ func loadTape(r *wire.Reader) tape {
 	if !r.Bool() {
 		return tape{}
 	}
-	t := tape{done: position{Place: connector.ReadPlace(r), skipping: r.Bool()}, line: r.Int(), layout: new(format.Layout)}
+	t := tape{done: position{Place: connector.ReadPlace(r), skipping: r.Bool()}, head: connector.ReadPlace(r), line: r.Int(), layout: new(format.Layout)}
 	if json.Unmarshal(r.Bytes(), t.layout) != nil {
 		r.Fail()
 	}

@@ -160,6 +160,19 @@ func TestWatermarksOutlastRotationAndRestart(t *testing.T) {
 	})
 }
 
+func TestFinishedSourceCanBeFollowedOn(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.add("a.jsonl", event("1", second(1)))
+		s := r.open(events(0, "path", "a.jsonl")).run(time.Second)
+		s.stop()
+		r.add("a.jsonl", event("2", second(2)))
+		s.source.Options["follow"], s.watermark = "true", batch.MinTime
+		s.start()
+		s.run(time.Second).want("1 2")
+		s.wantWatermark(second(2), second(2))
+	})
+}
+
 func TestReaderJoinsAtTheQuerysWatermark(t *testing.T) {
 	r := newRig(t)
 	r.add("a.jsonl", event("1", second(1))+event("9", second(9))+event("8", second(8)))
