@@ -92,8 +92,7 @@ func serve(ctx context.Context, host *Host, socket net.Listener, handler http.Ha
 		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
 		_ = server.Shutdown(grace) // Close ends the rest
-		<-failed
-		return ctx.Err()
+		return <-failed
 	}
 }
 

@@ -91,7 +91,7 @@ func TestMQTTAcknowledgesOnlyWhatIsStored(t *testing.T) {
 		r.host.Store.Close() // from here on nothing reaches the disk, as after a crash
 		b.publish(r, "1", "2", "3")
 		s.disconnected()
-		s.Reader.Close()
+		s.Close()
 		r.hub.Close()
 		r.boot()
 		s.saved = checkpoint
@@ -196,7 +196,7 @@ func newCluster(t *testing.T, partitions int32, more ...kfake.Opt) *cluster {
 	var err error
 	c.Cluster, err = kfake.NewCluster(append(more, kfake.NumBrokers(1), kfake.SeedTopics(partitions, "t"))...)
 	c.must(err)
-	t.Cleanup(c.Cluster.Close)
+	t.Cleanup(c.Close)
 	c.client, err = kgo.NewClient(kgo.SeedBrokers(c.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	c.must(err)
 	t.Cleanup(c.client.Close)
@@ -238,7 +238,7 @@ func TestKafkaIsQuietOnlyWhileConnected(t *testing.T) {
 	c := newCluster(t, 2)
 	s := c.open(events(0, c.options("idle_timeout", "10ms")...))
 	s.until("the watermark", func() bool { return s.watermark > batch.MinTime })
-	c.Cluster.Close()
+	c.Close()
 	s.disconnected()
 	if before := s.watermark; s.run(500*time.Millisecond).watermark != before {
 		t.Error("the watermark moved during the outage")

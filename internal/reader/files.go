@@ -235,40 +235,6 @@ func newFile(l *lane, path string, info fs.FileInfo, now time.Time) *file {
 	}
 }
 
-// listOnce finds the files of finite input.
-func (in *fileInput) listOnce(now time.Time) error {
-	found, err := findFiles(in.fs, in.pattern)
-	if errors.Is(err, fs.ErrNotExist) {
-		in.warn("%v", err)
-		return nil
-	}
-	for _, e := range found {
-		in.files = append(in.files, newFile(newLane(e.path), e.path, e.info, now))
-	}
-	return err
-}
-
-// skipToEnd passes over all that the files hold now.
-func (in *fileInput) skipToEnd() error {
-	for _, f := range in.files {
-		err := in.openFile(f)
-		switch {
-		case err != nil:
-		case f.content.zip != nil || !in.endless:
-			in.end(f)
-		default:
-			f.content.growing = true
-			f.countedFrom, err = f.skipToEnd(in.settings, f.content, f.size)
-		}
-		if _, unfit := errors.AsType[layoutError](err); unfit {
-			return f.named(err)
-		} else if err != nil {
-			f.tape = tape{}
-		}
-	}
-	return nil
-}
-
 func (in *fileInput) ready() bool {
 	return slices.ContainsFunc(in.files, func(f *file) bool { return f.ready })
 }

@@ -59,7 +59,7 @@ func TestCancelledNextLosesNothing(t *testing.T) {
 	text, shown := numbered(0, 50_000)
 	r.add("a.log", text)
 	s := r.open(lines("a.log"))
-	s.Reader.Close()
+	s.Close()
 	var mu sync.Mutex
 	calls, cancel := 0, func() {}
 	var err error
@@ -328,7 +328,7 @@ func TestSlowStdinGivesRowsAsTheyCome(t *testing.T) {
 		in, out := io.Pipe()
 		r.host.Stdin = in
 		s := r.open(spec.Source{Options: options("connector", "stdin", "format", "lines")})
-		io.WriteString(out, "a\nb")
+		_, _ = io.WriteString(out, "a\nb")
 		s.run(time.Millisecond).want("a")
 		out.Close()
 		if s.run(time.Millisecond).want("a b"); !s.over {

@@ -92,7 +92,7 @@ func (r *rig) compress(name, to string) {
 func zipped(text string) string {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
-	io.WriteString(w, text)
+	_, _ = io.WriteString(w, text)
 	w.Close()
 	return out.String()
 }
@@ -156,7 +156,7 @@ func (r *rig) openAs(cursor string, source spec.Source) *tap {
 	r.must(err)
 	t := &tap{rig: r, cursor: cursor, source: source, watermark: batch.MinTime}
 	t.start()
-	r.Cleanup(func() { t.Reader.Close() })
+	r.Cleanup(func() { t.Close() })
 	return t
 }
 
@@ -170,7 +170,7 @@ func (t *tap) start() {
 func (t *tap) stop() {
 	t.saved = t.Checkpoint()
 	t.Committed(t.saved)
-	t.Reader.Close()
+	t.Close()
 }
 
 // next takes one step, and reports false if ctx or the input has ended.

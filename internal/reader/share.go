@@ -128,7 +128,7 @@ func (m *member) next(in *fileInput, f *file, b *block, now time.Time) (ok bool,
 			return true, nil
 		case common.start.Offset > start.Offset && f.layout != nil:
 			// Stop where the others' blocks start, to fall into step with them.
-			if ok, err = f.next(in.settings, upTo{content, common.start.Offset}, b, unlimited, now); ok {
+			if ok, _ = f.next(in.settings, upTo{content, common.start.Offset}, b, unlimited, now); ok {
 				return true, nil
 			}
 		}

@@ -27,7 +27,7 @@ func TestReadersInStepShareEachBlock(t *testing.T) {
 		source.Watermark = nil
 		a, b := r.open(source), r.open(source)
 		for i, s := range []*tap{a, b} {
-			s.Reader.Close()
+			s.Close()
 			var err error
 			s.Reader, err = r.hub.Open("q", s.source, Start{Watermark: batch.MinTime, Needed: []bool{i == 0, i == 1}})
 			r.must(err)

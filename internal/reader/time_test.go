@@ -177,7 +177,7 @@ func TestReaderJoinsAtTheQuerysWatermark(t *testing.T) {
 	r := newRig(t)
 	r.add("a.jsonl", event("1", second(1))+event("9", second(9))+event("8", second(8)))
 	s := r.open(events(0, "path", "a.jsonl"))
-	s.Reader.Close()
+	s.Close()
 	var err error
 	s.Reader, err = r.hub.Open("q", s.source, Start{Watermark: 5e9, Needed: []bool{true, false}})
 	r.must(err)

@@ -1,6 +1,8 @@
 package reader
 
 import (
+	"errors"
+	"io/fs"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -34,6 +36,40 @@ func (h *Hub) openFiles(s *shared, saved *wire.Reader, now time.Time) (input, er
 	return in, nil
 }
 
+// listOnce finds the files of finite input.
+func (in *fileInput) listOnce(now time.Time) error {
+	found, err := findFiles(in.fs, in.pattern)
+	if errors.Is(err, fs.ErrNotExist) {
+		in.warn("%v", err)
+		return nil
+	}
+	for _, e := range found {
+		in.files = append(in.files, newFile(newLane(e.path), e.path, e.info, now))
+	}
+	return err
+}
+
+// skipToEnd passes over all that the files hold now.
+func (in *fileInput) skipToEnd() error {
+	for _, f := range in.files {
+		err := in.openFile(f)
+		switch {
+		case err != nil:
+		case f.content.zip != nil || !in.endless:
+			in.end(f)
+		default:
+			f.content.growing = true
+			f.countedFrom, err = f.skipToEnd(in.settings, f.content, f.size)
+		}
+		if _, unfit := errors.AsType[layoutError](err); unfit {
+			return f.named(err)
+		} else if err != nil {
+			f.tape = tape{}
+		}
+	}
+	return nil
+}
+
 func (in *fileInput) save(w *wire.Writer) {
 	w.Text(in.pattern)
 	var looked time.Time
@@ -52,7 +88,7 @@ func (in *fileInput) save(w *wire.Writer) {
 			w.Text(f.path)
 		}
 		f.id.Write(w)
-		f.tape.save(w)
+		f.save(w)
 		w.Int(f.size)
 		saveTime(w, f.modified)
 		w.Int(f.countedFrom)
