@@ -11,6 +11,10 @@ linters:
     - unconvert
     - usestdlibvars
     - wastedassign
+  settings:
+    misspell:
+      ignore-rules:
+        - mosquitto
   exclusions:
     presets:
       - std-error-handling
