@@ -61,6 +61,8 @@ type Observation struct {
 	Produced     int64         // bytes of frames
 	Waiting      int64         // bytes of frames not yet given to Conn
 	Decoding     time.Duration // the part of its CPU time that shedding does not save
+	Borrowed     time.Duration // CPU time that other nodes have spent on its rows
+	Helped       bool          // they are doing so now
 
 	Conn     *link.Conn // to its consumer, or nil
 	Consumer string     // that task's id

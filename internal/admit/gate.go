@@ -89,7 +89,7 @@ func (g *Gate) observe(now time.Time) {
 		g.flowingFrom, before = now, g.conn
 	}
 	g.seen = o
-	used := g.source.CPU.Used()
+	used := g.source.CPU.Used() + o.Borrowed
 	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
 	g.decode.observe(now, o.Decoding.Seconds(), float64(o.Read))
 	g.handle.observe(now, (used - o.Decoding).Seconds(), o.Admitted)
@@ -199,11 +199,15 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	}
 	src.offered.follow(g.offer())
 	src.bytesPerRow.follow(max(r.bytesPerRow, 1e-6))
-	if src.fixedCPU, src.usedCPU = 0, r.cpu; g.source.Sheds {
-		src.cpuPerRow.follow(r.handle)
-		src.fixedCPU, src.usedCPU = r.decode*r.offered, max(r.cpu-r.decode*r.read, 0)
+	handle, used := r.handle, r.cpu
+	if o.Helped {
+		handle, used = 0, r.decode*r.read // the rest is spent on other nodes
+	}
+	if src.fixedCPU, src.usedCPU = 0, used; g.source.Sheds {
+		src.cpuPerRow.follow(handle)
+		src.fixedCPU, src.usedCPU = r.decode*r.offered, max(used-r.decode*r.read, 0)
 	} else {
-		src.cpuPerRow.follow(r.handle + r.decode)
+		src.cpuPerRow.follow(handle + r.decode)
 	}
 	rows := plan.Rate
 	if plan.Known && !plan.Limited {

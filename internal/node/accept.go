@@ -31,6 +31,9 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if err != nil {
 		return err
 	}
+	if hello.Help {
+		return n.help(conn, hello)
+	}
 	in, wanted, err := n.authorise(conn.Peer(), hello)
 	if err != nil {
 		return err

@@ -260,6 +260,9 @@ func (t *queryTotals) addSource(described *status.Task, source task.SourceReport
 	described.Bytes, described.BytesPerSecond = source.Sent.Bytes, source.Sent.Rate
 	described.RawBytes, described.RawBytesPerSecond = source.Counters.RawBytes, source.Raw.Rate
 	described.Condition = source.Condition.State
+	if len(source.Helpers) > 0 {
+		described.Reason += "; it is short of CPU, and hands rows to " + strings.Join(source.Helpers, ", ")
+	}
 	if remote {
 		t.ShippedBytes += source.Raw.Bytes
 	}

@@ -74,13 +74,14 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	if err != nil {
 		return nil, err
 	}
-	// Both sides of a sampled join must hash their keys alike, on every node.
-	seed := fnv.New64a()
-	seed.Write([]byte(in.query.ID))
+	neighbours := in.neighbours
+	if in.local || n.config.Alone {
+		neighbours = nil
+	}
 	return n.tasks.OpenSource(in.query, task.SourceConfig{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
 		Quota: func() int64 { return n.config.Spool / max(1, n.sources.Load()) },
-		Edge:  in.query.NewEdge(input, n.name, seed.Sum64()), Watermark: watermark, Heir: heir,
+		Edge:  in.newEdge(input, n.name), Neighbours: neighbours, Watermark: watermark, Heir: heir,
 		Open: func(start reader.Start) (task.Reader, error) {
 			opened, err := n.readers.Open(in.cursor(input), source, start)
 			if err != nil {
@@ -89,6 +90,14 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 			return opened, nil
 		},
 	})
+}
+
+// newEdge returns an edge for the rows that a node reads.
+func (in *instance) newEdge(input int, node string) task.Edge {
+	// Both sides of a sampled join must hash their keys alike, on every node.
+	seed := fnv.New64a()
+	seed.Write([]byte(in.query.ID))
+	return in.query.NewEdge(input, node, seed.Sum64())
 }
 
 // handOver returns where a replaced query stopped reading a source, or nil if it did not read it here.

@@ -29,6 +29,8 @@ type Hello struct {
 	// Task is the producer that is wanted, and Consumer the task that wants it.
 	Task     string `json:"task"`
 	Consumer string `json:"consumer"`
+	// Help turns the hello round: it comes from the source Task, and asks the node to do some of its work.
+	Help bool `json:"help,omitempty"`
 	// After is the last frame of a source that the consumer has.
 	After uint64 `json:"after,omitempty"`
 	// Snapshot is the state from which a root starts.

@@ -42,6 +42,8 @@ type SourceConfig struct {
 	Quota   func() int64
 	Open    func(reader.Start) (Reader, error)
 	Edge    Edge
+	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
+	Neighbours func() []string
 	// Watermark is where a new source starts.
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
@@ -77,6 +79,7 @@ type Source struct {
 
 	mu        sync.Mutex
 	layout    *Layout
+	signed    SignedLayout
 	sources   int                   // in the layout
 	consumers map[*link.Conn]string // their task ids
 }
@@ -87,6 +90,7 @@ type sourceProgress struct {
 	counters Counters
 	position Position
 	notes    []string
+	helpers  []string
 	ended    bool
 	failure  error
 }
@@ -186,6 +190,7 @@ type SourceReport struct {
 	Sent       Flow             `json:"sent"`
 	Condition  reader.Condition `json:"condition"`
 	Relays     []string         `json:"relays,omitempty"`
+	Helpers    []string         `json:"helpers,omitempty"`
 	Notes      []string         `json:"notes,omitempty"`
 	Ended      bool             `json:"ended,omitempty"`
 	Consumers  int              `json:"consumers"`
@@ -197,7 +202,7 @@ func (s *Source) Report(now time.Time) SourceReport {
 	report := SourceReport{
 		Task: s.config.ID, Counters: progress.counters, Queued: waiting.rows, Backlog: waiting.bytes,
 		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag,
-		Raw: s.raw.flow(now), Sent: s.sent.flow(now), Notes: progress.notes, Ended: progress.ended,
+		Raw: s.raw.flow(now), Sent: s.sent.flow(now), Helpers: progress.helpers, Notes: progress.notes, Ended: progress.ended,
 	}
 	if waiting.oldest > 0 {
 		report.Lag = max(report.Lag, now.Sub(time.UnixMicro(int64(waiting.oldest))))

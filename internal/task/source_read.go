@@ -36,6 +36,7 @@ const (
 type reading struct {
 	*Source
 	input Reader
+	crew  crew
 	next  checkpoint
 
 	dirty, caughtUp bool
@@ -61,7 +62,8 @@ func (b *noteBudget) take(now time.Time) bool {
 }
 
 func (s *Source) read(ctx context.Context) error {
-	r := &reading{Source: s, next: s.journal.last, admitted: 1}
+	r := &reading{Source: s, crew: crew{Source: s}, next: s.journal.last, admitted: 1}
+	defer r.crew.dismissAll("the source has stopped")
 	readCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
@@ -124,7 +126,7 @@ func (r *reading) nextStep(ctx context.Context) (reader.Step, error) {
 }
 
 func (r *reading) commitDue() time.Time {
-	limit, urgent := int64(maxEdgeRows), r.config.Edge.Size() > 0
+	limit, urgent := int64(maxEdgeRows), r.crew.held() > 0
 	if r.query.Kind == plan.Merge {
 		limit = maxEdgePartials
 	}
@@ -132,10 +134,12 @@ func (r *reading) commitDue() time.Time {
 		urgent = r.query.Round(r.next.watermark) > r.next.announced
 	}
 	switch {
-	case int64(r.config.Edge.Size()) >= min(limit, r.config.Quota()/8):
+	case int64(r.crew.held()) >= min(limit, r.config.Quota()/8):
 		return r.committedAt
 	case !urgent && len(r.notes) == 0:
 		return r.committedAt.Add(quietCommit)
+	case len(r.crew.helpers) > 0:
+		return r.committedAt.Add(crewCommit)
 	case !r.caughtUp || r.admitted < 1 || r.journal.spool.backlog().bytes > 0:
 		return r.committedAt.Add(busyCommit)
 	default:
@@ -170,13 +174,9 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 		}
 	}
 	r.countRead(step.Chunk.Rows.Len+len(step.Chunk.Rejects), r.admitted)
-	var tally operator.Tally
-	var pushErr error
-	if err := r.cpu.Run(ctx, func() { tally, pushErr = r.config.Edge.Push(&step.Chunk, r.admitted) }); err != nil {
+	tally, err := r.crew.push(ctx, &step.Chunk, r.admitted)
+	if err != nil {
 		return err
-	}
-	if pushErr != nil {
-		return pushErr
 	}
 	now, counters := time.Now(), &r.next.counters
 	counters.count(tally)
@@ -219,6 +219,12 @@ func (r *reading) describe(now time.Time, step *reader.Step, problems []string) 
 }
 
 func (r *reading) commit(ctx context.Context) error {
+	if err := r.crew.settle(ctx); err != nil {
+		return err
+	}
+	tally := r.crew.takeTally()
+	r.next.counters.count(tally)
+	r.describe(time.Now(), new(reader.Step), tally.Problems)
 	if r.input != nil {
 		r.next.reader = r.input.Checkpoint()
 	}
@@ -227,7 +233,7 @@ func (r *reading) commit(ctx context.Context) error {
 	r.cpu.SetWeight(r.weight())
 	err := r.cpu.Run(ctx, func() {
 		var ready []operator.Part
-		if ready, combineErr = r.journal.combine(&r.next, r.config.Edge.Flush()); len(ready) > 0 || r.hasNews() {
+		if ready, combineErr = r.journal.combine(&r.next, r.crew.flush()); len(ready) > 0 || r.hasNews() {
 			frames = r.host.framesOf(ready)
 			r.journal.stamp(&r.next, frames, r.admitted, r.notes)
 		}

@@ -40,7 +40,7 @@ func (s *Source) enrol(conn *link.Conn, hello Hello) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if layout := hello.Layout; layout.Version > s.layout.Version {
-		s.layout, s.sources = layout, len(layout.Sources())
+		s.layout, s.signed, s.sources = layout, hello.Signed, len(layout.Sources())
 		for other := range s.consumers {
 			if !layout.Feeds(s.config.ID, other.Peer()) {
 				other.Close("the query's tasks have moved")

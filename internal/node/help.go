@@ -1,0 +1,74 @@
+package node
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/task"
+)
+
+const (
+	// A node helps others' sources only while it uses less than this part of its own CPU.
+	helperLoad = 0.5
+	// helperReach is the longest round trip at which a node is a neighbour.
+	helperReach = 250 * time.Millisecond
+)
+
+// mayHelp is true of the nodes that could also host the query's free tasks.
+func (in *instance) mayHelp(m mesh.Member) bool {
+	return !m.OutboundOnly && !in.node.drained(m.Name) && in.query.Options.Within.Matches(m.Name, m.Labels)
+}
+
+// neighbours returns the nodes that could take some of a source's work, nearest in the cost space first.
+func (in *instance) neighbours() []string {
+	n := in.node
+	self, _ := n.mesh.Member(n.name)
+	distance := map[string]float64{}
+	var names []string
+	for _, m := range n.mesh.Members() {
+		rtt, measured := n.mesh.RTT(m.Name)
+		if !measured {
+			rtt = self.Coordinate.Estimate(m.Coordinate)
+		}
+		if m.Name != n.name && m.State == mesh.Alive && m.Coordinate.Load < helperLoad && rtt < helperReach && in.mayHelp(m) {
+			names, distance[m.Name] = append(names, m.Name), 1000*rtt.Seconds()+m.Coordinate.LoadMillis()
+		}
+	}
+	slices.SortStableFunc(names, func(a, b string) int { return cmp.Compare(distance[a], distance[b]) })
+	return names
+}
+
+// help works for a source that a layout signed by its query's home puts on the peer.
+func (n *Node) help(conn *link.Conn, hello task.Hello) error {
+	layout, signer := hello.Layout, hello.Signed.Home
+	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
+		return err
+	}
+	source, _ := layout.Find(hello.Task)
+	if source.Kind != task.KindSource || source.Node != conn.Peer() {
+		return fmt.Errorf("the layout has no source %s on %s", hello.Task, conn.Peer())
+	}
+	if n.tasks.CPU.Load() >= helperLoad {
+		return errors.New("it is busy")
+	}
+	in, err := n.instanceFor(layout, signer)
+	if err != nil {
+		return err
+	}
+	self, _ := n.mesh.Member(n.name)
+	if in.home != signer || !in.mayHelp(self) || source.Input < 0 || source.Input >= len(in.query.Inputs) {
+		return errors.New("it may not work for this query")
+	}
+	if !in.enter() {
+		return errors.New("the query has stopped")
+	}
+	defer in.workers.Done()
+	in.serving.Add(1)
+	defer in.serving.Add(-1)
+	return n.tasks.Help(in.ctx, conn, in.query, hello, in.newEdge(source.Input, source.Node))
+}
