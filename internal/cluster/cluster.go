@@ -261,7 +261,7 @@ func (c *Cluster) Close() {
 	defer c.switching.Unlock()
 	var stops sync.WaitGroup
 	for _, n := range c.running() {
-		stops.Go(n.Crash)
+		stops.Go(n.Abandon)
 	}
 	stops.Wait()
 	c.mu.Lock()

@@ -76,6 +76,8 @@ type application struct {
 	*compiler
 	options ApplyOptions
 	script  *plan.Script
+	// created has the ids of the queries that are new.
+	created []string
 	changes []Change
 	writes  []catalog.Change
 }
@@ -159,6 +161,8 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	d, old := &definition{Name: q.Name, Query: record}, a.applied[key(q.Name)]
 	if old == nil || old.Query == nil {
+		a.share(record, q)
+		a.created = append(a.created, record.ID)
 		return a.put(d, false)
 	}
 	was, err := plan.Load(old.Query.Definition)
@@ -166,6 +170,9 @@ func (a *application) putQuery(q *plan.Query) error {
 	case err != nil || was.Fingerprint() != q.Fingerprint():
 		previous := *old.Query
 		previous.Previous, record.Previous = nil, &previous
+		if err := a.keepSharing(record, old.Query, q); err != nil {
+			return err
+		}
 		if err := a.put(d, false); err != nil {
 			return err
 		}

@@ -28,7 +28,11 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 		document.Links = append(document.Links, a.links(m.Name)...)
 	}
 	for _, record := range applied {
-		document.Queries = append(document.Queries, a.query(record))
+		q := a.query(record)
+		if record.Trunk != nil {
+			q = withTrunk(q, a.query(record.Trunk))
+		}
+		document.Queries = append(document.Queries, q)
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		for _, q := range reports[name].Queries {

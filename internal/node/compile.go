@@ -207,13 +207,18 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	return merged, nil
 }
 
+func (c *compiler) homeOf(q *plan.Query) string {
+	if q.Sink != nil && q.Sink.Node != "" {
+		return q.Sink.Node
+	}
+	return c.node.name
+}
+
 // record decides where a query lives and which nodes found it, and checks that they are within its bounds.
 func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, error) {
-	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.node.name}
+	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
 	if q.Sink != nil {
-		if r.Uses = []string{key(q.Sink.Name)}; q.Sink.Node != "" {
-			r.Home = q.Sink.Node
-		}
+		r.Uses = []string{key(q.Sink.Name)}
 	}
 	within := q.Options.Within
 	refuse := func(message string) error { return &InputError{script.ErrorAt(q.Name, message)} }

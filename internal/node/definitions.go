@@ -45,6 +45,11 @@ type queryRecord struct {
 	Founders []home.Feeder `json:"founders"`
 	// Uses names its sources and its sink.
 	Uses []string `json:"uses"`
+	// Key is equal for queries that could share a trunk. If Trunk is set, this query only taps that one's results.
+	Key   string       `json:"key,omitempty"`
+	Trunk *queryRecord `json:"trunk,omitempty"`
+	// Midstream is set if it takes over from a query whose read positions are gone, so its first windows are partial.
+	Midstream bool `json:"midstream,omitempty"`
 	// Closed keeps other nodes from joining the founders.
 	Closed bool `json:"closed,omitempty"`
 	// Discard drops its results, for a trial.

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/spec"
 )
 
 const (
@@ -40,8 +39,10 @@ func (n *Node) follow() {
 		case now := <-tick.C:
 			n.mesh.SetLoad(n.tasks.CPU.Load())
 			n.reapAdHoc(now)
+			n.forgetRetired(now)
 		case <-sweep.C:
 			n.sweepLogs()
+			n.readers.Keep(func(cursor string) bool { return slices.Contains(cursorsOf(n.running()), cursor) })
 		case <-n.ctx.Done():
 			return
 		}
@@ -53,68 +54,6 @@ func (n *Node) announce() {
 	defer n.mu.Unlock()
 	close(n.changed)
 	n.changed = make(chan struct{})
-}
-
-// wanted is a query that this node should be running.
-type wanted struct {
-	record *queryRecord
-	// successor is set for a query that has been replaced.
-	successor *queryRecord
-}
-
-func (n *Node) reconcile() {
-	defer n.announce()
-	self, _ := n.mesh.Member(n.name)
-	var sources []spec.Source
-	var queries []wanted
-	all := n.definitions()
-	for _, name := range slices.Sorted(maps.Keys(all)) {
-		switch d := all[name]; {
-		case d.Source != nil && d.Source.Nodes.Matches(self.Name, self.Labels):
-			sources = append(sources, *d.Source)
-		case d.Query != nil && d.Query.Previous != nil:
-			queries = append(queries, wanted{d.Query.Previous, d.Query}, wanted{record: d.Query})
-		case d.Query != nil:
-			queries = append(queries, wanted{record: d.Query})
-		}
-	}
-	for _, in := range n.running() {
-		i := slices.IndexFunc(queries, func(w wanted) bool { return w.record.ID == in.query.ID })
-		switch {
-		case in.adHoc:
-		case i < 0:
-			n.discard(in)
-			if all[key(in.query.Name)] == nil {
-				in.forgetCursors()
-			}
-		case in.retired != (queries[i].successor != nil):
-			n.remove(in)
-		}
-	}
-	n.readers.Declare(sources)
-	for _, w := range queries {
-		if err := n.ensure(w); err != nil {
-			n.log.Error("a query cannot run here", "query", w.record.Name, "error", err)
-		}
-	}
-}
-
-func (n *Node) ensure(w wanted) error {
-	if in, _ := n.instance(w.record.ID); in != nil {
-		return in.tune(w.record)
-	}
-	in, err := n.newInstance(w.record)
-	if err != nil {
-		return err
-	}
-	if w.record.Previous != nil {
-		in.previous, _ = n.instance(w.record.Previous.ID)
-	}
-	if w.successor != nil {
-		in.retire(w.successor)
-	}
-	_, err = n.add(in)
-	return err
 }
 
 // add starts an instance, unless there is one of that id already, and returns the one that runs.
@@ -147,7 +86,7 @@ func (n *Node) discard(in *instance) {
 	in.stop()
 	n.removeLogs(func(id string) bool { return id == in.query.ID })
 	if in.adHoc {
-		in.forgetCursors()
+		in.forgetCursors(nil)
 	}
 	n.remove(in)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -33,6 +34,14 @@ type instance struct {
 	// retired is set for a query that has been replaced, and previous for the one that replaced it.
 	retired  bool
 	previous *instance
+	// midstream is set if it must not trust its first windows.
+	midstream bool
+
+	// A trunk writes to shared, on its home. A tap reads its trunk's, and applies its tail.
+	isTrunk bool
+	shared  *share.Log
+	trunk   *instance
+	tail    *plan.Tail
 
 	sink    *spec.Sink
 	output  connector.Sink // takes the rows when there is no sink
@@ -59,7 +68,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	}
 	compiled.Name = record.Name
 	in := &instance{
-		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed,
+		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed, midstream: record.Midstream,
 		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
 		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{},
 	}
@@ -68,13 +77,21 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 		m, known := n.mesh.Member(name)
 		return known && compiled.Options.Within.Matches(m.Name, m.Labels)
 	}
+	if record.Trunk != nil {
+		if err := in.becomeTap(record.Trunk); err != nil {
+			return nil, err
+		}
+	}
 	if record.Home == spec.EachNode {
 		in.runLocally()
 	}
 	if record.Discard {
 		in.sink = nil
-	} else if n.config.Print != nil && in.sink == nil && in.home == n.name {
+	} else if n.config.Print != nil && in.sink == nil && in.home == n.name && !record.Definition.Trunk {
 		in.output = n.config.Print(record.Name, compiled.Output)
+	}
+	if record.Definition.Trunk {
+		return in, in.becomeTrunk()
 	}
 	return in, nil
 }
@@ -93,22 +110,13 @@ func (in *instance) runLocally() {
 	}
 }
 
-// retire makes the query stop reading. What it has read goes to its successor's sink where that is on the same node, so
-// that replacing a sink that is broken does not wait for it.
-func (in *instance) retire(successor *queryRecord) {
-	in.retired = true
+// adoptSink sends what a replaced query has read to its successor's sink, where that is on the same node and takes the
+// same rows, so that replacing a sink that is broken does not wait for it.
+func (in *instance) adoptSink(successor *queryRecord) {
 	if next, err := plan.Load(successor.Definition); err == nil && in.sink != nil && next.Sink != nil &&
 		next.Sink.Node == in.sink.Node && next.Sink.Options["connector"] != "file" && slices.Equal(next.Output, in.query.Output) {
 		in.sink = next.Sink
 	}
-}
-
-func (in *instance) tune(record *queryRecord) error {
-	compiled, err := plan.Load(record.Definition)
-	if err == nil {
-		in.query.Tune(compiled.Options)
-	}
-	return err
 }
 
 func (in *instance) start() {
@@ -177,7 +185,7 @@ func (in *instance) runHead() error {
 	}
 	sink, err := n.tasks.OpenSink(in.query, task.SinkConfig{
 		LogName: logPrefix + in.query.ID + "/sink", Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
-		Impatient: in.sink == nil || n.config.Throwaway && slices.Contains([]string{"file", "stdout"}, in.sink.Options["connector"]),
+		Impatient: in.impatient(),
 	})
 	if err != nil {
 		return err
@@ -197,7 +205,18 @@ func (in *instance) runHead() error {
 	in.head.Store(head)
 	n.announce()
 	head.Run(in.ctx)
+	if report, _ := sink.Report(); in.shared != nil && (report.Finished || report.Failure != "") {
+		in.shared.End(report.Failure)
+	}
 	return nil
+}
+
+// impatient reports whether a sink's error should fail the query, because somebody is waiting and it will not pass.
+func (in *instance) impatient() bool {
+	if in.sink == nil {
+		return !in.isTrunk
+	}
+	return in.node.config.Throwaway && slices.Contains([]string{"file", "stdout"}, in.sink.Options["connector"])
 }
 
 func (in *instance) openSink() (connector.Sink, error) {

@@ -77,7 +77,7 @@ func (n *Node) Revoke(name string) error {
 	if err := n.mesh.Revoke(name); err != nil {
 		return err
 	}
-	return n.setDrained(name, false)
+	return errors.Join(n.setDrained(name, false), n.unshare(name))
 }
 
 func (n *Node) checkMember(name string) error {
@@ -163,6 +163,9 @@ func (n *Node) Move(ctx context.Context, request MoveRequest) error {
 	record, err := n.definitions().query(request.Query)
 	if err != nil {
 		return err
+	}
+	if record.Trunk != nil {
+		record = record.Trunk
 	}
 	if record.Home == spec.EachNode {
 		return &InputError{fmt.Errorf("%s runs on each source node, so it has no task to move", record.Name)}

@@ -117,7 +117,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
-			n.stop(false)
+			n.stop(crashing)
 		}
 	}()
 	if n.folder, err = openFolder(config.Dir); err != nil {
@@ -193,12 +193,24 @@ func (n *Node) enter(ctx context.Context) (err error) {
 func (n *Node) Name() string { return n.name }
 
 // Close stops the node. Its queries go on from where they were when it starts again.
-func (n *Node) Close() { n.stop(true) }
+func (n *Node) Close() { n.stop(closing) }
 
 // Crash stops the node without a word to its peers.
-func (n *Node) Crash() { n.stop(false) }
+func (n *Node) Crash() { n.stop(crashing) }
 
-func (n *Node) stop(gently bool) {
+// Abandon stops a node whose data will be thrown away, so that brokers keep nothing for it.
+func (n *Node) Abandon() { n.stop(abandoning) }
+
+type stopping int
+
+const (
+	closing stopping = iota
+	crashing
+	abandoning
+)
+
+func (n *Node) stop(how stopping) {
+	gently := how == closing
 	if n.mesh != nil && !gently {
 		n.mesh.Abort()
 	}
@@ -207,7 +219,12 @@ func (n *Node) stop(gently bool) {
 	n.mu.Unlock()
 	n.workers.Wait()
 	for _, in := range n.running() {
-		in.stop()
+		if in.stop(); how == abandoning {
+			in.forgetCursors(nil)
+		}
+	}
+	if how == abandoning {
+		n.readers.Declare(nil)
 	}
 	if n.mesh != nil {
 		n.tasks.Admission.Close()
@@ -233,11 +250,17 @@ func (n *Node) SetUplink(rate float64) { n.tasks.Links.SetUplink(rate) }
 func (n *Node) FinishSources() {
 	n.finishing.Store(true)
 	for _, in := range n.running() {
+		if in.tail != nil {
+			continue // a tap ends when its trunk does
+		}
 		for _, source := range in.openSources() {
 			source.Finish()
 		}
 	}
 }
+
+// spoolShare is how much of the spool one source may fill.
+func (n *Node) spoolShare() int64 { return n.config.Spool / max(1, n.sources.Load()) }
 
 // Token makes a join token.
 func (n *Node) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {

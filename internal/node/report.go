@@ -184,7 +184,7 @@ type Progress struct {
 func (n *Node) Progress() []Progress {
 	var all []Progress
 	for _, in := range n.running() {
-		if in.home != n.name || in.adHoc {
+		if in.home != n.name || in.adHoc || in.isTrunk {
 			continue
 		}
 		progress := Progress{Query: in.query.Name}

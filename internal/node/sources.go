@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -30,9 +31,21 @@ func (in *instance) cursor(input int) string {
 	return key(in.query.Name) + "/" + key(in.query.Inputs[input].Source.Name)
 }
 
-func (in *instance) forgetCursors() {
+func cursorsOf(instances []*instance) []string {
+	var cursors []string
+	for _, in := range instances {
+		for i := range in.query.Inputs {
+			cursors = append(cursors, in.cursor(i))
+		}
+	}
+	return cursors
+}
+
+func (in *instance) forgetCursors(except []string) {
 	for i := range in.query.Inputs {
-		in.node.readers.Forget(in.cursor(i))
+		if !slices.Contains(except, in.cursor(i)) {
+			in.node.readers.Forget(in.cursor(i))
+		}
 	}
 }
 
@@ -54,9 +67,10 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 			in.node.log.Error("a source cannot start", "query", in.query.Name, "error", slot.err)
 			return
 		}
-		if in.retired {
+		// A tap on a trunk that is itself ending reads to that end.
+		if in.retired && (in.trunk == nil || !in.trunk.retired) {
 			slot.source.Retire()
-		} else if in.node.finishing.Load() {
+		} else if in.node.finishing.Load() && in.tail == nil {
 			slot.source.Finish()
 		}
 		slot.source.Run(in.ctx)
@@ -70,26 +84,33 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 
 func (in *instance) openSource(input int, watermark int64) (*task.Source, error) {
 	n, source := in.node, in.query.Inputs[input].Source
-	heir, err := in.previous.handOver(in.ctx, source.Name)
+	predecessor := in.previous
+	if predecessor != nil && predecessor.trunk != nil && in.trunk == nil {
+		predecessor = predecessor.trunk
+	}
+	heir, err := predecessor.handOver(in.ctx, source.Name)
 	if err != nil {
 		return nil, err
 	}
-	neighbours := in.neighbours
-	if in.local || n.config.Alone {
-		neighbours = nil
-	}
-	return n.tasks.OpenSource(in.query, task.SourceConfig{
+	config := task.SourceConfig{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
-		Quota: func() int64 { return n.config.Spool / max(1, n.sources.Load()) },
-		Edge:  in.newEdge(input, n.name), Neighbours: neighbours, Watermark: watermark, Heir: heir,
-		Open: func(start reader.Start) (task.Reader, error) {
-			opened, err := n.readers.Open(in.cursor(input), source, start)
-			if err != nil {
-				return nil, err
-			}
-			return opened, nil
-		},
-	})
+		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Midstream: in.midstream,
+	}
+	if in.tail != nil {
+		config.Edge, config.Open = &share.Edge{Tail: in.tail}, in.openTap
+		return n.tasks.OpenSource(in.query, config)
+	}
+	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
+		config.Neighbours = in.neighbours
+	}
+	config.Open = func(start reader.Start) (task.Reader, error) {
+		opened, err := n.readers.Open(in.cursor(input), source, start)
+		if err != nil {
+			return nil, err
+		}
+		return opened, nil
+	}
+	return n.tasks.OpenSource(in.query, config)
 }
 
 // newEdge returns an edge for the rows that a node reads.

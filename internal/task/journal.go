@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/store"
 )
 
@@ -74,7 +75,7 @@ func (j *journal) account(seq uint64, size int) {
 func (j *journal) combine(next *checkpoint, parts []operator.Part) ([]operator.Part, error) {
 	var ready, added []operator.Part
 	for _, part := range parts {
-		if j.host.Alone || !j.combiner.Takes(part.Port) {
+		if j.host.Alone || j.query.Kind == plan.Stateless || !j.combiner.Takes(part.Port) {
 			ready = append(ready, part)
 		} else if err := j.combiner.Add(part); err != nil {
 			return nil, err

@@ -228,7 +228,7 @@ func (w *writing) deliver(ctx context.Context, d *delivery, number uint64, again
 	}
 	err := w.insist(ctx, func() error {
 		defer func() { again = true }()
-		return w.target.Write(ctx, connector.Delivery{ID: fmt.Sprintf("%s-%d", w.query.ID, number), Mark: d.Mark, Again: again, Batches: batches})
+		return w.target.Write(ctx, connector.Delivery{ID: fmt.Sprintf("%s-%s-%d", w.query.ID, w.host.Node, number), Mark: d.Mark, Again: again, Batches: batches})
 	})
 	if err == nil {
 		w.unsettled = d

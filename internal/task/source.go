@@ -48,6 +48,8 @@ type SourceConfig struct {
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
 	Heir *Position
+	// Midstream says that rows before the first that it reads were missed.
+	Midstream bool
 }
 
 // Position is where a source stopped reading.
@@ -135,11 +137,17 @@ func (s *Source) firstCheckpoint() checkpoint {
 		return firstCheckpoint(s.config.Watermark)
 	}
 	first := firstCheckpoint(heir.Watermark)
-	first.reader = heir.Reader
-	if w := s.query.Inputs[s.config.Input].Source.Watermark; w != nil && heir.Watermark != batch.MinTime && heir.Watermark != batch.MaxTime {
-		first.missed = heir.Watermark + w.Allowance.Nanoseconds()
-	}
+	first.reader, first.missed = heir.Reader, s.latestTime(heir.Watermark)
 	return first
+}
+
+// latestTime returns the event time of the rows that brought the source to a watermark, or MinTime if there is none.
+func (s *Source) latestTime(watermark int64) int64 {
+	w := s.query.Inputs[s.config.Input].Source.Watermark
+	if w == nil || watermark == batch.MinTime || watermark == batch.MaxTime {
+		return batch.MinTime
+	}
+	return watermark + w.Allowance.Nanoseconds()
 }
 
 // Run reads until the input ends, the source is told to stop, or ctx ends.

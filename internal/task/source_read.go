@@ -191,6 +191,9 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	r.raw.add(now, int(step.Bytes))
 	r.describe(now, step, tally.Problems)
 	r.next.watermark = max(r.next.watermark, step.Watermark)
+	if r.config.Midstream && r.next.missed == batch.MinTime {
+		r.next.missed = r.latestTime(r.next.watermark)
+	}
 	r.dirty, r.caughtUp = true, step.CaughtUp
 	return nil
 }

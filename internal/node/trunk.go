@@ -1,0 +1,82 @@
+package node
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/share"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// becomeTap makes the instance a query with no state, whose one source is its trunk's results.
+func (in *instance) becomeTap(trunk *queryRecord) error {
+	whole := in.query.Query
+	_, tail, _, ok := whole.Share()
+	if !ok {
+		return errors.New("it has nothing to share")
+	}
+	tap := *whole
+	tap.Kind, tap.PerNode = plan.Stateless, false
+	tap.Inputs = []plan.Input{{Source: spec.Source{
+		Name: trunk.Name, Nodes: spec.Selector("name=" + trunk.Home),
+		Endless: slices.ContainsFunc(whole.Inputs, func(i plan.Input) bool { return i.Source.Endless }),
+	}}}
+	in.query.Query, in.tail = &tap, tail
+	return nil
+}
+
+// becomeTrunk makes the instance write to a log that its taps read.
+func (in *instance) becomeTrunk() error {
+	if in.isTrunk = true; in.home != in.node.name {
+		return nil
+	}
+	log, err := in.node.tasks.Store.Log(logPrefix + in.query.ID + "/shared")
+	if err == nil {
+		in.shared = share.New(log, in.node.spoolShare)
+		in.output = in.shared
+	}
+	return err
+}
+
+func (in *instance) openTap(start reader.Start) (task.Reader, error) {
+	if in.trunk == nil || in.trunk.shared == nil {
+		return nil, errors.New("its shared part is not running")
+	}
+	return in.trunk.shared.Tap(key(in.query.Name), start.Checkpoint), nil
+}
+
+// withTrunk describes a tap and its trunk as the one query that the user wrote.
+func withTrunk(tap, trunk status.Query) status.Query {
+	const shareID, tapID = "share", "tap"
+	q := trunk
+	q.Name, q.Home, q.Weight, q.Tasks = tap.Name, tap.Home, tap.Weight, nil
+	for _, t := range trunk.Tasks {
+		if t.Kind == task.KindSink {
+			t.ID, t.Kind, t.Steps, t.Reason = shareID, shareID, []string{"keep results for each query that shares them"}, "the first query's sink is here"
+		}
+		q.Tasks = append(q.Tasks, t)
+	}
+	for _, t := range tap.Tasks {
+		switch t.Kind {
+		case task.KindSource:
+			t.ID, t.Kind, t.Inputs, t.Steps, t.Reason = tapID, tapID, []string{shareID}, []string{"apply this query's own filter and select list"}, "the shared results are here"
+		case task.KindSink:
+			t.Inputs = []string{tapID}
+		}
+		q.Tasks = append(q.Tasks, t)
+	}
+	q.Rows.Emitted, q.Rows.Errors, q.Rows.Queued = tap.Rows.Emitted, q.Rows.Errors+tap.Rows.Errors, q.Rows.Queued+tap.Rows.Queued
+	q.LagMS, q.NetworkBytes, q.Problems = max(q.LagMS, tap.LagMS), q.NetworkBytes+tap.NetworkBytes, slices.Concat(q.Problems, tap.Problems)
+	if tap.State != status.Running || trunk.State == status.Finished {
+		q.State, q.Error = tap.State, tap.Error
+	}
+	q.WaitingFor = slices.Compact(slices.Sorted(slices.Values(slices.Concat(q.WaitingFor, tap.WaitingFor))))
+	if q.WaitingFor == nil {
+		q.WaitingFor = []string{}
+	}
+	return q
+}
