@@ -116,6 +116,7 @@ func (h *Home) steer(ctx context.Context) {
 			if hasFreeRoot(h.Query.Query) {
 				h.updateFree(ctx, a, members)
 			}
+			h.watchState(ctx, a, members)
 			return ctx.Err()
 		})
 		if err != nil && ctx.Err() == nil {

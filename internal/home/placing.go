@@ -37,7 +37,6 @@ func (h *Home) updateFree(ctx context.Context, a *arrangement, members []Member)
 		}
 	}
 	h.addStandby(ctx, a, members)
-	h.split(ctx, a, members)
 }
 
 // mustLeave says why a node can no longer host the query's tasks, if it cannot.
@@ -242,15 +241,24 @@ func (h *Home) addStandby(ctx context.Context, a *arrangement, members []Member)
 	}
 }
 
-// split shares the keys among several roots once the state is too large for one.
-func (h *Home) split(ctx context.Context, a *arrangement, members []Member) {
+// watchState splits a root whose state grows too large for one node. If that cannot be done, the query fails at the limit.
+func (h *Home) watchState(ctx context.Context, a *arrangement, members []Member) {
+	report, _ := h.Sink.Report()
 	roots := a.with(rootRole)
-	if len(roots) != 1 || len(a.with(standbyRole)) > 0 || !h.Query.Splittable || h.lastReport(roots[0]).State < h.StateLimit/2 {
-		return
+	large := report.Oversize != "" || len(roots) == 1 && h.lastReport(roots[0]).State > h.StateLimit/2
+	if large && !h.split(ctx, a, members) && report.Oversize != "" {
+		h.Sink.Fail(ctx, report.Oversize)
+	}
+}
+
+func (h *Home) split(ctx context.Context, a *arrangement, members []Member) bool {
+	roots := a.with(rootRole)
+	if len(roots) != 1 || len(a.with(standbyRole)) > 0 || !h.Query.Splittable {
+		return false
 	}
 	taken := []string{a.Free[roots[0]].Node}
 	if len(h.candidates(members, taken...)) == 0 || !h.Sink.CanSplit(roots[0]) {
-		return
+		return false
 	}
 	clear(a.Hubs)
 	a.dropEmptyHubs(h.Query.Query)
@@ -261,4 +269,5 @@ func (h *Home) split(ctx context.Context, a *arrangement, members []Member) {
 		a.Free[id] = freeTask{Role: rootRole, Node: node, Reason: "it owns a share of the keys, whose state is too large for one node"}
 		taken = append(taken, node)
 	}
+	return true
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -27,6 +28,8 @@ const (
 	pressureFrame
 	// failureFrame ends the query, for the reason in its notes.
 	failureFrame
+	// oversizeFrame is a failure that splitting the root by key might avoid.
+	oversizeFrame
 )
 
 // frame is what a producer sends to its consumer.
@@ -65,6 +68,9 @@ func newFrame(kind frameKind) frame {
 
 func failure(err error) frame {
 	f := newFrame(failureFrame)
+	if failed, _ := errors.AsType[queryFailure](err); failed.oversize {
+		f.kind = oversizeFrame
+	}
 	f.notes = []string{err.Error()}
 	return f
 }

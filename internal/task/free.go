@@ -179,7 +179,7 @@ func (f *Free) apply(ctx context.Context, s stage, a arrival) error {
 		return err
 	}
 	if s.size() > f.host.StateLimit {
-		return queryFailure{stateTooLarge(f.host)}
+		return queryFailure{error: stateTooLarge(f.host), oversize: true}
 	}
 	f.gaps += a.gaps
 	f.notes = addNotes(f.notes, a.frame.notes...)
@@ -198,7 +198,7 @@ func (f *Free) work(ctx context.Context, operate func() error) error {
 		return err
 	}
 	if failed != nil {
-		return queryFailure{fmt.Errorf("%s on %s: %w", f.task.ID, f.host.Node, failed)}
+		return queryFailure{error: fmt.Errorf("%s on %s: %w", f.task.ID, f.host.Node, failed)}
 	}
 	return nil
 }

@@ -20,8 +20,9 @@ type lane struct {
 	releases watched[release]
 
 	// These are guarded by the sink's mu. Units from a lane that is no longer in the sink's map are dropped.
-	task    Task
-	greeted bool
+	task     Task
+	greeted  bool
+	oversize string
 }
 
 // arrivedUnit is a whole unit on its way to be committed.
@@ -120,7 +121,10 @@ func (s *Sink) runLane(ctx context.Context, l *lane) {
 	var pause backoff
 	for {
 		err := s.pullLane(ctx, l, &pause)
-		if errors.As(err, new(queryFailure)) {
+		if failed, ok := errors.AsType[queryFailure](err); ok && failed.oversize {
+			s.reportOversize(l, failed.Error())
+			return
+		} else if ok {
 			_ = s.hand(ctx, arrivedUnit{from: l, failure: err})
 			return
 		}
@@ -142,6 +146,19 @@ func (s *Sink) runLane(ctx context.Context, l *lane) {
 			return
 		}
 	}
+}
+
+// reportOversize leaves it to the home to split the root, or to fail the query.
+func (s *Sink) reportOversize(l *lane, message string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.oversize = message
+	s.publish()
+}
+
+// Fail ends the query.
+func (s *Sink) Fail(ctx context.Context, reason string) {
+	_ = s.hand(ctx, arrivedUnit{failure: errors.New(reason)})
 }
 
 func (s *Sink) hand(ctx context.Context, u arrivedUnit) error {

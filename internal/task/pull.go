@@ -82,7 +82,11 @@ func (h *Host) ReadHello(ctx context.Context, conn *link.Conn) (Hello, error) {
 }
 
 // queryFailure is a fault that running the query again would meet again.
-type queryFailure struct{ error }
+type queryFailure struct {
+	error
+	// oversize is set if the fault is too much state.
+	oversize bool
+}
 
 // pull dials a producer and hands its frames to receive, until that, the connection or ctx fails. Meanwhile it passes
 // on releases.
@@ -115,8 +119,8 @@ func (h *Host) pull(ctx context.Context, q *Query, node string, hello Hello, rel
 		if err != nil {
 			return err
 		}
-		if f.kind == failureFrame && len(f.notes) > 0 {
-			return queryFailure{errors.New(f.notes[0])}
+		if (f.kind == failureFrame || f.kind == oversizeFrame) && len(f.notes) > 0 {
+			return queryFailure{error: errors.New(f.notes[0]), oversize: f.kind == oversizeFrame}
 		}
 		if err := receive(f); err != nil {
 			return err
@@ -175,7 +179,7 @@ func produce(ctx context.Context, conn *link.Conn, apply func(release), send fun
 
 // Refuse tells a consumer that the query cannot run here, and waits for it to hang up.
 func Refuse(ctx context.Context, conn *link.Conn, reason error) error {
-	return produce(ctx, conn, func(release) {}, func(context.Context) error { return queryFailure{reason} })
+	return produce(ctx, conn, func(release) {}, func(context.Context) error { return queryFailure{error: reason} })
 }
 
 // continuity checks that a source's frame follows the last one. If not, the source's disk has lost something, and the

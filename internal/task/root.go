@@ -41,7 +41,7 @@ func newRoot(f *Free) (*root, error) {
 		return r, nil
 	}
 	if err := r.restore(f.hello.Snapshot); err != nil {
-		return nil, queryFailure{fmt.Errorf("restore %s from its snapshot: %w", f.task.ID, err)}
+		return nil, queryFailure{error: fmt.Errorf("restore %s from its snapshot: %w", f.task.ID, err)}
 	}
 	return r, nil
 }
@@ -128,7 +128,7 @@ func (r *root) step(ctx context.Context, to int64, coverage float64, emit func(*
 		return stopped
 	}
 	if err != nil && sendErr == nil {
-		return queryFailure{fmt.Errorf("%s on %s: %w", r.task.ID, r.host.Node, err)}
+		return queryFailure{error: fmt.Errorf("%s on %s: %w", r.task.ID, r.host.Node, err)}
 	}
 	return err
 }

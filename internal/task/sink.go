@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,7 +73,9 @@ type SinkReport struct {
 	Absent  []string `json:"absent,omitempty"`
 	Greeted uint64   `json:"greeted"`
 	// Pressed is set when a source's spool is filling and only a layout without hubs can help.
-	Pressed  bool     `json:"pressed,omitempty"`
+	Pressed bool `json:"pressed,omitempty"`
+	// Oversize says so if a root has stopped because its state is too large.
+	Oversize string   `json:"-"`
 	Notes    []string `json:"notes,omitempty"`
 	Trouble  string   `json:"trouble,omitempty"`
 	Finished bool     `json:"finished,omitempty"`
@@ -272,6 +275,7 @@ func (s *Sink) inputs() []Task {
 func (s *Sink) publish() {
 	var counters Counters
 	var absent []string
+	oversize := ""
 	own, watermark := s.ledger.Retired, batch.MaxTime
 	for _, t := range s.inputs() {
 		if t.StandbyOf != "" {
@@ -281,11 +285,13 @@ func (s *Sink) publish() {
 		counters, own, watermark = counters.Plus(c.Counters), own.Plus(c.Own), min(watermark, c.Watermark)
 		if l := s.lanes[t.ID]; !c.Ended && (l == nil || !l.greeted) {
 			absent = append(absent, t.ID)
+		} else if l != nil {
+			oversize = cmp.Or(oversize, l.oversize)
 		}
 	}
 	s.progress.update(func(r *SinkReport) {
 		r.Counters, r.Own, r.Emitted, r.Watermark = counters, own, s.ledger.Emitted, watermark
-		r.Absent, r.Greeted = absent, s.stored.Layout.Version
+		r.Absent, r.Greeted, r.Oversize = absent, s.stored.Layout.Version, oversize
 	})
 }
 

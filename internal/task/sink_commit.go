@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -131,11 +132,11 @@ func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete boo
 func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failure error) {
 	next, rows := w.ledger.clone(), delivery{Mark: mark}
 	for _, u := range units {
-		if u.from == nil || w.lanes[u.from.task.ID] != u.from {
+		if u.from != nil && w.lanes[u.from.task.ID] != u.from {
 			continue
 		}
-		if u.failure != nil {
-			failure = u.failure
+		if u.from == nil || u.failure != nil {
+			failure = cmp.Or(failure, u.failure)
 			continue
 		}
 		c := next.cut(u.Lane)

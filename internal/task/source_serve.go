@@ -82,7 +82,7 @@ func (s *Source) send(ctx context.Context, conn *link.Conn, hello Hello, place *
 		case found:
 			continue
 		case failed != nil:
-			return queryFailure{failed}
+			return queryFailure{error: failed}
 		}
 		select {
 		case <-moved:
