@@ -16,6 +16,7 @@ import (
 const (
 	reportCall = "node.report"
 	detectCall = "node.detect"
+	sinkCall   = "node.check-sink"
 	moveCall   = "node.move"
 	tailCall   = "node.tail"
 	beatCall   = "node.beat"
@@ -85,6 +86,7 @@ func (n *Node) serveCalls() {
 	serve(n, detectCall, forAdmins(n, func(ctx context.Context, source spec.Source) (Detection, error) {
 		return n.Detect(ctx, source), nil
 	}))
+	serve(n, sinkCall, forAdmins(n, func(_ context.Context, sink spec.Sink) (string, error) { return n.sinkFault(sink), nil }))
 	serve(n, moveCall, forAdmins(n, n.moveHere))
 	serve(n, tailCall, forAdmins(n, n.tailHere))
 	serve(n, beatCall, func(_ context.Context, from, query string) ([]task.FreeReport, error) {

@@ -1,12 +1,14 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -113,7 +115,38 @@ func (c *compiler) CheckSink(sink spec.Sink) error {
 	if sink.Node != "" && sink.Node != spec.EachNode && !slices.Contains(names, sink.Node) {
 		return &spec.OptionError{Key: "node", Message: fmt.Sprintf("there is no node %s%s", sink.Node, spec.Hint(sink.Node, names))}
 	}
-	return connector.CheckSink(sink)
+	if err := connector.CheckSink(sink); err != nil || sink.Node == spec.EachNode {
+		return err
+	}
+	// A node that cannot be asked now reports its fault in the status instead.
+	fault := ""
+	if m, _ := c.node.mesh.Member(sink.Node); sink.Node == "" || !c.defaults.Follow {
+		fault = c.node.sinkFault(sink)
+	} else if m.State == mesh.Alive {
+		ctx, cancel := context.WithTimeout(c.ctx, detectPatience)
+		defer cancel()
+		fault, _ = call[string](ctx, c.node, sink.Node, sinkCall, sink)
+	}
+	if fault != "" {
+		return &spec.OptionError{Key: "path", Message: fault}
+	}
+	return nil
+}
+
+// sinkFault says why this node could never write a file sink, if it could not.
+func (n *Node) sinkFault(sink spec.Sink) string {
+	path := strings.ReplaceAll(sink.Options["path"], spec.EachNode, n.name)
+	if path == "" || cmp.Or(sink.Options["connector"], "file") != "file" {
+		return ""
+	}
+	info, err := n.config.Files.Stat(path)
+	switch {
+	case errors.Is(err, connector.ErrNotAllowed):
+		return fmt.Sprintf("on %s: %v", n.name, err)
+	case err == nil && info.IsDir():
+		return path + " is a folder: name a file in it"
+	}
+	return ""
 }
 
 // ReadTable reads a lookup table at the node that compiles, so that every node joins against the same rows.

@@ -103,6 +103,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
 		config.Neighbours = in.neighbours
 	}
+	config.Patient = source.Endless && !in.adHoc && !n.config.Throwaway
 	config.Open = func(start reader.Start) (task.Reader, error) {
 		opened, err := n.readers.Open(in.cursor(input), source, start)
 		if err != nil {

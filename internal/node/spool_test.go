@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -164,7 +165,7 @@ func TestOneDeadSinkDoesNotStopTheOthers(t *testing.T) {
 	o.log("a", 1, 11)
 	// The two windowed queries share their aggregate, and all three their source.
 	o.apply(patient + standing("copy", "hq", "", copyAll) + standing("q", "hq", "", counts) + fmt.Sprintf(`
-		CREATE SINK hook WITH (connector = 'webhook', url = '%s', node = 'hq');
+		CREATE SINK hook WITH (connector = 'webhook', endpoint = '%s', node = 'hq');
 		CREATE QUERY hooked INTO hook AS %s HAVING count(*) > 0;`, hook.URL, counts))
 	o.await("the webhook's trouble to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "hooked").Problems), "503") })
 	o.log("a", 21, 31)
@@ -172,4 +173,21 @@ func TestOneDeadSinkDoesNotStopTheOthers(t *testing.T) {
 	o.expect("q.out", window(1, 1), window(11, 1), window(21, 1))
 	healthy.Store(true)
 	o.await("the webhook to catch up", func() bool { return accepted.Load() > 0 && o.query("hq", "hooked").Rows.Emitted == 3 })
+}
+
+func TestASourceThatCannotOpenAtOneSiteIsTriedAgain(t *testing.T) {
+	o := newOverlay(t, "a")
+	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	o.check(err)
+	defer taken.Close()
+	address := taken.Addr().String()
+	o.apply(fmt.Sprintf("CREATE SOURCE t (s BIGINT) WITH (connector = 'http', address = '%s', format = 'json', nodes = 'name=a');", address) +
+		standing("q", "hq", "", copyAll))
+	o.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "q").Problems), "in use") })
+	taken.Close()
+	o.await("the source to listen", func() bool {
+		response, err := http.Post("http://"+address, "application/json", strings.NewReader(`{"s":1}`))
+		return err == nil && response.Body.Close() == nil && response.StatusCode < 300
+	})
+	o.expect("q.out", copies(1)...)
 }

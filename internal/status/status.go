@@ -105,7 +105,7 @@ type Task struct {
 	RTTMS          float64 `json:"rtt_ms"`
 	StateBytes     int64   `json:"state_bytes,omitempty"`
 	// For a source: the size and rate of its input, and whether it is reading, quiet, throttled, disconnected,
-	// unreadable, unreachable, ended or failed.
+	// unreadable, failing, unreachable, ended or failed.
 	RawBytes          int64   `json:"raw_bytes,omitempty"`
 	RawBytesPerSecond float64 `json:"raw_bytes_per_s,omitempty"`
 	Condition         string  `json:"condition,omitempty"`

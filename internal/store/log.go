@@ -2,12 +2,14 @@ package store
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
 	"sync"
 	"sync/atomic"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
@@ -30,6 +32,7 @@ type Entry struct {
 type Log struct {
 	store        *Store
 	name, stream string
+	damaged      bool
 
 	handle atomic.Pointer[handle]
 	size   atomic.Int64
@@ -62,7 +65,29 @@ func (l *Log) open(ctx context.Context, e *engine) error {
 	l.lastSeq = state.LastSeq
 	l.size.Store(int64(state.Bytes))
 	l.handle.Store(&handle{e, stream})
-	return nil
+	l.damaged, err = l.lostData(ctx, e)
+	return err
+}
+
+// lostData asks the server directly, because the client library leaves this out of a stream's state.
+func (l *Log) lostData(ctx context.Context, e *engine) (bool, error) {
+	reply, err := e.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiStreamInfoT, l.stream), nil)
+	if err != nil {
+		return false, err
+	}
+	var info struct {
+		State server.StreamState `json:"state"`
+	}
+	err = json.Unmarshal(reply.Data, &info)
+	return info.State.Lost != nil, err
+}
+
+// Damaged reports whether records that were torn or corrupt had to be dropped when the log was opened.
+func (l *Log) Damaged() bool { return l.damaged }
+
+// Delete removes one entry.
+func (l *Log) Delete(entry Entry) error {
+	return l.read(func(ctx context.Context, stream jetstream.Stream) error { return stream.DeleteMsg(ctx, entry.Seq) })
 }
 
 func (l *Log) streamOn(ctx context.Context, e *engine) (jetstream.Stream, error) {

@@ -11,6 +11,8 @@ const checkpointVersion = 1
 
 // checkpoint is a source's state, committed together with its frames.
 type checkpoint struct {
+	// number counts checkpoints, so that one that is missing is noticed.
+	number    uint64
 	reader    []byte
 	counters  Counters
 	watermark int64
@@ -38,6 +40,7 @@ func (c *checkpoint) times() []*int64 {
 func (c *checkpoint) encode() []byte {
 	var w wire.Writer
 	w.Byte(checkpointVersion)
+	w.Uint(c.number)
 	w.Bytes(c.reader)
 	c.counters.encode(&w)
 	for _, t := range c.times() {
@@ -55,7 +58,7 @@ func decodeCheckpoint(data []byte) (checkpoint, error) {
 	if version := r.Byte(); version != checkpointVersion {
 		return checkpoint{}, fmt.Errorf("checkpoint version %d is not known to this release", version)
 	}
-	var c checkpoint
+	c := checkpoint{number: r.Uint()}
 	if c.reader = r.Bytes(); len(c.reader) == 0 {
 		c.reader = nil
 	}

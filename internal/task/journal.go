@@ -28,6 +28,7 @@ type journal struct {
 	trouble *watched[string]
 	spool   *spool
 
+	damage   string
 	last     checkpoint
 	combiner *operator.Combiner
 	// base is the last checkpoint that was whole; records and bytes count those after it.
@@ -37,17 +38,36 @@ type journal struct {
 	stale, staleBytes int
 }
 
-// recover reads the checkpoints, and reports whether there were any.
-func (j *journal) recover() (bool, error) {
-	for from, found := uint64(0), false; ; found = true {
+// recover reads the log, and reports whether it had a checkpoint. It sets damage if the disk has lost part of it.
+func (j *journal) recover() (found bool, err error) {
+	found, partialsLost, err := j.replayCheckpoints()
+	if err != nil {
+		return false, err
+	}
+	lastFrame, torn, err := j.spool.recover(j.last.seq)
+	switch {
+	case partialsLost || lastFrame != j.last.seq:
+		j.damage = "the spool was damaged, and rows in it were lost"
+		j.last.counters.Gaps++
+		// Its consumer must hear the watermark, and perhaps the end, again.
+		j.last.announced, j.last.ended = batch.MinTime, false
+	case torn || j.spool.log.Damaged():
+		j.damage = "the spool was damaged; reading goes on from its last whole commit"
+	}
+	return found, err
+}
+
+func (j *journal) replayCheckpoints() (found, partialsLost bool, err error) {
+	for from := uint64(0); ; found = true {
 		entry, more, err := j.spool.log.Next(stateRecord, from)
 		if err != nil || !more {
-			return found, err
+			return found, partialsLost, err
 		}
+		before := j.last.number
 		if j.last, err = decodeCheckpoint(entry.Data); err != nil {
-			return false, err
+			return false, false, err
 		}
-		if j.last.whole {
+		if partialsLost = !j.last.whole && (partialsLost || j.last.number != before+1); j.last.whole {
 			j.combiner = j.query.NewCombiner()
 		}
 		parts, err := j.host.unpackParts(j.last.partials)
@@ -55,7 +75,7 @@ func (j *journal) recover() (bool, error) {
 			err = j.combiner.Add(parts[i])
 		}
 		if err != nil {
-			return false, fmt.Errorf("recover partial aggregates: %w", err)
+			return false, false, fmt.Errorf("recover partial aggregates: %w", err)
 		}
 		j.combiner.Drain(j.last.drained)
 		j.account(entry.Seq, len(entry.Data))
@@ -118,6 +138,7 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 		records = append(records, store.Record{Kind: frameRecord, Data: frames[i].encode()})
 		size += len(records[i].Data)
 	}
+	next.number = j.last.number + 1
 	state := next.encode()
 	records = append(records, store.Record{Kind: stateRecord, Data: state})
 	var seq uint64

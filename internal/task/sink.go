@@ -107,6 +107,9 @@ func (h *Host) OpenSink(q *Query, config SinkConfig) (*Sink, error) {
 	if err != nil {
 		return nil, fmt.Errorf("recover the sink of %s: %w", q.Name, err)
 	}
+	if log.Damaged() {
+		s.note(h.Node + ": the sink's log was damaged; if that was not a write cut short by a crash, rows may be repeated or missing")
+	}
 	s.publish()
 	return s, nil
 }

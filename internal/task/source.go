@@ -48,6 +48,8 @@ type SourceConfig struct {
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
 	Heir *Position
+	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
+	Patient bool
 	// Midstream says that rows before the first that it reads were missed.
 	Midstream bool
 }
@@ -114,9 +116,7 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 		layout: new(Layout), consumers: map[*link.Conn]string{}, done: make(chan struct{}),
 	}
 	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
-	if s.journal.spool, err = openSpool(log, config.Quota); err != nil {
-		return nil, err
-	}
+	s.journal.spool = &spool{log: log, quota: config.Quota}
 	found, err := s.journal.recover()
 	if err != nil {
 		return nil, err
@@ -158,7 +158,18 @@ func (s *Source) Run(ctx context.Context) {
 	if s.journal.last.ended {
 		return
 	}
-	if err := s.read(ctx); err != nil && ctx.Err() == nil {
+	err := s.read(ctx)
+	for pause := (backoff{}); err != nil && s.config.Patient && ctx.Err() == nil; err = s.read(ctx) {
+		if s.trouble.get() != err.Error() {
+			s.log.Warn("the source will be read again from its last commit", "error", err)
+		}
+		s.trouble.set(err.Error())
+		s.config.Edge.Flush()
+		if !pause.wait(ctx) {
+			return
+		}
+	}
+	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("source %s on %s: %w", s.query.Inputs[s.config.Input].Source.Name, s.host.Node, err)
 		s.log.Error("the source has failed", "error", err)
 		s.progress.update(func(p *sourceProgress) { p.failure = err })
@@ -219,7 +230,7 @@ func (s *Source) Report(now time.Time) SourceReport {
 	case progress.failure != nil:
 		report.Condition = reader.Condition{State: "failed", Detail: progress.failure.Error()}
 	case trouble != "":
-		report.Condition = reader.Condition{State: "throttled", Detail: trouble}
+		report.Condition = reader.Condition{State: "failing", Detail: trouble}
 	case progress.ended:
 		report.Condition.State = "ended"
 	case s.journal.spool.full():

@@ -64,6 +64,10 @@ func (b *noteBudget) take(now time.Time) bool {
 func (s *Source) read(ctx context.Context) error {
 	r := &reading{Source: s, crew: crew{Source: s}, next: s.journal.last, admitted: 1}
 	defer r.crew.dismissAll("the source has stopped")
+	if s.journal.damage != "" {
+		r.note(s.journal.damage)
+		s.journal.damage = ""
+	}
 	readCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
@@ -76,6 +80,7 @@ func (s *Source) read(ctx context.Context) error {
 			return err
 		}
 		defer r.input.Close()
+		s.trouble.set("")
 		s.progress.update(func(p *sourceProgress) { p.reader = r.input })
 		defer s.progress.update(func(p *sourceProgress) { p.reader = nil })
 		// Where reading starts is a decision, such as the end of a file for start = 'latest': record it.
@@ -198,26 +203,27 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	return nil
 }
 
-func (r *reading) describe(now time.Time, step *reader.Step, problems []string) {
-	note := func(text string) {
-		if !r.host.Alone {
-			text = r.host.Node + ": " + text
-		}
-		r.log.Warn(text)
-		r.notes = addNotes(r.notes, text)
+func (r *reading) note(text string) {
+	r.log.Warn("input needs attention", "detail", text)
+	if !r.host.Alone {
+		text = r.host.Node + ": " + text
 	}
+	r.notes = addNotes(r.notes, text)
+}
+
+func (r *reading) describe(now time.Time, step *reader.Step, problems []string) {
 	for _, warning := range step.Warnings {
-		note(warning)
+		r.note(warning)
 	}
 	for i := 0; i < len(step.Chunk.Rejects) && r.rejects.take(now); i++ {
 		reject, place := step.Chunk.Rejects[i], step.Chunk.Origin
 		if reject.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, reject.Line)
 		}
-		note(fmt.Sprintf("%s: rejected: %s", place, reject.Reason))
+		r.note(fmt.Sprintf("%s: rejected: %s", place, reject.Reason))
 	}
 	for i := 0; i < len(problems) && r.dropped.take(now); i++ {
-		note(problems[i])
+		r.note(problems[i])
 	}
 }
 

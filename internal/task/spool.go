@@ -51,18 +51,24 @@ type spool struct {
 	sent uint64
 }
 
-func openSpool(log *store.Log, quota func() int64) (*spool, error) {
-	s := &spool{log: log, quota: quota}
-	for {
-		entry, found, err := log.Next(frameRecord, s.next)
+// recover indexes the frames up to the last checkpoint's. Any after it belong to a commit that was torn, whose rows will
+// be read again, so they are removed. It returns the last frame that it kept.
+func (s *spool) recover(committed uint64) (last uint64, torn bool, err error) {
+	for from := uint64(0); ; {
+		entry, found, err := s.log.Next(frameRecord, from)
 		if err != nil || !found {
-			return s, err
+			return last, torn, err
 		}
 		f, err := decodeFrame(entry.Data)
-		if err != nil {
-			return nil, err
+		if from = entry.Seq + 1; err == nil && f.seq > committed {
+			torn, err = true, s.log.Delete(entry)
+		} else if err == nil {
+			last = f.seq
+			s.index([]frame{f}, int64(len(entry.Data)), from)
 		}
-		s.index([]frame{f}, int64(len(entry.Data)), entry.Seq+1)
+		if err != nil {
+			return 0, false, err
+		}
 	}
 }
 
