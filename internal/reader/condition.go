@@ -1,0 +1,67 @@
+package reader
+
+import (
+	"math"
+	"time"
+)
+
+// The states of a [Condition].
+const (
+	Reading      = "reading"
+	Quiet        = "quiet"
+	Throttled    = "throttled"
+	Disconnected = "disconnected"
+	Unreadable   = "unreadable"
+)
+
+// Condition is how a reader is doing. The backlog is an estimate of what waits to be read.
+type Condition struct {
+	State        string
+	Detail       string
+	BacklogBytes int64
+	BacklogRows  int64
+}
+
+// snapshot is what Condition works from.
+type snapshot struct {
+	Condition
+	pace     pace
+	rowBytes float64
+	lastRow  time.Time
+}
+
+func (r *Reader) show() {
+	shown := snapshot{Condition: r.input.condition(), pace: r.pace, lastRow: r.lastRow}
+	if r.rows > 0 {
+		shown.rowBytes = float64(r.bytes) / float64(r.rows)
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shown = shown
+}
+
+// Condition returns how the reader was doing when it last looked at its input.
+func (r *Reader) Condition() Condition {
+	r.mu.Lock()
+	s := r.shown
+	r.mu.Unlock()
+	c, now := s.Condition, time.Now()
+	if c.BacklogRows == 0 && s.rowBytes > 0 {
+		c.BacklogRows = int64(math.Round(float64(c.BacklogBytes) / s.rowBytes))
+	}
+	state := Quiet
+	if c.BacklogBytes > 0 || c.BacklogRows > 0 || now.Sub(s.lastRow) < time.Second {
+		state = Reading
+	}
+	if owed := s.pace.owed(now); s.pace.rate > 0 && c.BacklogRows > owed {
+		state, c.BacklogRows = Throttled, owed
+		c.BacklogBytes = 0
+	}
+	if c.BacklogBytes == 0 {
+		c.BacklogBytes = int64(float64(c.BacklogRows) * s.rowBytes)
+	}
+	if c.State == "" {
+		c.State = state
+	}
+	return c
+}
