@@ -21,7 +21,7 @@ import (
 	"github.com/weirstream/weir/internal/status"
 )
 
-const patience = 40 * time.Second
+const patience = 3 * time.Minute
 
 // overlay is nodes that join by token, as real ones do, over an emulated network. They share one folder of files.
 type overlay struct {

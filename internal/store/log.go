@@ -71,7 +71,7 @@ func (l *Log) open(ctx context.Context, e *engine) error {
 
 // lostData asks the server directly, because the client library leaves this out of a stream's state.
 func (l *Log) lostData(ctx context.Context, e *engine) (bool, error) {
-	reply, err := e.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiStreamInfoT, l.stream), nil)
+	reply, err := e.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiStreamInfoT, l.stream), []byte(`{"deleted_details":true}`))
 	if err != nil {
 		return false, err
 	}
