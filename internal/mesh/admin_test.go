@@ -213,7 +213,7 @@ func TestOnlyCertifiedNodesConnect(t *testing.T) {
 			config.Certificates = c.certificates
 			first := make([]byte, 1)
 			_, err = io.ReadFull(tls.Client(raw, config), first)
-			if greeted := err == nil && frameKind(first[0]) == frameHello; greeted != c.welcome {
+			if greeted := err == nil && frameKind(first[0]) == frameAck; greeted != c.welcome {
 				o.Errorf("%s: greeted is %t (%v)", name, greeted, err)
 			}
 			raw.Close()

@@ -24,7 +24,7 @@ const (
 
 type frameKind byte
 
-// A frame is its kind, a varint length and a body. A node skips kinds that it does not know.
+// A NATS message holds one or more frames. A frame is its kind, a varint length and a body. A node skips kinds that it does not know.
 const (
 	frameHello      frameKind = iota + 1 // report, catalog digest
 	frameRefuse                          // reason, the receiver's revocation if any

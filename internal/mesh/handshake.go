@@ -72,7 +72,7 @@ func (m *Mesh) dialDirect(p *peer, address string) {
 // finishDial shakes hands on a connection that we opened, and ends the try.
 func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err error) {
 	var who identity.Subject
-	var conn *tls.Conn
+	var c *carrier
 	var metered *meter
 	if err == nil {
 		config := tlsConfig([]string{protocolSession}, func(state tls.ConnectionState) (err error) {
@@ -86,8 +86,10 @@ func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err
 		})
 		config.Certificates = []tls.Certificate{*m.id.Certificate()}
 		metered = m.meter(raw, relay)
-		conn = tls.Client(metered, config)
-		err = handshake(m.ctx, conn)
+		conn := tls.Client(metered, config)
+		if err = handshake(m.ctx, conn); err == nil {
+			c, err = m.carry(conn, true)
+		}
 	}
 	m.mu.Lock()
 	if err != nil && try.tries == 0 {
@@ -96,7 +98,7 @@ func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err
 	m.backOff(try, m.sponsor != nil || p.outbound())
 	m.mu.Unlock()
 	if err == nil {
-		m.open(conn, metered, who, relay, true)
+		m.open(c, metered, who, relay, true)
 	}
 }
 
@@ -135,9 +137,21 @@ func (m *Mesh) accept(raw net.Conn, relay string) {
 		m.serveJoin(conn)
 	} else if reason := m.standing(who); reason != nil {
 		m.refuse(conn, who, reason)
+	} else if c, err := m.carry(conn, false); err != nil {
+		m.log.Debug("a connection failed", "peer", who.Name, "error", err)
 	} else {
-		m.open(conn, metered, who, relay, false)
+		m.open(c, metered, who, relay, false)
 	}
+}
+
+// sharedSecret is known to both ends of one connection, and to nobody else.
+func sharedSecret(conn *tls.Conn, use string, size int) []byte {
+	state := conn.ConnectionState()
+	secret, err := state.ExportKeyingMaterial("EXPORTER-weir-"+use, nil, size)
+	if err != nil {
+		panic(err) // TLS 1.3 always has it
+	}
+	return secret
 }
 
 // closeWithin closes a connection after d, when ctx ends, or when the result is called.

@@ -99,15 +99,7 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 	return reply, err
 }
 
-// challenge is a secret that both ends of one connection know.
-func challenge(conn *tls.Conn) []byte {
-	state := conn.ConnectionState()
-	secret, err := state.ExportKeyingMaterial("EXPORTER-weir-join", nil, 32)
-	if err != nil {
-		panic(err) // TLS 1.3 always has it
-	}
-	return secret
-}
+func challenge(conn *tls.Conn) []byte { return sharedSecret(conn, "join", 32) }
 
 func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identity.Identity, error) {
 	if reply.Refusal != "" {

@@ -11,8 +11,8 @@ import (
 const (
 	maxQueued     = 8 << 20 // bytes of control frames, and again of data
 	maxQueuedBulk = 4 * maxMessage
-	frameCost     = 32 // what a queued frame counts for, beyond its body
-	batchSize     = 32 << 10
+	frameCost     = 32      // what a queued frame counts for, beyond its body
+	batchSize     = 8 << 10 // a NATS message takes frames until it is this large, and arrives whole
 
 	// A message over twice pieceSize is cut up. Only a window of pieces is in flight, because a socket's buffer
 	// would take in seconds of a thin link, and whatever came next would wait behind them.
@@ -106,14 +106,16 @@ func (o *outbox) isFinished() bool {
 	return o.finished
 }
 
-// fill appends the frames to write next. It appends nothing if there are none.
+// fill puts the next frames, if any, in an empty batch. They are of one priority, and a piece goes alone.
 func (o *outbox) fill(batch []byte, now instant) (filled []byte, finished bool) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	batch = o.control.fill(batch)
-	for len(o.transfers) > 0 && len(o.inFlight) < o.window && len(batch) < batchSize {
-		batch = o.nextPiece().appendTo(batch)
+	if batch = o.control.fill(batch); len(batch) > 0 {
+		return batch, o.finished
+	}
+	if len(o.transfers) > 0 && len(o.inFlight) < o.window {
 		o.inFlight = append(o.inFlight, now)
+		return o.nextPiece().appendTo(batch), false
 	}
 	return o.data.fill(batch), o.finished
 }

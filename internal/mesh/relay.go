@@ -75,14 +75,14 @@ func (m *Mesh) tryRelay(p *peer, now instant) {
 		return
 	}
 	relay := relays[p.relayed.tries%len(relays)]
-	carrier := m.directTo(relay.peer)
-	if carrier == nil {
+	via := m.directTo(relay.peer)
+	if via == nil {
 		m.wantDirect(relay.peer)
 		return
 	}
 	p.relayed.since = now
 	m.workers.Go(func() {
-		conn, err := carrier.openStream(p.name)
+		conn, err := via.openStream(p.name)
 		m.finishDial(p, &p.relayed, conn, relay.name, err)
 	})
 }

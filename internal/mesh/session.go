@@ -1,9 +1,7 @@
 package mesh
 
 import (
-	"bufio"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -23,7 +21,7 @@ type session struct {
 	m       *Mesh
 	peer    *peer
 	peerID  string
-	conn    *tls.Conn
+	carrier *carrier
 	meter   *meter
 	relay   string // empty if direct
 	dialled bool
@@ -54,20 +52,20 @@ type session struct {
 	ward       *ward          // set while we are its sponsor
 }
 
-// open starts a session on a connection whose handshake is done.
-func (m *Mesh) open(conn *tls.Conn, metered *meter, who identity.Subject, relay string, dialled bool) {
+// open starts a session on a carrier.
+func (m *Mesh) open(c *carrier, metered *meter, who identity.Subject, relay string, dialled bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
-		metered.Close()
+		c.close(errClosed)
 		return
 	}
 	p := m.peerNamed(who.Name)
 	s := &session{
-		m: m, peer: p, peerID: who.ID, conn: conn, meter: metered, relay: relay, dialled: dialled, opened: m.now(),
+		m: m, peer: p, peerID: who.ID, carrier: c, meter: metered, relay: relay, dialled: dialled, opened: m.now(),
 		calls: map[uint64]chan reply{}, serving: map[uint64]context.CancelFunc{}, streams: map[uint64]*stream{},
 	}
-	s.ctx, s.close = context.WithCancelCause(m.ctx)
+	s.ctx, s.close = c.ctx, c.close
 	s.out.ready = newSignal()
 	s.worked.Store(int64(s.opened))
 	if m.catalog.Revocation(who.ID) != nil { // since the handshake
@@ -95,10 +93,7 @@ func (m *Mesh) open(conn *tls.Conn, metered *meter, who identity.Subject, relay 
 }
 
 func (s *session) run() {
-	// Closing the socket, not the TLS layer, never waits for a dead peer.
-	context.AfterFunc(s.ctx, func() { s.meter.Close() })
 	s.close(s.read())
-	s.meter.Close()
 	m, p := s.m, s.peer
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -130,11 +125,11 @@ func (s *session) write() error {
 		batch, finished = s.out.fill(batch[:0], s.m.now())
 		switch {
 		case len(batch) > 0:
-			if _, err := s.conn.Write(batch); err != nil {
+			if err := s.carrier.publish(batch); err != nil {
 				return err
 			}
 		case finished:
-			return errClosed
+			return errors.Join(s.carrier.drain(0), errClosed)
 		default:
 			select {
 			case <-s.out.ready:
@@ -146,30 +141,38 @@ func (s *session) write() error {
 }
 
 func (s *session) read() error {
-	reader, pieces := bufio.NewReaderSize(s.conn, 1024), assembly{}
-	for s.ctx.Err() == nil {
-		f, err := readFrame(reader)
+	for pieces := (assembly{}); ; {
+		message, err := s.carrier.receive()
 		if err != nil {
 			return err
 		}
 		s.meter.unfinished.stop()
-		if f.kind.expectsAnswer() {
-			s.owed.start(s.m.now())
-		}
-		if f.kind.isWork() {
-			s.worked.Store(int64(s.m.now()))
-		}
-		if f.kind == framePiece {
-			s.send(frame{kind: framePieceAck})
-			if f, err = pieces.add(&wire.Reader{Data: f.body}); err != nil {
-				return err
+		for r := (wire.Reader{Data: message}); len(r.Data) > 0 && s.ctx.Err() == nil; {
+			f := frame{frameKind(r.Byte()), r.Bytes()}
+			if err = r.Err(); err == nil {
+				err = s.take(f, pieces)
+			}
+			if err != nil {
+				return fmt.Errorf("frame of kind %d: %w", f.kind, err)
 			}
 		}
-		if err := s.receive(f); err != nil {
-			return fmt.Errorf("frame of kind %d: %w", f.kind, err)
+	}
+}
+
+func (s *session) take(f frame, pieces assembly) (err error) {
+	if f.kind.expectsAnswer() {
+		s.owed.start(s.m.now())
+	}
+	if f.kind.isWork() {
+		s.worked.Store(int64(s.m.now()))
+	}
+	if f.kind == framePiece {
+		s.send(frame{kind: framePieceAck})
+		if f, err = pieces.add(&wire.Reader{Data: f.body}); err != nil {
+			return err
 		}
 	}
-	return nil
+	return s.receive(f)
 }
 
 func (s *session) receive(f frame) error {

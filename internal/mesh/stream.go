@@ -144,10 +144,10 @@ func (s *session) receiveStream(r *wire.Reader) {
 func (s *session) findStream(part streamPart) *stream {
 	s.m.mu.Lock()
 	defer s.m.mu.Unlock()
-	for _, carrier := range s.peer.sessions {
-		carrier.mu.Lock()
-		st := carrier.streams[part.id]
-		carrier.mu.Unlock()
+	for _, via := range s.peer.sessions {
+		via.mu.Lock()
+		st := via.streams[part.id]
+		via.mu.Unlock()
 		if st != nil && st.far == part.far {
 			return st
 		}
