@@ -103,7 +103,7 @@ func Bind(name string, args []batch.Type, parameter float64, distinct bool) (Fun
 		return f, fmt.Errorf("%s %w", name, err)
 	}
 	name = Canonical(name)
-	f.Key = fmt.Sprint(name, f.Args, parameter)
+	f.Key = fmt.Sprintf("%s%v%v", name, f.Args, parameter)
 	if !distinct || slices.Contains([]string{"min", "max", "any_value", "bool_and", "bool_or", "approx_count_distinct"}, name) {
 		return f, nil
 	}

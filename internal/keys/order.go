@@ -156,7 +156,8 @@ func (s *sorter) sortValues(rows []int32, words []word, order []Order, depth int
 	}
 	for start, end := 0, 0; start < len(rows); start = end {
 		bits := words[start].bits
-		for end = start + 1; end < len(rows) && words[end].bits == bits; end++ {
+		for end < len(rows) && words[end].bits == bits {
+			end++
 		}
 		switch {
 		case end-start == 1:

@@ -120,7 +120,7 @@ func (j *joining) merge(side int, rows *batch.Batch) error {
 func (j *joining) size() int {
 	size := j.table.Size() + 16*j.table.Len()
 	for _, s := range j.sides {
-		size += s.queue.size() + s.active.Size() + 9*s.active.Len
+		size += s.size() + s.active.Size() + 9*s.active.Len
 	}
 	return size
 }
@@ -128,7 +128,7 @@ func (j *joining) size() int {
 func (j *joining) next(int64) int64 {
 	next := batch.MaxTime
 	for i, s := range j.sides {
-		if next = min(next, s.queue.next()); j.spec.Outer[i] && s.expired < s.entered {
+		if next = min(next, s.next()); j.spec.Outer[i] && s.expired < s.entered {
 			next = min(next, Later(s.time(s.expired), s.linger))
 		}
 	}
@@ -262,8 +262,8 @@ func (j *joining) reenter(side int, rows *batch.Batch) {
 
 func (j *joining) save(w *wire.Writer) {
 	for _, s := range j.sides {
-		s.queue.save(w)
-		s.in.layout.save(w, keys.Sequence[int32](s.entered)[s.expired:], s.active.Take)
+		s.save(w)
+		s.in.save(w, keys.Sequence[int32](s.entered)[s.expired:], s.active.Take)
 		for _, matched := range s.matched[s.expired:s.entered] {
 			w.Bool(matched)
 		}
@@ -272,10 +272,10 @@ func (j *joining) save(w *wire.Writer) {
 
 func (j *joining) load(r *wire.Reader) error {
 	for i, s := range j.sides {
-		if err := s.queue.load(r); err != nil {
+		if err := s.load(r); err != nil {
 			return err
 		}
-		err := s.in.layout.load(r, func(rows *batch.Batch) error {
+		err := s.in.load(r, func(rows *batch.Batch) error {
 			j.reenter(i, rows)
 			return nil
 		})

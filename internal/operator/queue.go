@@ -82,10 +82,10 @@ func (q *queue) sort(ids []int32, given ...keys.Order) []int32 {
 	return ids
 }
 
-func (q *queue) save(w *wire.Writer) { q.in.layout.save(w, q.live(), q.rows.Take) }
+func (q *queue) save(w *wire.Writer) { q.in.save(w, q.live(), q.rows.Take) }
 
 func (q *queue) load(r *wire.Reader) error {
-	return q.in.layout.load(r, func(rows *batch.Batch) error {
+	return q.in.load(r, func(rows *batch.Batch) error {
 		q.rows.Append(rows)
 		return nil
 	})

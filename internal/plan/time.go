@@ -101,7 +101,7 @@ func unionTimes(left, right []column) []eventTime {
 	for i := range left {
 		a, b := left[i].time, right[i].time
 		key := pair{a.timeline, b.timeline, a.offset - b.offset}
-		if a.timeline == nil || b.timeline == nil || !(a.bounded() && b.bounded() || a.settled() && b.settled()) {
+		if alike := a.bounded() && b.bounded() || a.settled() && b.settled(); !alike {
 			continue
 		}
 		if merged[key] == nil {

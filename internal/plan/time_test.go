@@ -158,6 +158,19 @@ func TestResultsThatRestOnMissedInputAreWithheld(t *testing.T) {
 	}
 }
 
+func TestAClosedSessionIsHeldWhileALaterWindowRestsOnIt(t *testing.T) {
+	w := timeline(1, 5, 9, 13, 17, 21, 25, 29, 33)
+	q := compile(t, w, "WITH s AS ("+sessions+") SELECT sum(n) FROM TUMBLE(s, window_end, INTERVAL '20 seconds') GROUP BY window_start")
+	firstRow := partsOf(t, timeline(1), q)[0]
+	root := pushAll(t, q.NewRoot(), partsOf(t, w, q))
+	if early := advance(t, root, epoch+39*second, 1); len(early) > 0 || root.Hold() >= firstRow.Horizon {
+		t.Errorf("with the session closed and its window open: %q, and input is let go up to %s", early, clock(root.Hold()))
+	}
+	if last := advance(t, root, epoch+40*second, 1); len(last) != 1 || root.Hold() < firstRow.Horizon {
+		t.Errorf("with the window closed: %q, and input is held from %s", last, clock(root.Hold()))
+	}
+}
+
 func TestStateAndHeldInputStayFlatOnLongInput(t *testing.T) {
 	stretch := func(n int64) world {
 		w := timeline()
