@@ -34,6 +34,9 @@ func (r *Root) findHold() int64 {
 				continue
 			}
 			t := Later(exactAfter, -s.reach(s, in.side))
+			if step := in.clock.Step; step > 1 && t > batch.MinTime { // no row has a time between two steps
+				t = Later(floor(t, step), step-1)
+			}
 			if open, ok := r.states[i].(*sessions); ok {
 				t = min(t, open.neededAfter(exactAfter))
 			}
