@@ -25,14 +25,16 @@ const (
 // commands lists what a user can type.
 type commands struct {
 	Run     runCommand     `cmd:"" group:"On this machine" help:"Run a script on one node, or on an emulated overlay."`
+	Demo    demoCommand    `cmd:"" group:"On this machine" help:"Watch an emulated overlay deal with a slow link and a flood."`
 	Explain explainCommand `cmd:"" group:"On this machine" help:"Show a query's tasks, where they run and why, and what that saves."`
 
-	Node     nodeCommand     `cmd:"" group:"Nodes" help:"Run one node until stopped."`
-	Token    tokenCommand    `cmd:"" group:"Nodes" help:"Print a token with which nodes can join."`
-	Status   statusCommand   `cmd:"" group:"Nodes" help:"Show the nodes, queries and links."`
-	Drain    drainCommand    `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`
-	Uncordon uncordonCommand `cmd:"" group:"Nodes" help:"Undo a drain."`
-	Revoke   revokeCommand   `cmd:"" group:"Nodes" help:"Retire a node for good."`
+	Node      nodeCommand      `cmd:"" group:"Nodes" help:"Run one node until stopped."`
+	Token     tokenCommand     `cmd:"" group:"Nodes" help:"Print a token with which nodes can join."`
+	Status    statusCommand    `cmd:"" group:"Nodes" help:"Show the nodes, queries and links."`
+	Dashboard dashboardCommand `cmd:"" group:"Nodes" help:"Print the link to a node's dashboard."`
+	Drain     drainCommand     `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`
+	Uncordon  uncordonCommand  `cmd:"" group:"Nodes" help:"Undo a drain."`
+	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Retire a node for good."`
 
 	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`
 	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks and queries."`
@@ -41,10 +43,13 @@ type commands struct {
 	Tail  tailCommand  `cmd:"" group:"Queries" help:"Follow a standing query's results."`
 	Move  moveCommand  `cmd:"" group:"Queries" help:"Move a task to a node, and pin it there."`
 
-	Place   placeCommand   `cmd:"" group:"Optimisers" help:"Place the operators of queries, given the round trips between nodes."`
-	Solve   solveCommand   `cmd:"" group:"Optimisers" help:"Find the best admission and routing for a network of streams."`
-	Sim     simCommand     `cmd:"" group:"Optimisers" help:"Repeat a paper's experiment."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Place placeCommand `cmd:"" group:"Optimisers" help:"Place the operators of queries, given the round trips between nodes."`
+	Solve solveCommand `cmd:"" group:"Optimisers" help:"Find the best admission and routing for a network of streams."`
+	Sim   simCommand   `cmd:"" group:"Optimisers" help:"Repeat a paper's experiment."`
+
+	Version    versionCommand    `cmd:"" help:"Print the version."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes commands in bash, zsh or fish."`
+	Complete   completeCommand   `cmd:"" hidden:""`
 }
 
 // console is a command's outside world. Results go to stdout, all else to stderr.

@@ -70,7 +70,7 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	}
 	config.Log.Info("running", "node", n.Name(), "http", access.URL, "data", config.Dir)
 	defer config.Log.Info("stopping", "node", n.Name())
-	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token}).Serve(ctx, listener)
+	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Version: version()}).Serve(ctx, listener)
 }
 
 func (c nodeCommand) config(out console) (config node.Config, err error) {

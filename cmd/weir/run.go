@@ -75,11 +75,12 @@ func (c runCommand) Run(ctx context.Context, out console) error {
 	}
 	defer nodes.Close()
 	if c.HTTP != "" {
-		stop, err := serveCluster(nodes, c.HTTP, s)
+		access, stop, err := serveCluster(nodes, c.HTTP)
 		if err != nil {
 			return err
 		}
 		defer stop()
+		_ = s.Note("dashboard at " + access.Dashboard())
 	}
 	began := time.Now()
 	document, err := nodes.Run(ctx, script, cluster.RunOptions{
@@ -126,21 +127,21 @@ func (s *screen) printQuery(_ string, schema batch.Schema) func(*batch.Batch) er
 	return p.print
 }
 
-// serveCluster serves the first node's API and dashboard, and prints their address.
-func serveCluster(nodes *cluster.Cluster, address string, s *screen) (stop func(), err error) {
+// serveCluster serves the first node's API and dashboard.
+func serveCluster(nodes *cluster.Cluster, address string) (access api.Access, stop func(), err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, inputError{fmt.Errorf("--http: %w", err)}
+		return access, nil, inputError{fmt.Errorf("--http: %w", err)}
 	}
-	access := api.NewAccess(listener.Addr())
+	access = api.NewAccess(listener.Addr())
 	if token := os.Getenv(tokenVariable); token != "" {
 		access.Token = token
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	serving.Go(func() { _ = (&api.Server{Node: nodes.First, Token: access.Token}).Serve(ctx, listener) })
-	_ = s.Note(fmt.Sprintf("dashboard at %s/#token=%s", access.URL, access.Token))
-	return func() {
+	server := api.Server{Node: nodes.First, Token: access.Token, Version: version()}
+	serving.Go(func() { _ = server.Serve(ctx, listener) })
+	return access, func() {
 		cancel()
 		serving.Wait()
 	}, nil

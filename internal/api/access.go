@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // accessFile is the file in a data folder that tells local clients how to reach its node.
@@ -28,6 +30,11 @@ func NewAccess(address net.Addr) Access {
 		host = "127.0.0.1"
 	}
 	return Access{Version: 1, URL: "http://" + net.JoinHostPort(host, port), Token: rand.Text()}
+}
+
+// Dashboard returns a link that opens the dashboard. The token is in the fragment, which a browser sends to no one.
+func (a Access) Dashboard() string {
+	return strings.TrimSuffix(a.URL, "/") + "/#token=" + url.PathEscape(a.Token)
 }
 
 // ReadAccess reads a data folder's access file.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/spec"
 )
@@ -14,6 +15,12 @@ type done struct{}
 
 func getStatus(n *node.Node, w http.ResponseWriter, r *http.Request) error {
 	return reply(w, n.Status(r.Context()), nil)
+}
+
+func (s *Server) getMetrics(n *node.Node, w http.ResponseWriter, _ *http.Request) error {
+	w.Header().Set("Content-Type", metrics.ContentType)
+	_, _ = w.Write(metrics.Text(metrics.Node{Name: n.Name(), Version: s.Version, Members: n.Members(), Report: n.Report(false)}))
+	return nil
 }
 
 type applyRequest struct {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/sql"
+	"github.com/weirstream/weir/internal/web"
 )
 
 const (
@@ -30,6 +31,8 @@ type Server struct {
 	// Node returns nil while the node is down.
 	Node  func() *node.Node
 	Token string
+	// Version is the program's, for the metrics.
+	Version string
 }
 
 // Serve answers requests until ctx ends.
@@ -65,6 +68,8 @@ func (s *Server) Handler() http.Handler {
 		}
 		fmt.Fprintln(w, "ok")
 	})
+	web.Mount(mux)
+	mux.Handle("GET /metrics", s.guard(s.getMetrics))
 	for pattern, handle := range map[string]handler{
 		"GET /status":                 getStatus,
 		"POST /apply":                 postApply,

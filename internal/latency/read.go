@@ -27,9 +27,14 @@ func Read(path string) (*Matrix, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read latency matrix: %w", err)
 	}
+	return Parse(path, text)
+}
+
+// Parse is [Read] for plain text in memory. The name is for errors.
+func Parse(name string, text []byte) (*Matrix, error) {
 	m, err := parse(text)
 	if err != nil {
-		return nil, fmt.Errorf("%s:%w", path, err)
+		return nil, fmt.Errorf("%s:%w", name, err)
 	}
 	return m, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -25,7 +24,6 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 	document := status.Document{Nodes: []status.Node{}, Queries: []status.Query{}, Links: []status.Link{}}
 	for _, m := range members {
 		document.Nodes = append(document.Nodes, a.node(m))
-		document.Links = append(document.Links, a.links(m.Name)...)
 	}
 	for _, record := range applied {
 		q := a.query(record)
@@ -36,10 +34,13 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		for _, q := range reports[name].Queries {
-			if q.Head != nil && !reports[name].Stale && strings.HasPrefix(q.ID, adHocPrefix) {
+			if q.Head != nil && !reports[name].Stale && q.AdHoc() {
 				document.Queries = append(document.Queries, a.query(&queryRecord{ID: q.ID, Name: q.Name, Home: name}))
 			}
 		}
+	}
+	for _, m := range members {
+		document.Links = append(document.Links, a.links(m.Name, &document)...)
 	}
 	return document
 }
@@ -63,16 +64,20 @@ func (a assembler) node(m mesh.Member) status.Node {
 	return node
 }
 
-func (a assembler) links(from string) []status.Link {
-	bytes := map[string]int64{}
+func (a assembler) links(from string, document *status.Document) []status.Link {
+	links := map[string]status.Link{}
 	for _, traffic := range a.reports[from].Traffic {
-		bytes[traffic.To] += traffic.Bytes
+		link, known := links[traffic.To]
+		if !known {
+			link = status.Link{From: from, To: traffic.To, RTTMS: a.rtt(from, traffic.To), Queries: map[string]int64{}}
+		}
+		if _, listed := document.Query(traffic.Query); listed {
+			link.Queries[traffic.Query] += traffic.Bytes
+		}
+		link.Bytes += traffic.Bytes
+		links[traffic.To] = link
 	}
-	var links []status.Link
-	for _, to := range slices.Sorted(maps.Keys(bytes)) {
-		links = append(links, status.Link{From: from, To: to, Bytes: bytes[to], RTTMS: a.rtt(from, to)})
-	}
-	return links
+	return slices.SortedFunc(maps.Values(links), func(a, b status.Link) int { return cmp.Compare(a.To, b.To) })
 }
 
 func (a assembler) rtt(from, to string) float64 {
@@ -186,7 +191,7 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 				waiting = append(waiting, placed.Node)
 			}
 		}
-		if record.Home == spec.EachNode && placed.Kind != task.KindSource {
+		if record.Home == spec.EachNode && placed.Kind == task.KindSink {
 			described.ID += "-" + home
 		}
 		t.Tasks = append(t.Tasks, described)

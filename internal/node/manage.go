@@ -24,6 +24,8 @@ type Listed struct {
 	// Where is a source's selector, or the node of a sink or of a query's home.
 	Where  string `json:"where"`
 	Detail string `json:"detail"`
+	// SQL is a query's SELECT.
+	SQL string `json:"sql,omitempty"`
 }
 
 // List returns what has been applied: sources, then sinks, then queries.
@@ -34,15 +36,15 @@ func (n *Node) List() ([]Listed, error) {
 	all, listed := n.definitions(), []Listed{}
 	for _, name := range all.names("source") {
 		s := all[key(name)].Source
-		listed = append(listed, Listed{"source", name, string(s.Nodes), describeOptions(s.Options)})
+		listed = append(listed, Listed{"source", name, string(s.Nodes), describeOptions(s.Options), ""})
 	}
 	for _, name := range all.names("sink") {
 		s := all[key(name)].Sink
-		listed = append(listed, Listed{"sink", name, s.Node, describeOptions(s.Options)})
+		listed = append(listed, Listed{"sink", name, s.Node, describeOptions(s.Options), ""})
 	}
 	for _, name := range all.names("query") {
 		q := all[key(name)].Query
-		listed = append(listed, Listed{"query", name, q.Home, "uses " + strings.Join(slices.Sorted(slices.Values(q.Uses)), ", ")})
+		listed = append(listed, Listed{"query", name, q.Home, "uses " + strings.Join(slices.Sorted(slices.Values(q.Uses)), ", "), q.Definition.Select})
 	}
 	return listed, nil
 }

@@ -192,6 +192,9 @@ func (n *Node) enter(ctx context.Context) (err error) {
 // Name returns the node's name.
 func (n *Node) Name() string { return n.name }
 
+// Members returns the nodes that this one knows of, itself included. It asks none of them.
+func (n *Node) Members() []mesh.Member { return n.mesh.Members() }
+
 // Close stops the node. Its queries go on from where they were when it starts again.
 func (n *Node) Close() { n.stop(closing) }
 

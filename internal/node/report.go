@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,6 +39,9 @@ type QueryReport struct {
 	Frees   []task.FreeReport   `json:"frees,omitempty"`
 	Head    *HeadReport         `json:"head,omitempty"`
 }
+
+// AdHoc reports whether the query lasts only as long as the command that asked it.
+func (q *QueryReport) AdHoc() bool { return strings.HasPrefix(q.ID, adHocPrefix) }
 
 // HeadReport is what only a query's home knows.
 type HeadReport struct {
@@ -168,6 +172,7 @@ func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
 		applied = append(applied, all[key(name)].Query)
 	}
 	document := assemble(members, reports, applied)
+	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()
 	for i := range document.Nodes {
 		document.Nodes[i].Drained = n.drained(document.Nodes[i].Name)
 	}

@@ -13,6 +13,9 @@ type Document struct {
 	Nodes   []Node  `json:"nodes"`
 	Queries []Query `json:"queries"`
 	Links   []Link  `json:"links"`
+	// SeenFrom is the node that put the document together, and AsOf the time by its clock.
+	SeenFrom string    `json:"seen_from"`
+	AsOf     time.Time `json:"as_of"`
 }
 
 // Node is one member of the overlay.
@@ -126,6 +129,8 @@ type Link struct {
 	To    string  `json:"to"`
 	Bytes int64   `json:"bytes"`
 	RTTMS float64 `json:"rtt_ms"`
+	// Queries has the part of Bytes that each of the document's queries sent.
+	Queries map[string]int64 `json:"queries,omitempty"`
 }
 
 // Query returns the query with a name.

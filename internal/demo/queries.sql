@@ -1,0 +1,24 @@
+CREATE SOURCE access (
+  WATERMARK FOR time AS time - INTERVAL '1 second'
+) WITH (connector = 'file', path = '{node}.log', format = 'combined', nodes = 'role=pop');
+
+CREATE SOURCE shop WITH (connector = 'file', path = '{node}.log', format = 'combined', nodes = 'shop=open');
+
+-- Each site sends partial counts, and they are merged wherever that costs least.
+CREATE QUERY traffic WITH (weight = 10) AS
+SELECT window_start, status,
+       count(*) AS requests,
+       count(DISTINCT path) AS pages,
+       sum(bytes) AS bytes
+FROM TUMBLE(access, time, INTERVAL '2 seconds')
+GROUP BY window_start, status;
+
+-- These two share the shop's thin uplink, and both may be sampled. Only their weights differ.
+CREATE QUERY carts WITH (weight = 100, overload = 'sample') AS
+SELECT time, remote_addr, status, bytes
+FROM shop
+WHERE path = '/api/cart';
+
+CREATE QUERY clicks WITH (weight = 1, overload = 'sample') AS
+SELECT *
+FROM shop;

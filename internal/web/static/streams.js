@@ -1,0 +1,61 @@
+// @ts-check
+// What flows between nodes, as lines for the map.
+
+/** @import {Status, Query, Point} from './types.js' */
+/** @import {Timeline} from './timeline.js' */
+import { distance } from './projection.js';
+
+/** @typedef {{from: string, to: string, query: string, rate: number, rtt: number, lane: number}} Stream */
+
+/** With more lines than this, those between the same two nodes are drawn as one. */
+const mostLines = 120;
+
+/**
+ * Returns the links that carry the queries' bytes now, and those that their tasks will use when a window closes.
+ * @param {Status} status @param {Query[]} queries @param {Timeline} timeline
+ */
+export function streamsOf(status, queries, timeline) {
+  /** @type {Map<string, Stream>} */
+  const found = new Map();
+  const names = new Set(queries.map((q) => q.name));
+  for (const { from, to, rtt_ms: rtt, queries: carried } of status.links) {
+    for (const query of Object.keys(carried ?? {})) {
+      const rate = timeline.rate(from, to, query);
+      if (rate > 0 && names.has(query)) found.set(`${from} ${to} ${query}`, { from, to, query, rate, rtt, lane: 0 });
+    }
+  }
+  for (const q of queries) {
+    const tasks = new Map(q.tasks.map((task) => [task.id, task])), relayed = q.tasks.some((task) => task.kind === 'relay');
+    for (const { node: to, inputs } of q.tasks) {
+      for (const input of inputs ?? []) {
+        const task = tasks.get(input), key = `${task?.node} ${to} ${q.name}`;
+        if (!task || task.node === to || found.has(key)) continue;
+        // A relayed stream's bytes are on the links to and from its relay.
+        found.set(key, { from: task.node, to, query: q.name, rate: relayed ? 0 : task.bytes_per_s, rtt: task.rtt_ms, lane: 0 });
+      }
+    }
+  }
+  /** @type {Map<string, Stream[]>} */
+  const pairs = new Map();
+  for (const stream of [...found.values()].sort((a, b) => a.query.localeCompare(b.query))) {
+    const key = `${stream.from} ${stream.to}`, others = pairs.get(key) ?? [];
+    pairs.set(key, [...others, { ...stream, lane: others.length }]);
+  }
+  const lines = [...pairs.keys()].sort().map((key) => pairs.get(key) ?? []);
+  return found.size <= mostLines ? lines.flat() : lines.map((streams) => streams.reduce((a, b) => ({ ...(a.rate >= b.rate ? a : b), rate: a.rate + b.rate, lane: 0 })));
+}
+
+/** Width grows with the logarithm of the rate: a hairline at 10 B/s, and 10 pixels at about 1 MB/s. @param {number} rate */
+export function strokeFor(rate) {
+  return Math.min(12, 1 + 0.36 * Math.max(0, Math.log10(rate || 1) - 1) ** 2);
+}
+
+/** Lines bend to their right, so that the two directions and each lane stay apart. @param {Point} a @param {Point} b @param {number} lane */
+export function arc(a, b, lane) {
+  const length = distance(a, b) || 1, bend = (0.1 * length + 22 * lane) / length;
+  const x = (a.x + b.x) / 2 - (b.y - a.y) * bend, y = (a.y + b.y) / 2 + (b.x - a.x) * bend;
+  return {
+    path: `M${a.x.toFixed(1)},${a.y.toFixed(1)}Q${x.toFixed(1)},${y.toFixed(1)} ${b.x.toFixed(1)},${b.y.toFixed(1)}`,
+    middle: { x: (a.x + 2 * x + b.x) / 4, y: (a.y + 2 * y + b.y) / 4 },
+  };
+}
