@@ -12,6 +12,12 @@ type simCommand struct {
 	Flow      simFlowCommand      `cmd:"" help:"Compare the algorithms for admission, routing and resource shares."`
 }
 
+func (simCommand) Help() string {
+	return `Examples:
+  weir sim placement
+  weir sim flow --plot figures`
+}
+
 // makePlotFolder runs before an experiment, so that a wrong --plot does not waste it.
 func makePlotFolder(dir string) error {
 	if dir == "" {
