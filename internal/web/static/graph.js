@@ -10,7 +10,7 @@ import { duration, rate, shorten, size, sum, visible } from './units.js';
 
 /** @typedef {{tasks: Task[], x: number, y: number}} Box One task, or the many that did not fit. */
 
-const boxWidth = 136, boxHeight = 38, rowHeight = 46, leastGap = 100, mostRows = 9;
+const boxWidth = 124, boxHeight = 38, rowHeight = 46, leastGap = 26, mostRows = 9;
 
 /** Sorts tasks into columns by their distance from the sources, each in the order of its consumers. @param {Task[]} tasks */
 function columnsOf(tasks) {
@@ -60,31 +60,27 @@ export function taskGraph(q, id) {
   });
   const all = [...new Set(boxes.values())];
   return h('div', { id, class: 'graph', tabindex: 0, role: 'img', 'aria-label': 'The task graph. The table of tasks says the same.' },
-    svg('svg', { width, height }, all.flatMap((to) => all.map((from) => edge(from, to))), all.map(figure), all.map(drawBox)));
+    svg('svg', { width, height }, all.flatMap((to) => all.map((from) => edge(from, to))), all.map(drawBox)));
 }
 
 /** @param {Box} from @param {Box} to */
 function edge(from, to) {
   const senders = from.tasks.filter((task) => to.tasks.some((consumer) => consumer.inputs?.includes(task.id)));
-  const x = from.x + boxWidth, bend = to.x - (to.x - x) * 0.35;
+  const x = from.x + boxWidth, bend = to.x - Math.min(to.x - x, 160) / 2;
   return senders.length > 0 && svg('path', {
-    class: 'edge', d: `M${x},${from.y}C${bend},${from.y} ${bend},${to.y} ${to.x},${to.y}`, 'stroke-width': 0.5 + strokeFor(sum(senders, (task) => task.bytes_per_s)),
+    class: 'edge', d: `M${x},${from.y}C${bend},${from.y} ${bend},${to.y} ${to.x},${to.y}`, 'stroke-width': strokeFor(sum(senders, (task) => task.bytes_per_s)),
   });
-}
-
-/** @param {Box} box */
-function figure({ tasks, x, y }) {
-  return tasks[0].kind !== 'sink' && svg('text', { class: 'figure', x: x + boxWidth + 6, y: y - 9 }, rate(sum(tasks, (task) => task.bytes_per_s)));
 }
 
 /** @param {Box} box */
 function drawBox({ tasks, x, y }) {
   const [task] = tasks, alone = tasks.length === 1, sick = tasks.filter(troubled);
   const name = task.kind === 'source' ? task.id.split('-')[0] : task.free ? task.id : task.kind;
-  const detail = alone ? name + (sick.length ? ', ' + task.condition : task.pinned ? ', pinned' : '') : sick.length ? `${sick.length} in trouble` : task.kind + 's';
+  const flow = name + (task.kind === 'sink' ? '' : ' · ' + rate(sum(tasks, (each) => each.bytes_per_s)));
+  const detail = sick.length === 0 ? flow : alone ? task.condition ?? '' : `${sick.length} in trouble`;
   return svg('g', { class: 'box' + (task.free ? ' free' : '') + (sick.length ? ' troubled' : '') + (alone ? '' : ' folded'), transform: `translate(${x},${y - boxHeight / 2})` },
     svg('rect', { width: boxWidth, height: boxHeight, rx: 7 }),
-    svg('text', { class: 'name', x: 10, y: 16 }, alone ? shorten(task.node, 16) : `${tasks.length} more`), svg('text', { x: 10, y: 30 }, shorten(detail, 21)));
+    svg('text', { class: 'name', x: 9, y: 16 }, alone ? shorten(task.node, 15) : `${tasks.length} more`), svg('text', { x: 9, y: 30 }, shorten(detail, 20)));
 }
 
 /** Lists first the tasks whose place was a choice, and those in trouble. @param {Query} q */

@@ -20,7 +20,7 @@ export function health(q) {
   if (q.state === 'starting') return { tone: 'idle', kind: 'starting', text: 'starting' };
   if (q.state === 'waiting') return { tone: 'warn', kind: 'waiting', text: 'waiting for ' + (some(q.waiting_for) || 'its sink') };
   if (blind.length > 0) return { tone: 'warn', kind: 'blind', text: 'not reading on ' + some(blind) };
-  if (q.state !== 'finished' && q.admitted < 1) return { tone: 'warn', kind: 'sampling', text: `sampling ${percent(q.admitted)} of its rows` };
+  if (q.state !== 'finished' && q.admitted < 1 && q.rows.shed > 0) return { tone: 'warn', kind: 'sampling', text: `sampling ${percent(q.admitted)} of its rows` };
   if (q.lag_ms > staleMS) return { tone: 'warn', kind: 'behind', text: 'behind by ' + duration(q.lag_ms) };
   if (q.rows.lost !== 0) return { tone: 'warn', kind: 'lost', text: 'missing ' + (q.rows.lost ? count(q.rows.lost, 'lost row') : 'lost rows') };
   if (q.state === 'finished') return { tone: 'idle', kind: 'finished', text: 'finished' };

@@ -1,7 +1,7 @@
 // @ts-check
 // The map of the cost space: nodes where their coordinates put them, the tasks on them, and streams drawn by rate.
 
-/** @import {Status, Query, Member, Point} from './types.js' */
+/** @import {Status, Query, Task, Member, Point} from './types.js' */
 /** @import {Timeline} from './timeline.js' */
 /** @import {Stream} from './streams.js' */
 import { h, redraw, svg, widthOf } from './dom.js';
@@ -59,7 +59,7 @@ export class CostMap {
       svg('svg', { width, height, role: 'group', 'aria-label': 'Map of the nodes. Arrow keys go from one to the next.' },
         svg('g', { 'aria-hidden': 'true' }, streams.map((stream) => this.#stream(stream, scene))),
         svg('g', { 'aria-hidden': 'true' }, this.#trails(scene), !dense && this.#figures(scene)),
-        svg('g', {}, tasks),
+        svg('g', {}, tasks.map((tag) => tag?.stalk), tasks.map((tag) => tag?.label)),
         svg('g', {}, nodes.map((node) => this.#node(node, names.get(node.name), scene))),
         nodes.length > 1 && this.#scale()),
       h('p', { class: 'caption' }, this.#caption(nodes, scene)));
@@ -142,25 +142,33 @@ export class CostMap {
   /** Writes the rate and round trip on the busiest lines that have room. @param {Scene} scene */
   #figures({ streams, at, room }) {
     const shown = streams.filter((s) => s.rate >= 1 && (!this.#active || this.#active === s.from || this.#active === s.to));
-    return shown.toSorted((a, b) => distance(this.#place(b.from), this.#place(b.to)) - distance(this.#place(a.from), this.#place(a.to))).map((s) => {
-      const text = rate(s.rate) + (s.rtt ? ' · ' + duration(s.rtt) : '');
-      const { x, y } = arc(at.get(s.from) ?? this.#place(s.from), at.get(s.to) ?? this.#place(s.to), s.lane).middle;
-      return room.claim({ x, y, width: 116, height: 22 }) && svg('text', { class: `figure ${this.#timeline.colour(s.query)}`, x, y }, text);
+    // By order of magnitude, so that two lines of about one rate do not take turns at the same spot.
+    return shown.toSorted((a, b) => Math.round(Math.log10(b.rate)) - Math.round(Math.log10(a.rate))).map((s) => {
+      const text = rate(s.rate) + (s.rtt ? ' · ' + duration(s.rtt) : ''), width = textWidth(text, '550 11px') + 14;
+      const { along } = arc(at.get(s.from) ?? this.#place(s.from), at.get(s.to) ?? this.#place(s.to), s.lane);
+      const spot = [0.5, 0.35, 0.65].map(along).find((p) => room.claim({ ...p, width: 116, height: 22 }));
+      return spot && svg('g', { class: `figure ${this.#timeline.colour(s.query)}` },
+        svg('rect', { x: spot.x - width / 2, y: spot.y - 9, width, height: 18, rx: 9 }), svg('text', spot, text));
     });
   }
 
   /** Draws a tag for each task that the placer or the router chose a node for. @param {Scene} scene */
   #tasks(scene) {
-    return scene.queries.flatMap((q) => q.tasks.filter((task) => (task.free || task.kind === 'relay') && this.#places.has(task.node)).map((task) => {
+    /** A relay stays in the status after its last byte. @param {Query} q @param {Task} task */
+    const relaying = (q, task) => task.kind === 'relay' && scene.streams.some((s) => s.query === q.name && s.to === task.node && s.rate > 0);
+    return scene.queries.flatMap((q) => q.tasks.filter((task) => (task.free || relaying(q, task)) && this.#places.has(task.node)).map((task) => {
       const name = task.kind === 'relay' ? 'relay' : task.id, key = `task ${q.name} ${task.id}`;
       const text = scene.queries.length > 1 ? `${shorten(q.name, 16)} · ${name}` : name, width = textWidth(text, '600 11px') + 16;
       const box = scene.room.beside(this.#place(task.node), width + 4, 24, [0, 22, 46].map((gap) => scene.radius + 6 + gap), this.#linked(task.node, scene));
       if (!box) return undefined;
       const moving = q.moves.some((move) => move.task === task.id && this.#timeline.now - Date.parse(move.at) < 4 * moveMS);
       const { x, y } = this.#motion.toward(key, box, moving ? moveMS : glideMS), dot = scene.at.get(task.node) ?? box;
-      return svg('g', { class: `task ${this.#timeline.colour(q.name)}` + (moving ? ' moving' : ''), 'data-key': key },
-        svg('line', { x1: dot.x, y1: dot.y, x2: x, y2: y }),
-        svg('rect', { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }), svg('text', { x, y }, text));
+      const colour = this.#timeline.colour(q.name);
+      return {
+        stalk: distance(box, { x, y }) < slack && svg('line', { class: `stalk ${colour}`, x1: dot.x, y1: dot.y, x2: x, y2: y }),
+        label: svg('g', { class: `task ${colour}` + (moving ? ' moving' : ''), 'data-key': key },
+          svg('rect', { x: x - width / 2, y: y - 10, width, height: 20, rx: 10 }), svg('text', { x, y }, text)),
+      };
     }));
   }
 
@@ -172,7 +180,7 @@ export class CostMap {
       const text = shorten(`moved from ${move.from}: ${move.reason}`, 60);
       const box = room.beside(this.#place(move.from), textWidth(text, '600 11px') + 8, 18, [16, 40, 64], []);
       return svg('g', { class: `trail ${this.#timeline.colour(q.name)}`, 'data-key': `${q.name} ${move.task} ${move.at}` },
-        svg('circle', { cx: from.x, cy: from.y, r: 15 }), svg('path', { d: arc(from, to, -2).path }), box && svg('text', { x: box.x, y: box.y }, text));
+        svg('circle', { cx: from.x, cy: from.y, r: 15 }), svg('path', { d: arc(from, to, 1.5).path }), box && svg('text', { x: box.x, y: box.y }, text));
     }));
   }
 

@@ -33,7 +33,7 @@ function verdict({ queries: all, nodes }) {
   else if (all.some((q) => q.state === 'starting')) [tone, headline] = ['idle', 'Queries are starting'];
   else if (whole.length === 0) [tone, headline] = ['idle', 'No query is running'];
   const details = [
-    ailing.length > 1 && `See also ${some(ailing.slice(1).map((q) => q.name))}.`,
+    ailing.length > 1 && `${some(ailing.slice(1).map((q) => q.name))} ${ailing.length > 2 ? 'need' : 'needs'} a look too.`,
     whole.length > 0 && (ailing.length > 0 ? `${some(whole.map((q) => q.name))} ${whole.length > 1 ? 'are' : 'is'} whole and fresh.` : `${count(whole.length, 'query is', 'queries are')} keeping up with all input.`),
     down.length > 0 && `${some(down)} cannot be reached.`,
   ];
@@ -48,7 +48,7 @@ function tiles({ nodes, queries: all }, timeline) {
     tile('Nodes', `${alive} of ${members.length}`, 'can be reached', alive < members.length),
     tile('Rows a second', latest.length > 0 ? compact(sum(latest, (sample) => sample.offered)) : '–', 'over all queries'),
     tile('Worst lag', duration(lag), lag > 0 ? 'in ' + all.find((q) => q.lag_ms === lag)?.name : 'nothing is waiting', lag > staleMS),
-    savingTile(sum(all, (q) => q.network_bytes), sum(all, (q) => q.shipped_bytes)));
+    savingTile(all));
 }
 
 /** @param {Status} status @param {Timeline} timeline */

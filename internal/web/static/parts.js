@@ -1,10 +1,10 @@
 // @ts-check
 // Pieces that several pages use.
 
-/** @import {Column, Tone} from './types.js' */
+/** @import {Column, Query, Tone} from './types.js' */
 /** @import {Child} from './dom.js' */
 import { h } from './dom.js';
-import { percent, shorten, size, visible } from './units.js';
+import { percent, shorten, size, sum, visible } from './units.js';
 
 /** A browser lays out a megabyte in one cell very slowly. */
 const longestValue = 2000;
@@ -28,10 +28,11 @@ export function tile(name, value, detail, alarming) {
   return h('div', { class: 'tile' + (alarming ? ' alarming' : '') }, h('dt', {}, name), h('dd', { class: 'value' }, value), h('dd', { class: 'muted' }, detail));
 }
 
-/** Compares what was sent with shipping all input to the sink. @param {number} sent @param {number} shipped */
-export function savingTile(sent, shipped) {
+/** Compares what was sent with shipping the input to the sink. Rows that were shed are no saving. @param {Query[]} queries */
+export function savingTile(queries) {
+  const sent = sum(queries, (q) => q.network_bytes), shipped = sum(queries, (q) => q.shipped_bytes * (1 - q.rows.shed / (q.rows.read || 1)));
   if (shipped === 0) return tile('Traffic saved', '–', 'no input is far from its sink');
-  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', `${size(sent)} sent for ${size(shipped)} read`);
+  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', `${size(sent)} sent, not ${size(shipped)}`);
 }
 
 /** @param {Child[]} children */

@@ -81,7 +81,8 @@ function fit(flat, box, before) {
       x: box.left + width / 2 + (x - (x0 + x1) / 2) * pixelsPerMS, y: box.top + height / 2 + (ys[i] - (y0 + y1) / 2) * pixelsPerMS,
     }));
     const shift = sum([...points.keys()], (i) => distance(points[i], before[i] ?? points[i])) / points.length;
-    const score = Math.log(pixelsPerMS) - shift / width;
+    // Mirror images tie. The last term settles it, so that every page shows the same side up.
+    const score = Math.log(pixelsPerMS) - 4 * shift / width + (points[0].x - points[0].y) / (1000 * width);
     if (score > best.score) best = { points, pixelsPerMS, score };
   }
   return best;

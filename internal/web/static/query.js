@@ -85,7 +85,7 @@ function tiles(q) {
     tile('Coverage', percent(q.coverage), q.waiting_for.length > 0 ? 'waiting for ' + some(q.waiting_for) : `${Math.round(q.coverage * sources)} of ${sources} sources heard`, q.coverage < 1),
     tile('Admitted', percent(q.admitted), q.bottleneck ? 'limited by ' + q.bottleneck : `${exact(q.rows.shed)} rows shed`, q.admitted < 1),
     tile('Rejected', exact(q.rows.rejected), `of ${exact(q.rows.read)} rows read`, q.rows.rejected > 0),
-    savingTile(q.network_bytes, q.shipped_bytes));
+    savingTile([q]));
 }
 
 /** @param {Query} q */

@@ -21,16 +21,18 @@ export function streamsOf(status, queries, timeline) {
   for (const { from, to, rtt_ms: rtt, queries: carried } of status.links) {
     for (const query of Object.keys(carried ?? {})) {
       const rate = timeline.rate(from, to, query);
-      if (rate > 0 && names.has(query)) found.set(`${from} ${to} ${query}`, { from, to, query, rate, rtt, lane: 0 });
+      // What goes against the current is acknowledgements.
+      if (rate > timeline.rate(to, from, query) && names.has(query)) found.set(`${from} ${to} ${query}`, { from, to, query, rate, rtt, lane: 0 });
     }
   }
   for (const q of queries) {
-    const tasks = new Map(q.tasks.map((task) => [task.id, task])), relayed = q.tasks.some((task) => task.kind === 'relay');
+    const tasks = new Map(q.tasks.map((task) => [task.id, task])), carried = [...found.values()].filter(({ query }) => query === q.name);
     for (const { node: to, inputs } of q.tasks) {
       for (const input of inputs ?? []) {
         const task = tasks.get(input), key = `${task?.node} ${to} ${q.name}`;
         if (!task || task.node === to || found.has(key)) continue;
         // A relayed stream's bytes are on the links to and from its relay.
+        const relayed = carried.some(({ from, to: next }) => from === task.node && tasks.has('relay-' + next));
         found.set(key, { from: task.node, to, query: q.name, rate: relayed ? 0 : task.bytes_per_s, rtt: task.rtt_ms, lane: 0 });
       }
     }
@@ -45,17 +47,18 @@ export function streamsOf(status, queries, timeline) {
   return found.size <= mostLines ? lines.flat() : lines.map((streams) => streams.reduce((a, b) => ({ ...(a.rate >= b.rate ? a : b), rate: a.rate + b.rate, lane: 0 })));
 }
 
-/** Width grows with the logarithm of the rate: a hairline at 10 B/s, and 10 pixels at about 1 MB/s. @param {number} rate */
+/** Width grows with the logarithm of the rate: a hairline at 10 B/s, and 14 pixels from 1 MB/s. @param {number} rate */
 export function strokeFor(rate) {
-  return Math.min(12, 1 + 0.36 * Math.max(0, Math.log10(rate || 1) - 1) ** 2);
+  return Math.min(14, 1.5 + 0.5 * Math.max(0, Math.log10(rate || 1) - 1) ** 2);
 }
 
 /** Lines bend to their right, so that the two directions and each lane stay apart. @param {Point} a @param {Point} b @param {number} lane */
 export function arc(a, b, lane) {
-  const length = distance(a, b) || 1, bend = (0.1 * length + 22 * lane) / length;
+  const length = distance(a, b) || 1, bend = (0.1 * length + 52 * lane) / length;
   const x = (a.x + b.x) / 2 - (b.y - a.y) * bend, y = (a.y + b.y) / 2 + (b.x - a.x) * bend;
   return {
     path: `M${a.x.toFixed(1)},${a.y.toFixed(1)}Q${x.toFixed(1)},${y.toFixed(1)} ${b.x.toFixed(1)},${b.y.toFixed(1)}`,
-    middle: { x: (a.x + 2 * x + b.x) / 4, y: (a.y + 2 * y + b.y) / 4 },
+    /** @param {number} t from 0 to 1 */
+    along: (t) => ({ x: (1 - t) ** 2 * a.x + 2 * t * (1 - t) * x + t ** 2 * b.x, y: (1 - t) ** 2 * a.y + 2 * t * (1 - t) * y + t ** 2 * b.y }),
   };
 }

@@ -115,7 +115,7 @@ export class Timeline {
     }
     for (const { from, to, rtt_ms: rtt } of status.links) {
       const pair = [from, to].sort().join(' and '), was = this.#rtts.get(pair);
-      const changed = was && rtt && Math.max(rtt / was, was / rtt) > 2 && Math.abs(rtt - was) > 100;
+      const changed = was && rtt && Math.max(rtt / was, was / rtt) > 2.5 && Math.abs(rtt - was) > 150;
       if (changed) note(rtt > was ? 'warn' : 'good', `The round trip between ${pair} ${rtt > was ? 'rose' : 'fell'} from ${duration(was)} to ${duration(rtt)}`);
       if (changed || !was) this.#rtts.set(pair, rtt);
     }
