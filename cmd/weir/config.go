@@ -34,6 +34,9 @@ func (configFile) BeforeResolve(ctx *kong.Context, trace *kong.Path) error {
 		if !ok || slices.ContainsFunc(flag.Envs, func(name string) bool { return os.Getenv(name) != "" }) {
 			return nil, nil
 		}
+		if flag.Name == "program" { // commands have commas of their own
+			return strings.Join(value, "\n"), nil
+		}
 		return kong.JoinEscaped(value, ','), nil
 	}))
 	return nil

@@ -20,16 +20,17 @@ import (
 )
 
 type nodeCommand struct {
-	Config       configFile `env:"WEIR_CONFIG" placeholder:"FILE" help:"A YAML file whose keys are these flags' names."`
-	Data         string     `env:"WEIR_DATA" placeholder:"DIR" help:"The data folder (default ~/.weir)."`
-	Name         string     `env:"WEIR_NAME" help:"The node's name, fixed at its first start (default: the host name)."`
-	Listen       string     `env:"WEIR_LISTEN" default:":7400" placeholder:"HOST:PORT" help:"The overlay port, TCP and UDP (default ${default})."`
-	Advertise    string     `env:"WEIR_ADVERTISE" placeholder:"HOST:PORT" help:"The address at which other nodes reach it."`
-	HTTP         string     `name:"http" env:"WEIR_HTTP" default:"127.0.0.1:7401" placeholder:"HOST:PORT" help:"The API, dashboard and metrics (default ${default})."`
-	Label        []string   `env:"WEIR_LABEL" placeholder:"K=V" help:"A label, by which sources pick their nodes."`
-	Join         string     `env:"WEIR_JOIN" placeholder:"TOKEN" help:"A token from weir token. Without one, an empty data folder founds a new overlay."`
-	AllowPath    []string   `env:"WEIR_ALLOW_PATH" placeholder:"DIR" help:"A folder in which queries may read and write. Relative paths start at the first."`
-	AllowSecret  []string   `env:"WEIR_ALLOW_SECRET" placeholder:"NAME[=FILE]" help:"A secret that queries may name: an environment variable, or a file's content."`
+	Config      configFile `env:"WEIR_CONFIG" placeholder:"FILE" help:"A YAML file whose keys are these flags' names."`
+	Data        string     `env:"WEIR_DATA" placeholder:"DIR" help:"The data folder (default ~/.weir)."`
+	Name        string     `env:"WEIR_NAME" help:"The node's name, fixed at its first start (default: the host name)."`
+	Listen      string     `env:"WEIR_LISTEN" default:":7400" placeholder:"HOST:PORT" help:"The overlay port, TCP and UDP (default ${default})."`
+	Advertise   string     `env:"WEIR_ADVERTISE" placeholder:"HOST:PORT" help:"The address at which other nodes reach it."`
+	HTTP        string     `name:"http" env:"WEIR_HTTP" default:"127.0.0.1:7401" placeholder:"HOST:PORT" help:"The API, dashboard and metrics (default ${default})."`
+	Label       []string   `env:"WEIR_LABEL" placeholder:"K=V" help:"A label, by which sources pick their nodes."`
+	Join        string     `env:"WEIR_JOIN" placeholder:"TOKEN" help:"A token from weir token. Without one, an empty data folder founds a new overlay."`
+	AllowPath   []string   `env:"WEIR_ALLOW_PATH" placeholder:"DIR" help:"A folder in which queries may read and write. Relative paths start at the first."`
+	AllowSecret []string   `env:"WEIR_ALLOW_SECRET" placeholder:"NAME[=FILE]" help:"A secret that queries may name: an environment variable, or a file's content."`
+	programFlag
 	CPU          float64    `name:"cpu" env:"WEIR_CPU" placeholder:"CORES" help:"The most CPU that queries may use."`
 	Uplink       string     `env:"WEIR_UPLINK" placeholder:"RATE" help:"The most that queries may send, such as 2Mbit."`
 	Spool        string     `env:"WEIR_SPOOL" default:"1GB" placeholder:"SIZE" help:"Disk for rows that wait to be delivered (default ${default})."`
@@ -100,6 +101,9 @@ func (c nodeCommand) config(out console) (config node.Config, err error) {
 		if config.Uplink, err = spec.ParseRate(c.Uplink); err != nil {
 			return config, fmt.Errorf("--uplink: %w", err)
 		}
+	}
+	if config.Extensions, err = c.extensions(); err != nil {
+		return config, err
 	}
 	if config.Files, err = connector.AllowedFiles(c.AllowPath); err != nil {
 		return config, fmt.Errorf("--allow-path: %w", err)

@@ -27,12 +27,16 @@ type overlayFlags struct {
 	Overlay   string `placeholder:"FILE" help:"Run on the emulated overlay that this file describes, instead of on one node."`
 	Placement string `enum:"probed,relaxation,producer,consumer,random" default:"probed" help:"How to place free tasks: ${enum}."`
 	Seed      uint64 `default:"1" help:"Seed for the emulator, and for random placement."`
+	programFlag
 }
 
 func (f overlayFlags) config(out console, dir string) (cluster.Config, error) {
 	config := cluster.Config{Overlay: emulate.Single("local"), BaseDir: dir, Stdin: out.stdin, Placement: place.Algorithm(f.Placement), Seed: f.Seed}
+	var err error
+	if config.Extensions, err = f.extensions(); err != nil {
+		return config, inputError{err}
+	}
 	if f.Overlay != "" {
-		var err error
 		if config.Overlay, err = emulate.ReadOverlay(f.Overlay); err != nil {
 			return config, inputError{err}
 		}

@@ -22,6 +22,8 @@ type Site struct {
 	Address      string            `json:"address,omitempty"`
 	Labels       map[string]string `json:"labels,omitempty"`
 	OutboundOnly bool              `json:"outbound_only,omitempty"`
+	// Offers names the programs and registered code that the node has.
+	Offers map[string]string `json:"offers,omitempty"`
 }
 
 // Member is what an admin has decided about a node, with the node's latest Site.

@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/extension"
 	"github.com/weirstream/weir/internal/identity"
 	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/node"
@@ -40,6 +41,8 @@ type Config struct {
 	Placement place.Algorithm
 	Seed      uint64
 	Log       *slog.Logger
+	// Extensions is given to every node.
+	Extensions extension.Set
 	// Adjust, if set, has the last word on each node's configuration.
 	Adjust func(*node.Config)
 }
@@ -86,7 +89,9 @@ func Start(config Config) (_ *Cluster, err error) {
 	for i, n := range config.Overlay.Nodes {
 		nodeConfig := c.nodeConfig(i, n)
 		c.configs[n.Name], dirs = nodeConfig, append(dirs, nodeConfig.Dir)
-		profiles = append(profiles, identity.Profile{Name: n.Name, Labels: n.Labels, Admin: i == 0, OutboundOnly: n.OutboundOnly, Address: nodeConfig.Listen})
+		profiles = append(profiles, identity.Profile{
+			Name: n.Name, Labels: n.Labels, Admin: i == 0, OutboundOnly: n.OutboundOnly, Address: nodeConfig.Listen, Offers: nodeConfig.Extensions.Offers(),
+		})
 	}
 	if err := mesh.Provision(dirs, profiles); err != nil {
 		return nil, err
@@ -104,7 +109,7 @@ func (c *Cluster) nodeConfig(i int, n emulate.Node) node.Config {
 		Network: c.Net.Node(n.Name), Listen: c.Net.Address(n.Name), CPU: n.CPU, Uplink: n.Uplink,
 		Files: connector.AnyFiles(c.config.BaseDir), Secret: environmentSecret, Stdout: c.config.Stdout,
 		Placement: c.config.Placement, Throwaway: true, Alone: len(c.config.Overlay.Nodes) == 1,
-		Seed: c.config.Seed + uint64(i), Log: c.config.Log,
+		Seed: c.config.Seed + uint64(i), Log: c.config.Log, Extensions: c.config.Extensions,
 	}
 	if i == 0 {
 		config.Stdin = c.config.Stdin

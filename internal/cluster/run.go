@@ -28,6 +28,8 @@ type RunOptions struct {
 	For time.Duration
 	// Discard drops the results instead of writing them to sinks.
 	Discard bool
+	// Abandon makes the end of ctx stop the run at once, with no flush.
+	Abandon bool
 	// Note takes warnings and descriptions of bad rows, each once. Watch sees the status a few times a second.
 	Note  func(text string)
 	Watch func(status.Document)
@@ -82,6 +84,9 @@ func (r *run) wait(ctx context.Context, interrupt <-chan struct{}) error {
 	for began := time.Now(); ; {
 		select {
 		case <-interrupt:
+			if r.options.Abandon {
+				return context.Canceled
+			}
 			interrupt, movedAt = nil, time.Now()
 			r.cluster.Finish()
 		case now := <-look.C:

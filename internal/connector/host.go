@@ -6,7 +6,9 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"time"
 
+	"github.com/weirstream/weir/internal/extension"
 	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/store"
 )
@@ -24,6 +26,11 @@ type Host struct {
 	Store *store.Store
 	Spool int64
 	Log   *slog.Logger
+	// Sources and Sinks are those that a Go program has registered.
+	Sources map[string]extension.Source
+	Sinks   map[string]extension.Sink
+	// Measure returns a source of the node's own measurements.
+	Measure func(what string, every time.Duration) extension.Source
 }
 
 // Expand puts the node's name in place of {node}.

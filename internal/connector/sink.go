@@ -53,7 +53,9 @@ func OpenSink(host *Host, sink spec.Sink, schema batch.Schema) (Sink, error) {
 func readTarget(sink spec.Sink) (target, error) {
 	r := sink.Options.Reader()
 	var t target
-	switch r.Choice("connector", "file", "file", "stdout", "webhook", "mqtt", "kafka", "nats", "prometheus") {
+	switch r.Choice("connector", "file", "file", "stdout", "webhook", "mqtt", "kafka", "nats", "prometheus", "go") {
+	case "go":
+		t = readRegisteredTarget(r)
 	case "file":
 		t = readFileTarget(r, sink)
 	case "stdout":

@@ -153,6 +153,9 @@ func unrepeatable(name string) error {
 	return nil
 }
 
+// IsFunction reports whether a scalar function has this name.
+func IsFunction(name string) bool { return slices.Contains(functionNames(), name) }
+
 func unknownFunction(name string) error {
 	if err := unrepeatable(name); err != nil {
 		return err

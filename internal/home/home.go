@@ -13,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/extension"
 	"github.com/weirstream/weir/internal/place"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/task"
@@ -31,6 +32,7 @@ type Member struct {
 	// Alive is false while it is unreachable, and Left is set once it is revoked.
 	Alive, Left           bool
 	OutboundOnly, Drained bool
+	Offers                extension.Offers
 }
 
 // Overlay is the home's view of the other nodes.

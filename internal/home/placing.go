@@ -52,6 +52,16 @@ func (h *Home) mustLeave(node string, members []Member) string {
 		return node + " was drained"
 	case known && !h.Query.Options.Within.Matches(m.Name, m.Labels):
 		return node + " is no longer within " + string(h.Query.Options.Within)
+	case known && h.lacking(m) != "":
+		return node + " has no " + h.lacking(m)
+	}
+	return ""
+}
+
+// lacking names an extension that the query's free tasks call and a node does not have, if there is one.
+func (h *Home) lacking(m Member) string {
+	if need, lacks := m.Offers.Lacks(h.Query.RootNeeds()); lacks {
+		return need.String()
 	}
 	return ""
 }
@@ -67,6 +77,8 @@ func (h *Home) refusal(m Member) string {
 		return "it is drained; run weir uncordon " + m.Name
 	case !h.Query.Options.Within.Matches(m.Name, m.Labels):
 		return "it is not within " + string(h.Query.Options.Within)
+	case h.lacking(m) != "":
+		return "it has no " + h.lacking(m)
 	}
 	return ""
 }

@@ -30,6 +30,8 @@ type Profile struct {
 	Admin        bool              `json:"admin,omitempty"`
 	OutboundOnly bool              `json:"outbound_only,omitempty"`
 	Address      string            `json:"address,omitempty"` // advertised
+	// Offers names the programs and registered code that the node has at this start.
+	Offers map[string]string `json:"-"`
 }
 
 // Keys are the public halves of a node's keys.

@@ -109,7 +109,7 @@ func siteOf(p identity.Profile) catalog.Site {
 	if p.OutboundOnly {
 		p.Address = ""
 	}
-	return catalog.Site{Address: p.Address, Labels: p.Labels, OutboundOnly: p.OutboundOnly}
+	return catalog.Site{Address: p.Address, Labels: p.Labels, OutboundOnly: p.OutboundOnly, Offers: p.Offers}
 }
 
 // publishSelf records this start's address and labels, if the catalog says otherwise.
@@ -120,7 +120,7 @@ func (m *Mesh) publishSelf() error {
 	}
 	own := listed
 	own.Site = m.site
-	if !ok || listed.ID != m.id.ID() || own.Site.Address == listed.Site.Address &&
+	if !ok || listed.ID != m.id.ID() || own.Site.Address == listed.Site.Address && maps.Equal(own.Site.Offers, listed.Site.Offers) &&
 		own.Site.OutboundOnly == listed.Site.OutboundOnly && maps.Equal(own.Labels(), listed.Labels()) {
 		return nil
 	}

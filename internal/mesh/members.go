@@ -23,10 +23,10 @@ const (
 	Left        State = "left" // revoked
 )
 
-// Member is what this node knows of one node. Labels is shared, and must not be changed.
+// Member is what this node knows of one node. Its maps are shared, and must not be changed.
 type Member struct {
 	Name, ID            string
-	Labels              map[string]string
+	Labels, Offers      map[string]string
 	Admin, OutboundOnly bool
 	State               State
 	Coordinate          costspace.Coordinate
@@ -99,7 +99,7 @@ func (m *Mesh) describe(p *peer) Member {
 	}
 	member := Member{
 		Name: p.name, ID: p.member.ID, Labels: p.labels, Admin: p.member.Admin, OutboundOnly: p.outbound(),
-		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: p.clockOffset,
+		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: p.clockOffset, Offers: p.member.Site.Offers,
 	}
 	if contact != 0 {
 		member.LastContact = time.Now().Add(contact - m.now())

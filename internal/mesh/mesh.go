@@ -46,6 +46,7 @@ type Config struct {
 	Listen, Advertise string
 	// Labels are the node's own. Those of its token win.
 	Labels       map[string]string
+	Offers       map[string]string
 	OutboundOnly bool
 	Log          *slog.Logger
 	Seed         uint64
@@ -101,7 +102,7 @@ func Start(c Config) (*Mesh, error) {
 	random := rand.New(rand.NewPCG(c.Seed, hashName(c.Identity.Name())))
 	m := &Mesh{
 		id: c.Identity, catalog: c.Catalog, network: c.Network, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
-		site: catalog.Site{Labels: c.Labels, OutboundOnly: c.OutboundOnly},
+		site: catalog.Site{Labels: c.Labels, OutboundOnly: c.OutboundOnly, Offers: c.Offers},
 		boot: newUnique(), started: time.Now(), tracker: costspace.NewTracker(random.Uint64()),
 		broker: newBroker(), nudge: newSignal(), behind: newSignal(),
 		random: random, peers: map[string]*peer{}, changed: make(chan struct{}),

@@ -131,6 +131,9 @@ type reviewState struct {
 }
 
 func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
+	if err := in.checkHost(); err != nil {
+		return err
+	}
 	free, err := in.node.tasks.NewFree(in.query, hello)
 	if err != nil {
 		return err

@@ -175,6 +175,10 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 	for _, placed := range head.Tasks {
 		described := a.task(placed, head)
 		part := a.part(placed.Node, record.ID)
+		if part.Stall != "" && placed.Kind != task.KindSink {
+			t.addProblems(placed.Node + ": " + part.Stall)
+			waiting = append(waiting, placed.Node)
+		}
 		if i := slices.IndexFunc(part.Sources, func(s task.SourceReport) bool { return s.Task == placed.ID }); i >= 0 {
 			read = read.Plus(part.Sources[i].Counters)
 			t.addSource(&described, part.Sources[i], placed.Node != home)

@@ -88,7 +88,7 @@ func (c *compiler) compile(script Script) (*plan.Script, error) {
 func (c *compiler) Source(name string) (spec.Source, bool) {
 	d := c.applied[key(name)]
 	if d == nil || d.Source == nil {
-		return spec.Source{}, false
+		return reader.BuiltIn(name)
 	}
 	// An ad-hoc query starts at the latest rows unless the source says otherwise, whatever standing queries do.
 	if source := *d.Source; c.defaults.Latest && source.Endless && d.Declared != nil && d.Declared.Options["start"] == "" {
@@ -108,7 +108,7 @@ func (c *compiler) Sink(name string) (spec.Sink, bool) {
 	return spec.Sink{}, false
 }
 
-func (c *compiler) Names() []string { return c.applied.names("") }
+func (c *compiler) Names() []string { return append(c.applied.names(""), reader.BuiltInNames()...) }
 
 func (c *compiler) CheckSink(sink spec.Sink) error {
 	names := c.matching("", "")
@@ -274,6 +274,9 @@ func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, err
 		if len(r.Founders) == before && (!input.Source.Endless || !c.defaults.Follow) {
 			return nil, refuse(fmt.Sprintf("no node matches nodes = '%s' of the source %s", input.Source.Nodes, input.Source.Name))
 		}
+	}
+	if err := c.checkExtensions(q, r); err != nil {
+		return nil, refuse(err.Error())
 	}
 	return r, nil
 }

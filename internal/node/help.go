@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/extension"
 	"github.com/weirstream/weir/internal/link"
 	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/task"
@@ -21,7 +22,8 @@ const (
 
 // mayHelp is true of the nodes that could also host the query's free tasks.
 func (in *instance) mayHelp(m mesh.Member) bool {
-	return !m.OutboundOnly && !in.node.drained(m.Name) && in.query.Options.Within.Matches(m.Name, m.Labels)
+	_, lacks := extension.Offers(m.Offers).Lacks(in.query.Needs())
+	return !lacks && !m.OutboundOnly && !in.node.drained(m.Name) && in.query.Options.Within.Matches(m.Name, m.Labels)
 }
 
 // neighbours returns the nodes that could take some of a source's work, nearest in the cost space first.

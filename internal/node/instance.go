@@ -55,6 +55,8 @@ type instance struct {
 	// headDone closes when the sink has stopped, and headFailure is set if it could not start.
 	headDone    chan struct{}
 	headFailure atomic.Pointer[string]
+	// stall is set while an extension is missing or broken here.
+	stall atomic.Pointer[stall]
 
 	mu      sync.Mutex
 	sources map[int]*sourceSlot
@@ -73,6 +75,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{},
 	}
 	in.ctx, in.cancel = context.WithCancel(n.ctx)
+	in.attachExtensions()
 	in.query.MayRelay = func(name string) bool {
 		m, known := n.mesh.Member(name)
 		return known && compiled.Options.Within.Matches(m.Name, m.Labels)

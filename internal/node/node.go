@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/extension"
 	"github.com/weirstream/weir/internal/identity"
 	"github.com/weirstream/weir/internal/link"
 	"github.com/weirstream/weir/internal/mesh"
@@ -57,6 +58,8 @@ type Config struct {
 	Secret func(name string) (string, error)
 	Stdin  io.Reader
 	Stdout io.Writer
+	// Extensions is the programs and registered code that queries may call here.
+	Extensions extension.Set
 	// Print, if set, takes the rows of queries that have no sink.
 	Print func(query string, schema batch.Schema) connector.Sink
 
@@ -140,11 +143,12 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.outside = &connector.Host{
 		Node: n.name, Files: config.Files, Secret: config.Secret, Stdin: config.Stdin, Stdout: config.Stdout,
 		Store: logs, Spool: config.Spool / 4, Log: n.log,
+		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
 	n.readers = reader.NewHub(n.outside)
 	n.mesh, err = mesh.Start(mesh.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
-		Labels: config.Labels, OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,
+		Labels: config.Labels, Offers: config.Extensions.Offers(), OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,
 	})
 	if err != nil {
 		return nil, err
@@ -168,7 +172,7 @@ func (n *Node) enter(ctx context.Context) (err error) {
 	n.identity, err = identity.Load(c.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		profile := identity.Profile{Name: c.Name, Labels: c.Labels, OutboundOnly: c.OutboundOnly, Address: cmp.Or(c.Advertise, c.Listen)}
-		if profile.Name == "" {
+		if profile.Offers = c.Extensions.Offers(); profile.Name == "" {
 			profile.Name = defaultName()
 		}
 		if c.Join != "" {

@@ -38,6 +38,8 @@ type QueryReport struct {
 	Sources []task.SourceReport `json:"sources,omitempty"`
 	Frees   []task.FreeReport   `json:"frees,omitempty"`
 	Head    *HeadReport         `json:"head,omitempty"`
+	// Stall says which extension is missing or broken.
+	Stall string `json:"stall,omitempty"`
 }
 
 // AdHoc reports whether the query lasts only as long as the command that asked it.
@@ -69,10 +71,10 @@ func (n *Node) Report(trusted bool) Report {
 		for _, source := range in.openSources() {
 			q.Sources = append(q.Sources, source.Report(now))
 		}
-		if !trusted {
+		if q.Stall = in.stalled(); !trusted {
 			q.redact()
 		}
-		if !in.retired && (len(q.Sources)+len(q.Frees) > 0 || q.Head != nil) {
+		if !in.retired && (len(q.Sources)+len(q.Frees) > 0 || q.Head != nil || q.Stall != "") {
 			report.Queries = append(report.Queries, q)
 		}
 	}
@@ -109,6 +111,7 @@ func (q *QueryReport) redact() {
 			*text = hidden
 		}
 	}
+	hide(&q.Stall)
 	for i := range q.Sources {
 		q.Sources[i].Notes = nil
 		hide(&q.Sources[i].Condition.Detail)

@@ -84,6 +84,9 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 
 func (in *instance) openSource(input int, watermark int64) (*task.Source, error) {
 	n, source := in.node, in.query.Inputs[input].Source
+	if err := in.holdSource(input); err != nil {
+		return nil, err
+	}
 	predecessor := in.previous
 	if predecessor != nil && predecessor.trunk != nil && in.trunk == nil {
 		predecessor = predecessor.trunk

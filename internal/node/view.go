@@ -24,7 +24,7 @@ func (v overlayView) Members() []home.Member {
 		if !v.local || m.Name == v.node.name {
 			members = append(members, home.Member{
 				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == mesh.Alive, Left: m.State == mesh.Left,
-				OutboundOnly: m.OutboundOnly, Drained: v.node.drained(m.Name),
+				OutboundOnly: m.OutboundOnly, Drained: v.node.drained(m.Name), Offers: m.Offers,
 			})
 		}
 	}

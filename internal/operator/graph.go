@@ -44,7 +44,7 @@ type Input struct {
 	Clock    Clock
 }
 
-// Operator is an *Aggregate, *Session, *Join or *Rank.
+// Operator is an *Aggregate, *Session, *Join, *Rank or *Keyed.
 type Operator interface {
 	// prune returns an operator that need make only these columns, and the columns which that one reads of each input.
 	prune(needed []bool, inputs []Input) (Operator, [][]bool)

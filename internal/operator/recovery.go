@@ -63,7 +63,7 @@ func (r *Root) Missed(upTo int64) {
 		return
 	}
 	for _, in := range r.graph.ports {
-		r.muted = max(r.muted, Later(Later(upTo, in.clock.Offset), in.reach()))
+		r.muted = max(r.muted, Later(Later(upTo, in.clock.Offset), in.echo()))
 	}
 	for i, s := range r.graph.stages {
 		if _, ok := s.Operator.(*Session); ok && s.feedsStage() && !slices.Contains(r.paced, r.states[i]) {
@@ -90,7 +90,7 @@ func (r *Root) whole(from *stage, rows *batch.Batch) *batch.Batch {
 			kept = append(kept, int32(row))
 		} else if from.feedsStage() {
 			end := rows.Columns[len(rows.Columns)-1].Ints[row]
-			r.muted = max(r.muted, Later(from.inlets[0].clock.due(end), from.delay))
+			r.muted = max(r.muted, Later(from.inlets[0].clock.due(end), from.echo()))
 		}
 	}
 	return rows.Take(kept)

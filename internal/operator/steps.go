@@ -162,8 +162,11 @@ func (s Arrival) prune(needed []bool) (Step, []bool) { return s, needed[:len(nee
 
 func (Arrival) apply(p *pass, in flow, next func(flow) error) error {
 	times := batch.Column{Type: batch.Timestamp, Ints: make([]int64, in.Len)}
-	for row, origin := range in.origins {
-		times.Ints[row] = p.chunk.Watermarks[origin]
+	for row := range times.Ints {
+		// A program's rows have no origins, and go by the first row of its input.
+		if times.Ints[row] = p.chunk.Watermarks[0]; in.origins != nil {
+			times.Ints[row] = p.chunk.Watermarks[in.origins[row]]
+		}
 	}
 	return next(in.extended(times))
 }

@@ -32,7 +32,7 @@ func (s *Script) compile(definition Definition, syntax *sql.Query) (*Query, erro
 	definition.Version, definition.Select = definitionVersion, sql.Format(syntax)
 	q := &Query{
 		Name: definition.Name, Sink: definition.Sink, Bare: definition.Bare, Options: definition.Options,
-		PerNode: true, Limit: -1, definition: definition,
+		PerNode: true, Limit: -1, definition: definition, outside: new(operator.Outside),
 	}
 	c := &compiler{script: s, query: q}
 	r, err := c.planQuery(syntax, nil, true)

@@ -80,6 +80,9 @@ func (s *selection) substitute(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
 	if call.Over != nil {
 		return s.bindWindowCall(b, call)
 	}
+	if result, ok := s.registered(call.Name); ok {
+		return s.bindRegistered(call, result)
+	}
 	if signature, ok := aggregate.Lookup(call.Name); ok {
 		return s.bindAggregate(call, signature)
 	}

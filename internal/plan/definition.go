@@ -29,6 +29,8 @@ type Definition struct {
 	Sources []spec.Source `json:"sources,omitempty"`
 	Files   []spec.Source `json:"files,omitempty"`
 	Tables  []Table       `json:"tables,omitempty"`
+	// Aggregates has the type of each registered aggregate that the query calls.
+	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
 	// Trunk is set if the query stops after the last stateful operator of its SELECT.
 	Trunk bool `json:"trunk,omitempty"`
 }

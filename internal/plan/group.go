@@ -219,6 +219,7 @@ func (s *selection) planGroups() error {
 		c.result = g.addCall(sql.Format(c.syntax), c.function, c.args, c.filter, s.sampling())
 	}
 	g.finish(open, verb)
+	s.readRegistered(calls)
 	if session {
 		end := len(s.branches[0].Stage.Output) - 1
 		s.keyed = append(s.keyed,

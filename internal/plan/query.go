@@ -81,6 +81,7 @@ type Query struct {
 	definition Definition
 	graph      *operator.Graph
 	branches   []operator.Branch
+	outside    *operator.Outside
 }
 
 // EdgeSteps describes, in short lines, what is done at an input's sources.

@@ -20,9 +20,10 @@ type Tail struct {
 
 // Share splits a query into a trunk, which ends with its last stateful operator and has no sink, and the tail that
 // turns the trunk's results into the query's. Queries with the same key can share one trunk, whatever their aliases,
-// HAVING clauses, weights and utilities. There is no trunk if the query has no state, or ends in a UNION ALL.
+// HAVING clauses, weights and utilities. There is no trunk if the query has no state, ends in a UNION ALL, or
+// calls an extension.
 func (q *Query) Share() (trunk *Query, tail *Tail, key string, ok bool) {
-	if len(q.branches) != 1 || q.branches[0].Stage == nil {
+	if len(q.branches) != 1 || q.branches[0].Stage == nil || len(q.Needs()) > 0 {
 		return nil, nil, "", false
 	}
 	stage := q.branches[0].Stage
@@ -38,7 +39,7 @@ func (q *Query) Share() (trunk *Query, tail *Tail, key string, ok bool) {
 			schema = append(schema, batch.Field{Name: fmt.Sprint("column", i), Type: stage.Output[i]})
 		}
 	}
-	trunk = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition}
+	trunk = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
 	trunk.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{carry}}}, schema)
 
 	options := q.Options

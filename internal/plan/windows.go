@@ -61,9 +61,11 @@ func (c *compiler) planTableCall(call *sql.TableCall, ctes *scope) (*relation, e
 	var r *relation
 	var err error
 	switch name := strings.ToLower(call.Name); {
+	case name == "program" || name == "operator":
+		return c.planOutside(call, ctes)
 	case !slices.Contains([]string{"tumble", "hop", "session", "rejected", "late"}, name):
 		return nil, c.errorf(call, "unknown table function %s%s", call.Name,
-			spec.Hint(call.Name, []string{"TUMBLE", "HOP", "SESSION", "REJECTED", "LATE"}))
+			spec.Hint(call.Name, []string{"TUMBLE", "HOP", "SESSION", "REJECTED", "LATE", "PROGRAM", "OPERATOR"}))
 	case len(call.Columns) > 0:
 		return nil, c.errorf(call.Columns[0].Name, "%s takes no list of columns", strings.ToUpper(name))
 	case len(call.Args) > 0 && (name == "rejected" || name == "late"):

@@ -120,6 +120,8 @@ func (h *Hub) openInput(cursor string, s *shared, position *wire.Reader, now tim
 		return h.inboxes.open(cursor, s, position)
 	case s.topic != nil:
 		return openKafka(h.host, s, position), nil
+	case s.call != nil:
+		return openCall(h.host, s, position)
 	case s.generator != nil:
 		return openGenerator(h.host.Node, s, position, now), nil
 	}

@@ -38,6 +38,7 @@ type settings struct {
 	feed      connector.Feed
 	topic     *connector.Topic
 	generator *generator
+	call      *call
 	// dropsOldest makes room in a full inbox, instead of holding back its feed.
 	dropsOldest bool
 	// frozen is the options with the command's defaults written in, so that every node reads them alike.
@@ -52,6 +53,9 @@ func Check(source spec.Source, defaults Defaults) (spec.Source, error) {
 		return source, err
 	}
 	source.Options, source.Columns, source.Endless = s.frozen, s.columns, s.endless
+	if source.Watermark == nil {
+		source.Watermark = s.defaultWatermark()
+	}
 	return source, nil
 }
 
@@ -59,7 +63,7 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	s := &settings{name: source.Name, columns: source.Columns, frozen: spec.Options{}}
 	maps.Copy(s.frozen, source.Options)
 	r := s.frozen.Reader()
-	s.connector = r.Choice("connector", "file", "file", "stdin", "http", "socket", "mqtt", "nats", "kafka", "generator")
+	s.connector = r.Choice("connector", "file", "file", "stdin", "http", "socket", "mqtt", "nats", "kafka", "generator", "overlay", "go")
 	s.frozen["connector"] = s.connector
 	switch s.connector {
 	case "file":
@@ -73,6 +77,10 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	case "generator":
 		s.generator = readGenerator(r)
 		s.endless = s.generator.count == 0
+	case "overlay":
+		s.readMeasure(r)
+	case "go":
+		s.readCall(r, defaults.Follow)
 	default:
 		s.endless = true
 	}
@@ -119,7 +127,7 @@ func (s *settings) detects() bool { return s.connector == "file" || s.connector 
 // readServer reads the options of the connectors that are neither files nor pipes.
 func (s *settings) readServer(r *spec.OptionReader) {
 	switch {
-	case s.detects():
+	case s.detects(), s.call != nil:
 	case s.connector == "generator":
 		s.settleGenerator()
 	case s.connector == "kafka":

@@ -16,6 +16,9 @@ import (
 // emptyUnitInterval spaces out units that have no rows. They only let sources trim, and each costs the sink a sync.
 const emptyUnitInterval = time.Second
 
+// snapshotInterval is the least time between snapshots that no full spool has asked for.
+const snapshotInterval = 5 * time.Second
+
 // root runs a query's stateful operators. What it emits between two watermarks depends only on the input, so a rebuilt
 // root goes on exactly where the sink's last unit ended.
 type root struct {
@@ -32,10 +35,13 @@ type root struct {
 	// hasRows and hasProgress say what the unit under way holds.
 	hasRows, hasProgress bool
 	sentAt               time.Time
+	// unsaved is the bytes pushed since the last snapshot, which was taken at savedAt.
+	unsaved int
+	savedAt time.Time
 }
 
 func newRoot(f *Free) (*root, error) {
-	r := &root{Free: f, state: f.query.NewRoot(), watermark: batch.MinTime, horizon: batch.MinTime, done: f.hello.Release}
+	r := &root{Free: f, state: f.query.NewRoot(), watermark: batch.MinTime, horizon: batch.MinTime, done: f.hello.Release, savedAt: time.Now()}
 	r.state.MaxSize = f.host.StateLimit
 	if len(f.hello.Snapshot) == 0 {
 		return r, nil
@@ -48,6 +54,7 @@ func newRoot(f *Free) (*root, error) {
 
 func (r *root) push(part operator.Part) error {
 	r.horizon = max(r.horizon, part.Horizon)
+	r.unsaved += part.Rows.Size()
 	return r.state.Push(part)
 }
 
@@ -84,6 +91,12 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 		}
 	}
 	ended := r.inputsEnded() || r.watermark == batch.MaxTime
+	// State that outlives every window would otherwise be replayed from the query's start. Waiting for as much input as
+	// there is state keeps snapshots from costing more than the rows.
+	if !ended && r.unsaved > r.size() && now.Sub(r.savedAt) >= snapshotInterval && r.query.NeedsSnapshots() {
+		r.unsaved, r.savedAt = 0, now
+		return false, r.pressed(ctx, nil)
+	}
 	due := r.hasProgress && r.watermark > r.done.Watermark && now.Sub(r.sentAt) >= emptyUnitInterval
 	if !r.hasRows && !due && !ended && len(r.notes) == 0 {
 		return false, nil

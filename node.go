@@ -1,0 +1,220 @@
+package weir
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"iter"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/network"
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/spec"
+)
+
+// Config describes a node. Its fields mean what the flags of weir node do.
+type Config struct {
+	// Dir is the data folder, and is required. If it is new, the node founds an overlay, unless Join is set.
+	Dir string
+	// Join is a token from [Node.Token] or weir token. A restart needs none.
+	Join string
+	// Name is fixed at the first start. It defaults to the host's name.
+	Name string
+	// Labels are what sources pick their nodes by.
+	Labels map[string]string
+
+	// Listen is the overlay port, as host:port, for TCP and UDP. Without it the node accepts no connections: it runs
+	// alone, or joins as if from behind NAT.
+	Listen string
+	// Advertise is the address at which other nodes reach it, if that is not Listen.
+	Advertise string
+	// HTTP, if set, is the host:port of the API, the dashboard and the metrics. The weir command can then manage the
+	// node, given --data Dir.
+	HTTP string
+
+	// AllowPaths lists the folders in which queries may read and write. Relative paths start at the first.
+	AllowPaths []string
+	// Secret, if set, returns the passwords and keys that scripts name.
+	Secret     func(name string) (string, error)
+	Extensions Extensions
+	// Logger defaults to [slog.Default].
+	Logger *slog.Logger
+}
+
+// Node is a running node. Its methods are safe for concurrent use. All but Close need an admin node: the founder, or one
+// that joined with a token from weir token --admin.
+type Node struct {
+	inner   *node.Node
+	files   *connector.Files
+	log     *slog.Logger
+	closing context.Context
+	close   context.CancelFunc
+	// users is held for reading by every call in progress, and by the HTTP server.
+	users   sync.RWMutex
+	stopped sync.Once
+}
+
+var errClosed = errors.New("the node is closed")
+
+// Start starts a node, which resumes the queries that were applied before. Only a first join waits for the network,
+// for as long as ctx allows; after Start returns, ctx has no effect.
+func Start(ctx context.Context, config Config) (*Node, error) {
+	settings, err := config.settings()
+	if err != nil {
+		return nil, err
+	}
+	n := &Node{files: settings.Files, log: settings.Log}
+	n.closing, n.close = context.WithCancel(context.Background())
+	if err := n.start(ctx, settings, config.HTTP); err != nil {
+		return nil, errors.Join(err, n.Close())
+	}
+	return n, nil
+}
+
+func (c Config) settings() (node.Config, error) {
+	settings := node.Config{
+		Dir: c.Dir, Join: strings.TrimSpace(c.Join), Name: c.Name, Labels: maps.Clone(c.Labels), Secret: c.Secret,
+		Network: network.Sockets{}, Listen: c.Listen, Advertise: c.Advertise, OutboundOnly: c.Listen == "",
+		Seed: rand.Uint64(), Log: cmp.Or(c.Logger, slog.Default()),
+	}
+	if c.Dir == "" {
+		return settings, errors.New("Config.Dir is required: name a folder for the node's data, or use Run")
+	}
+	if c.Advertise != "" && c.Listen == "" {
+		return settings, errors.New("Config.Advertise needs Config.Listen")
+	}
+	for key, value := range c.Labels {
+		if selector, err := spec.ParseSelector(key + "=" + value); err != nil || string(selector) != key+"="+value || key == "name" || strings.Contains(key+value, ",") {
+			return settings, fmt.Errorf("Config.Labels: no selector could match %q = %q", key, value)
+		}
+	}
+	if c.Secret == nil {
+		settings.Secret = func(name string) (string, error) {
+			return "", fmt.Errorf("the node does not allow the secret %s: set Config.Secret", name)
+		}
+	}
+	var err error
+	if settings.Extensions, err = c.Extensions.set(); err != nil {
+		return settings, err
+	}
+	if settings.Files, err = connector.AllowedFiles(c.AllowPaths); err != nil {
+		return settings, fmt.Errorf("Config.AllowPaths: %w", err)
+	}
+	return settings, nil
+}
+
+func (n *Node) start(ctx context.Context, settings node.Config, address string) (err error) {
+	if address == "" {
+		n.inner, err = node.Start(ctx, settings)
+		return err
+	}
+	// The port is taken first, so that a failure here has not used up the node's name by joining.
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return fmt.Errorf("Config.HTTP: %w", err)
+	}
+	var access api.Access
+	if n.inner, err = node.Start(ctx, settings); err == nil {
+		access, err = api.KeepAccess(settings.Dir, listener.Addr())
+	}
+	if err != nil {
+		listener.Close()
+		return err
+	}
+	n.users.RLock()
+	go func() {
+		defer n.users.RUnlock()
+		defer listener.Close()
+		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token}
+		if err := server.Serve(n.closing, listener); err != nil {
+			n.log.Error("the HTTP server has stopped", "error", err)
+		}
+	}()
+	return nil
+}
+
+// use runs a call with a context that also ends when the node closes.
+func (n *Node) use(ctx context.Context, call func(context.Context) error) error {
+	if n.closing.Err() != nil || !n.users.TryRLock() {
+		return errClosed
+	}
+	defer n.users.RUnlock()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(n.closing, cancel)()
+	err := call(ctx)
+	if err != nil && n.closing.Err() != nil {
+		return errClosed
+	}
+	return err
+}
+
+// Apply declares a script's sources, sinks and queries on the whole overlay: all of them, or none. They outlast this
+// node's restarts. Applying a script again changes nothing, so a program may do it at every start.
+func (n *Node) Apply(ctx context.Context, script string) error { return n.apply(ctx, script, false) }
+
+// Replace is Apply for a script that may change what was declared. A changed query keeps its read positions, and starts
+// with no state.
+func (n *Node) Replace(ctx context.Context, script string) error { return n.apply(ctx, script, true) }
+
+func (n *Node) apply(ctx context.Context, script string, replace bool) error {
+	return n.use(ctx, func(ctx context.Context) error {
+		applied, err := n.inner.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{Replace: replace})
+		for _, warning := range applied.Warnings {
+			n.log.Warn(warning)
+		}
+		return err
+	})
+}
+
+// Remove takes away a source, sink or query, if there is one of that name. One that is in use cannot be removed.
+func (n *Node) Remove(ctx context.Context, name string) error {
+	return n.use(ctx, func(context.Context) error {
+		_, err := n.inner.Remove(name)
+		return err
+	})
+}
+
+// Query runs one SELECT on the overlay, after any CREATE SOURCE, and yields its rows. The query lasts as long as the
+// loop, which ends when the sources do, or with one error. Like weir query, it follows files, from their latest rows.
+func (n *Node) Query(ctx context.Context, script string) iter.Seq2[json.RawMessage, error] {
+	return stream(ctx, func(ctx context.Context, out outbox) error {
+		return n.use(ctx, func(ctx context.Context) error {
+			out.ctx = ctx
+			_, err := n.inner.Query(ctx, node.Script{Text: script}, &queryOutput{outbox: out, log: n.log})
+			return err
+		})
+	})
+}
+
+// Token returns a token with which other nodes can join, until it expires.
+func (n *Node) Token(ctx context.Context, ttl time.Duration) (token string, err error) {
+	err = n.use(ctx, func(context.Context) (err error) {
+		token, err = n.inner.Token(ttl, false, nil)
+		return err
+	})
+	return token, err
+}
+
+// Close stops the node, and waits for calls of its extensions to return. It may be called again.
+func (n *Node) Close() error {
+	n.stopped.Do(func() {
+		n.close()
+		n.users.Lock() // for good
+		if n.inner != nil {
+			n.inner.Close()
+		}
+		n.files.Close()
+	})
+	return nil
+}
