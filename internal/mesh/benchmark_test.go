@@ -61,8 +61,13 @@ func BenchmarkHundredNodes(b *testing.B) {
 		before, _ := nodes[50].Traffic()
 		time.Sleep(span / 3)
 		after, _ := nodes[50].Traffic()
-		lost := 0
+		lost, sessions := 0, 0
 		for _, m := range nodes {
+			m.mu.Lock()
+			for _, p := range m.members {
+				sessions += len(p.sessions)
+			}
+			m.mu.Unlock()
 			for _, member := range m.Members() {
 				if member.State != Alive {
 					lost++
@@ -75,6 +80,7 @@ func BenchmarkHundredNodes(b *testing.B) {
 		b.ReportMetric(float64(memory.HeapAlloc+memory.StackInuse)/1e6, "MB")
 		b.ReportMetric(float64(after-before)/(span/3).Seconds(), "sent-B/s/node")
 		b.ReportMetric(float64(lost), "false-unreachable")
+		b.ReportMetric(float64(sessions)/2, "sessions")
 		stop()
 	}
 }

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"context"
 	"slices"
 	"time"
 )
@@ -22,7 +23,7 @@ const (
 
 	// A large overlay stays connected through the members 1, 7, 49… places on, by name.
 	anchorStride = 7
-	healEvery    = 5 * time.Second
+	healEvery    = 10 * time.Second
 )
 
 // attempt tracks the tries to reach a peer in one way.
@@ -30,6 +31,7 @@ type attempt struct {
 	until    instant // how long it is wanted
 	since    instant // the start of the running try, or zero
 	answered bool    // the running try has a TCP connection
+	abandon  func()  // ends the latest dial, if it has no connection yet
 	next     instant
 	tries    int // ended since the last hello
 }
@@ -39,12 +41,12 @@ func (a *attempt) due(now instant) bool    { return a.wanted(now) && a.since == 
 func (a *attempt) reset()                  { a.next, a.tries = 0, 0 }
 
 // failing reports whether the direct way looks closed.
-func (a *attempt) failing(now instant) bool {
+func (a *attempt) failing(now instant, lag time.Duration) bool {
 	patience := relayAfterDial
 	if a.answered {
 		patience = relayAfterHandshake
 	}
-	return a.tries > 0 || a.since != 0 && now > a.since+patience
+	return a.tries > 0 || a.since != 0 && now > a.since+patience+3*lag
 }
 
 // backOff ends a try. It counts as a failure until the peer's hello says otherwise.
@@ -111,15 +113,19 @@ func (m *Mesh) connect(p *peer, now instant) {
 	if p.direct.due(now) {
 		switch {
 		case !p.outbound():
-			p.direct.since = now
+			ctx, cancel := context.WithTimeout(m.ctx, dialTimeout)
+			p.direct.since, p.direct.abandon = now, cancel
 			address := p.member.Site.Address
-			m.workers.Go(func() { m.dialDirect(p, address) })
+			m.workers.Go(func() {
+				defer cancel()
+				m.dialDirect(ctx, p, address)
+			})
 		case s != nil && !m.site.OutboundOnly:
 			s.send(frame{kind: frameDialMe})
 			m.backOff(&p.direct, true)
 		}
 	}
-	if s == nil && p.relayed.due(now) && (p.outbound() || p.direct.failing(now)) {
+	if s == nil && p.relayed.due(now) && (p.outbound() || p.direct.failing(now, m.lag)) {
 		m.tryRelay(p, now)
 	}
 }
@@ -137,22 +143,20 @@ func (m *Mesh) keepAnchors(now instant) {
 		}
 		return
 	}
-	var alive, lost []*peer
-	for _, p := range ring {
-		if p.state == Alive {
-			alive = append(alive, p)
-		} else {
-			lost = append(lost, p)
-		}
+	// Anchors do not follow states, or a spell of false alarms would open a session for each.
+	for step := 1; step <= len(ring); step *= anchorStride {
+		keep(ring[step-1])
 	}
-	for step := 1; step <= len(alive); step *= anchorStride {
-		keep(alive[step-1])
+	if now < m.healAt || m.overloaded() {
+		return
 	}
-	// Trying lost members one by one heals a partition. A node that is alone tries without a pause.
-	if len(lost) > 0 && now >= m.healAt {
-		keep(lost[m.random.IntN(len(lost))])
-		if len(alive) > 0 {
-			m.healAt = now + healEvery
-		}
+	// Trying lost members one by one heals a partition. A node whose anchors are all gone tries any, and faster.
+	pause := tick
+	if slices.ContainsFunc(ring, func(p *peer) bool { return len(p.sessions) > 0 || p.direct.answered }) {
+		ring, pause = slices.DeleteFunc(ring, func(p *peer) bool { return p.state == Alive }), healEvery
+	}
+	if len(ring) > 0 && now > time.Second {
+		keep(ring[m.random.IntN(len(ring))])
+		m.healAt = now + pause
 	}
 }

@@ -37,23 +37,15 @@ func (m *Mesh) neighbour(name string) *session {
 	return m.directTo(p)
 }
 
-// Session returns a number that changes when the peer has restarted, or a new direct connection to it is up.
-// It causes no traffic.
-func (m *Mesh) Session(peer string) uint64 {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if p := m.peers[peer]; p != nil {
-		return p.generation
-	}
-	return 0
-}
-
 // Seal encrypts a message that only one node can read, so that a relay may carry it.
 func (m *Mesh) Seal(to string, plain []byte) ([]byte, error) {
 	pair, err := m.pairWith(to)
 	if err != nil {
 		return nil, err
 	}
+	m.mu.Lock()
+	m.peers[to].sealedFor = true
+	m.mu.Unlock()
 	return pair.Seal(make([]byte, 0, len(plain)+identity.SealOverhead), sealedData, plain), nil
 }
 

@@ -92,7 +92,7 @@ func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
 		count := func(context.Context, string, []byte) ([]byte, error) { calls.Add(1); return nil, nil }
 		o.join("a", o.token(false, nil)).Serve("count", count)
 		time.Sleep(10 * time.Second)
-		before := hq.Session("a")
+		reconnected := o.reconnected("hq", "a")
 		o.crash("a")
 		lost := make(chan error)
 		go func() {
@@ -104,8 +104,8 @@ func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
 		o.refused(<-lost, "it restarted")
 		_, err := hq.Call(o.Context(), "a", "count", nil)
 		o.must(err)
-		if took := time.Since(began); took > 200*time.Millisecond || calls.Load() != 1 || hq.Session("a") == before {
-			o.Errorf("after %s: %d calls ran, and the session went from %d to %d", took, calls.Load(), before, hq.Session("a"))
+		if took := time.Since(began); took > 200*time.Millisecond || calls.Load() != 1 || !reconnected() {
+			o.Errorf("after %s: %d calls ran, and reconnected is %t", took, calls.Load(), reconnected())
 		}
 		o.within(time.Second, "the new address is known", func() bool {
 			member, _ := hq.catalog.Member("a")
@@ -187,10 +187,12 @@ func TestLargeOverlay(t *testing.T) {
 		o.echo("n03", "n19")
 		o.within(2*time.Second, "the shop dials when asked", func() bool { return o.nodes["n17"].Connected("shop") })
 
-		before := o.nodes["n13"].Session("n09")
+		o.echo("n13", "n09")
 		o.crash("n09")
+		time.Sleep(time.Second)
+		reconnected := o.reconnected("n13", "n09")
 		o.start("n09")
-		o.within(3*time.Second, "a stranger sees the restart", func() bool { return o.nodes["n13"].Session("n09") != before })
+		o.within(3*time.Second, "an idle peer sees the restart", reconnected)
 		o.crash("n20")
 		o.within(40*time.Second, "n20 is unreachable", func() bool { return o.allSee("n20", Unreachable) })
 		o.start("n20")

@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"context"
+	"errors"
 	"log"
 	"log/slog"
 	"net"
@@ -22,6 +23,7 @@ const (
 
 	rejoinAfter = 5 * time.Second
 	doubtWithin = 6 * time.Second
+	detourEvery = time.Minute
 	// A node gossips a change of its coordinate or load at most once in this time for each member,
 	// which bounds the whole overlay's rate.
 	reportEvery    = 300 * time.Millisecond
@@ -128,8 +130,26 @@ func (m *Mesh) nextIntroduction() string {
 	if !inDoubt || len(neighbours) == 0 || now < m.askAt {
 		return ""
 	}
-	m.askAt = now + doubtWithin/3
+	m.askAt = now + doubtWithin/3 + 3*m.lag
 	return neighbours[m.random.IntN(len(neighbours))].name
+}
+
+// mayGossipWith rations the sessions that gossip opens. memberlist asks for one at every probe that times out,
+// which is worth it only where UDP does not work at all.
+func (m *Mesh) mayGossipWith(name string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, now := m.other(name), m.now()
+	switch {
+	case p == nil:
+		return false
+	case m.best(p) != nil:
+		return true
+	case m.overloaded(), now < max(m.detourAt, rejoinAfter) && now < m.packetAt+2*rejoinAfter:
+		return false
+	}
+	m.detourAt = now + detourEvery
+	return true
 }
 
 func (m *Mesh) startGossip() (*memberlist.Memberlist, error) {
@@ -200,6 +220,9 @@ func (t *gossipTransport) WriteToAddress(packet []byte, to memberlist.Address) (
 }
 
 func (t *gossipTransport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	if !t.m.mayGossipWith(to.Name) {
+		return nil, errors.New("there is no connection to spare")
+	}
 	ctx, cancel := context.WithTimeout(t.m.ctx, timeout)
 	defer cancel()
 	s, err := t.m.reach(ctx, to.Name)

@@ -57,10 +57,8 @@ func (m *Mesh) standing(who identity.Subject) error {
 	return nil
 }
 
-func (m *Mesh) dialDirect(p *peer, address string) {
-	ctx, cancel := context.WithTimeout(m.ctx, dialTimeout)
+func (m *Mesh) dialDirect(ctx context.Context, p *peer, address string) {
 	conn, err := m.network.Dial(ctx, address)
-	cancel()
 	if err == nil {
 		m.mu.Lock()
 		p.direct.answered = true

@@ -23,7 +23,18 @@ const (
 	// How long an unused session is kept: the one in use, and one that another has replaced.
 	idleAfter     = time.Minute
 	replacedAfter = 5 * time.Second
+
+	maxLag = 3 * time.Second
 )
+
+// noteLag tracks how late this node's own timers run. A node that is short of processor time sees every peer as slow.
+// If it answered with new connections it would get slower still, so it becomes more patient instead.
+func (m *Mesh) noteLag(now instant) {
+	elapsed := now - m.tendedAt
+	m.lag, m.tendedAt = min(max(elapsed-tick, m.lag-elapsed/20, 0), maxLag), now
+}
+
+func (m *Mesh) overloaded() bool { return m.lag > tick }
 
 // tend keeps a session's heartbeat, and ends it once it is dead or neither end needs it.
 func (m *Mesh) tend(s *session, now instant) {
@@ -31,7 +42,7 @@ func (m *Mesh) tend(s *session, now instant) {
 	if s.boot != 0 {
 		p.heardAt(lastRead)
 	}
-	silence, roundTrips := s.meter.unanswered.elapsed(now), 3*p.roundTrips.median()
+	silence, roundTrips := s.meter.unanswered.elapsed(now), 3*(p.roundTrips.median()+m.lag)
 	if silence > deadAfter+roundTrips {
 		s.close(errors.New("it stopped answering"))
 		return

@@ -56,7 +56,7 @@ func (m *Mesh) judge(p *peer, now instant) {
 	switch {
 	case p.member.Revoked:
 		state = Left
-	case p == m.self, !stopped && now < p.aliveUntil:
+	case p == m.self, !stopped && now < p.aliveUntil+3*m.lag:
 		state = Alive
 	}
 	if state == p.state || !p.listed() {
@@ -88,7 +88,7 @@ func (p *peer) heardAt(at instant) {
 
 // learn takes in a peer's report, unless a later one is known.
 func (m *Mesh) learn(p *peer, r report) {
-	restarted := r.boot != p.report.boot
+	restarted, known := r.boot != p.report.boot, p.report.boot != 0
 	if p == m.self || r.boot == 0 || !restarted && r.samples < p.report.samples {
 		return
 	}
@@ -96,7 +96,6 @@ func (m *Mesh) learn(p *peer, r report) {
 	if !restarted {
 		return
 	}
-	p.generation++
 	m.revision++
 	p.direct.reset()
 	p.relayed.reset()
@@ -104,5 +103,12 @@ func (m *Mesh) learn(p *peer, r report) {
 		if s.boot != 0 && s.boot != r.boot {
 			m.ping(s) // a socket that outlived the peer is reset only when it is written to
 		}
+	}
+	if known && p.direct.abandon != nil {
+		p.direct.abandon() // its next SYN may be seconds away
+	}
+	if known && p.sealedFor {
+		p.sealedFor = false
+		m.want(p) // relayed data needs no session, but only a new one tells the sender of the restart
 	}
 }

@@ -92,6 +92,10 @@ type Mesh struct {
 	sponsor  *session
 	load     float64
 	samples  int
+	lag      time.Duration // see noteLag
+	tendedAt instant
+	packetAt instant // the last that arrived
+	detourAt instant // when gossip may next open a session
 	healAt   instant
 	listAt   instant
 	askAt    instant
@@ -218,6 +222,7 @@ func (m *Mesh) maintain() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	now := m.now()
+	m.noteLag(now)
 	for _, p := range m.peers {
 		for _, s := range p.sessions {
 			m.tend(s, now)

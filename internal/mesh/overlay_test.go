@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -175,6 +176,17 @@ func (o *overlay) echo(from, to string) time.Duration {
 		o.Fatalf("%s called %s, and got %q, %v", from, to, reply, err)
 	}
 	return time.Since(began)
+}
+
+// reconnected returns a test of whether one node has been told of a new connection to another since now.
+func (o *overlay) reconnected(at, to string) func() bool {
+	var told atomic.Bool
+	o.nodes[at].HandleConnect(func(peer string) {
+		if peer == to {
+			told.Store(true)
+		}
+	})
+	return told.Load
 }
 
 func (o *overlay) allSee(name string, want State) bool {

@@ -78,7 +78,7 @@ func (m *Mesh) receivePacket(packet []byte, from net.Addr) {
 	kind, body := frameKind(plain[0]), &wire.Reader{Data: plain[1:]}
 	m.mu.Lock()
 	p := m.peers[name]
-	p.packetsTo, p.packetsTill = from, m.now()+returnFor
+	p.packetsTo, p.packetsTill, m.packetAt = from, m.now()+returnFor, m.now()
 	switch kind {
 	case framePing:
 		response = m.answer(p, body)

@@ -37,7 +37,7 @@ type peer struct {
 	packetsTill instant
 
 	sessions        []*session
-	generation      uint64
+	sealedFor       bool // data has gone to it through a relay, since it started
 	direct, relayed attempt
 	event           chan struct{} // see watch
 	unsent          []notice

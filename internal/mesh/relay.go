@@ -44,7 +44,7 @@ func (m *Mesh) relays(to *peer, now instant) []candidate {
 		lists := s != nil && slices.Contains(s.neighbours, to.name)
 		c := candidate{peer: p}
 		switch {
-		case s == nil && p.direct.failing(now):
+		case s == nil && p.direct.failing(now, m.lag):
 			continue
 		case s == nil:
 			c.doubt++

@@ -84,9 +84,6 @@ func (m *Mesh) open(c *carrier, metered *meter, who identity.Subject, relay stri
 	m.ping(s)
 	m.sendVouches(s)
 	m.sendUnsent(p)
-	if relay == "" {
-		p.generation++
-	}
 	p.wake()
 	m.workers.Go(func() { s.close(s.write()) })
 	m.workers.Go(s.run)

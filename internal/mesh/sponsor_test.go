@@ -40,14 +40,14 @@ func TestOutboundOnlyNodesReachEachOther(t *testing.T) {
 func TestOutboundOnlyNodeIsSeenToGoAndReturn(t *testing.T) {
 	running(t, twoShops, func(o *overlay) {
 		time.Sleep(5 * time.Minute)
-		before := o.nodes["van"].Session("shop")
+		_, err := o.nodes["van"].Seal("shop", nil)
+		o.must(err)
+		reconnected := o.reconnected("van", "shop")
 		o.crash("shop")
 		o.within(time.Minute, "the shop is unreachable", func() bool { return o.allSee("shop", Unreachable) })
 		o.start("shop")
 		o.within(500*time.Millisecond, "the shop is back", o.allAlive)
-		if o.nodes["van"].Session("shop") == before {
-			o.Error("the restart does not show")
-		}
+		o.within(time.Second, "a node that sent it relayed data is told", reconnected)
 		o.steady(2 * time.Minute)
 	})
 }
@@ -58,8 +58,11 @@ func TestOutboundOnlyNodeFindsAnotherSponsor(t *testing.T) {
 		first := o.sponsorOf("shop")
 		o.must(o.nodes[first].Close())
 		delete(o.nodes, first)
-		time.Sleep(time.Second)
-		o.steady(time.Minute)
+		for range 600 {
+			if time.Sleep(100 * time.Millisecond); !o.allAlive() {
+				o.Fatal("a node flapped when the sponsor stopped")
+			}
+		}
 
 		o.start(first)
 		time.Sleep(5 * time.Minute)
