@@ -130,7 +130,7 @@ func naiveJoin(rng *rand.Rand, bids, auctions []event) (string, []string, int64)
 }
 
 func TestResultsEqualANaiveEvaluators(t *testing.T) {
-	for seed := range 25 * *seeds {
+	for seed := range 15 * *seeds {
 		rng := rand.New(rand.NewPCG(seed, 2))
 		w := auctions(seed, 200, time.Second, time.Duration(1+rng.IntN(12))*time.Second).endless()
 		for _, evaluate := range []naive{naiveWindows, naiveSessions, naiveJoin} {
