@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/weirstream/weir/internal/cluster"
+	"github.com/weirstream/weir/internal/node"
+)
+
+type steadyBenchmark struct {
+	Nodes   int           `default:"12" help:"How many nodes."`
+	Queries int           `default:"20" help:"How many queries."`
+	Settle  time.Duration `default:"1m" help:"How long they may take to settle."`
+	For     time.Duration `default:"5m" help:"How long to watch after that."`
+	Seed    uint64        `default:"1" help:"Seed for the network and the queries."`
+}
+
+func (b steadyBenchmark) Run(ctx context.Context, dir folder) error {
+	random := rand.New(rand.NewPCG(b.Seed, 0))
+	overlay := newOverlay(b.Nodes, scatter(random, b.Nodes))
+	for i := range overlay.Links {
+		// Each direction gains up to this much, so a round trip varies by 10% either side of its mean.
+		overlay.Links[i].Jitter = new(*overlay.Links[i].RTT / 9)
+	}
+	var workloads []workload
+	sql := ""
+	for i := range b.Queries {
+		w, err := newWorkload(dir, overlay, random, fmt.Sprintf("q%d", i), random.Perm(b.Nodes)[:4], b.Settle+b.For)
+		if err != nil {
+			return err
+		}
+		workloads, sql = append(workloads, w), sql+w.sql(w.name, rowsPerSecond)
+	}
+	nodes, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: string(dir), Seed: b.Seed})
+	if err != nil {
+		return err
+	}
+	defer nodes.Close()
+	settled := time.Now().Add(b.Settle)
+	document, err := nodes.Run(ctx, node.Script{Text: sql}, cluster.RunOptions{})
+	for i := 0; err == nil && i < len(workloads); i++ {
+		err = workloads[i].check(dir, workloads[i].name)
+	}
+	if err != nil {
+		return err
+	}
+	early, late := 0, 0
+	for _, q := range document.Queries {
+		for _, move := range q.Moves {
+			if move.At.Before(settled) {
+				early++
+			} else {
+				late++
+				fmt.Printf("%s: %+v\n", q.Name, move)
+			}
+		}
+	}
+	fmt.Printf("%d queries, all exact, made %d moves while settling and %d in the %v after.\n", b.Queries, early, late, b.For)
+	return nil
+}
