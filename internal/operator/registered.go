@@ -25,7 +25,7 @@ const (
 // Registered returns the aggregate that is registered under a name. A [Result] step must follow its stage.
 func Registered(name string, args []batch.Type, outside *Outside) aggregate.Function {
 	return aggregate.Function{
-		Key: fmt.Sprint("registered ", name, args), Args: args, Result: batch.Blob, Biased: true,
+		Key: fmt.Sprintf("registered %s%v", name, args), Args: args, Result: batch.Blob, Biased: true,
 		New: func() aggregate.State { return &registeredState{name: name, outside: outside} },
 	}
 }
