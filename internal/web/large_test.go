@@ -101,12 +101,17 @@ func TestWithAHundredNodes(t *testing.T) {
 		b.shoot("hundred-nodes-" + theme[0])
 	}
 
-	// A task that moves is seen on its way, however few frames a busy machine draws.
-	b.value(`window.spots = new Set(), new MutationObserver(() => spots.add($('[data-key$=merge-3] rect')?.getAttribute('x'))).observe($('#map'), {subtree: true, attributes: true})`)
+	// The test turns the page's clock, so that it sees a move's middle however few frames a busy machine draws.
+	const way = `((x) => Math.round(2 * (x('[data-key$=merge-3]') - x('#dot-asia-1 .dot')) / (x('#dot-eu-5 .dot') - x('#dot-asia-1 .dot'))) / 2 + 0)
+		((selector) => ((box) => box.x + box.width / 2)($(selector).getBoundingClientRect()))`
+	b.value("window.clock = performance.now() + 10_000, performance.now = () => clock")
 	moved.Store(true)
 	b.see(".events", "merge-3 moved from asia-1 to eu-5, usage down 41%")
-	b.await(`((a, b) => Math.hypot(a.x - b.x, a.y - b.y) < 200)(...['[data-key$=merge-3]', '#dot-eu-5'].map((s) => $(s).getBoundingClientRect()))`, "true")
-	b.await("[spots.size >= 2, $$('.trail').length]", "true,1")
+	for _, fraction := range []string{"0", "0.5", "1"} {
+		b.await(way, fraction)
+		b.value("clock += 1000")
+	}
+	b.await("$$('.trail').length", "1")
 	b.shoot("hundred-nodes-moved")
 
 	b.tabTo("#map .node")
@@ -120,7 +125,7 @@ func TestWithAHundredNodes(t *testing.T) {
 
 	b.visit("#/queries/errors")
 	b.see(".graph .troubled", "us-7")
-	b.see(".graph .folded", "92 more")
+	b.see(".graph .folded", "19 nodes")
 	b.await(clashes, "0")
 	b.shoot("hundred-nodes-query")
 

@@ -94,7 +94,7 @@ func TestOnRealNodes(t *testing.T) {
 	if err := nodes.Event(emulate.Event{Node: "south", State: emulate.Down}); err != nil {
 		t.Fatal(err)
 	}
-	b.see("h1", "everything is not reading on south")
+	b.see("h1", "everything is not hearing from south")
 	b.shoot("three-nodes-one-down")
 	if err := nodes.Event(emulate.Event{Node: "hq", State: emulate.Down}); err != nil {
 		t.Fatal(err)

@@ -23,7 +23,7 @@ const gapMS = 20_000;
 /** @param {Plot} plot */
 function chart({ id, label, samples, series, format, least, small }) {
   const width = widthOf(id), height = small ? 44 : 150;
-  const [left, top, bottom] = small ? [0, 2, height - 1] : [52, 8, height - 22];
+  const [left, top, bottom] = small ? [0, 2, height - 1] : [56, 8, height - 22];
   const end = samples.at(-1)?.at ?? 0, seen = end - (samples[0]?.at ?? 0);
   const span = Math.min(memoryMS, Math.max(1, Math.ceil(seen / 60_000)) * 60_000);
   const peak = Math.max(least, ...series.flatMap(({ value }) => samples.map(value)));

@@ -33,18 +33,26 @@ function columnsOf(tasks) {
   return filled;
 }
 
-/** Keeps the troubled tasks of a long column, and the first few, and folds the rest into one box. @param {Task[]} column */
-function fold(column) {
+/**
+ * Folds a long column. Troubled tasks keep their own boxes, and the rest share one for each consumer.
+ * @param {Task[]} column @param {Task[]} all
+ */
+function fold(column, all) {
   if (column.length <= mostRows) return column.map((task) => [task]);
-  const kept = new Set([...column.filter(troubled), ...column.filter((task) => !troubled(task))].slice(0, mostRows - 1));
-  return [...column.filter((task) => kept.has(task)).map((task) => [task]), column.filter((task) => !kept.has(task))];
+  /** @param {Task} task */
+  const consumer = (task) => all.find((other) => other.inputs?.includes(task.id));
+  const consumers = new Set(column.map(consumer)), grouped = consumers.size <= mostRows - 2, spare = mostRows - (grouped ? consumers.size : 1);
+  const alone = new Set([...column.filter(troubled), ...(consumers.size > 1 && grouped ? [] : column.filter((task) => !troubled(task)))].slice(0, spare));
+  return (grouped ? [...consumers].map((one) => column.filter((task) => consumer(task) === one)) : [column])
+    .flatMap((group) => [...group.filter((task) => alone.has(task)).map((task) => [task]), group.filter((task) => !alone.has(task))])
+    .filter((group) => group.length > 0);
 }
 
 /** @param {Query} q @param {string} id of the element */
 export function taskGraph(q, id) {
-  const tasks = q.tasks.filter((task) => task.kind !== 'relay'), columns = columnsOf(tasks).map(fold);
+  const tasks = q.tasks.filter((task) => task.kind !== 'relay'), columns = columnsOf(tasks).map((column) => fold(column, tasks));
   const width = Math.max(widthOf(id), columns.length * (boxWidth + leastGap) - leastGap);
-  const height = rowHeight * Math.max(2, ...columns.map((column) => column.length));
+  const height = rowHeight * Math.max(4, ...columns.map((column) => column.length));
   /** @type {Map<string, Box>} */
   const boxes = new Map();
   columns.forEach((column, i) => {
@@ -80,7 +88,7 @@ function drawBox({ tasks, x, y }) {
   const detail = sick.length === 0 ? flow : alone ? task.condition ?? '' : `${sick.length} in trouble`;
   return svg('g', { class: 'box' + (task.free ? ' free' : '') + (sick.length ? ' troubled' : '') + (alone ? '' : ' folded'), transform: `translate(${x},${y - boxHeight / 2})` },
     svg('rect', { width: boxWidth, height: boxHeight, rx: 7 }),
-    svg('text', { class: 'name', x: 9, y: 16 }, alone ? shorten(task.node, 15) : `${tasks.length} more`), svg('text', { x: 9, y: 30 }, shorten(detail, 20)));
+    svg('text', { class: 'name', x: 9, y: 16 }, alone ? shorten(task.node, 15) : `${tasks.length} nodes`), svg('text', { x: 9, y: 30 }, shorten(detail, 21)));
 }
 
 /** Lists first the tasks whose place was a choice, and those in trouble. @param {Query} q */

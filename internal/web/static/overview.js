@@ -47,7 +47,7 @@ function tiles({ nodes, queries: all }, timeline) {
   return h('dl', { class: 'tiles' },
     tile('Nodes', `${alive} of ${members.length}`, 'can be reached', alive < members.length),
     tile('Rows a second', latest.length > 0 ? compact(sum(latest, (sample) => sample.offered)) : '–', 'over all queries'),
-    tile('Worst lag', duration(lag), lag > 0 ? 'in ' + all.find((q) => q.lag_ms === lag)?.name : 'nothing is waiting', lag > staleMS),
+    tile('Worst lag', duration(lag), lag > 0 ? 'in ' + all.find((q) => q.lag_ms === lag)?.name : 'at any source heard', lag > staleMS),
     savingTile(all));
 }
 

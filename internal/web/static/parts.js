@@ -32,7 +32,7 @@ export function tile(name, value, detail, alarming) {
 export function savingTile(queries) {
   const sent = sum(queries, (q) => q.network_bytes), shipped = sum(queries, (q) => q.shipped_bytes * (1 - q.rows.shed / (q.rows.read || 1)));
   if (shipped === 0) return tile('Traffic saved', '–', 'no input is far from its sink');
-  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', `${size(sent)} sent, not ${size(shipped)}`);
+  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', `${size(sent)} sent for ${size(shipped)} of input`);
 }
 
 /** @param {Child[]} children */

@@ -31,9 +31,10 @@ export function streamsOf(status, queries, timeline) {
       for (const input of inputs ?? []) {
         const task = tasks.get(input), key = `${task?.node} ${to} ${q.name}`;
         if (!task || task.node === to || found.has(key)) continue;
-        // A relayed stream's bytes are on the links to and from its relay.
+        // A relayed stream's bytes are on the links to and from its relay, and a lost node's rate is only its last word.
         const relayed = carried.some(({ from, to: next }) => from === task.node && tasks.has('relay-' + next));
-        found.set(key, { from: task.node, to, query: q.name, rate: relayed ? 0 : task.bytes_per_s, rtt: task.rtt_ms, lane: 0 });
+        const still = relayed || task.condition === 'unreachable' || task.bytes_per_s < 1;
+        found.set(key, { from: task.node, to, query: q.name, rate: still ? 0 : task.bytes_per_s, rtt: task.rtt_ms, lane: 0 });
       }
     }
   }

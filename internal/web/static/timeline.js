@@ -46,7 +46,7 @@ export class Timeline {
     this.#assignColours(status);
     this.#addSamples(status, base, seconds);
     const before = linkBytes(base);
-    this.#rates = new Map([...linkBytes(status)].map(([key, bytes]) => [key, seconds > 0 ? Math.max(0, bytes - (before.get(key) ?? 0)) / seconds : 0]));
+    this.#rates = new Map([...linkBytes(status)].map(([key, bytes]) => [key, seconds > 0 ? Math.max(0, bytes - (before.get(key) ?? bytes)) / seconds : 0]));
     this.#noteChanges(status, previous);
   }
 
