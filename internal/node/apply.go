@@ -167,9 +167,12 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	was, err := plan.Load(old.Query.Definition)
 	switch {
-	case err != nil || was.Fingerprint() != q.Fingerprint():
+	// A query that shares its state cannot set a deadline of its own.
+	case err != nil || was.Fingerprint() != q.Fingerprint() || old.Query.Trunk != nil && q.Options.MaxWait > 0:
 		previous := *old.Query
-		previous.Previous, record.Previous = nil, &previous
+		if record.Previous = &previous; a.handedOver(old.Query) {
+			previous.Previous = nil
+		}
 		if err := a.keepSharing(record, old.Query, q); err != nil {
 			return err
 		}
@@ -184,6 +187,21 @@ func (a *application) putQuery(q *plan.Query) error {
 		tuned.Definition = record.Definition
 		return a.write(&definition{Name: q.Name, Query: &tuned}, Updated)
 	}
+}
+
+// handedOver reports whether a query has taken over from its own predecessor everywhere. One that runs on each node may
+// be replaced while sites are offline, and those must later go through every version to keep their read positions.
+func (a *application) handedOver(old *queryRecord) bool {
+	if old.Home != spec.EachNode || old.Previous == nil {
+		return true
+	}
+	document := a.node.Status(a.ctx)
+	q, _ := document.Query(old.Name)
+	absent := slices.ContainsFunc(q.WaitingFor, func(name string) bool {
+		m, _ := a.node.mesh.Member(name)
+		return m.State != mesh.Left
+	})
+	return !absent && q.State != status.Starting
 }
 
 // checkReplaceable refuses while the old query cannot hand over: its successor would wait for it, unseen.

@@ -205,6 +205,9 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 	t.counters = t.counters.Plus(read.Max(sink.Counters)).Plus(sink.Own)
 	t.Rows.Emitted += sink.Emitted
 	t.Weight, t.Moves, t.watermark = max(t.Weight, head.Weight), append(t.Moves, head.Moves...), min(t.watermark, sink.Watermark)
+	if head.Predecessor != "" {
+		t.Problems = append(t.Problems, home+": "+head.Predecessor)
+	}
 	t.addProblems(sink.Notes...)
 	switch {
 	case sink.Failure != "":
@@ -257,7 +260,7 @@ func (a assembler) task(placed task.Task, head *HeadReport) status.Task {
 	}
 	switch {
 	case placed.Kind == task.KindSource:
-		if described.Steps, described.Reason = nil, "the data is here"; placed.Input < len(head.EdgeSteps) {
+		if described.Steps, described.Reason = nil, "the data is here"; placed.Input >= 0 && placed.Input < len(head.EdgeSteps) {
 			described.Steps = head.EdgeSteps[placed.Input]
 		}
 	case placed.Kind == task.KindSink:

@@ -117,7 +117,7 @@ func (in *instance) runLocally() {
 // same rows, so that replacing a sink that is broken does not wait for it.
 func (in *instance) adoptSink(successor *queryRecord) {
 	if next, err := plan.Load(successor.Definition); err == nil && in.sink != nil && next.Sink != nil &&
-		next.Sink.Node == in.sink.Node && next.Sink.Options["connector"] != "file" && slices.Equal(next.Output, in.query.Output) {
+		next.Sink.Node == in.sink.Node && slices.Equal(next.Output, in.query.Output) {
 		in.sink = next.Sink
 	}
 }
@@ -186,16 +186,17 @@ func (in *instance) runHead() error {
 			return nil
 		}
 	}
+	closed := in.closed || in.local || in.retired
 	sink, err := n.tasks.OpenSink(in.query, task.SinkConfig{
 		LogName: logPrefix + in.query.ID + "/sink", Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
-		Impatient: in.impatient(),
+		Impatient: in.impatient(), Closed: closed, Retired: in.retired,
 	})
 	if err != nil {
 		return err
 	}
 	config := home.Config{
 		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, in.local}, Log: n.log.With("query", in.query.Name),
-		Founders: in.founders, Closed: in.closed || in.local || in.retired,
+		Founders: in.founders, Closed: closed,
 		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
 	}
 	if in.adHoc {

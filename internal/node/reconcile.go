@@ -26,7 +26,11 @@ type wanted struct {
 // wantedQueries lists what follows from the definitions. A query comes after those that it depends on.
 func wantedQueries(all definitions) []*wanted {
 	var list []*wanted
-	add := func(record, successor *queryRecord) {
+	var add func(record, successor *queryRecord)
+	add = func(record, successor *queryRecord) {
+		if record.Previous != nil {
+			add(record.Previous, record)
+		}
 		if record.Trunk != nil {
 			i := slices.IndexFunc(list, func(w *wanted) bool { return w.record.ID == record.Trunk.ID })
 			if i < 0 {
@@ -44,11 +48,7 @@ func wantedQueries(all definitions) []*wanted {
 		list = append(list, &wanted{record: record, options: record.Definition.Options, retired: successor != nil, successor: successor})
 	}
 	for _, name := range all.names("query") {
-		record := all[key(name)].Query
-		if record.Previous != nil {
-			add(record.Previous, record)
-		}
-		add(record, nil)
+		add(all[key(name)].Query, nil)
 	}
 	return list
 }
@@ -67,7 +67,8 @@ func (n *Node) reconcile() {
 			if all[key(in.query.Name)] == nil {
 				in.forgetCursors(nil)
 			}
-		case in.retired != queries[i].retired:
+		case in.retired != queries[i].retired, (in.query.Options.MaxWait > 0) != (queries[i].options.MaxWait > 0):
+			// It starts again from its logs: as a replaced query, or with or without the column _coverage.
 			n.remove(in)
 		}
 	}

@@ -54,6 +54,8 @@ type HeadReport struct {
 	EdgeSteps [][]string `json:"edge_steps,omitempty"`
 	RootSteps []string   `json:"root_steps,omitempty"`
 	SinkStep  string     `json:"sink_step,omitempty"`
+	// Predecessor says why the query that this one replaced has not handed over.
+	Predecessor string `json:"predecessor,omitempty"`
 }
 
 // Report describes the node. Only a trusted reader is given text that may quote data or a query.
@@ -90,7 +92,7 @@ func (in *instance) headReport() *HeadReport {
 	if head := in.head.Load(); head != nil {
 		report.Report = head.Report()
 	} else {
-		report.Sink.Watermark = batch.MinTime
+		report.Sink.Watermark, report.Predecessor = batch.MinTime, in.previous.holdUp()
 	}
 	if failure := in.headFailure.Load(); failure != nil {
 		report.Sink.Failure = *failure
@@ -102,6 +104,21 @@ func (in *instance) headReport() *HeadReport {
 		report.SinkStep = "write to " + q.Sink.Name
 	}
 	return report
+}
+
+// holdUp says why a replaced query cannot deliver its last rows, if it cannot.
+func (in *instance) holdUp() string {
+	if in == nil {
+		return ""
+	}
+	head := in.head.Load()
+	if head == nil {
+		return in.previous.holdUp()
+	}
+	if report, _ := head.Sink.Report(); report.Trouble != "" {
+		return "the replaced query cannot write its last rows (weir rm drops them): " + report.Trouble
+	}
+	return ""
 }
 
 func (q *QueryReport) redact() {
@@ -120,6 +137,7 @@ func (q *QueryReport) redact() {
 		head.Sink.Notes, head.EdgeSteps, head.RootSteps = nil, nil, nil
 		hide(&head.Sink.Failure)
 		hide(&head.Sink.Trouble)
+		hide(&head.Predecessor)
 	}
 }
 

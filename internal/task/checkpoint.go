@@ -16,7 +16,8 @@ type checkpoint struct {
 	reader    []byte
 	counters  Counters
 	watermark int64
-	missed    int64
+	// missed is the event time up to which a replaced query took rows, and latest that up to which either did.
+	missed, latest int64
 	// seq is the last frame, and announced the watermark that it carried.
 	seq       uint64
 	announced int64
@@ -30,11 +31,11 @@ type checkpoint struct {
 }
 
 func firstCheckpoint(watermark int64) checkpoint {
-	return checkpoint{watermark: watermark, missed: batch.MinTime, announced: batch.MinTime, drained: batch.MinTime, whole: true}
+	return checkpoint{watermark: watermark, missed: batch.MinTime, latest: batch.MinTime, announced: batch.MinTime, drained: batch.MinTime, whole: true}
 }
 
 func (c *checkpoint) times() []*int64 {
-	return []*int64{&c.watermark, &c.missed, &c.announced, &c.drained}
+	return []*int64{&c.watermark, &c.missed, &c.latest, &c.announced, &c.drained}
 }
 
 func (c *checkpoint) encode() []byte {

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -57,6 +58,9 @@ type stage interface {
 // NewFree prepares the task that a hello asks for.
 func (h *Host) NewFree(q *Query, hello Hello) (*Free, error) {
 	t, _ := hello.Layout.Find(hello.Task)
+	if hello.Layout.IsRoot(t.ID) && hello.Columns != len(q.Output) {
+		return nil, errors.New("it has another version of the query")
+	}
 	f := &Free{host: h, query: q, hello: hello, task: t, arrivals: make(chan arrival, len(t.Inputs))}
 	for _, id := range t.Inputs {
 		producer, ok := hello.Layout.Find(id)
@@ -204,7 +208,13 @@ func (f *Free) work(ctx context.Context, operate func() error) error {
 }
 
 func (f *Free) resumeInputs(s stage) {
-	least, pausing := f.leastWatermark(), s.pausesAhead()
+	// An input of a replaced query ends wherever its watermark stands, and the others must not wait for it.
+	least, pausing := batch.MaxTime, s.pausesAhead()
+	for _, in := range f.inputs {
+		if !in.Ended {
+			least = min(least, in.Watermark)
+		}
+	}
 	for _, in := range f.inputs {
 		if in.paused && (!pausing || in.Watermark <= least) {
 			in.paused = false

@@ -55,7 +55,7 @@ func (f *Free) pullInput(ctx context.Context, in *input, after uint64) {
 				if following {
 					a.gaps = continuity(in.task, after, &a.frame)
 				}
-				if a.gaps > 0 && f.released.get().Standby {
+				if a.gaps > 0 && f.hello.Release.Standby {
 					return errFellBehind
 				}
 				after, following, pause = received.seq, true, backoff{}

@@ -90,6 +90,18 @@ func readyStandby(lanes map[string]*lane, t Task) *lane {
 	return nil
 }
 
+// restartStandbys rebuilds each standby whose root has stored a snapshot. The sources now drop what the snapshot covers,
+// and the standby may not have had all of that. The caller holds mu.
+func (s *Sink) restartStandbys(before *ledger) {
+	for id, l := range s.lanes {
+		if root := l.task.StandbyOf; root != "" && s.ledger.cut(root).Snapshot > before.cut(root).Snapshot {
+			l.cancel()
+			delete(s.lanes, id)
+			defer s.startLanes()
+		}
+	}
+}
+
 // releaseFor returns what an input may forget. Roots that share the keys share their sources too, so those may drop
 // only what all of them have released. The caller holds mu.
 func (s *Sink) releaseFor(t Task) release {
@@ -180,7 +192,7 @@ func (s *Sink) setGreeted(l *lane, greeted bool) {
 func (s *Sink) pullLane(ctx context.Context, l *lane, pause *backoff) error {
 	s.mu.Lock()
 	t, from := l.task, s.ledger.cut(cutID(l.task))
-	hello := Hello{Signed: s.signed, Task: t.ID, Consumer: SinkID, After: from.Seq}
+	hello := Hello{Signed: s.signed, Task: t.ID, Consumer: SinkID, After: from.Seq, Columns: len(s.query.Output)}
 	l.releases.set(s.releaseFor(t))
 	s.mu.Unlock()
 	if from.Ended {
@@ -224,6 +236,9 @@ type assembly struct {
 }
 
 func (a *assembly) add(ctx context.Context, f frame) (err error) {
+	if ctx.Err() != nil {
+		return ctx.Err() // a standby that has taken over stages in the same log
+	}
 	u := &a.next
 	if len(f.body) > 0 {
 		u.bodies, u.rows, a.bytes = append(u.bodies, f.body), u.rows+int64(f.rows), a.bytes+len(f.body)

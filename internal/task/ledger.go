@@ -2,8 +2,10 @@ package task
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/store"
@@ -81,6 +83,46 @@ func (l *ledger) clone() ledger {
 	next.Cuts, next.Pending = map[string]cut{}, nil
 	maps.Copy(next.Cuts, l.Cuts)
 	return next
+}
+
+// shareCut starts the roots that take over a share of the keys where the single root had got to.
+func (l *ledger) shareCut(old, next *Layout) error {
+	first := slices.IndexFunc(next.Tasks, func(t Task) bool { return t.Shares > 1 })
+	if first < 0 {
+		return nil
+	}
+	if was, _ := old.Find(next.Tasks[first].ID); was.Shares > 1 {
+		return nil
+	}
+	single := l.cut(next.Tasks[first].ID)
+	if single.Snapshot > 0 {
+		return errors.New("the root's state cannot be split while it rests on a snapshot")
+	}
+	for _, t := range next.Tasks {
+		if t.Share > 0 {
+			l.Cuts[t.ID] = cut{Watermark: single.Watermark, Hold: single.Hold}
+		}
+	}
+	return nil
+}
+
+// retireInputs forgets sources that have left the layout, and returns notes of what was lost with them.
+func (l *ledger) retireInputs(old, next *Layout) (notes []string) {
+	for _, t := range old.Sources() {
+		if now, ok := next.Find(t.ID); ok && now.NodeID == t.NodeID {
+			continue
+		}
+		l.Retired.Gaps++
+		notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
+		for _, lane := range old.Tasks {
+			if lane.ID == t.ID || lane.Fixed && lane.Node == t.Node {
+				c := l.cut(lane.ID)
+				l.Retired = l.Retired.Plus(c.Counters).Plus(c.Own)
+				delete(l.Cuts, lane.ID)
+			}
+		}
+	}
+	return notes
 }
 
 func (l *ledger) encode() ([]byte, error) {

@@ -33,6 +33,8 @@ type Hello struct {
 	Help bool `json:"help,omitempty"`
 	// After is the last frame of a source that the consumer has.
 	After uint64 `json:"after,omitempty"`
+	// Columns is how many the sink expects. Setting max_wait adds one, and nodes do not hear of that at the same time.
+	Columns int `json:"columns,omitempty"`
 	// Snapshot is the state from which a root starts.
 	Snapshot []byte  `json:"snapshot,omitempty"`
 	Release  release `json:"release"`

@@ -29,6 +29,8 @@ type root struct {
 	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
 	done     release
 	deadline deadlines
+	// owesSnapshot is set on a standby that was asked for one, in case it takes over before the root has answered.
+	owesSnapshot bool
 
 	pending     []operator.Part
 	pendingSize int
@@ -82,6 +84,11 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 	if r.done.Standby {
 		r.notes = nil
 		return false, nil
+	}
+	if r.owesSnapshot {
+		if err := r.pressed(ctx, nil); err != nil {
+			return false, err
+		}
 	}
 	// A window's coverage is the share of nodes whose watermarks have passed it.
 	for i, w := range nodes {
@@ -194,7 +201,7 @@ func (r *root) sendUnit(ctx context.Context, last frame) error {
 // pressed stores a snapshot at the home, which releases all that the sources have sent. A hub's frames have no durable
 // positions to go with a snapshot, so then the home is asked to do without hubs.
 func (r *root) pressed(ctx context.Context, _ *input) error {
-	if r.done.Standby {
+	if r.owesSnapshot = r.done.Standby; r.owesSnapshot {
 		return nil
 	}
 	if slices.ContainsFunc(r.inputs, func(in *input) bool { return in.task.Kind != KindSource }) {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -27,6 +26,10 @@ type SinkConfig struct {
 	Open func() (connector.Sink, error)
 	// Impatient makes the query fail when its target does, for a query that somebody is waiting on.
 	Impatient bool
+	// Closed says that no source will be added, so the query is over once it has none.
+	Closed bool
+	// Retired is set for a replaced query. Its target may be its successor's by now, so it is opened only for rows.
+	Retired bool
 	// Sign vouches for a layout as the query's home.
 	Sign func(layout []byte) []byte
 	// Observe, if set, sees the rows once they are written.
@@ -41,7 +44,9 @@ type Sink struct {
 	log    *slog.Logger
 	store  *store.Log
 
-	units    chan arrivedUnit
+	units chan arrivedUnit
+	// arranged wakes the writer after a change of layout, which may have taken away the last input that it waits for.
+	arranged chan struct{}
 	progress watched[SinkReport]
 	trouble  watched[string]
 
@@ -91,6 +96,7 @@ func (h *Host) OpenSink(q *Query, config SinkConfig) (*Sink, error) {
 	s := &Sink{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", SinkID), store: log,
 		units: make(chan arrivedUnit, waitingUnits), lanes: map[string]*lane{}, stored: storedLayout{Layout: new(Layout)},
+		arranged: make(chan struct{}, 1),
 	}
 	entry, found, err := log.Last(commitRecord)
 	if found {
@@ -172,25 +178,35 @@ func (s *Sink) Arrange(next *Layout, memo json.RawMessage) error {
 	if !next.succeed(old, s.joiningWatermark()) {
 		next = old
 	}
-	if err := s.shareCut(old, next); err != nil {
+	accounts, stored := s.ledger.clone(), storedLayout{Layout: next, Memo: memo}
+	accounts.Pending = s.ledger.Pending
+	if err := accounts.shareCut(old, next); err != nil {
 		return err
 	}
-	stored := storedLayout{Layout: next, Memo: memo}
+	notes := accounts.retireInputs(old, next)
+	commit, err := accounts.encode()
+	if err != nil {
+		return err
+	}
 	data, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
-	seq, err := s.store.Append(store.Record{Kind: layoutRecord, Data: data})
+	seq, err := s.store.Append(store.Record{Kind: commitRecord, Data: commit}, store.Record{Kind: layoutRecord, Data: data})
 	if err != nil {
 		return err
 	}
-	s.stored = stored
+	s.ledger, s.stored = accounts, stored
 	if err := s.sign(); err != nil {
 		return err
 	}
-	s.retireInputs(old, next)
+	s.note(notes...)
 	s.startLanes()
 	s.publish()
+	select {
+	case s.arranged <- struct{}{}:
+	default:
+	}
 	return s.store.Trim(layoutRecord, seq)
 }
 
@@ -199,36 +215,6 @@ func (s *Sink) CanSplit(root string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.ledger.cut(root).Snapshot == 0
-}
-
-// shareCut starts the roots that take over a share of the keys where the single root had got to.
-func (s *Sink) shareCut(old, next *Layout) error {
-	first := slices.IndexFunc(next.Tasks, func(t Task) bool { return t.Shares > 1 })
-	if first < 0 {
-		return nil
-	}
-	if was, _ := old.Find(next.Tasks[first].ID); was.Shares > 1 {
-		return nil
-	}
-	single := s.ledger.cut(next.Tasks[first].ID)
-	if single.Snapshot > 0 {
-		return errors.New("the root's state cannot be split while it rests on a snapshot")
-	}
-	shared := s.ledger.clone()
-	shared.Pending = s.ledger.Pending
-	for _, t := range next.Tasks {
-		if t.Share > 0 {
-			shared.Cuts[t.ID] = cut{Watermark: single.Watermark, Hold: single.Hold}
-		}
-	}
-	data, err := shared.encode()
-	if err == nil {
-		_, err = s.store.Append(store.Record{Kind: commitRecord, Data: data})
-	}
-	if err == nil {
-		s.ledger = shared
-	}
-	return err
 }
 
 // joiningWatermark is where a new source must start: windows before it have been emitted without its rows.
@@ -240,25 +226,6 @@ func (s *Sink) joiningWatermark() *int64 {
 		}
 	}
 	return latest
-}
-
-// retireInputs forgets sources that have left the layout. Whatever they had not yet delivered is lost.
-func (s *Sink) retireInputs(old, next *Layout) {
-	s.ledger.Cuts = s.ledger.clone().Cuts
-	for _, t := range old.Sources() {
-		if now, ok := next.Find(t.ID); ok && now.NodeID == t.NodeID {
-			continue
-		}
-		s.ledger.Retired.Gaps++
-		s.note(fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
-		for _, lane := range old.Tasks {
-			if lane.ID == t.ID || lane.Fixed && lane.Node == t.Node {
-				c := s.ledger.cut(lane.ID)
-				s.ledger.Retired = s.ledger.Retired.Plus(c.Counters).Plus(c.Own)
-				delete(s.ledger.Cuts, lane.ID)
-			}
-		}
-	}
 }
 
 func (s *Sink) note(notes ...string) {
@@ -303,8 +270,10 @@ func (s *Sink) complete() bool {
 	if s.query.Limit >= 0 && s.ledger.Emitted >= s.query.Limit {
 		return true
 	}
-	inputs := s.inputs()
-	return len(inputs) > 0 && !slices.ContainsFunc(inputs, func(t Task) bool { return t.StandbyOf == "" && !s.ledger.cut(t.ID).Ended })
+	if layout := s.stored.Layout; len(layout.Sources()) == 0 {
+		return s.config.Closed && layout.Version > 0
+	}
+	return !slices.ContainsFunc(s.inputs(), func(t Task) bool { return t.StandbyOf == "" && !s.ledger.cut(t.ID).Ended })
 }
 
 // Await waits until the tasks of a layout version are in place, or ctx ends.

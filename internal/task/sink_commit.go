@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -36,10 +37,16 @@ func (s *Sink) write(ctx context.Context) (err error) {
 	if complete && pending == nil && number > 0 {
 		return nil
 	}
-	if err := w.insist(ctx, func() (err error) { w.target, err = s.config.Open(); return err }); err != nil {
-		return err
+	defer func() {
+		if w.target != nil {
+			err = errors.Join(err, w.target.Close())
+		}
+	}()
+	if pending != nil || !s.config.Retired {
+		if err := w.open(ctx); err != nil {
+			return err
+		}
 	}
-	defer func() { err = errors.Join(err, w.target.Close()) }()
 	if err := w.deliver(ctx, pending, number, true); err != nil {
 		return err
 	}
@@ -55,6 +62,7 @@ func (s *Sink) write(ctx context.Context) (err error) {
 				units = append(units, <-s.units)
 			}
 		case <-settle:
+		case <-s.arranged:
 		case <-ctx.Done():
 			_, _ = w.commit(ctx, nil)
 			return ctx.Err()
@@ -63,11 +71,24 @@ func (s *Sink) write(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	if report, _ := s.Report(); report.Emitted == 0 {
+	if report, _ := s.Report(); report.Emitted == 0 && !s.config.Retired {
 		return w.writeNothing(ctx)
 	}
 	_, err = w.commit(ctx, nil)
 	return err
+}
+
+func (w *writing) open(ctx context.Context) error {
+	if w.target != nil {
+		return nil
+	}
+	return w.insist(ctx, func() error {
+		target, err := w.config.Open()
+		if err == nil {
+			w.target = target
+		}
+		return err
+	})
 }
 
 // writeNothing gives an empty result its header.
@@ -90,10 +111,15 @@ func (w *writing) insist(ctx context.Context, attempt func() error) error {
 // commit stores units, writes their rows, and reports whether the query is complete.
 func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete bool, err error) {
 	if len(units) == 0 && w.unsettled == nil {
-		return false, nil
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		return w.complete(), nil
 	}
 	var mark []byte
-	if len(units) > 0 {
+	if slices.ContainsFunc(units, func(u arrivedUnit) bool { return u.rows > 0 }) {
+		if err := w.open(ctx); err != nil {
+			return false, err
+		}
 		if err := w.insist(ctx, func() (err error) { mark, err = w.target.Mark(); return err }); err != nil {
 			return false, err
 		}
@@ -104,6 +130,7 @@ func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete boo
 	seq, err := w.append(ctx, &next)
 	if err == nil {
 		w.ledger = next
+		w.restartStandbys(&before)
 		for _, l := range w.lanes {
 			if r := w.releaseFor(l.task); !r.equal(l.releases.get()) {
 				l.releases.set(r)
@@ -237,6 +264,16 @@ func (w *writing) deliver(ctx context.Context, d *delivery, number uint64, again
 	return err
 }
 
+// fitCoverage adds or drops the column _coverage in rows that were committed before max_wait was set or unset.
+func (w *writing) fitCoverage(rows *batch.Batch) {
+	switch want := len(w.query.Output); {
+	case w.query.Options.MaxWait > 0 && len(rows.Columns) == want-1:
+		rows.Columns = append(rows.Columns, batch.Column{Type: batch.Double, Floats: slices.Repeat([]float64{1}, rows.Len)})
+	case w.query.Options.MaxWait == 0 && len(rows.Columns) == want+1:
+		rows.Columns = rows.Columns[:want]
+	}
+}
+
 // eachBatch decodes a delivery's rows until visit returns false.
 func (w *writing) eachBatch(d *delivery, visit func(*batch.Batch) bool) error {
 	left := d.Rows
@@ -244,7 +281,7 @@ func (w *writing) eachBatch(d *delivery, visit func(*batch.Batch) bool) error {
 		parts, err := w.host.unpackParts(body)
 		for i := 0; i < len(parts) && left > 0; i++ {
 			rows := parts[i].Rows
-			if !rows.Fits(w.query.Output) {
+			if w.fitCoverage(rows); !rows.Fits(w.query.Output) {
 				return errors.New("a task sent rows that are not the query's")
 			}
 			if int64(rows.Len) > left {

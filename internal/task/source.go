@@ -58,6 +58,8 @@ type SourceConfig struct {
 type Position struct {
 	Reader    []byte
 	Watermark int64
+	// Latest is the greatest event time read. One of several files may be far ahead of the watermark.
+	Latest int64
 }
 
 // Source is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
@@ -137,7 +139,7 @@ func (s *Source) firstCheckpoint() checkpoint {
 		return firstCheckpoint(s.config.Watermark)
 	}
 	first := firstCheckpoint(heir.Watermark)
-	first.reader, first.missed = heir.Reader, s.latestTime(heir.Watermark)
+	first.reader, first.latest, first.missed = heir.Reader, heir.Latest, max(heir.Latest, s.latestTime(heir.Watermark))
 	return first
 }
 
@@ -192,7 +194,7 @@ func (s *Source) Position() Position { return s.progress.get().position }
 func (s *Source) publish(c *checkpoint, notes []string) {
 	s.progress.update(func(p *sourceProgress) {
 		p.counters, p.ended, p.notes = c.counters, c.ended, addNotes(p.notes, notes...)
-		p.position = Position{Reader: c.reader, Watermark: c.watermark}
+		p.position = Position{Reader: c.reader, Watermark: c.watermark, Latest: c.latest}
 	})
 }
 

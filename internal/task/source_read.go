@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -136,7 +138,7 @@ func (r *reading) commitDue() time.Time {
 		limit = maxEdgePartials
 	}
 	if r.query.Kind != plan.Stateless {
-		urgent = r.query.Round(r.next.watermark) > r.next.announced
+		urgent = r.closesResults()
 	}
 	switch {
 	case int64(r.crew.held()) >= min(limit, r.config.Quota()/8):
@@ -165,7 +167,8 @@ func (r *reading) waitForRoom(ctx context.Context) error {
 		}
 		select {
 		case <-moved:
-		case <-time.After(time.Second): // the quota may have grown
+		case <-time.After(time.Second):
+			spool.moved.set(struct{}{}) // the quota may have grown, or shrunk to where a snapshot is needed
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -178,6 +181,7 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 			r.admitted = 0
 		}
 	}
+	r.noteLatest(step.Chunk.Rows)
 	r.countRead(step.Chunk.Rows.Len+len(step.Chunk.Rejects), r.admitted)
 	tally, err := r.crew.push(ctx, &step.Chunk, r.admitted)
 	if err != nil {
@@ -195,12 +199,29 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	}
 	r.raw.add(now, int(step.Bytes))
 	r.describe(now, step, tally.Problems)
+	// A quiet reader's watermark creeps on for ever. It is worth a write only when it closes something.
+	crept := step.Watermark > r.next.watermark && step.Chunk.Rows.Len+len(step.Chunk.Rejects) == 0 && step.Bytes == 0 && step.Lost == 0
 	r.next.watermark = max(r.next.watermark, step.Watermark)
 	if r.config.Midstream && r.next.missed == batch.MinTime {
 		r.next.missed = r.latestTime(r.next.watermark)
 	}
-	r.dirty, r.caughtUp = true, step.CaughtUp
+	r.dirty, r.caughtUp = r.dirty || !crept || len(r.notes) > 0 || r.closesResults(), step.CaughtUp
 	return nil
+}
+
+func (r *reading) closesResults() bool {
+	return r.query.Kind != plan.Stateless && r.query.Round(r.next.watermark) > r.next.announced
+}
+
+func (r *reading) noteLatest(rows *batch.Batch) {
+	source := &r.query.Inputs[r.config.Input].Source
+	if source.Watermark == nil || rows.Len == 0 {
+		return
+	}
+	i := slices.IndexFunc(source.Columns, func(f batch.Field) bool { return strings.EqualFold(f.Name, source.Watermark.Column) })
+	if i >= 0 && len(rows.Columns[i].Ints) > 0 {
+		r.next.latest = max(r.next.latest, slices.Max(rows.Columns[i].Ints))
+	}
 }
 
 func (r *reading) note(text string) {
@@ -270,7 +291,7 @@ func (r *reading) hasNews() bool {
 	if r.next.ended || r.journal.spool.full() {
 		return r.next.ended
 	}
-	return len(r.notes) > 0 || r.query.Kind != plan.Stateless && r.query.Round(r.next.watermark) > r.next.announced
+	return len(r.notes) > 0 || r.closesResults()
 }
 
 func (r *reading) end(ctx context.Context) error {

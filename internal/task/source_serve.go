@@ -21,12 +21,14 @@ func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error 
 		delete(s.consumers, conn)
 	}()
 	spool := s.journal.spool
-	place := spool.attach(hello.After)
+	place := spool.attach(hello.After, hello.Release.Through[s.config.ID])
 	defer spool.detach(place)
+	consumer, _ := hello.Layout.Find(hello.Consumer)
 	apply := func(r release) {
 		if r.Standby {
 			return
 		}
+		spool.lead(place, consumer.Shares <= 1)
 		if err := spool.release(r.Hold, r.Through[s.config.ID]); err != nil {
 			s.log.Warn("released frames were not dropped", "error", err)
 		}

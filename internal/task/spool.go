@@ -33,6 +33,9 @@ type cursor struct {
 	from, sent uint64
 	// pressed is the last frame before which this consumer was asked for a snapshot.
 	pressed uint64
+	// leads is set if the sink takes this consumer's results. A standby, or a root that was replaced, may be dead and
+	// still connected, and must not hold the spool.
+	leads bool
 }
 
 // spool holds a source's frames until the sink has released them. It always keeps the last, which tells a rebuilt
@@ -125,11 +128,11 @@ func (s *spool) full() bool {
 
 func (s *spool) overQuota() bool { return len(s.spans) > 1 && s.log.Size() >= s.quota() }
 
-// attach returns a cursor on the frames beyond after.
-func (s *spool) attach(after uint64) *cursor {
+// attach returns a cursor on the frames beyond after, for a consumer whose snapshot covers those up to saved.
+func (s *spool) attach(after, saved uint64) *cursor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	c := &cursor{from: s.next, sent: after, pressed: after}
+	c := &cursor{from: s.next, sent: after, pressed: min(after, saved)}
 	if rest := s.after(after); len(rest) > 0 {
 		c.from = rest[0].from
 	}
@@ -146,10 +149,21 @@ func (s *spool) detach(c *cursor) {
 	s.findSlowest()
 }
 
+// lead makes c one of the consumers that count, or the only one.
+func (s *spool) lead(c *cursor, alone bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, other := range s.cursors {
+		other.leads = other == c || other.leads && !alone
+	}
+	s.findSlowest()
+}
+
 func (s *spool) findSlowest() {
-	for i, c := range s.cursors {
-		if i == 0 || c.sent < s.sent {
-			s.sent = c.sent
+	anyLeads, first := slices.ContainsFunc(s.cursors, func(c *cursor) bool { return c.leads }), true
+	for _, c := range s.cursors {
+		if c.leads == anyLeads && (first || c.sent < s.sent) {
+			s.sent, first = c.sent, false
 		}
 	}
 }
