@@ -45,6 +45,7 @@ type Gate struct {
 	// These are guarded by the controller's lock.
 	route    *route // while it is in the optimiser
 	fraction float64
+	rowCost  float64 // seconds of this node's CPU
 	state    State
 }
 
@@ -53,6 +54,22 @@ func (g *Gate) Fraction() float64 {
 	g.controller.mu.Lock()
 	defer g.controller.mu.Unlock()
 	return g.fraction
+}
+
+// Most is how many rows to take at a time, or 0 for no limit. Work is paid for after it is done, so a large piece on a
+// small budget would stop every query on the node for seconds.
+func (g *Gate) Most() int {
+	const piece, fewest, unknown, plenty = 0.08, 16, 128, 8192 // seconds of the budget, and rows
+	cores := g.controller.config.CPU.Cores()
+	g.controller.mu.Lock()
+	defer g.controller.mu.Unlock()
+	switch {
+	case cores == 0 || g.rowCost > 0 && g.rowCost*plenty < piece*cores:
+		return 0
+	case g.rowCost == 0:
+		return unknown
+	}
+	return max(int(piece*cores/g.rowCost), fewest)
 }
 
 // State says how the source is being admitted.
@@ -118,6 +135,7 @@ func (g *Gate) read(now time.Time) reading {
 
 		flowing:     now.Sub(g.flowingFrom) >= evidence+2*trip,
 		drain:       max(h.rate(deliveredBytes, min(drainSpan+trip, now.Sub(g.flowingFrom))), 0),
+		latestDrain: h.rate(deliveredBytes, evidence),
 		queueGrows:  h.rate(queuedBytes, evidence) > 0,
 		queuedFor:   h.age(func(s sample) float64 { return s.delivered + s.queued }, last.delivered),
 		bytesPerRow: g.bytesPerRow.value(),
@@ -151,6 +169,9 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.route != nil && now.Sub(g.route.since) < planTrusted {
 		plan = flow.Admission{}
 	}
+	if g.route != nil && (!near(plan.Rate, g.planned, 0.1) || !near(plan.Rate, g.passing(), 0.2)) {
+		p.stirredAt = now
+	}
 	if plan.Known && g.planned > 0 {
 		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
 	}
@@ -158,6 +179,9 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		g.throttle.step(now, r, plan.Rate)
 	}
 	g.fraction, g.state = rounded(g.throttle.fraction), g.describe(plan, queued, starved)
+	if g.rowCost = r.decode + g.fraction*r.handle; g.seen.Helped {
+		g.rowCost = max(r.decode, g.rowCost/8) // helpers may have small budgets too
+	}
 
 	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0
 	if g.route != nil && (!wanted || g.route.conn != g.seen.Conn.ID()) {
@@ -170,6 +194,16 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		}
 		g.declare(now, plan)
 	}
+}
+
+func near(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*max(a, b) }
+
+// passing is the rows a second that are getting through.
+func (g *Gate) passing() float64 {
+	if r := g.reading; r.queuedFor >= evidence && r.bytesPerRow > 0 {
+		return g.history.rate(deliveredBytes, 2*drainSpan) / r.bytesPerRow
+	}
+	return g.reading.admitted
 }
 
 // offer is the rate that the optimiser may admit. Rows that wait count, up to a few times what passes.
@@ -192,6 +226,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	r, rt, o := g.reading, g.route, g.seen
 	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Conn.Peer(), g.conn.Paths, workerKey(g.source.Query, o.Consumer)
 	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited, r.drain
+	rt.heldBy = plan.Bottleneck.Node
 	src := rt.source
 	src.share, src.utility = g.source.CPU, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}
 	if o.Linear {
@@ -227,11 +262,7 @@ func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	}
 	slowReader := r.behindFor >= time.Second
 	if !g.source.Sheds && r.offered > 0 && (queued || slowReader) {
-		passing := r.read
-		if queued && r.bytesPerRow > 0 {
-			passing = min(passing, r.drain/r.bytesPerRow)
-		}
-		state.Share = min(passing/r.offered, 1)
+		state.Share = min(g.passing()/r.offered, 1)
 	}
 	switch {
 	case state.Share == 1 && state.Lag < time.Second:

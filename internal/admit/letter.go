@@ -40,6 +40,7 @@ func (n note) appendTo(letter []byte) []byte {
 		}
 		w.Uint(uint64(c.worker))
 		w.Bool(c.whole)
+		w.Text(c.heldBy)
 		for _, amount := range []float64{c.weight, c.rate, c.claim, c.split} {
 			w.Data = binary.LittleEndian.AppendUint32(w.Data, math.Float32bits(float32(amount)))
 		}
@@ -75,7 +76,7 @@ func readCourse(r *wire.Reader) *course {
 			break
 		}
 	}
-	c.worker, c.whole = uint32(r.Uint()), r.Bool()
+	c.worker, c.whole, c.heldBy = uint32(r.Uint()), r.Bool(), r.Text()
 	for _, amount := range []*float64{&c.weight, &c.rate, &c.claim, &c.split} {
 		if raw := r.Raw(4); raw != nil {
 			*amount = float64(math.Float32frombits(binary.LittleEndian.Uint32(raw)))

@@ -11,28 +11,32 @@ import (
 )
 
 const (
-	routeLife = 4 * time.Second // without a word from its source
+	routeLife = 8 * time.Second // without a word from its source
 	maxRoutes = 4096
 	// leastLeft is the part of a budget that the optimiser may plan with, whatever else is using it.
 	leastLeft = 0.1
 	// A link's capacity is known only while it is full. The estimate is then held, doubles each second, and lapses.
 	capacityHeld, capacityLife = 1500 * time.Millisecond, 4 * time.Second
 	// The optimiser's messages are held to this part of a short link, by making it tick more slowly.
-	chatterShare   = 0.02
-	leastChatter   = 250 // bytes a second
-	letterOverhead = 60
+	chatterShare = 0.02
+	leastChatter = 250 // bytes a second
+	// Unless something has changed in the last hurryFor, only one tick in calmTicks runs.
+	hurryFor, calmTicks = 3 * time.Second, 4
+	letterOverhead      = 80
 )
 
 // planner is one node's part of the optimiser. It does no I/O, and takes the time as an argument.
 type planner struct {
-	self    string
-	node    *flow.Node
-	routes  map[string]*route // by stream
-	links   map[string]*estimate
-	uplink  steady
-	cpu     steady
-	chatter schedule.Bucket
-	letters map[string][]byte // by node
+	self      string
+	node      *flow.Node
+	routes    map[string]*route // by stream
+	links     map[string]*estimate
+	uplink    steady
+	cpu       steady
+	chatter   schedule.Bucket
+	ticks     int
+	stirredAt time.Time
+	letters   map[string][]byte // by node
 }
 
 // estimate is what a link has carried for the streams in the optimiser.
@@ -52,7 +56,7 @@ func (p *planner) add(now time.Time, key routeKey) *route {
 	if key.from == p.self {
 		r.source = new(origin)
 	}
-	p.routes[r.name] = r
+	p.routes[r.name], p.stirredAt = r, now
 	return r
 }
 
@@ -75,7 +79,8 @@ func (p *planner) declare(r *route) {
 func (p *planner) admission(r *route) flow.Admission { return p.node.Admission(r.name, readStage) }
 
 func (p *planner) tick(now time.Time) {
-	if len(p.routes) > 0 && p.chatter.Wait(now) == 0 {
+	p.ticks++
+	if due := p.ticks%calmTicks == 0 || now.Sub(p.stirredAt) < hurryFor; due && len(p.routes) > 0 && p.chatter.Wait(now) == 0 {
 		p.post(now, p.node.Tick(nil))
 	}
 }

@@ -34,6 +34,7 @@ type course struct {
 	worker   uint32   // the consumer's task
 	weight   float64  // as the query gives it
 	whole    bool     // nothing of it is refused
+	heldBy   string   // the node of its bottleneck, if it has one
 	rate     float64  // bytes a second now
 	claim    float64  // bytes a second that it is entitled to, or 0 while that is not known
 	split    float64  // the part of the claim that is for the path of the node told

@@ -33,6 +33,7 @@ type reading struct {
 
 	flowing     bool    // a consumer has been taking bytes for long enough to tell how fast
 	drain       float64 // bytes a second
+	latestDrain float64 // over less time: it is higher while a window is still opening
 	queue       float64 // bytes waiting, beyond those that fill the path
 	queuedFor   time.Duration
 	queueGrows  bool
@@ -60,7 +61,7 @@ func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, g
 }
 
 func (r reading) linkOverloaded() bool {
-	return r.flowing && r.queue > leastQueue && r.overloaded(r.queue, r.offered*r.bytesPerRow, r.drain, r.queuedFor, r.queueGrows)
+	return r.flowing && r.queue > leastQueue && r.overloaded(r.queue, r.offered*r.bytesPerRow, max(r.drain, r.latestDrain), r.queuedFor, r.queueGrows)
 }
 
 func (r reading) cpuOverloaded() bool {

@@ -46,6 +46,14 @@ func (c claims[K]) weights() map[K]float64 {
 	return weights
 }
 
+// leeway favours a stream that is held back on another node: it cannot take more than its due, nor make up for a delay.
+func (p *planner) leeway(r *route) float64 {
+	if r.heldBy != "" && r.heldBy != p.self {
+		return 1.4
+	}
+	return 1
+}
+
 func (p *planner) linkWeights() map[link.FlowID]float64 {
 	all := claims[link.FlowID]{}
 	for _, r := range p.routes {
@@ -55,7 +63,7 @@ func (p *planner) linkWeights() map[link.FlowID]float64 {
 				split = r.source.splits[id.Next]
 			}
 			if split = max(split, leastSplit); r.claim > 0 {
-				all.add(id, r.claim*split, r.weight*split, r.whole)
+				all.add(id, r.claim*split*p.leeway(r), r.weight*split, r.whole)
 			}
 		}
 	}

@@ -8,7 +8,7 @@ import (
 
 const (
 	hopSlack       = 80 * time.Millisecond // the queue that control messages may meet in a neighbour's socket
-	packetOverhead = 32                    // the transport's framing and encryption
+	packetOverhead = 56                    // the transport's framing and encryption
 	checkEvery     = 20 * time.Millisecond
 	maxWaiting     = 64 // small packets held for a neighbour while it connects
 	connectWait    = 3 * time.Second

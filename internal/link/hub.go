@@ -1,6 +1,6 @@
 // Package link carries reliable, ordered messages between nodes, over best-effort packets between neighbours.
 //
-// A Conn's messages form a byte stream, cut into segments that each take about 20 ms to send. A segment travels on a
+// A Conn's messages form a byte stream, cut into segments that each take about 40 ms to send. A segment travels on a
 // lane: straight to the peer, or sealed through one relay when there is no direct connection or it is too thin.
 // The peer reorders segments, acknowledges them and gives credit. A relay only queues them.
 //

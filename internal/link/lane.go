@@ -45,8 +45,11 @@ func (l *lane) live() bool { return !l.down && l.hop.connected }
 
 func (l *lane) hasRoom() bool { return l.hop.window.hasRoom() && (!l.relayed || l.window.hasRoom()) }
 
-func (l *lane) thin(now time.Time) bool {
-	return l.hop.window.thin(now) || l.relayed && l.window.thin(now)
+func (l *lane) strain(now time.Time) time.Duration {
+	if l.relayed {
+		return max(l.hop.window.strain(now), l.window.strain(now))
+	}
+	return l.hop.window.strain(now)
 }
 
 func (l *lane) takeAck(now time.Time, o *outbox, f frame) {
@@ -99,7 +102,7 @@ func (s *stream) chooseLane(now time.Time) *lane {
 }
 
 func (s *stream) spills(now time.Time, l *lane) bool {
-	if !l.thin(now) {
+	if l.strain(now) <= thinAfter {
 		return false
 	}
 	if !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter {
@@ -155,7 +158,8 @@ func (c *core) tend(now time.Time, s *stream) {
 		}
 		if l.live() {
 			live++
-			roomy = roomy || !s.spills(now, l)
+			// The search starts early, so that a relay is connected by the time that it is wanted.
+			roomy = roomy || l.strain(now) < thinAfter/3 || !s.active
 		}
 	}
 	direct := s.lanes[0]

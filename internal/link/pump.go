@@ -11,7 +11,7 @@ import (
 const (
 	uplinkShare = 0.97 // the rest is for control messages
 	uplinkBurst = 100 * time.Millisecond
-	slackTurns  = 10 // segments that a flow may save up
+	slackTurns  = 6 // segments that a flow may save up
 )
 
 // bid is the best claim on one hop: a stream's lane, or a relay queue.
@@ -110,7 +110,7 @@ func (c *core) serve(now time.Time, b bid) {
 
 func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 	if l.relayed {
-		size = min(size, 4*l.window.segment())
+		size = min(size, 2*l.window.segment())
 	}
 	seg := s.out.next(size)
 	f := s.frame(frameData)

@@ -3,9 +3,9 @@ package link
 import "time"
 
 const (
-	minSegment    = 1 << 10
+	minSegment    = 1400
 	maxSegment    = 64 << 10
-	segmentTime   = 20 * time.Millisecond // what a segment should take to send
+	segmentTime   = 40 * time.Millisecond // what a segment should take to send
 	minWindow     = 2 * minSegment
 	firstWindow   = 8 << 10
 	maxWindow     = 4 << 20
@@ -68,12 +68,15 @@ func (w *window) hasRoom() bool {
 	return w.inFlight == 0 || w.inFlight < w.size && !w.draining && len(w.flight) < maxFlight
 }
 
-// thin reports that the path has been the limit for a while.
-func (w *window) thin(now time.Time) bool {
-	return w.pressure-now.Sub(w.pressed)/4 > thinAfter
+// strain is about how long the path has been the limit.
+func (w *window) strain(now time.Time) time.Duration {
+	return w.pressure - now.Sub(w.pressed)/4
 }
 
 func (w *window) segment() int {
+	if w.base == 0 || w.draining {
+		return minSegment // its time to send will count in the base
+	}
 	return min(max(int(float64(w.size)*float64(segmentTime)/float64(w.base+w.target())), minSegment), maxSegment)
 }
 
@@ -128,12 +131,12 @@ func (w *window) sample(now time.Time, p flown) {
 	switch {
 	case w.base == 0 || w.rtt < w.base || p.number == w.yardstick:
 		w.base, w.baseAt, w.draining, w.cuts = w.rtt, now, false, 0
-	case w.rtt-w.base < w.target()/4:
+	case w.rtt-w.base < w.target()/4 || w.baseAt.Before(w.dippedAt) && w.rtt-w.base < w.target()/4+segmentTime:
 		w.baseAt = now
 	case now.Sub(w.baseAt) < baseLife*w.slack || w.baseAt.Before(w.dippedAt) && now.Sub(w.dippedAt) < 3*w.rtt:
-	case w.baseAt.Before(w.dippedAt):
+	case w.baseAt.Before(w.dippedAt) || w.base < 4*segmentTime:
 		w.draining = p.number > w.yardstick
-	default: // a dip empties a real queue without leaving the path idle
+	default: // draining would idle a long path for too long, and a dip is enough to empty a real queue
 		w.dippedAt, w.size = now, max(int(0.9*float64(w.size)*float64(w.base)/float64(w.rtt)), minWindow)
 	}
 	w.size = min(max(w.size, int(w.growth()*float64(p.ahead+p.size))), maxWindow)

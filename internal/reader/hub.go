@@ -95,6 +95,7 @@ func (h *Hub) newReader(source spec.Source, start Start) (*Reader, error) {
 		shared:  shared{settings: s, clock: c, needed: needed, wake: make(chan struct{}, 1)},
 		queue:   newQueue(s, needed, start.Run),
 		pace:    pace{rate: s.rate},
+		most:    start.Most,
 		columns: columnWatch{seen: make([]bool, len(s.columns)), done: s.generator != nil},
 		empty:   batch.New(s.columns),
 	}, nil

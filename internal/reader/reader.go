@@ -6,6 +6,7 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,8 @@ type Start struct {
 	Needed []bool
 	// Run, if not nil, is called to do each piece of decoding. It may be called from several goroutines.
 	Run func(ctx context.Context, work func()) error
+	// Most, if not nil, says about how many rows a step should hold at most, or 0 for no limit.
+	Most func() int
 }
 
 // Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
@@ -107,6 +110,7 @@ type Reader struct {
 	input   input
 	queue   *queue
 	pace    pace
+	most    func() int
 	columns columnWatch
 	empty   *batch.Batch
 	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
@@ -158,6 +162,9 @@ func (r *Reader) fill(now time.Time) {
 		most := r.pace.credit(now)
 		if most == 0 {
 			return
+		}
+		if r.most != nil {
+			most = min(most, cmp.Or(r.most(), most))
 		}
 		b := r.queue.spare()
 		var ok bool

@@ -77,6 +77,7 @@ func (s *Source) read(ctx context.Context) error {
 		var err error
 		r.input, err = s.config.Open(reader.Start{
 			Checkpoint: r.next.reader, Watermark: r.next.watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.decode,
+			Most: s.gate.Most,
 		})
 		if err != nil {
 			return err

@@ -17,7 +17,7 @@ import (
 )
 
 // packetOverhead stands for TLS and framing.
-const packetOverhead = 32
+const packetOverhead = 56
 
 // Net is an emulated network, and the transports on it.
 type Net struct {

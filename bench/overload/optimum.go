@@ -1,0 +1,54 @@
+package main
+
+import (
+	"math"
+	"time"
+)
+
+// costs are what one row takes.
+type costs struct{ bytes, seconds float64 }
+
+func (c costs) uses(q query) map[string]float64 {
+	uses := map[string]float64{"uplink " + q.site: c.bytes, "link " + q.gateway: c.bytes}
+	if q.heavy {
+		uses["cpu "+q.site] = c.seconds
+	}
+	return uses
+}
+
+// optimum returns the rates that maximise the sum of weight x ln(rate) on the true capacities, with nothing spent on
+// headers, heartbeats or spare room. It shares no code with the optimiser: it raises each price until its resource fits.
+func optimum(c costs, load shape, at time.Duration) []float64 {
+	all, capacity := queries(), capacities(at)
+	rates, prices := make([]float64, len(all)), map[string]float64{}
+	for resource, size := range capacity {
+		prices[resource] = 1 / size
+	}
+	for range 3000 {
+		used := map[string]float64{}
+		for i, q := range all {
+			uses, cost := c.uses(q), 0.0
+			for resource, amount := range uses {
+				cost += prices[resource] * amount
+			}
+			rates[i] = min(q.weight/cost, q.peak*load.at(at))
+			for resource, amount := range uses {
+				used[resource] += amount * rates[i]
+			}
+		}
+		for resource, size := range capacity {
+			prices[resource] = max(prices[resource]*math.Sqrt(used[resource]/size), 1e-12/size)
+		}
+	}
+	return rates
+}
+
+// score is achieved utility against the optimum, as the factor by which all optimal rates would have to shrink to
+// be worth as little: exp((U - U*) / sum of weights).
+func score(rates, best []float64) float64 {
+	var gap, weights float64
+	for i, q := range queries() {
+		gap, weights = gap+q.weight*math.Log(max(rates[i], 1)/max(best[i], 1)), weights+q.weight
+	}
+	return math.Exp(gap / weights)
+}

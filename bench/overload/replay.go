@@ -1,0 +1,141 @@
+package main
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"runtime/metrics"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/cluster"
+	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
+)
+
+const (
+	payloadBytes = 150 // of entropy in a row, so that compression cannot hide it
+	writeEvery   = 20 * time.Millisecond
+	warmUp       = 4 * time.Second // for the nodes to find their relays
+)
+
+// trace is what reached hq in each second of a run.
+type trace struct {
+	mu          sync.Mutex
+	start       time.Time
+	rows        map[string][]float64
+	lags        []time.Duration // the worst of each second
+	heap        []float64       // live bytes, every ten seconds
+	bytesPerRow float64
+}
+
+func (t *trace) take(query string, rows *batch.Batch) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	if second := int(now.Sub(t.start).Seconds()); rows.Len > 0 && second < len(t.lags) {
+		t.rows[query][second] += float64(rows.Len)
+		t.lags[second] = max(t.lags[second], now.Sub(time.UnixMicro(slices.Min(rows.Columns[0].Ints))))
+	}
+	return nil
+}
+
+// replay runs queries on real nodes, while it appends rows to the files that they follow.
+func replay(ctx context.Context, overlayText string, p policy, queries []query, load shape, length time.Duration) (*trace, error) {
+	overlay, err := emulate.ParseOverlay("overlay", []byte(overlayText), nil)
+	if err != nil {
+		return nil, err
+	}
+	dir, err := os.MkdirTemp("", "weir-bench-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	seconds := int(length.Seconds())
+	t, files := &trace{rows: map[string][]float64{}, lags: make([]time.Duration, seconds)}, map[string]*os.File{}
+	for _, q := range queries {
+		if files[q.name], err = os.Create(filepath.Join(dir, q.name+".jsonl")); err != nil {
+			return nil, err
+		}
+		defer files[q.name].Close()
+		t.rows[q.name] = make([]float64, seconds)
+	}
+	c, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: dir, Print: func(query string, _ batch.Schema) func(*batch.Batch) error {
+		return func(rows *batch.Batch) error { return t.take(query, rows) }
+	}})
+	if err != nil {
+		return nil, err
+	}
+	defer c.Close()
+	// Drained nodes take no work from others, so paris has only its own CPU, and the optimum is known.
+	// One node must stay undrained, and paris cannot reach it.
+	for _, n := range overlay.Nodes[:len(overlay.Nodes)-1] {
+		if err := c.First().Drain(ctx, n.Name); err != nil {
+			return nil, err
+		}
+	}
+	if _, err := c.Apply(ctx, node.Script{Text: p.script(queries)}, node.ApplyOptions{OneRun: true}); err != nil {
+		return nil, err
+	}
+	time.Sleep(warmUp)
+	if err := t.write(ctx, c, files, queries, load, length); err != nil {
+		return nil, err
+	}
+	t.measureRows(c.Status())
+	return t, nil
+}
+
+func (t *trace) write(ctx context.Context, c *cluster.Cluster, files map[string]*os.File, queries []query, load shape, length time.Duration) error {
+	t.mu.Lock()
+	t.start = time.Now()
+	t.mu.Unlock()
+	random, owed, payload := rand.NewChaCha8([32]byte{}), map[string]float64{}, make([]byte, payloadBytes)
+	var lines []byte
+	for at := time.Duration(0); at < length && ctx.Err() == nil; at += writeEvery {
+		time.Sleep(time.Until(t.start.Add(at)))
+		if at == shrinkAt || at == growAt {
+			c.Net.Apply(emulate.Event{Between: [2]string{"west", "hq"}, Bandwidth: capacities(at)["link west"]})
+		}
+		if (at+writeEvery)%(10*time.Second) == 0 {
+			t.heap = append(t.heap, liveHeap())
+		}
+		for _, q := range queries {
+			lines = lines[:0]
+			for owed[q.name] += q.peak * load.at(at) * writeEvery.Seconds(); owed[q.name] >= 1; owed[q.name]-- {
+				_, _ = random.Read(payload)
+				lines = fmt.Appendf(lines, `{"written":%d,"payload":"%s"}`+"\n", time.Now().UnixMicro(), base64.StdEncoding.EncodeToString(payload))
+			}
+			if _, err := files[q.name].Write(lines); err != nil {
+				return err
+			}
+		}
+	}
+	return ctx.Err()
+}
+
+// measureRows finds what a row takes on a link, after compression.
+func (t *trace) measureRows(document status.Document) {
+	var bytes, rows int64
+	for _, l := range document.Links {
+		if l.To == "hq" {
+			bytes += l.Bytes
+		}
+	}
+	for _, q := range document.Queries {
+		rows += q.Rows.Emitted
+	}
+	t.bytesPerRow = float64(bytes) / float64(max(rows, 1))
+}
+
+// liveHeap is as of the last collection, since forcing one would hold the nodes up.
+func liveHeap() float64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return float64(sample[0].Value.Uint64())
+}

@@ -1,0 +1,139 @@
+package main
+
+import (
+	"encoding/csv"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const (
+	mbit     = 125_000
+	cores    = 0.025
+	duration = 60 * time.Second
+	// The west link halves at shrinkAt, and comes back at growAt.
+	shrinkAt, growAt = 28 * time.Second, 42 * time.Second
+	// costly is true of every row, and takes far more CPU than reading it does.
+	costly = "length(regexp_replace(repeat(payload, 4), '[a-m]+[0-9]', '', 'g')) >= 0"
+)
+
+// query copies one site's rows to hq.
+type query struct {
+	name, site, gateway string
+	weight              float64
+	peak                float64 // rows a second offered
+	heavy               bool    // on CPU
+}
+
+func queries() []query {
+	return []query{
+		{name: "fraud", site: "paris", gateway: "west", weight: 5, peak: 1800, heavy: true},
+		{name: "bots", site: "paris", gateway: "west", weight: 1, peak: 600, heavy: true},
+		{name: "errors", site: "lisbon", gateway: "west", weight: 4, peak: 2400},
+		{name: "clicks", site: "dublin", gateway: "west", weight: 1, peak: 900},
+		{name: "orders", site: "tokyo", gateway: "east", weight: 8, peak: 1800},
+		{name: "debug", site: "seoul", gateway: "east", weight: 1, peak: 900},
+	}
+}
+
+// capacities are the resources that can be short, in cores and bytes a second. Nodes are told the first two.
+func capacities(at time.Duration) map[string]float64 {
+	c := map[string]float64{"cpu paris": cores, "uplink tokyo": 0.8 * mbit, "link west": 2.4 * mbit, "link east": 1.2 * mbit}
+	if at >= shrinkAt && at < growAt {
+		c["link west"] /= 2
+	}
+	return c
+}
+
+// overlay has five sites, which reach hq only through their gateways.
+func overlay() string {
+	c := capacities(0)
+	text := fmt.Sprintf(`defaults: {rtt: 40ms}
+nodes: [{name: hq}, {name: west}, {name: east}, {name: paris, cpu: %v}, {name: lisbon}, {name: dublin}, {name: tokyo, uplink: %vB/s}, {name: seoul}]
+links:
+  - {between: [paris, seoul], state: down}
+  - {between: [west, hq], bandwidth: %vB/s}
+  - {between: [east, hq], bandwidth: %vB/s}
+`, c["cpu paris"], c["uplink tokyo"], c["link west"], c["link east"])
+	for _, q := range queries() {
+		other := map[string]string{"west": "east", "east": "west"}[q.gateway]
+		text += fmt.Sprintf("  - {between: [%s, hq], state: down}\n  - {between: [%s, %s], state: down}\n", q.site, q.site, other)
+	}
+	return text
+}
+
+// policy is a way of running the same queries.
+type policy struct {
+	name     string
+	weighted bool
+	overload string
+}
+
+func (p policy) script(queries []query) string {
+	var text strings.Builder
+	for _, q := range queries {
+		weight, filter := 1.0, ""
+		if p.weighted {
+			weight = q.weight
+		}
+		if q.heavy {
+			filter = " WHERE " + costly
+		}
+		fmt.Fprintf(&text, `CREATE SOURCE %[1]s_in (written BIGINT, payload TEXT)
+	WITH (connector = 'file', path = '%[1]s.jsonl', format = 'json', follow = true, nodes = 'name=%s');
+CREATE QUERY %[1]s WITH (weight = %[3]v, overload = '%s') AS SELECT written, payload FROM %[1]s_in%[5]s;
+`, q.name, q.site, weight, p.overload, filter)
+	}
+	return text.String()
+}
+
+// shape is the load over the run, as a fraction of its peak.
+type shape []float64
+
+func (s shape) at(t time.Duration) float64 {
+	return s[min(max(int(float64(len(s))*t.Seconds()/duration.Seconds()), 0), len(s)-1)]
+}
+
+// The minutes of a trace that are replayed, around its busiest.
+const minutesBefore, minutesAfter = 240, 120
+
+// readShape takes the peak from a CSV of requests a minute. With no path, it makes up a burst.
+func readShape(path string) (shape, error) {
+	var counts shape
+	if path == "" {
+		for minute := range minutesBefore + minutesAfter {
+			counts = append(counts, 0.15+0.85*math.Exp(-math.Pow(float64(minute-minutesBefore)/80, 4)))
+		}
+		return counts, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	records, err := csv.NewReader(file).ReadAll()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	for i, record := range records {
+		if count, err := strconv.ParseFloat(record[len(record)-1], 64); err == nil {
+			counts = append(counts, count)
+		} else if i > 0 {
+			return nil, fmt.Errorf("%s:%d: the last cell is not a count", path, i+1)
+		}
+	}
+	if len(counts) == 0 || slices.Max(counts) <= 0 {
+		return nil, fmt.Errorf("%s has no requests", path)
+	}
+	most := slices.Max(counts)
+	peak := slices.Index(counts, most)
+	counts = counts[max(peak-minutesBefore, 0):min(peak+minutesAfter, len(counts))]
+	for i := range counts {
+		counts[i] /= most
+	}
+	return counts, nil
+}
