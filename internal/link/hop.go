@@ -23,9 +23,10 @@ type hop struct {
 	waiting   []packet
 	waitingAt time.Time
 
-	window window
-	probes backoff
-	owed   uint64 // the number to acknowledge, or 0
+	window  window
+	probes  backoff
+	pacedAt time.Time // when it last had room, and the uplink had none
+	owed    uint64    // the number to acknowledge, or 0
 
 	fair schedule.Fair // among the lanes and relay queues that use it
 	flow schedule.Flow // its own place in the uplink's queue

@@ -37,7 +37,7 @@ func (h *Hub) Load() Load {
 		load.Flows[q.FlowID] = q.pace.Rate(now)
 	}
 	for name, hop := range c.hops {
-		if w := &hop.window; now.Sub(w.idleAt) > thinAfter && w.inFlight > 0 && now.Sub(w.fullAt) < fullFor+3*w.rtt {
+		if w := &hop.window; now.Sub(w.idleAt) > thinAfter && now.Sub(hop.pacedAt) > fullFor && w.inFlight > 0 && now.Sub(w.fullAt) < fullFor+3*w.rtt {
 			load.Full[name] = true
 		}
 	}

@@ -39,6 +39,9 @@ func (c *core) pump(now time.Time) time.Duration {
 			return 0
 		}
 		if wait := c.uplink.Wait(now); wait > 0 {
+			for _, b := range c.bids {
+				b.hop.pacedAt = now
+			}
 			return wait
 		}
 		best := &c.bids[0]
