@@ -19,6 +19,11 @@ type Counters struct {
 	Gaps int64 `json:"gaps,omitempty"`
 	// RawBytes is the size of the input as it was read.
 	RawBytes int64 `json:"raw_bytes,omitempty"`
+
+	// A source task that reaches the end of its input sets that input's bit in Useless if it rejected all of its rows,
+	// and in Useful if it accepted any.
+	Useless uint64 `json:"useless,omitempty"`
+	Useful  uint64 `json:"useful,omitempty"`
 }
 
 func (c *Counters) fields() [8]*int64 {
@@ -30,6 +35,7 @@ func (c Counters) Plus(other Counters) Counters {
 	for i, field := range c.fields() {
 		*field += *other.fields()[i]
 	}
+	c.Useless, c.Useful = c.Useless|other.Useless, c.Useful|other.Useful
 	return c
 }
 
@@ -38,6 +44,7 @@ func (c Counters) Max(other Counters) Counters {
 	for i, field := range c.fields() {
 		*field = max(*field, *other.fields()[i])
 	}
+	c.Useless, c.Useful = c.Useless|other.Useless, c.Useful|other.Useful
 	return c
 }
 
@@ -51,12 +58,15 @@ func (c *Counters) encode(w *wire.Writer) {
 	for _, field := range c.fields() {
 		w.Int(*field)
 	}
+	w.Uint(c.Useless)
+	w.Uint(c.Useful)
 }
 
 func (c *Counters) decode(r *wire.Reader) {
 	for _, field := range c.fields() {
 		*field = r.Int()
 	}
+	c.Useless, c.Useful = r.Uint(), r.Uint()
 }
 
 // maxNotes is how many messages about bad rows and the like are kept in any one place.

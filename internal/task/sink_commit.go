@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -183,6 +184,9 @@ func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failur
 			rows.Units, rows.Rows = append(rows.Units, u.unit), rows.Rows+u.rows
 		}
 	}
+	if err := w.checkRejections(&next); err != nil {
+		return w.ledger.clone(), err
+	}
 	if w.query.Limit >= 0 {
 		rows.Rows = min(rows.Rows, w.query.Limit-next.Emitted)
 	}
@@ -190,6 +194,23 @@ func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failur
 		next.Pending, next.Emitted, next.Deliveries = &rows, next.Emitted+rows.Rows, next.Deliveries+1
 	}
 	return next, failure
+}
+
+// checkRejections fails a query that has ended with a source none of whose rows, on any node, could be read.
+func (w *writing) checkRejections(l *ledger) error {
+	var total Counters
+	for _, t := range w.inputs() {
+		c := l.cut(cutID(t))
+		if !c.Ended {
+			return nil
+		}
+		total = total.Plus(c.Counters)
+	}
+	if useless := total.Useless &^ total.Useful; useless != 0 {
+		source := w.query.Inputs[min(bits.TrailingZeros64(useless), len(w.query.Inputs)-1)].Source
+		return fmt.Errorf("all rows of %s were rejected: check its format and its columns' types", source.Name)
+	}
+	return nil
 }
 
 func (w *writing) append(ctx context.Context, next *ledger) (seq uint64, err error) {

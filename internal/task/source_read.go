@@ -202,7 +202,10 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	r.describe(now, step, tally.Problems)
 	// A quiet reader's watermark creeps on for ever. It is worth a write only when it closes something.
 	crept := step.Watermark > r.next.watermark && step.Chunk.Rows.Len+len(step.Chunk.Rejects) == 0 && step.Bytes == 0 && step.Lost == 0
-	r.next.watermark = max(r.next.watermark, step.Watermark)
+	// The end of time is announced together with the end of the input, so that no result comes before the last counters.
+	if step.Watermark != batch.MaxTime {
+		r.next.watermark = max(r.next.watermark, step.Watermark)
+	}
 	if r.config.Midstream && r.next.missed == batch.MinTime {
 		r.next.missed = r.latestTime(r.next.watermark)
 	}
@@ -297,11 +300,10 @@ func (r *reading) hasNews() bool {
 
 func (r *reading) end(ctx context.Context) error {
 	stopped := context.Cause(r.stopping)
-	if counters := r.next.counters; stopped == nil && counters.Read > 0 && counters.Rejected == counters.Read {
-		if err := r.commit(ctx); err != nil {
-			return err
-		}
-		return fmt.Errorf("all %d rows were rejected; check the format and the columns' types", counters.Read)
+	if counters := &r.next.counters; counters.Read > counters.Rejected {
+		counters.Useful = 1 << r.config.Input
+	} else if counters.Read > 0 && stopped == nil {
+		counters.Useless = 1 << r.config.Input
 	}
 	if r.next.ended = true; !errors.Is(stopped, errRetire) {
 		r.next.watermark = batch.MaxTime
