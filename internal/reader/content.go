@@ -39,6 +39,16 @@ func openContent(files *connector.Files, path string) (*content, error) {
 	return c, nil
 }
 
+// openKnown opens a file, and returns errRewritten if another has taken its path.
+func openKnown(files *connector.Files, path string, id connector.FileID) (*content, error) {
+	c, err := openContent(files, path)
+	if err == nil && connector.Identify(c.info) != id {
+		c.close()
+		return nil, errRewritten
+	}
+	return c, err
+}
+
 func (c *content) ReadAt(p []byte, offset int64) (int, error) {
 	if c.zip == nil {
 		n, err := c.file.ReadAt(p, offset)
@@ -64,6 +74,12 @@ func (c *content) head(n int) ([]byte, bool, error) {
 		return head[:n], errors.Is(err, io.EOF), nil
 	}
 	return head[:n], false, err
+}
+
+// glimpse returns a place near the start.
+func (c *content) glimpse() connector.Place {
+	head, _, _ := c.head(connector.TailSize) // a fault shows when it is read
+	return connector.PlaceAfter(int64(len(head)), head)
 }
 
 func (c *content) close() { c.file.Close() }

@@ -71,26 +71,6 @@ func (h *Hub) Detect(ctx context.Context, source spec.Source) (spec.Source, erro
 	return named, err
 }
 
-// findFiles returns the files that match a pattern, or an error if there is none.
-func findFiles(files *connector.Files, pattern string) ([]entry, error) {
-	found, _, err := listFiles(files, pattern)
-	if err == nil && len(found) == 0 {
-		err = missingError{pattern: pattern, real: files.Real(pattern)}
-	}
-	return found, err
-}
-
-type missingError struct{ pattern, real string }
-
-func (e missingError) Unwrap() error { return fs.ErrNotExist }
-
-func (e missingError) Error() string {
-	if e.real == e.pattern {
-		return fmt.Sprintf("no file matches '%s'", e.pattern)
-	}
-	return fmt.Sprintf("no file matches '%s' (looked for %s)", e.pattern, e.real)
-}
-
 // detectFile reports false for an empty file. It also finds a file that cannot be read as declared.
 func (h *Hub) detectFile(source spec.Source, s *settings, path string) (spec.Source, bool, error) {
 	c, err := openContent(h.host.Files, path)

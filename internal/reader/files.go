@@ -23,6 +23,10 @@ type file struct {
 	path    string
 	id      connector.FileID
 	content *content // nil while closed
+	// glimpse stands in for the tape's checksum until a record has been read.
+	glimpse connector.Place
+	// marked says that it had a checksum when the last look began.
+	marked bool
 	// watched is the real path, by which changes are announced.
 	watched  string
 	size     int64
@@ -53,6 +57,23 @@ func (f *file) origin() string {
 		return fmt.Sprintf("%s (from byte %d)", name, f.countedFrom)
 	}
 	return name
+}
+
+// known is the furthest place that the file is known to have.
+func (f *file) known() connector.Place {
+	if f.cut.Offset == 0 {
+		return f.glimpse
+	}
+	return f.cut.Place
+}
+
+func (f *file) looksLike(info fs.FileInfo) bool {
+	return info.Size() == f.size && info.ModTime().Equal(f.modified)
+}
+
+func (f *file) resize(info fs.FileInfo) {
+	f.unread += max(0, info.Size()-max(f.size, f.cut.Offset))
+	f.size, f.modified = info.Size(), info.ModTime()
 }
 
 func (f *file) spent() bool { return f.ended && f.pending == 0 }
@@ -120,7 +141,9 @@ func (in *fileInput) pick() *file {
 func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bool, err error) {
 	in.turns++
 	f.turn = in.turns
-	if err = in.openFile(f); err == nil {
+	if err = in.openFile(f); err == nil && f.cut.Offset == 0 && !f.glimpse.In(f.content) {
+		err = errRewritten
+	} else if err == nil {
 		f.content.growing = in.endless && !f.complete
 		if in.member != nil && f.content.zip == nil && !f.complete {
 			ok, err = in.member.next(in, f, b, now)
@@ -142,8 +165,12 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 		if f.ended = errors.Is(err, io.EOF) && (zipped || !in.endless); f.ended || zipped {
 			in.closeFile(f) // an inflater cannot go on from where its input ran out
 		}
-	case errors.Is(err, errRewritten) || connector.Absent(err):
-		in.relocate(f, now)
+	case isMoved(err) && in.endless:
+		found, _, _ := listFiles(in.fs, in.pattern)
+		in.relocate(f, found, now)
+		in.follower.again = true
+	case isMoved(err):
+		in.relocate(f, nil, now)
 	case !in.endless:
 		return false, f.named(err)
 	case damaged:
@@ -189,13 +216,9 @@ func (in *fileInput) openFile(f *file) error {
 	} else if f.path == "" {
 		return fs.ErrNotExist
 	}
-	c, err := openContent(in.fs, f.path)
+	c, err := openKnown(in.fs, f.path, f.id)
 	if err != nil {
 		return err
-	}
-	if connector.Identify(c.info) != f.id {
-		c.close()
-		return errRewritten
 	}
 	if c.zip != nil {
 		in.favourite, in.favouriteUpTo = f, 2*f.cut.Offset

@@ -74,11 +74,11 @@ func (in *fileInput) save(w *wire.Writer) {
 	w.Text(in.pattern)
 	var looked time.Time
 	if in.follower != nil {
-		looked = in.follower.looked
+		looked = in.follower.settled
 	}
 	saveTime(w, looked)
 	for _, f := range in.files {
-		if f.spent() && !f.listed && (in.endless || f.path == "") {
+		if f.spent() && f.path == "" {
 			continue
 		}
 		w.Bool(true)
@@ -89,6 +89,7 @@ func (in *fileInput) save(w *wire.Writer) {
 		}
 		f.id.Write(w)
 		f.save(w)
+		f.glimpse.Write(w)
 		w.Int(f.size)
 		saveTime(w, f.modified)
 		w.Int(f.countedFrom)
@@ -105,7 +106,7 @@ func (in *fileInput) load(r *wire.Reader, now time.Time) bool {
 		return false
 	}
 	if looked := loadTime(r); in.follower != nil {
-		in.follower.looked = looked
+		in.follower.settled = looked
 	}
 	lanes := map[string]*lane{}
 	for r.Bool() {
@@ -117,13 +118,13 @@ func (in *fileInput) load(r *wire.Reader, now time.Time) bool {
 		if r.Bool() {
 			f.path = r.Text()
 		}
-		f.id, f.tape = connector.ReadFileID(r), loadTape(r)
+		f.id, f.tape, f.glimpse = connector.ReadFileID(r), loadTape(r), connector.ReadPlace(r)
 		f.size, f.modified, f.countedFrom = r.Int(), loadTime(r), r.Int()
 		f.ended, f.rotated = r.Bool(), r.Bool()
 		if r.Bool() {
 			f.unread = max(1, f.size-f.done.Offset)
 		}
-		f.ready = !f.ended
+		f.ready, f.marked = !f.ended, f.known().Offset > 0
 		in.files = append(in.files, f)
 	}
 	return true

@@ -26,6 +26,8 @@ type follower struct {
 	// looked is when the last full look began, and took how long it lasted.
 	looked time.Time
 	took   time.Duration
+	// settled is when the last look began that left nothing undecided.
+	settled time.Time
 	// again says that a full look is wanted soon, and blind that much may have happened since the last.
 	again, blind bool
 	// fault is why some files may not have been found.
@@ -36,9 +38,6 @@ type follower struct {
 
 func (w *follower) start(resumed bool, now time.Time) error {
 	w.reported, w.blind = map[string]bool{}, resumed
-	if resumed && !w.looked.IsZero() {
-		w.recoverUnseen(now)
-	}
 	w.survey(now, !resumed)
 	if errors.Is(w.fault, connector.ErrNotAllowed) && !connector.IsGlob(w.pattern) && !resumed {
 		return w.fault
@@ -71,35 +70,11 @@ func (w *follower) look(now time.Time) {
 	}
 }
 
-// entry is a file on disk.
-type entry struct {
-	path string
-	info fs.FileInfo
-}
-
-func (e entry) id() connector.FileID { return connector.Identify(e.info) }
-
-// listFiles returns the regular files that match a pattern. On an error it still returns those that it could see.
-func listFiles(files *connector.Files, pattern string) (found []entry, folders []string, err error) {
-	matches, err := files.Glob(pattern)
-	for _, path := range matches.Paths {
-		info, failed := files.Stat(path)
-		if failed == nil && !info.Mode().IsRegular() && !connector.IsGlob(pattern) {
-			_, _, failed = files.Open(path) // for its message
-		}
-		if failed == nil && info.Mode().IsRegular() {
-			found = append(found, entry{path, info})
-		} else if err == nil && failed != nil && !connector.Absent(failed) {
-			err = failed
-		}
-	}
-	return found, matches.Folders, err
-}
-
 // survey is a full look: it finds what has grown, moved and appeared, and tells the clock which lanes are quiet.
 func (w *follower) survey(now time.Time, first bool) {
 	began := time.Now()
 	w.blind = w.blind || !first && now.Sub(w.looked) > linger
+	unmarked := w.unmarked()
 	found, folders, err := listFiles(w.fs, w.pattern)
 	if w.fault = err; err != nil && w.isNews(err) {
 		w.warn("cannot read %v", err)
@@ -111,10 +86,15 @@ func (w *follower) survey(now time.Time, first bool) {
 	for _, f := range slices.Clone(w.files) {
 		w.check(f, byPath[f.path], found, now)
 	}
+	w.recoverUnseen(unmarked, now)
 	w.again = false
-	w.admit(found, first, now)
-	w.retire(now)
-	w.rest(now)
+	if settled := w.admit(found, first, now); settled {
+		w.settled = now
+		w.retire(found, now)
+		w.rest(now)
+	} else {
+		w.again = true
+	}
 	// Whatever changed before a new watch began is seen by the next look.
 	w.again = w.watch.cover(w.targets(folders)) || w.again
 	for fault, met := range w.reported {
@@ -150,59 +130,63 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 		return
 	}
 	if err != nil || connector.Identify(info) != f.id {
-		w.relocateAmong(f, found, now)
+		w.relocate(f, found, now)
 		return
 	}
-	changed := info.Size() != f.size || !info.ModTime().Equal(f.modified)
+	changed := !f.looksLike(info)
 	if changed && w.rewritten(f) {
-		w.relocateAmong(f, found, now)
+		w.relocate(f, found, now)
 	} else if changed {
-		f.unread += max(0, info.Size()-max(f.size, f.cut.Offset))
-		f.size, f.modified, f.stirred = info.Size(), info.ModTime(), now
-		f.ready, f.ended, f.complete = true, false, false
+		if f.known().Offset == 0 && w.openFile(f) == nil {
+			f.glimpse = f.content.glimpse()
+		}
+		f.resize(info)
+		f.ready, f.ended, f.complete, f.stirred = true, false, false, now
 	} else if f.fault != nil {
 		f.ready = true
 	}
 }
 
-// admit starts reading the files that are new.
-func (w *follower) admit(found []entry, first bool, now time.Time) {
+// admit starts reading the files that are new. It reports false if some have moved during the look.
+func (w *follower) admit(found []entry, first bool, now time.Time) (settled bool) {
 	byID := make(map[connector.FileID]*file, len(w.files))
-	index := func() {
-		clear(byID)
-		for _, f := range w.files {
-			if f.path != "" {
-				byID[f.id] = f
-			}
-		}
-	}
-	index()
-	for _, e := range found {
-		if byID[e.id()] != nil {
-			continue
-		}
-		l := newLane(e.path)
-		if !first {
-			isCopy, moved := w.isCopy(e, found, now)
-			if moved {
-				index()
-			}
-			if isCopy || byID[e.id()] != nil {
-				continue
-			}
-			l = w.laneNamed(e.path)
-		}
-		byID[e.id()] = newFile(l, e.path, e.info, now)
-		w.files = append(w.files, byID[e.id()])
-	}
 	for _, f := range w.files {
-		f.listed = false
-	}
-	for _, e := range found {
-		if f := byID[e.id()]; f != nil {
-			f.listed = true
+		if f.listed = false; f.path != "" {
+			byID[f.id] = f
 		}
 	}
+	for _, e := range found {
+		f := byID[e.id()]
+		if f == nil {
+			var err error
+			if f, err = w.meet(e, found, first, now); isMoved(err) && !first {
+				return false
+			} else if err != nil && !isMoved(err) && w.isNews(err) {
+				w.warn("cannot read %v", err)
+			}
+		}
+		if f != nil {
+			f.listed, byID[f.id] = true, f
+		}
+	}
+	return true
+}
+
+// meet adds a new file. It returns nil for one that is, or may be, a copy of a known one.
+func (w *follower) meet(e entry, found []entry, first bool, now time.Time) (*file, error) {
+	l := newLane(e.path)
+	if !first {
+		if isCopy, err := w.isCopy(e, found, now); isCopy || err != nil {
+			return nil, err
+		}
+		l = w.laneNamed(e.path)
+	}
+	f, err := w.discover(l, e, now)
+	if isMoved(err) {
+		return nil, err
+	}
+	w.files = append(w.files, f)
+	return f, nil
 }
 
 func (in *fileInput) laneNamed(path string) *lane {
@@ -215,14 +199,14 @@ func (in *fileInput) laneNamed(path string) *lane {
 }
 
 // retire finishes the rotated files that nobody writes to any more, and forgets those that cannot be met again.
-func (w *follower) retire(now time.Time) {
+func (w *follower) retire(found []entry, now time.Time) {
 	succeeded := map[*lane]bool{}
 	for _, f := range w.files {
 		if !f.rotated && f.size > 0 {
 			succeeded[f.lane] = true
 		}
 	}
-	for _, f := range w.files {
+	for _, f := range slices.Clone(w.files) {
 		if !f.rotated || f.ended {
 			continue
 		}
@@ -234,10 +218,16 @@ func (w *follower) retire(now time.Time) {
 		if !f.complete && (still || now.Sub(f.modified) >= wait) {
 			f.complete, f.ready = true, true
 		} else if still && !f.ready && f.fault == nil {
-			w.end(f)
+			// One that was read through its handle may have left a copy, which must not pass for new.
+			if w.end(f); f.path == "" {
+				w.relocate(f, found, now)
+			}
 		}
 	}
-	w.files = slices.DeleteFunc(w.files, func(f *file) bool { return f.spent() && !f.listed })
+	// One that has just moved may have been missed by the listing.
+	w.files = slices.DeleteFunc(w.files, func(f *file) bool {
+		return f.spent() && (f.path == "" || !f.listed && now.Sub(f.stirred) >= linger)
+	})
 }
 
 // rest tells the clock which lanes have nothing to read.

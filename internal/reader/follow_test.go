@@ -227,6 +227,55 @@ func TestLinesReadBetweenCopyAndTruncationComeOnce(t *testing.T) {
 	}
 }
 
+// A reader that is busy with one generation must not lose the next, of which it has read nothing.
+func TestRotationBeforeTheFirstRead(t *testing.T) {
+	for name, rotate := range rotations() {
+		for _, pattern := range []string{"app.log", "app.log*"} {
+			t.Run(name+"/"+pattern, func(t *testing.T) {
+				inBubble(t, func(r *rig) {
+					r.add("app.log", "a\nb\n")
+					s := r.open(followed(pattern))
+					rotate(r)
+					s.run(100 * time.Millisecond).want("a b c d e")
+				})
+			})
+		}
+	}
+}
+
+// Rotation as logrotate does it, while the reader looks on.
+func TestRotationUnderWay(t *testing.T) {
+	for _, pattern := range []string{"app.log", "app.log*"} {
+		for name, move := range map[string]func(*rig, string, string){"rename": (*rig).rename, "copy": (*rig).copyTruncate} {
+			t.Run(name+"/"+pattern, func(t *testing.T) {
+				r := newRig(t)
+				const rounds, each = 25, 30
+				r.add("app.log", "")
+				s := r.open(followed(pattern))
+				var rotator sync.WaitGroup
+				rotator.Go(func() {
+					for round := range rounds {
+						text, _ := numbered(round*each, (round+1)*each)
+						r.add("app.log", text)
+						for n := round; n > 0; n-- {
+							r.rename(fmt.Sprintf("app.log.%d.gz", n), fmt.Sprintf("app.log.%d.gz", n+1))
+						}
+						move(r, "app.log", "app.log.1")
+						r.compress("app.log.1", "app.log.1.gz")
+						time.Sleep(time.Duration(round%5) * 3 * time.Millisecond)
+					}
+				})
+				r.Cleanup(rotator.Wait)
+				s.await(rounds * each)
+				rotator.Wait()
+				slices.Sort(s.run(100 * time.Millisecond).values)
+				_, all := numbered(0, rounds*each)
+				s.want(all)
+			})
+		}
+	}
+}
+
 func TestHalfWrittenLine(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("t.jsonl", `{"v":`)

@@ -214,7 +214,7 @@ func (t *tap) until(what string, holds func() bool) {
 	t.Helper()
 	for deadline := time.Now().Add(generous); !holds(); t.run(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s: has %.200q, %+v, said %q", what, t.values, t.Condition(), t.said)
+			t.Fatalf("waited in vain for %s: has %d rows, %+v, said %q", what, len(t.values), t.Condition(), t.said)
 		}
 	}
 }
@@ -236,7 +236,12 @@ func (t *tap) want(values string) {
 func (t *tap) wantValues(values string) {
 	t.Helper()
 	if got := strings.Join(t.values, " "); got != values {
-		t.Fatalf("read %.300q, want %.300q; said %q", got, values, t.said)
+		same := 0
+		for same < min(len(got), len(values)) && got[same] == values[same] {
+			same++
+		}
+		from := max(0, same-60)
+		t.Fatalf("of %d rows, from byte %d: read %.200q, want %.200q; said %q", len(t.values), from, got[from:], values[from:], t.said)
 	}
 }
 

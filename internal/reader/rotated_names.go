@@ -10,9 +10,17 @@ import (
 
 // isRelated reports whether a name could be that of a copy of a log: app.log.1, app.log-20260101.gz or app-1.log.
 func isRelated(log, path string) bool {
-	log, path = filepath.Base(log), filepath.Base(path)
+	log, path = unrotated(filepath.Base(log)), filepath.Base(path)
 	rest, ok := strings.CutPrefix(path, strings.TrimSuffix(log, filepath.Ext(log)))
 	return ok && (rest == "" || strings.ContainsRune(".-_~", rune(rest[0])))
+}
+
+// unrotated drops what rotation adds to a name: app.log.2.gz becomes app.log.
+func unrotated(name string) string {
+	if bare := strings.TrimRight(strings.TrimSuffix(name, ".gz"), "0123456789.-_"); filepath.Ext(bare) != "" {
+		return bare
+	}
+	return name
 }
 
 // isRotation reports whether a name is a log's own, followed by a number or a date.

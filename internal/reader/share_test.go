@@ -80,7 +80,7 @@ func TestBlockOfARewrittenFileIsNotShared(t *testing.T) {
 		r.truncate("a.log")
 		r.add("a.log", "new\n")
 		second.await(1)
-		second.want("new")
+		second.wantValues("new")
 	})
 }
 
