@@ -60,7 +60,7 @@ func run(ctx context.Context, arrivals, plot string, baselines bool) error {
 			}
 			rates = ratesChart(t, best)
 			fmt.Printf("A row takes %.0f bytes, and a heavy one %.0f µs. The load peaks at %.1f times what fits.\n", c.bytes, 1e6*c.seconds, peakOverload(load, best))
-			fmt.Printf("%-14s %6s %6s %9s %9s %6s %11s %10s  %s\n", "", "score", "worst", "shrunk", "grown", "wobble", "median lag", "worst lag", "live MB")
+			fmt.Printf("%-14s %6s %6s %9s %9s %6s %11s %10s %9s  %s\n", "", "score", "worst", "shrunk", "grown", "wobble", "median lag", "worst lag", "over 2 s", "live MB")
 		}
 		scores := t.scores(load, best)
 		t.report(p.name, scores, best)
@@ -110,16 +110,21 @@ func (t *trace) scores(load shape, best [][]float64) (scores []float64) {
 }
 
 func (t *trace) report(name string, scores []float64, best [][]float64) {
-	// The wobble is how much a query's rate, against its optimum, typically changes from one second to the next.
+	// The wobble is how much a query's rate, against its optimum, typically changes from three seconds to the next three.
 	var steps []float64
 	for i, q := range queries() {
-		for second := 2; second < len(best); second++ {
-			steps = append(steps, math.Abs(t.rows[q.name][second]/best[second][i]-t.rows[q.name][second-1]/best[second-1][i]))
+		var ratios []float64
+		for second, rates := range best {
+			ratios = append(ratios, t.rows[q.name][second]/rates[i])
+		}
+		for second := 1; second+6 <= len(ratios); second++ {
+			steps = append(steps, math.Abs(mean(ratios[second:second+3])-mean(ratios[second+3:second+6])))
 		}
 	}
+	stale := len(slices.DeleteFunc(slices.Clone(t.lags), func(lag time.Duration) bool { return lag <= 2*time.Second }))
 	lags := slices.Sorted(slices.Values(t.lags))
-	fmt.Printf("%-14s %5.1f%% %5.1f%% %9s %9s %5.1f%% %9.1f s %8.1f s ", name, 100*mean(scores[1:]), 100*slices.Min(scores[1:]),
-		settling(scores, shrinkAt, growAt), settling(scores, growAt, duration), 100*mean(steps), lags[len(lags)/2].Seconds(), lags[len(lags)-1].Seconds())
+	fmt.Printf("%-14s %5.1f%% %5.1f%% %9s %9s %5.1f%% %9.1f s %8.1f s %7d s ", name, 100*mean(scores[1:]), 100*slices.Min(scores[1:]),
+		settling(scores, shrinkAt, growAt), settling(scores, growAt, duration), 100*mean(steps), lags[len(lags)/2].Seconds(), lags[len(lags)-1].Seconds(), stale)
 	for _, bytes := range t.heap {
 		fmt.Printf(" %.0f", bytes/1e6)
 	}

@@ -200,7 +200,7 @@ func near(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*max(
 
 // passing is the rows a second that are getting through.
 func (g *Gate) passing() float64 {
-	if r := g.reading; r.queuedFor >= evidence && r.bytesPerRow > 0 {
+	if r := g.reading; r.flowing && r.queuedFor >= evidence && r.bytesPerRow > 0 {
 		return g.history.rate(deliveredBytes, 2*drainSpan) / r.bytesPerRow
 	}
 	return g.reading.admitted

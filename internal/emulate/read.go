@@ -9,11 +9,11 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/weirstream/weir/internal/identity"
 	"github.com/weirstream/weir/internal/latency"
 	"github.com/weirstream/weir/internal/spec"
 )
@@ -22,7 +22,6 @@ const (
 	nodeExample  = "{name: tokyo, uplink: 2Mbit}"
 	linkExample  = "{between: [tokyo, hq], rtt: 220ms}"
 	eventExample = "{at: 20s, node: tokyo, state: down}"
-	namePattern  = `^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`
 )
 
 // ReadOverlay loads an overlay file. The path of its latency matrix starts at the file's folder.
@@ -41,7 +40,7 @@ func ReadOverlay(path string) (*Overlay, error) {
 
 // ParseOverlay reads the text of an overlay file. Its errors start with name:line:column.
 func ParseOverlay(name string, text []byte, readMatrix func(path string) (*latency.Matrix, error)) (*Overlay, error) {
-	p := &parser{document: document{file: name}, validName: regexp.MustCompile(namePattern)}
+	p := &parser{document: document{file: name}}
 	root := p.load(text)
 	var nodes, links, events *yaml.Node
 	p.mapping(root, "nodes: [{name: hq}]", fields{
@@ -77,9 +76,8 @@ func ParseOverlay(name string, text []byte, readMatrix func(path string) (*laten
 
 type parser struct {
 	document
-	overlay   Overlay
-	names     []string
-	validName *regexp.Regexp
+	overlay Overlay
+	names   []string
 }
 
 func (p *parser) load(text []byte) *yaml.Node {
@@ -130,8 +128,8 @@ func (p *parser) node(n *yaml.Node) {
 
 func (p *parser) newName(n *yaml.Node) string {
 	name := p.text(n)
-	if !p.validName.MatchString(name) {
-		p.fail(n, "%q cannot name a node: use up to 63 letters, digits, dots, dashes and underscores", name)
+	if err := identity.CheckName(name); err != nil {
+		p.fail(n, "%v", err)
 	}
 	if slices.Contains(p.names, name) {
 		p.fail(n, "two nodes are named %s; rename one", name)
