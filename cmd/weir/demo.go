@@ -23,9 +23,9 @@ Examples:
 }
 
 func (c demoCommand) Run(ctx context.Context, out console) error {
-	d, err := demo.Start(ctx)
+	d, err := demo.Start()
 	if err != nil {
-		return unlessInterrupted(ctx, err)
+		return err
 	}
 	defer d.Close()
 	access, stop, err := serveCluster(d.Cluster, c.HTTP)

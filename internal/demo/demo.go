@@ -28,8 +28,9 @@ var (
 )
 
 const (
-	// shop is the site with the thin uplink. Rates are requests a second.
-	shop                          = "mumbai"
+	// The shop may spend shopUplink bytes a second on queries, as with --uplink 500kbit.
+	shop, shopUplink = "mumbai", 62_500
+	// Rates are requests a second.
 	siteRate, shopRate, floodRate = 100, 500, 12_000
 	// spool is small because a visitor's own queries use it too.
 	spool = 32 << 20
@@ -50,8 +51,8 @@ type Demo struct {
 	servers sync.WaitGroup
 }
 
-// Start starts the nodes and the queries, with all their files in temporary folders.
-func Start(ctx context.Context) (_ *Demo, err error) {
+// Start starts the sites and the nodes, with all their files in temporary folders.
+func Start() (_ *Demo, err error) {
 	d := &Demo{sites: map[string]*site{}}
 	d.serving, d.stop = context.WithCancelCause(context.Background())
 	defer func() {
@@ -73,16 +74,22 @@ func Start(ctx context.Context) (_ *Demo, err error) {
 		return nil, err
 	}
 	d.Cluster, err = cluster.Start(cluster.Config{Overlay: d.overlay, Seed: 1, Adjust: func(config *node.Config) {
-		config.Files, config.Spool = d.files, spool
+		if config.Files, config.Spool = d.files, spool; config.Name == shop {
+			config.Uplink = shopUplink
+		}
 		config.Secret = func(name string) (string, error) { return "", fmt.Errorf("the demo has no secret %s", name) }
 	}})
 	if err != nil {
 		return nil, err
 	}
-	if _, err := d.Cluster.Apply(ctx, node.Script{File: "queries.sql", Text: script}, node.ApplyOptions{}); err != nil {
-		return nil, err
-	}
 	return d, nil
+}
+
+// declare applies the queries, once the nodes have had a moment to connect and measure each other.
+func (d *Demo) declare(ctx context.Context) error {
+	sleep(ctx, warmLength)
+	_, err := d.Cluster.Apply(ctx, node.Script{File: "queries.sql", Text: script}, node.ApplyOptions{})
+	return err
 }
 
 func (d *Demo) startSites() (err error) {

@@ -4,7 +4,7 @@ nodes:
   - {name: frankfurt}
   - {name: london, labels: {role: pop}}
   - {name: virginia, labels: {role: pop}}
-  - {name: mumbai, labels: {role: pop, shop: open}, uplink: 500kbit}
+  - {name: mumbai, labels: {role: pop, shop: open}, uplink: 10Mbit}
   - {name: singapore, labels: {role: pop}}
   - {name: sydney, labels: {role: pop}}
   - {name: seoul, labels: {role: pop}}

@@ -8,7 +8,6 @@ CREATE SOURCE shop WITH (connector = 'file', path = '{node}.log', format = 'comb
 CREATE QUERY traffic WITH (weight = 10) AS
 SELECT window_start, status,
        count(*) AS requests,
-       count(DISTINCT path) AS pages,
        sum(bytes) AS bytes
 FROM TUMBLE(access, time, INTERVAL '2 seconds')
 GROUP BY window_start, status;

@@ -18,17 +18,18 @@ const (
 )
 
 const (
+	warmLength  = 3 * time.Second
 	calmLength  = 12 * time.Second
 	floodLength = 25 * time.Second
-	// movePatience is how long the story waits for a move. The nodes watch a gain for ten seconds before they act.
+	// movePatience is how long the story waits for a move. The nodes watch a gain for a while before they act.
 	movePatience = 40 * time.Second
 	// restLength lets a viewer see one thing before the next.
-	restLength = 5 * time.Second
+	restLength = 8 * time.Second
 	lookEvery  = 500 * time.Millisecond
 	slowRTT    = 800 * time.Millisecond
 )
 
-// Play tells the story over and over, until ctx ends or a log cannot be written. What it says of the nodes comes from
+// Play applies the queries, and tells the story over and over, until ctx ends or a log cannot be written. What it says of the nodes comes from
 // their status.
 func (d *Demo) Play(ctx context.Context, say func(text string)) error {
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -39,6 +40,10 @@ func (d *Demo) Play(ctx context.Context, say func(text string)) error {
 			say(fmt.Sprintf(format, args...))
 		}
 	}}
+	s.say("%d nodes start, and measure the round trips between them.", len(d.overlay.Nodes))
+	if err := d.declare(ctx); err != nil {
+		return err
+	}
 	for ctx.Err() == nil {
 		s.calm(ctx)
 		mend := s.slowLink(ctx, movePatience)
@@ -111,7 +116,7 @@ func linkToSlow(q status.Query) (pair [2]string, found bool) {
 
 func (s story) flood(ctx context.Context) {
 	before := s.Cluster.Status()
-	s.say("A sale floods %s with %d requests a second, more than its uplink can carry.", shop, floodRate)
+	s.say("A sale floods %s with %d requests a second, more than its uplink budget can carry.", shop, floodRate)
 	s.sites[shop].rate.Store(floodRate)
 	sleep(ctx, floodLength)
 	s.sites[shop].rate.Store(shopRate)

@@ -9,7 +9,7 @@ import { Room, textWidth } from './labels.js';
 import { Motion } from './motion.js';
 import { nodeLink } from './parts.js';
 import { distance, project } from './projection.js';
-import { arc, streamsOf, strokeFor } from './streams.js';
+import { arc, bendPast, streamsOf, strokeFor } from './streams.js';
 import { count, duration, rate, roundUp, shorten, some, sum } from './units.js';
 
 /** The map stays as it is until a node's place is this many pixels out. Coordinates never stop drifting. */
@@ -88,9 +88,9 @@ export class CostMap {
     return this.#places.get(name) ?? { x: 0, y: 0 };
   }
 
-  /** @param {string} name @param {Scene} scene */
-  #linked(name, { streams }) {
-    return streams.flatMap(({ from, to }) => (from === name ? [this.#place(to)] : to === name ? [this.#place(from)] : []));
+  /** Returns a point on each line at a node. @param {string} name @param {Scene} scene */
+  #linked(name, scene) {
+    return scene.streams.filter(({ from, to }) => from === name || to === name).map((stream) => this.#course(stream, scene).along(stream.from === name ? 0.2 : 0.8));
   }
 
   /** Returns where a node's name fits, from its dot. @param {Member} node @param {Scene} scene */
@@ -131,8 +131,15 @@ export class CostMap {
   }
 
   /** @param {Stream} stream @param {Scene} scene */
-  #stream({ from, to, query, rate: bytes, lane }, { at, streams, dense }) {
-    const { path } = arc(at.get(from) ?? this.#place(from), at.get(to) ?? this.#place(to), lane), stroke = strokeFor(bytes) * (dense ? 0.6 : 1);
+  #course({ from, to, lane }, { at, streams }) {
+    const a = this.#place(from), b = this.#place(to);
+    return arc(at.get(from) ?? a, at.get(to) ?? b, streams.length > fewLines ? 0.1 : bendPast(a, b, [...this.#places.values()]), lane);
+  }
+
+  /** @param {Stream} stream @param {Scene} scene */
+  #stream(stream, scene) {
+    const { from, to, query, rate: bytes } = stream, { streams, dense } = scene;
+    const { path } = this.#course(stream, scene), stroke = strokeFor(bytes) * (dense ? 0.6 : 1);
     const mood = !this.#active ? '' : this.#active === from || this.#active === to ? ' lit' : ' dimmed';
     return svg('g', { class: `stream ${this.#timeline.colour(query)}${mood}`, 'data-key': `${from} ${to} ${query}` },
       svg('path', { class: bytes > 0 ? 'bed' : 'bed dry', d: path, 'stroke-width': stroke }),
@@ -140,13 +147,12 @@ export class CostMap {
   }
 
   /** Writes the rate and round trip on the busiest lines that have room. @param {Scene} scene */
-  #figures({ streams, at, room }) {
-    const shown = streams.filter((s) => s.rate >= 1 && (!this.#active || this.#active === s.from || this.#active === s.to));
+  #figures(scene) {
+    const shown = scene.streams.filter((s) => s.rate >= 1 && (!this.#active || this.#active === s.from || this.#active === s.to));
     // By order of magnitude, so that two lines of about one rate do not take turns at the same spot.
     return shown.toSorted((a, b) => Math.round(Math.log10(b.rate)) - Math.round(Math.log10(a.rate))).map((s) => {
       const text = rate(s.rate) + (s.rtt ? ' · ' + duration(s.rtt) : ''), width = textWidth(text, '550 11px') + 14;
-      const { along } = arc(at.get(s.from) ?? this.#place(s.from), at.get(s.to) ?? this.#place(s.to), s.lane);
-      const spot = [0.5, 0.35, 0.65].map(along).find((p) => room.claim({ ...p, width: 116, height: 22 }));
+      const spot = [0.5, 0.38, 0.62, 0.26, 0.74].map(this.#course(s, scene).along).find((p) => scene.room.claim({ ...p, width: 116, height: 22 }));
       return spot && svg('g', { class: `figure ${this.#timeline.colour(s.query)}` },
         svg('rect', { x: spot.x - width / 2, y: spot.y - 9, width, height: 18, rx: 9 }), svg('text', spot, text));
     });
@@ -177,10 +183,10 @@ export class CostMap {
     return queries.flatMap((q) => q.moves.filter((move) => this.#timeline.now - Date.parse(move.at) < trailMS).map((move) => {
       const from = at.get(move.from), to = at.get(move.to);
       if (!from || !to) return undefined;
-      const text = shorten(`moved from ${move.from}: ${move.reason}`, 60);
-      const box = room.beside(this.#place(move.from), textWidth(text, '600 11px') + 8, 18, [16, 40, 64], []);
+      const text = shorten(`moved: ${move.reason}`, 48), { path, along } = arc(from, to, -0.3, 1);
+      const box = room.beside(along(0.5), textWidth(text, '600 11px') + 8, 18, [6, 30], [from, to]);
       return svg('g', { class: `trail ${this.#timeline.colour(q.name)}`, 'data-key': `${q.name} ${move.task} ${move.at}` },
-        svg('circle', { cx: from.x, cy: from.y, r: 15 }), svg('path', { d: arc(from, to, 1.5).path }), box && svg('text', { x: box.x, y: box.y }, text));
+        svg('circle', { cx: from.x, cy: from.y, r: 15 }), svg('path', { d: path }), box && svg('text', { x: box.x, y: box.y }, text));
     }));
   }
 

@@ -82,7 +82,7 @@ function fit(flat, box, before) {
     }));
     const shift = sum([...points.keys()], (i) => distance(points[i], before[i] ?? points[i])) / points.length;
     // Mirror images tie. The last term settles it, so that every page shows the same side up.
-    const score = Math.log(pixelsPerMS) - 4 * shift / width + (points[0].x - points[0].y) / (1000 * width);
+    const score = Math.log(pixelsPerMS) - 2 * shift / width + (points[0].x - points[0].y) / (1000 * width);
     if (score > best.score) best = { points, pixelsPerMS, score };
   }
   return best;

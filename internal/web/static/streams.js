@@ -53,9 +53,23 @@ export function strokeFor(rate) {
   return Math.min(14, 1.5 + 0.5 * Math.max(0, Math.log10(rate || 1) - 1) ** 2);
 }
 
-/** Lines bend to their right, so that the two directions and each lane stay apart. @param {Point} a @param {Point} b @param {number} lane */
-export function arc(a, b, lane) {
-  const length = distance(a, b) || 1, bend = (0.1 * length + 52 * lane) / length;
+/**
+ * Chooses how a line bends, so that it does not seem to pass through a node that it has nothing to do with.
+ * @param {Point} a @param {Point} b @param {Point[]} dots
+ */
+export function bendPast(a, b, dots) {
+  const others = dots.filter((dot) => dot !== a && dot !== b), enough = 48;
+  /** @param {number} bend */
+  const clearance = (bend) => {
+    const { along } = arc(a, b, bend, 0), points = Array.from({ length: 15 }, (_, i) => along((i + 1) / 16));
+    return Math.min(enough, ...others.flatMap((dot) => points.map((p) => distance(p, dot))));
+  };
+  return [0.1, -0.1, 0.22, -0.22].reduce((best, bend) => (clearance(bend) > clearance(best) + 4 ? bend : best));
+}
+
+/** Each lane bends further than the last. @param {Point} a @param {Point} b @param {number} least a share of the length @param {number} lane */
+export function arc(a, b, least, lane) {
+  const bend = least + Math.sign(least) * 56 * lane / (distance(a, b) || 1);
   const x = (a.x + b.x) / 2 - (b.y - a.y) * bend, y = (a.y + b.y) / 2 + (b.x - a.x) * bend;
   return {
     path: `M${a.x.toFixed(1)},${a.y.toFixed(1)}Q${x.toFixed(1)},${y.toFixed(1)} ${b.x.toFixed(1)},${b.y.toFixed(1)}`,

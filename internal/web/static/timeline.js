@@ -24,7 +24,7 @@ export class Timeline {
   #samples = new Map();
   /** @type {Map<string, number>} */
   #colours = new Map();
-  /** @type {Map<string, number>} Each link's round trip when it was last remarked on. */
+  /** @type {Map<string, number>} Each link's usual round trip. */
   #rtts = new Map();
   /** @type {Happening[]} */
   #events = [];
@@ -94,6 +94,8 @@ export class Timeline {
       const was = base.queries.find((other) => other.name === q.name);
       if (was && seconds > 0 && q.rows.read >= was.rows.read) {
         samples.push({ at: this.now, offered: (q.rows.read - was.rows.read) / seconds, admitted: Math.max(0, taken(q) - taken(was)) / seconds, lag: q.lag_ms });
+        // The node gives this instant's fraction, which can be 1 between two bouts of shedding.
+        if (q.rows.shed > was.rows.shed) q.admitted = 1 - (q.rows.shed - was.rows.shed) / Math.max(1, q.rows.read - was.rows.read);
       }
       return [q.name, samples];
     }));
@@ -117,7 +119,8 @@ export class Timeline {
       const pair = [from, to].sort().join(' and '), was = this.#rtts.get(pair);
       const changed = was && rtt && Math.max(rtt / was, was / rtt) > 2.5 && Math.abs(rtt - was) > 150;
       if (changed) note(rtt > was ? 'warn' : 'good', `The round trip between ${pair} ${rtt > was ? 'rose' : 'fell'} from ${duration(was)} to ${duration(rtt)}`);
-      if (changed || !was) this.#rtts.set(pair, rtt);
+      // A change that comes in two steps is still one change.
+      if (changed || !was || Math.max(rtt / was, was / rtt) < 2) this.#rtts.set(pair, rtt);
     }
   }
 }

@@ -45,7 +45,7 @@ export function duration(ms) {
 export const ago = (ms) => (ms < 2000 ? 'just now' : duration(Math.round(ms / 1000) * 1000).replace('.0', '') + ' ago');
 
 /** Lists the first few names. @param {string[]} names */
-export const some = (names) => names.slice(0, 3).join(', ') + (names.length > 3 ? ` and ${names.length - 3} more` : '');
+export const some = (names) => new Intl.ListFormat('en-GB').format(names.length > 3 ? [...names.slice(0, 2), `${names.length - 2} more`] : names);
 
 /** @param {string} text @param {number} most */
 export function shorten(text, most) {
