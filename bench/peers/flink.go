@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -90,6 +91,7 @@ func (f *flink) warmTime(ctx context.Context, j job, tenth, whole dataset, runs 
 	if _, err := f.run(j, whole, f.cores); err != nil {
 		return best, a, err
 	}
+	var shorts, longs []float64
 	for range runs {
 		short, err := f.run(j, tenth, f.cores.last(1))
 		if err != nil {
@@ -99,13 +101,9 @@ func (f *flink) warmTime(ctx context.Context, j job, tenth, whole dataset, runs 
 		if err != nil {
 			return best, a, err
 		}
-		if warm := (long - short) / 0.9; warm > 0 && (best.seconds == 0 || warm < best.seconds) {
-			best.seconds = warm
-		}
+		shorts, longs = append(shorts, short), append(longs, long)
 	}
-	if best.seconds == 0 {
-		return best, a, errors.New("the whole input took no longer than a tenth: use more rows")
-	}
+	best.seconds = (slices.Min(longs) - slices.Min(shorts)) / 0.9
 	parts, _ := filepath.Glob(filepath.Join(f.dir, "result", "part-*"))
 	a, err = readAnswer(parts...)
 	return best, a, err

@@ -191,10 +191,13 @@ func (r *race) runFlink(ctx context.Context, res *result) (sample, error) {
 		return sample{}, err
 	}
 	s, got, err := r.flink.warmTime(ctx, res.job, r.tenth, r.whole, r.options.flinkRuns)
-	if err != nil {
-		return s, err
+	if err == nil {
+		err = res.check(got)
 	}
-	return s, res.check(got)
+	if err == nil && s.seconds <= 0 {
+		err = errors.New("the whole input took no longer than a tenth: use more rows")
+	}
+	return s, err
 }
 
 func (res *result) check(got answer) error {
