@@ -141,7 +141,7 @@ func (a Aggregate) checked(name string) (extension.Aggregate, error) {
 	case strings.Contains(name, "-"):
 		return checked, errors.New("SQL would read the - as a minus: use _")
 	case !known:
-		return checked, fmt.Errorf("Returns is %q, not BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMP, INTERVAL or JSON", a.Returns)
+		return checked, fmt.Errorf("it cannot return %q: set Returns to BOOLEAN, BIGINT, DOUBLE, TEXT, TIMESTAMP, INTERVAL or JSON", a.Returns)
 	}
 	return checked, nil
 }

@@ -52,6 +52,9 @@ func (s *selection) imagine(c *computed, t batch.Type) *expr.Expr {
 // substituteAlias binds a name from the select list. A column of the same name comes first, except after GROUP BY,
 // where a column that is not a key can no longer be meant.
 func (s *selection) substituteAlias(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
+	if err := s.refuseRegistered(e); err != nil {
+		return nil, err
+	}
 	name, ok := e.(*sql.Name)
 	if !ok || len(name.Parts) != 1 {
 		return nil, nil

@@ -181,6 +181,16 @@ func (c *compiler) registered(name string) (batch.Type, bool) {
 	return 0, false
 }
 
+// refuseRegistered says why an expression over single rows cannot be a call of a registered aggregate.
+func (c *compiler) refuseRegistered(e sql.Expr) error {
+	if call, ok := e.(*sql.Call); ok {
+		if _, registered := c.registered(call.Name); registered {
+			return c.errorf(call, "%s is an aggregate; it belongs in a select list or HAVING, and not inside another aggregate", call.Name)
+		}
+	}
+	return nil
+}
+
 func (s *selection) bindRegistered(call *sql.Call, result batch.Type) (*expr.Expr, error) {
 	if call.Distinct || len(call.OrderBy) > 0 {
 		return nil, s.errorf(call, "%s is a registered aggregate, which takes neither DISTINCT nor ORDER BY", call.Name)
