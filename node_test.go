@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net/http"
 	"slices"
 	"strings"
 	"sync"
@@ -122,13 +124,54 @@ func TestASourceAnOperatorAndASinkGoOnAfterARestart(t *testing.T) {
 	}
 }
 
+func TestANodeThatHasLostAnExtensionWaitsUntilItsQueryIsReplaced(t *testing.T) {
+	t.Parallel()
+	var sink ledger
+	config := weir.Config{Dir: t.TempDir(), Name: "solo", HTTP: "127.0.0.1:0", Extensions: testExtensions()}
+	config.Extensions.Sinks = map[string]weir.Sink{"ledger": sink.write}
+	config.Extensions.Sources["readings"] = func(context.Context, weir.Input) error { return nil }
+	const script = declareReadings + `
+		CREATE SINK s WITH (connector = 'go', name = 'ledger', node = 'solo');
+		CREATE QUERY q INTO s AS SELECT celsius FROM `
+	n := start(t, config)
+	if err := errors.Join(n.Apply(t.Context(), script+"PROGRAM(temps, 'same')"), n.Close()); err != nil {
+		t.Fatal(err)
+	}
+	config.Extensions.Programs, config.Extensions.Sources["readings"] = nil, readings
+	n = start(t, config)
+	access, err := api.ReadAccess(config.Dir)
+	for deadline, text := time.Now().Add(4*time.Minute), ""; !strings.Contains(text, "solo: it has no program same"); time.Sleep(20 * time.Millisecond) {
+		if err != nil || time.Now().After(deadline) {
+			t.Fatalf("the status is %s, %v", text, err)
+		}
+		text, err = statusText(t.Context(), access)
+	}
+	if err := n.Replace(t.Context(), script+"temps"); err != nil {
+		t.Fatal(err)
+	}
+	if got := sink.await(t, 6); len(got) != 6 || got[0] != `{"celsius":4}` {
+		t.Errorf("got %s", got)
+	}
+}
+
+func statusText(ctx context.Context, access api.Access) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, access.URL+"/api/v1/status", nil)
+	if err != nil {
+		return "", err
+	}
+	request.Header.Set("Authorization", "Bearer "+access.Token)
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	return string(text), err
+}
+
 func TestClosingEndsAQuery(t *testing.T) {
 	t.Parallel()
-	dir := t.TempDir()
-	n := start(t, weir.Config{Dir: dir, Name: "solo", HTTP: "127.0.0.1:0"})
-	if access, err := api.ReadAccess(dir); err != nil || access.Token == "" {
-		t.Errorf("the weir command could not reach the node: %v", err)
-	}
+	n := start(t, weir.Config{Dir: t.TempDir(), Name: "solo"})
 	var got []string
 	for row, err := range n.Query(t.Context(), "SELECT node, tasks FROM overlay_load") {
 		got = append(got, fmt.Sprintf("%s %v", row, err))

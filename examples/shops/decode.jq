@@ -1,4 +1,5 @@
 # The freezers' controller reports "unit;tenths of a degree Fahrenheit", and "unit;ERR" when its probe fails.
-(.frame | split(";")) as [$unit, $tenths]
+inputs
+| (.frame | split(";")) as [$unit, $tenths]
 | select($tenths != "ERR")
 | {time, unit: $unit, celsius: ((($tenths | tonumber) / 10 - 32) / 1.8)}

@@ -99,7 +99,12 @@ func (in *instance) checkHost() error {
 // holdSource keeps a source that lacks an extension from reading. Its input waits for a restart that has it, which is
 // better than failing the query for all other nodes.
 func (in *instance) holdSource(input int) error {
-	if err := in.lacks(sourceNeeds(in.query.Query, input, in.local)); err != nil {
+	needs := sourceNeeds(in.query.Query, input, in.local)
+	if in.retired {
+		// It reads no more, so replacing the query is a way out. It only merges the partial aggregates that it holds.
+		needs = slices.DeleteFunc(needs, func(need extension.Need) bool { return need.Kind != extension.AggregateKind })
+	}
+	if err := in.lacks(needs); err != nil {
 		in.stallOn(err, time.Time{})
 		<-in.ctx.Done()
 	}

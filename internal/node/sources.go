@@ -64,7 +64,9 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 		slot.source, slot.err = in.openSource(input, watermark)
 		close(slot.opened)
 		if slot.err != nil {
-			in.node.log.Error("a source cannot start", "query", in.query.Name, "error", slot.err)
+			if in.ctx.Err() == nil {
+				in.node.log.Error("a source cannot start", "query", in.query.Name, "error", slot.err)
+			}
 			return
 		}
 		// A tap on a trunk that is itself ending reads to that end.
