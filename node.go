@@ -135,7 +135,7 @@ func (n *Node) start(ctx context.Context, settings node.Config, address string) 
 	go func() {
 		defer n.users.RUnlock()
 		defer listener.Close()
-		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token}
+		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token, Version: "embedded"}
 		if err := server.Serve(n.closing, listener); err != nil {
 			n.log.Error("the HTTP server has stopped", "error", err)
 		}
