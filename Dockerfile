@@ -1,8 +1,4 @@
-# This file is untested: it has not been built or run.
-#
-#   docker build --build-arg VERSION=v1.2.3 -t weir .
-#   docker run -v weir:/var/lib/weir -p 7400:7400 -p 7400:7400/udp -p 127.0.0.1:7401:7401 \
-#     weir node --name hq --advertise hq.example.com:7400
+# This file is untested: it has not been built or run. docs/install.md says how to use it.
 
 FROM --platform=$BUILDPLATFORM golang:1.26 AS build
 WORKDIR /src

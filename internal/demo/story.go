@@ -20,6 +20,7 @@ const (
 const (
 	warmLength  = 3 * time.Second
 	calmLength  = 12 * time.Second
+	swellLength = 5 * time.Second
 	floodLength = 25 * time.Second
 	// movePatience is how long the story waits for a move. The nodes watch a gain for a while before they act.
 	movePatience = 40 * time.Second
@@ -117,14 +118,22 @@ func linkToSlow(q status.Query) (pair [2]string, found bool) {
 func (s story) flood(ctx context.Context) {
 	before := s.Cluster.Status()
 	s.say("A sale floods %s with %d requests a second, more than its uplink budget can carry.", shop, floodRate)
-	s.sites[shop].rate.Store(floodRate)
-	sleep(ctx, floodLength)
+	s.swell(ctx)
+	sleep(ctx, floodLength-swellLength)
 	s.sites[shop].rate.Store(shopRate)
 	s.say("The flood is over.")
 	for _, name := range []string{heavyQuery, lightQuery} {
 		was, _ := before.Query(name)
 		q := s.query(name)
 		s.say("%s, of weight %g, shed %d of %d rows.", name, q.Weight, q.Rows.Shed-was.Rows.Shed, q.Rows.Read-was.Rows.Read)
+	}
+}
+
+// swell raises the shop's traffic to the flood's, as a crowd arrives.
+func (d *Demo) swell(ctx context.Context) {
+	const steps = int64(swellLength / writeEvery)
+	for step := int64(1); step <= steps && sleep(ctx, writeEvery); step++ {
+		d.sites[shop].rate.Store(shopRate + (floodRate-shopRate)*step/steps)
 	}
 }
 
