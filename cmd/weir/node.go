@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/api"
@@ -84,7 +85,8 @@ func (c nodeCommand) config(out console) (config node.Config, err error) {
 		return config, errors.New("--cpu must be a number of cores above zero, such as 0.5")
 	}
 	for flag, address := range map[string]string{"listen": c.Listen, "advertise": cmp.Or(c.Advertise, c.Listen), "http": c.HTTP} {
-		if _, _, err := net.SplitHostPort(address); err != nil {
+		_, port, _ := net.SplitHostPort(address)
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 			return config, fmt.Errorf("--%s: write HOST:PORT, not %q", flag, address)
 		}
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -115,6 +116,12 @@ func (n *Node) instanceFor(layout *task.Layout, signer string) (*instance, error
 	}
 	if !n.isAdmin(signer) || !strings.HasPrefix(layout.Query, adHocPrefix) || signer == n.name {
 		return nil, fmt.Errorf("%s may not run the query %s", signer, layout.Query)
+	}
+	// A signature is good for ever, and a node that once hosted a task has a copy of it.
+	ctx, cancel := context.WithTimeout(n.ctx, definitionPatience)
+	defer cancel()
+	if running, err := call[bool](ctx, n, signer, runningCall, layout.Query); err != nil || !running {
+		return nil, cmp.Or(err, fmt.Errorf("the query %s has ended", layout.Query))
 	}
 	in, err := n.newInstance(&queryRecord{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer})
 	if err != nil {

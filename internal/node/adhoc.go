@@ -176,7 +176,7 @@ func (n *Node) Trial(ctx context.Context, script Script, length time.Duration) (
 			return status.Document{}, err
 		}
 		// Only the node that asks can be the home of a query that is not in the catalog.
-		record.Home = n.name
+		record.Home, record.HomeID = n.name, n.identity.ID()
 		in, err := n.startAdHoc(record, func(*batch.Batch) error { return nil }, nil)
 		if err != nil {
 			return status.Document{}, err

@@ -166,9 +166,15 @@ func (a *application) putQuery(q *plan.Query) error {
 		return a.put(d, false)
 	}
 	was, err := plan.Load(old.Query.Definition)
+	orphaned := a.node.orphaned(old.Query)
+	if orphaned && !a.options.Replace {
+		return a.refuse(q.Name, fmt.Sprintf("its home %s was revoked: add --replace to start it again where its sources stopped", old.Query.Home))
+	} else if orphaned {
+		a.warnings = append(a.warnings, fmt.Sprintf("rows that %s had read, but not written on the revoked %s, are lost", q.Name, old.Query.Home))
+	}
 	switch {
 	// A query that shares its state cannot set a deadline of its own.
-	case err != nil || was.Fingerprint() != q.Fingerprint() || old.Query.Trunk != nil && q.Options.MaxWait > 0:
+	case err != nil || orphaned || was.Fingerprint() != q.Fingerprint() || old.Query.Trunk != nil && q.Options.MaxWait > 0:
 		previous := *old.Query
 		if record.Previous = &previous; a.handedOver(old.Query) {
 			previous.Previous = nil

@@ -172,6 +172,9 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 	}
 	var waiting []string
 	var read task.Counters
+	if stall := a.part(home, record.ID).Stall; stall != "" && len(head.Tasks) == 0 {
+		t.addProblems(home + ": " + stall)
+	}
 	for _, placed := range head.Tasks {
 		described := a.task(placed, head)
 		part := a.part(placed.Node, record.ID)
@@ -181,7 +184,9 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 		}
 		if i := slices.IndexFunc(part.Sources, func(s task.SourceReport) bool { return s.Task == placed.ID }); i >= 0 {
 			read = read.Plus(part.Sources[i].Counters)
-			t.addSource(&described, part.Sources[i], placed.Node != home)
+			if t.addSource(&described, part.Sources[i], placed.Node != home); described.Condition == "failing" && head.Gathers {
+				waiting = append(waiting, placed.Node)
+			}
 		}
 		for _, free := range part.Frees {
 			if free.Task == placed.ID || free.Task == placed.ID+"-standby" && described.Bytes == 0 {

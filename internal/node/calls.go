@@ -14,14 +14,15 @@ import (
 
 // What nodes ask of each other. Requests and replies are JSON, packed.
 const (
-	reportCall = "node.report"
-	detectCall = "node.detect"
-	sinkCall   = "node.check-sink"
-	moveCall   = "node.move"
-	tailCall   = "node.tail"
-	beatCall   = "node.beat"
-	reviewCall = "node.review"
-	endCall    = "node.end"
+	reportCall  = "node.report"
+	detectCall  = "node.detect"
+	sinkCall    = "node.check-sink"
+	moveCall    = "node.move"
+	tailCall    = "node.tail"
+	beatCall    = "node.beat"
+	reviewCall  = "node.review"
+	endCall     = "node.end"
+	runningCall = "node.running"
 )
 
 func call[Reply, Request any](ctx context.Context, n *Node, to, method string, request Request) (Reply, error) {
@@ -100,6 +101,10 @@ func (n *Node) serveCalls() {
 			return in.propose(ctx, request)
 		}
 		return home.Proposal{}, nil
+	})
+	serve(n, runningCall, func(_ context.Context, _, query string) (bool, error) {
+		in := n.instanceOf(query, n.name)
+		return in != nil && in.ctx.Err() == nil, nil
 	})
 	serve(n, endCall, func(_ context.Context, from, query string) (struct{}, error) {
 		if in := n.instanceOf(query, from); in != nil && in.adHoc {

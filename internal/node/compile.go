@@ -250,6 +250,9 @@ func (c *compiler) homeOf(q *plan.Query) string {
 // record decides where a query lives and which nodes found it, and checks that they are within its bounds.
 func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, error) {
 	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
+	if m, known := c.node.mesh.Member(r.Home); known {
+		r.HomeID = m.ID
+	}
 	if q.Sink != nil {
 		r.Uses = []string{key(q.Sink.Name)}
 	}

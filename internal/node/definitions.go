@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/spec"
 )
@@ -41,6 +42,8 @@ type queryRecord struct {
 	Definition plan.Definition `json:"definition"`
 	// Home is a node's name, or spec.EachNode.
 	Home string `json:"home"`
+	// HomeID is that node's identity. A new node of the same name has none of its ledger, and must not go on as if it had.
+	HomeID string `json:"home_id,omitempty"`
 	// Founders start reading at once. A node that comes later waits to be told the query's watermark.
 	Founders []home.Feeder `json:"founders"`
 	// Uses names its sources and its sink.
@@ -48,6 +51,8 @@ type queryRecord struct {
 	// Key is equal for queries that could share a trunk. If Trunk is set, this query only taps that one's results.
 	Key   string       `json:"key,omitempty"`
 	Trunk *queryRecord `json:"trunk,omitempty"`
+	// Late is set if the trunk was running already, so that its earlier results are not this query's.
+	Late bool `json:"late,omitempty"`
 	// Midstream is set if it takes over from a query whose read positions are gone, so its first windows are partial.
 	Midstream bool `json:"midstream,omitempty"`
 	// Closed keeps other nodes from joining the founders.
@@ -129,6 +134,12 @@ func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
 func (n *Node) drained(name string) bool {
 	_, found := n.catalog.Get(drainKind, name)
 	return found
+}
+
+// orphaned reports whether a query's home has been revoked.
+func (n *Node) orphaned(r *queryRecord) bool {
+	m, known := n.mesh.Member(r.Home)
+	return known && r.HomeID != "" && (m.State == mesh.Left || m.ID != r.HomeID)
 }
 
 // homes returns the query's home, or those of its founders if it runs on each node.

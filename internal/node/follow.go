@@ -26,20 +26,22 @@ func (n *Node) follow() {
 	defer tick.Stop()
 	defer sweep.Stop()
 	applied, members := n.catalog.Changed(), n.mesh.Changed()
-	n.reconcile()
+	settled := n.reconcile()
 	close(n.ready)
 	for {
 		select {
 		case <-applied:
 			applied = n.catalog.Changed()
-			n.reconcile()
+			settled = n.reconcile()
 		case <-members:
 			members = n.mesh.Changed()
 			n.announce()
 		case now := <-tick.C:
 			n.mesh.SetLoad(n.tasks.CPU.Load())
 			n.reapAdHoc(now)
-			n.forgetRetired(now)
+			if n.forgetRetired(now); !settled {
+				settled = n.reconcile()
+			}
 		case <-sweep.C:
 			n.sweepLogs()
 			n.readers.Keep(func(cursor string) bool { return slices.Contains(cursorsOf(n.running()), cursor) })
@@ -61,6 +63,9 @@ func (n *Node) add(in *instance) (*instance, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if running := n.instances[in.query.ID]; running != nil {
+		if running != in {
+			in.cancel()
+		}
 		return running, nil
 	}
 	if n.ctx.Err() != nil {

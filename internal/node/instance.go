@@ -42,6 +42,8 @@ type instance struct {
 	shared  *share.Log
 	trunk   *instance
 	tail    *plan.Tail
+	// attachesLate is set for a tap whose trunk was running before it.
+	attachesLate bool
 
 	sink    *spec.Sink
 	output  connector.Sink // takes the rows when there is no sink
@@ -55,7 +57,7 @@ type instance struct {
 	// headDone closes when the sink has stopped, and headFailure is set if it could not start.
 	headDone    chan struct{}
 	headFailure atomic.Pointer[string]
-	// stall is set while an extension is missing or broken here.
+	// stall is set while an extension is missing or broken here, or the disk is full.
 	stall atomic.Pointer[stall]
 
 	mu      sync.Mutex
@@ -81,12 +83,15 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 		return known && compiled.Options.Within.Matches(m.Name, m.Labels)
 	}
 	if record.Trunk != nil {
+		in.attachesLate = record.Late
 		if err := in.becomeTap(record.Trunk); err != nil {
 			return nil, err
 		}
 	}
 	if record.Home == spec.EachNode {
 		in.runLocally()
+	} else if record.Home == n.name && n.orphaned(record) {
+		in.home = ""
 	}
 	if record.Discard {
 		in.sink = nil
@@ -146,6 +151,22 @@ func (in *instance) start() {
 	})
 }
 
+// awaitLog opens a log, waiting out a full disk. Meanwhile the status says why the query stands still.
+func (in *instance) awaitLog(name string) error {
+	for {
+		_, err := in.node.tasks.Store.Log(name)
+		if err == nil || in.adHoc || in.node.config.Throwaway {
+			return err
+		}
+		in.stallOn(err, time.Now().Add(refusalLife))
+		select {
+		case <-time.After(refusalLife / 2):
+		case <-in.ctx.Done():
+			return in.ctx.Err()
+		}
+	}
+}
+
 // spawn runs work until the instance stops, and reports false if it has.
 func (in *instance) spawn(work func()) bool {
 	if !in.enter() {
@@ -187,8 +208,12 @@ func (in *instance) runHead() error {
 		}
 	}
 	closed := in.closed || in.local || in.retired
+	logName := logPrefix + in.query.ID + "/sink"
+	if err := in.awaitLog(logName); err != nil {
+		return err
+	}
 	sink, err := n.tasks.OpenSink(in.query, task.SinkConfig{
-		LogName: logPrefix + in.query.ID + "/sink", Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
+		LogName: logName, Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
 		Impatient: in.impatient(), Closed: closed, Retired: in.retired,
 	})
 	if err != nil {

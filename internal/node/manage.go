@@ -76,6 +76,9 @@ func (n *Node) Revoke(name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
 	}
+	if name == n.name {
+		return &InputError{errors.New("a node cannot revoke itself: ask another admin node")}
+	}
 	if err := n.mesh.Revoke(name); err != nil {
 		return err
 	}

@@ -175,7 +175,13 @@ func (n *Node) enter(ctx context.Context) (err error) {
 		if profile.Offers = c.Extensions.Offers(); profile.Name == "" {
 			profile.Name = defaultName()
 		}
+		if err := identity.CheckName(profile.Name); err != nil {
+			return &InputError{err}
+		}
 		if c.Join != "" {
+			if _, err := identity.ParseToken(c.Join); err != nil {
+				return &InputError{err}
+			}
 			n.identity, err = mesh.Join(ctx, c.Network, c.Dir, c.Join, profile)
 		} else {
 			profile.Admin = true

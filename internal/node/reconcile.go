@@ -1,6 +1,7 @@
 package node
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -53,8 +54,9 @@ func wantedQueries(all definitions) []*wanted {
 	return list
 }
 
-// reconcile starts and stops instances until they match the catalog.
-func (n *Node) reconcile() {
+// reconcile starts and stops instances until they match the catalog. It reports false if a full disk, or the like, calls
+// for another try.
+func (n *Node) reconcile() (settled bool) {
 	defer n.announce()
 	all := n.definitions()
 	queries := wantedQueries(all)
@@ -80,11 +82,15 @@ func (n *Node) reconcile() {
 		}
 	}
 	n.readers.Declare(sources)
+	settled = true
 	for _, w := range queries {
-		if err := n.ensure(w); err != nil {
+		if err := n.ensure(w); errors.Is(err, errTrunkNotReady) {
+			settled = false
+		} else if err != nil {
 			n.log.Error("a query cannot run here", "query", w.record.Name, "error", err)
 		}
 	}
+	return settled
 }
 
 func (n *Node) ensure(w *wanted) (err error) {
@@ -97,7 +103,10 @@ func (n *Node) ensure(w *wanted) (err error) {
 			in.previous, _ = n.instance(w.record.Previous.ID)
 		}
 		if w.record.Trunk != nil {
-			in.trunk, _ = n.instance(w.record.Trunk.ID)
+			if in.trunk, _ = n.instance(w.record.Trunk.ID); in.trunk == nil {
+				in.cancel()
+				return errTrunkNotReady
+			}
 		}
 		if in.retired = w.retired; w.successor != nil {
 			in.adoptSink(w.successor)

@@ -38,7 +38,7 @@ type QueryReport struct {
 	Sources []task.SourceReport `json:"sources,omitempty"`
 	Frees   []task.FreeReport   `json:"frees,omitempty"`
 	Head    *HeadReport         `json:"head,omitempty"`
-	// Stall says which extension is missing or broken.
+	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
 	Stall string `json:"stall,omitempty"`
 }
 
@@ -193,6 +193,12 @@ func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
 		applied = append(applied, all[key(name)].Query)
 	}
 	document := assemble(members, reports, applied)
+	for i, record := range applied {
+		if q := &document.Queries[i]; n.orphaned(record) {
+			q.State, q.WaitingFor = status.Failed, []string{}
+			q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
+		}
+	}
 	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()
 	for i := range document.Nodes {
 		document.Nodes[i].Drained = n.drained(document.Nodes[i].Name)

@@ -46,7 +46,7 @@ func (a *application) share(record *queryRecord, q *plan.Query) {
 	alike := false
 	for _, name := range a.applied.names("query") {
 		other := a.applied[key(name)].Query
-		if other.Key == record.Key && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
+		if other.Key == record.Key && !a.node.orphaned(other) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
 			if alike = true; other.Trunk != nil {
 				trunks = append(trunks, other.Trunk)
 			}
@@ -57,11 +57,14 @@ func (a *application) share(record *queryRecord, q *plan.Query) {
 		whole, _, _, _ := q.Share()
 		id := newQueryID()
 		trunk = &queryRecord{
-			ID: id, Name: "shared-" + id[:8], Definition: whole.Definition(), Home: record.Home, Founders: record.Founders, Closed: record.Closed,
+			ID: id, Name: "shared-" + id[:8], Definition: whole.Definition(), Home: record.Home, HomeID: record.HomeID,
+			Founders: record.Founders, Closed: record.Closed,
 		}
+		a.created = append(a.created, id)
 	}
 	if trunk != nil {
 		a.tap(record, trunk)
+		record.Late = !slices.Contains(a.created, trunk.ID)
 	}
 }
 
@@ -117,12 +120,15 @@ func (a *application) keepSharing(record, old *queryRecord, q *plan.Query) error
 	if record.Key = shareKey(q); old.Trunk == nil {
 		return nil
 	}
-	if record.Key == old.Key {
+	orphaned := a.node.orphaned(old.Trunk)
+	if record.Key == old.Key && !orphaned {
 		a.tap(record, old.Trunk)
 		return nil
 	}
 	staying := slices.DeleteFunc(a.applied.sharers(old.Trunk.ID), func(name string) bool {
-		return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool { return key(other.Name) == key(name) && shareKey(other) != old.Key })
+		return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
+			return key(other.Name) == key(name) && (orphaned || shareKey(other) != old.Key)
+		})
 	})
 	if len(staying) > 0 {
 		return a.refuse(q.Name, fmt.Sprintf("it shares its state with %s: change them together, or remove it and apply it again", strings.Join(staying, ", ")))

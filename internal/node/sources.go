@@ -97,6 +97,9 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	if err != nil {
 		return nil, err
 	}
+	if err := in.awaitLog(in.sourceLog(input)); err != nil {
+		return nil, err
+	}
 	config := task.SourceConfig{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
 		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Midstream: in.midstream,

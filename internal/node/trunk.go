@@ -12,6 +12,8 @@ import (
 	"github.com/weirstream/weir/internal/task"
 )
 
+var errTrunkNotReady = errors.New("the log of its shared part cannot be opened yet")
+
 // becomeTap makes the instance a query with no state, whose one source is its trunk's results.
 func (in *instance) becomeTap(trunk *queryRecord) error {
 	whole := in.query.Query
@@ -35,18 +37,25 @@ func (in *instance) becomeTrunk() error {
 		return nil
 	}
 	log, err := in.node.tasks.Store.Log(logPrefix + in.query.ID + "/shared")
-	if err == nil {
-		in.shared = share.New(log, in.node.spoolShare)
-		in.output = in.shared
+	if err != nil {
+		in.cancel()
+		in.node.log.Warn("trying again", "query", in.query.Name, "error", err)
+		return errTrunkNotReady
 	}
-	return err
+	in.shared = share.New(log, in.node.spoolShare)
+	in.output = in.shared
+	return nil
 }
 
 func (in *instance) openTap(start reader.Start) (task.Reader, error) {
 	if in.trunk == nil || in.trunk.shared == nil {
 		return nil, errors.New("its shared part is not running")
 	}
-	return in.trunk.shared.Tap(key(in.query.Name), start.Checkpoint), nil
+	tap := in.trunk.shared.Tap(key(in.query.Name), start.Checkpoint)
+	if in.attachesLate && start.Checkpoint == nil {
+		return tap, tap.SkipToEnd()
+	}
+	return tap, nil
 }
 
 // withTrunk describes a tap and its trunk as the one query that the user wrote.

@@ -1,9 +1,11 @@
 package node_test
 
 import (
+	"context"
 	"crypto/rand"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -75,4 +77,110 @@ func TestAQuietSourceWritesNothingToDisk(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		return o.stored("a") == before
 	})
+}
+
+func TestALogThatCannotBeMadeYetDoesNotFailItsQuery(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 11)
+	var obstacles []string
+	for _, name := range []string{"hq", "a"} {
+		streams := filepath.Join(o.configs[name].Dir, "store/jetstream/$G/streams")
+		o.check(os.MkdirAll(filepath.Dir(streams), 0o700))
+		o.check(os.RemoveAll(streams))
+		o.check(os.WriteFile(streams, nil, 0o600))
+		obstacles = append(obstacles, streams)
+	}
+	shared := standing("q", "hq", "", counts) + standing("r", "hq", "", counts+" HAVING count(*) > 0")
+	_, err := o.try(patient+standing("copy", "hq", "", copyAll)+shared, node.ApplyOptions{})
+	o.check(err)
+	o.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "copy").Problems), "open log") })
+	for _, obstacle := range obstacles {
+		o.check(os.Remove(obstacle))
+	}
+	o.expect("copy.out", copies(1, 11)...)
+	o.expect("r.out", window(1, 1))
+}
+
+func TestASpoolThatShrinksUnderAnOpenWindowAsksForASnapshot(t *testing.T) {
+	const rows = 3000
+	o := newOverlay(t)
+	o.add("a", func(c *node.Config) { c.Spool = 1_000_000 })
+	o.log("a")
+	o.apply(patient + standing("q", "hq", "", strings.Replace(counts, "count(*)", "count(DISTINCT pad)", 1)))
+	o.check(o.nodes["hq"].Move(t.Context(), node.MoveRequest{Query: "q", Task: "merge-1", Node: "hq"}))
+	for i := range 3 {
+		o.append("a.jsonl", padded(1, rows))
+		o.awaitRead("hq", "q", int64(rows*(i+1)))
+	}
+	o.crash("a")
+	config := o.configs["a"]
+	config.Spool = 50_000
+	o.configs["a"] = config
+	o.start("a")
+	o.log("a", 2)
+	o.awaitRead("hq", "q", 3*rows+1)
+	o.log("a", 11)
+	o.expect("q.out", window(1, 3*rows))
+}
+
+func TestAQueryThatIsAppliedAgainGetsNoEarlierSharedResults(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a")
+	again := standing("again", "hq", "", counts+" HAVING count(*) > 0")
+	o.apply(source(", idle_timeout = '1h', start = 'latest'") + standing("q", "hq", "", counts) + again)
+	reading := func() bool {
+		return slices.ContainsFunc(o.query("hq", "again").Tasks, func(t status.Task) bool { return t.Kind == "tap" && t.Condition == "reading" }) &&
+			slices.ContainsFunc(o.query("hq", "again").Tasks, func(t status.Task) bool { return t.Kind == "source" && t.Condition != "" })
+	}
+	o.await("the sources to open", reading)
+	o.log("a", 1, 11)
+	o.expect("again.out", window(1, 1))
+	_, err := o.nodes["hq"].Remove("again")
+	o.check(err)
+	o.apply(again)
+	o.await("the tap to open", reading)
+	o.log("a", 21)
+	o.expect("again.out", window(1, 1), window(11, 1))
+}
+
+func TestAnAdHocQueryFailsRatherThanReadASiteTwice(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	var rows collector
+	ended := make(chan error, 1)
+	hq := o.nodes["hq"]
+	o.background(func(ctx context.Context) {
+		_, err := hq.Query(ctx, node.Script{Text: source(", start = 'earliest'") + copyAll}, &rows)
+		ended <- err
+	})
+	o.await("the row", func() bool { return len(rows.lines()) > 0 })
+	// This is what a site is left with when it has given up on the query's home.
+	o.crash("a")
+	o.check(os.RemoveAll(filepath.Join(o.configs["a"].Dir, "store")))
+	o.start("a")
+	o.await("the query to end or repeat", func() bool { return len(ended) > 0 || len(rows.lines()) > 1 })
+	if got := rows.lines(); len(got) > 1 || !strings.Contains(fmt.Sprint(<-ended), "run it again") {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestANewNodeWithARevokedHomesNameDoesNotGoOnWithItsQueries(t *testing.T) {
+	o := newOverlay(t, "a")
+	unlabelled := func(c *node.Config) { c.Labels = nil }
+	o.add("b", unlabelled)
+	o.log("a", 1, 11)
+	script := patient + standing("q", "b", "", counts)
+	o.apply(script)
+	o.expect("q.out", window(1, 1))
+	o.crash("b")
+	o.check(o.nodes["hq"].Revoke("b"))
+	o.add("b", unlabelled)
+	if q := o.query("hq", "q"); q.State != status.Failed || !strings.Contains(q.Error, "--replace") {
+		t.Errorf("got %s, %q", q.State, q.Error)
+	}
+	_, err := o.try(script, node.ApplyOptions{})
+	o.refused(err, "its home b was revoked")
+	o.apply(script)
+	o.log("a", 12, 21, 31)
+	o.expect("q.out", window(1, 1), window(21, 1))
 }

@@ -24,6 +24,19 @@ func (l *Log) Tap(name string, checkpoint []byte) *Tap {
 	return &Tap{log: l, name: name, next: next}
 }
 
+// SkipToEnd passes over the results so far, but not the mark that there will be no more.
+func (t *Tap) SkipToEnd() error {
+	entry, found, err := t.log.log.Last(recordKind)
+	if !found {
+		return err
+	}
+	last, err := decode(entry.Data)
+	if t.next = entry.Seq; last.delivery != "" {
+		t.next++
+	}
+	return err
+}
+
 // Next waits for the trunk's next results.
 func (t *Tap) Next(ctx context.Context) (reader.Step, error) {
 	for {

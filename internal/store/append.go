@@ -48,6 +48,10 @@ func (l *Log) Append(records ...Record) (uint64, error) {
 	if len(pieces) == 0 || len(pieces) > maxPieces {
 		return 0, fmt.Errorf("append to log %s: a commit has %d pieces, and may have 1 to %d", l.name, len(pieces), maxPieces)
 	}
+	// A batch is staged on disk before it is stored.
+	if err := l.store.checkRoom(2 * size); err != nil {
+		return 0, fmt.Errorf("append to log %s: %w", l.name, err)
+	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	err := l.store.do(func(ctx context.Context, e *engine) error {

@@ -10,6 +10,7 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -20,6 +21,11 @@ import (
 // patience is how long a request may take. It is long because a sync on a busy disk can be.
 const patience = 2 * time.Minute
 
+// reserve is the room that appends leave on the disk, for trims and for the node's other files.
+const reserve = 1 << 20
+
+var errFull = errors.New("the disk is full")
+
 // ErrClosed is returned after Close.
 var ErrClosed = errors.New("the store is closed")
 
@@ -27,6 +33,7 @@ var ErrClosed = errors.New("the store is closed")
 type Store struct {
 	dir  string
 	sync bool
+	free func(dir string) (uint64, error)
 
 	// mu is held for reading during a request, and for writing to replace the engine.
 	mu     sync.RWMutex
@@ -50,7 +57,7 @@ func Open(dir string, sync bool) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
-	return &Store{dir: dir, sync: sync, engine: engine, logs: map[string]*Log{}}, nil
+	return &Store{dir: dir, sync: sync, free: freeBytes, engine: engine, logs: map[string]*Log{}}, nil
 }
 
 func startEngine(dir string, sync bool) (*engine, error) {
@@ -130,6 +137,23 @@ func (s *Store) restart(failed *engine) (err error) {
 	s.engine.stop()
 	s.engine, err = startEngine(s.dir, s.sync)
 	return err
+}
+
+// checkRoom keeps the server from meeting a full disk, where it may not answer, and cannot even trim.
+func (s *Store) checkRoom(bytes int) error {
+	if free, err := s.free(s.dir); err == nil && free < uint64(bytes)+reserve {
+		return errFull
+	}
+	return nil
+}
+
+func freeBytes(dir string) (uint64, error) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(dir, &disk)
+	if disk.Blocks == 0 {
+		return math.MaxUint64, err // some file systems do not say
+	}
+	return uint64(disk.Bavail) * uint64(disk.Bsize), err //nolint:unconvert // the types differ between systems
 }
 
 // Close stops the server.

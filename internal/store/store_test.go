@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"errors"
 	"slices"
 	"testing"
 )
@@ -23,6 +24,22 @@ func open(t testing.TB, dir string, sync bool) (*Store, *Log) {
 		t.Fatal(err)
 	}
 	return s, log
+}
+
+func TestAppendsStopShortOfAFullDiskAndTrimsGoOn(t *testing.T) {
+	s, log := open(t, t.TempDir(), false)
+	first := mustAppend(t, log, Record{frames, []byte("kept")})
+	s.free = func(string) (uint64, error) { return reserve, nil }
+	if _, err := log.Append(Record{frames, []byte("refused")}); !errors.Is(err, errFull) {
+		t.Fatalf("got %v", err)
+	}
+	if err := log.Trim(frames, first+1); err != nil || log.Size() > 0 {
+		t.Fatal(log.Size(), err)
+	}
+	s.free = freeBytes
+	if seq := mustAppend(t, log, Record{frames, []byte("next")}); seq != first+1 {
+		t.Errorf("the next record is number %d, after %d", seq, first)
+	}
 }
 
 func mustAppend(t testing.TB, log *Log, records ...Record) uint64 {

@@ -15,8 +15,9 @@ import (
 const (
 	// maxCombined is the size at which open partial aggregates are sent on early.
 	maxCombined = 32 << 20
-	// trimEvery is how many checkpoints may pile up before the old ones are dropped.
+	// Old checkpoints are dropped once there are this many, or they keep this many bytes on the disk.
 	trimEvery = 64
+	trimBytes = 8 << 20
 )
 
 // journal makes a source's work durable. One commit holds its frames, the change to its open partial aggregates, its
@@ -34,7 +35,8 @@ type journal struct {
 	// base is the last checkpoint that was whole; records and bytes count those after it.
 	base           uint64
 	records, bytes int
-	// stale and staleBytes count the checkpoints that wait to be trimmed.
+	// stale and staleBytes count the checkpoints that wait to be trimmed. The bytes include the frames between them,
+	// since the disk gets a file back only when all in it is gone.
 	stale, staleBytes int
 }
 
@@ -143,7 +145,9 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 	records = append(records, store.Record{Kind: stateRecord, Data: state})
 	var seq uint64
 	err := persist(ctx, j.log, j.trouble, func() (err error) {
-		seq, err = j.spool.log.Append(records...)
+		if seq, err = j.spool.log.Append(records...); err != nil {
+			j.trim() // it may make room
+		}
 		return err
 	})
 	if err != nil {
@@ -154,11 +158,18 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 	if len(frames) > 0 {
 		j.spool.index(frames, int64(size), seq)
 	}
-	if j.stale >= trimEvery || int64(j.staleBytes) > min(maxCombined, j.spool.quota()/16) {
-		if err := j.spool.log.Trim(stateRecord, j.base); err != nil {
-			j.log.Warn("old checkpoints were not dropped", "error", err)
-		}
-		j.stale, j.staleBytes = 0, 0
+	if j.staleBytes += size; j.stale >= trimEvery || int64(j.staleBytes) > min(trimBytes, j.spool.quota()/16) {
+		j.trim()
 	}
 	return nil
+}
+
+func (j *journal) trim() {
+	if j.stale == 0 {
+		return
+	}
+	if err := j.spool.log.Trim(stateRecord, j.base); err != nil {
+		j.log.Warn("old checkpoints were not dropped", "error", err)
+	}
+	j.stale, j.staleBytes = 0, 0
 }

@@ -72,6 +72,8 @@ type Source struct {
 	journal journal
 	sent    meter
 	raw     meter
+	// born is when its log was begun, as a frame's number, if that was in this process.
+	born uint64
 
 	// stopping ends when the source is told to stop reading. Its cause says how.
 	stopping context.Context
@@ -124,7 +126,7 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 		return nil, err
 	}
 	if !found {
-		s.journal.last = s.firstCheckpoint()
+		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
 	}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.cpu = h.CPU.Share(q.Tuning().Weight)

@@ -12,6 +12,9 @@ import (
 
 // Serve sends the source's frames to a consumer, until the connection or ctx ends.
 func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error {
+	if hello.Layout.AdHoc != nil && hello.After > 0 && hello.After < s.born {
+		return Refuse(ctx, conn, fmt.Errorf("%s was out of reach for so long that it dropped the query: run it again", s.host.Node))
+	}
 	if err := s.enrol(conn, hello); err != nil {
 		return err
 	}
