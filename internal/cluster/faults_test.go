@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/node"
 )
 
+// The queries include joins, sessions, a shared aggregate and a standby, and the regions give rise to merge trees.
 // The seed fixes the data, the overlay and the faults, though not how goroutines interleave.
 func TestAnswersAreExactThroughRandomFaults(t *testing.T) {
 	t.Parallel()
@@ -19,6 +20,10 @@ func TestAnswersAreExactThroughRandomFaults(t *testing.T) {
 		w.events = makeEvents(random, w.sites, 1500, 90, 20)
 		spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
 		w.config.Adjust = func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool }
+		if random.IntN(2) == 0 {
+			// This site starts out behind relays.
+			w.config.Overlay.Links = append(w.config.Overlay.Links, emulate.Event{Between: [2]string{"site0", "hq"}, State: emulate.Down})
+		}
 		w.run(atSites+", rate = 200", func() {
 			var faults sync.WaitGroup
 			defer faults.Wait()
