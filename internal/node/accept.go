@@ -152,6 +152,8 @@ func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		delete(in.frees, free)
+		last := free.Report(time.Now())
+		in.stopped[last.Task] = task.FreeReport{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent}
 	}()
 	return free.Serve(in.ctx, conn)
 }
@@ -162,6 +164,11 @@ func (in *instance) freeReports(now time.Time) []task.FreeReport {
 	var reports []task.FreeReport
 	for free := range in.frees {
 		reports = append(reports, free.Report(now))
+	}
+	for id, last := range in.stopped {
+		if !slices.ContainsFunc(reports, func(r task.FreeReport) bool { return r.Task == id }) {
+			reports = append(reports, last)
+		}
 	}
 	return reports
 }

@@ -130,6 +130,9 @@ func (a assembler) query(record *queryRecord) status.Query {
 			t.State = state
 		}
 	}
+	if t.State == status.Finished {
+		t.LagMS = 0
+	}
 	c := t.counters
 	t.Rows.Read, t.Rows.Rejected, t.Rows.Errors, t.Rows.Late, t.Rows.Shed = c.Read, c.Rejected, c.Errors, c.Late, c.Shed
 	if c.Gaps == 0 {

@@ -63,6 +63,8 @@ type instance struct {
 	mu      sync.Mutex
 	sources map[int]*sourceSlot
 	frees   map[*task.Free]*reviewState
+	// stopped has what free tasks had sent when they last stopped, for the status of a query that has ended.
+	stopped map[string]task.FreeReport
 }
 
 func (n *Node) newInstance(record *queryRecord) (*instance, error) {
@@ -74,7 +76,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	in := &instance{
 		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed, midstream: record.Midstream,
 		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
-		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{},
+		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{}, stopped: map[string]task.FreeReport{},
 	}
 	in.ctx, in.cancel = context.WithCancel(n.ctx)
 	in.attachExtensions()
