@@ -52,6 +52,9 @@ type handle struct {
 func (l *Log) open(ctx context.Context, e *engine) error {
 	stream, err := e.js.Stream(ctx, l.stream)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err := l.store.checkRoom(0); err != nil {
+			return err
+		}
 		// Limits retention with purges is the one mode in which a crash never tears an atomic batch.
 		stream, err = e.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: l.stream, Subjects: []string{l.stream + ".*"}, Retention: jetstream.LimitsPolicy,

@@ -104,7 +104,7 @@ func (e *engine) stop() {
 // stuck until then.
 func (s *Store) do(request func(context.Context, *engine) error) error {
 	used, err := s.try(request)
-	if err == nil || errors.Is(err, ErrClosed) {
+	if err == nil || errors.Is(err, ErrClosed) || errors.Is(err, errFull) {
 		return err
 	}
 	if restartErr := s.restart(used); restartErr != nil {
@@ -141,7 +141,7 @@ func (s *Store) restart(failed *engine) (err error) {
 
 // checkRoom keeps the server from meeting a full disk, where it may not answer, and cannot even trim.
 func (s *Store) checkRoom(bytes int) error {
-	if free, err := s.free(s.dir); err == nil && free < uint64(bytes)+reserve {
+	if free, err := s.free(s.dir); err == nil && free <= uint64(bytes)+reserve {
 		return errFull
 	}
 	return nil

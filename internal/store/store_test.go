@@ -33,6 +33,9 @@ func TestAppendsStopShortOfAFullDiskAndTrimsGoOn(t *testing.T) {
 	if _, err := log.Append(Record{frames, []byte("refused")}); !errors.Is(err, errFull) {
 		t.Fatalf("got %v", err)
 	}
+	if _, err := s.Log("new"); !errors.Is(err, errFull) {
+		t.Fatalf("got %v", err)
+	}
 	if err := log.Trim(frames, first+1); err != nil || log.Size() > 0 {
 		t.Fatal(log.Size(), err)
 	}

@@ -145,7 +145,7 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 	records = append(records, store.Record{Kind: stateRecord, Data: state})
 	var seq uint64
 	err := persist(ctx, j.log, j.trouble, func() (err error) {
-		if seq, err = j.spool.log.Append(records...); err != nil {
+		if seq, err = j.spool.append(records); err != nil {
 			j.trim() // it may make room
 		}
 		return err

@@ -52,6 +52,8 @@ type spool struct {
 	cursors []*cursor
 	// sent is how far the slowest consumer has come, or had come when the last one left.
 	sent uint64
+	// blocked is set while the disk has no room for a commit, which it may lack long before the quota is reached.
+	blocked bool
 }
 
 // recover indexes the frames up to the last checkpoint's. Any after it belong to a commit that was torn, whose rows will
@@ -126,7 +128,19 @@ func (s *spool) full() bool {
 	return s.overQuota()
 }
 
-func (s *spool) overQuota() bool { return len(s.spans) > 1 && s.log.Size() >= s.quota() }
+func (s *spool) overQuota() bool { return len(s.spans) > 1 && (s.blocked || s.log.Size() >= s.quota()) }
+
+// append stores a commit.
+func (s *spool) append(records []store.Record) (uint64, error) {
+	seq, err := s.log.Append(records...)
+	s.mu.Lock()
+	s.blocked = err != nil
+	s.mu.Unlock()
+	if err != nil {
+		s.moved.set(struct{}{})
+	}
+	return seq, err
+}
 
 // attach returns a cursor on the frames beyond after, for a consumer whose snapshot covers those up to saved.
 func (s *spool) attach(after, saved uint64) *cursor {

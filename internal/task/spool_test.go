@@ -1,0 +1,54 @@
+package task
+
+import (
+	"testing"
+
+	"github.com/weirstream/weir/internal/store"
+)
+
+// sentSpool returns a spool that is far under its quota, with two frames that an open window still rests on.
+func sentSpool(t *testing.T) (*store.Store, *spool) {
+	logs, err := store.Open(t.TempDir(), false)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(logs.Close)
+	log, err := logs.Log("source")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := &spool{log: log, quota: func() int64 { return 1 << 30 }}
+	for seq := range uint64(2) {
+		s.index([]frame{{seq: seq + 1, horizon: 100}}, 10, seq+2)
+	}
+	return logs, s
+}
+
+func TestASpoolThatCannotCommitAsksForASnapshotOnce(t *testing.T) {
+	logs, s := sentSpool(t)
+	c := s.attach(2, 0)
+	if s.press(c) {
+		t.Fatal("it asks while there is room")
+	}
+	logs.Close()
+	if _, err := s.append([]store.Record{{Kind: frameRecord}}); err == nil {
+		t.Fatal("a closed store took a commit")
+	}
+	if first, second := s.press(c), s.press(c); !first || second {
+		t.Errorf("it asks %v, then %v", first, second)
+	}
+}
+
+func TestOnlyTheConsumersThatLeadHoldTheSpool(t *testing.T) {
+	_, s := sentSpool(t)
+	behind, ahead := s.attach(0, 0), s.attach(2, 0)
+	for _, step := range []struct {
+		leader *cursor
+		alone  bool
+		want   int64
+	}{{behind, true, 20}, {ahead, false, 20}, {ahead, true, 0}} {
+		if s.lead(step.leader, step.alone); s.backlog().bytes != step.want {
+			t.Errorf("%+v: the backlog is %d bytes", step, s.backlog().bytes)
+		}
+	}
+}
