@@ -34,6 +34,8 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{`printf 'v\n1\n' > a.csv; printf 'v\nx\n' > b.csv; printf 'nodes: [{name: a}, {name: b}]' > two.yaml
 			weir run --overlay two.yaml "CREATE SOURCE t (v BIGINT) WITH (connector = 'file', path = '{node}.csv'); SELECT sum(v) AS v FROM t"`,
 			0, `{"v":1}` + "\n", "b: b.csv:2: rejected"},
+		{`weir run -o csv "` + numbers + `, format = 'json'); SELECT count(*) AS n FROM REJECTED(t)"`, 0, "n\n3\n", "t.csv:1: rejected"},
+		{`weir run "CREATE SOURCE t (a TEXT) WITH (path = 't.csv'); SELECT * FROM t"`, 2, "", "names none of the columns"},
 		{`weir run typo.sql`, 2, "", "typo.sql:2:3"},
 		{`weir run absent.sql`, 2, "", "there is no script absent.sql"},
 		{`weir run empty.sql`, 2, "", "the script has no query"},

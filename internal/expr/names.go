@@ -170,6 +170,12 @@ func unknownFunction(name string) error {
 		hint = "; use approx_quantile(value, 0.5)"
 	case "first", "last", "first_value", "last_value":
 		hint = "; rows from many nodes have no order of their own, so use arg_min(value, time) or arg_max(value, time)"
+	case "mode":
+		hint = "; use approx_top_k(value, 1)[1]"
+	case "string_agg", "group_concat", "listagg", "list", "array_agg":
+		hint = "; no aggregate keeps every value, but approx_top_k(value, 100) lists the commonest"
+	case "corr", "covar_pop", "covar_samp":
+		hint = "; the covariance is avg(x * y) - avg(x) * avg(y), and over stddev_pop(x) * stddev_pop(y) it is the correlation"
 	case "timezone":
 		hint = "; use convert_tz(time, 'UTC', 'Asia/Tokyo')"
 	case "date_format", "to_char":

@@ -106,6 +106,9 @@ func (o *overload) signature(name string) string {
 			params[k] = "[" + params[k] + "]"
 		}
 	}
+	if isOperator(name) { // LIKE's escape character is no operand
+		params = params[:len(params)-o.spare]
+	}
 	if o.repeats {
 		params = append(params, "...")
 	}

@@ -51,7 +51,13 @@ func (d *Decoder) parseCombined(line []byte) error {
 		ident, user, rest = rest[:1], rest[2:3], rest[4:]
 	} else {
 		ident, rest = cutWord(rest)
-		user, rest = cutWord(rest)
+		// A user's name is logged as it was typed, spaces and all. With a quote or a dash, two lines have run together.
+		if name, _, found := bytes.Cut(rest, []byte(" [")); found && string(ident) == "-" && !bytes.Contains(name, []byte(`"`)) &&
+			!bytes.Contains(name, []byte(" - ")) {
+			user, rest = name, rest[len(name)+1:]
+		} else {
+			user, rest = cutWord(rest)
+		}
 	}
 	end := len("[17/Nov/2013:06:31:30 -0500")
 	if end >= len(rest) || rest[end] != ']' {

@@ -169,7 +169,22 @@ func (d *Decoder) convertText(c *column, text []byte, into *batch.Column) error 
 	return nil
 }
 
+var errRounded = errors.New("has lost digits, as a spreadsheet rounds long numbers: save the column as text, or declare it DOUBLE")
+
+// isRounded recognises 1.23457E+18, which is how a spreadsheet saves a whole number of 12 digits or more.
+func isRounded(text []byte) bool {
+	mantissa := len(text) - len("E+18")
+	if mantissa < 1 || string(text[mantissa:mantissa+2]) != "E+" {
+		return false
+	}
+	exponent, ok := scalar.Digits(text[mantissa+2:])
+	return ok && exponent >= 11 && int64(mantissa) < exponent+2
+}
+
 func (d *Decoder) readInt(text []byte, kind cellKind) (v int64, err error) {
+	if d.layout.Delimiter != 0 && isRounded(text) {
+		return 0, errRounded
+	}
 	if d.notation.Mark == scalar.Point || kind == jsonOther {
 		if v, err = scalar.Int(text); err == nil {
 			return v, nil

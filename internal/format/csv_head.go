@@ -18,6 +18,8 @@ type row struct {
 	fields [][]byte
 	// end is the position after it.
 	end int
+	// apart says that a blank row stands above it.
+	apart bool
 }
 
 // grid is a file's head as one delimiter splits it.
@@ -43,6 +45,7 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 	g, l := grid{delimiter: delimiter}, Layout{Delimiter: delimiter}
 	widths := map[int]int{}
 	var arena []byte
+	apart := false
 	for end := 0; end < len(h.text) && len(g.rows) < most; {
 		size := l.recordSize(h.text[end:], h.whole)
 		if size == 0 && len(g.rows) > 0 {
@@ -53,9 +56,10 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 		}
 		fields, err := l.split(make([][]byte, 0, g.width), &arena, chomp(h.text[end:end+size]))
 		if end += size; err != nil || isBlank(fields) {
+			apart = err == nil
 			continue
 		}
-		g.rows = append(g.rows, row{fields, end})
+		g.rows, apart = append(g.rows, row{fields, end, apart}), false
 		widths[len(fields)]++
 		// Of widths that tie, the table's is larger than a title's, and comes before a broken row's.
 		if n := widths[len(fields)]; n > g.regular || n == g.regular && g.width == 1 {
@@ -186,6 +190,9 @@ func (f *Format) startsWithValues(g grid, columns batch.Schema) bool {
 
 // firstFullRow passes over titles, which are narrower than the table or leave most of their row empty.
 func (g grid) firstFullRow() int {
+	if i := g.headerBelowNotes(); i > 0 {
+		return i
+	}
 	used := 0
 	for _, r := range g.rows {
 		if len(r.fields) == g.width {
@@ -205,6 +212,35 @@ func (g grid) firstFullRow() int {
 		return i
 	}
 	return 0
+}
+
+// headerBelowNotes finds a header that comments or a blank row set apart from what is above, which may then be as wide as
+// the table. It returns 0 if there is none, or if what is above may be a part of the table.
+func (g grid) headerBelowNotes() int {
+	const mostNotes = 10
+	i := slices.IndexFunc(g.rows, func(r row) bool { return !bytes.HasPrefix(r.fields[0], []byte("# ")) })
+	if i == 0 {
+		if i = 1 + slices.IndexFunc(g.rows[1:], func(r row) bool { return r.apart }); i == 0 || i > mostNotes {
+			return 0
+		}
+		startsTable := !g.rows[0].hasValue() && slices.ContainsFunc(g.rows[1:i], row.hasValue)
+		if startsTable || i+1 < len(g.rows) && g.rows[i-1].hasValuesLike(g.rows[i+1]) {
+			return 0
+		}
+	}
+	if i < 0 || i+1 >= min(len(g.rows), maxTitleRows) {
+		return 0
+	}
+	header, below := g.rows[i], g.rows[i+1]
+	if len(header.fields) != g.width || filled(header.fields) < g.width || header.hasValue() || below.apart || !below.hasValue() {
+		return 0
+	}
+	return i
+}
+
+// hasValuesLike reports whether two rows have their values in the same fields.
+func (r row) hasValuesLike(other row) bool {
+	return slices.EqualFunc(r.fields, other.fields, func(a, b []byte) bool { return isValue(a) == isValue(b) })
 }
 
 // startsFull reports whether the first row is as wide as a table of several columns.

@@ -56,6 +56,7 @@ func TestAmbiguousValuesAreNotGuessed(t *testing.T) {
 		{"month first", "csv", date, "a,t\nx,1/2/2026 1:05 PM\ny,2/13/2026\n", "x|2026-01-02T13:05:00Z\ny|2026-02-13T00:00:00Z"},
 		{"both orders", "csv", date, "a,t\nx,13/02/2026\ny,02/13/2026\n", "!2 …\n!3 …"},
 		{"order given", "csv & time_format=%d/%m/%Y & timezone=Asia/Tokyo", date, "a,t\nx,01/02/2026\n", "x|2026-01-31T15:00:00Z"},
+		{"rounded by a spreadsheet", "csv", "id BIGINT", "id\n1.23457E+18\n1E+12\n1.5E+03\n1.23456789012E+11\n", "1500\n123456789012\n!2 …lost digits…\n!3 …lost digits…"},
 		{"serial", "csv", date, "a,t\nx,46023.5\n", "!2 …time_format = 'excel'…"},
 	})
 }

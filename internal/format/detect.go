@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -73,6 +74,9 @@ func (f *Format) sniff(sample []byte) (string, error) {
 		}
 	}
 	text := l.text(new([]byte), sample[l.Offset:])
+	if startsWithCommaStamp(text) {
+		return "lines", nil
+	}
 	var grids []grid
 	for _, delimiter := range f.delimiters() {
 		grids = append(grids, splitHead(&fileHead{text: text, whole: true}, delimiter, 2*maxTitleRows))
@@ -85,6 +89,11 @@ func (f *Format) sniff(sample []byte) (string, error) {
 		}
 	}
 	return "lines", nil
+}
+
+// startsWithCommaStamp recognises the logs of Python and Log4j, whose 09:30:00,123 INFO is no pair of fields.
+func startsWithCommaStamp(text []byte) bool {
+	return regexp.MustCompile(`^[^,\n]*\d:\d\d:\d\d,\d{3}[ \]]`).Match(text)
 }
 
 // confirms guards the two formats that read nearly any log.

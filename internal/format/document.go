@@ -3,7 +3,6 @@ package format
 import (
 	"bytes"
 	"errors"
-	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/format/jsonscan"
 )
@@ -54,23 +53,19 @@ func isDocument(h *fileHead) (bool, error) {
 }
 
 // nextDocument finds the next record among the brackets and commas of a document: an object, or else the rest of a line.
-// end is 0 if it is not whole yet.
+// If an object is not whole yet, both results are its start.
 func nextDocument(text []byte, final bool) (start, end int) {
 	start = len(text) - len(bytes.TrimLeft(text, "[], \t\r\n"))
 	if start == len(text) {
 		return start, start
 	}
 	if text[start] == '{' {
-		size := objectSize(text[start:min(len(text), start+MaxRecord)])
-		switch {
-		case size > 0:
+		if size := new(Nesting).close(text[start:]); size >= 0 {
 			return start, start + size
-		case len(text)-start > MaxRecord:
-			return start, start + len(clip(text[start:], MaxRecord))
-		case final:
+		} else if final {
 			return start, len(text)
 		}
-		return 0, 0
+		return start, start
 	}
 	if size := lineSize(text[start:], final); size > 0 {
 		return start, start + size
@@ -78,27 +73,52 @@ func nextDocument(text []byte, final bool) (start, end int) {
 	return 0, 0
 }
 
-// objectSize finds where braces balance, in JSON that may be broken, or returns 0.
-func objectSize(text []byte) int {
-	depth, quoted := 0, false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
+// Nesting is a place inside an object of a document. The zero value is outside any.
+type Nesting struct {
+	Depth           int64
+	Quoted, Escaped bool
+}
+
+// close returns the position after the brace that ends the object, in JSON that may be broken. If text ends first, it
+// moves n there and returns -1.
+func (n *Nesting) close(text []byte) int {
+	depth, quoted, escaped := n.Depth, n.Quoted, n.Escaped
+	for i, c := range text {
+		switch {
+		case escaped:
+			escaped = false
 		case c == '"':
 			quoted = !quoted
 		case c == '\n':
 			quoted = false
-		case quoted && c == '\\':
-			i++
 		case quoted:
+			escaped = c == '\\'
 		case c == '{':
 			depth++
 		case c == '}':
 			if depth--; depth == 0 {
+				*n = Nesting{}
 				return i + 1
 			}
 		}
 	}
-	return 0
+	*n = Nesting{depth, quoted, escaped}
+	return -1
+}
+
+// SkipObject passes over a document's object that is too long to hold, so that those nested in it are not taken for rows.
+// buf starts with the object, or at the place n inside it. It returns the position after the object, or else -1.
+func (l *Layout) SkipObject(buf []byte, n *Nesting) int {
+	text := l.text(new([]byte), buf)
+	if end := n.close(text); end >= 0 {
+		return l.rawSize(text[:end])
+	}
+	return -1
+}
+
+// StartsObject reports whether buf, which starts at a record, starts with an object of a document.
+func (l *Layout) StartsObject(buf []byte) bool {
+	return l.Document && bytes.HasPrefix(l.text(new([]byte), buf[:min(len(buf), 2)]), []byte("{"))
 }
 
 func (d *Decoder) decodeDocuments(text []byte, line int64) int64 {
@@ -106,7 +126,7 @@ func (d *Decoder) decodeDocuments(text []byte, line int64) int64 {
 		start, end := nextDocument(text, true)
 		line += countLines(text[:start])
 		switch record := text[start:end]; {
-		case len(record) > MaxRecord-utf8.UTFMax:
+		case len(record) > MaxRecord:
 			d.finish(errTooLong, record, line)
 		case len(record) > 0:
 			d.finish(d.parseJSON(record), chomp(record), line)

@@ -13,6 +13,7 @@ func TestCombined(t *testing.T) {
 	checkReadings(t, []reading{
 		{"all", "combined", "", accessLine + " \r\n", "192.0.2.1|ann|2013-11-17T11:31:30Z|GET|/a?b=1|HTTP/1.1|200|512|http://example.com/|curl/8 (x)"},
 		{"common", "combined", "", `::1 - - [17/Nov/2013:06:31:30 +0000] "" 400 -`, "::1|NULL|2013-11-17T06:31:30Z|NULL|NULL|NULL|400|NULL|NULL|NULL"},
+		{"a user with a space", "combined", "remote_user TEXT", swap("ann", "ann lee") + "\n192.0.2.9 - " + accessLine, "ann lee\n!2 …"},
 		{"no protocol", "combined", columns, swap(request, "GET /"), "GET|/|NULL|200"},
 		{"not a request", "combined", columns, swap(request, `\x16\x03 \x01`) + "\n" + swap(request, "GET /a b") + "\n" + swap(request, "-"),
 			"NULL|NULL|NULL|200\nNULL|NULL|NULL|200\nNULL|NULL|NULL|200"},

@@ -28,7 +28,7 @@ type finding struct {
 	// typ is 0 until there is a value. NaN and Inf alone do not make a column of numbers.
 	typ       batch.Type
 	nonFinite bool
-	// doubt describes the first value of a table's column that has two readings.
+	// doubt describes the first value that has two readings.
 	doubt error
 }
 
@@ -99,7 +99,7 @@ func (d *Decoder) observe() {
 				found.nonFinite = true
 			case table && errors.Is(asNumber, scalar.ErrSeparator):
 				found.typ, found.doubt = wider(found.typ, batch.Double), cmp.Or(found.doubt, d.misfit(i, asNumber))
-			case table && errors.Is(asTime, scalar.ErrOrder):
+			case errors.Is(asTime, scalar.ErrOrder):
 				found.typ, found.doubt = wider(found.typ, batch.Timestamp), cmp.Or(found.doubt, d.misfit(i, asTime))
 			default:
 				found.typ = wider(found.typ, d.typeOf(text, c.kind, asNumber == nil, asTime == nil))

@@ -167,6 +167,9 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 		schema = operator.RejectSchema()
 	}
 	scan := &operator.Scan{Input: c.inputNumber(source), Kind: kind, Width: len(schema), Time: -1, Sampled: c.sampling()}
+	if kind == operator.RejectedRows {
+		c.query.Inputs[scan.Input].ReadsRejects = true
+	}
 	r := &relation{
 		columns: columnsOf(schema), branches: []operator.Branch{{Scan: scan}},
 		endless: source.Endless, declared: !source.file, scattered: source.Nodes != "" || perNode(source.Options["path"]),

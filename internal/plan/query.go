@@ -54,6 +54,8 @@ type Input struct {
 	Source spec.Source
 	// Needed says which of its columns the query reads.
 	Needed []bool
+	// ReadsRejects is set if the query asks for the input that did not become rows.
+	ReadsRejects bool
 }
 
 // Query is a checked query. It is read-only, and safe for concurrent use.

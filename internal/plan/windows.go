@@ -63,6 +63,8 @@ func (c *compiler) planTableCall(call *sql.TableCall, ctes *scope) (*relation, e
 	switch name := strings.ToLower(call.Name); {
 	case name == "program" || name == "operator":
 		return c.planOutside(call, ctes)
+	case strings.HasPrefix(name, "read_"):
+		return nil, c.errorf(call, "there is no %s; write the path alone, as in FROM 'data.csv', or CREATE SOURCE to give options", call.Name)
 	case !slices.Contains([]string{"tumble", "hop", "session", "rejected", "late"}, name):
 		return nil, c.errorf(call, "unknown table function %s%s", call.Name,
 			spec.Hint(call.Name, []string{"TUMBLE", "HOP", "SESSION", "REJECTED", "LATE", "PROGRAM", "OPERATOR"}))

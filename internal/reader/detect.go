@@ -117,7 +117,14 @@ func detectIn(source spec.Source, s *settings, path string, sample []byte, whole
 	}
 	source.Options = maps.Clone(s.frozen)
 	source.Options["format"] = name
-	return Check(source, Defaults{})
+	if source, err = Check(source, Defaults{}); err != nil || len(s.columns) == 0 || s.format.Name() != "" {
+		return source, err
+	}
+	// Only now that the format is known can a header be held against the declared columns.
+	if s, err = readSettings(source, Defaults{}); err != nil {
+		return source, err
+	}
+	return detectIn(source, s, path, sample, whole)
 }
 
 // ReadTable reads all of a file as it is now, for a lookup. A bad row is an error, because a missing one would go unseen.

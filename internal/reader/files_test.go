@@ -128,6 +128,22 @@ func TestLongLines(t *testing.T) {
 	}
 }
 
+func TestObjectsInsideALongElementAreNotRows(t *testing.T) {
+	const nested = `{"v":"nested","s":"\"}}"},`
+	for _, size := range []int{format.MaxRecord, format.MaxBuffer + 2*blockSize} {
+		r := newRig(t)
+		r.add("a.json", "[{\"v\":\"a\"},\n{\"all\":["+strings.Repeat(nested, size/len(nested)+99)+`{}]},{"v":"b"}]`)
+		s := r.open(spec.Source{Columns: batch.Schema{{Name: "v", Type: batch.Text}}, Options: options("path", "a.json", "format", "json")})
+		for s.next(t.Context()) && s.watermark < batch.MaxTime {
+			s.stop()
+			s.start()
+		}
+		if s.wantValues("a b"); len(s.rejects) != 1 || s.rejects[0].Line != 2 {
+			t.Errorf("an element of %d bytes: %d rejects, on lines from %v", size, len(s.rejects), s.rejects[:min(1, len(s.rejects))])
+		}
+	}
+}
+
 func TestLayoutOutlastsARestart(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		wide := func(text string) (out string) {

@@ -26,10 +26,12 @@ type layoutError struct{ error }
 
 func (e layoutError) Unwrap() error { return e.error }
 
-// position is a place between records, or inside a line that is too long.
+// position is a place between records, or inside one that is too long.
 type position struct {
 	connector.Place
 	skipping bool
+	// nesting is set if what is being skipped is an object of a JSON document, and not a line.
+	nesting format.Nesting
 }
 
 // tape cuts a file or a pipe into blocks. It holds no bytes: a half-written record is read again.
@@ -70,7 +72,7 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 			return false, errRewritten
 		}
 		data := b.buffer[tail:n]
-		length, skipping := t.measure(layout, data, errors.Is(err, io.EOF), b)
+		length, end := t.measure(layout, data, errors.Is(err, io.EOF), b)
 		if length == 0 && err == nil {
 			continue
 		}
@@ -85,7 +87,7 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 			}
 		}
 		placeAfter := func(n int) connector.Place { return connector.PlaceAfter(start+int64(n), b.buffer[:tail+n]) }
-		end := position{Place: placeAfter(length), skipping: skipping}
+		end.Place = placeAfter(length)
 		t.pass(b, layout, data[:length], end, placeAfter(min(length, connector.TailSize)), now)
 		if !atEnd(err) || b.skipped && length < len(data) {
 			err = nil
@@ -114,18 +116,24 @@ func (t *tape) pass(b *block, layout *format.Layout, data []byte, end position, 
 
 func atEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, errNotYet) }
 
-// measure returns the length of the block at the start of data, and whether it ends inside a line that is too long.
-func (t *tape) measure(layout *format.Layout, data []byte, final bool, b *block) (length int, skipping bool) {
+// measure returns the length of the block at the start of data, and whether it ends inside a record that is too long.
+func (t *tape) measure(layout *format.Layout, data []byte, final bool, b *block) (length int, end position) {
 	if !t.cut.skipping {
 		if length = layout.Cut(data, final); length > 0 || len(data) < format.MaxBuffer {
-			return length, false
+			return length, end
 		}
 	}
 	b.skipped, b.tooLong = true, !t.cut.skipping
-	if length = layout.LineEnd(data); length >= 0 {
-		return length, false
+	aligned := len(data) &^ 1 // for UTF-16
+	if end.nesting = t.cut.nesting; end.nesting.Depth > 0 || b.tooLong && layout.StartsObject(data) {
+		length = layout.SkipObject(data[:aligned], &end.nesting)
+	} else {
+		length = layout.LineEnd(data)
 	}
-	return len(data) &^ 1, true // UTF-16 must stay aligned
+	if end.skipping = length < 0; end.skipping {
+		return aligned, end
+	}
+	return length, end
 }
 
 // begin reads the head of the content, and returns its layout and the offset of its first record.
@@ -199,6 +207,11 @@ func (t *tape) save(w *wire.Writer) {
 		panic(fmt.Sprintf("marshal a layout: %v", err))
 	}
 	w.Bytes(layout)
+	if n := t.done.nesting; t.done.skipping && t.layout.Document {
+		w.Int(n.Depth)
+		w.Bool(n.Quoted)
+		w.Bool(n.Escaped)
+	}
 }
 
 func loadTape(r *wire.Reader) tape {
@@ -208,6 +221,9 @@ func loadTape(r *wire.Reader) tape {
 	t := tape{done: position{Place: connector.ReadPlace(r), skipping: r.Bool()}, head: connector.ReadPlace(r), line: r.Int(), layout: new(format.Layout)}
 	if json.Unmarshal(r.Bytes(), t.layout) != nil {
 		r.Fail()
+	}
+	if t.done.skipping && t.layout.Document {
+		t.done.nesting = format.Nesting{Depth: r.Int(), Quoted: r.Bool(), Escaped: r.Bool()}
 	}
 	t.cut = t.done
 	return t

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/bits"
 	"slices"
 	"time"
 
@@ -196,7 +195,8 @@ func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failur
 	return next, failure
 }
 
-// checkRejections fails a query that has ended with a source none of whose rows, on any node, could be read.
+// checkRejections fails a query that has ended with a source none of whose rows, on any node, could be read, unless
+// the query is about its rejects.
 func (w *writing) checkRejections(l *ledger) error {
 	var total Counters
 	for _, t := range w.inputs() {
@@ -206,9 +206,10 @@ func (w *writing) checkRejections(l *ledger) error {
 		}
 		total = total.Plus(c.Counters)
 	}
-	if useless := total.Useless &^ total.Useful; useless != 0 {
-		source := w.query.Inputs[min(bits.TrailingZeros64(useless), len(w.query.Inputs)-1)].Source
-		return fmt.Errorf("all rows of %s were rejected: check its format and its columns' types", source.Name)
+	for i, input := range w.query.Inputs {
+		if (total.Useless&^total.Useful)>>i&1 != 0 && !input.ReadsRejects {
+			return fmt.Errorf("all rows of %s were rejected: check its format and its columns' types", input.Source.Name)
+		}
 	}
 	return nil
 }

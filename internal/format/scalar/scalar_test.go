@@ -29,7 +29,7 @@ func TestTimes(t *testing.T) {
 			"20260131": errCompact.Error(), "01/02/2026": ErrOrder.Error(), "2026-02-29T00:00:00Z": errDate.Error(),
 			"2026-01-31T24:00:00Z": errDate.Error(), "0001-01-01T00:00:00Z": errTimeRange.Error(), "99999999999": errTimeRange.Error(),
 			"2026-01-31 09:30:00 CST": errTime.Error(), "2026-01-31T09:30:00Zx": errTime.Error(), "2026-01-31T09:30:00+25:00": errTime.Error(),
-			"": errTime.Error(), "01/02/26": errTime.Error(), "Jan 2026": errTime.Error(),
+			"": errTime.Error(), "01/02/26": errShortYear.Error(), "40/50/26": errTime.Error(), "Jan 2026": errTime.Error(),
 		},
 		{Zone: berlin}: {
 			"2026-01-31 09:30:00": "2026-01-31T08:30:00Z", "2026-07-31 09:30:00": "2026-07-31T07:30:00Z", "2026-07-31 09:30:00Z": "2026-07-31T09:30:00Z",

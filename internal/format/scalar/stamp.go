@@ -74,6 +74,9 @@ func anyStamp(text []byte, order Order) (stamp, error) {
 		}
 		return s, nil
 	}
+	if s.matchWithClock("%d/%m/%y", text) && min(s.day, s.month) >= 1 && min(s.day, s.month) <= 12 && max(s.day, s.month) <= 31 {
+		return s, errShortYear
+	}
 	for _, pattern := range [...]string{"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z"} {
 		s = stamp{year: noYear}
 		if rest, ok := s.match(pattern, text); ok && len(rest) == 0 {

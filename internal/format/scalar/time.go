@@ -3,6 +3,7 @@ package scalar
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"math"
 	"time"
 	_ "time/tzdata" // a node may have no zone files
@@ -21,6 +22,8 @@ var (
 
 // ErrOrder is the error for a date such as 01/02/2026 while the order is unknown.
 var ErrOrder = errors.New("is ambiguous, as the day or the month may be first: set time_format, such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'")
+
+var errShortYear = fmt.Errorf("%w, with %%y for a year of two digits", ErrOrder)
 
 // Order says how a date such as 01/02/2026 is read.
 type Order uint8
