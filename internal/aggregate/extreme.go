@@ -1,7 +1,6 @@
 package aggregate
 
 import (
-	"bytes"
 	"cmp"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -42,7 +41,7 @@ func (c *cells) compare(from *batch.Column, row int, group int32) int {
 	case len(from.Ints) > 0:
 		return cmp.Compare(from.Ints[row], c.fixed.Ints[group])
 	case len(from.Ends) > 0:
-		return bytes.Compare(from.At(row), c.texts[group])
+		return keys.CompareBytes(c.fixed.Type, from.At(row), c.texts[group])
 	}
 	return keys.Compare(from, row, &c.fixed, int(group))
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
 )
 
 // outcomes says what a comparison gives when its left side is less, equal and greater.
@@ -42,7 +43,7 @@ func (t table) addComparisons() {
 func (c *call) compare(a, b int) int {
 	switch t := c.args[a].Type; {
 	case t.IsBytes():
-		return bytes.Compare(c.text(a), c.text(b))
+		return keys.CompareBytes(t, c.text(a), c.text(b))
 	case t == double:
 		return compareFloats(c.float(a), c.float(b))
 	case t == huge:

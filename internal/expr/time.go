@@ -28,6 +28,10 @@ func (t table) addTime() {
 		return c.giveBucket(firstMonday + c.int(2)%max(c.int(0), 1))
 	})
 	t.add(addMonthsOp, of(timestamp, integer), timestamp, func(c *call) error { return c.giveChecked(addMonths(c.int(0), c.int(1))) })
+	t.add("date", of(timestamp), timestamp, func(c *call) error {
+		year, month, day := civil(c.int(0)).Date()
+		return c.giveChecked(instant(time.Date(year, month, day, 0, 0, 0, 0, time.UTC)))
+	})
 	t.add("last_day", of(timestamp), timestamp, func(c *call) error {
 		year, month, _ := civil(c.int(0)).Date()
 		return c.giveChecked(instant(time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC)))

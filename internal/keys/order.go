@@ -1,7 +1,6 @@
 package keys
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/binary"
 	"slices"
@@ -46,7 +45,7 @@ func Compare(a *batch.Column, i int, b *batch.Column, j int) int {
 	case len(a.Ints) > 0:
 		return cmp.Compare(a.Ints[i], b.Ints[j])
 	case len(a.Ends) > 0:
-		return bytes.Compare(a.At(i), b.At(j))
+		return CompareBytes(a.Type, a.At(i), b.At(j))
 	case len(a.Floats) > 0:
 		return cmp.Compare(FloatBits(a.Floats[i]), FloatBits(b.Floats[j]))
 	case len(a.Wides) > 0:
@@ -112,7 +111,7 @@ func (s *sorter) sort(rows []int32, words []word, order []Order) {
 	if len(order) == 0 || len(rows) < 2 {
 		return
 	}
-	if len(rows) <= fewRows {
+	if len(rows) <= fewRows || s.columns[order[0].Column].Type == batch.JSON {
 		slices.SortFunc(rows, func(i, j int32) int { return CompareRows(s.columns, order, i, j) })
 		return
 	}
