@@ -123,8 +123,8 @@ func (c runCommand) checkFlags() error {
 	return file.Close()
 }
 
-func (s *screen) printQuery(_ string, schema batch.Schema) func(*batch.Batch) error {
-	p, err := s.printer(schema)
+func (s *screen) printQuery(query string, schema batch.Schema) func(*batch.Batch) error {
+	p, err := s.printer(query, schema)
 	if err != nil {
 		return func(*batch.Batch) error { return err }
 	}

@@ -27,6 +27,7 @@ type screen struct {
 	mu       sync.Mutex
 	progress bool
 	printers []*printer
+	latest   *printer
 }
 
 func newScreen(out console, flag outputFlag) *screen {
@@ -81,34 +82,44 @@ func (s *screen) showProgress(text string) {
 // printer prints one query's rows.
 type printer struct {
 	screen  *screen
+	query   string
+	schema  batch.Schema
 	encoder format.Encoder
 	started bool
 	buffer  []byte
 }
 
-func (s *screen) printer(schema batch.Schema) (*printer, error) {
+func (s *screen) printer(query string, schema batch.Schema) (*printer, error) {
 	encoder, err := format.NewEncoder(s.format, schema, nil)
 	if err != nil {
 		return nil, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.printers = append(s.printers, &printer{screen: s, encoder: encoder})
+	s.printers = append(s.printers, &printer{screen: s, query: query, schema: schema, encoder: encoder})
 	return s.printers[len(s.printers)-1], nil
 }
 
+// print repeats the heading whenever another query's rows have come between.
 func (p *printer) print(rows *batch.Batch) error {
-	if p.buffer = p.buffer[:0]; !p.started {
-		p.buffer, p.started = p.encoder.Header(p.buffer), true
+	s := p.screen
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if p.buffer = p.buffer[:0]; s.latest != p {
+		if s.format == "table" && len(s.printers) > 1 {
+			p.buffer, p.encoder = fmt.Appendf(p.buffer, "\n%s:\n", format.Visible(p.query)), format.NewTable(p.schema)
+		}
+		p.buffer, p.started, s.latest = p.encoder.Header(p.buffer), true, p
 	}
 	p.buffer = p.encoder.Append(p.buffer, rows)
-	_, err := p.screen.Write(p.buffer)
+	s.clearProgress()
+	_, err := s.stdout.Write(p.buffer)
 	return err
 }
 
 // Columns and Rows print the results of a single query.
 func (s *screen) Columns(schema batch.Schema) error {
-	_, err := s.printer(schema)
+	_, err := s.printer("", schema)
 	return err
 }
 

@@ -188,6 +188,14 @@ func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
 	return source, err
 }
 
+func (c *compiler) ask(node string, source spec.Source) (found Detection, unreachable bool) {
+	if m, _ := c.node.mesh.Member(node); m.State != mesh.Alive {
+		return found, true
+	}
+	found, err := c.detect(c.ctx, node, source)
+	return found, err != nil
+}
+
 // look has every reachable node check that it may read the source, and merges what they detect.
 func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error) {
 	found := make([]Detection, len(nodes))
@@ -195,11 +203,8 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	var asks errgroup.Group
 	asks.SetLimit(32)
 	for i, name := range nodes {
-		asks.Go(func() (err error) {
-			if m, _ := c.node.mesh.Member(name); m.State == mesh.Alive {
-				found[i], err = c.detect(c.ctx, name, source)
-			}
-			unreachable[i] = err != nil || found[i].Fault == "" && found[i].Source.Options == nil
+		asks.Go(func() error {
+			found[i], unreachable[i] = c.ask(name, source)
 			return nil
 		})
 	}
