@@ -35,7 +35,7 @@ func TestDemoServesAndCleansUp(t *testing.T) {
 	if got := printed(t, "dashboard"); got != link {
 		t.Errorf("weir dashboard printed %q, and the demo %q", got, link)
 	}
-	for line, want := range map[string]string{"tail c": "carts clicks", "drain s": "seoul singapore sydney", "move traffic merge-1": "merge-1"} {
+	for line, want := range map[string]string{"tail ": "clicks products traffic", "drain s": "seoul singapore sydney", "move traffic merge-1": "merge-1"} {
 		for deadline := time.Now().Add(time.Minute); completions(t, strings.Split(line, " ")...) != want; time.Sleep(100 * time.Millisecond) {
 			if time.Now().After(deadline) {
 				t.Errorf("%q does not complete to %q", line, want)

@@ -31,7 +31,7 @@ const (
 	// The shop may spend shopUplink bytes a second on queries, as with --uplink 500kbit.
 	shop, shopUplink = "mumbai", 62_500
 	// Rates are requests a second.
-	siteRate, shopRate, floodRate = 100, 500, 12_000
+	siteRate, shopRate, floodRate = 100, 500, 8000
 	// spool is small because a visitor's own queries use it too.
 	spool = 32 << 20
 )

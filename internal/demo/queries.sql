@@ -12,11 +12,12 @@ SELECT window_start, status,
 FROM TUMBLE(access, time, INTERVAL '2 seconds')
 GROUP BY window_start, status;
 
--- These two share the shop's thin uplink, and both may be sampled. Only their weights differ.
-CREATE QUERY carts WITH (weight = 100, overload = 'sample') AS
-SELECT time, remote_addr, status, bytes
+-- These two share the shop's thin uplink. In the flood the first needs well over half of it: it must be exact, and its
+-- weight keeps it fresh. The second gets what is left, and is sampled to fit.
+CREATE QUERY products WITH (weight = 100) AS
+SELECT *
 FROM shop
-WHERE path = '/api/cart';
+WHERE path LIKE '/products/%';
 
 CREATE QUERY clicks WITH (weight = 1, overload = 'sample') AS
 SELECT *

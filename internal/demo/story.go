@@ -13,7 +13,7 @@ import (
 // The queries of queries.sql.
 const (
 	mergingQuery = "traffic"
-	heavyQuery   = "carts"
+	heavyQuery   = "products"
 	lightQuery   = "clicks"
 )
 
@@ -125,7 +125,7 @@ func (s story) flood(ctx context.Context) {
 	for _, name := range []string{heavyQuery, lightQuery} {
 		was, _ := before.Query(name)
 		q := s.query(name)
-		s.say("%s, of weight %g, shed %d of %d rows.", name, q.Weight, q.Rows.Shed-was.Rows.Shed, q.Rows.Read-was.Rows.Read)
+		s.say("%s, of weight %g, shed %d of %d rows, and is %d ms behind.", name, q.Weight, q.Rows.Shed-was.Rows.Shed, q.Rows.Read-was.Rows.Read, q.LagMS)
 	}
 }
 

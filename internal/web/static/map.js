@@ -88,9 +88,9 @@ export class CostMap {
     return this.#places.get(name) ?? { x: 0, y: 0 };
   }
 
-  /** Returns a point on each line at a node. @param {string} name @param {Scene} scene */
+  /** Returns a point on each line at a node, as it will be once all has settled. @param {string} name @param {Scene} scene */
   #linked(name, scene) {
-    return scene.streams.filter(({ from, to }) => from === name || to === name).map((stream) => this.#course(stream, scene).along(stream.from === name ? 0.2 : 0.8));
+    return scene.streams.filter(({ from, to }) => from === name || to === name).map((stream) => this.#course(stream, { ...scene, at: this.#places }).along(stream.from === name ? 0.2 : 0.8));
   }
 
   /** Returns where a node's name fits, from its dot. @param {Member} node @param {Scene} scene */

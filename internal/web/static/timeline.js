@@ -115,8 +115,10 @@ export class Timeline {
       const was = previous?.queries.find((other) => other.name === q.name), { tone, kind, text } = health(q);
       if (was && was.state !== 'starting' && health(was).kind !== kind) note(tone, `${q.name} is ${text}`);
     }
-    for (const { from, to, rtt_ms: rtt } of status.links) {
-      const pair = [from, to].sort().join(' and '), was = this.#rtts.get(pair);
+    // One end may notice a change before the other, so the slower direction speaks for both.
+    const rtts = new Map(status.links.toSorted((a, b) => a.rtt_ms - b.rtt_ms).map(({ from, to, rtt_ms }) => [[from, to].sort().join(' and '), rtt_ms]));
+    for (const [pair, rtt] of rtts) {
+      const was = this.#rtts.get(pair);
       const changed = was && rtt && Math.max(rtt / was, was / rtt) > 2.5 && Math.abs(rtt - was) > 150;
       if (changed) note(rtt > was ? 'warn' : 'good', `The round trip between ${pair} ${rtt > was ? 'rose' : 'fell'} from ${duration(was)} to ${duration(rtt)}`);
       // A change that comes in two steps is still one change.
