@@ -25,6 +25,8 @@ const (
 	epoch     = 1767225600
 	allowance = 2
 	patience  = 4 * time.Minute
+	// firstKey is where neighbouring keys would become one, if they ever passed through a float.
+	firstKey = 1 << 53
 )
 
 type event struct {
@@ -41,7 +43,7 @@ func makeEvents(random *rand.Rand, sites []string, rows, seconds, keys int) []ev
 	for _, site := range sites {
 		watermark := -1 << 40
 		for i := range rows {
-			e := event{site: site, id: len(events), at: 20 + i*seconds/rows - random.IntN(allowance+1), k: random.IntN(keys), v: random.IntN(1000), watermark: watermark}
+			e := event{site: site, id: len(events), at: 20 + i*seconds/rows - random.IntN(allowance+1), k: firstKey + random.IntN(keys), v: random.IntN(1000), watermark: watermark}
 			if random.IntN(100) == 0 {
 				e.at -= random.IntN(15)
 			}
