@@ -120,7 +120,9 @@ func pinTwins(ctx context.Context, nodes *cluster.Cluster) error {
 	for _, q := range nodes.Status().Queries {
 		for _, t := range q.Tasks {
 			if t.Free && strings.HasSuffix(q.Name, "_fixed") {
-				pins.Go(func() error { return nodes.First().Move(ctx, node.MoveRequest{Query: q.Name, Task: t.ID, Node: t.Node}) })
+				pins.Go(func() error {
+					return nodes.First().Move(ctx, node.MoveRequest{Query: q.Name, Task: t.ID, Node: t.Node})
+				})
 			}
 		}
 	}

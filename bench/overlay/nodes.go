@@ -20,7 +20,7 @@ type nodesBenchmark struct {
 func (b nodesBenchmark) Run(ctx context.Context, dir folder) error {
 	random := rand.New(rand.NewPCG(b.Seed, 0))
 	overlay := newOverlay(b.Count, scatter(random, b.Count))
-	w, err := newWorkload(dir, overlay, random, "everywhere", random.Perm(b.Count), 10*time.Minute)
+	w, err := newWorkload(dir, overlay, random, "everywhere", random.Perm(b.Count), time.Minute)
 	if err != nil {
 		return err
 	}

@@ -22,9 +22,9 @@ type workload struct {
 }
 
 const (
-	rowsPerSecond = 20
+	rowsPerSecond = 200
 	windowSeconds = 2
-	keys          = 10
+	keys          = 400
 )
 
 // newWorkload labels the producers, and gives each a file that lasts the given time.

@@ -2,33 +2,31 @@ package home
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"time"
-
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/task"
 )
 
 const (
 	// reviewInterval is how often each host reconsiders where its tasks run.
 	reviewInterval = 2 * time.Second
-	// idleRate is the bytes a second under which a task is not worth the probes.
-	idleRate = 10
+	// reviewPatience leaves time for several rounds of probes on a slow network.
+	reviewPatience = 30 * time.Second
 )
 
 // ReviewRequest asks a host to reconsider one of its tasks.
 type ReviewRequest struct {
-	Query   string   `json:"query"`
-	Task    string   `json:"task"`
+	Query string `json:"query"`
+	Task  string `json:"task"`
+	// Hubs are its inputs that may move with it. Moved one at a time, a hub and its root would hold each other in place.
+	Hubs    []string `json:"hubs,omitempty"`
 	Allowed []string `json:"allowed"`
 }
 
-// Proposal is a host's answer. To is empty if the task should stay.
+// Proposal is a host's answer. Hosts is empty if the tasks should stay.
 type Proposal struct {
-	Epoch  uint64 `json:"epoch"`
-	To     string `json:"to,omitempty"`
-	Reason string `json:"reason,omitempty"`
+	Epoch  uint64            `json:"epoch"`
+	Hosts  map[string]string `json:"hosts,omitempty"`
+	Reason string            `json:"reason,omitempty"`
 }
 
 // review takes the hosts' proposals one at a time, so that neighbours do not chase each other.
@@ -42,65 +40,59 @@ func (h *Home) review(ctx context.Context) {
 			return
 		}
 		a, _ := h.arrangement()
-		for _, id := range slices.Sorted(maps.Keys(a.Free)) {
-			if !a.Free[id].Pinned && h.reviewTask(ctx, &a, id) {
+		for _, request := range h.reviews(&a) {
+			if h.reviewTask(ctx, a.Free[request.Task].Node, request) {
 				break
 			}
 		}
 	}
 }
 
-func (h *Home) reviewTask(ctx context.Context, a *arrangement, id string) (moved bool) {
-	// Copies and shares of a root are there to use other nodes.
-	var apart []string
-	for other, t := range a.Free {
-		if other != id && t.Role != hubRole && a.Free[id].Role != hubRole {
-			apart = append(apart, t.Node)
+// reviews lists what is to be asked of the hosts.
+func (h *Home) reviews(a *arrangement) []ReviewRequest {
+	pinned := func(id string) bool { return a.Free[id].Pinned }
+	hubs, members := slices.DeleteFunc(a.with(hubRole), pinned), h.Overlay.Members()
+	var requests []ReviewRequest
+	roots := slices.Concat(a.with(rootRole), a.with(standbyRole))
+	for _, id := range roots {
+		// Copies and shares of a root are there to use other nodes.
+		var apart []string
+		for _, other := range roots {
+			if other != id {
+				apart = append(apart, a.Free[other].Node)
+			}
+		}
+		if !pinned(id) {
+			requests, hubs = append(requests, ReviewRequest{Query: h.Query.ID, Task: id, Hubs: hubs, Allowed: h.candidates(members, apart...)}), nil
 		}
 	}
-	allowed := h.candidates(h.Overlay.Members(), apart...)
-	if len(allowed) < 2 {
-		return false
+	for _, id := range hubs {
+		requests = append(requests, ReviewRequest{Query: h.Query.ID, Task: id, Allowed: h.candidates(members)})
 	}
-	ctx, cancel := context.WithTimeout(ctx, callPatience)
+	return slices.DeleteFunc(requests, func(r ReviewRequest) bool { return len(r.Allowed) < 2 })
+}
+
+func (h *Home) reviewTask(ctx context.Context, host string, request ReviewRequest) (moved bool) {
+	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
 	defer cancel()
-	proposal, err := h.Overlay.Review(ctx, a.Free[id].Node, ReviewRequest{Query: h.Query.ID, Task: id, Allowed: allowed})
-	if err != nil || !slices.Contains(allowed, proposal.To) {
+	proposal, err := h.Overlay.Review(ctx, host, request)
+	if err != nil || len(proposal.Hosts) == 0 {
 		return false
 	}
 	err = h.decide(func(a *arrangement) error {
 		_, layout := h.arrangement()
-		if t, ok := layout.Find(id); ok && t.Epoch == proposal.Epoch && !a.Free[id].Pinned {
-			a.move(id, proposal.To, proposal.Reason, time.Now())
+		if t, ok := layout.Find(request.Task); !ok || t.Epoch != proposal.Epoch {
+			return nil
+		}
+		// The review took a while, and a node may have been drained or lost since.
+		allowed := h.candidates(h.Overlay.Members())
+		for _, id := range append([]string{request.Task}, request.Hubs...) {
+			t, exists := a.Free[id]
+			if to := proposal.Hosts[id]; exists && !t.Pinned && to != t.Node && slices.Contains(request.Allowed, to) && slices.Contains(allowed, to) {
+				a.move(id, to, proposal.Reason, time.Now())
+			}
 		}
 		return nil
 	})
 	return err == nil
-}
-
-// Propose is a host's side of a review. It places one task afresh from the rates that it has measured, with its
-// neighbours where they are, and returns the watch to pass in next time.
-func Propose(placer place.Placer, layout *task.Layout, report task.FreeReport, allowed []string, now time.Time, watch place.Watch) (Proposal, place.Watch) {
-	t, _ := layout.Find(report.Task)
-	q := place.Query{Operators: []place.Operator{{Name: t.ID, Current: t.Node, Allowed: allowed}}}
-	total := 0.0
-	for _, other := range layout.Tasks {
-		stream := place.Stream{From: other.ID, To: t.ID, Rate: report.Received[other.ID].Rate}
-		if slices.Contains(other.Inputs, t.ID) {
-			stream = place.Stream{From: t.ID, To: other.ID, Rate: report.Sent.Rate}
-		} else if !slices.Contains(t.Inputs, other.ID) {
-			continue
-		}
-		total += stream.Rate
-		q.Operators, q.Streams = append(q.Operators, place.Operator{Name: other.ID, Pin: other.Node}), append(q.Streams, stream)
-	}
-	stay := Proposal{Epoch: t.Epoch}
-	if !optimises(placer) || total < idleRate {
-		return stay, place.Watch{}
-	}
-	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, place.DefaultPolicy(), now, watch)
-	if err != nil || !verdict.Move {
-		return stay, watch
-	}
-	return Proposal{Epoch: t.Epoch, To: verdict.Hosts[t.ID], Reason: verdict.Reason}, watch
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/place"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -133,8 +132,8 @@ func (n *Node) instanceFor(layout *task.Layout, signer string) (*instance, error
 
 // reviewState is what a host remembers between reviews of one task.
 type reviewState struct {
-	mu    sync.Mutex
-	watch place.Watch
+	mu       sync.Mutex
+	reviewer home.Reviewer
 }
 
 func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
@@ -194,7 +193,5 @@ func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (ho
 	if err != nil {
 		return home.Proposal{}, err
 	}
-	var proposal home.Proposal
-	proposal, state.watch = home.Propose(placer, layout, report, request.Allowed, now, state.watch)
-	return proposal, nil
+	return state.reviewer.Propose(placer, layout, report, request, now), nil
 }

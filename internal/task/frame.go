@@ -53,6 +53,8 @@ type frame struct {
 	ended bool
 	// body is the packed parts.
 	body []byte
+	// size is its length on the link, once it has been received.
+	size int
 
 	// A root sends each advance of its watermark as one unit: frames with more set, then one with the rest of the cut.
 	more     bool

@@ -59,7 +59,7 @@ func (f *Free) pullInput(ctx context.Context, in *input, after uint64) {
 					return errFellBehind
 				}
 				after, following, pause = received.seq, true, backoff{}
-				in.received.add(time.Now(), len(received.body))
+				in.received.add(time.Now(), received.size)
 			}
 			f.arrivals <- a
 			select {

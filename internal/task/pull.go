@@ -124,6 +124,7 @@ func (h *Host) pull(ctx context.Context, q *Query, node string, hello Hello, rel
 		if (f.kind == failureFrame || f.kind == oversizeFrame) && len(f.notes) > 0 {
 			return queryFailure{error: errors.New(f.notes[0]), oversize: f.kind == oversizeFrame}
 		}
+		f.size = len(message)
 		if err := receive(f); err != nil {
 			return err
 		}

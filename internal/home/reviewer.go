@@ -1,0 +1,103 @@
+package home
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// Measuring must not cost more than it can save, so a query that sends little is measured seldom.
+const (
+	// probeBytes is about what it takes to have one pair measured.
+	probeBytes = 200
+	// probeShare is the part of a query's own traffic that may go on checking its links, and again on routine searches.
+	probeShare = 0.2
+	// searchProbes is how many pairs a search measures for each task.
+	searchProbes = 100
+	// idleRate is the bytes a second under which a task is left alone.
+	idleRate = 10
+	// drift is the change in its links' round trips that sets off a search at once.
+	drift = 0.08
+)
+
+// Reviewer is a host's side of the reviews of one task. Its zero value is ready to use.
+type Reviewer struct {
+	watch                 place.Watch
+	checkedAt, searchedAt time.Time
+	// rtts is the round trips of the task's streams at the last search.
+	rtts []time.Duration
+}
+
+// Propose places a task afresh from the rates that its host has measured, with its other neighbours where they are.
+func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task.FreeReport, request ReviewRequest, now time.Time) Proposal {
+	t, _ := layout.Find(request.Task)
+	stay := Proposal{Epoch: t.Epoch}
+	q, total := neighbourhood(layout, report, request)
+	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, now) {
+		return stay
+	}
+	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, place.DefaultPolicy(), now, r.watch)
+	if r.watch = watch; err != nil || !verdict.Move {
+		return stay
+	}
+	return Proposal{Epoch: t.Epoch, Hosts: verdict.Hosts, Reason: verdict.Reason}
+}
+
+// worthSearching measures only the links in use, and reports whether they have changed or a routine search is due.
+func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate float64, now time.Time) bool {
+	affordable := func(probes int, since time.Time) bool {
+		return now.Sub(since).Seconds()*rate*probeShare >= float64(probes*probeBytes)
+	}
+	if !affordable(len(q.Streams), r.checkedAt) {
+		return false
+	}
+	r.checkedAt = now
+	hosts := map[string]string{}
+	for _, operator := range q.Operators {
+		if operator.Pin == "" {
+			hosts[operator.Name] = operator.Current
+		}
+	}
+	current, err := placer.Evaluate(q, hosts)
+	before, change := 0.0, 0.0
+	for i := 0; i < len(current.RTTs) && len(r.rtts) == len(current.RTTs); i++ {
+		before += q.Streams[i].Rate * r.rtts[i].Seconds()
+		change += q.Streams[i].Rate * math.Abs((current.RTTs[i] - r.rtts[i]).Seconds())
+	}
+	// A millisecond on a local network is a large share, and not worth a search.
+	changed := change > max(drift*before, rate*time.Millisecond.Seconds()) || (err == nil) != (r.rtts != nil)
+	if !changed && !affordable(len(hosts)*searchProbes, r.searchedAt) {
+		return false
+	}
+	r.searchedAt, r.rtts = now, current.RTTs
+	return true
+}
+
+// neighbourhood describes a task and its streams for the placer, and returns their summed rate.
+func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRequest) (q place.Query, total float64) {
+	t, _ := layout.Find(request.Task)
+	add := func(id string, stream place.Stream) {
+		other, _ := layout.Find(id)
+		operator := place.Operator{Name: id, Pin: other.Node}
+		if slices.Contains(request.Hubs, id) {
+			operator = place.Operator{Name: id, Current: other.Node, Allowed: request.Allowed}
+		}
+		q.Operators, q.Streams, total = append(q.Operators, operator), append(q.Streams, stream), total+stream.Rate
+	}
+	q.Operators = append(q.Operators, place.Operator{Name: t.ID, Current: t.Node, Allowed: request.Allowed})
+	for _, other := range layout.Tasks {
+		if slices.Contains(other.Inputs, t.ID) {
+			add(other.ID, place.Stream{From: t.ID, To: other.ID, Rate: report.Sent.Rate})
+		} else if rate := report.Received[other.ID].Rate; slices.Contains(t.Inputs, other.ID) {
+			add(other.ID, place.Stream{From: other.ID, To: t.ID, Rate: rate})
+			// A hub is there because its inputs share their keys, so each sends about what the hub does.
+			for i := 0; i < len(other.Inputs) && slices.Contains(request.Hubs, other.ID); i++ {
+				add(other.Inputs[i], place.Stream{From: other.Inputs[i], To: other.ID, Rate: rate})
+			}
+		}
+	}
+	return q, total
+}
