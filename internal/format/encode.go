@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"math"
 	"strconv"
-	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/jsonscan"
@@ -62,7 +61,7 @@ func appendValue(dst []byte, c *batch.Column, row int) []byte {
 	case batch.Double:
 		return appendFloat(dst, c.Floats[row])
 	case batch.Timestamp:
-		return time.Unix(0, c.Ints[row]).UTC().AppendFormat(dst, time.RFC3339Nano)
+		return new(scalar.TimeWriter).Append(dst, c.Ints[row])
 	case batch.Interval:
 		return scalar.AppendInterval(dst, c.Ints[row])
 	case batch.Blob:
@@ -104,10 +103,16 @@ func newJSONEncoder(schema batch.Schema) jsonEncoder {
 func (jsonEncoder) Header(dst []byte) []byte { return dst }
 
 func (e jsonEncoder) Append(dst []byte, rows *batch.Batch) []byte {
+	times := make([]scalar.TimeWriter, len(e.keys))
 	for row := range rows.Len {
 		dst = append(dst, '{')
 		for i, key := range e.keys {
-			dst = appendJSON(append(dst, key...), &rows.Columns[i], row)
+			dst = append(dst, key...)
+			if c := &rows.Columns[i]; c.Type == batch.Timestamp && !c.IsNull(row) {
+				dst = append(times[i].Append(append(dst, '"'), c.Ints[row]), '"')
+			} else {
+				dst = appendJSON(dst, c, row)
+			}
 		}
 		dst = append(dst, '}', '\n')
 	}

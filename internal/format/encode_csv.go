@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/scalar"
+	"github.com/weirstream/weir/internal/format/swar"
 	"github.com/weirstream/weir/internal/spec"
 )
 
@@ -42,6 +43,9 @@ func (e *csvEncoder) Header(dst []byte) []byte {
 
 func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 	var value []byte
+	times := make([]scalar.TimeWriter, len(rows.Columns))
+	// Numbers and times need no quotes, unless the delimiter is one of their own characters.
+	bare := strings.IndexByte(",;\t|", e.delimiter) >= 0
 	for row := range rows.Len {
 		for i := range rows.Columns {
 			if i > 0 {
@@ -51,7 +55,14 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 			case c.IsNull(row) && len(rows.Columns) == 1:
 				// Readers skip a blank line.
 				dst = append(dst, `""`...)
-			case !c.IsNull(row):
+			case c.IsNull(row):
+			case bare && c.Type == batch.Timestamp:
+				dst = times[i].Append(dst, c.Ints[row])
+			case bare && (c.Type == batch.BigInt || c.Type == batch.HugeInt || c.Type == batch.Double):
+				dst = appendValue(dst, c, row)
+			case c.Type == batch.Text:
+				dst = e.appendField(dst, c.At(row), true)
+			default:
 				value = appendValue(value[:0], c, row)
 				dst = e.appendField(dst, value, c.Type.IsBytes())
 			}
@@ -64,11 +75,7 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 func (e *csvEncoder) appendField(dst, field []byte, isText bool) []byte {
 	formula := isText && e.escapeFormulas && isFormula(field)
 	quoted := formula || len(field) == 0 || field[0] == ' ' || field[len(field)-1] == ' '
-	for _, c := range field {
-		// A spreadsheet may split at semicolons whatever the file meant.
-		quoted = quoted || c < ' ' || c == '"' || c == ';' || c == e.delimiter
-	}
-	if !quoted {
+	if !quoted && !e.hasSpecial(field) {
 		return append(dst, field...)
 	}
 	if dst = append(dst, '"'); formula {
@@ -82,8 +89,28 @@ func (e *csvEncoder) appendField(dst, field []byte, isText bool) []byte {
 	return append(dst, '"')
 }
 
+// hasSpecial reports whether a field has a control character, a quote or a delimiter. A spreadsheet may split at
+// semicolons whatever the file meant.
+func (e *csvEncoder) hasSpecial(field []byte) bool {
+	i := 0
+	for delimiters := swar.Repeat(e.delimiter); i+8 <= len(field); i += 8 {
+		if w := swar.Load(field, i); swar.StringStops(w)|swar.Equal(w, delimiters)|swar.Equal(w, swar.Repeat(';')) != 0 {
+			break
+		}
+	}
+	for _, c := range field[i:] {
+		if c < ' ' || c == '"' || c == ';' || c == e.delimiter {
+			return true
+		}
+	}
+	return false
+}
+
 // isFormula reports whether a spreadsheet would run text instead of showing it.
 func isFormula(text []byte) bool {
+	if len(text) == 0 || text[0] > '@' {
+		return false
+	}
 	if text = bytes.TrimLeft(text, " \t\r\n"); len(text) < 2 || strings.IndexByte("=+-@", text[0]) < 0 {
 		return false
 	}

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"unicode/utf8"
+
+	"github.com/weirstream/weir/internal/format/swar"
 )
 
 // Unescape appends the text between a string's quotes. A backslash that starts no escape stands for itself.
@@ -26,8 +28,13 @@ func Unescape(dst, text []byte) []byte {
 // replaces bytes that are not UTF-8.
 func Quote(dst, text []byte) []byte {
 	dst = append(dst, '"')
-	start := 0
-	for i := 0; i < len(text); {
+	start, i := 0, 0
+	for ; i+8 <= len(text); i += 8 {
+		if w := swar.Load(text, i); swar.StringStops(w)|swar.Equal(w, swar.Repeat(0x7f)) != 0 {
+			break
+		}
+	}
+	for i < len(text) {
 		c := text[i]
 		if c-' ' < 0x7f-' ' && c != '"' && c != '\\' {
 			i++
