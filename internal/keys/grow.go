@@ -21,7 +21,7 @@ func Room[T any](values []T, more int) []T {
 	if len(values)+more <= cap(values) {
 		return values
 	}
-	return append(make([]T, 0, len(values)+max(more, len(values))), values...)
+	return append(useHugePages(make([]T, 0, len(values)+max(more, len(values)))), values...)
 }
 
 // Extend lengthens a slice, whose room has never been written, to at least n with zeros.

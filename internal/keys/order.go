@@ -88,7 +88,7 @@ func CompareRows(columns []batch.Column, order []Order, i, j int32) int {
 func Sort(rows []int32, columns []batch.Column, order []Order) {
 	s := sorter{columns: columns}
 	if len(rows) > fewRows {
-		s.words = make([]word, len(rows))
+		s.words = useHugePages(make([]word, len(rows)))
 	}
 	s.sort(rows, s.words, order)
 }
@@ -208,7 +208,7 @@ func (s *sorter) sortWords(words []word) {
 // radix sorts by each byte in which the words differ, lowest first.
 func (s *sorter) radix(words []word, varying uint64) {
 	if len(s.spare) < len(words) {
-		s.spare = make([]word, len(words))
+		s.spare = useHugePages(make([]word, len(words)))
 	}
 	from, to := words, s.spare[:len(words)]
 	for shift := uint(0); shift < 64; shift += 8 {

@@ -98,7 +98,7 @@ func (t *Table) Index() {
 		return
 	}
 	t.bits = uint(max(firstBits, bits.Len(uint(2*t.Keys.Len))))
-	t.slots = make([]uint64, 1<<t.bits)
+	t.slots = useHugePages(make([]uint64, 1<<t.bits))
 	for id, hash := range Hash(nil, t.Keys.Columns, t.Keys.Len) {
 		t.put(hash>>32<<32 | uint64(id+1))
 	}
@@ -196,7 +196,7 @@ func (t *Table) grow() {
 	if t.bits++; len(old) < cachedSlots {
 		t.bits++
 	}
-	t.slots = make([]uint64, 1<<t.bits)
+	t.slots = useHugePages(make([]uint64, 1<<t.bits))
 	used := 0
 	for _, slot := range old { // with no branch to mispredict
 		old[used] = slot
