@@ -38,7 +38,7 @@ func (r *Rank) newCollector(in *inlet) collector {
 	if r.Keep == 0 {
 		return &rowCollector{shape: in.layout}
 	}
-	return &leaderCollector{ranking{rank: r, queue: newQueue(in)}}
+	return &leaderCollector{ranking: ranking{rank: r, queue: newQueue(in)}}
 }
 
 func (r *Rank) prune(needed []bool, _ []Input) (Operator, [][]bool) {
@@ -116,10 +116,51 @@ func (r *ranking) advance(_ *pass, _, to int64, emit emitter) error {
 }
 
 // leaderCollector sends on only the rows that rank high enough among an edge's own.
-type leaderCollector struct{ ranking }
+type leaderCollector struct {
+	ranking
+	// bar, if set, is a row that has the last wanted place in its time and partition.
+	bar *batch.Batch
+}
 
-func (c *leaderCollector) layout() layout        { return c.in.layout }
-func (c *leaderCollector) add(rows *batch.Batch) { c.ranking.add(0, rows) }
+func (c *leaderCollector) layout() layout { return c.in.layout }
+
+func (c *leaderCollector) add(rows *batch.Batch) {
+	var hopeful []int32
+	for row := 0; c.bar != nil && row < rows.Len; row++ {
+		if !c.beaten(rows, row) {
+			hopeful = append(hopeful, int32(row))
+		}
+	}
+	if c.bar != nil && len(hopeful) < rows.Len {
+		rows = rows.Take(hopeful)
+	}
+	keys.Append(c.rows, rows)
+	if c.rows.Len <= 2*c.leaders+pieceRows/16 {
+		return
+	}
+	ids, numbers := c.number(c.live())
+	if last := len(ids) - 1; numbers[last] == c.rank.Keep && len(c.rank.Order) > 0 {
+		c.bar = c.rows.Take(ids[last:])
+	}
+	c.keep(ids)
+	c.leaders = len(ids)
+}
+
+// beaten reports whether a row is sure to rank below the bar.
+func (c *leaderCollector) beaten(rows *batch.Batch, row int) bool {
+	if c.in.clock.at(rows, row) != c.in.clock.at(c.bar, 0) {
+		return false
+	}
+	for _, i := range c.rank.Partition {
+		if a, b := &rows.Columns[i], &c.bar.Columns[i]; a.IsNull(row) != b.IsNull(0) || keys.Compare(a, row, b, 0) != 0 {
+			return false
+		}
+	}
+	first := c.rank.Order[0]
+	a, b := &rows.Columns[first.Column], &c.bar.Columns[first.Column]
+	sign := keys.Compare(a, row, b, 0)
+	return sign != 0 && (sign < 0) == first.Descending && !a.IsNull(row) && !b.IsNull(0)
+}
 
 func (c *leaderCollector) flush(emit emitter) error {
 	ids, _ := c.number(c.live())
