@@ -74,6 +74,7 @@ type Edge struct {
 	feeds      []*feed
 	reads      []bool
 	collectors []collector // by port; nil while empty
+	unmerged   []int       // by port, how many more flushes go without merging
 	node       string
 	salt       uint64
 	draws      uint64
@@ -86,7 +87,7 @@ func (g *Graph) NewEdge(input, width int, node string, seed uint64) *Edge {
 	e := &Edge{
 		graph: g, reads: g.Reads(input, width), collectors: make([]collector, len(g.ports)), node: node,
 		salt: keys.Mix(seed), draws: keys.Mix(keys.Mix(seed^xxhash.Sum64String(node)) + uint64(input)),
-		sequence: []int32{},
+		sequence: []int32{}, unmerged: make([]int, len(g.ports)),
 	}
 	for _, f := range g.feeds {
 		if f.scan.Input == input {
@@ -111,7 +112,7 @@ func (e *Edge) Push(c *batch.Chunk, admit float64) (Tally, error) {
 		}
 		err := runSteps(p, f.steps, e.read(p, f, min(admit, 1)), func(rows *batch.Batch) error {
 			if e.collectors[f.to.port] == nil {
-				e.collectors[f.to.port] = f.to.newCollector()
+				e.collectors[f.to.port] = e.newCollector(f.to)
 			}
 			e.collectors[f.to.port].add(only(rows, f.to.needed))
 			return nil
@@ -122,6 +123,15 @@ func (e *Edge) Push(c *batch.Chunk, admit float64) (Tally, error) {
 	}
 	e.draws += uint64(c.Rows.Len + len(c.Rejects))
 	return p.Tally, nil
+}
+
+func (e *Edge) newCollector(in *inlet) collector {
+	c := in.newCollector()
+	if g, ok := c.(*groups); ok && e.unmerged[in.port] > 0 {
+		e.unmerged[in.port]--
+		return g.unmerged()
+	}
+	return c
 }
 
 func (e *Edge) check(c *batch.Chunk) error {
@@ -146,6 +156,9 @@ func (e *Edge) check(c *batch.Chunk) error {
 func (e *Edge) Flush() []Part {
 	var parts []Part
 	for port, c := range e.collectors {
+		if g, ok := c.(*groups); ok && g.barelyMerges() {
+			e.unmerged[port] = unmergedFlushes
+		}
 		if c != nil {
 			_ = c.flush(e.graph.ports[port].collect(&parts))
 			e.collectors[port] = nil
@@ -177,7 +190,8 @@ func (c *rowCollector) size() int      { return c.bytes }
 
 func (c *rowCollector) add(rows *batch.Batch) {
 	last, size := len(c.pieces)-1, rows.Size()
-	if last < 0 || c.pieces[last].Len+rows.Len > pieceRows || c.pieces[last].Size()+size > pieceBytes {
+	// Only short batches are joined, since a piece that grows is copied again.
+	if last < 0 || rows.Len >= pieceRows/8 || c.pieces[last].Len+rows.Len > pieceRows || c.pieces[last].Size()+size > pieceBytes {
 		c.pieces, last = append(c.pieces, c.shape.empty()), last+1
 	}
 	keys.Append(c.pieces[last], rows)

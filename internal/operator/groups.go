@@ -15,6 +15,8 @@ type groups struct {
 	table *keys.Table
 	accumulators
 	ids []int32
+	// added counts the rows of input.
+	added int
 
 	// The first indexed groups are listed by time, unless they have been taken out.
 	indexed int
@@ -50,6 +52,7 @@ func (g *groups) find(rows *batch.Batch) []int32 {
 func (g *groups) add(rows *batch.Batch) {
 	ids := g.find(rows)
 	g.accumulators.add(ids, rows)
+	g.added += rows.Len
 }
 
 func (g *groups) merge(rows *batch.Batch) error {

@@ -1,0 +1,34 @@
+package operator
+
+import (
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
+)
+
+const (
+	// manyGroups is the size from which a table no longer fits in the processor's cache.
+	manyGroups = 100_000
+	// unmergedFlushes is for how many flushes an edge gives up merging, before it tries again.
+	unmergedFlushes = 15
+)
+
+// barelyMerges reports whether a large table has saved less than a quarter of its rows.
+func (g *groups) barelyMerges() bool {
+	return g.table.Len() >= manyGroups && 4*g.table.Len() > 3*g.added
+}
+
+// unmerged stands in for an edge's groups while nearly every key is new. It makes each row a partial aggregate of its
+// own, and leaves the hashing to the combiner or the root, which would repeat it anyway.
+type unmerged struct {
+	rowCollector
+	spec *Aggregate
+}
+
+func (g *groups) unmerged() *unmerged { return &unmerged{rowCollector{shape: g.layout()}, g.spec} }
+
+func (u *unmerged) add(rows *batch.Batch) {
+	ids, each := keys.Sequence[int32](rows.Len), newAccumulators(u.spec.Calls)
+	each.grow(rows.Len)
+	each.add(ids, rows)
+	u.rowCollector.add(&batch.Batch{Len: rows.Len, Columns: each.partial(rows.Columns[:u.spec.Keys:u.spec.Keys], ids)})
+}
