@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"runtime"
 	"sync"
 	"time"
 
@@ -22,6 +23,10 @@ import (
 
 // progressAfter is how long a run lasts before it shows its progress.
 const progressAfter = time.Second
+
+// ballast is memory that a run never touches, so it is not resident. The collector counts it, and so runs less often
+// while the heap is small. Unlike a higher GOGC, it does not multiply a large heap.
+const ballast = 12 << 20
 
 // overlayFlags describe the nodes that a command starts for itself.
 type overlayFlags struct {
@@ -74,6 +79,7 @@ func (c runCommand) Run(ctx context.Context, out console) error {
 	if err := c.checkFlags(); err != nil {
 		return inputError{err}
 	}
+	defer runtime.KeepAlive(make([]byte, ballast))
 	s := newScreen(out, c.outputFlag)
 	config.Stdout, config.Print = s, s.printQuery
 	nodes, err := cluster.Start(config)

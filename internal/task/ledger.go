@@ -1,6 +1,7 @@
 package task
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -127,15 +128,18 @@ func (l *ledger) retireInputs(old, next *Layout) (notes []string) {
 
 func (l *ledger) encode() ([]byte, error) {
 	head, err := json.Marshal(l)
-	var w wire.Writer
-	w.Byte(ledgerVersion)
-	w.Bytes(head)
+	pieces, size := [][]byte{head}, len(head)
 	if l.Pending != nil {
 		for _, u := range l.Pending.Units {
 			for _, body := range u.bodies {
-				w.Bytes(body)
+				pieces, size = append(pieces, body), size+len(body)
 			}
 		}
+	}
+	w := wire.Writer{Data: make([]byte, 0, 1+size+binary.MaxVarintLen32*len(pieces))}
+	w.Byte(ledgerVersion)
+	for _, piece := range pieces {
+		w.Bytes(piece)
 	}
 	return w.Data, err
 }
