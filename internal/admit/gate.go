@@ -39,7 +39,6 @@ type Gate struct {
 	reading                     reading
 	throttle                    throttle
 	planned                     float64 // rows a second
-	peakDrain                   float64
 	shortAt                     time.Time
 
 	// These are guarded by the controller's lock.
@@ -119,8 +118,9 @@ func (g *Gate) observe(now time.Time) {
 		s.delivered += g.history.last().delivered
 	}
 	g.history.add(s)
+	peak := g.reading.peakDrain * math.Exp(-interval.Seconds()/historySpan.Seconds())
 	g.reading = g.read(now)
-	g.peakDrain = max(g.reading.drain, g.peakDrain*math.Exp(-interval.Seconds()/historySpan.Seconds()))
+	g.reading.peakDrain = max(g.reading.drain, peak)
 }
 
 func taken(c link.ConnStats) int64 { return c.Sent - c.Unacked - c.Unread }
@@ -214,7 +214,7 @@ func (g *Gate) offer() float64 {
 	}
 	waiting, passing := r.behind, r.read
 	if r.bytesPerRow > 0 {
-		waiting, passing = waiting+r.queue/r.bytesPerRow, max(passing, g.peakDrain/r.bytesPerRow)
+		waiting, passing = waiting+r.queue/r.bytesPerRow, max(passing, r.peakDrain/r.bytesPerRow)
 	}
 	if waiting < r.offered*evidence.Seconds() {
 		return r.offered
@@ -248,8 +248,8 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	if plan.Known && !plan.Limited {
 		rows *= wholeRoom
 	}
-	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*g.peakDrain {
-		rt.claim = max(rt.claim, min(r.queue/clearTime, max(g.peakDrain, 3*rt.claim)))
+	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*r.peakDrain {
+		rt.claim = max(rt.claim, min(r.queue/clearTime, max(r.peakDrain, 3*rt.claim)))
 	}
 	src.rows = rows
 }

@@ -33,6 +33,7 @@ type reading struct {
 
 	flowing     bool    // a consumer has been taking bytes for long enough to tell how fast
 	drain       float64 // bytes a second
+	peakDrain   float64 // of the last few seconds
 	latestDrain float64 // over less time: it is higher while a window is still opening
 	queue       float64 // bytes waiting, beyond those that fill the path
 	queuedFor   time.Duration
@@ -115,6 +116,8 @@ func (t *throttle) linkFraction(r reading, planned float64) float64 {
 	case due > 0 && r.queue > max(clearTime*due, leastQueue):
 		// It is being let through faster than planned so that its queue clears, and must not take that for room.
 		rate = min(rate, due)
+	case due >= 0.98*wanted && r.peakDrain > 0.75*wanted:
+		rate = max(rate, wanted) // the plan has room for all, and it has lately kept up: this is a hiccup
 	case r.queue < max(target, linkTarget*due/4):
 		rate = max(rate, due)
 	}

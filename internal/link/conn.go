@@ -33,7 +33,7 @@ type ConnStats struct {
 	Relays         []string      // those that carry its data now
 	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
 	Outbid         bool          // all that it waits for is its turn on a working link
-	RoundTrip      time.Duration // of its longest path in use, without queues
+	RoundTrip      time.Duration // of its longest path in use, on this machine as busy as it is, without queues
 	Paths          []string      // the neighbours that it can send through now: the peer itself, or relays
 }
 
@@ -154,7 +154,7 @@ func (c *Conn) Stats() ConnStats {
 			continue
 		}
 		stats.Outbid = stats.Outbid || s.active && l.window.inFlight == 0 && !l.hop.window.silent(now, l.hop.window.patience())
-		stats.Paths, stats.RoundTrip = append(stats.Paths, l.hop.name), max(stats.RoundTrip, l.window.base, l.hop.window.base)
+		stats.Paths, stats.RoundTrip = append(stats.Paths, l.hop.name), max(stats.RoundTrip, max(l.window.base, l.hop.window.base)+l.hop.window.noise)
 		if l.relayed && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {
 			stats.Relays = append(stats.Relays, l.hop.name)
 		}

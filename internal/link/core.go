@@ -2,6 +2,7 @@ package link
 
 import (
 	"log/slog"
+	"math"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ const (
 	tombstoneLife = time.Minute // a closed Conn is remembered, so that a late frame cannot open it again
 	farewellLife  = 7 * 24 * time.Hour
 	farewellRetry = 30 * time.Second
+	noiseMemory   = 3 * time.Second
+	maxNoise      = 600 * time.Millisecond
 	maxStreams    = 1 << 16
 	maxCounters   = 1 << 14
 )
@@ -37,6 +40,8 @@ type core struct {
 	uplink  schedule.Bucket
 	pace    schedule.Meter
 	fair    schedule.Fair
+	noise   time.Duration // what late wake-ups can add to a round trip
+	noiseAt time.Time
 	bids    []bid
 	weights map[FlowID]float64 // these stand in for the flows' own
 	traffic map[Traffic]int64  // keys have no Bytes
@@ -124,6 +129,7 @@ func (c *core) receive(now time.Time, neighbour string, data []byte) {
 	}
 	h := c.hop(neighbour)
 	c.setConnected(now, h, true)
+	h.window.noise = c.noise
 	h.window.acknowledge(now, p.ack)
 	h.owed = p.number
 	switch p.holds {
@@ -188,6 +194,7 @@ func (c *core) takeFor(now time.Time, s *stream, h *hop, f frame) {
 	case f.boot != 0 && f.boot != s.boot:
 		c.close(now, s, "the accepting node has restarted")
 	case f.kind == frameAck:
+		l.window.noise = 2 * c.noise
 		err = s.takeAck(now, l, f)
 		c.activate(s)
 	default:
@@ -227,6 +234,12 @@ func (c *core) reconnected(now time.Time, peer string) {
 			}
 		}
 	}
+}
+
+// wokeLate takes the lateness of a timer. Every goroutine on a packet's way may be as late.
+func (c *core) wokeLate(now time.Time, late time.Duration) {
+	kept := math.Exp(-now.Sub(c.noiseAt).Seconds() / noiseMemory.Seconds())
+	c.noise, c.noiseAt = max(time.Duration(kept*float64(c.noise)), min(3*late, maxNoise)), now
 }
 
 // tick does all that depends on time alone, and returns how soon to call it again, or 0 for no need.

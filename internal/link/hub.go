@@ -134,6 +134,9 @@ func (h *Hub) onTimer() {
 		return
 	}
 	now := time.Now()
+	if !h.wakeAt.IsZero() {
+		h.core.wokeLate(now, now.Sub(h.wakeAt))
+	}
 	if h.wakeAt = (time.Time{}); !now.Before(h.tickAt) {
 		if wait := h.core.tick(now); wait > 0 {
 			h.tickAt = now.Add(wait)

@@ -13,7 +13,7 @@ const (
 
 	directGrace   = 750 * time.Millisecond // how long a direct connection may take before relays are tried
 	spillAfter    = 300 * time.Millisecond // how long bytes wait for a thin lane before they take the next
-	spillHold     = 2 * time.Second
+	spillHold     = 10 * time.Second       // long, since the next lane takes the strain off this one
 	longestRetry  = 4 * time.Second
 	maxLanes      = 3 // in use at once
 	relaysAtOnce  = 3
@@ -24,13 +24,14 @@ const (
 // lane is one path of a stream: direct, or through one relay. It keeps order and numbers its frames, so a gap in the
 // numbers proves a loss, and a probe finds one at the tail. No timer has to guess, and a slow path sends nothing twice.
 type lane struct {
-	hop     *hop
-	relayed bool
-	down    bool // unproved, or silent
-	window  window
-	flow    schedule.Flow
-	pace    schedule.Meter
-	probes  backoff
+	hop        *hop
+	relayed    bool
+	down       bool // unproved, or silent
+	window     window
+	flow       schedule.Flow
+	pace       schedule.Meter
+	probes     backoff
+	spillUntil time.Time
 
 	carrying  []carried
 	seen, gap uint64 // of the peer's frames
@@ -102,13 +103,11 @@ func (s *stream) chooseLane(now time.Time) *lane {
 }
 
 func (s *stream) spills(now time.Time, l *lane) bool {
-	if l.strain(now) <= thinAfter {
-		return false
+	spilling, waited := now.Before(l.spillUntil), !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter
+	if (spilling || waited) && l.strain(now) > thinAfter {
+		l.spillUntil = now.Add(spillHold)
 	}
-	if !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter {
-		s.spillUntil = now.Add(spillHold)
-	}
-	return now.Before(s.spillUntil)
+	return now.Before(l.spillUntil)
 }
 
 // laneWeight splits the stream's weight as its traffic is split. A stream then gains from a second path only what is

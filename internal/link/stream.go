@@ -34,7 +34,6 @@ type stream struct {
 	unconfirmed bool      // the peer must be asked whether it has this Conn
 	active      bool      // it is in core.active
 	waitingFrom time.Time // since when bytes have been waiting for the network, or zero
-	spillUntil  time.Time
 	movedAt     time.Time // the last progress, or the start of the wait for it
 	search      backoff   // for relays
 	searches    int

@@ -23,6 +23,7 @@ const (
 // more than the target, it is cut to delivery rate x (base + 3/4 target). One late acknowledgement so changes nothing.
 type window struct {
 	slack time.Duration // the target is this plus a quarter of the base
+	noise time.Duration // plus the delay that a busy machine adds, which is no queue
 	size  int
 
 	flight   []flown
@@ -33,6 +34,7 @@ type window struct {
 	base, rtt time.Duration
 	baseAt    time.Time
 	dippedAt  time.Time
+	undipped  int    // the size to go back to
 	draining  bool   // nothing is sent until the path is empty, so that the next packet measures the base
 	yardstick uint64 // that packet
 	seasoned  bool   // it has met the path's limit
@@ -62,7 +64,7 @@ type round struct {
 
 func newWindow(slack time.Duration) window { return window{slack: slack, size: firstWindow} }
 
-func (w *window) target() time.Duration { return w.slack + w.base/4 }
+func (w *window) target() time.Duration { return w.slack + w.base/4 + w.noise }
 
 func (w *window) hasRoom() bool {
 	return w.inFlight == 0 || w.inFlight < w.size && !w.draining && len(w.flight) < maxFlight
@@ -128,18 +130,22 @@ func (w *window) acknowledge(now time.Time, number uint64) {
 
 func (w *window) sample(now time.Time, p flown) {
 	w.rtt = max(now.Sub(p.at), time.Microsecond)
+	dipping := w.baseAt.Before(w.dippedAt)
 	switch {
 	case w.base == 0 || w.rtt < w.base || p.number == w.yardstick:
 		w.base, w.baseAt, w.draining, w.cuts = w.rtt, now, false, 0
-	case w.rtt-w.base < w.target()/4 || w.baseAt.Before(w.dippedAt) && w.rtt-w.base < w.target()/4+segmentTime:
+	case w.rtt-w.base < w.target()/4 || dipping && w.rtt-w.base < w.target()/4+segmentTime:
 		w.baseAt = now
-	case now.Sub(w.baseAt) < baseLife*w.slack || w.baseAt.Before(w.dippedAt) && now.Sub(w.dippedAt) < 3*w.rtt:
-	case w.baseAt.Before(w.dippedAt) || w.base < 4*segmentTime:
+	case now.Sub(w.baseAt) < baseLife*w.slack || dipping && now.Sub(w.dippedAt) < 3*w.rtt:
+	case dipping || w.base < 4*segmentTime:
 		w.draining = p.number > w.yardstick
 	default: // draining would idle a long path for too long, and a dip is enough to empty a real queue
-		w.dippedAt, w.size = now, max(int(0.9*float64(w.size)*float64(w.base)/float64(w.rtt)), minWindow)
+		w.dippedAt, w.undipped, w.size = now, w.size, max(int(0.9*float64(w.size)*float64(w.base)/float64(w.rtt)), minWindow)
 	}
-	w.size = min(max(w.size, int(w.growth()*float64(p.ahead+p.size))), maxWindow)
+	if dipping && w.baseAt.Equal(now) {
+		w.size = max(w.size, w.undipped)
+	}
+	w.size = min(max(w.size, int(w.growth(now)*float64(p.ahead+p.size))), maxWindow)
 	r := &w.round
 	if r.least == 0 {
 		r.least, r.firstAt, r.delivered = w.rtt, now, 0
@@ -151,9 +157,9 @@ func (w *window) sample(now time.Time, p flown) {
 }
 
 // growth is how many times the bytes in flight the latest round trip says that the path can take.
-func (w *window) growth() float64 {
+func (w *window) growth(now time.Time) float64 {
 	switch queue := w.rtt - w.base; {
-	case queue >= w.target()/2 || w.baseAt.Before(w.dippedAt):
+	case queue >= w.target()/2 || now.Sub(w.dippedAt) < 4*w.rtt:
 		return 0
 	case !w.seasoned && w.size < youngWindow:
 		return 4
