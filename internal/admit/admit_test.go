@@ -157,3 +157,13 @@ func FuzzLetters(f *testing.F) {
 		p.linkWeights()
 	})
 }
+
+func TestFrameCountedTwiceIsNoLag(t *testing.T) {
+	var h history
+	for i, queued := range []float64{0, 900, 0, 0} {
+		h.add(sample{at: time.Unix(int64(i), 0), delivered: float64(min(i/2, 1) * 450), queued: queued})
+	}
+	if age := h.age(func(s sample) float64 { return s.delivered + s.queued }, h.last().delivered); age != 0 {
+		t.Errorf("an empty queue is %v old", age)
+	}
+}

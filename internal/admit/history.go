@@ -59,13 +59,12 @@ func (h history) rate(value func(sample) float64, span time.Duration) float64 {
 }
 
 // age is at least how long the oldest item has waited, of those that have come and not gone.
-func (h history) age(come func(sample) float64, gone float64) time.Duration {
-	for _, s := range h {
-		if come(s) > gone {
-			return h.last().at.Sub(s.at)
-		}
+// It looks back from now, because one sample may count a frame twice as it passes from the spool to the link.
+func (h history) age(come func(sample) float64, gone float64) (age time.Duration) {
+	for i := len(h) - 1; i >= 0 && come(h[i]) > gone; i-- {
+		age = h.last().at.Sub(h[i].at)
 	}
-	return 0
+	return age
 }
 
 // smooth reports whether the samples of the last span came on time. If not, the whole process was held up.

@@ -62,7 +62,9 @@ func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, g
 }
 
 func (r reading) linkOverloaded() bool {
-	return r.flowing && r.queue > leastQueue && r.overloaded(r.queue, r.offered*r.bytesPerRow, max(r.drain, r.latestDrain), r.queuedFor, r.queueGrows)
+	// A few frames in the queue say little: what has drained may only be all that there was.
+	telling := r.queue > 5*leastQueue || r.queue > leastQueue && r.queuedFor > 3*evidence
+	return r.flowing && telling && r.overloaded(r.queue, r.offered*r.bytesPerRow, max(r.drain, r.latestDrain), r.queuedFor, r.queueGrows)
 }
 
 func (r reading) cpuOverloaded() bool {

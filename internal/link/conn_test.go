@@ -179,6 +179,7 @@ func (void) HandleData(func(string, []byte))                {}
 func (void) HandleConnect(func(string))                     {}
 func (void) SendData(string, []byte) bool                   { return true }
 func (void) Connected(string) bool                          { return true }
+func (void) Traffic() (int64, int64)                        { return 0, 0 }
 func (void) Relays(string) []string                         { return nil }
 func (void) Seal(_ string, plain []byte) ([]byte, error)    { return plain, nil }
 func (void) Unseal(_ string, sealed []byte) ([]byte, error) { return sealed, nil }

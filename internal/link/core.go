@@ -42,6 +42,7 @@ type core struct {
 	fair    schedule.Fair
 	noise   time.Duration // what late wake-ups can add to a round trip
 	noiseAt time.Time
+	control control
 	bids    []bid
 	weights map[FlowID]float64 // these stand in for the flows' own
 	traffic map[Traffic]int64  // keys have no Bytes
@@ -244,6 +245,7 @@ func (c *core) wokeLate(now time.Time, late time.Duration) {
 
 // tick does all that depends on time alone, and returns how soon to call it again, or 0 for no need.
 func (c *core) tick(now time.Time) time.Duration {
+	c.chargeControl(now)
 	busy := false
 	c.streams = slices.DeleteFunc(c.streams, func(s *stream) bool {
 		switch age := now.Sub(s.closedAt); {

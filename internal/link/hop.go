@@ -82,6 +82,7 @@ func (c *core) transmit(now time.Time, h *hop, p packet, numbered bool) {
 	size := len(data) + packetOverhead
 	c.uplink.Spend(now, float64(size))
 	c.pace.Add(now, float64(size))
+	c.control.ours += int64(size)
 	if numbered {
 		h.window.send(now, size)
 	}

@@ -29,6 +29,8 @@ type Transport interface {
 	SendData(neighbour string, packet []byte) bool
 	Connected(peer string) bool
 	Relays(peer string) []string
+	// Traffic counts all bytes on its sockets, the hub's and others'.
+	Traffic() (sent, received int64)
 	Seal(to string, plain []byte) ([]byte, error)
 	Unseal(from string, sealed []byte) ([]byte, error)
 }

@@ -54,7 +54,13 @@ func (l *lane) strain(now time.Time) time.Duration {
 }
 
 func (l *lane) takeAck(now time.Time, o *outbox, f frame) {
-	l.window.acknowledge(now, f.seq)
+	if l.window.acknowledge(now, f.seq); l.down {
+		// It was only slow. What it still carries will arrive, or show as a gap.
+		for _, c := range l.carrying {
+			c.waiting = false
+		}
+		o.lost = slices.DeleteFunc(o.lost, func(s *segment) bool { return !s.waiting })
+	}
 	l.down, l.probes = false, backoff{next: now.Add(leastPatience)}
 	for len(l.carrying) > 0 && l.carrying[0].seq <= f.seq {
 		if c := l.carrying[0]; c.seq <= f.gap {

@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	uplinkShare = 0.97 // the rest is for control messages
+	uplinkShare = 0.98 // the rest lets a queue that has formed drain
 	uplinkBurst = 100 * time.Millisecond
 	slackTurns  = 6 // segments that a flow may save up
 )
@@ -130,4 +130,30 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 		wake(s.writable)
 	}
 	return len(seg.data)
+}
+
+// control follows what the transport sends besides the hub's packets.
+type control struct {
+	ours    int64 // bytes given to the transport
+	charged int64 // the rest, as far as the uplink has paid for it
+	at      time.Time
+}
+
+// chargeControl takes control messages out of the uplink's budget, so that data makes room for them.
+func (c *core) chargeControl(now time.Time) {
+	if c.uplink.Rate() == 0 {
+		return
+	}
+	sent, _ := c.transport.Traffic()
+	switch extra := sent - c.control.ours - c.control.charged; {
+	case now.Sub(c.control.at) > time.Second: // no data was competing
+		c.control.charged += extra
+	case extra > 0:
+		c.uplink.Spend(now, float64(extra))
+		c.pace.Add(now, float64(extra))
+		c.control.charged += extra
+	default: // our packets are still on their way to the socket, or were lost with a connection
+		c.control.charged += extra / 200
+	}
+	c.control.at = now
 }

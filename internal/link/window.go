@@ -136,7 +136,7 @@ func (w *window) sample(now time.Time, p flown) {
 		w.base, w.baseAt, w.draining, w.cuts = w.rtt, now, false, 0
 	case w.rtt-w.base < w.target()/4 || dipping && w.rtt-w.base < w.target()/4+segmentTime:
 		w.baseAt = now
-	case now.Sub(w.baseAt) < baseLife*w.slack || dipping && now.Sub(w.dippedAt) < 3*w.rtt:
+	case now.Sub(w.baseAt) < max(baseLife*w.slack, 40*w.base) || dipping && now.Sub(w.dippedAt) < 3*w.rtt:
 	case dipping || w.base < 4*segmentTime:
 		w.draining = p.number > w.yardstick
 	default: // draining would idle a long path for too long, and a dip is enough to empty a real queue

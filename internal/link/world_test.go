@@ -88,7 +88,8 @@ func (w *world) flood(from, to string, o Options, rate float64) *Conn {
 	return receiver
 }
 
-// expectRates lets things settle, and then checks the bytes a second that each Conn receives over ten seconds.
+// expectRates lets things settle, and then checks the bytes a second that each Conn receives over 20 seconds,
+// which is long enough that a segment more or less does not matter on the thinnest link.
 func (w *world) expectRates(settle time.Duration, conns []*Conn, want ...float64) {
 	w.Helper()
 	time.Sleep(settle)
@@ -96,9 +97,9 @@ func (w *world) expectRates(settle time.Duration, conns []*Conn, want ...float64
 	for i, c := range conns {
 		before[i] = c.Stats().Received
 	}
-	time.Sleep(10 * time.Second)
+	time.Sleep(20 * time.Second)
 	for i, c := range conns {
-		got := float64(c.Stats().Received-before[i]) / 10
+		got := float64(c.Stats().Received-before[i]) / 20
 		w.Logf("conn %d: %.0f B/s, %.1f%% of its due", i, got, 100*got/want[i])
 		if got < 0.9*want[i] || got > 1.06*want[i] {
 			w.Errorf("conn %d received %.0f B/s, want %.0f", i, got, want[i])

@@ -56,6 +56,9 @@ type Transport struct {
 	onData func(string, []byte)
 	onUp   func(string)
 
+	// Sent counts the bytes given to SendData. A test adds to it to stand for control messages.
+	Sent atomic.Int64
+
 	mu     sync.Mutex
 	queues map[string]chan []byte // nil while dialing
 }
@@ -157,6 +160,7 @@ func (t *Transport) SendData(neighbour string, packet []byte) bool {
 	}
 	select {
 	case t.queue(neighbour) <- packet:
+		t.Sent.Add(int64(len(packet) + packetOverhead))
 		return true
 	default:
 		return false
@@ -185,3 +189,5 @@ func (t *Transport) Unseal(_ string, sealed []byte) ([]byte, error) {
 	}
 	return sealed[sealOverhead:], nil
 }
+
+func (t *Transport) Traffic() (sent, received int64) { return t.Sent.Load(), 0 }
