@@ -24,7 +24,6 @@ type ReviewRequest struct {
 
 // Proposal is a host's answer. Hosts is empty if the tasks should stay.
 type Proposal struct {
-	Epoch  uint64            `json:"epoch"`
 	Hosts  map[string]string `json:"hosts,omitempty"`
 	Reason string            `json:"reason,omitempty"`
 }
@@ -75,13 +74,15 @@ func (h *Home) reviews(a *arrangement) []ReviewRequest {
 func (h *Home) reviewTask(ctx context.Context, host string, request ReviewRequest) (moved bool) {
 	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
 	defer cancel()
+	_, before := h.arrangement()
+	asked, _ := before.Find(request.Task)
 	proposal, err := h.Overlay.Review(ctx, host, request)
 	if err != nil || len(proposal.Hosts) == 0 {
 		return false
 	}
 	err = h.decide(func(a *arrangement) error {
 		_, layout := h.arrangement()
-		if t, ok := layout.Find(request.Task); !ok || t.Epoch != proposal.Epoch {
+		if t, ok := layout.Find(request.Task); !ok || t.Node != host || t.Epoch != asked.Epoch {
 			return nil
 		}
 		// The review took a while, and a node may have been drained or lost since.

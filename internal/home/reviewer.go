@@ -34,16 +34,15 @@ type Reviewer struct {
 // Propose places a task afresh from the rates that its host has measured, with its other neighbours where they are.
 func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task.FreeReport, request ReviewRequest, now time.Time) Proposal {
 	t, _ := layout.Find(request.Task)
-	stay := Proposal{Epoch: t.Epoch}
 	q, total := neighbourhood(layout, report, request)
 	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, now) {
-		return stay
+		return Proposal{}
 	}
 	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, place.DefaultPolicy(), now, r.watch)
 	if r.watch = watch; err != nil || !verdict.Move {
-		return stay
+		return Proposal{}
 	}
-	return Proposal{Epoch: t.Epoch, Hosts: verdict.Hosts, Reason: verdict.Reason}
+	return Proposal{Hosts: verdict.Hosts, Reason: verdict.Reason}
 }
 
 // worthSearching measures only the links in use, and reports whether they have changed or a routine search is due.

@@ -74,6 +74,23 @@ func TestTrafficCountsMessageBytesAndSelfIsFree(t *testing.T) {
 	})
 }
 
+func TestCountersOfEndedQueriesAreAddedUp(t *testing.T) {
+	inWorld(t, two, func(w *world) {
+		for _, query := range []string{"gone1", "gone2", "stays", "recent"} {
+			time.Sleep(2 * retireAfter)
+			sender, receiver := w.connect("a", "b", Options{Query: query})
+			w.exchange(sender, receiver, 10)
+		}
+		hub := w.sites["a"].hub
+		each := hub.Traffic()[0].Bytes
+		hub.Retire(func(query string) bool { return query != "stays" })
+		want := []Traffic{{To: "b", Bytes: 2 * each}, {Query: "recent", To: "b", Bytes: each}, {Query: "stays", To: "b", Bytes: each}}
+		if got := hub.Traffic(); !slices.Equal(got, want) {
+			w.Errorf("got %v, want %v", got, want)
+		}
+	})
+}
+
 func TestIdleConnIsSilentAndOutlivesAPartition(t *testing.T) {
 	inWorld(t, two, func(w *world) {
 		a, b := w.connect("a", "b", Options{})

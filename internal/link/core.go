@@ -18,7 +18,6 @@ const (
 	noiseMemory   = 3 * time.Second
 	maxNoise      = 600 * time.Millisecond
 	maxStreams    = 1 << 16
-	maxCounters   = 1 << 14
 )
 
 // core is the protocol. It is single-threaded, never blocks, and takes the time as an argument.
@@ -44,8 +43,8 @@ type core struct {
 	noiseAt time.Time
 	control control
 	bids    []bid
-	weights map[FlowID]float64 // these stand in for the flows' own
-	traffic map[Traffic]int64  // keys have no Bytes
+	weights map[FlowID]float64  // these stand in for the flows' own
+	traffic map[Traffic]counter // keys have no Bytes
 }
 
 func (c *core) add(now time.Time, key streamKey, o Options) *stream {
@@ -284,15 +283,5 @@ func (c *core) keepConnected(now time.Time, s *stream) {
 		if !l.down && l.seen+l.window.sent > 0 {
 			c.check(now, l.hop)
 		}
-	}
-}
-
-func (c *core) count(query, to string, relayed bool, bytes int) {
-	key := Traffic{Query: query, To: to, Relayed: relayed}
-	if _, known := c.traffic[key]; !known && len(c.traffic) >= maxCounters {
-		key.Query = ""
-	}
-	if bytes > 0 {
-		c.traffic[key] += int64(bytes)
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
-	"slices"
 	"sync"
 	"time"
 )
@@ -44,13 +43,6 @@ type Config struct {
 	Log       *slog.Logger
 }
 
-// Traffic counts the bytes of one query's messages sent to one neighbour.
-type Traffic struct {
-	Query, To string
-	Bytes     int64
-	Relayed   bool // this node was only a relay
-}
-
 // Hub is one node's end of all its Conns. It is safe for concurrent use.
 type Hub struct {
 	handlers sync.WaitGroup
@@ -71,7 +63,7 @@ func NewHub(config Config) *Hub {
 		self: config.Self, boot: rand.Uint32() | 1, transport: config.Transport,
 		log:   cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		index: map[streamKey]*stream{}, hops: map[string]*hop{}, relayIndex: map[FlowID]*relayQueue{},
-		traffic: map[Traffic]int64{},
+		traffic: map[Traffic]counter{},
 		accept: func(s *stream) {
 			h.handlers.Go(func() {
 				if conn := (&Conn{h, s}); config.Accept != nil {
@@ -193,19 +185,4 @@ func (h *Hub) Close() {
 	}
 	h.mu.Unlock()
 	h.handlers.Wait()
-}
-
-// Traffic lists what this node has sent since it started, its relaying included, in a fixed order.
-func (h *Hub) Traffic() []Traffic {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	var all []Traffic
-	for t, bytes := range h.core.traffic {
-		t.Bytes = bytes
-		all = append(all, t)
-	}
-	slices.SortFunc(all, func(a, b Traffic) int {
-		return cmp.Or(cmp.Compare(a.Query, b.Query), cmp.Compare(a.To, b.To), cmp.Compare(a.Bytes, b.Bytes))
-	})
-	return all
 }

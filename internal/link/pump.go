@@ -122,7 +122,7 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 	l.pace.Add(now, float64(len(seg.data)))
 	c.sendFrame(now, s, l, f, seg.payload)
 	if l.hop.connected {
-		c.count(s.options.Query, l.hop.name, false, seg.payload)
+		c.count(now, Traffic{Query: s.options.Query, To: l.hop.name}, int64(seg.payload))
 	} else {
 		l.fail(&s.out)
 	}

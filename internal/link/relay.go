@@ -64,7 +64,7 @@ func (c *core) forward(now time.Time, q *relayQueue) int {
 	q.usedAt = now
 	q.pace.Add(now, float64(p.label.bytes))
 	c.transmit(now, q.hop, p, true)
-	c.count(p.label.query, q.Next, true, p.label.bytes)
+	c.count(now, Traffic{Query: p.label.query, To: q.Next, Relayed: true}, int64(p.label.bytes))
 	return len(p.body)
 }
 

@@ -62,7 +62,7 @@ func (e exposition) addQuery(q node.QueryReport) {
 	for _, source := range q.Sources {
 		e.addSource(source, "query", q.Name, "task", source.Task)
 	}
-	for _, free := range q.Frees {
+	for _, free := range q.RunningFrees() {
 		labels := []string{"query", q.Name, "task", free.Task}
 		e.add("weir_task_state_bytes", "The state that a merge or join holds.", float64(free.State), labels...)
 		e.add("weir_task_waiting_for_nodes", "Nodes that are holding up a merge's or join's windows.", float64(len(free.WaitingFor)), labels...)

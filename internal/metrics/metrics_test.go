@@ -70,7 +70,7 @@ func everyMetric() string {
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []node.QueryReport{
-			{Name: "a\"\\\n\xff", Sources: []task.SourceReport{source}, Frees: []task.FreeReport{{Task: "merge-1"}}, Head: new(node.HeadReport)},
+			{Name: "a\"\\\n\xff", Sources: []task.SourceReport{source}, Frees: []task.FreeReport{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(node.HeadReport)},
 			{ID: "adhoc-1", Name: "adhoc-1", Head: new(node.HeadReport)},
 		},
 	}}))
@@ -83,8 +83,8 @@ func TestText(t *testing.T) {
 			t.Errorf("no %s in:\n%s", line, text)
 		}
 	}
-	if strings.Contains(text, "adhoc") {
-		t.Errorf("an ad-hoc query has series:\n%s", text)
+	if strings.Contains(text, "adhoc") || strings.Contains(text, "moved") {
+		t.Errorf("an ad-hoc query, or a task that has left, has series:\n%s", text)
 	}
 	t.Run("promtool", func(t *testing.T) { checkWithPromtool(t, text) })
 }

@@ -152,7 +152,7 @@ func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
 		defer in.mu.Unlock()
 		delete(in.frees, free)
 		last := free.Report(time.Now())
-		in.stopped[last.Task] = task.FreeReport{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent}
+		in.stopped[last.Task] = task.FreeReport{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent, Stopped: true}
 	}()
 	return free.Serve(in.ctx, conn)
 }

@@ -192,7 +192,7 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 			}
 		}
 		for _, free := range part.Frees {
-			if free.Task == placed.ID || free.Task == placed.ID+"-standby" && described.Bytes == 0 {
+			if free.Task == placed.ID {
 				described.Bytes, described.BytesPerSecond, described.StateBytes = free.Sent.Bytes, free.Sent.Rate, int64(free.State)
 				waiting = append(waiting, free.WaitingFor...)
 			}

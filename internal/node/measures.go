@@ -97,7 +97,7 @@ func (n *Node) loadGauge() gauge {
 		row := measurement{CPU: report.Load, SentRate: float64(sent-sentBefore) / seconds, ReceivedRate: float64(received-receivedBefore) / seconds}
 		sentBefore, receivedBefore = sent, received
 		for _, q := range report.Queries {
-			if row.Tasks += len(q.Sources) + len(q.Frees); q.Head != nil {
+			if row.Tasks += len(q.Sources) + len(q.RunningFrees()); q.Head != nil {
 				row.Tasks++
 			}
 			for _, source := range q.Sources {
@@ -115,7 +115,7 @@ func (n *Node) linkGauge() gauge {
 		for _, t := range n.tasks.Links.Traffic() {
 			total := t.Bytes
 			t.Bytes = 0
-			if totals[t] = total; total > before[t] {
+			if totals[t] = total; total > before[t] && t.Query != "" {
 				bytes := total - before[t]
 				rows = append(rows, measurement{Peer: t.To, Query: t.Query, Relayed: t.Relayed, Bytes: bytes, Rate: float64(bytes) / seconds})
 			}

@@ -45,6 +45,11 @@ type QueryReport struct {
 // AdHoc reports whether the query lasts only as long as the command that asked it.
 func (q *QueryReport) AdHoc() bool { return strings.HasPrefix(q.ID, adHocPrefix) }
 
+// RunningFrees leaves out the merges and joins that have ended or moved away.
+func (q *QueryReport) RunningFrees() []task.FreeReport {
+	return slices.DeleteFunc(slices.Clone(q.Frees), func(f task.FreeReport) bool { return f.Stopped })
+}
+
 // HeadReport is what only a query's home knows.
 type HeadReport struct {
 	home.Report
@@ -60,7 +65,10 @@ type HeadReport struct {
 
 // Report describes the node. Only a trusted reader is given text that may quote data or a query.
 func (n *Node) Report(trusted bool) Report {
-	now := time.Now()
+	now, running := time.Now(), n.running()
+	n.tasks.Links.Retire(func(query string) bool {
+		return strings.HasPrefix(query, adHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.query.Name == query })
+	})
 	report := Report{Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
 	report.Sent, _ = n.mesh.Traffic()
 	for _, traffic := range report.Traffic {
@@ -68,7 +76,7 @@ func (n *Node) Report(trusted bool) Report {
 			report.RTTs[traffic.To] = rtt
 		}
 	}
-	for _, in := range n.running() {
+	for _, in := range running {
 		q := QueryReport{ID: in.query.ID, Name: in.query.Name, Local: in.local, Frees: in.freeReports(now), Head: in.headReport()}
 		for _, source := range in.openSources() {
 			q.Sources = append(q.Sources, source.Report(now))

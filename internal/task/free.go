@@ -71,12 +71,30 @@ func (h *Host) NewFree(q *Query, hello Hello) (*Free, error) {
 		in.released.set(nothingReleased())
 		f.inputs = append(f.inputs, in)
 	}
-	f.report.set(FreeReport{Task: t.ID, Epoch: t.Epoch})
+	f.report.set(FreeReport{Epoch: t.Epoch})
+	f.release(hello.Release)
 	return f, nil
 }
 
-// Layout returns the layout under which the task started.
-func (f *Free) Layout() *Layout { return f.hello.Layout }
+// id is the task's own, or that of its root once a standby has taken over.
+func (f *Free) id() string {
+	if f.task.StandbyOf != "" && !f.released.get().Standby {
+		return f.task.StandbyOf
+	}
+	return f.task.ID
+}
+
+// Layout returns the layout under which the task started, with the root here if it has taken over since.
+func (f *Free) Layout() *Layout {
+	layout, id := *f.hello.Layout, f.id()
+	layout.Tasks = slices.Clone(layout.Tasks)
+	for i := range layout.Tasks {
+		if layout.Tasks[i].ID == id {
+			layout.Tasks[i].Node = f.task.Node
+		}
+	}
+	return &layout
+}
 
 // Serve runs the task for its consumer, until the connection, an input that cannot resume, or ctx ends.
 func (f *Free) Serve(ctx context.Context, conn *link.Conn) error {
@@ -84,7 +102,6 @@ func (f *Free) Serve(ctx context.Context, conn *link.Conn) error {
 	defer f.cpu.Close()
 	defer f.host.Admission.AddWorker(f.worker())()
 	f.out = outlet{conn: conn, query: f.query, meter: &f.sent, fraction: 1}
-	f.release(f.hello.Release)
 	return produce(ctx, conn, f.release, func(ctx context.Context) error {
 		var s stage = newHub(f)
 		if f.hello.Layout.IsRoot(f.task.ID) {
@@ -266,12 +283,14 @@ type FreeReport struct {
 	Received map[string]Flow `json:"received"`
 	// WaitingFor names the nodes that have been holding up windows.
 	WaitingFor []string `json:"waiting_for,omitempty"`
+	// Stopped marks the last figures of a task that no longer runs here.
+	Stopped bool `json:"stopped,omitempty"`
 }
 
 // Report says how the task is doing.
 func (f *Free) Report(now time.Time) FreeReport {
 	report := f.report.get()
-	report.Sent, report.Received = f.sent.flow(now), map[string]Flow{}
+	report.Task, report.Sent, report.Received = f.id(), f.sent.flow(now), map[string]Flow{}
 	for _, in := range f.inputs {
 		report.Received[in.task.ID] = in.received.flow(now)
 	}
