@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -80,7 +81,7 @@ func runBeside(ctx context.Context, nodes *cluster.Cluster, sql string, beside f
 	}()
 	if err := beside(running); err != nil {
 		ended()
-		<-result
+		err = errors.Join(err, <-result)
 		return document, err
 	}
 	err := <-result

@@ -15,7 +15,6 @@ import (
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/cluster"
 	"github.com/weirstream/weir/internal/emulate"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/place"
 	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/status"
@@ -42,9 +41,7 @@ func (f overlayFlags) config(out console, dir string) (cluster.Config, error) {
 	if config.Extensions, err = f.extensions(); err != nil {
 		return config, inputError{err}
 	}
-	if f.Overlay == "" {
-		config.Adjust = func(c *node.Config) { c.Scratch = true } // only an overlay's events restart a node
-	} else {
+	if f.Overlay != "" {
 		if config.Overlay, err = emulate.ReadOverlay(f.Overlay); err != nil {
 			return config, inputError{err}
 		}

@@ -10,8 +10,6 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-
-	"github.com/weirstream/weir/internal/store"
 )
 
 // folderVersion covers the layout of the data folder. Each format in it has a version of its own too.
@@ -76,12 +74,4 @@ func defaultName() string {
 		return name
 	}
 	return "node"
-}
-
-func (c Config) openStore() (*store.Store, error) {
-	dir := filepath.Join(c.Dir, "store")
-	if c.Scratch {
-		return store.Scratch(dir), nil
-	}
-	return store.Open(dir, !c.Throwaway)
 }

@@ -10,6 +10,7 @@ import (
 	"io"
 	"io/fs"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -26,6 +27,7 @@ import (
 	"github.com/weirstream/weir/internal/place"
 	"github.com/weirstream/weir/internal/reader"
 	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -71,8 +73,6 @@ type Config struct {
 
 	// Throwaway is for a node that lasts one run: it does not sync, and a file sink's error fails its query.
 	Throwaway bool
-	// Scratch promises that the node will not be started again, so its logs stay in memory while they are small.
-	Scratch bool
 	// Alone promises that no other node will join.
 	Alone bool
 	Seed  uint64
@@ -132,7 +132,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	if err := n.enter(ctx); err != nil {
 		return nil, err
 	}
-	logs, err := config.openStore()
+	logs, err := store.Open(filepath.Join(config.Dir, "store"), !config.Throwaway)
 	if err != nil {
 		return nil, err
 	}

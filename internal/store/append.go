@@ -38,12 +38,6 @@ func splitPiece(piece []byte) (position byte, data []byte) {
 // Append adds all of the records or none, and returns the Seq of the last. After an error, appending the same records
 // again never stores them twice. One call takes up to 1,000 records and about 1 GB.
 func (l *Log) Append(records ...Record) (uint64, error) {
-	offset, fitted, err := l.front.append(records, func() error { return l.store.do(l.open) })
-	if err != nil {
-		return 0, fmt.Errorf("append to log %s: %w", l.name, err)
-	} else if fitted {
-		return offset, nil
-	}
 	var pieces []*nats.Msg
 	lastStart, size := 0, 0
 	for _, record := range records {
@@ -60,7 +54,7 @@ func (l *Log) Append(records ...Record) (uint64, error) {
 	}
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	err = l.store.do(func(ctx context.Context, e *engine) error {
+	err := l.store.do(func(ctx context.Context, e *engine) error {
 		if l.unsure {
 			if stored, err := l.alreadyStored(ctx, e, pieces); stored || err != nil {
 				return err
@@ -77,7 +71,7 @@ func (l *Log) Append(records ...Record) (uint64, error) {
 	if err != nil {
 		return 0, fmt.Errorf("append to log %s: %w", l.name, err)
 	}
-	return offset + l.lastSeq - uint64(len(pieces)-1-lastStart), nil
+	return l.lastSeq - uint64(len(pieces)-1-lastStart), nil
 }
 
 func (l *Log) cut(record Record) []*nats.Msg {

@@ -33,8 +33,6 @@ type Log struct {
 	store        *Store
 	name, stream string
 	damaged      bool
-	// front is nil except in a scratch store.
-	front *front
 
 	handle atomic.Pointer[handle]
 	size   atomic.Int64
@@ -92,14 +90,7 @@ func (l *Log) Damaged() bool { return l.damaged }
 
 // Delete removes one entry.
 func (l *Log) Delete(entry Entry) error {
-	offset, _ := l.front.stream()
-	if entry.Seq <= offset {
-		l.front.deleteFunc(func(other Entry) bool { return other.Seq == entry.Seq })
-		return nil
-	}
-	return l.read(func(ctx context.Context, stream jetstream.Stream) error {
-		return stream.DeleteMsg(ctx, entry.Seq-offset)
-	})
+	return l.read(func(ctx context.Context, stream jetstream.Stream) error { return stream.DeleteMsg(ctx, entry.Seq) })
 }
 
 func (l *Log) streamOn(ctx context.Context, e *engine) (jetstream.Stream, error) {
@@ -127,25 +118,21 @@ func (l *Log) state(ctx context.Context, e *engine) (jetstream.StreamState, erro
 func (l *Log) subject(kind Kind) string { return l.stream + "." + strconv.Itoa(int(kind)) }
 
 // Size returns the bytes that the log holds.
-func (l *Log) Size() int64 { return l.front.size() + l.size.Load() }
+func (l *Log) Size() int64 { return l.size.Load() }
 
 // Next returns the first entry of a kind with Seq >= from. It passes over an entry that the disk has damaged, so a
 // caller that must notice keeps a sequence of its own.
 func (l *Log) Next(kind Kind, from uint64) (entry Entry, found bool, err error) {
-	offset, exists := l.front.stream()
-	if entry, found = l.front.next(kind, from); found || !exists {
-		return entry, found, nil
-	}
 	err = l.read(func(ctx context.Context, stream jetstream.Stream) error {
 		entry, found = Entry{}, false
-		for next := max(from, offset+1) - offset; !found; {
+		for next := max(from, 1); !found; {
 			msg, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(l.subject(kind)))
 			if err != nil {
 				return err
 			}
 			position, data := splitPiece(msg.Data)
 			if position&firstPiece != 0 {
-				entry = Entry{Seq: offset + msg.Sequence, Data: data}
+				entry = Entry{Seq: msg.Sequence, Data: data}
 			} else if entry.Seq > 0 && msg.Sequence == next {
 				entry.Data = append(entry.Data, data...)
 			} else {
@@ -162,21 +149,7 @@ func (l *Log) Next(kind Kind, from uint64) (entry Entry, found bool, err error) 
 // Last returns the newest entry of a kind.
 func (l *Log) Last(kind Kind) (Entry, bool, error) {
 	var first uint64
-	var err error
-	offset, exists := l.front.stream()
-	if exists {
-		first, err = l.lastInStream(kind)
-	}
-	if first > 0 {
-		return l.Next(kind, offset+first)
-	}
-	entry, found := l.front.newest(kind)
-	return entry, found && err == nil, err
-}
-
-// lastInStream returns the place of the first piece of a kind's newest entry, or 0.
-func (l *Log) lastInStream(kind Kind) (first uint64, err error) {
-	err = l.read(func(ctx context.Context, stream jetstream.Stream) error {
+	err := l.read(func(ctx context.Context, stream jetstream.Stream) error {
 		msg, err := stream.GetLastMsgForSubject(ctx, l.subject(kind))
 		for err == nil {
 			if position, _ := splitPiece(msg.Data); position&firstPiece != 0 {
@@ -187,7 +160,10 @@ func (l *Log) lastInStream(kind Kind) (first uint64, err error) {
 		}
 		return err
 	})
-	return first, err
+	if first == 0 {
+		return Entry{}, false, err
+	}
+	return l.Next(kind, first)
 }
 
 func (l *Log) read(request func(context.Context, jetstream.Stream) error) error {
@@ -209,9 +185,7 @@ func (l *Log) read(request func(context.Context, jetstream.Stream) error) error 
 
 // Trim removes the entries of a kind with Seq < before.
 func (l *Log) Trim(kind Kind, before uint64) error {
-	l.front.trim(kind, before)
-	offset, exists := l.front.stream()
-	if before -= min(before, offset); before <= 1 || !exists {
+	if before <= 1 {
 		return nil // JetStream takes these to mean everything
 	}
 	l.writing.Lock()

@@ -7,11 +7,9 @@ import (
 	"encoding/base32"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -39,13 +37,11 @@ type Store struct {
 
 	// mu is held for reading during a request, and for writing to replace the engine.
 	mu     sync.RWMutex
-	engine *engine // nil after a restart that failed, and until a scratch store needs it
+	engine *engine // nil after a restart that failed
 	closed bool
 
 	logsMu sync.Mutex
 	logs   map[string]*Log
-	// room is the memory left to the logs of a scratch store, and nil in any other.
-	room *atomic.Int64
 }
 
 // engine is one run of the server, and our connection to it.
@@ -176,9 +172,7 @@ func (s *Store) Log(name string) (*Log, error) {
 		return log, nil
 	}
 	log := &Log{store: s, name: name, stream: streamName(name)}
-	if s.room != nil {
-		log.front = &front{room: s.room, entries: map[Kind][]Entry{}}
-	} else if err := s.do(log.open); err != nil {
+	if err := s.do(log.open); err != nil {
 		return nil, fmt.Errorf("open log %s: %w", name, err)
 	}
 	s.logs[name] = log
@@ -189,16 +183,7 @@ func (s *Store) Log(name string) (*Log, error) {
 func (s *Store) Remove(name string) error {
 	s.logsMu.Lock()
 	defer s.logsMu.Unlock()
-	log := s.logs[name]
 	delete(s.logs, name)
-	if s.room != nil && log == nil {
-		return nil
-	} else if s.room != nil {
-		log.front.deleteFunc(func(Entry) bool { return true })
-		if _, exists := log.front.stream(); !exists {
-			return nil
-		}
-	}
 	return s.do(func(ctx context.Context, e *engine) error {
 		if err := e.js.DeleteStream(ctx, streamName(name)); !errors.Is(err, jetstream.ErrStreamNotFound) {
 			return err
@@ -209,11 +194,6 @@ func (s *Store) Remove(name string) error {
 
 // Names lists the logs.
 func (s *Store) Names() ([]string, error) {
-	if s.room != nil {
-		s.logsMu.Lock()
-		defer s.logsMu.Unlock()
-		return slices.Sorted(maps.Keys(s.logs)), nil
-	}
 	var names []string
 	err := s.do(func(ctx context.Context, e *engine) error {
 		names = nil
