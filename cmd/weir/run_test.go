@@ -36,7 +36,7 @@ func TestExitCodesAndMessages(t *testing.T) {
 			0, `{"v":1}` + "\n", "b: b.csv:2: rejected"},
 		{`weir run -o csv "` + numbers + `, format = 'json'); SELECT count(*) AS n FROM REJECTED(t)"`, 0, "n\n3\n", "t.csv:1: rejected"},
 		{`weir run "CREATE SOURCE t (a TEXT) WITH (path = 't.csv'); SELECT * FROM t"`, 2, "", "names none of the columns"},
-		{`weir run -o table "SELECT status AS a FROM 't.csv' LIMIT 1; SELECT status AS b FROM 't.csv' LIMIT 1" | tr -d ' \\n─' | grep -Eo 'main(_2)?:[ab]200' | LC_ALL=C sort`,
+		{`weir run -o table "SELECT status AS a FROM 't.csv' LIMIT 1; SELECT status AS b FROM 't.csv' LIMIT 1" | tr -d ' \n─' | grep -Eo 'main(_2)?:[ab]200' | LC_ALL=C sort`,
 			0, "main:a200\nmain_2:b200\n", ""},
 		{`weir run typo.sql`, 2, "", "typo.sql:2:3"},
 		{`weir run absent.sql`, 2, "", "there is no script absent.sql"},
