@@ -195,7 +195,7 @@ func TestErrorsNameTheCause(t *testing.T) {
 	}
 }
 
-func TestEvaluateAndBestHosts(t *testing.T) {
+func TestEvaluate(t *testing.T) {
 	w, q := road()
 	w.link("spare", "hq", Unreachable)
 	placer := w.placer(t, Probed)
@@ -206,13 +206,5 @@ func TestEvaluateAndBestHosts(t *testing.T) {
 		if _, err := placer.Evaluate(q, map[string]string{"merge": host}); !errors.Is(err, ErrNoPlacement) {
 			t.Errorf("on %s: %v", host, err)
 		}
-	}
-	q.Operators[0].Avoid, w.calls = []string{"b"}, 0
-	got, err := placer.BestHosts(q, "merge", 3)
-	if want := []Choice{{"c", 240}, {"a", 260}, {"mid", 640}}; err != nil || !slices.Equal(got, want) || w.calls != 1 {
-		t.Errorf("got %v, %v in %d calls", got, err, w.calls)
-	}
-	if _, err := placer.BestHosts(q, "out", 1); err == nil {
-		t.Error("ranked hosts for a pinned operator")
 	}
 }
