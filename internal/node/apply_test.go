@@ -105,6 +105,11 @@ func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
 	if q := o.query("hq", "busy"); !slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.ID == "merge-1" && t.Node == "b" && t.Pinned }) {
 		t.Errorf("the queries do not share their merge: %+v", q.Tasks)
 	}
+	if links := o.nodes["hq"].Status(t.Context()).Links; !slices.ContainsFunc(links, func(l status.Link) bool {
+		return l.From == "a" && l.Queries["busy"] > 0 && l.Queries["late"] > 0
+	}) {
+		t.Errorf("the shared part's traffic is no query's: %+v", links)
+	}
 	_, err = o.try(standing("late", "hq", "", copyAll), node.ApplyOptions{Replace: true})
 	o.refused(err, "it shares its state with busy")
 }

@@ -40,8 +40,17 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 			}
 		}
 	}
+	users := map[string][]string{}
+	for _, q := range document.Queries {
+		users[q.Name] = []string{q.Name}
+	}
+	for _, record := range applied {
+		if trunk := record.Trunk; trunk != nil {
+			users[trunk.Name] = append(users[trunk.Name], record.Name)
+		}
+	}
 	for _, m := range members {
-		document.Links = append(document.Links, a.links(m.Name, &document)...)
+		document.Links = append(document.Links, a.links(m.Name, users)...)
 	}
 	return document
 }
@@ -65,15 +74,16 @@ func (a assembler) node(m mesh.Member) status.Node {
 	return node
 }
 
-func (a assembler) links(from string, document *status.Document) []status.Link {
+// links describes what a node has sent. Users has the listed queries that each name in its traffic stands for.
+func (a assembler) links(from string, users map[string][]string) []status.Link {
 	links := map[string]status.Link{}
 	for _, traffic := range a.reports[from].Traffic {
 		link, known := links[traffic.To]
 		if !known {
 			link = status.Link{From: from, To: traffic.To, RTTMS: a.rtt(from, traffic.To), Queries: map[string]int64{}}
 		}
-		if _, listed := document.Query(traffic.Query); listed {
-			link.Queries[traffic.Query] += traffic.Bytes
+		for _, query := range users[traffic.Query] {
+			link.Queries[query] += traffic.Bytes
 		}
 		link.Bytes += traffic.Bytes
 		links[traffic.To] = link

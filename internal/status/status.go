@@ -129,7 +129,7 @@ type Link struct {
 	To    string  `json:"to"`
 	Bytes int64   `json:"bytes"`
 	RTTMS float64 `json:"rtt_ms"`
-	// Queries has the part of Bytes that each of the document's queries sent.
+	// Queries has the part of Bytes that each of the document's queries sent. Shared work counts for each that shares it.
 	Queries map[string]int64 `json:"queries,omitempty"`
 }
 
