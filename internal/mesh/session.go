@@ -126,7 +126,12 @@ func (s *session) write() error {
 				return err
 			}
 		case finished:
-			return errors.Join(s.carrier.drain(0), errClosed)
+			// Hanging up could overtake the last frame inside NATS, so the peer, which reads it, hangs up first.
+			err := s.carrier.drain(0)
+			if err == nil {
+				await(s.ctx, nil, goodbyeWait)
+			}
+			return errors.Join(err, errClosed)
 		default:
 			select {
 			case <-s.out.ready:

@@ -218,7 +218,8 @@ func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
 
 func (r *Reader) wait(ctx context.Context, now time.Time) {
 	wake, until := r.wake, r.input.due(now)
-	if r.pace.credit(now) == 0 {
+	// Asking for credit starts the pace's clock, which must stand still while there is no input.
+	if !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
 		wake, until = nil, r.pace.next()
 	}
 	timer := time.NewTimer(time.Until(until))
