@@ -22,6 +22,8 @@ type checkpoint struct {
 	seq       uint64
 	announced int64
 	ended     bool
+	// dropped is the last frame that had been released.
+	dropped uint64
 
 	// partials changes the open partial aggregates, so that a commit costs what changed: they are added to what earlier
 	// checkpoints left, and then all up to drained is removed. If whole is set, they replace it instead.
@@ -48,6 +50,7 @@ func (c *checkpoint) encode() []byte {
 		writeTime(&w, *t)
 	}
 	w.Uint(c.seq)
+	w.Uint(c.dropped)
 	w.Bool(c.ended)
 	w.Bool(c.whole)
 	w.Bytes(c.partials)
@@ -67,6 +70,6 @@ func decodeCheckpoint(data []byte) (checkpoint, error) {
 	for _, t := range c.times() {
 		*t = readTime(&r)
 	}
-	c.seq, c.ended, c.whole, c.partials = r.Uint(), r.Bool(), r.Bool(), r.Bytes()
+	c.seq, c.dropped, c.ended, c.whole, c.partials = r.Uint(), r.Uint(), r.Bool(), r.Bool(), r.Bytes()
 	return c, r.Err()
 }

@@ -46,6 +46,7 @@ func (j *journal) recover() (found bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	j.spool.dropped = j.last.dropped
 	lastFrame, torn, err := j.spool.recover(j.last.seq)
 	switch {
 	case partialsLost || lastFrame != j.last.seq:
@@ -140,7 +141,7 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 		records = append(records, store.Record{Kind: frameRecord, Data: frames[i].encode()})
 		size += len(records[i].Data)
 	}
-	next.number = j.last.number + 1
+	next.number, next.dropped = j.last.number+1, j.spool.lastDropped()
 	state := next.encode()
 	records = append(records, store.Record{Kind: stateRecord, Data: state})
 	var seq uint64

@@ -70,6 +70,10 @@ func (s *Source) send(ctx context.Context, conn *link.Conn, hello Hello, place *
 		_, moved := spool.moved.watch()
 		failed := s.progress.get().failure
 		f, data, found, err := spool.read(ctx, place)
+		// A standby may lack the snapshot that released them.
+		if found && consumer.Kind != KindSink && !hello.Release.Standby && spool.bridge(place, &f) {
+			data = f.encode()
+		}
 		if found && consumer.Shares > 1 {
 			data, err = s.shareOf(f, consumer)
 		}

@@ -52,6 +52,8 @@ type spool struct {
 	cursors []*cursor
 	// sent is how far the slowest consumer has come, or had come when the last one left.
 	sent uint64
+	// dropped is the last frame that was released.
+	dropped uint64
 	// blocked is set while the disk has no room for a commit, which it may lack long before the quota is reached.
 	blocked bool
 }
@@ -203,6 +205,22 @@ func (s *spool) read(ctx context.Context, c *cursor) (frame, []byte, bool, error
 	return frame{}, nil, false, ctx.Err()
 }
 
+func (s *spool) lastDropped() uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.dropped
+}
+
+// bridge makes a frame follow the cursor's last if all between them were released, as they can be under a task that
+// replays them. Any other gap is damage, which the consumer must see.
+func (s *spool) bridge(c *cursor, f *frame) bool {
+	if c.sent == 0 || f.previous <= c.sent || f.previous > s.lastDropped() {
+		return false
+	}
+	f.previous = c.sent
+	return true
+}
+
 func (s *spool) markSent(c *cursor, seq uint64) {
 	s.mu.Lock()
 	defer s.moved.set(struct{}{})
@@ -240,7 +258,7 @@ func (s *spool) release(hold int64, through uint64) error {
 	}
 	var before uint64
 	if n > 0 {
-		before = s.spans[n].from
+		before, s.dropped = s.spans[n].from, s.spans[n-1].last
 		s.spans = slices.Delete(s.spans, 0, n)
 	}
 	s.mu.Unlock()

@@ -52,3 +52,21 @@ func TestOnlyTheConsumersThatLeadHoldTheSpool(t *testing.T) {
 		}
 	}
 }
+
+func TestFramesReleasedUnderAReplayAreNoGap(t *testing.T) {
+	_, s := sentSpool(t)
+	for seq := uint64(3); seq <= 4; seq++ {
+		s.index([]frame{{seq: seq, horizon: 200}}, 10, seq+1)
+	}
+	replaying, replaced := s.attach(1, 0), s.attach(4, 0)
+	s.lead(replaced, true)
+	if err := s.release(100, 0); err != nil {
+		t.Fatal(err)
+	}
+	for seq, want := range map[uint64]int64{3: 0, 4: 1} {
+		f := frame{seq: seq, previous: seq - 1}
+		if s.bridge(replaying, &f); continuity(Task{}, 1, &f) != want {
+			t.Errorf("frame %d after frame 1 has the notes %q", seq, f.notes)
+		}
+	}
+}
