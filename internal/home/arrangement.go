@@ -79,8 +79,8 @@ func freeID(q *plan.Query, number int) string { return fmt.Sprintf("%s-%d", q.Ki
 
 func standbyID(root string) string { return root + "-standby" }
 
-// hasFreeRoot reports whether the query's state is gathered from several nodes, and so can be placed.
-func hasFreeRoot(q *plan.Query) bool { return q.Kind != plan.Stateless && !q.PerNode }
+// HasFreeRoot reports whether the query's state is gathered from several nodes, and so can be placed.
+func HasFreeRoot(q *plan.Query) bool { return q.Kind != plan.Stateless && !q.PerNode }
 
 // layout returns the tasks, with the sink on home.
 func (a *arrangement) layout(q *plan.Query, home string) []task.Task {

@@ -79,6 +79,7 @@ type Home struct {
 	// heard is when each host of a free task last answered, and reports what it said, by task.
 	heard   map[string]time.Time
 	reports map[string]task.FreeReport
+	strains strains
 }
 
 // New recovers what was decided before a restart.
@@ -98,7 +99,7 @@ func (h *Home) Run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { h.steer(ctx) })
-	if hasFreeRoot(h.Query.Query) {
+	if HasFreeRoot(h.Query.Query) {
 		helpers.Go(func() { h.beat(ctx) })
 		helpers.Go(func() { h.review(ctx) })
 	}
@@ -115,7 +116,7 @@ func (h *Home) steer(ctx context.Context) {
 		err := h.decide(func(a *arrangement) error {
 			members := h.Overlay.Members()
 			h.updateFeeders(a, members)
-			if hasFreeRoot(h.Query.Query) {
+			if HasFreeRoot(h.Query.Query) {
 				h.updateFree(ctx, a, members)
 			}
 			h.watchState(ctx, a, members)
@@ -159,6 +160,7 @@ func (h *Home) decide(change func(*arrangement) error) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.current, h.layout = next, layout
+	clear(h.strains.bySource) // they were about the old layout
 	return nil
 }
 

@@ -20,6 +20,9 @@ type ReviewRequest struct {
 	// Hubs are its inputs that may move with it. Moved one at a time, a hub and its root would hold each other in place.
 	Hubs    []string `json:"hubs,omitempty"`
 	Allowed []string `json:"allowed"`
+	// Cores is what the task and its hubs use.
+	Cores    map[string]float64 `json:"cores,omitempty"`
+	Shortage Shortage           `json:"shortage"`
 }
 
 // Proposal is a host's answer. Hosts is empty if the tasks should stay.
@@ -39,7 +42,12 @@ func (h *Home) review(ctx context.Context) {
 			return
 		}
 		a, _ := h.arrangement()
+		shortage := h.shortage()
 		for _, request := range h.reviews(&a) {
+			request.Shortage, request.Cores = shortage, map[string]float64{}
+			for _, id := range append([]string{request.Task}, request.Hubs...) {
+				request.Cores[id] = h.lastReport(id).Cores
+			}
 			if h.reviewTask(ctx, a.Free[request.Task].Node, request) {
 				break
 			}

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -35,14 +36,19 @@ type Reviewer struct {
 func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task.FreeReport, request ReviewRequest, now time.Time) Proposal {
 	t, _ := layout.Find(request.Task)
 	q, total := neighbourhood(layout, report, request)
+	short := request.Shortage.constrain(&placer, &q)
 	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, now) {
 		return Proposal{}
 	}
-	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, place.DefaultPolicy(), now, r.watch)
+	policy := place.DefaultPolicy()
+	if short != "" {
+		policy = reliefPolicy(report.State, total)
+	}
+	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, policy, now, r.watch)
 	if r.watch = watch; err != nil || !verdict.Move {
 		return Proposal{}
 	}
-	return Proposal{Hosts: verdict.Hosts, Reason: verdict.Reason}
+	return Proposal{Hosts: verdict.Hosts, Reason: cmp.Or(short, verdict.Reason)}
 }
 
 // worthSearching measures only the links in use, and reports whether they have changed or a routine search is due.
@@ -75,26 +81,31 @@ func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate float
 	return true
 }
 
-// neighbourhood describes a task and its streams for the placer, and returns their summed rate.
+// neighbourhood describes a task and its streams for the placer, and returns their summed rate. A stream that is held back
+// counts at the rate that it would have otherwise.
 func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRequest) (q place.Query, total float64) {
 	t, _ := layout.Find(request.Task)
-	add := func(id string, stream place.Stream) {
-		other, _ := layout.Find(id)
-		operator := place.Operator{Name: id, Pin: other.Node}
-		if slices.Contains(request.Hubs, id) {
-			operator = place.Operator{Name: id, Current: other.Node, Allowed: request.Allowed}
-		}
-		q.Operators, q.Streams, total = append(q.Operators, operator), append(q.Streams, stream), total+stream.Rate
+	free := func(t task.Task) place.Operator {
+		return place.Operator{Name: t.ID, Current: t.Node, Allowed: request.Allowed, Demand: request.Cores[t.ID]}
 	}
-	q.Operators = append(q.Operators, place.Operator{Name: t.ID, Current: t.Node, Allowed: request.Allowed})
+	add := func(other task.Task, from, to string, rate float64) {
+		operator := place.Operator{Name: other.ID, Pin: other.Node}
+		if slices.Contains(request.Hubs, other.ID) {
+			operator = free(other)
+		}
+		rate = max(rate, request.Shortage.Wanted[from])
+		q.Operators, q.Streams, total = append(q.Operators, operator), append(q.Streams, place.Stream{From: from, To: to, Rate: rate}), total+rate
+	}
+	q.Operators = append(q.Operators, free(t))
 	for _, other := range layout.Tasks {
 		if slices.Contains(other.Inputs, t.ID) {
-			add(other.ID, place.Stream{From: t.ID, To: other.ID, Rate: report.Sent.Rate})
+			add(other, t.ID, other.ID, report.Sent.Rate)
 		} else if rate := report.Received[other.ID].Rate; slices.Contains(t.Inputs, other.ID) {
-			add(other.ID, place.Stream{From: other.ID, To: t.ID, Rate: rate})
+			add(other, other.ID, t.ID, rate)
 			// A hub is there because its inputs share their keys, so each sends about what the hub does.
 			for i := 0; i < len(other.Inputs) && slices.Contains(request.Hubs, other.ID); i++ {
-				add(other.Inputs[i], place.Stream{From: other.Inputs[i], To: other.ID, Rate: rate})
+				source, _ := layout.Find(other.Inputs[i])
+				add(source, source.ID, other.ID, rate)
 			}
 		}
 	}

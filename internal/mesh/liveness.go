@@ -20,18 +20,20 @@ const (
 type report struct {
 	boot       uint64
 	samples    int
+	millicores uint64
 	coordinate costspace.Coordinate
 }
 
 func (r report) write(w *wire.Writer) {
 	w.Uint(r.boot)
 	w.Count(r.samples)
+	w.Uint(r.millicores)
 	w.Data, _ = r.coordinate.AppendBinary(w.Data) // it never fails
 }
 
 // readReport leaves the coordinate blank if it is not valid.
 func readReport(r *wire.Reader) report {
-	read := report{boot: r.Uint(), samples: int(min(r.Uint(), 1<<30))}
+	read := report{boot: r.Uint(), samples: int(min(r.Uint(), 1<<30)), millicores: r.Uint()}
 	if read.coordinate.UnmarshalBinary(r.Raw(costspace.EncodedSize)) != nil {
 		read.samples = 0
 	}
@@ -41,8 +43,8 @@ func readReport(r *wire.Reader) report {
 // differs reports whether the change is worth telling everyone.
 func (r report) differs(old report) bool {
 	a, b := r.coordinate, old.coordinate
-	return a.Settled() != b.Settled() || r.samples > 2*old.samples || max(a.Load-b.Load, b.Load-a.Load) > 0.1 ||
-		a.Point.Distance(&b.Point)+max(a.Height-b.Height, b.Height-a.Height) > 5
+	return a.Settled() != b.Settled() || r.samples > 2*old.samples || r.millicores != old.millicores ||
+		max(a.Load-b.Load, b.Load-a.Load) > 0.1 || a.Point.Distance(&b.Point)+max(a.Height-b.Height, b.Height-a.Height) > 5
 }
 
 // judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can

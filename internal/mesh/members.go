@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -31,6 +32,7 @@ type Member struct {
 	State               State
 	Coordinate          costspace.Coordinate
 	Samples             int           // round trips behind the coordinate
+	Cores               float64       // for queries; zero until it has said
 	LastContact         time.Time     // zero if this node has not heard from it directly
 	ClockOffset         time.Duration // its clock less ours
 }
@@ -65,11 +67,11 @@ func (m *Mesh) Changed() <-chan struct{} {
 	return m.changed
 }
 
-// SetLoad tells other nodes how busy this one is, from 0 to 1.
-func (m *Mesh) SetLoad(load float64) {
+// SetLoad tells other nodes how busy this one is, from 0 to 1, and how many cores that is a part of.
+func (m *Mesh) SetLoad(load, cores float64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.load = load
+	m.load, m.millicores = load, uint64(math.Ceil(1000*cores))
 }
 
 // Verify checks that a current member made a signature with its identity's Sign.
@@ -100,6 +102,7 @@ func (m *Mesh) describe(p *peer) Member {
 	member := Member{
 		Name: p.name, ID: p.member.ID, Labels: p.labels, Admin: p.member.Admin, OutboundOnly: p.outbound(),
 		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: p.clockOffset, Offers: p.member.Site.Offers,
+		Cores: float64(r.millicores) / 1000,
 	}
 	if contact != 0 {
 		member.LastContact = time.Now().Add(contact - m.now())
@@ -108,7 +111,7 @@ func (m *Mesh) describe(p *peer) Member {
 }
 
 func (m *Mesh) ownReport() report {
-	return report{m.boot, m.samples, m.tracker.Coordinate().WithLoad(m.load)}
+	return report{m.boot, m.samples, m.millicores, m.tracker.Coordinate().WithLoad(m.load)}
 }
 
 // refresh takes in the catalog's changes to the members.

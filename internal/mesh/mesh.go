@@ -79,26 +79,27 @@ type Mesh struct {
 	behind    signal // some peer's catalog differs
 	admitting sync.Mutex
 
-	mu       sync.Mutex
-	closed   bool
-	random   *rand.Rand
-	self     *peer
-	peers    map[string]*peer // with self, and nodes that the catalog does not list yet
-	members  []*peer          // those that it lists, by name
-	active   int              // members that are not revoked
-	mark     catalog.Mark
-	changed  chan struct{}
-	revision uint64 // counts changes to what a sponsor passes on
-	sponsor  *session
-	load     float64
-	samples  int
-	lag      time.Duration // see noteLag
-	tendedAt instant
-	packetAt instant // the last that arrived
-	detourAt instant // when gossip may next open a session
-	healAt   instant
-	listAt   instant
-	askAt    instant
+	mu         sync.Mutex
+	closed     bool
+	random     *rand.Rand
+	self       *peer
+	peers      map[string]*peer // with self, and nodes that the catalog does not list yet
+	members    []*peer          // those that it lists, by name
+	active     int              // members that are not revoked
+	mark       catalog.Mark
+	changed    chan struct{}
+	revision   uint64 // counts changes to what a sponsor passes on
+	sponsor    *session
+	load       float64
+	millicores uint64
+	samples    int
+	lag        time.Duration // see noteLag
+	tendedAt   instant
+	packetAt   instant // the last that arrived
+	detourAt   instant // when gossip may next open a session
+	healAt     instant
+	listAt     instant
+	askAt      instant
 }
 
 // Start opens the overlay port and begins to connect. It never waits for the network.

@@ -43,11 +43,11 @@ func TestMeasureOnASlowLink(t *testing.T) {
 func TestProbesFollowAChange(t *testing.T) {
 	running(t, `{defaults: {rtt: 20ms}, nodes: [{name: hq}, {name: a}, {name: b}]}`, func(o *overlay) {
 		hq := o.nodes["hq"]
-		o.nodes["a"].SetLoad(0.5)
+		o.nodes["a"].SetLoad(0.5, 0.25)
 		time.Sleep(30 * time.Second)
 		a, _ := hq.Member("a")
 		b, _ := hq.Member("b")
-		if estimate := a.Coordinate.Estimate(b.Coordinate); !near(estimate, 20*ms) || a.Coordinate.Load != 0.5 || a.Samples < 30 ||
+		if estimate := a.Coordinate.Estimate(b.Coordinate); !near(estimate, 20*ms) || a.Coordinate.Load != 0.5 || a.Cores != 0.25 || a.Samples < 30 ||
 			time.Since(a.LastContact) > time.Second || a.ClockOffset.Abs() > ms {
 			o.Errorf("the estimate is %s, and a is %+v", estimate, a)
 		}

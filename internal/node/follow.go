@@ -37,7 +37,7 @@ func (n *Node) follow() {
 			members = n.mesh.Changed()
 			n.announce()
 		case now := <-tick.C:
-			n.mesh.SetLoad(n.tasks.CPU.Load())
+			n.mesh.SetLoad(n.tasks.CPU.Load(), n.tasks.CPU.Capacity())
 			n.reapAdHoc(now)
 			if n.forgetRetired(now); !settled {
 				settled = n.reconcile()

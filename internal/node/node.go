@@ -161,7 +161,9 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.tasks.Admission = admit.Start(admit.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.mesh})
 	close(linked)
 	n.serveCalls()
+	n.mesh.Handle(strainTopic, n.hearStrain)
 	n.workers.Go(n.follow)
+	n.workers.Go(n.tellStrains)
 	<-n.ready
 	return n, nil
 }

@@ -40,7 +40,7 @@ func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
 	var nodes []place.Node
 	for _, m := range v.node.mesh.Members() {
 		if m.State != mesh.Left {
-			nodes = append(nodes, place.Node{Name: m.Name, Labels: m.Labels, Coordinate: m.Coordinate})
+			nodes = append(nodes, place.Node{Name: m.Name, Labels: m.Labels, Coordinate: m.Coordinate, Capacity: m.Cores})
 		}
 	}
 	overlay, err := place.NewOverlay(nodes)

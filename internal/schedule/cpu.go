@@ -63,14 +63,14 @@ func (c *CPU) Cores() float64 {
 	return c.budget.Rate()
 }
 
-// Load is the fraction of the budget, or else of the machine, used in about the last second.
+// Capacity is the cores of the budget, or else of the machine.
+func (c *CPU) Capacity() float64 { return cmp.Or(c.Cores(), float64(runtime.GOMAXPROCS(0))) }
+
+// Load is the fraction of the capacity used in about the last second.
 func (c *CPU) Load() float64 {
+	cores := c.Capacity()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	cores := c.budget.Rate()
-	if cores == 0 {
-		cores = float64(runtime.GOMAXPROCS(0))
-	}
 	return min(c.used.Rate(time.Now())/cores, 1)
 }
 

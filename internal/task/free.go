@@ -26,13 +26,14 @@ const (
 // Free is a merge or a join: the root, which holds a query's stateful operators, or a hub, which combines partial
 // aggregates on their way to it.
 type Free struct {
-	host  *Host
-	query *Query
-	hello Hello
-	task  Task
-	cpu   *schedule.Share
-	out   outlet
-	sent  meter
+	host   *Host
+	query  *Query
+	hello  Hello
+	task   Task
+	cpu    *schedule.Share
+	out    outlet
+	sent   meter
+	effort effortMeter
 
 	inputs   []*input
 	arrivals chan arrival
@@ -279,6 +280,7 @@ type FreeReport struct {
 	Epoch uint64 `json:"epoch"`
 	State int    `json:"state"`
 	Sent  Flow   `json:"sent"`
+	Effort
 	// Received is by input task.
 	Received map[string]Flow `json:"received"`
 	// WaitingFor names the nodes that have been holding up windows.
@@ -311,5 +313,6 @@ func (f *Free) publish(now time.Time, s stage) {
 			waiting = append(waiting, in.task.Node)
 		}
 	}
-	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor = s.size(), waiting })
+	effort := f.effort.observe(now, spent{f.cpu.Used(), f.cpu.Waited(), f.out.waited}, f.out.conn.Stats())
+	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor, r.Effort = s.size(), waiting, effort })
 }

@@ -209,6 +209,7 @@ type SourceReport struct {
 	Lag        time.Duration    `json:"lag,omitempty"`
 	Admitted   float64          `json:"admitted"`
 	Bottleneck string           `json:"bottleneck,omitempty"`
+	Delivered  float64          `json:"delivered,omitempty"` // bytes a second, to its fastest consumer
 	Raw        Flow             `json:"raw"`
 	Sent       Flow             `json:"sent"`
 	Condition  reader.Condition `json:"condition"`
@@ -246,7 +247,8 @@ func (s *Source) Report(now time.Time) SourceReport {
 	defer s.mu.Unlock()
 	report.Consumers = len(s.consumers)
 	for conn := range s.consumers {
-		report.Relays = append(report.Relays, conn.Stats().Relays...)
+		stats := conn.Stats()
+		report.Relays, report.Delivered = append(report.Relays, stats.Relays...), max(report.Delivered, stats.Rate)
 	}
 	return report
 }

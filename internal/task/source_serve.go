@@ -125,6 +125,7 @@ type outlet struct {
 	// fraction is the link's part of the query's weight.
 	fraction float64
 	weight   float64
+	waited   time.Duration
 }
 
 func (o *outlet) send(ctx context.Context, data []byte) error {
@@ -132,8 +133,11 @@ func (o *outlet) send(ctx context.Context, data []byte) error {
 		o.weight = options.Weight
 		o.conn.Configure(options)
 	}
-	o.meter.add(time.Now(), len(data))
-	return o.conn.Send(ctx, data)
+	began := time.Now()
+	o.meter.add(began, len(data))
+	err := o.conn.Send(ctx, data)
+	o.waited += time.Since(began)
+	return err
 }
 
 func (o *outlet) signal(ctx context.Context, kind frameKind) error {

@@ -1,0 +1,148 @@
+package home
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/task"
+)
+
+const (
+	// StrainInterval is how often a source that is held back says so.
+	StrainInterval = time.Second
+	strainLife     = 5 * StrainInterval / 2
+	// strainedBelow is the share admitted under which a source is held back.
+	strainedBelow = 0.9
+	// limitLife is how long a thin link is remembered, so that no task returns to it for its shorter round trip.
+	limitLife = time.Hour
+)
+
+// Strain is a source's word that less of it gets through than is offered.
+type Strain struct {
+	Query      string  `json:"query"`
+	Task       string  `json:"task"`
+	Share      float64 `json:"share"`
+	Delivered  float64 `json:"delivered"` // bytes a second
+	Bottleneck string  `json:"bottleneck"`
+}
+
+// StrainOf returns a source's strain, if it has one. A cut link delivers nothing, and is not a shortage.
+func StrainOf(query string, r task.SourceReport) (Strain, bool) {
+	s := Strain{Query: query, Task: r.Task, Share: r.Admitted, Delivered: r.Delivered, Bottleneck: r.Bottleneck}
+	return s, s.holds()
+}
+
+func (s Strain) holds() bool {
+	return s.Bottleneck != "" && s.Share > 0 && s.Share < strainedBelow && s.Delivered >= idleRate
+}
+
+// Shortage is what a review must know of the resources that a query is, or has been, short of.
+type Shortage struct {
+	// Wanted has the bytes a second that tasks which are held back would send otherwise.
+	Wanted map[string]float64 `json:"wanted,omitempty"`
+	Limits []Limit            `json:"limits,omitempty"`
+	// Starved lists the free tasks that hold sources back for want of CPU.
+	Starved []string `json:"starved,omitempty"`
+}
+
+// Limit is all that the query could get from one node to another, or to any if To is empty.
+type Limit struct {
+	From string  `json:"from"`
+	To   string  `json:"to,omitempty"`
+	Rate float64 `json:"rate"`
+	// Binding says that it holds the query back now.
+	Binding bool `json:"binding,omitempty"`
+}
+
+// strains is the home's memory of shortages. Its zero value is ready to use.
+type strains struct {
+	bySource map[string]dated[Strain]
+	limits   map[[2]string]dated[float64]
+}
+
+type dated[T Strain | float64] struct {
+	value T
+	at    time.Time
+}
+
+// Strained takes in a strain from the node of one of the query's sources.
+func (h *Home) Strained(from string, s Strain) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if source, ok := h.layout.Find(s.Task); ok && source.Node == from && s.holds() {
+		h.strains.add(time.Now(), s)
+	}
+}
+
+func (h *Home) shortage() Shortage {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.strains.assess(time.Now(), h.layout, h.reports)
+}
+
+func (m *strains) add(now time.Time, s Strain) {
+	if m.bySource == nil {
+		m.bySource, m.limits = map[string]dated[Strain]{}, map[[2]string]dated[float64]{}
+	}
+	m.bySource[s.Task] = dated[Strain]{s, now}
+}
+
+// assess traces each strain to the resource behind it.
+func (m *strains) assess(now time.Time, layout *task.Layout, reports map[string]task.FreeReport) Shortage {
+	maps.DeleteFunc(m.bySource, func(_ string, s dated[Strain]) bool { return now.Sub(s.at) > strainLife })
+	maps.DeleteFunc(m.limits, func(_ [2]string, l dated[float64]) bool { return now.Sub(l.at) > limitLife })
+	shortage := Shortage{Wanted: map[string]float64{}}
+	for _, id := range slices.Sorted(maps.Keys(m.bySource)) {
+		if source, ok := layout.Find(id); ok {
+			m.trace(now, &shortage, source, layout, reports)
+		}
+	}
+	for pair, l := range m.limits {
+		shortage.Limits = append(shortage.Limits, Limit{From: pair[0], To: pair[1], Rate: l.value, Binding: l.at.Equal(now)})
+	}
+	slices.SortFunc(shortage.Limits, func(a, b Limit) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
+	return shortage
+}
+
+func (m *strains) trace(now time.Time, shortage *Shortage, source task.Task, layout *task.Layout, reports map[string]task.FreeReport) {
+	s := m.bySource[source.ID].value
+	limit := func(sender task.Task, to string, rate float64) {
+		m.limits[[2]string{sender.Node, to}], shortage.Wanted[sender.ID] = dated[float64]{rate, now}, rate/s.Share
+	}
+	t, ok := consumerOf(layout, source.ID)
+	switch {
+	case !ok:
+		return
+	case t.Node != source.Node && s.Bottleneck == flow.Uplink+" on "+source.Node:
+		limit(source, "", s.Delivered)
+		return
+	case t.Node != source.Node && (strings.HasPrefix(s.Bottleneck, flow.Link("")) || strings.HasPrefix(s.Bottleneck, flow.Uplink)):
+		limit(source, t.Node, s.Delivered)
+		return
+	}
+	for next, ok := consumerOf(layout, t.ID); ok; next, ok = consumerOf(layout, t.ID) {
+		switch report := reports[t.ID]; {
+		case report.Epoch != t.Epoch:
+			return
+		case report.Starved:
+			shortage.Starved = append(shortage.Starved, t.ID)
+			return
+		case report.Blocked && next.Node != t.Node:
+			limit(t, next.Node, report.Sent.Rate)
+			return
+		}
+		t = next
+	}
+}
+
+func consumerOf(layout *task.Layout, id string) (task.Task, bool) {
+	i := slices.IndexFunc(layout.Tasks, func(t task.Task) bool { return t.StandbyOf == "" && slices.Contains(t.Inputs, id) })
+	if i < 0 {
+		return task.Task{}, false
+	}
+	return layout.Tasks[i], true
+}
