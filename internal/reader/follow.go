@@ -137,8 +137,13 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 	if changed && w.rewritten(f) {
 		w.relocate(f, found, now)
 	} else if changed {
-		if f.known().Offset == 0 && w.openFile(f) == nil {
-			f.glimpse = f.content.glimpse()
+		if f.known().Offset == 0 {
+			if err := w.openFile(f); isMoved(err) {
+				w.relocate(f, found, now)
+				return
+			} else if err == nil {
+				f.glimpse = f.content.glimpse()
+			}
 		}
 		f.resize(info)
 		f.ready, f.ended, f.complete, f.stirred = true, false, false, now

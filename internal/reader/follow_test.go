@@ -243,6 +243,38 @@ func TestRotationBeforeTheFirstRead(t *testing.T) {
 	}
 }
 
+func TestRotationsBetweenTwoLooksAtALogThatWasEmpty(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.add("app.log", "")
+		s := r.open(followed("app.log"))
+		in := s.input.(*fileInput)
+		// Writes are announced, and the next full look is a second away.
+		in.follower.looked = time.Now().Add(time.Second)
+		r.add("app.log", "a\n")
+		r.copyTruncate("app.log", "app.log.2")
+		r.must(os.Chtimes(r.path("app.log.2"), time.Time{}, time.Now().Add(-time.Millisecond)))
+		r.add("app.log", "b\n")
+		s.run(time.Millisecond).want("b")
+		r.copyTruncate("app.log", "app.log.1")
+		r.add("app.log", "c\n")
+		in.files[0].ready = true
+		s.run(time.Millisecond).want("b c")
+		s.run(2 * time.Second).want("b c a")
+	})
+}
+
+func TestALogThatWasEmptyIsFollowedThroughRenameAndCompression(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.add("app.log", "")
+		s := r.open(followed("app.log"))
+		r.add("app.log", "a\n")
+		r.rename("app.log", "app.log.1")
+		s.input.(*fileInput).follower.survey(time.Now(), false)
+		r.compress("app.log.1", "app.log.1.gz")
+		s.run(time.Second).want("a")
+	})
+}
+
 // Rotation as logrotate does it, while the reader looks on.
 func TestRotationUnderWay(t *testing.T) {
 	for _, pattern := range []string{"app.log", "app.log*"} {

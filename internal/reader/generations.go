@@ -14,7 +14,7 @@ import (
 )
 
 // stampLag is how far a file's time can be behind the clock: the kernel stamps files by a coarse one.
-const stampLag = 10 * time.Millisecond
+const stampLag = 50 * time.Millisecond
 
 // cameAfter reports whether e was rotated from f's path later than f, which is now at `at` if that has a path.
 func cameAfter(f *file, at, e entry) bool {
@@ -77,13 +77,18 @@ func (in *fileInput) generations(l *lane, former *file, siblings []entry, wanted
 // discover makes a file of an entry, with a checksum by which it can be found even before it is read.
 func (in *fileInput) discover(l *lane, e entry, now time.Time) (*file, error) {
 	f := newFile(l, e.path, e.info, now)
-	c, err := openKnown(in.fs, e.path, e.id())
-	if err == nil {
-		defer c.close()
-		f.glimpse = c.glimpse()
-		f.marked = f.glimpse.Offset > 0
-	}
+	var err error
+	f.glimpse, err = in.glimpse(e)
 	return f, err
+}
+
+func (in *fileInput) glimpse(e entry) (connector.Place, error) {
+	c, err := openKnown(in.fs, e.path, e.id())
+	if err != nil {
+		return connector.Place{}, err
+	}
+	defer c.close()
+	return c.glimpse(), nil
 }
 
 // adopt adds files to their lane, ahead of the one that is in use.

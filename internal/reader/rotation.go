@@ -35,11 +35,17 @@ type whereabouts struct {
 // relocate follows a file's content to where it is now: renamed, copied or compressed. found is what matches the pattern.
 func (in *fileInput) relocate(f *file, found []entry, now time.Time) {
 	var w whereabouts
+	glimpse := f.glimpse
 	in.steadily(f.lane.name, func(siblings []entry) {
 		if w = in.search(f, slices.Concat(siblings, found)); !f.rotated && w.path != f.lane.name && in.endless && !in.isArchive(f.lane.name) {
 			w.later = in.generations(f.lane, f, siblings, func(e entry) bool { return cameAfter(f, w.entry, e) }, now)
 		}
+		// One that was empty when last seen needs a checksum before it moves again.
+		if glimpse = f.glimpse; in.endless && f.known().Offset == 0 && w.path != "" {
+			glimpse, _ = in.glimpse(w.entry)
+		}
 	})
+	f.glimpse = glimpse
 	if w.path == "" && !w.held && !w.doubled || w.short && f.unread > 0 {
 		in.reportGone(f)
 	}
