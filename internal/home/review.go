@@ -11,6 +11,8 @@ const (
 	reviewInterval = 2 * time.Second
 	// reviewPatience leaves time for several rounds of probes on a slow network.
 	reviewPatience = 30 * time.Second
+	// settleFor is how long a first placement is on trial.
+	settleFor = 45 * time.Second
 )
 
 // ReviewRequest asks a host to reconsider one of its tasks.
@@ -20,6 +22,8 @@ type ReviewRequest struct {
 	// Hubs are its inputs that may move with it. Moved one at a time, a hub and its root would hold each other in place.
 	Hubs    []string `json:"hubs,omitempty"`
 	Allowed []string `json:"allowed"`
+	// Settling says that the tasks are where guessed rates and first measurements put them, a short while ago.
+	Settling bool `json:"settling,omitempty"`
 	// Cores is what the task and its hubs use.
 	Cores    map[string]float64 `json:"cores,omitempty"`
 	Shortage Shortage           `json:"shortage"`
@@ -35,7 +39,7 @@ type Proposal struct {
 func (h *Home) review(ctx context.Context) {
 	tick := time.NewTicker(reviewInterval)
 	defer tick.Stop()
-	for {
+	for began := time.Now(); ; {
 		select {
 		case <-tick.C:
 		case <-ctx.Done():
@@ -45,6 +49,7 @@ func (h *Home) review(ctx context.Context) {
 		shortage := h.shortage()
 		for _, request := range h.reviews(&a) {
 			request.Shortage, request.Cores = shortage, map[string]float64{}
+			request.Settling = len(a.Moves) == 0 && time.Since(began) < settleFor
 			for _, id := range append([]string{request.Task}, request.Hubs...) {
 				request.Cores[id] = h.lastReport(id).Cores
 			}

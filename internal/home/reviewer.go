@@ -16,6 +16,8 @@ const (
 	probeBytes = 200
 	// probeShare is the part of a query's own traffic that may go on checking its links, and again on routine searches.
 	probeShare = 0.2
+	// settlingShare takes its place while a first placement is on trial.
+	settlingShare = 2
 	// searchProbes is how many pairs a search measures for each task.
 	searchProbes = 100
 	// idleRate is the bytes a second under which a task is left alone.
@@ -37,12 +39,15 @@ func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task
 	t, _ := layout.Find(request.Task)
 	q, total := neighbourhood(layout, report, request)
 	short := request.Shortage.constrain(&placer, &q)
-	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, now) {
-		return Proposal{}
-	}
-	policy := place.DefaultPolicy()
+	policy, budget := place.DefaultPolicy(), probeShare*total
 	if short != "" {
 		policy = reliefPolicy(report.State, total)
+	} else if request.Settling {
+		// A gain left just under the threshold would pass it one day by chance, so it is taken now.
+		policy.MinGain, policy.Evidence, budget = policy.MinGain/2, policy.Evidence/2, settlingShare*total
+	}
+	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, budget, now) {
+		return Proposal{}
 	}
 	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, policy, now, r.watch)
 	if r.watch = watch; err != nil || !verdict.Move {
@@ -52,9 +57,10 @@ func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task
 }
 
 // worthSearching measures only the links in use, and reports whether they have changed or a routine search is due.
-func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate float64, now time.Time) bool {
+// budget is the bytes a second that measuring may take.
+func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate, budget float64, now time.Time) bool {
 	affordable := func(probes int, since time.Time) bool {
-		return now.Sub(since).Seconds()*rate*probeShare >= float64(probes*probeBytes)
+		return now.Sub(since).Seconds()*budget >= float64(probes*probeBytes)
 	}
 	if !affordable(len(q.Streams), r.checkedAt) {
 		return false

@@ -14,6 +14,7 @@ type reviewRig struct {
 	placer   place.Placer
 	slow     time.Duration
 	probes   int
+	settling bool
 	now      time.Time
 }
 
@@ -45,7 +46,7 @@ func (r *reviewRig) review(length time.Duration, rate float64) string {
 	flow := task.Flow{Rate: rate}
 	report := task.FreeReport{Sent: flow, Received: map[string]task.Flow{"a": flow, "b": flow}}
 	for end := r.now.Add(length); r.now.Before(end); r.now = r.now.Add(reviewInterval) {
-		request := ReviewRequest{Task: "merge", Allowed: []string{"a", "b", "near", "next", "hq"}}
+		request := ReviewRequest{Task: "merge", Allowed: []string{"a", "b", "near", "next", "hq"}, Settling: r.settling}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
 			return proposal.Hosts["merge"]
 		}
@@ -63,6 +64,16 @@ func TestAHostProposesAMoveOnlyForAChangeThatLasts(t *testing.T) {
 	r.slow = 300 * time.Millisecond
 	if lasting := r.review(16*time.Second, 1000); steady+spike+calm != "" || lasting != "next" {
 		t.Errorf("it proposed %q, %q, %q and %q", steady, spike, calm, lasting)
+	}
+}
+
+func TestOnlyAFirstPlacementGivesWayToASmallGain(t *testing.T) {
+	for settling, want := range map[bool]string{true: "next", false: ""} {
+		r := newReviewRig(t)
+		r.slow, r.settling = 40*time.Millisecond, settling // next is 7% better
+		if got := r.review(settleFor, 1000); got != want {
+			t.Errorf("with settling %v, it proposed %q", settling, got)
+		}
 	}
 }
 
