@@ -13,8 +13,9 @@ import (
 const (
 	// planStep is how far the rate in use moves towards the optimiser's at each measurement, which evens out its search.
 	planStep = 0.25
-	// A stream that is admitted whole claims this many times its rate, to ride out bursts.
-	wholeRoom = 2
+	// A stream that is admitted whole claims this many times its rate, to ride out bursts. So does one that
+	// nearly is, or the plan's search would keep taking that room away.
+	wholeRoom, nearlyWhole = 2, 0.95
 	// clearTime is how soon a sampled stream's queue must clear, whatever the optimiser now gives it.
 	clearTime = 1.3 // seconds
 	// planTrusted is how long the optimiser runs before its plan is used, and planKept how long after a shortage.
@@ -39,6 +40,7 @@ type Gate struct {
 	reading                     reading
 	throttle                    throttle
 	planned                     float64 // rows a second
+	cost                        float64 // of one more row, when that last moved
 	shortAt                     time.Time
 
 	// These are guarded by the controller's lock.
@@ -135,6 +137,7 @@ func (g *Gate) read(now time.Time) reading {
 
 		flowing:     now.Sub(g.flowingFrom) >= evidence+2*trip,
 		drain:       max(h.rate(deliveredBytes, min(drainSpan+trip, now.Sub(g.flowingFrom))), 0),
+		meanDrain:   max(h.rate(deliveredBytes, min(2*drainSpan+trip, now.Sub(g.flowingFrom))), 0),
 		latestDrain: h.rate(deliveredBytes, evidence),
 		queueGrows:  h.rate(queuedBytes, evidence) > 0,
 		queuedFor:   h.age(func(s sample) float64 { return s.delivered + s.queued }, last.delivered),
@@ -149,6 +152,7 @@ func (g *Gate) read(now time.Time) reading {
 		r.offered = h.rate(offeredRows, 2*time.Second) // the longer span is steadier, unless a burst has begun
 	}
 	r.queue = max(queuedBytes(last)-r.drain*trip.Seconds(), 0)
+	r.backedUp = h.age(queuedBytes, max(r.drain, r.latestDrain)*(trip+evidence).Seconds()) >= evidence
 	if r.queuedFor < historySpan-interval {
 		r.queuedFor = max(r.queuedFor-trip, 0)
 	}
@@ -171,6 +175,9 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	}
 	if g.route != nil && (!near(plan.Rate, g.planned, 0.1) || !near(plan.Rate, g.passing(), 0.2)) {
 		p.stirredAt = now
+	}
+	if !near(plan.Cost, g.cost, 0.05) { // prices that are still on their way move the rates only later
+		g.cost, p.stirredAt = plan.Cost, now
 	}
 	if plan.Known && g.planned > 0 {
 		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
@@ -225,7 +232,7 @@ func (g *Gate) offer() float64 {
 func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	r, rt, o := g.reading, g.route, g.seen
 	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Conn.Peer(), g.conn.Paths, workerKey(g.source.Query, o.Consumer)
-	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited, r.drain
+	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited || plan.Fraction > nearlyWhole, r.drain
 	rt.heldBy = plan.Bottleneck.Node
 	src := rt.source
 	src.share, src.utility = g.source.CPU, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}
@@ -245,7 +252,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 		src.cpuPerRow.follow(handle + r.decode)
 	}
 	rows := plan.Rate
-	if plan.Known && !plan.Limited {
+	if plan.Known && rt.whole {
 		rows *= wholeRoom
 	}
 	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*r.peakDrain {

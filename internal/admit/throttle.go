@@ -11,9 +11,16 @@ const (
 	readTarget = 0.3
 	// It makes up a difference from the target in this time.
 	correction = 0.8
+	// While it has a plan, it lets the queue absorb the lumps in what drains: a difference of up to lump takes gentle.
+	lump, gentle = 0.3, 2.5
 	// It starts when the wait has been growing, is over leastDelay, and is on course to pass startDelay.
 	leastDelay, startDelay, foresight = 0.8, 1.65, 0.5
 	evidence                          = 400 * time.Millisecond
+	// A wait that creeps up is stopped sooner, since framing and the journey add half a second to it: when a row has
+	// waited for longestWait, or the optimiser has no room either.
+	longestWait = time.Second
+	// A flood, of this many times what drains, does not wait for its first row to grow old.
+	flood = 2.5
 	// It also starts when a wait of over staleDelay would take longer than catchUp to clear.
 	staleDelay, catchUp = 3.0, 10.0
 
@@ -34,9 +41,11 @@ type reading struct {
 	flowing     bool    // a consumer has been taking bytes for long enough to tell how fast
 	drain       float64 // bytes a second
 	peakDrain   float64 // of the last few seconds
+	meanDrain   float64 // over more time
 	latestDrain float64 // over less time: it is higher while a window is still opening
 	queue       float64 // bytes waiting, beyond those that fill the path
 	queuedFor   time.Duration
+	backedUp    bool // for the time of evidence, the queue has held more than drains in that time
 	queueGrows  bool
 	bytesPerRow float64
 
@@ -44,6 +53,7 @@ type reading struct {
 	waiting        float64 // the part of the time that it waits for more
 	decode, handle float64 // seconds for each row read, and for each row admitted
 
+	refused  bool // the optimiser's plan has no room for all that is offered
 	seasoned bool // it has been flowing for all of its history
 	smooth   bool // the process and the link have not paused, and no new path has opened
 }
@@ -55,7 +65,8 @@ func (r reading) readDelay() float64 { return r.behind / max(r.read, 1) }
 func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, grows bool) bool {
 	delay := waiting / max(drains, 1)
 	soon := delay + foresight*(comes/max(drains, 1)-1)
-	if age >= evidence && delay > leastDelay && soon > startDelay && grows && comes > drains && r.smooth {
+	sure := soon > startDelay || age >= longestWait || r.refused
+	if age >= evidence && delay > leastDelay && sure && grows && comes > drains && r.smooth {
 		return true
 	}
 	return r.seasoned && age >= historySpan-interval && delay > staleDelay && comes > 0 && waiting > catchUp*(drains-comes)
@@ -64,7 +75,11 @@ func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, g
 func (r reading) linkOverloaded() bool {
 	// A few frames in the queue say little: what has drained may only be all that there was.
 	telling := r.queue > 5*leastQueue || r.queue > leastQueue && r.queuedFor > 3*evidence
-	return r.flowing && telling && r.overloaded(r.queue, r.offered*r.bytesPerRow, max(r.drain, r.latestDrain), r.queuedFor, r.queueGrows)
+	comes, drains, age := r.offered*r.bytesPerRow, max(r.drain, r.latestDrain), r.queuedFor
+	if r.backedUp && comes > flood*drains {
+		age = max(age, evidence)
+	}
+	return r.flowing && telling && r.overloaded(r.queue, comes, drains, age, r.queueGrows)
 }
 
 func (r reading) cpuOverloaded() bool {
@@ -81,6 +96,7 @@ type throttle struct {
 
 // step takes a new reading, and the rows a second that the optimiser plans for the source, or 0.
 func (t *throttle) step(now time.Time, r reading, planned float64) {
+	r.refused = planned > 0 && planned < 0.95*r.offered
 	if !t.active && !r.linkOverloaded() && !r.cpuOverloaded() {
 		return
 	}
@@ -110,10 +126,15 @@ func (t *throttle) linkFraction(r reading, planned float64) float64 {
 	}
 	drain := r.drain
 	if due > 0 {
-		drain = min(max(due, drain/1.3), drain*1.3) // the plan is steadier, while it is about right
+		// The plan is steadier, while it is about right.
+		drain = min(max(due, min(drain, r.meanDrain)/1.3), max(drain, r.meanDrain)*1.3)
 	}
 	target := max(linkTarget*drain, leastQueue)
-	rate := max(drain+(target-r.queue)/correction, leastDrain*drain)
+	lack, small := target-r.queue, 0.0
+	if due > 0 {
+		small = min(max(lack, -lump*drain), lump*drain)
+	}
+	rate := max(drain+small/gentle+(lack-small)/correction, leastDrain*drain)
 	switch {
 	case due > 0 && r.queue > max(clearTime*due, leastQueue):
 		// It is being let through faster than planned so that its queue clears, and must not take that for room.
@@ -123,7 +144,7 @@ func (t *throttle) linkFraction(r reading, planned float64) float64 {
 	case r.queue < max(target, linkTarget*due/4):
 		rate = max(rate, due)
 	}
-	if r.queue < target/2 && due == 0 {
+	if r.queue < target/2 && due == 0 || r.queue < target/5 {
 		return max(rate/wanted, t.relaxed())
 	}
 	return rate / wanted

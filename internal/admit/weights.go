@@ -49,7 +49,7 @@ func (c claims[K]) weights() map[K]float64 {
 // leeway favours a stream that is held back on another node: it cannot take more than its due, nor make up for a delay.
 func (p *planner) leeway(r *route) float64 {
 	if r.heldBy != "" && r.heldBy != p.self {
-		return 1.4
+		return 1.2
 	}
 	return 1
 }

@@ -37,6 +37,7 @@ type core struct {
 	relayed    int // bytes in them
 
 	uplink  schedule.Bucket
+	spareAt time.Time // when the uplink's budget last went unused
 	pace    schedule.Meter
 	fair    schedule.Fair
 	noise   time.Duration // what late wake-ups can add to a round trip

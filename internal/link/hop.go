@@ -80,6 +80,9 @@ func (c *core) transmit(now time.Time, h *hop, p packet, numbered bool) {
 		return
 	}
 	size := len(data) + packetOverhead
+	if c.uplink.Brimming(now) {
+		c.spareAt = now
+	}
 	c.uplink.Spend(now, float64(size))
 	c.pace.Add(now, float64(size))
 	c.control.ours += int64(size)

@@ -36,7 +36,14 @@ func (h *Hub) Load() Load {
 	for _, q := range c.relays {
 		load.Flows[q.FlowID] = q.pace.Rate(now)
 	}
+	carried, all := map[string]float64{}, 0.0
+	for id, rate := range load.Flows {
+		carried[id.Next], all = carried[id.Next]+rate, all+rate
+	}
 	for name, hop := range c.hops {
+		if now.Sub(c.spareAt) > fullFor && carried[name] > 0.9*all {
+			continue // it takes the whole uplink, which is then the limit
+		}
 		if w := &hop.window; now.Sub(w.idleAt) > thinAfter && now.Sub(hop.pacedAt) > fullFor && w.inFlight > 0 && now.Sub(w.fullAt) < fullFor+3*w.rtt {
 			load.Full[name] = true
 		}

@@ -37,6 +37,12 @@ func (b *Bucket) Spend(now time.Time, amount float64) {
 	b.balance -= amount
 }
 
+// Brimming reports whether the bucket is as full as it gets, so that some of its rate is going unused.
+func (b *Bucket) Brimming(now time.Time) bool {
+	b.refill(now)
+	return b.balance >= b.rate*b.burst.Seconds()
+}
+
 // Wait is the time until the bucket is out of debt.
 func (b *Bucket) Wait(now time.Time) time.Duration {
 	if b.refill(now); b.balance >= 0 {
