@@ -1,6 +1,7 @@
 package batch
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/bits"
@@ -16,6 +17,9 @@ const encodingVersion = 1
 
 // maxBareRows bounds a batch with no columns, whose size says nothing of its length.
 const maxBareRows = 1 << 30
+
+// runLength is how many values are transformed at a time, on the stack.
+const runLength = 256
 
 // Encode appends the batch, uncompressed. Every column must have all its values.
 func (b *Batch) Encode(w *wire.Writer) {
@@ -61,23 +65,21 @@ func (c *Column) encode(w *wire.Writer) {
 	}
 	switch {
 	case c.Type.IsBytes():
-		for i, end := range c.Ends {
-			w.Uint(uint64(end - c.start(i)))
+		data, start := w.Data, uint32(0)
+		for _, end := range c.Ends {
+			data, start = binary.AppendUvarint(data, uint64(end-start)), end
 		}
-		w.Data = append(w.Data, c.Bytes[:c.start(len(c.Ends))]...)
+		w.Data = append(data, c.Bytes[:start]...)
 	case c.Type == Double:
+		data := w.Data
 		for shift := 0; shift < 64; shift += 8 {
 			for _, v := range c.Floats {
-				w.Byte(byte(math.Float64bits(v) >> shift))
+				data = append(data, byte(math.Float64bits(v)>>shift))
 			}
 		}
+		w.Data = data
 	case c.Type == HugeInt:
-		for _, v := range c.Wides {
-			w.Int(int64(v.Lo))
-		}
-		for _, v := range c.Wides {
-			w.Int(v.Hi - int64(v.Lo)>>63)
-		}
+		encodeWides(w, c.Wides)
 	default:
 		encodeInts(w, c.Ints)
 	}
@@ -87,7 +89,7 @@ func encodeInts(w *wire.Writer, values []int64) {
 	unit := int64(1e9)
 	plainBits, deltaBits, previous := 0, 0, int64(0)
 	for _, v := range values {
-		for unit > 1 && v%unit != 0 {
+		for unit > 1 && v != previous && v%unit != 0 {
 			unit /= 10
 		}
 		plainBits += magnitude(v)
@@ -98,15 +100,38 @@ func encodeInts(w *wire.Writer, values []int64) {
 	differenced := deltaBits+len(values) < plainBits
 	w.Int(unit)
 	w.Bool(differenced)
-	previous = 0
-	for _, v := range values {
-		if unit > 1 {
-			v /= unit
+	var room [runLength]int64
+	var last, quotient int64
+	for run := range slices.Chunk(values, runLength) {
+		for i, v := range run {
+			before := quotient
+			if unit == 1 {
+				quotient = v
+			} else if v != last { // division is slow, and times repeat
+				last, quotient = v, v/unit
+			}
+			if room[i] = quotient; differenced {
+				room[i] -= before
+			}
 		}
-		w.Int(v - previous)
-		if differenced {
-			previous = v
+		w.Ints(room[:len(run)])
+	}
+}
+
+// encodeWides writes the low halves, and then the high halves less what the low halves' signs imply.
+func encodeWides(w *wire.Writer, values []Int128) {
+	var room [runLength]int64
+	for run := range slices.Chunk(values, runLength) {
+		for i, v := range run {
+			room[i] = int64(v.Lo)
 		}
+		w.Ints(room[:len(run)])
+	}
+	for run := range slices.Chunk(values, runLength) {
+		for i, v := range run {
+			room[i] = v.Hi - int64(v.Lo)>>63
+		}
+		w.Ints(room[:len(run)])
 	}
 }
 
@@ -133,13 +158,7 @@ func (c *Column) decode(r *wire.Reader, rows int) {
 	case c.Type == Double:
 		c.decodeFloats(r, rows)
 	case c.Type == HugeInt:
-		c.Wides = make([]Int128, rows)
-		for i := range c.Wides {
-			c.Wides[i] = Widen(r.Int())
-		}
-		for i := range c.Wides {
-			c.Wides[i].Hi += r.Int()
-		}
+		c.decodeWides(r, rows)
 	default:
 		c.decodeInts(r, rows)
 	}
@@ -147,12 +166,35 @@ func (c *Column) decode(r *wire.Reader, rows int) {
 
 func (c *Column) decodeBytes(r *wire.Reader, rows int) {
 	c.Ends = make([]uint32, rows)
-	size := 0
+	data, size := r.Data, 0
 	for i := range c.Ends {
-		size += r.Count()
+		length, n := binary.Uvarint(data)
+		if n <= 0 || length > uint64(len(data)) {
+			r.Fail()
+			return
+		}
+		data, size = data[n:], size+int(length)
 		c.Ends[i] = uint32(size)
 	}
+	r.Data = data
 	c.Bytes = r.Raw(size)
+}
+
+func (c *Column) decodeWides(r *wire.Reader, rows int) {
+	c.Wides = make([]Int128, rows)
+	var room [runLength]int64
+	for run := range slices.Chunk(c.Wides, runLength) {
+		r.Ints(room[:len(run)])
+		for i := range run {
+			run[i] = Widen(room[i])
+		}
+	}
+	for run := range slices.Chunk(c.Wides, runLength) {
+		r.Ints(room[:len(run)])
+		for i := range run {
+			run[i].Hi += room[i]
+		}
+	}
 }
 
 func (c *Column) decodeFloats(r *wire.Reader, rows int) {
@@ -173,12 +215,15 @@ func (c *Column) decodeFloats(r *wire.Reader, rows int) {
 func (c *Column) decodeInts(r *wire.Reader, rows int) {
 	unit, differenced := r.Int(), r.Bool()
 	c.Ints = make([]int64, rows)
+	r.Ints(c.Ints)
+	if unit == 1 && !differenced {
+		return
+	}
 	previous := int64(0)
-	for i := range c.Ints {
-		v := previous + r.Int()
-		c.Ints[i] = v * unit
+	for i, v := range c.Ints {
 		if differenced {
-			previous = v
+			v += previous
 		}
+		c.Ints[i], previous = v*unit, v
 	}
 }

@@ -55,8 +55,11 @@ func appendValue(dst []byte, c *batch.Column, row int) []byte {
 	case batch.Boolean:
 		return strconv.AppendBool(dst, c.Ints[row] != 0)
 	case batch.BigInt:
-		return strconv.AppendInt(dst, c.Ints[row], 10)
+		return scalar.AppendInt(dst, c.Ints[row])
 	case batch.HugeInt:
+		if v := c.Wides[row]; v == batch.Widen(int64(v.Lo)) {
+			return scalar.AppendInt(dst, int64(v.Lo))
+		}
 		return c.Wides[row].AppendDigits(dst)
 	case batch.Double:
 		return appendFloat(dst, c.Floats[row])

@@ -46,6 +46,11 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 	times := make([]scalar.TimeWriter, len(rows.Columns))
 	// Numbers and times need no quotes, unless the delimiter is one of their own characters.
 	bare := strings.IndexByte(",;\t|", e.delimiter) >= 0
+	// One search of a whole column spares most of them a search of each value.
+	tame := make([]bool, len(rows.Columns))
+	for i := range rows.Columns {
+		tame[i] = rows.Columns[i].Type == batch.Text && !e.hasSpecial(rows.Columns[i].Bytes)
+	}
 	for row := range rows.Len {
 		for i := range rows.Columns {
 			if i > 0 {
@@ -58,7 +63,11 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 			case c.IsNull(row):
 			case bare && c.Type == batch.Timestamp:
 				dst = times[i].Append(dst, c.Ints[row])
-			case bare && (c.Type == batch.BigInt || c.Type == batch.HugeInt || c.Type == batch.Double):
+			case bare && c.Type == batch.BigInt:
+				dst = scalar.AppendInt(dst, c.Ints[row])
+			case tame[i] && hasTameEnds(c.At(row)):
+				dst = append(dst, c.At(row)...)
+			case bare && (c.Type == batch.HugeInt || c.Type == batch.Double):
 				dst = appendValue(dst, c, row)
 			case c.Type == batch.Text:
 				dst = e.appendField(dst, c.At(row), true)
@@ -70,6 +79,11 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 		dst = append(dst, '\n')
 	}
 	return dst
+}
+
+// hasTameEnds reports whether text is sure to be no formula, and to have no space to protect.
+func hasTameEnds(text []byte) bool {
+	return len(text) > 0 && (text[0] > '@' || text[0]-'/' <= '9'-'/') && text[len(text)-1] != ' '
 }
 
 func (e *csvEncoder) appendField(dst, field []byte, isText bool) []byte {

@@ -1,6 +1,31 @@
 package scalar
 
-import "time"
+import (
+	"encoding/binary"
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/weirstream/weir/internal/format/swar"
+)
+
+// AppendInt appends a whole number. It writes one of up to eight digits as a single word.
+func AppendInt(dst []byte, v int64) []byte {
+	if v < 0 || v >= 1e8 {
+		return strconv.AppendInt(dst, v, 10)
+	}
+	digits := swar.Digits(uint64(v))
+	zeros := bits.TrailingZeros64(digits|1<<56) / 8
+	return appendWord(dst, digits>>(8*zeros), 8-zeros)
+}
+
+// appendWord appends the first n of a word's digits.
+func appendWord(dst []byte, digits uint64, n int) []byte {
+	dst = slices.Grow(dst, 8)
+	binary.LittleEndian.PutUint64(dst[len(dst):len(dst)+8], digits|swar.Repeat('0'))
+	return dst[:len(dst)+n]
+}
 
 // TimeWriter writes times as RFC 3339 in UTC, with no more of a fraction than they need. It remembers the last
 // second, which the next row is likely to share. The zero value is ready.
@@ -22,10 +47,8 @@ func (w *TimeWriter) Append(dst []byte, t int64) []byte {
 	}
 	dst = append(dst, w.text[:]...)
 	if nanos > 0 {
-		dst = append(dst, '.')
-	}
-	for rest := uint32(nanos); rest > 0; rest = rest % 1e8 * 10 {
-		dst = append(dst, '0'+byte(rest/1e8))
+		rest := swar.Digits(uint64(nanos % 1e8))
+		dst = appendWord(append(dst, '.', '0'+byte(nanos/1e8)), rest, 8-bits.LeadingZeros64(rest)/8)
 	}
 	return append(dst, 'Z')
 }

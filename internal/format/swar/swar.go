@@ -49,3 +49,12 @@ func Number(w uint64, n int) uint64 {
 	w = w * (100<<16 + 1) >> 16 & 0x0000ffff0000ffff
 	return w * (10000<<32 + 1) >> 32
 }
+
+// Digits returns the values of the eight digits of a number under 1e8, with the most significant first.
+func Digits(v uint64) uint64 {
+	w := v/1e4 | v%1e4<<32
+	high := w * 10486 >> 20 & 0x0000007f0000007f // each half divided by 100
+	w = high | (w-100*high)<<16
+	high = w * 103 >> 10 & 0x000f000f000f000f // each quarter divided by 10
+	return high | (w-10*high)<<8
+}
