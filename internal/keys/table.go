@@ -114,22 +114,35 @@ func (t *Table) Find(ids []int32, columns []batch.Column, n int) []int32 {
 	return ids
 }
 
-// prefetch reads slots, and then their keys, in loops with no branches, so that the cache misses overlap.
+// prefetch reads slots, and then their keys, in loops of their own, so that the cache misses overlap.
 func (t *Table) prefetch(hashes []uint64) {
 	var ids [stride]uint32
-	for i, hash := range hashes {
-		ids[i] = uint32(t.slots[hash>>(64-t.bits)])
-	}
 	var sum uint64
+	for _, hash := range hashes {
+		sum += t.slots[hash>>(64-t.bits)]
+	}
+	found, mask := 0, uint64(len(t.slots)-1)
+	for _, hash := range hashes {
+		at := hash >> (64 - t.bits)
+		for t.slots[at] != 0 && t.slots[at]>>32 != hash>>32 {
+			at = (at + 1) & mask
+		}
+		ids[found] = uint32(t.slots[at]) - 1
+		found += int(min(t.slots[at], 1))
+	}
 	for i := range t.Keys.Columns {
 		switch c := &t.Keys.Columns[i]; {
 		case len(c.Ints) > 0:
-			for _, id := range ids[:len(hashes)] {
-				sum += uint64(c.Ints[max(id, 1)-1])
+			for _, id := range ids[:found] {
+				sum += uint64(c.Ints[id])
 			}
 		case len(c.Bytes) > 0:
-			for _, id := range ids[:len(hashes)] {
-				sum += uint64(c.Bytes[max(c.Ends[max(id, 1)-1], 1)-1])
+			var ends [stride]uint32
+			for i, id := range ids[:found] {
+				ends[i] = c.Ends[id]
+			}
+			for _, end := range ends[:found] {
+				sum += uint64(c.Bytes[max(end, 1)-1])
 			}
 		}
 	}

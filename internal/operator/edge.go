@@ -74,7 +74,7 @@ type Edge struct {
 	feeds      []*feed
 	reads      []bool
 	collectors []collector // by port; nil while empty
-	unmerged   []int       // by port, how many more flushes go without merging
+	unmerged   []int       // by port, how many more rows go without merging
 	node       string
 	salt       uint64
 	draws      uint64
@@ -128,7 +128,6 @@ func (e *Edge) Push(c *batch.Chunk, admit float64) (Tally, error) {
 func (e *Edge) newCollector(in *inlet) collector {
 	c := in.newCollector()
 	if g, ok := c.(*groups); ok && e.unmerged[in.port] > 0 {
-		e.unmerged[in.port]--
 		return g.unmerged()
 	}
 	return c
@@ -157,7 +156,9 @@ func (e *Edge) Flush() []Part {
 	var parts []Part
 	for port, c := range e.collectors {
 		if g, ok := c.(*groups); ok && g.barelyMerges() {
-			e.unmerged[port] = unmergedFlushes
+			e.unmerged[port] = unmergedRows
+		} else if u, ok := c.(*unmerged); ok {
+			e.unmerged[port] -= u.added
 		}
 		if c != nil {
 			_ = c.flush(e.graph.ports[port].collect(&parts))
@@ -165,6 +166,11 @@ func (e *Edge) Flush() []Part {
 		}
 	}
 	return parts
+}
+
+// Merging reports whether what it holds shrinks by waiting, as partial aggregates do unless nearly every key is new.
+func (e *Edge) Merging() bool {
+	return !slices.ContainsFunc(e.unmerged, func(rows int) bool { return rows > 0 })
 }
 
 // Size returns the bytes held.

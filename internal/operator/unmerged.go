@@ -8,8 +8,8 @@ import (
 const (
 	// manyGroups is the size from which a table no longer fits in the processor's cache.
 	manyGroups = 100_000
-	// unmergedFlushes is for how many flushes an edge gives up merging, before it tries again.
-	unmergedFlushes = 15
+	// unmergedRows is for how many rows an edge gives up merging, before it tries again.
+	unmergedRows = 4_000_000
 )
 
 // barelyMerges reports whether a large table has saved less than a quarter of its rows.
@@ -21,13 +21,17 @@ func (g *groups) barelyMerges() bool {
 // own, and leaves the hashing to the combiner or the root, which would repeat it anyway.
 type unmerged struct {
 	rowCollector
-	spec *Aggregate
+	spec  *Aggregate
+	added int
 }
 
-func (g *groups) unmerged() *unmerged { return &unmerged{rowCollector{shape: g.layout()}, g.spec} }
+func (g *groups) unmerged() *unmerged {
+	return &unmerged{rowCollector: rowCollector{shape: g.layout()}, spec: g.spec}
+}
 
 func (u *unmerged) add(rows *batch.Batch) {
 	ids, each := keys.Sequence[int32](rows.Len), newAccumulators(u.spec.Calls)
+	u.added += rows.Len
 	each.grow(rows.Len)
 	each.add(ids, rows)
 	u.rowCollector.add(&batch.Batch{Len: rows.Len, Columns: each.partial(rows.Columns[:u.spec.Keys:u.spec.Keys], ids)})

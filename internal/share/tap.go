@@ -107,3 +107,6 @@ func (e *Edge) Flush() []operator.Part {
 
 // Size returns the bytes that wait to be flushed.
 func (e *Edge) Size() int { return e.size }
+
+// Merging is false: it holds whole results.
+func (e *Edge) Merging() bool { return false }

@@ -30,6 +30,7 @@ type Edge interface {
 	Push(chunk *batch.Chunk, admit float64) (operator.Tally, error)
 	Flush() []operator.Part
 	Size() int
+	Merging() bool
 }
 
 // SourceConfig describes a source task.

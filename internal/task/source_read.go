@@ -135,7 +135,7 @@ func (r *reading) nextStep(ctx context.Context) (reader.Step, error) {
 
 func (r *reading) commitDue() time.Time {
 	limit, urgent := int64(maxEdgeRows), r.crew.held() > 0
-	if r.query.Kind == plan.Merge {
+	if r.query.Kind == plan.Merge && r.config.Edge.Merging() {
 		limit = maxEdgePartials
 	}
 	if r.query.Kind != plan.Stateless {
