@@ -14,29 +14,27 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// A record is stored as one or more messages, its pieces. A piece starts with a byte of these flags.
+// A record is stored as one or more messages, its pieces. These headers say that a piece is not its first, or not its last.
 const (
-	firstPiece = 1 << iota
-	lastPiece
+	followsHeader   = "Follows"
+	continuesHeader = "Continues"
 )
 
 const (
-	pieceBytes = 1 << 20
-	// maxPieces is the most that JetStream takes in one atomic batch.
-	maxPieces = 1000
+	// pieceBytes lets nearly every record be one message. Several need an atomic batch, which JetStream stages in a
+	// store of its own, with syncs, at many times the cost.
+	pieceBytes = 4 << 20
+	// maxPieces is within what JetStream takes in one atomic batch.
+	maxPieces = 250
 	// pieceOverhead is about what JetStream adds to a message, besides its subject.
 	pieceOverhead = 100
 )
 
-func splitPiece(piece []byte) (position byte, data []byte) {
-	if len(piece) == 0 {
-		return 0, nil
-	}
-	return piece[0], piece[1:]
-}
+func isFirst(piece *jetstream.RawStreamMsg) bool { return piece.Header.Get(followsHeader) == "" }
+func isLast(piece *jetstream.RawStreamMsg) bool  { return piece.Header.Get(continuesHeader) == "" }
 
 // Append adds all of the records or none, and returns the Seq of the last. After an error, appending the same records
-// again never stores them twice. One call takes up to 1,000 records and about 1 GB.
+// again never stores them twice. One call takes up to 250 records and about 1 GB.
 func (l *Log) Append(records ...Record) (uint64, error) {
 	var pieces []*nats.Msg
 	lastStart, size := 0, 0
@@ -76,14 +74,16 @@ func (l *Log) Append(records ...Record) (uint64, error) {
 
 func (l *Log) cut(record Record) []*nats.Msg {
 	var pieces []*nats.Msg
-	for position, rest := byte(firstPiece), record.Data; position&lastPiece == 0; position &^= firstPiece {
+	for rest := record.Data; len(pieces) == 0 || len(rest) > 0; {
 		n := min(len(rest), pieceBytes)
-		if n == len(rest) {
-			position |= lastPiece
+		piece := &nats.Msg{Subject: l.subject(record.Kind), Header: nats.Header{}, Data: rest[:n]}
+		if len(pieces) > 0 {
+			piece.Header.Set(followsHeader, "1")
 		}
-		data := append(append(make([]byte, 0, n+1), position), rest[:n]...)
-		pieces = append(pieces, &nats.Msg{Subject: l.subject(record.Kind), Data: data})
-		rest = rest[n:]
+		if rest = rest[n:]; len(rest) > 0 {
+			piece.Header.Set(continuesHeader, "1")
+		}
+		pieces = append(pieces, piece)
 	}
 	return pieces
 }
@@ -113,7 +113,6 @@ func (l *Log) alreadyStored(ctx context.Context, e *engine, pieces []*nats.Msg) 
 func (l *Log) publish(ctx context.Context, e *engine, pieces []*nats.Msg) error {
 	id := rand.Text()[:12]
 	for i, piece := range pieces {
-		piece.Header = nats.Header{}
 		if len(pieces) > 1 {
 			piece.Header.Set(server.JSBatchId, id)
 			piece.Header.Set(server.JSBatchSeq, strconv.Itoa(i+1))

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -59,6 +60,8 @@ func (l *Log) open(ctx context.Context, e *engine) error {
 		stream, err = e.js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: l.stream, Subjects: []string{l.stream + ".*"}, Retention: jetstream.LimitsPolicy,
 			Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage, AllowAtomicPublish: true, AllowDirect: true,
+			// Any such limit makes JetStream use files of 4 MB instead of 8. It holds whole files in memory.
+			MaxMsgsPerSubject: math.MaxInt64,
 		})
 	}
 	if err != nil {
@@ -130,15 +133,14 @@ func (l *Log) Next(kind Kind, from uint64) (entry Entry, found bool, err error) 
 			if err != nil {
 				return err
 			}
-			position, data := splitPiece(msg.Data)
-			if position&firstPiece != 0 {
-				entry = Entry{Seq: msg.Sequence, Data: data}
+			if isFirst(msg) {
+				entry = Entry{Seq: msg.Sequence, Data: msg.Data}
 			} else if entry.Seq > 0 && msg.Sequence == next {
-				entry.Data = append(entry.Data, data...)
+				entry.Data = append(entry.Data, msg.Data...)
 			} else {
 				entry = Entry{}
 			}
-			found = entry.Seq > 0 && position&lastPiece != 0
+			found = entry.Seq > 0 && isLast(msg)
 			next = msg.Sequence + 1
 		}
 		return nil
@@ -152,7 +154,7 @@ func (l *Log) Last(kind Kind) (Entry, bool, error) {
 	err := l.read(func(ctx context.Context, stream jetstream.Stream) error {
 		msg, err := stream.GetLastMsgForSubject(ctx, l.subject(kind))
 		for err == nil {
-			if position, _ := splitPiece(msg.Data); position&firstPiece != 0 {
+			if isFirst(msg) {
 				first = msg.Sequence
 				break
 			}

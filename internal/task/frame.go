@@ -85,8 +85,16 @@ const (
 	flagOwn
 )
 
+// room is enough for most frames to be written without growing.
+func (f *frame) room() int { return 192 + len(f.body) + len(f.snapshot) }
+
 func (f *frame) encode() []byte {
-	w := wire.Writer{Data: make([]byte, 0, 64+len(f.body)+len(f.snapshot))}
+	w := wire.Writer{Data: make([]byte, 0, f.room())}
+	f.write(&w)
+	return w.Data
+}
+
+func (f *frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.kind))
 	flags := 0
@@ -99,16 +107,16 @@ func (f *frame) encode() []byte {
 	w.Uint(f.seq)
 	w.Uint(f.seq - f.previous)
 	for _, t := range []int64{f.watermark, f.horizon, f.missed, f.hold} {
-		writeTime(&w, t)
+		writeTime(w, t)
 	}
 	if flags&flagSampled != 0 {
 		w.Float(f.admitted)
 	}
 	if flags&flagOwn != 0 {
-		f.own.encode(&w)
+		f.own.encode(w)
 	}
 	w.Count(f.rows)
-	f.counters.encode(&w)
+	f.counters.encode(w)
 	w.Count(len(f.notes))
 	for _, note := range f.notes {
 		w.Text(note)
@@ -120,11 +128,11 @@ func (f *frame) encode() []byte {
 	}
 	w.Bytes(f.snapshot)
 	w.Bytes(f.body)
-	return w.Data
 }
 
-func decodeFrame(data []byte) (frame, error) {
-	r := wire.Reader{Data: data}
+func decodeFrame(data []byte) (frame, error) { return readFrame(&wire.Reader{Data: data}) }
+
+func readFrame(r *wire.Reader) (frame, error) {
 	if version := r.Byte(); version != frameVersion {
 		return frame{}, fmt.Errorf("frame version %d is not known to this release", version)
 	}
@@ -134,16 +142,16 @@ func decodeFrame(data []byte) (frame, error) {
 	f.seq = r.Uint()
 	f.previous = f.seq - r.Uint()
 	for _, t := range []*int64{&f.watermark, &f.horizon, &f.missed, &f.hold} {
-		*t = readTime(&r)
+		*t = readTime(r)
 	}
 	if flags&flagSampled != 0 {
 		f.admitted = r.Float()
 	}
 	if flags&flagOwn != 0 {
-		f.own.decode(&r)
+		f.own.decode(r)
 	}
 	f.rows = int(r.Uint())
-	f.counters.decode(&r)
+	f.counters.decode(r)
 	for range r.Count() {
 		f.notes = addNotes(f.notes, r.Text())
 	}
@@ -217,14 +225,17 @@ func (h *Host) packParts(parts []operator.Part) []byte {
 	if len(parts) == 0 {
 		return nil
 	}
-	w := wire.Writer{Data: make([]byte, 0, sizeOf(parts)+64)}
+	w := wire.NewPlain(sizeOf(parts) + 64)
 	w.Count(len(parts))
 	for _, part := range parts {
 		w.Count(part.Port)
 		writeTime(&w, part.Horizon)
 		part.Rows.Encode(&w)
 	}
-	return h.Pack(w.Data)
+	if h.Alone {
+		return w.Data
+	}
+	return h.Packer.Compress(w.Data)
 }
 
 func (h *Host) unpackParts(body []byte) ([]operator.Part, error) {

@@ -18,6 +18,8 @@ const (
 	// Old checkpoints are dropped once there are this many, or they keep this many bytes on the disk.
 	trimEvery = 64
 	trimBytes = 8 << 20
+	// smallCheckpoint holds the positions in a few files.
+	smallCheckpoint = 4 << 10
 )
 
 // journal makes a source's work durable. One commit holds its frames, the change to its open partial aggregates, its
@@ -35,6 +37,8 @@ type journal struct {
 	// base is the last checkpoint that was whole; records and bytes count those after it.
 	base           uint64
 	records, bytes int
+	// owesWhole is set if the last checkpoint is only in its bundle, which will be dropped, so the next cannot build on it.
+	owesWhole bool
 	// stale and staleBytes count the checkpoints that wait to be trimmed. The bytes include the frames between them,
 	// since the disk gets a file back only when all in it is gone.
 	stale, staleBytes int
@@ -61,29 +65,60 @@ func (j *journal) recover() (found bool, err error) {
 }
 
 func (j *journal) replayCheckpoints() (found, partialsLost bool, err error) {
-	for from := uint64(0); ; found = true {
+	replay := func(c checkpoint) error {
+		found, partialsLost = true, !c.whole && (partialsLost || c.number != j.last.number+1)
+		return j.apply(c)
+	}
+	for from := uint64(0); ; {
 		entry, more, err := j.spool.log.Next(stateRecord, from)
-		if err != nil || !more {
-			return found, partialsLost, err
-		}
-		before := j.last.number
-		if j.last, err = decodeCheckpoint(entry.Data); err != nil {
+		if err != nil {
 			return false, false, err
+		} else if !more {
+			break
 		}
-		if partialsLost = !j.last.whole && (partialsLost || j.last.number != before+1); j.last.whole {
-			j.combiner = j.query.NewCombiner()
-		}
-		parts, err := j.host.unpackParts(j.last.partials)
-		for i := 0; err == nil && i < len(parts); i++ {
-			err = j.combiner.Add(parts[i])
+		c, err := decodeCheckpoint(entry.Data)
+		if err == nil {
+			err = replay(c)
 		}
 		if err != nil {
-			return false, false, fmt.Errorf("recover partial aggregates: %w", err)
+			return false, false, err
 		}
-		j.combiner.Drain(j.last.drained)
 		j.account(entry.Seq, len(entry.Data))
 		from = entry.Seq + 1
 	}
+	carried, err := j.lastCarried()
+	if j.owesWhole = err == nil && carried.number > j.last.number; j.owesWhole {
+		err = replay(carried)
+	}
+	return found, partialsLost, err
+}
+
+// lastCarried returns the checkpoint in the last bundle. Its number is 0 if there is none.
+func (j *journal) lastCarried() (checkpoint, error) {
+	entry, found, err := j.spool.log.Last(bundleRecord)
+	if err != nil || !found {
+		return checkpoint{}, err
+	}
+	b, err := decodeBundle(entry.Data)
+	if err != nil || len(b.checkpoint) == 0 {
+		return checkpoint{}, err
+	}
+	return decodeCheckpoint(b.checkpoint)
+}
+
+func (j *journal) apply(c checkpoint) error {
+	if j.last = c; c.whole {
+		j.combiner = j.query.NewCombiner()
+	}
+	parts, err := j.host.unpackParts(c.partials)
+	for i := 0; err == nil && i < len(parts); i++ {
+		err = j.combiner.Add(parts[i])
+	}
+	if err != nil {
+		return fmt.Errorf("recover partial aggregates: %w", err)
+	}
+	j.combiner.Drain(c.drained)
+	return nil
 }
 
 func (j *journal) account(seq uint64, size int) {
@@ -112,7 +147,7 @@ func (j *journal) combine(next *checkpoint, parts []operator.Part) ([]operator.P
 	}
 	ready = append(ready, j.combiner.Drain(next.drained)...)
 	// Writing the whole state is worth it once the changes outweigh it.
-	next.whole = j.bytes+sizeOf(added) >= j.combiner.Size() || next.drained == batch.MaxTime
+	next.whole = j.owesWhole || j.bytes+sizeOf(added) >= j.combiner.Size() || next.drained == batch.MaxTime
 	if next.whole {
 		added, next.drained = j.combiner.Peek(), batch.MinTime
 	}
@@ -135,34 +170,57 @@ func (j *journal) stamp(next *checkpoint, frames []frame, admitted float64, note
 
 // commit stores frames and their checkpoint, waiting out a full disk.
 func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) error {
-	var records []store.Record
+	next.number, next.dropped = j.last.number+1, j.spool.lastDropped()
+	state := store.Record{Kind: stateRecord, Data: next.encode()}
+	records := []store.Record{state}
+	var packed store.Record
+	if len(frames) > 0 && j.worthCarrying(state.Data, frames) {
+		// The bundle alone is the commit, so no atomic batch is needed.
+		packed = store.Record{Kind: bundleRecord, Data: encodeBundle(state.Data, frames)}
+		if _, err := j.store(ctx, packed); err != nil {
+			return err
+		}
+	} else if len(frames) > 0 {
+		packed = store.Record{Kind: bundleRecord, Data: encodeBundle(nil, frames)}
+		records = []store.Record{packed, state}
+	}
+	seq, err := j.store(ctx, records...)
+	if err != nil {
+		return err
+	}
+	j.last, j.owesWhole = next, false
+	j.account(seq, len(state.Data))
+	if len(frames) > 0 {
+		b, err := decodeBundle(packed.Data)
+		if err != nil {
+			return err
+		}
+		j.spool.index(b, int64(len(packed.Data)), seq)
+	}
+	if j.staleBytes += len(packed.Data); j.stale >= trimEvery || int64(j.staleBytes) > min(trimBytes, j.spool.quota()/16) {
+		j.trim()
+	}
+	return nil
+}
+
+// worthCarrying reports whether a copy of the checkpoint would cost the spool little: it is small beside the frames, or
+// it is small and they are likely to go soon.
+func (j *journal) worthCarrying(state []byte, frames []frame) bool {
 	size := 0
 	for i := range frames {
-		records = append(records, store.Record{Kind: frameRecord, Data: frames[i].encode()})
-		size += len(records[i].Data)
+		size += len(frames[i].body)
 	}
-	next.number, next.dropped = j.last.number+1, j.spool.lastDropped()
-	state := next.encode()
-	records = append(records, store.Record{Kind: stateRecord, Data: state})
-	var seq uint64
-	err := persist(ctx, j.log, j.trouble, func() (err error) {
-		if seq, err = j.spool.append(records); err != nil {
+	return len(state) <= size/8 || len(state) <= smallCheckpoint && j.spool.backlog().bytes == 0
+}
+
+func (j *journal) store(ctx context.Context, records ...store.Record) (seq uint64, err error) {
+	err = persist(ctx, j.log, j.trouble, func() (err error) {
+		if seq, err = j.spool.append(records...); err != nil {
 			j.trim() // it may make room
 		}
 		return err
 	})
-	if err != nil {
-		return err
-	}
-	j.last = next
-	j.account(seq, len(state))
-	if len(frames) > 0 {
-		j.spool.index(frames, int64(size), seq)
-	}
-	if j.staleBytes += size; j.stale >= trimEvery || int64(j.staleBytes) > min(trimBytes, j.spool.quota()/16) {
-		j.trim()
-	}
-	return nil
+	return seq, err
 }
 
 func (j *journal) trim() {

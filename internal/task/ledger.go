@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -41,6 +42,8 @@ type cut struct {
 	Through  map[string]uint64 `json:"through,omitempty"`
 	Horizon  int64             `json:"horizon,omitempty"`
 }
+
+func (c cut) equal(other cut) bool { return reflect.DeepEqual(c, other) }
 
 // ledger is a sink's state. Each commit stores it together with the rows that it accounts for.
 type ledger struct {

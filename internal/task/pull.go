@@ -13,8 +13,12 @@ import (
 	"github.com/weirstream/weir/internal/link"
 )
 
-// releaseInterval spaces out releases, each of which costs a source a purge.
-const releaseInterval = 250 * time.Millisecond
+// Each release costs a source a purge, so they are spaced out, unless so many bytes have come that one purge would have
+// to load many of the store's files at once.
+const (
+	releaseInterval = 250 * time.Millisecond
+	releaseBytes    = 4 << 20
+)
 
 // SignedLayout is a layout as JSON, and its home's signature. It is a consumer's warrant to read from a producer.
 type SignedLayout struct {
@@ -111,8 +115,9 @@ func (h *Host) pull(ctx context.Context, q *Query, node string, hello Hello, rel
 	if err != nil {
 		return err
 	}
-	releaser.Go(func() { sendReleases(ctx, conn, releases, changed) })
-	for {
+	hurry := make(chan struct{}, 1)
+	releaser.Go(func() { sendReleases(ctx, conn, releases, changed, hurry) })
+	for received := 0; ; {
 		message, err := conn.Receive(ctx)
 		if err != nil {
 			return err
@@ -125,13 +130,17 @@ func (h *Host) pull(ctx context.Context, q *Query, node string, hello Hello, rel
 			return queryFailure{error: errors.New(f.notes[0]), oversize: f.kind == oversizeFrame}
 		}
 		f.size = len(message)
+		if received += f.size; received >= releaseBytes && len(hurry) == 0 {
+			received = 0
+			hurry <- struct{}{}
+		}
 		if err := receive(f); err != nil {
 			return err
 		}
 	}
 }
 
-func sendReleases(ctx context.Context, conn *link.Conn, releases *watched[release], changed <-chan struct{}) {
+func sendReleases(ctx context.Context, conn *link.Conn, releases *watched[release], changed, hurry <-chan struct{}) {
 	for {
 		select {
 		case <-changed:
@@ -141,7 +150,13 @@ func sendReleases(ctx context.Context, conn *link.Conn, releases *watched[releas
 		var latest release
 		latest, changed = releases.watch()
 		message, err := json.Marshal(latest)
-		if err != nil || conn.Send(ctx, message) != nil || !sleep(ctx, releaseInterval) {
+		if err != nil || conn.Send(ctx, message) != nil {
+			return
+		}
+		select {
+		case <-time.After(releaseInterval):
+		case <-hurry:
+		case <-ctx.Done():
 			return
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -184,15 +185,20 @@ func (s *Sink) Arrange(next *Layout, memo json.RawMessage) error {
 		return err
 	}
 	notes := accounts.retireInputs(old, next)
-	commit, err := accounts.encode()
-	if err != nil {
-		return err
-	}
 	data, err := json.Marshal(stored)
 	if err != nil {
 		return err
 	}
-	seq, err := s.store.Append(store.Record{Kind: commitRecord, Data: commit}, store.Record{Kind: layoutRecord, Data: data})
+	records := []store.Record{{Kind: layoutRecord, Data: data}}
+	// Most layouts leave the accounts as they are, and one record needs no atomic batch.
+	if accounts.Retired != s.ledger.Retired || !maps.EqualFunc(accounts.Cuts, s.ledger.Cuts, cut.equal) {
+		commit, err := accounts.encode()
+		if err != nil {
+			return err
+		}
+		records = slices.Insert(records, 0, store.Record{Kind: commitRecord, Data: commit})
+	}
+	seq, err := s.store.Append(records...)
 	if err != nil {
 		return err
 	}

@@ -69,16 +69,16 @@ func (s *Source) send(ctx context.Context, conn *link.Conn, hello Hello, place *
 	for {
 		_, moved := spool.moved.watch()
 		failed := s.progress.get().failure
-		f, data, found, err := spool.read(ctx, place)
+		f, found, err := spool.read(ctx, place)
 		// A standby may lack the snapshot that released them.
-		if found && consumer.Kind != KindSink && !hello.Release.Standby && spool.bridge(place, &f) {
-			data = f.encode()
+		if found && consumer.Kind != KindSink && !hello.Release.Standby && spool.bridge(place, &f.frame) {
+			f.data = f.encode()
 		}
 		if found && consumer.Shares > 1 {
-			data, err = s.shareOf(f, consumer)
+			f.data, err = s.shareOf(f.frame, consumer)
 		}
 		if found && err == nil {
-			if err = out.send(ctx, data); err == nil {
+			if err = out.send(ctx, f.data); err == nil {
 				spool.markSent(place, f.seq)
 			}
 		}

@@ -12,11 +12,11 @@ import (
 
 // The kinds of record in a source's log.
 const (
-	frameRecord store.Kind = iota + 1
+	bundleRecord store.Kind = iota + 1
 	stateRecord
 )
 
-// fineSpans is how many frames are indexed singly. Beyond that they are indexed in runs, so memory stays flat.
+// fineSpans is how many commits are indexed singly. Beyond that they are indexed in runs, so memory stays flat.
 const fineSpans = 1024
 
 // span indexes a run of frames in the log.
@@ -30,12 +30,35 @@ type span struct {
 
 // cursor is one consumer's place in the spool.
 type cursor struct {
+	// ready holds the next frames, of readyBytes in all, and from is where in the log the ones after them are.
+	ready      []encodedFrame
+	readyBytes int
 	from, sent uint64
 	// pressed is the last frame before which this consumer was asked for a snapshot.
 	pressed uint64
 	// leads is set if the sink takes this consumer's results. A standby, or a root that was replaced, may be dead and
 	// still connected, and must not hold the spool.
 	leads bool
+}
+
+// take adds a bundle's frames to those that are ready.
+func (c *cursor) take(b bundle, next uint64) {
+	for _, f := range b.frames {
+		c.ready, c.readyBytes = append(c.ready, f), c.readyBytes+len(f.data)
+	}
+	c.from = max(c.from, next)
+}
+
+// pop returns the next ready frame that the consumer does not have.
+func (c *cursor) pop() (encodedFrame, bool) {
+	for len(c.ready) > 0 {
+		f := c.ready[0]
+		c.ready[0], c.ready, c.readyBytes = encodedFrame{}, c.ready[1:], c.readyBytes-len(f.data)
+		if f.seq > c.sent {
+			return f, true
+		}
+	}
+	return encodedFrame{}, false
 }
 
 // spool holds a source's frames until the sink has released them. It always keeps the last, which tells a rebuilt
@@ -62,16 +85,16 @@ type spool struct {
 // be read again, so they are removed. It returns the last frame that it kept.
 func (s *spool) recover(committed uint64) (last uint64, torn bool, err error) {
 	for from := uint64(0); ; {
-		entry, found, err := s.log.Next(frameRecord, from)
+		entry, found, err := s.log.Next(bundleRecord, from)
 		if err != nil || !found {
 			return last, torn, err
 		}
-		f, err := decodeFrame(entry.Data)
-		if from = entry.Seq + 1; err == nil && f.seq > committed {
+		b, err := decodeBundle(entry.Data)
+		if from = entry.Seq + 1; err == nil && b.frames[0].seq > committed {
 			torn, err = true, s.log.Delete(entry)
 		} else if err == nil {
-			last = f.seq
-			s.index([]frame{f}, int64(len(entry.Data)), from)
+			last = b.frames[len(b.frames)-1].seq
+			s.index(b, int64(len(entry.Data)), from)
 		}
 		if err != nil {
 			return 0, false, err
@@ -79,19 +102,25 @@ func (s *spool) recover(committed uint64) (last uint64, torn bool, err error) {
 	}
 }
 
-// index records frames that were committed together, before the place next.
-func (s *spool) index(frames []frame, bytes int64, next uint64) {
+// index records a bundle that was committed before the place next. Consumers that keep up are handed its frames, and
+// need not read them back.
+func (s *spool) index(b bundle, bytes int64, next uint64) {
 	s.mu.Lock()
 	defer s.moved.set(struct{}{})
 	defer s.mu.Unlock()
 	if n := len(s.spans); n < fineSpans || s.spans[n-1].bytes > s.quota()/fineSpans {
-		s.spans = append(s.spans, span{first: frames[0].seq, from: s.next, horizon: batch.MinTime})
+		s.spans = append(s.spans, span{first: b.frames[0].seq, from: s.next, horizon: batch.MinTime})
 	}
 	latest := &s.spans[len(s.spans)-1]
 	latest.bytes += bytes
-	for _, f := range frames {
+	for _, f := range b.frames {
 		latest.last, latest.horizon = f.seq, max(latest.horizon, f.horizon)
 		latest.rows += int64(f.rows)
+	}
+	for _, c := range s.cursors {
+		if c.from >= s.next && c.readyBytes < runAhead {
+			c.take(b, next)
+		}
 	}
 	s.next = next
 }
@@ -132,8 +161,8 @@ func (s *spool) full() bool {
 
 func (s *spool) overQuota() bool { return len(s.spans) > 1 && (s.blocked || s.log.Size() >= s.quota()) }
 
-// append stores a commit.
-func (s *spool) append(records []store.Record) (uint64, error) {
+// append stores records, all or none.
+func (s *spool) append(records ...store.Record) (uint64, error) {
 	seq, err := s.log.Append(records...)
 	s.mu.Lock()
 	s.blocked = err != nil
@@ -184,25 +213,29 @@ func (s *spool) findSlowest() {
 	}
 }
 
-// read returns the cursor's next frame, decoded and as stored, or false if it has had them all.
-func (s *spool) read(ctx context.Context, c *cursor) (frame, []byte, bool, error) {
+// read returns the cursor's next frame, or false if it has had them all.
+func (s *spool) read(ctx context.Context, c *cursor) (encodedFrame, bool, error) {
 	for ctx.Err() == nil {
 		s.mu.Lock()
-		waiting := len(s.after(c.sent)) > 0
+		f, ready := c.pop()
+		from, waiting := c.from, c.from < s.next && len(s.after(c.sent)) > 0
 		s.mu.Unlock()
-		if !waiting {
-			break
+		if ready || !waiting {
+			return f, ready, nil
 		}
-		entry, found, err := s.log.Next(frameRecord, c.from)
+		entry, found, err := s.log.Next(bundleRecord, from)
 		if err != nil || !found {
-			return frame{}, nil, false, err
+			return f, false, err
 		}
-		c.from = entry.Seq + 1
-		if f, err := decodeFrame(entry.Data); err != nil || f.seq > c.sent {
-			return f, entry.Data, err == nil, err
+		b, err := decodeBundle(entry.Data)
+		if err != nil {
+			return f, false, err
 		}
+		s.mu.Lock()
+		c.take(b, entry.Seq+1)
+		s.mu.Unlock()
 	}
-	return frame{}, nil, false, ctx.Err()
+	return encodedFrame{}, false, ctx.Err()
 }
 
 func (s *spool) lastDropped() uint64 {
@@ -263,5 +296,5 @@ func (s *spool) release(hold int64, through uint64) error {
 	}
 	s.mu.Unlock()
 	defer s.moved.set(struct{}{})
-	return s.log.Trim(frameRecord, before)
+	return s.log.Trim(bundleRecord, before)
 }

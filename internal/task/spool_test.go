@@ -19,7 +19,7 @@ func sentSpool(t *testing.T) (*store.Store, *spool) {
 	}
 	s := &spool{log: log, quota: func() int64 { return 1 << 30 }}
 	for seq := range uint64(2) {
-		s.index([]frame{{seq: seq + 1, horizon: 100}}, 10, seq+2)
+		s.index(bundleOf(seq+1, 100), 10, seq+2)
 	}
 	return logs, s
 }
@@ -31,7 +31,7 @@ func TestASpoolThatCannotCommitAsksForASnapshotOnce(t *testing.T) {
 		t.Fatal("it asks while there is room")
 	}
 	logs.Close()
-	if _, err := s.append([]store.Record{{Kind: frameRecord}}); err == nil {
+	if _, err := s.append(store.Record{Kind: bundleRecord}); err == nil {
 		t.Fatal("a closed store took a commit")
 	}
 	if first, second := s.press(c), s.press(c); !first || second {
@@ -56,7 +56,7 @@ func TestOnlyTheConsumersThatLeadHoldTheSpool(t *testing.T) {
 func TestFramesReleasedUnderAReplayAreNoGap(t *testing.T) {
 	_, s := sentSpool(t)
 	for seq := uint64(3); seq <= 4; seq++ {
-		s.index([]frame{{seq: seq, horizon: 200}}, 10, seq+1)
+		s.index(bundleOf(seq, 200), 10, seq+1)
 	}
 	replaying, replaced := s.attach(1, 0), s.attach(4, 0)
 	s.lead(replaced, true)
@@ -69,4 +69,8 @@ func TestFramesReleasedUnderAReplayAreNoGap(t *testing.T) {
 			t.Errorf("frame %d after frame 1 has the notes %q", seq, f.notes)
 		}
 	}
+}
+
+func bundleOf(seq uint64, horizon int64) bundle {
+	return bundle{frames: []encodedFrame{{frame: frame{seq: seq, horizon: horizon}}}}
 }

@@ -41,9 +41,13 @@ func NewPacker() *Packer {
 }
 
 // Pack returns data compressed, or as it is where that is shorter.
-func (p *Packer) Pack(data []byte) []byte {
+func (p *Packer) Pack(data []byte) []byte { return p.Compress(Plain(data)) }
+
+// Compress returns a plain message compressed, or itself where that is shorter.
+func (p *Packer) Compress(plain []byte) []byte {
+	data := plain[1:]
 	if len(data) < minCompressible {
-		return Plain(data)
+		return plain
 	}
 	encoder, err := p.encoder()
 	if err != nil {
@@ -51,15 +55,16 @@ func (p *Packer) Pack(data []byte) []byte {
 	}
 	packed := encoder.EncodeAll(data, append(make([]byte, 0, len(data)/2), packedZstd))
 	if len(packed) > len(data) {
-		return Plain(data)
+		return plain
 	}
 	return packed
 }
 
 // Plain returns data as a packed message without compressing it, for one that will not leave the node.
-func Plain(data []byte) []byte {
-	return append(append(make([]byte, 0, len(data)+1), packedPlain), data...)
-}
+func Plain(data []byte) []byte { return append(NewPlain(len(data)).Data, data...) }
+
+// NewPlain returns a writer, with room for size bytes, whose Data is a plain message.
+func NewPlain(size int) Writer { return Writer{Data: append(make([]byte, 0, 1+size), packedPlain)} }
 
 // Unpack reverses Pack or Plain.
 func (p *Packer) Unpack(packed []byte) ([]byte, error) {

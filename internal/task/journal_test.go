@@ -1,0 +1,118 @@
+package task
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// declaredOnly is the world of a script that declares all that it uses.
+type declaredOnly struct{ plan.Environment }
+
+func (declaredOnly) Source(string) (spec.Source, bool)           { return spec.Source{}, false }
+func (declaredOnly) Sink(string) (spec.Sink, bool)               { return spec.Sink{}, false }
+func (declaredOnly) Describe(s spec.Source) (spec.Source, error) { return s, nil }
+
+// journalOpener returns a function that recovers a journal, of a count by key, from one and the same log.
+func journalOpener(t *testing.T) func() *journal {
+	script, err := plan.Compile("", "CREATE SOURCE t (k BIGINT) WITH (path = 't'); SELECT k, count(*) FROM t GROUP BY k", declaredOnly{})
+	must(t, err)
+	logs, err := store.Open(t.TempDir(), false)
+	must(t, err)
+	t.Cleanup(logs.Close)
+	log, err := logs.Log("source")
+	must(t, err)
+	return func() *journal {
+		q := &Query{Query: script.Queries[0]}
+		j := &journal{
+			host: &Host{Packer: wire.NewPacker()}, query: q, log: slog.New(slog.DiscardHandler), trouble: new(watched[string]),
+			combiner: q.NewCombiner(), spool: &spool{log: log, quota: func() int64 { return 1 << 30 }},
+		}
+		found, err := j.recover()
+		if must(t, err); !found {
+			j.last = firstCheckpoint(batch.MinTime)
+		}
+		return j
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// commitKey commits one row, and two frames with bodies of a size. It returns their numbers.
+func commitKey(t *testing.T, j *journal, key int64, size int) []uint64 {
+	edge := j.query.NewEdge(0, "", 0)
+	_, err := edge.Push(&batch.Chunk{Rows: &batch.Batch{Len: 1, Columns: []batch.Column{{Type: batch.BigInt, Ints: []int64{key}}}}}, 1)
+	must(t, err)
+	next := j.last
+	next.reader = fmt.Append(nil, key)
+	_, err = j.combine(&next, edge.Flush())
+	must(t, err)
+	frames := []frame{newFrame(dataFrame), newFrame(dataFrame)}
+	frames[0].body, frames[1].body = make([]byte, size), make([]byte, size)
+	j.stamp(&next, frames, 1, nil)
+	must(t, j.commit(t.Context(), next, frames))
+	return []uint64{frames[0].seq, frames[1].seq}
+}
+
+func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
+	open, rng := journalOpener(t), rand.New(rand.NewPCG(1, 0))
+	j := open()
+	for key := range int64(60) {
+		seqs := commitKey(t, j, key, 8<<10)
+		if rng.IntN(2) == 0 {
+			last, _, err := j.spool.log.Last(stateRecord)
+			must(t, err)
+			must(t, j.spool.log.Delete(last))
+		} else {
+			j.spool.attach(seqs[1], 0)
+			must(t, j.spool.release(batch.MinTime, seqs[1]))
+		}
+		j = open()
+		groups := 0
+		for _, part := range j.combiner.Peek() {
+			groups += part.Rows.Len
+		}
+		if j.damage != "" || j.last.seq != seqs[1] || string(j.last.reader) != fmt.Sprint(key) || groups != int(key)+1 {
+			t.Fatalf("after key %d it is at %s, with %d groups: %s", key, j.last.reader, groups, j.damage)
+		}
+	}
+}
+
+func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
+	j := journalOpener(t)()
+	c := j.spool.attach(0, 0)
+	var want, got []uint64
+	// The first round passes what a cursor may hold, and the second has a bundle that takes several messages.
+	for _, sizes := range [][]int{{1 << 20, 1 << 20, 1 << 20, 10}, {10, 3 << 20, 10}, {10}, {0, 10}} {
+		for _, size := range sizes {
+			want = append(want, commitKey(t, j, 0, size)...)
+		}
+		if c.readyBytes > runAhead+2*slices.Max(sizes) {
+			t.Errorf("the cursor holds %d bytes", c.readyBytes)
+		}
+		for {
+			f, found, err := j.spool.read(t.Context(), c)
+			if must(t, err); !found {
+				break
+			}
+			got = append(got, f.seq)
+			j.spool.markSent(c, f.seq)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got frames %d, want %d", got, want)
+		}
+	}
+}
