@@ -93,6 +93,14 @@ func (b *block) decode() {
 	}
 }
 
+// rawSize is what shipping the block as it came would take. Generated rows count as their columns.
+func (b *block) rawSize() int64 {
+	if b.generate != nil {
+		return int64(b.decoded.Rows.Size())
+	}
+	return int64(len(b.data))
+}
+
 func (b *block) seen() []bool {
 	if b.common != nil {
 		return b.common.seen

@@ -140,7 +140,7 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 			return Step{}, err
 		}
 		if b != nil {
-			return r.step(r.accept(b), int64(len(b.data))), nil
+			return r.step(r.accept(b), b.rawSize()), nil
 		}
 		if r.end != nil && !errors.Is(r.end, io.EOF) {
 			return Step{}, r.end
