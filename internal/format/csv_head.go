@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -249,6 +250,9 @@ func (g grid) startsFull() bool { return g.width > 1 && len(g.rows[0].fields) ==
 // isData reports whether a row is like the one below it, and so is no header.
 func (g grid) isData(i int) bool {
 	if i+1 < len(g.rows) {
+		if g.rows[i].namesYears() && !g.rows[i+1].namesYears() {
+			return false
+		}
 		below := g.rows[i+1].fields
 		for j, field := range g.rows[i].fields {
 			if j < len(below) && isValue(below[j]) && len(field) > 0 && !isValue(field) {
@@ -257,6 +261,27 @@ func (g grid) isData(i int) bool {
 		}
 	}
 	return g.rows[i].hasValue()
+}
+
+// namesYears reports whether a row's values are a run of years, as in a table with a column for each.
+func (r row) namesYears() bool {
+	var years []int
+	for _, field := range r.fields {
+		if year, _ := strconv.Atoi(string(trimSpace(field))); year >= 1900 && year <= 2100 {
+			years = append(years, year)
+		} else if isValue(field) {
+			return false
+		}
+	}
+	if len(years) > 1 && years[0] > years[1] {
+		slices.Reverse(years)
+	}
+	for i, year := range years {
+		if year != years[0]+i {
+			return false
+		}
+	}
+	return len(years) > 1
 }
 
 func (r row) hasValue() bool { return slices.ContainsFunc(r.fields, isValue) }

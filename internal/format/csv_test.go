@@ -22,6 +22,7 @@ func TestCSV(t *testing.T) {
 		{"values that are names", "csv", "a TEXT, b TEXT, c TEXT", "a,z\nx,y\nb,c\n", "x|NULL|NULL\nb|NULL|NULL"},
 		{"loose names", "csv", "unit_price BIGINT, a TEXT, a_1 TEXT", "Unit Price,a,a\n1,x,y\n", "1|x|y"},
 		{"no header", "csv", mixed, "x,1\na,2\n", "x|1\na|2"},
+		{"years as names", "csv", "name TEXT, 2024 BIGINT, 2025 BIGINT", "name,2024,2025\nx,1,2\n", "x|1|2"},
 		{"no header, and bars in text", "csv", mixed, "x|y|z,1\np|q|r,2\n", "x|y|z|1\np|q|r|2"},
 		{"wrong header", "csv", mixed, "name,count\nx,1\n", "error: the header (name, count) names none of the columns (a, n)…"},
 		{"by position", "csv & header=false & skip=1", texts, "name,count\nx,1\n", "x|1"},
