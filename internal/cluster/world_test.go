@@ -193,6 +193,8 @@ type world struct {
 	events   []event
 	examples []example
 	config   cluster.Config
+	// observe, if set, sees each status that is taken while waiting.
+	observe func(status.Document)
 	*cluster.Cluster
 }
 
@@ -286,6 +288,9 @@ func (w *world) await(what string, holds func(status.Document) bool) status.Docu
 	w.t.Helper()
 	for deadline := time.Now().Add(patience); ; time.Sleep(20 * time.Millisecond) {
 		document := w.Status()
+		if w.observe != nil {
+			w.observe(document)
+		}
 		if holds(document) {
 			return document
 		}
