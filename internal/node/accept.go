@@ -34,6 +34,9 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if hello.Help {
 		return n.help(conn, hello)
 	}
+	if hello.CopyFor != "" {
+		return n.serveCopy(conn, hello)
+	}
 	in, wanted, err := n.authorise(conn.Peer(), hello)
 	if err != nil {
 		return err
@@ -47,11 +50,7 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if wanted.Kind != task.KindSource {
 		return in.serveFree(conn, hello)
 	}
-	watermark := batch.MinTime
-	if wanted.Start != nil {
-		watermark = *wanted.Start
-	}
-	source, err := in.startSource(wanted.Input, watermark).await(in.ctx)
+	source, err := in.startSource(wanted.Input, startOf(wanted)).await(in.ctx)
 	if in.ctx.Err() != nil {
 		return in.ctx.Err()
 	}
@@ -59,6 +58,14 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 		return task.Refuse(in.ctx, conn, fmt.Errorf("%s on %s: %w", wanted.ID, n.name, err))
 	}
 	return source.Serve(in.ctx, conn, hello)
+}
+
+// startOf returns the watermark at which a source joined its query.
+func startOf(source task.Task) int64 {
+	if source.Start == nil {
+		return batch.MinTime
+	}
+	return *source.Start
 }
 
 // authorise allows only a link that follows from a signed definition, and from a layout signed by that query's home.

@@ -161,7 +161,9 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	d, old := &definition{Name: q.Name, Query: record}, a.applied[key(q.Name)]
 	if old == nil || old.Query == nil {
-		a.share(record, q)
+		if err := a.share(record, q); err != nil {
+			return err
+		}
 		a.created = append(a.created, record.ID)
 		return a.put(d, false)
 	}
@@ -190,7 +192,7 @@ func (a *application) putQuery(q *plan.Query) error {
 		return a.put(d, true)
 	default:
 		tuned := *old.Query
-		tuned.Definition = record.Definition
+		tuned.Definition, tuned.Key = record.Definition, shareKey(q)
 		return a.write(&definition{Name: q.Name, Query: &tuned}, Updated)
 	}
 }

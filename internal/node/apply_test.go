@@ -83,7 +83,6 @@ func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
 	o := newOverlay(t, "a", "b")
 	o.log("a")
 	o.log("b")
-	live := source(", idle_timeout = '1h', start = 'latest'")
 	o.apply(live + standing("first", "hq", "", counts) + standing("busy", "hq", "", counts+" HAVING count(*) > 2"))
 	o.log("a", 1, 11)
 	o.log("b", 2, 12)

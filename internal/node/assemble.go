@@ -29,7 +29,11 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 	for _, record := range applied {
 		q := a.query(record)
 		if record.Trunk != nil {
-			q = withTrunk(q, a.query(record.Trunk))
+			trunk := a.trunkOf(record)
+			q = withTrunk(q, a.query(trunk), trunk != record.Trunk)
+		} else if old := record.Previous; old != nil && old.Trunk != nil && old.Trunk.Lost {
+			q.Rows.Lost = nil
+			q.Problems = append(q.Problems, old.Trunk.Home+" was revoked: what had been read for the shared work there, and had not reached this query, is lost")
 		}
 		document.Queries = append(document.Queries, q)
 	}
@@ -45,7 +49,8 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 		users[q.Name] = []string{q.Name}
 	}
 	for _, record := range applied {
-		if trunk := record.Trunk; trunk != nil {
+		if record.Trunk != nil {
+			trunk := a.trunkOf(record)
 			users[trunk.Name] = append(users[trunk.Name], record.Name)
 		}
 	}
@@ -53,6 +58,14 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 		document.Links = append(document.Links, a.links(m.Name, users)...)
 	}
 	return document
+}
+
+// trunkOf returns the trunk that a tap reads now.
+func (a assembler) trunkOf(tap *queryRecord) *queryRecord {
+	if a.part(tap.Trunk.Home, tap.TapID).Head != nil {
+		return tap.privateTrunk()
+	}
+	return tap.Trunk
 }
 
 func (a assembler) node(m mesh.Member) status.Node {

@@ -128,6 +128,9 @@ func (n *Node) moveHere(ctx context.Context, request MoveRequest) (refusal strin
 	if err != nil {
 		return "", err
 	}
+	if in.trunk != nil {
+		in = in.trunkInUse()
+	}
 	head := in.head.Load()
 	if head == nil {
 		return "", errors.New("the query has not started")

@@ -53,14 +53,26 @@ type queryRecord struct {
 	Trunk *queryRecord `json:"trunk,omitempty"`
 	// Late is set if the trunk was running already, so that its earlier results are not this query's.
 	Late bool `json:"late,omitempty"`
-	// Midstream is set if it takes over from a query whose read positions are gone, so its first windows are partial.
-	Midstream bool `json:"midstream,omitempty"`
+	// TapID names its place in the trunk's results, and the private copy of the trunk that it gets if it lags. A
+	// successor on the same trunk keeps it.
+	TapID string `json:"tap_id,omitempty"`
+	// Formerly names the query that a trunk began as, under the same id. Promoted is set on the tap that this query became.
+	Formerly string `json:"formerly,omitempty"`
+	Promoted bool   `json:"promoted,omitempty"`
+	// Lost is set on a trunk whose home was revoked.
+	Lost bool `json:"lost,omitempty"`
 	// Closed keeps other nodes from joining the founders.
 	Closed bool `json:"closed,omitempty"`
 	// Discard drops its results, for a trial.
 	Discard bool `json:"discard,omitempty"`
 	// Previous is the query that this one replaced. It stops reading, and delivers what it had read.
 	Previous *queryRecord `json:"previous,omitempty"`
+}
+
+// privateTrunk describes the copy of its trunk that a tap gets if it lags. Until then, nothing of it runs.
+func (r *queryRecord) privateTrunk() *queryRecord {
+	t := r.Trunk
+	return &queryRecord{ID: r.TapID, Name: "private-" + r.TapID[:min(8, len(r.TapID))], Definition: t.Definition, Home: t.Home, HomeID: t.HomeID, Closed: t.Closed}
 }
 
 func newQueryID() string { return strings.ToLower(rand.Text()[:16]) }

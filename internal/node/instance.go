@@ -19,6 +19,8 @@ import (
 // logPrefix starts the name of every query's logs. The query's id follows.
 const logPrefix = "query/"
 
+func sinkLog(queryID string) string { return logPrefix + queryID + "/sink" }
+
 // instance is one query as it runs on this node: any of its sources, free tasks and sink that belong here.
 type instance struct {
 	node     *Node
@@ -34,14 +36,18 @@ type instance struct {
 	// retired is set for a query that has been replaced, and previous for the one that replaced it.
 	retired  bool
 	previous *instance
-	// midstream is set if it must not trust its first windows.
-	midstream bool
 
 	// A trunk writes to shared, on its home. A tap reads its trunk's, and applies its tail.
 	isTrunk bool
 	shared  *share.Log
 	trunk   *instance
 	tail    *plan.Tail
+	// private is a tap's own copy of its trunk, for when it lags. That one has the trunk as its original.
+	private, original *instance
+	// copying lets one request at a time copy a source into a private trunk.
+	copying sync.Mutex
+	// formerName is that of the query that a trunk began as.
+	formerName string
 	// attachesLate is set for a tap whose trunk was running before it.
 	attachesLate bool
 
@@ -74,7 +80,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	}
 	compiled.Name = record.Name
 	in := &instance{
-		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed, midstream: record.Midstream,
+		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed,
 		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
 		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{}, stopped: map[string]task.FreeReport{},
 	}
@@ -100,9 +106,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	} else if n.config.Print != nil && in.sink == nil && in.home == n.name && !record.Definition.Trunk {
 		in.output = n.config.Print(record.Name, compiled.Output)
 	}
-	if record.Definition.Trunk {
-		return in, in.becomeTrunk()
-	}
+	in.isTrunk = record.Definition.Trunk
 	return in, nil
 }
 
@@ -136,7 +140,9 @@ func (in *instance) start() {
 	}
 	for i := range in.query.Inputs {
 		founder := slices.Contains(in.founders, home.Feeder{Input: i, Node: in.node.name, NodeID: in.node.identity.ID()})
-		if !in.adHoc && (founder || slices.Contains(logs, in.sourceLog(i))) {
+		// A private trunk's source may have been copied only in part.
+		begun := slices.Contains(logs, in.sourceLog(i)) && (in.original == nil || in.node.tasks.SourceBegun(in.sourceLog(i)))
+		if !in.adHoc && (founder || begun) {
 			in.startSource(i, batch.MinTime)
 		}
 	}
@@ -209,8 +215,11 @@ func (in *instance) runHead() error {
 			return nil
 		}
 	}
-	closed := in.closed || in.local || in.retired
-	logName := logPrefix + in.query.ID + "/sink"
+	shared, err := in.awaitResultLog()
+	if err != nil {
+		return err
+	}
+	closed, logName := in.closed || in.local || in.retired, sinkLog(in.query.ID)
 	if err := in.awaitLog(logName); err != nil {
 		return err
 	}
@@ -236,8 +245,8 @@ func (in *instance) runHead() error {
 	in.head.Store(head)
 	n.announce()
 	head.Run(in.ctx)
-	if report, _ := sink.Report(); in.shared != nil && (report.Finished || report.Failure != "") {
-		in.shared.End(report.Failure)
+	if report, _ := sink.Report(); shared != nil && (report.Finished || report.Failure != "") {
+		shared.End(report.Failure)
 	}
 	return nil
 }

@@ -169,13 +169,13 @@ func (n *Node) Move(ctx context.Context, request MoveRequest) error {
 	if err != nil {
 		return err
 	}
+	request.Query = record.ID
 	if record.Trunk != nil {
-		record = record.Trunk
+		record = record.Trunk // whose home knows which copy of it the query reads
 	}
 	if record.Home == spec.EachNode {
 		return &InputError{fmt.Errorf("%s runs on each source node, so it has no task to move", record.Name)}
 	}
-	request.Query = record.ID
 	refusal, err := call[string](ctx, n, record.Home, moveCall, request)
 	if refusal != "" {
 		return &InputError{errors.New(refusal)}

@@ -20,38 +20,66 @@ type wanted struct {
 	// retired is set for a query that has been replaced by successor, and for a trunk whose taps all have been.
 	retired   bool
 	successor *queryRecord
-	// taps names the queries that read a trunk.
-	taps []string
+	// For a trunk: the ids of its taps, and the one of them that it began as. For a private trunk: what it is a copy of.
+	taps           []string
+	heir, original *queryRecord
 }
 
-// wantedQueries lists what follows from the definitions. A query comes after those that it depends on.
-func wantedQueries(all definitions) []*wanted {
-	var list []*wanted
-	var add func(record, successor *queryRecord)
-	add = func(record, successor *queryRecord) {
-		if record.Previous != nil {
-			add(record.Previous, record)
+// wantedList is what follows from the definitions. A query comes after those that it depends on.
+type wantedList []*wanted
+
+func wantedQueries(all definitions) wantedList {
+	var list wantedList
+	// A query that became a trunk and the tap that came for it are two records, and the tap may be heard of first.
+	unpromoted := map[string]bool{}
+	for _, name := range all.names("query") {
+		for record := all[key(name)].Query; record != nil; record = record.Previous {
+			unpromoted[record.ID] = true
 		}
-		if record.Trunk != nil {
-			i := slices.IndexFunc(list, func(w *wanted) bool { return w.record.ID == record.Trunk.ID })
-			if i < 0 {
-				i, list = len(list), append(list, &wanted{record: record.Trunk, options: record.Trunk.Definition.Options, retired: true})
-			}
-			trunk := list[i]
-			if trunk.taps = append(trunk.taps, key(record.Name)); successor == nil {
-				// A trunk is worth what its taps are together.
-				if trunk.retired {
-					trunk.retired, trunk.options.Weight = false, 0
-				}
-				trunk.options.Weight += record.Definition.Options.Weight
-			}
-		}
-		list = append(list, &wanted{record: record, options: record.Definition.Options, retired: successor != nil, successor: successor})
 	}
 	for _, name := range all.names("query") {
-		add(all[key(name)].Query, nil)
+		if record := all[key(name)].Query; record.Trunk == nil || !unpromoted[record.Trunk.ID] {
+			list.add(record, nil)
+		}
 	}
 	return list
+}
+
+func (list wantedList) find(id string) *wanted {
+	if i := slices.IndexFunc(list, func(w *wanted) bool { return w.record.ID == id }); i >= 0 {
+		return list[i]
+	}
+	return nil
+}
+
+func (list *wantedList) add(record, successor *queryRecord) {
+	if record.Previous != nil {
+		list.add(record.Previous, record)
+	}
+	if record.Trunk != nil {
+		trunk := list.addTrunk(record.Trunk, record, successor == nil)
+		if trunk.taps = append(trunk.taps, record.TapID); record.Promoted {
+			trunk.heir = record
+		}
+		list.addTrunk(record.privateTrunk(), record, successor == nil).original = record.Trunk
+	}
+	*list = append(*list, &wanted{record: record, options: record.Definition.Options, retired: successor != nil, successor: successor})
+}
+
+// addTrunk lists a trunk once, however many taps it has. It is worth what those that are live are together.
+func (list *wantedList) addTrunk(record, tap *queryRecord, live bool) *wanted {
+	trunk := list.find(record.ID)
+	if trunk == nil {
+		trunk = &wanted{record: record, options: record.Definition.Options, retired: true}
+		*list = append(*list, trunk)
+	}
+	if live && !tap.Trunk.Lost {
+		if trunk.retired {
+			trunk.retired, trunk.options.Weight = false, 0
+		}
+		trunk.options.Weight += tap.Definition.Options.Weight
+	}
+	return trunk
 }
 
 // reconcile starts and stops instances until they match the catalog. It reports false if a full disk, or the like, calls
@@ -61,16 +89,15 @@ func (n *Node) reconcile() (settled bool) {
 	all := n.definitions()
 	queries := wantedQueries(all)
 	for _, in := range n.running() {
-		i := slices.IndexFunc(queries, func(w *wanted) bool { return w.record.ID == in.query.ID })
-		switch {
+		switch w := queries.find(in.query.ID); {
 		case in.adHoc:
-		case i < 0:
+		case w == nil:
 			n.discard(in)
 			if all[key(in.query.Name)] == nil {
 				in.forgetCursors(nil)
 			}
-		case in.retired != queries[i].retired, (in.query.Options.MaxWait > 0) != (queries[i].options.MaxWait > 0):
-			// It starts again from its logs: as a replaced query, or with or without the column _coverage.
+		case in.retired != w.retired, in.isTrunk != w.record.Definition.Trunk, (in.query.Options.MaxWait > 0) != (w.options.MaxWait > 0):
+			// It starts again from its logs: as a replaced query, as a trunk, or with or without the column _coverage.
 			n.remove(in)
 		}
 	}
@@ -99,17 +126,9 @@ func (n *Node) ensure(w *wanted) (err error) {
 		if in, err = n.newInstance(w.record); err != nil {
 			return err
 		}
-		if w.record.Previous != nil {
-			in.previous, _ = n.instance(w.record.Previous.ID)
-		}
-		if w.record.Trunk != nil {
-			if in.trunk, _ = n.instance(w.record.Trunk.ID); in.trunk == nil {
-				in.cancel()
-				return errTrunkNotReady
-			}
-		}
-		if in.retired = w.retired; w.successor != nil {
-			in.adoptSink(w.successor)
+		if err := in.connect(w); err != nil {
+			in.cancel()
+			return err
 		}
 	}
 	in.query.Tune(w.options)
@@ -118,6 +137,31 @@ func (n *Node) ensure(w *wanted) (err error) {
 	}
 	_, err = n.add(in)
 	return err
+}
+
+// connect ties a new instance to those that it depends on.
+func (in *instance) connect(w *wanted) error {
+	n := in.node
+	if w.record.Previous != nil {
+		in.previous, _ = n.instance(w.record.Previous.ID)
+	}
+	if in.retired = w.retired; w.successor != nil {
+		in.adoptSink(w.successor)
+	}
+	switch {
+	case w.record.Trunk != nil:
+		in.trunk, _ = n.instance(w.record.Trunk.ID)
+		if in.private, _ = n.instance(w.record.TapID); in.trunk == nil || in.private == nil {
+			return errTrunkNotReady
+		}
+	case w.original != nil:
+		if in.original, _ = n.instance(w.original.ID); in.original == nil {
+			return errTrunkNotReady
+		}
+	case in.isTrunk:
+		return in.becomeTrunk(w)
+	}
+	return nil
 }
 
 // forgetRetired lets go of the places that replaced queries hold in sources which their successors do not read.

@@ -92,7 +92,7 @@ func (n *Node) Report(trusted bool) Report {
 }
 
 func (in *instance) headReport() *HeadReport {
-	if in.home != in.node.name {
+	if in.home != in.node.name || in.dormant() {
 		return nil
 	}
 	q := in.query

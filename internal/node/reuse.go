@@ -1,15 +1,19 @@
 package node
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/place"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/task"
 )
 
 // A new query looks for a trunk to tap this far from where its own merge would go, and among this many nodes.
@@ -37,40 +41,83 @@ func startsNow(q *plan.Query) bool {
 	})
 }
 
-// share makes a new query a tap if it can use a trunk that runs already, or if others could use its own.
-func (a *application) share(record *queryRecord, q *plan.Query) {
+// share makes a new query a tap if it can use work that runs already, or if others could use its own.
+func (a *application) share(record *queryRecord, q *plan.Query) error {
 	if record.Key = shareKey(q); record.Key == "" {
-		return
+		return nil
 	}
-	var trunks []*queryRecord
+	var trunks, alone []*queryRecord
 	alike := false
 	for _, name := range a.applied.names("query") {
 		other := a.applied[key(name)].Query
-		if other.Key == record.Key && !a.node.orphaned(other) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
+		if other.Key == record.Key && !a.node.orphaned(cmp.Or(other.Trunk, other)) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
 			if alike = true; other.Trunk != nil {
 				trunks = append(trunks, other.Trunk)
+			} else if trunk := a.asTrunk(other); trunk != nil {
+				trunks, alone = append(trunks, trunk), append(alone, other)
 			}
 		}
 	}
 	trunk := a.cheapestTrunk(record, q, trunks)
-	if trunk == nil && (alike && len(trunks) == 0 || a.othersWillShare(record, q)) {
-		whole, _, _, _ := q.Share()
-		id := newQueryID()
-		trunk = &queryRecord{
-			ID: id, Name: "shared-" + id[:8], Definition: whole.Definition(), Home: record.Home, HomeID: record.HomeID,
-			Founders: record.Founders, Closed: record.Closed,
+	if i := slices.IndexFunc(alone, func(other *queryRecord) bool { return trunk != nil && other.ID == trunk.ID }); i >= 0 {
+		if err := a.promote(*alone[i], trunk); err != nil {
+			return err
 		}
-		a.created = append(a.created, id)
+	}
+	if trunk == nil && (alike && len(trunks) == 0 || a.othersWillShare(record, q)) {
+		trunk = newTrunk(newQueryID(), record, q)
+		a.created = append(a.created, trunk.ID)
 	}
 	if trunk != nil {
-		a.tap(record, trunk)
+		a.tap(record, trunk, newQueryID())
 		record.Late = !slices.Contains(a.created, trunk.ID)
+	}
+	return nil
+}
+
+func newTrunk(id string, record *queryRecord, q *plan.Query) *queryRecord {
+	whole, _, _, _ := q.Share()
+	return &queryRecord{
+		ID: id, Name: "shared-" + id[:8], Definition: whole.Definition(), Home: record.Home, HomeID: record.HomeID,
+		Founders: record.Founders, Closed: record.Closed,
 	}
 }
 
-func (a *application) tap(record, trunk *queryRecord) {
+// asTrunk returns the trunk that a query which runs alone could become, or nil. It has the query's id, and so its logs.
+func (a *application) asTrunk(running *queryRecord) *queryRecord {
+	q, err := plan.Load(running.Definition)
+	if err != nil || !q.CanBecomeTrunk() || slices.ContainsFunc(a.script.Queries, func(next *plan.Query) bool {
+		return key(next.Name) == key(running.Name) && (next.Fingerprint() != q.Fingerprint() || next.Options != q.Options)
+	}) || slices.ContainsFunc(a.writes, func(c catalog.Change) bool { return c.Name == key(running.Name) }) {
+		return nil
+	}
+	document := a.node.Status(a.ctx)
+	now, _ := document.Query(running.Name)
+	// The trunk has no predecessor, so the query must have taken over from its own everywhere.
+	takingOver := running.Previous != nil && (now.State != status.Running || slices.ContainsFunc(now.Tasks, func(t status.Task) bool {
+		return t.Kind == task.KindSource && slices.Contains([]string{"", "unreachable", "failing"}, t.Condition)
+	}))
+	if takingOver || now.State == status.Failed {
+		return nil
+	}
+	trunk := newTrunk(running.ID, running, q)
+	trunk.Formerly = running.Name
+	return trunk
+}
+
+// promote leaves a query's state to a trunk, and makes the query its first tap.
+func (a *application) promote(running queryRecord, trunk *queryRecord) error {
+	running.ID, running.Promoted, running.Previous = newQueryID(), true, nil
+	a.tap(&running, trunk, newQueryID())
+	d := &definition{Name: running.Name, Query: &running}
+	change, err := d.change()
+	a.applied[key(d.Name)], a.writes = d, append(a.writes, change)
+	return err
+}
+
+func (a *application) tap(record, trunk *queryRecord, id string) {
 	m, _ := a.node.mesh.Member(trunk.Home)
-	record.Trunk, record.Closed, record.Founders = trunk, true, []home.Feeder{{Node: m.Name, NodeID: m.ID}}
+	record.Trunk, record.TapID, record.Closed, record.Founders = trunk, id, true, []home.Feeder{{Node: m.Name, NodeID: m.ID}}
 }
 
 func (a *application) othersWillShare(record *queryRecord, q *plan.Query) bool {
@@ -122,7 +169,7 @@ func (a *application) keepSharing(record, old *queryRecord, q *plan.Query) error
 	}
 	orphaned := a.node.orphaned(old.Trunk)
 	if record.Key == old.Key && !orphaned {
-		a.tap(record, old.Trunk)
+		a.tap(record, old.Trunk, old.TapID)
 		return nil
 	}
 	staying := slices.DeleteFunc(a.applied.sharers(old.Trunk.ID), func(name string) bool {
@@ -144,23 +191,29 @@ func (all definitions) sharers(trunkID string) []string {
 	})
 }
 
-// unshare gives a private copy to each query whose trunk lived on a node that has been revoked.
+// unshare stops the trunks of a node that has been revoked. Each tap whose own home is elsewhere is replaced by a query
+// that runs alone, and reads on where its trunk stopped.
 func (n *Node) unshare(revoked string) error {
 	n.applying.Lock()
 	defer n.applying.Unlock()
+	var changes []catalog.Change
 	for _, d := range n.definitions() {
-		if d.Query == nil || d.Query.Trunk == nil || d.Query.Trunk.Home != revoked || d.Query.Home == revoked {
+		q := d.Query
+		if q == nil || q.Trunk == nil || q.Trunk.Home != revoked {
 			continue
 		}
-		q := d.Query
-		q.ID, q.Founders, q.Closed, q.Midstream, q.Trunk, q.Previous = newQueryID(), q.Trunk.Founders, q.Trunk.Closed, true, nil, nil
-		change, err := d.change()
-		if err == nil {
-			err = n.catalog.Put(change)
+		if q.Trunk.Lost = true; q.Home != revoked {
+			q.Previous = nil
+			d.Query = &queryRecord{
+				ID: newQueryID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,
+				Founders: q.Trunk.Founders, Closed: q.Trunk.Closed, Discard: q.Discard, Previous: q,
+			}
 		}
+		change, err := d.change()
 		if err != nil {
 			return err
 		}
+		changes = append(changes, change)
 	}
-	return nil
+	return n.catalog.Put(changes...)
 }

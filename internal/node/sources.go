@@ -27,8 +27,10 @@ func (in *instance) sourceLog(input int) string {
 }
 
 // cursor names the query's place in a source. It goes by name, so that a query's successor takes it over.
-func (in *instance) cursor(input int) string {
-	return key(in.query.Name) + "/" + key(in.query.Inputs[input].Source.Name)
+func (in *instance) cursor(input int) string { return in.cursorAs(in.query.Name, input) }
+
+func (in *instance) cursorAs(name string, input int) string {
+	return key(name) + "/" + key(in.query.Inputs[input].Source.Name)
 }
 
 func cursorsOf(instances []*instance) []string {
@@ -91,7 +93,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	}
 	predecessor := in.previous
 	if predecessor != nil && predecessor.trunk != nil && in.trunk == nil {
-		predecessor = predecessor.trunk
+		predecessor = predecessor.trunkInUse()
 	}
 	heir, err := predecessor.handOver(in.ctx, source.Name)
 	if err != nil {
@@ -102,7 +104,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	}
 	config := task.SourceConfig{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
-		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Midstream: in.midstream,
+		Quota: n.spoolShare, Watermark: watermark, Heir: heir,
 	}
 	if in.tail != nil {
 		config.Edge, config.Open = &share.Edge{Tail: in.tail}, in.openTap
@@ -117,6 +119,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 		if err != nil {
 			return nil, err
 		}
+		in.forgetFormerCursor(input)
 		return opened, nil
 	}
 	return n.tasks.OpenSource(in.query, config)

@@ -2,6 +2,7 @@ package node
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -95,6 +96,9 @@ func (n *Node) tailHere(ctx context.Context, request tailRequest) (tailReply, er
 	if err != nil {
 		return tailReply{}, err
 	}
+	if in.isTrunk {
+		return tailReply{}, errors.New("the query has begun to share its work")
+	}
 	reply, added := in.results.read(request)
 	if len(reply.Batches) > 0 || request.From == nil {
 		return reply, nil
@@ -164,7 +168,13 @@ func (t *tail) from(ctx context.Context, home string, recent int) error {
 		asking, cancel := context.WithTimeout(ctx, tailLease)
 		reply, err := call[tailReply](asking, t.node, home, tailCall, request)
 		cancel()
-		if now, _ := t.node.definitions().query(t.record.Name); now == nil || now.ID != t.record.ID {
+		now, _ := t.node.definitions().query(t.record.Name)
+		promoted := now != nil && now.Promoted && now.Trunk.ID == request.Query
+		if promoted && err != nil {
+			request.Query, request.From = now.ID, new(0)
+			continue
+		}
+		if !promoted && (now == nil || now.ID != request.Query) {
 			return fmt.Errorf("query %s was removed or replaced", t.record.Name)
 		}
 		if ctx.Err() != nil || err != nil && !t.follow {

@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -32,26 +33,59 @@ func (in *instance) becomeTap(trunk *queryRecord) error {
 }
 
 // becomeTrunk makes the instance write to a log that its taps read.
-func (in *instance) becomeTrunk() error {
-	if in.isTrunk = true; in.home != in.node.name {
+func (in *instance) becomeTrunk(w *wanted) (err error) {
+	n := in.node
+	if in.formerName = w.record.Formerly; in.home != n.name {
 		return nil
 	}
-	log, err := in.node.tasks.Store.Log(logPrefix + in.query.ID + "/shared")
+	config := share.Config{Quota: n.spoolShare, Open: func(id string) (*store.Log, error) { return n.tasks.Store.Log(logPrefix + id + "/shared") }}
+	if !slices.ContainsFunc(in.query.Inputs, func(i plan.Input) bool { return n.readers.IsPipe(i.Source) }) {
+		config.Copy = in.copyTrunk
+	}
+	if in.formerName != "" {
+		heirLog := ""
+		if w.heir != nil {
+			heirLog = sinkLog(w.heir.ID)
+		}
+		err = n.tasks.Promote(in.query.ID, sinkLog(in.query.ID), heirLog)
+	}
+	if err == nil {
+		in.shared, err = share.Open(in.query.ID, config)
+	}
 	if err != nil {
-		in.cancel()
-		in.node.log.Warn("trying again", "query", in.query.Name, "error", err)
+		n.log.Warn("trying again", "query", in.query.Name, "error", err)
 		return errTrunkNotReady
 	}
-	in.shared = share.New(log, in.node.spoolShare)
-	in.output = in.shared
 	return nil
+}
+
+// awaitResultLog makes a trunk's log its output, and returns it. A private trunk waits here until its tap needs it.
+func (in *instance) awaitResultLog() (log *share.Log, err error) {
+	if log = in.shared; in.original != nil {
+		log, err = in.original.shared.AwaitPrivate(in.ctx, in.query.ID)
+	}
+	if log != nil {
+		in.output = log
+	}
+	return log, err
+}
+
+// forgetFormerCursor lets go of the place that a trunk held under its former name, once it holds its own.
+func (in *instance) forgetFormerCursor(input int) {
+	if in.formerName == "" {
+		return
+	}
+	// The name may have passed to a query that reads for itself.
+	if namesake, _ := in.node.definitions().query(in.formerName); namesake == nil || namesake.Trunk != nil {
+		in.node.readers.Forget(in.cursorAs(in.formerName, input))
+	}
 }
 
 func (in *instance) openTap(start reader.Start) (task.Reader, error) {
 	if in.trunk == nil || in.trunk.shared == nil {
 		return nil, errors.New("its shared part is not running")
 	}
-	tap := in.trunk.shared.Tap(key(in.query.Name), start.Checkpoint)
+	tap := in.trunk.shared.Tap(in.private.query.ID, start.Checkpoint)
 	if in.attachesLate && start.Checkpoint == nil {
 		return tap, tap.SkipToEnd()
 	}
@@ -59,13 +93,16 @@ func (in *instance) openTap(start reader.Start) (task.Reader, error) {
 }
 
 // withTrunk describes a tap and its trunk as the one query that the user wrote.
-func withTrunk(tap, trunk status.Query) status.Query {
+func withTrunk(tap, trunk status.Query, private bool) status.Query {
 	const shareID, tapID = "share", "tap"
 	q := trunk
 	q.Name, q.Home, q.Weight, q.Tasks = tap.Name, tap.Home, tap.Weight, nil
 	for _, t := range trunk.Tasks {
 		if t.Kind == task.KindSink {
 			t.ID, t.Kind, t.Steps, t.Reason = shareID, shareID, []string{"keep results for each query that shares them"}, "the first query's sink is here"
+			if private {
+				t.Steps, t.Reason = []string{"keep results for this query alone"}, "it held up the queries that it shared with, and has a private copy of their work"
+			}
 		}
 		q.Tasks = append(q.Tasks, t)
 	}

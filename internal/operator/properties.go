@@ -11,6 +11,11 @@ import (
 // Key is the same for graphs that compute the same from the same inputs.
 func (g *Graph) Key() string { return g.key }
 
+// SameState reports whether two graphs take the same parts into the same state, whatever they make of its results.
+func (g *Graph) SameState(other *Graph) bool {
+	return slices.EqualFunc(g.stages, other.stages, func(a, b *stage) bool { return a.key == b.key })
+}
+
 // Stateless reports whether the parts from edges are the query's results.
 func (g *Graph) Stateless() bool { return len(g.stages) == 0 }
 

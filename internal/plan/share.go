@@ -50,6 +50,12 @@ func (q *Query) Share() (trunk *Query, tail *Tail, key string, ok bool) {
 	return trunk, tail, key, true
 }
 
+// CanBecomeTrunk reports whether the query's trunk can go on from the query's own spools and snapshots.
+func (q *Query) CanBecomeTrunk() bool {
+	trunk, _, _, ok := q.Share()
+	return ok && q.Limit < 0 && q.graph.SameState(trunk.graph)
+}
+
 // Apply turns rows that fit the trunk's Output into rows of the query's, in the same order.
 func (t *Tail) Apply(rows *batch.Batch) (*batch.Batch, operator.Tally) {
 	if !t.coverage {

@@ -134,6 +134,16 @@ func (h *Hub) openInput(cursor string, s *shared, position *wire.Reader, now tim
 	return h.openFiles(s, position, now)
 }
 
+// IsPipe reports whether a source's input can be read only once, so that its readers must keep together.
+func (h *Hub) IsPipe(source spec.Source) bool {
+	s, err := readSettings(source, Defaults{})
+	if err != nil {
+		return false
+	}
+	p, _, _ := h.pipeOf(s)
+	return p != nil
+}
+
 // pipeOf returns the pipe that a source reads, or nil.
 func (h *Hub) pipeOf(s *settings) (*pipe, string, error) {
 	name := "stdin"

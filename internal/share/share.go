@@ -1,44 +1,61 @@
 // Package share lets several queries use one aggregate or join. The shared part, the trunk, runs as a query of its own
 // whose sink is a durable [Log]. Each query taps that log at its own pace, and applies its own HAVING and select list.
-// Only whole results enter the log, so a query that attaches late never sees part of a window.
+// A query that attaches late starts between two deliveries, so it never sees part of a window. One that holds up the
+// others leaves for a private copy of the trunk.
 package share
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/store"
-	"github.com/weirstream/weir/internal/wire"
 )
 
-// A record is: version, the delivery's id, the batch's number in it, and the batch. An empty id marks the end.
-const (
-	recordVersion            = 1
-	recordKind    store.Kind = 1
-	// trimBytes is the size under which the log is not worth trimming.
-	trimBytes = 64 << 10
-)
+// trimBytes is the size under which the log is not worth trimming.
+const trimBytes = 64 << 10
+
+// Config describes a [Log].
+type Config struct {
+	// Open returns the store's log for the trunk, or for the private copy of the tap with that id.
+	Open func(id string) (*store.Log, error)
+	// Quota is the bytes at which the trunk waits for its taps. The log may pass it by one delivery.
+	Quota func() int64
+	// Copy gives a tap a private copy of the trunk, which stands still meanwhile. It is called until it succeeds, and
+	// perhaps again after a crash. If it is nil, the slowest tap sets the pace.
+	Copy func(ctx context.Context, tap string) error
+}
 
 // Log holds a trunk's results until every tap has them. It is the trunk's [connector.Sink].
 type Log struct {
-	log   *store.Log
-	quota func() int64
+	config Config
+	log    *store.Log
+	// delays is how long each tap has held up others. Only Write uses it.
+	delays map[string]time.Duration
 
 	mu sync.Mutex
 	// taps has how far each tap has committed.
-	taps    map[string]uint64
-	failure error
-	changed chan struct{}
+	taps       map[string]uint64
+	departures map[string]departure
+	private    map[string]*Log
+	failure    error
+	changed    chan struct{}
 }
 
-// New wraps a store's log. Once it holds quota bytes, the trunk waits for its slowest tap.
-func New(log *store.Log, quota func() int64) *Log {
-	return &Log{log: log, quota: quota, taps: map[string]uint64{}, changed: make(chan struct{})}
+// Open recovers the log of the trunk with an id.
+func Open(id string, config Config) (*Log, error) {
+	log, err := config.Open(id)
+	if err != nil {
+		return nil, err
+	}
+	l := &Log{
+		config: config, log: log, delays: map[string]time.Duration{},
+		taps: map[string]uint64{}, departures: map[string]departure{}, private: map[string]*Log{}, changed: make(chan struct{}),
+	}
+	return l, l.loadDepartures()
 }
 
 // update changes what mu guards, and wakes those who wait.
@@ -56,86 +73,61 @@ func (l *Log) watch() (<-chan struct{}, error) {
 	return l.changed, l.failure
 }
 
-// SetTaps names the taps for which results are kept, whether or not they have been opened yet.
-func (l *Log) SetTaps(names []string) {
+// SetTaps gives the ids of the taps for which results are kept, whether or not they have been opened yet.
+func (l *Log) SetTaps(ids []string) {
 	l.update(func() {
 		taps := map[string]uint64{}
-		for _, name := range names {
-			taps[name] = l.taps[name]
+		for _, id := range ids {
+			taps[id] = l.taps[id]
 		}
 		l.taps = taps
 	})
 }
 
-// trim drops what every tap has. The last record stays, to tell a repeated delivery from a new one.
-func (l *Log) trim() error {
-	if l.log.Size() < min(trimBytes, l.quota()) {
-		return nil
-	}
-	last, _, err := l.log.Last(recordKind)
-	if err != nil {
-		return err
-	}
-	before := last.Seq
-	l.mu.Lock()
-	for _, next := range l.taps {
-		before = min(before, next)
-	}
-	l.mu.Unlock()
-	return l.log.Trim(recordKind, before)
+func (l *Log) commit(tap string, next uint64) {
+	l.update(func() {
+		if _, wanted := l.taps[tap]; wanted {
+			l.taps[tap] = next
+		}
+	})
 }
 
-// caughtUp reports whether every tap has the last record, so that waiting could not make room.
-func (l *Log) caughtUp(last uint64) bool {
+// spread is where the taps stand, other than those that have left.
+type spread struct {
+	// slowest has committed up to least. It is empty if every tap has the last record.
+	slowest string
+	least   uint64
+	// starved is set if some tap has the last record.
+	starved bool
+}
+
+func (l *Log) spread(last uint64) spread {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, next := range l.taps {
-		if next <= last {
-			return false
+	s := spread{least: last}
+	for id, next := range l.taps {
+		switch {
+		case l.departures[id] == left:
+		case next > last:
+			s.starved = true
+		case next <= s.least:
+			s.slowest, s.least = id, next
 		}
 	}
-	return true
-}
-
-type record struct {
-	delivery string
-	number   uint64
-	rows     *batch.Batch
-}
-
-func (r record) encode() store.Record {
-	var w wire.Writer
-	w.Byte(recordVersion)
-	w.Text(r.delivery)
-	w.Uint(r.number)
-	r.rows.Encode(&w)
-	return store.Record{Kind: recordKind, Data: w.Data}
-}
-
-func decode(data []byte) (decoded record, err error) {
-	r := wire.Reader{Data: data}
-	if version := r.Byte(); version != recordVersion {
-		return decoded, fmt.Errorf("shared results of version %d are not known to this release", version)
-	}
-	decoded.delivery, decoded.number = r.Text(), r.Uint()
-	decoded.rows, err = batch.Decode(&r)
-	return decoded, err
+	return s
 }
 
 // Mark has nothing to record: the log's last record says how far a delivery came.
 func (l *Log) Mark() ([]byte, error) { return nil, nil }
 
-// Write appends the batches of a delivery that are not there yet.
+// Write appends the batches of a delivery that are not there yet, and then waits until there is room for the next.
+// While it waits the log has exactly what the trunk has committed, so that is when a tap can leave.
 func (l *Log) Write(ctx context.Context, d connector.Delivery) error {
-	var have record
-	entry, found, err := l.log.Last(recordKind)
-	if found {
-		have, err = decode(entry.Data)
-	}
-	if err != nil || found && have.delivery == "" {
+	have, found, err := l.last()
+	if err != nil || found && have.isEnd() {
 		return err
 	}
-	last, number := entry.Seq, uint64(0)
+	last, number := have.seq, uint64(0)
 	for rows, err := range d.Batches {
 		if number++; err != nil {
 			return err
@@ -143,28 +135,41 @@ func (l *Log) Write(ctx context.Context, d connector.Delivery) error {
 		if have.delivery == d.ID && number <= have.number {
 			continue
 		}
-		if err := l.awaitRoom(ctx, last); err != nil {
-			return err
-		}
-		if last, err = l.log.Append(record{d.ID, number, rows}.encode()); err != nil {
+		if last, err = l.log.Append(record{delivery: d.ID, number: number, rows: rows}.encode()); err != nil {
 			return err
 		}
 		l.update(func() {})
 	}
-	return nil
+	return l.awaitRoom(ctx, last)
 }
 
 func (l *Log) awaitRoom(ctx context.Context, last uint64) error {
 	for {
-		changed, _ := l.watch()
-		if err := l.trim(); err != nil || l.log.Size() < l.quota() || l.caughtUp(last) {
+		if err := l.seeOff(ctx); err != nil {
 			return err
 		}
+		changed, _ := l.watch()
+		taps := l.spread(last)
+		// The last record stays, to tell a repeated delivery from a new one.
+		if l.log.Size() >= min(trimBytes, l.config.Quota()) {
+			if err := l.log.Trim(resultKind, taps.least); err != nil {
+				return err
+			}
+		}
+		if taps.slowest == "" || l.log.Size() < l.config.Quota() {
+			return nil
+		}
+		began := time.Now()
 		select {
 		case <-changed:
 		case <-time.After(time.Second): // the quota may have grown
 		case <-ctx.Done():
 			return ctx.Err()
+		}
+		if taps.starved {
+			if err := l.blame(taps.slowest, time.Since(began)); err != nil {
+				return err
+			}
 		}
 	}
 }

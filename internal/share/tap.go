@@ -2,37 +2,39 @@ package share
 
 import (
 	"context"
-	"encoding/binary"
 	"io"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/operator"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/wire"
 )
 
 // Tap reads a log for one query, in place of a source's reader.
 type Tap struct {
-	log  *Log
-	name string
-	next uint64
+	shared *Log
+	// private is set once it has left the shared log.
+	private *Log
+	id      string
+
+	// The places of the next record in each log.
+	nextShared, nextPrivate uint64
+	// attaching is set while it passes over the rest of the delivery during which it came.
+	attaching bool
 }
 
 // Tap resumes from a checkpoint, or starts at the oldest results that are kept.
-func (l *Log) Tap(name string, checkpoint []byte) *Tap {
-	next, _ := binary.Uvarint(checkpoint)
-	return &Tap{log: l, name: name, next: next}
+func (l *Log) Tap(id string, checkpoint []byte) *Tap {
+	r := wire.Reader{Data: checkpoint}
+	return &Tap{shared: l, id: id, nextShared: r.Uint(), nextPrivate: r.Uint(), attaching: r.Bool()}
 }
 
-// SkipToEnd passes over the results so far, but not the mark that there will be no more.
+// SkipToEnd passes over the deliveries that have begun, but not the mark that there will be no more.
 func (t *Tap) SkipToEnd() error {
-	entry, found, err := t.log.log.Last(recordKind)
-	if !found {
-		return err
-	}
-	last, err := decode(entry.Data)
-	if t.next = entry.Seq; last.delivery != "" {
-		t.next++
+	last, found, err := t.shared.last()
+	if t.nextShared, t.attaching = last.seq, true; found && !last.isEnd() {
+		t.nextShared++
 	}
 	return err
 }
@@ -40,40 +42,59 @@ func (t *Tap) SkipToEnd() error {
 // Next waits for the trunk's next results.
 func (t *Tap) Next(ctx context.Context) (reader.Step, error) {
 	for {
-		changed, failure := t.log.watch()
-		entry, found, err := t.log.log.Next(recordKind, t.next)
+		log, next := t.shared, &t.nextShared
+		if t.private != nil {
+			log, next = t.private, &t.nextPrivate
+		}
+		changed, failure := log.watch()
+		r, found, err := log.next(*next)
 		switch {
 		case err != nil:
 			return reader.Step{}, err
-		case found:
-			r, err := decode(entry.Data)
-			if err == nil && r.delivery == "" {
-				err = io.EOF
-			} else if err == nil {
-				t.next = entry.Seq + 1
+		// This is asked after reading, because what the shared log has gained or dropped since is not for this tap.
+		case t.private == nil && t.shared.Left(t.id):
+			if t.private, err = t.shared.privateLog(t.id); err != nil {
+				return reader.Step{}, err
 			}
-			return reader.Step{Chunk: batch.Chunk{Rows: r.rows}, Watermark: batch.MinTime, CaughtUp: true}, err
+		case found && r.isEnd():
+			return reader.Step{}, io.EOF
+		case found:
+			*next = r.seq + 1
+			if r.origin > 0 && r.origin < t.nextShared {
+				continue
+			}
+			if t.attaching = t.attaching && r.number > 1; t.attaching {
+				r.rows = r.rows.Slice(0, 0)
+			}
+			return reader.Step{Chunk: batch.Chunk{Rows: r.rows}, Watermark: batch.MinTime, CaughtUp: true}, nil
 		case failure != nil:
 			return reader.Step{}, failure
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return reader.Step{}, ctx.Err()
+		default:
+			select {
+			case <-changed:
+			case <-ctx.Done():
+				return reader.Step{}, ctx.Err()
+			}
 		}
 	}
 }
 
 // Checkpoint returns the tap's place.
-func (t *Tap) Checkpoint() []byte { return binary.AppendUvarint(nil, t.next) }
+func (t *Tap) Checkpoint() []byte {
+	var w wire.Writer
+	w.Uint(t.nextShared)
+	w.Uint(t.nextPrivate)
+	w.Bool(t.attaching)
+	return w.Data
+}
 
 // Committed lets the log drop what is before the checkpoint.
 func (t *Tap) Committed(checkpoint []byte) {
-	t.log.update(func() {
-		if _, wanted := t.log.taps[t.name]; wanted {
-			t.log.taps[t.name], _ = binary.Uvarint(checkpoint)
-		}
-	})
+	if at := t.shared.Tap(t.id, checkpoint); t.private != nil {
+		t.private.commit(t.id, at.nextPrivate)
+	} else {
+		t.shared.commit(t.id, at.nextShared)
+	}
 }
 
 // Condition is always the same: the trunk's own sources say how reading goes.

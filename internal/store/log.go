@@ -185,6 +185,12 @@ func (l *Log) read(request func(context.Context, jetstream.Stream) error) error 
 	return nil
 }
 
+// Freeze keeps the log from changing until thaw is called, so that several reads see one moment.
+func (l *Log) Freeze() (thaw func()) {
+	l.writing.Lock()
+	return l.writing.Unlock
+}
+
 // Trim removes the entries of a kind with Seq < before.
 func (l *Log) Trim(kind Kind, before uint64) error {
 	if before <= 1 {

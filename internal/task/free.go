@@ -59,7 +59,7 @@ type stage interface {
 // NewFree prepares the task that a hello asks for.
 func (h *Host) NewFree(q *Query, hello Hello) (*Free, error) {
 	t, _ := hello.Layout.Find(hello.Task)
-	if hello.Layout.IsRoot(t.ID) && hello.Columns != len(q.Output) {
+	if hello.Layout.IsRoot(t.ID) && (hello.Columns != len(q.Output) || hello.Trunk != q.Definition().Trunk) {
 		return nil, errors.New("it has another version of the query")
 	}
 	f := &Free{host: h, query: q, hello: hello, task: t, arrivals: make(chan arrival, len(t.Inputs))}

@@ -192,7 +192,7 @@ func (s *Sink) setGreeted(l *lane, greeted bool) {
 func (s *Sink) pullLane(ctx context.Context, l *lane, pause *backoff) error {
 	s.mu.Lock()
 	t, from := l.task, s.ledger.cut(cutID(l.task))
-	hello := Hello{Signed: s.signed, Task: t.ID, Consumer: SinkID, After: from.Seq, Columns: len(s.query.Output)}
+	hello := Hello{Signed: s.signed, Task: t.ID, Consumer: SinkID, After: from.Seq, Columns: len(s.query.Output), Trunk: s.query.Definition().Trunk}
 	l.releases.set(s.releaseFor(t))
 	s.mu.Unlock()
 	if from.Ended {

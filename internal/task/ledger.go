@@ -53,12 +53,16 @@ type ledger struct {
 	Retired Counters `json:"retired,omitzero"`
 	// Deliveries numbers the commits that had rows.
 	Deliveries uint64 `json:"deliveries"`
+	// Promoted is set once the sink is that of a trunk, having been that of a query.
+	Promoted bool `json:"promoted,omitempty"`
 	// Pending is the delivery that may not have been written yet.
 	Pending *delivery `json:"pending,omitempty"`
 }
 
 // delivery is the rows of one commit.
 type delivery struct {
+	// ID is set if it was begun under another query's id, by which its target may know it.
+	ID   string `json:"id,omitempty"`
 	Mark []byte `json:"mark"`
 	// Rows is how many of the rows to write, which a LIMIT may make fewer than there are.
 	Rows  int64  `json:"rows"`

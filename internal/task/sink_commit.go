@@ -278,12 +278,16 @@ func (w *writing) deliver(ctx context.Context, d *delivery, number uint64, again
 	}
 	err := w.insist(ctx, func() error {
 		defer func() { again = true }()
-		return w.target.Write(ctx, connector.Delivery{ID: fmt.Sprintf("%s-%s-%d", w.query.ID, w.host.Node, number), Mark: d.Mark, Again: again, Batches: batches})
+		return w.target.Write(ctx, connector.Delivery{ID: cmp.Or(d.ID, w.host.deliveryID(w.query.ID, number)), Mark: d.Mark, Again: again, Batches: batches})
 	})
 	if err == nil {
 		w.unsettled = d
 	}
 	return err
+}
+
+func (h *Host) deliveryID(query string, number uint64) string {
+	return fmt.Sprintf("%s-%s-%d", query, h.Node, number)
 }
 
 // fitCoverage adds or drops the column _coverage in rows that were committed before max_wait was set or unset.

@@ -51,8 +51,6 @@ type SourceConfig struct {
 	Heir *Position
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
 	Patient bool
-	// Midstream says that rows before the first that it reads were missed.
-	Midstream bool
 }
 
 // Position is where a source stopped reading.

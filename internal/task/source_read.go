@@ -206,9 +206,6 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	if step.Watermark != batch.MaxTime {
 		r.next.watermark = max(r.next.watermark, step.Watermark)
 	}
-	if r.config.Midstream && r.next.missed == batch.MinTime {
-		r.next.missed = r.latestTime(r.next.watermark)
-	}
 	r.dirty, r.caughtUp = r.dirty || !crept || len(r.notes) > 0 || r.closesResults(), step.CaughtUp
 	return nil
 }
