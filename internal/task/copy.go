@@ -20,7 +20,7 @@ import (
 
 // Bundles are copied in commits of up to this many, or about this many bytes.
 const (
-	copyBundles = 256
+	copyBundles = 128
 	copyBytes   = 4 << 20
 )
 
