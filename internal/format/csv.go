@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/swar"
 )
 
@@ -18,6 +19,8 @@ type tableState struct {
 	fields [][]byte
 	// ends has where each field of an unquoted line ends.
 	ends []int32
+	// reach is how many fields must be found in a line of valid UTF-8. The rest are unwanted, and cannot be wrong.
+	reach int
 	// positional is the layout of messages that have no header.
 	positional *Layout
 }
@@ -36,9 +39,13 @@ func (d *Decoder) bind() {
 			d.slots = append(d.slots, i)
 		}
 	}
-	for _, i := range d.slots {
-		if i >= 0 {
-			d.seen[i] = true
+	d.table.reach = 1
+	for field, i := range d.slots {
+		if i < 0 {
+			continue
+		}
+		if d.seen[i] = true; d.columns[i].needed || d.columns[i].typ != batch.Text {
+			d.table.reach = field + 1
 		}
 	}
 	d.table.ends = make([]int32, len(d.slots)+8)
@@ -82,25 +89,25 @@ func (d *Decoder) fillUnquoted(record []byte) bool {
 		record[0] <= ' ' || record[0] == l.Delimiter || record[0] == bom[0] {
 		return false
 	}
+	if bytes.Count(record, []byte{l.Delimiter}) != width-1 {
+		return false
+	}
+	slots := d.slots
+	if !d.dirty {
+		slots = slots[:d.table.reach]
+	}
 	delimiters, n := swar.Repeat(l.Delimiter), 0
-	for i := 0; i < len(record) && n < width; i += 8 {
-		found := swar.Equal(swar.Load(record, i), delimiters)
-		if left := len(record) - i; left < 8 {
-			found &= 1<<(uint(left)*8&63) - 1
-		}
-		for ; found != 0; found &= found - 1 {
+	for i := 0; i < len(record) && n < len(slots); i += 8 {
+		for found := swar.Equal(swar.Load(record, i), delimiters); found != 0; found &= found - 1 {
 			ends[n] = int32(i + swar.First(found))
 			n++
 		}
 	}
-	if n != width-1 {
-		return false
-	}
-	if ends[n] = int32(len(record)); len(l.Header) > 0 && string(record[:ends[0]]) == l.Header[0] {
+	if ends[width-1] = int32(len(record)); len(l.Header) > 0 && string(record[:ends[0]]) == l.Header[0] {
 		return false
 	}
 	start := int32(0)
-	for field, i := range d.slots {
+	for field, i := range slots {
 		end := ends[field]
 		if i >= 0 && end > start {
 			d.columns[i].text, d.columns[i].kind = record[start:end], plain

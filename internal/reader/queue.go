@@ -151,8 +151,10 @@ type queue struct {
 	run      func(ctx context.Context, work func()) error
 	depth    int
 	waiting  []*block
-	free     []*block
-	lent     *block // the caller's until it next asks for a block
+	// undecoded has the waiting blocks that no worker has begun.
+	undecoded chan *block
+	free      []*block
+	lent      *block // the caller's until it next asks for a block
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -160,9 +162,9 @@ type queue struct {
 }
 
 func newQueue(s *settings, needed []bool, run func(context.Context, func()) error) *queue {
-	q := &queue{run: run, depth: 1}
+	q := &queue{run: run, depth: 1, undecoded: make(chan *block, maxAhead)}
 	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.rate == 0 {
-		q.depth = min(2*cores, maxAhead)
+		q.depth = min(4*cores, maxAhead)
 	}
 	if run == nil {
 		q.run = func(_ context.Context, work func()) error { work(); return nil }
@@ -206,9 +208,16 @@ func (q *queue) push(b *block) {
 	for _, b := range q.waiting {
 		if b.done == nil {
 			b.done = make(chan error, 1)
-			q.workers.Go(func() { b.done <- q.run(q.ctx, b.decode) })
+			q.undecoded <- b
+			q.workers.Go(q.decodeOldest)
 		}
 	}
+}
+
+// decodeOldest keeps to the order in which blocks are wanted. The runtime starts the newest goroutine first.
+func (q *queue) decodeOldest() {
+	b := <-q.undecoded
+	b.done <- q.run(q.ctx, b.decode)
 }
 
 // take returns the oldest block, decoded, or nil if there is none.
