@@ -20,7 +20,7 @@ import (
 
 // Bundles are copied in commits of up to this many, or about this many bytes.
 const (
-	copyBundles = 128
+	copyBundles = 32
 	copyBytes   = 4 << 20
 )
 

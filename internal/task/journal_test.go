@@ -33,7 +33,7 @@ func journalOpener(t *testing.T) func() *journal {
 	return func() *journal {
 		q := &Query{Query: script.Queries[0]}
 		j := &journal{
-			host: &Host{Packer: wire.NewPacker()}, query: q, log: slog.New(slog.DiscardHandler), trouble: new(watched[string]),
+			host: &Host{Store: logs, Packer: wire.NewPacker()}, query: q, log: slog.New(slog.DiscardHandler), trouble: new(watched[string]),
 			combiner: q.NewCombiner(), spool: &spool{log: log, quota: func() int64 { return 1 << 30 }},
 		}
 		found, err := j.recover()
@@ -114,5 +114,25 @@ func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
 		if !slices.Equal(got, want) {
 			t.Fatalf("got frames %d, want %d", got, want)
 		}
+	}
+}
+
+func TestACopyOfALogHasItsFramesAndOpenAggregates(t *testing.T) {
+	j := journalOpener(t)()
+	for key := range int64(3 * copyBundles) {
+		commitKey(t, j, key, 8)
+	}
+	source := &Source{host: j.host, query: j.query, journal: *j}
+	for range 2 {
+		must(t, source.CopyLog("copy"))
+	}
+	log, err := j.host.Store.Log("copy")
+	must(t, err)
+	copied := &journal{host: j.host, query: j.query, spool: &spool{log: log, quota: j.spool.quota}}
+	_, err = copied.recover()
+	must(t, err)
+	got, want := copied.combiner.Peek()[0].Rows.Len, 3*copyBundles
+	if copied.damage != "" || got != want || copied.spool.backlog() != j.spool.backlog() || !slices.Equal(copied.last.reader, j.last.reader) {
+		t.Errorf("the copy has %d of %d groups, and %+v of %+v: %s", got, want, copied.spool.backlog(), j.spool.backlog(), copied.damage)
 	}
 }
