@@ -48,6 +48,10 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 // and no third is tried.
 func (s Shortage) limit(from, to string) (Limit, bool) {
 	known := slices.DeleteFunc(slices.Clone(s.Limits), func(l Limit) bool { return l.From != from })
+	// What binds now outranks what is remembered: a thin uplink may at first have been taken for a thin link.
+	if i := slices.IndexFunc(known, func(l Limit) bool { return l.Binding && l.To == "" }); i >= 0 {
+		return known[i], true
+	}
 	for _, wanted := range []string{to, ""} {
 		if i := slices.IndexFunc(known, func(l Limit) bool { return l.To == wanted }); i >= 0 {
 			return known[i], true

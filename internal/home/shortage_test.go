@@ -75,6 +75,13 @@ func TestATaskLeavesAThinLinkAtOnceAndStaysAway(t *testing.T) {
 	}
 }
 
+func TestATaskLeavesAThinUplinkThatWasFirstTakenForAThinLink(t *testing.T) {
+	r := newShortRig(t, func([]place.Node) {})
+	r.run(reviewInterval, []string{"near"}, r.on("near", "link to near on a"))
+	r.run(time.Minute, anyHost(), r.on("near", "uplink on a"))
+	r.want(t, "a: the link from a to near was too thin")
+}
+
 func TestATaskStopsLookingAfterTwoThinLinksFromOneNode(t *testing.T) {
 	r := newShortRig(t, func([]place.Node) {})
 	r.run(10*time.Minute, []string{"b", "near", "next", "hq"}, func() string { return "link to " + r.host + " on a" })
