@@ -129,11 +129,12 @@ func (j *journal) account(seq uint64, size int) {
 	}
 }
 
-// combine folds partial aggregates into the open ones, records the change in next, and returns what must be sent.
-func (j *journal) combine(next *checkpoint, parts []operator.Part) ([]operator.Part, error) {
+// combine folds partial aggregates into the open ones, unless they are to go directly. It records the change in next,
+// and returns what must be sent.
+func (j *journal) combine(next *checkpoint, parts []operator.Part, directly bool) ([]operator.Part, error) {
 	var ready, added []operator.Part
 	for _, part := range parts {
-		if j.host.Alone || j.query.Kind == plan.Stateless || !j.combiner.Takes(part.Port) {
+		if directly || j.query.Kind == plan.Stateless || !j.combiner.Takes(part.Port) {
 			ready = append(ready, part)
 		} else if err := j.combiner.Add(part); err != nil {
 			return nil, err

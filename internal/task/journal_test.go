@@ -58,7 +58,7 @@ func commitKey(t *testing.T, j *journal, key int64, size int) []uint64 {
 	must(t, err)
 	next := j.last
 	next.reader = fmt.Append(nil, key)
-	_, err = j.combine(&next, edge.Flush())
+	_, err = j.combine(&next, edge.Flush(), false)
 	must(t, err)
 	frames := []frame{newFrame(dataFrame), newFrame(dataFrame)}
 	frames[0].body, frames[1].body = make([]byte, size), make([]byte, size)

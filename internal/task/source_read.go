@@ -261,10 +261,12 @@ func (r *reading) commit(ctx context.Context) error {
 	}
 	var frames []frame
 	var combineErr error
+	// Combining saves the network, and the merge some work, but neither if the merge is here and keys hardly repeat.
+	directly := r.host.Alone || !r.config.Edge.Merging() && r.feedsOnlyThisNode()
 	r.cpu.SetWeight(r.weight())
 	err := r.cpu.Run(ctx, func() {
 		var ready []operator.Part
-		if ready, combineErr = r.journal.combine(&r.next, r.crew.flush()); len(ready) > 0 || r.hasNews() {
+		if ready, combineErr = r.journal.combine(&r.next, r.crew.flush(), directly); len(ready) > 0 || r.hasNews() {
 			frames = r.host.framesOf(ready)
 			r.journal.stamp(&r.next, frames, r.admitted, r.notes)
 		}

@@ -59,6 +59,17 @@ func (s *Source) enrol(conn *link.Conn, hello Hello) error {
 	return nil
 }
 
+func (s *Source) feedsOnlyThisNode() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for conn := range s.consumers {
+		if conn.Peer() != s.host.Node {
+			return false
+		}
+	}
+	return len(s.consumers) > 0
+}
+
 func (s *Source) send(ctx context.Context, conn *link.Conn, hello Hello, place *cursor) error {
 	spool := s.journal.spool
 	consumer, _ := hello.Layout.Find(hello.Consumer)
