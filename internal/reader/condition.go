@@ -32,6 +32,11 @@ type snapshot struct {
 
 func (r *Reader) show() {
 	shown := snapshot{Condition: r.input.condition(), pace: r.pace, lastRow: r.lastRow}
+	for _, b := range r.queue.waiting {
+		if shown.BacklogBytes += int64(len(b.data)); shown.BacklogRows > 0 {
+			shown.BacklogRows += int64(len(b.messages))
+		}
+	}
 	if r.rows > 0 {
 		shown.rowBytes = float64(r.bytes) / float64(r.rows)
 	}

@@ -33,6 +33,8 @@ type file struct {
 	modified time.Time
 	// unread is the bytes known to wait in it.
 	unread int64
+	// grownTo is its size when a read last left some behind, which may be long after the last look.
+	grownTo int64
 	// countedFrom is the offset of line 1.
 	countedFrom int64
 	turn        int64
@@ -140,13 +142,13 @@ func (in *fileInput) pick() *file {
 
 func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bool, err error) {
 	in.turns++
-	f.turn = in.turns
+	f.turn, f.grownTo = in.turns, 0
 	if err = in.openFile(f); err == nil && f.cut.Offset == 0 && !f.glimpse.In(f.content) {
 		err = errRewritten
 	} else if err == nil {
 		f.content.growing = in.endless && !f.complete
 		if in.member != nil && f.content.zip == nil && !f.complete {
-			ok, err = in.member.next(in, f, b, now)
+			ok, err = in.member.next(in, f, b, most, now)
 		} else {
 			ok, err = f.next(in.settings, f.content, b, most, now)
 		}
@@ -154,6 +156,10 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 		f.fault = nil
 		if f.unread = max(0, f.size-f.cut.Offset); f.content.zip != nil {
 			f.unread = max(0, f.size-f.content.zip.consumed())
+		} else if err == nil && f.content.growing {
+			if info, err := f.content.file.Stat(); err == nil {
+				f.grownTo = info.Size()
+			}
 		}
 	}
 	_, damaged := errors.AsType[damageError](err)
@@ -289,7 +295,7 @@ func (in *fileInput) condition() Condition {
 		fault = in.follower.fault
 	}
 	for _, f := range in.files {
-		if c.BacklogBytes += f.unread; fault == nil {
+		if c.BacklogBytes += max(f.unread, f.grownTo-f.cut.Offset); fault == nil {
 			fault = f.fault
 		}
 	}

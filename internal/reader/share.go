@@ -103,7 +103,7 @@ func (c *convoy) regroup(s *settings, change func()) {
 }
 
 // next is tape.next for a plain file that others may be reading too.
-func (m *member) next(in *fileInput, f *file, b *block, now time.Time) (ok bool, err error) {
+func (m *member) next(in *fileInput, f *file, b *block, most int, now time.Time) (ok bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if len(m.at) > 2*len(in.files) {
@@ -128,12 +128,12 @@ func (m *member) next(in *fileInput, f *file, b *block, now time.Time) (ok bool,
 			return true, nil
 		case common.start.Offset > start.Offset && f.layout != nil:
 			// Stop where the others' blocks start, to fall into step with them.
-			if ok, _ = f.next(in.settings, upTo{content, common.start.Offset}, b, unlimited, now); ok {
+			if ok, _ = f.next(in.settings, upTo{content, common.start.Offset}, b, most, now); ok {
 				return true, nil
 			}
 		}
 	}
-	if ok, err = f.next(in.settings, content, b, unlimited, now); ok && !b.skipped && m.wanted(f.id, start.Offset, m) {
+	if ok, err = f.next(in.settings, content, b, most, now); ok && !b.skipped && m.wanted(f.id, start.Offset, m) {
 		b.common = &commonBlock{id: f.id, start: start, end: f.cut, head: f.head, layout: f.layout, data: bytes.Clone(b.data), parser: m.parser}
 		m.blocks = append(m.blocks, b.common)
 	}

@@ -222,3 +222,20 @@ func TestRateSavesNothingUpWhileThereIsNoInput(t *testing.T) {
 		}
 	})
 }
+
+func TestFollowedFileKeepsStepsSmallAndShowsItsBacklog(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.add("a.log", "first\n")
+		s := r.open(followed("a.log"))
+		s.most = func() int { return 10 }
+		s.await(1)
+		r.add("a.log", strings.Repeat("later\n", 1000))
+		for len(s.values) == 1 && s.next(r.Context()) {
+		}
+		r.add("a.log", strings.Repeat("later\n", 1000))
+		s.next(r.Context())
+		if read, behind := len(s.values), s.Condition().BacklogRows; read != 21 || behind != 1980 {
+			r.Errorf("two steps of 10 rows have read %d in all, and left %d", read, behind)
+		}
+	})
+}
