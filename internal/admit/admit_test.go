@@ -129,6 +129,21 @@ func TestSheddingAndMessagesStopWithTheShortage(t *testing.T) {
 	})
 }
 
+func TestFirstRowsAfterAQuietSpellAreNotShed(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a}]", func(w *world) {
+		feeds := w.start(&feed{name: "feed", node: "a", weight: 1})
+		for range 5 { // each time at another moment between two measurements
+			time.Sleep(settle + step)
+			feeds[0].locked(func() { feeds[0].rate = 1000 })
+			time.Sleep(time.Second)
+			feeds[0].locked(func() { feeds[0].rate = 0 })
+		}
+		if shed := feeds[0].shed(); shed > 0 {
+			w.Errorf("%.0f rows were shed", shed)
+		}
+	})
+}
+
 func TestShortCutShedsNothing(t *testing.T) {
 	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 250kB/s}]", func(w *world) {
 		feeds := w.start(&feed{name: "feed", node: "a", rate: 1000, weight: 1})

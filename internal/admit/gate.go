@@ -34,6 +34,7 @@ type Gate struct {
 	// These belong to the controller's goroutine.
 	seen                        Observation
 	conn                        link.ConnStats
+	taken                       float64 // bytes. It dips as messages are sent, since their lengths count as unacknowledged too
 	flowingFrom, disturbedAt    time.Time
 	history                     history
 	bytesPerRow, decode, handle ratio
@@ -113,11 +114,12 @@ func (g *Gate) observe(now time.Time) {
 	g.handle.observe(now, (used - o.Decoding).Seconds(), o.Admitted)
 	s := sample{
 		at: now, read: float64(o.Read), behind: float64(o.Behind), admitted: o.Admitted,
-		delivered: float64(taken(g.conn) - taken(before)), queued: float64(o.Waiting + g.conn.Unacked + g.conn.Unread),
+		queued:  float64(o.Waiting + g.conn.Unacked + g.conn.Unread),
 		pending: o.Pending * g.bytesPerRow.value(), cpu: used.Seconds(), waited: g.source.CPU.Waited().Seconds(),
 	}
-	if len(g.history) > 0 {
-		s.delivered += g.history.last().delivered
+	if g.taken += float64(taken(g.conn) - taken(before)); len(g.history) > 0 {
+		s.delivered = max(g.taken, g.history.last().delivered)
+		s.queued = max(s.queued-(s.delivered-g.taken), 0)
 	}
 	g.history.add(s)
 	peak := g.reading.peakDrain * math.Exp(-interval.Seconds()/historySpan.Seconds())

@@ -8,8 +8,9 @@ import (
 )
 
 const (
-	// laneSlack is well above a hop's, so that every busy lane keeps a few segments in its relay's fair queue.
-	laneSlack = 300 * time.Millisecond
+	// laneSlack is well above that of its two hops, so that every busy lane keeps a few segments in its relay's fair
+	// queue. One that does not gets what its window allows, whatever its weight.
+	laneSlack = 450 * time.Millisecond
 
 	directGrace   = 750 * time.Millisecond // how long a direct connection may take before relays are tried
 	spillAfter    = 300 * time.Millisecond // how long bytes wait for a thin lane before they take the next
