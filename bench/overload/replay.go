@@ -7,7 +7,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
-	"runtime/metrics"
 	"slices"
 	"sync"
 	"time"
@@ -22,6 +21,7 @@ import (
 const (
 	payloadBytes = 150 // of entropy in a row, so that compression cannot hide it
 	writeEvery   = 20 * time.Millisecond
+	heapSamples  = 6
 	warmUp       = 4 * time.Second // for the nodes to find their relays
 )
 
@@ -31,7 +31,7 @@ type trace struct {
 	start       time.Time
 	rows        map[string][]float64
 	lags        []time.Duration // the worst of each second
-	heap        []float64       // live bytes, every ten seconds
+	heap        []heap
 	bytesPerRow float64
 }
 
@@ -47,8 +47,8 @@ func (t *trace) take(query string, rows *batch.Batch) error {
 }
 
 // replay runs queries on real nodes, while it appends rows to the files that they follow.
-func replay(ctx context.Context, overlayText string, p policy, queries []query, load shape, length time.Duration) (*trace, error) {
-	overlay, err := emulate.ParseOverlay("overlay", []byte(overlayText), nil)
+func replay(ctx context.Context, s scenario, p policy) (*trace, error) {
+	overlay, err := emulate.ParseOverlay("overlay", []byte(s.overlay), nil)
 	if err != nil {
 		return nil, err
 	}
@@ -57,9 +57,9 @@ func replay(ctx context.Context, overlayText string, p policy, queries []query, 
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	seconds := int(length.Seconds())
+	seconds := int(s.length.Seconds())
 	t, files := &trace{rows: map[string][]float64{}, lags: make([]time.Duration, seconds)}, map[string]*os.File{}
-	for _, q := range queries {
+	for _, q := range s.queries {
 		if files[q.name], err = os.Create(filepath.Join(dir, q.name+".jsonl")); err != nil {
 			return nil, err
 		}
@@ -73,41 +73,39 @@ func replay(ctx context.Context, overlayText string, p policy, queries []query, 
 		return nil, err
 	}
 	defer c.Close()
-	// Drained nodes take no work from others, so paris has only its own CPU, and the optimum is known.
-	// One node must stay undrained, and paris cannot reach it.
-	for _, n := range overlay.Nodes[:len(overlay.Nodes)-1] {
+	for _, n := range overlay.Nodes[:s.drained] {
 		if err := c.First().Drain(ctx, n.Name); err != nil {
 			return nil, err
 		}
 	}
-	if _, err := c.Apply(ctx, node.Script{Text: p.script(queries)}, node.ApplyOptions{OneRun: true}); err != nil {
+	if _, err := c.Apply(ctx, node.Script{Text: p.script(s.queries)}, node.ApplyOptions{OneRun: true}); err != nil {
 		return nil, err
 	}
 	time.Sleep(warmUp)
-	if err := t.write(ctx, c, files, queries, load, length); err != nil {
+	if err := t.write(ctx, c, files, s); err != nil {
 		return nil, err
 	}
 	t.measureRows(c.Status())
 	return t, nil
 }
 
-func (t *trace) write(ctx context.Context, c *cluster.Cluster, files map[string]*os.File, queries []query, load shape, length time.Duration) error {
+func (t *trace) write(ctx context.Context, c *cluster.Cluster, files map[string]*os.File, s scenario) error {
 	t.mu.Lock()
 	t.start = time.Now()
 	t.mu.Unlock()
 	random, owed, payload := rand.NewChaCha8([32]byte{}), map[string]float64{}, make([]byte, payloadBytes)
 	var lines []byte
-	for at := time.Duration(0); at < length && ctx.Err() == nil; at += writeEvery {
+	for at := time.Duration(0); at < s.length && ctx.Err() == nil; at += writeEvery {
 		time.Sleep(time.Until(t.start.Add(at)))
-		if at == shrinkAt || at == growAt {
-			c.Net.Apply(emulate.Event{Between: [2]string{"west", "hq"}, Bandwidth: capacities(at)["link west"]})
+		if at > 0 && (at == s.shrinkAt || at == s.growAt) {
+			c.Net.Apply(emulate.Event{Between: [2]string{"west", "hq"}, Bandwidth: s.capacities(at)["link west"]})
 		}
-		if (at+writeEvery)%(10*time.Second) == 0 {
+		if (at+writeEvery)%(s.length/heapSamples) == 0 {
 			t.heap = append(t.heap, liveHeap())
 		}
-		for _, q := range queries {
+		for _, q := range s.queries {
 			lines = lines[:0]
-			for owed[q.name] += q.peak * load.at(at) * writeEvery.Seconds(); owed[q.name] >= 1; owed[q.name]-- {
+			for owed[q.name] += s.offered(q, at) * writeEvery.Seconds(); owed[q.name] >= 1; owed[q.name]-- {
 				_, _ = random.Read(payload)
 				lines = fmt.Appendf(lines, `{"written":%d,"payload":"%s"}`+"\n", time.Now().UnixMicro(), base64.StdEncoding.EncodeToString(payload))
 			}
@@ -131,11 +129,4 @@ func (t *trace) measureRows(document status.Document) {
 		rows += q.Rows.Emitted
 	}
 	t.bytesPerRow = float64(bytes) / float64(max(rows, 1))
-}
-
-// liveHeap is as of the last collection, since forcing one would hold the nodes up.
-func liveHeap() float64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	metrics.Read(sample)
-	return float64(sample[0].Value.Uint64())
 }

@@ -12,14 +12,36 @@ import (
 )
 
 const (
-	mbit     = 125_000
-	cores    = 0.025
-	duration = 60 * time.Second
-	// The west link halves at shrinkAt, and comes back at growAt.
-	shrinkAt, growAt = 28 * time.Second, 42 * time.Second
+	mbit  = 125_000
+	cores = 0.025
 	// costly is true of every row, and takes far more CPU than reading it does.
 	costly = "length(regexp_replace(repeat(payload, 4), '[a-m]+[0-9]', '', 'g')) >= 0"
 )
+
+// scenario is a run's network, queries and load.
+type scenario struct {
+	overlay string
+	// drained is how many nodes, from the first, take no work from others. One must stay undrained.
+	drained int
+	queries []query
+	length  time.Duration
+	load    shape
+	// The west link halves at shrinkAt, and comes back at growAt, if these are set.
+	shrinkAt, growAt time.Duration
+}
+
+// eightNodes is short of CPU and bandwidth. Its one undrained node is out of the reach of paris, which so has only its
+// own CPU, and the optimum is known.
+func eightNodes(length time.Duration, load shape) scenario {
+	s := scenario{drained: 7, queries: queries(), length: length, load: load}
+	s.overlay = overlay(s.capacities(0))
+	return s
+}
+
+// offered is a query's rows a second.
+func (s scenario) offered(q query, at time.Duration) float64 {
+	return q.peak * s.load[min(int(float64(len(s.load))*at.Seconds()/s.length.Seconds()), len(s.load)-1)]
+}
 
 // query copies one site's rows to hq.
 type query struct {
@@ -41,17 +63,16 @@ func queries() []query {
 }
 
 // capacities are the resources that can be short, in cores and bytes a second. Nodes are told the first two.
-func capacities(at time.Duration) map[string]float64 {
+func (s scenario) capacities(at time.Duration) map[string]float64 {
 	c := map[string]float64{"cpu paris": cores, "uplink tokyo": 0.8 * mbit, "link west": 2.4 * mbit, "link east": 1.2 * mbit}
-	if at >= shrinkAt && at < growAt {
+	if at >= s.shrinkAt && at < s.growAt {
 		c["link west"] /= 2
 	}
 	return c
 }
 
 // overlay has five sites, which reach hq only through their gateways.
-func overlay() string {
-	c := capacities(0)
+func overlay(c map[string]float64) string {
 	text := fmt.Sprintf(`defaults: {rtt: 40ms}
 nodes: [{name: hq}, {name: west}, {name: east}, {name: paris, cpu: %v}, {name: lisbon}, {name: dublin}, {name: tokyo, uplink: %vB/s}, {name: seoul}]
 links:
@@ -93,10 +114,6 @@ CREATE QUERY %[1]s WITH (weight = %[3]v, overload = '%s') AS SELECT written, pay
 
 // shape is the load over the run, as a fraction of its peak.
 type shape []float64
-
-func (s shape) at(t time.Duration) float64 {
-	return s[min(max(int(float64(len(s))*t.Seconds()/duration.Seconds()), 0), len(s)-1)]
-}
 
 // The minutes of a trace that are replayed, around its busiest.
 const minutesBefore, minutesAfter = 240, 120
