@@ -61,8 +61,11 @@ type Observation struct {
 	Produced     int64         // bytes of frames
 	Waiting      int64         // bytes of frames not yet given to Conn
 	Decoding     time.Duration // the part of its CPU time that shedding does not save
-	Borrowed     time.Duration // CPU time that other nodes have spent on its rows
-	Helped       bool          // they are doing so now
+
+	Helpers   []*link.Conn  // to the nodes that do some of its work now
+	Handed    float64       // rows admitted that helpers have worked on
+	Borrowed  time.Duration // the CPU time that this took them
+	Out, Back int64         // the bytes that it took to each helper, and back
 
 	Conn     *link.Conn // to its consumer, or nil
 	Consumer string     // that task's id
@@ -129,7 +132,11 @@ func (c *Controller) AddSource(s Source) *Gate {
 
 // AddWorker makes a task's CPU part of the cost of the streams that it takes, until remove is called.
 func (c *Controller) AddWorker(w Worker) (remove func()) {
-	key, added := workerKey(w.Query, w.Task), &worker{Worker: w}
+	return c.addWorker(workerKey(w.Query, w.Task), w)
+}
+
+func (c *Controller) addWorker(key uint32, w Worker) (remove func()) {
+	added := &worker{Worker: w}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.workers[key] = added

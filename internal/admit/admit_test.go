@@ -161,6 +161,7 @@ func FuzzLetters(f *testing.F) {
 	source, now := newPlanner("a", time.Time{}), time.Unix(1, 0)
 	r := source.add(now, routeKey{"a", 7})
 	r.consumer, r.paths, r.source.offered, r.source.bytesPerRow = "hq", []string{"hq", "b"}, 10, 10
+	r.helpers = []helper{{node: "hq", conn: 8, part: 0.5}}
 	r.source.utility.Kind, r.source.utility.Weight = "proportional", 1
 	source.declare(r)
 	source.tick(now)

@@ -38,6 +38,7 @@ type Gate struct {
 	flowingFrom, disturbedAt    time.Time
 	history                     history
 	bytesPerRow, decode, handle ratio
+	work, out, back             ratio // for each row handed to a helper
 	reading                     reading
 	throttle                    throttle
 	planned                     float64 // rows a second
@@ -97,6 +98,9 @@ func (g *Gate) observe(now time.Time) {
 	if g.conn = (link.ConnStats{}); o.Conn != nil {
 		g.conn = o.Conn.Stats()
 	}
+	if o.Conn != nil && o.Conn.Peer() == g.controller.config.Self {
+		g.conn.Paths = []string{o.Conn.Peer()}
+	}
 	stalled := g.conn.Stalled - 2*g.conn.RoundTrip
 	if g.conn.Outbid {
 		stalled = 0
@@ -112,10 +116,14 @@ func (g *Gate) observe(now time.Time) {
 	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
 	g.decode.observe(now, o.Decoding.Seconds(), float64(o.Read))
 	g.handle.observe(now, (used - o.Decoding).Seconds(), o.Admitted)
+	g.work.observe(now, o.Borrowed.Seconds(), o.Handed)
+	g.out.observe(now, float64(o.Out), o.Handed)
+	g.back.observe(now, float64(o.Back), o.Handed)
 	s := sample{
 		at: now, read: float64(o.Read), behind: float64(o.Behind), admitted: o.Admitted,
 		queued:  float64(o.Waiting + g.conn.Unacked + g.conn.Unread),
-		pending: o.Pending * g.bytesPerRow.value(), cpu: used.Seconds(), waited: g.source.CPU.Waited().Seconds(),
+		pending: o.Pending * g.bytesPerRow.value(), cpu: used.Seconds(), borrowed: o.Borrowed.Seconds(),
+		waited: g.source.CPU.Waited().Seconds(),
 	}
 	if g.taken += float64(taken(g.conn) - taken(before)); len(g.history) > 0 {
 		s.delivered = max(g.taken, g.history.last().delivered)
@@ -169,7 +177,7 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.route != nil {
 		plan = p.admission(g.route)
 	}
-	if queued || starved || g.throttle.active || plan.Cost > 0 && r.offered > 0 {
+	if queued || starved || len(g.seen.Helpers) > 0 || g.throttle.active || plan.Cost > 0 && r.offered > 0 {
 		g.shortAt = now
 	}
 	if g.route != nil && now.Sub(g.route.since) < planTrusted {
@@ -188,8 +196,12 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		g.throttle.step(now, r, plan.Rate)
 	}
 	g.fraction, g.state = rounded(g.throttle.fraction), g.describe(plan, queued, starved)
-	if g.rowCost = r.decode + g.fraction*r.handle; g.seen.Helped {
-		g.rowCost = max(r.decode, g.rowCost/8) // helpers may have small budgets too
+	if g.rowCost = r.decode + g.fraction*r.handle; len(g.seen.Helpers) > 0 {
+		kept := 1.0 / 8 // at least, since helpers may have small budgets too
+		if g.route != nil && plan.Known {
+			kept = max(kept, g.route.keptPart())
+		}
+		g.rowCost = max(r.decode, g.rowCost*kept)
 	}
 
 	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0
@@ -201,6 +213,11 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		if g.route == nil {
 			g.route = p.add(now, routeKey{p.self, g.seen.Conn.ID()})
 		}
+		var splits []flow.Split
+		if plan.Known {
+			splits = p.node.Splits(g.route.name, readStage, nil)
+		}
+		g.route.setHelpers(g.seen.Helpers, splits)
 		g.declare(now, plan)
 	}
 }
@@ -243,10 +260,14 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	}
 	src.offered.follow(g.offer())
 	src.bytesPerRow.follow(max(r.bytesPerRow, 1e-6))
-	handle, used := r.handle, r.cpu
-	if o.Helped {
-		handle, used = 0, r.decode*r.read // the rest is spent on other nodes
+	work := 0.0
+	if len(o.Helpers) > 0 {
+		work = min(cmp.Or(g.work.value(), r.handle), r.handle)
 	}
+	src.workPerRow.follow(work)
+	src.outPerRow.follow(g.out.value())
+	rt.backPerRow.follow(g.back.value())
+	handle, used := r.handle-work, r.cpu-g.history.rate(borrowedSeconds, drainSpan)
 	if src.fixedCPU, src.usedCPU = 0, used; g.source.Sheds {
 		src.cpuPerRow.follow(handle)
 		src.fixedCPU, src.usedCPU = r.decode*r.offered, max(used-r.decode*r.read, 0)
@@ -260,7 +281,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*r.peakDrain {
 		rt.claim = max(rt.claim, min(r.queue/clearTime, max(r.peakDrain, 3*rt.claim)))
 	}
-	src.rows = rows
+	rt.rows = rows
 }
 
 func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {

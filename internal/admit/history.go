@@ -16,17 +16,18 @@ type sample struct {
 	read, behind, admitted float64 // rows
 	delivered, queued      float64 // bytes that the consumer has taken, and bytes on their way to it
 	pending                float64 // bytes that admitted rows will soon add
-	cpu, waited            float64 // seconds
+	cpu, borrowed, waited  float64 // seconds
 }
 
-func offeredRows(s sample) float64    { return s.read + s.behind }
-func readRows(s sample) float64       { return s.read }
-func admittedRows(s sample) float64   { return s.admitted }
-func behindRows(s sample) float64     { return s.behind }
-func deliveredBytes(s sample) float64 { return s.delivered }
-func queuedBytes(s sample) float64    { return s.queued + s.pending }
-func cpuSeconds(s sample) float64     { return s.cpu }
-func waitedSeconds(s sample) float64  { return s.waited }
+func offeredRows(s sample) float64     { return s.read + s.behind }
+func readRows(s sample) float64        { return s.read }
+func admittedRows(s sample) float64    { return s.admitted }
+func behindRows(s sample) float64      { return s.behind }
+func deliveredBytes(s sample) float64  { return s.delivered }
+func queuedBytes(s sample) float64     { return s.queued + s.pending }
+func cpuSeconds(s sample) float64      { return s.cpu }
+func borrowedSeconds(s sample) float64 { return s.borrowed }
+func waitedSeconds(s sample) float64   { return s.waited }
 
 // history is the last few seconds of samples, oldest first.
 type history []sample

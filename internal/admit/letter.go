@@ -9,9 +9,9 @@ import (
 )
 
 // A letter is its version, and then any number of notes.
-const letterVersion = 1
+const letterVersion = 2
 
-const maxPaths = 16
+const maxPaths = 16 // and helpers
 
 // note is one of the optimiser's messages. On its way downstream it also carries the stream's course.
 type note struct {
@@ -41,8 +41,15 @@ func (n note) appendTo(letter []byte) []byte {
 		w.Uint(uint64(c.worker))
 		w.Bool(c.whole)
 		w.Text(c.heldBy)
-		for _, amount := range []float64{c.weight, c.rate, c.claim, c.split} {
-			w.Data = binary.LittleEndian.AppendUint32(w.Data, math.Float32bits(float32(amount)))
+		writeAmounts(&w, c.weight, c.rate, c.claim, c.split)
+		w.Count(len(c.helpers))
+		for _, h := range c.helpers {
+			w.Text(h.node)
+			w.Uint(uint64(h.conn))
+			writeAmounts(&w, h.part)
+		}
+		if len(c.helpers) > 0 {
+			writeAmounts(&w, c.rows, float64(c.backPerRow))
 		}
 	}
 	return w.Data
@@ -77,7 +84,29 @@ func readCourse(r *wire.Reader) *course {
 		}
 	}
 	c.worker, c.whole, c.heldBy = uint32(r.Uint()), r.Bool(), r.Text()
-	for _, amount := range []*float64{&c.weight, &c.rate, &c.claim, &c.split} {
+	readAmounts(r, &c.weight, &c.rate, &c.claim, &c.split)
+	for range r.Count() {
+		h := helper{node: r.Text(), conn: uint32(r.Uint())}
+		readAmounts(r, &h.part)
+		if c.helpers = append(c.helpers, h); len(c.helpers) > maxPaths {
+			r.Fail()
+			break
+		}
+	}
+	if len(c.helpers) > 0 {
+		readAmounts(r, &c.rows, (*float64)(&c.backPerRow))
+	}
+	return c
+}
+
+func writeAmounts(w *wire.Writer, amounts ...float64) {
+	for _, amount := range amounts {
+		w.Data = binary.LittleEndian.AppendUint32(w.Data, math.Float32bits(float32(amount)))
+	}
+}
+
+func readAmounts(r *wire.Reader, amounts ...*float64) {
+	for _, amount := range amounts {
 		if raw := r.Raw(4); raw != nil {
 			*amount = float64(math.Float32frombits(binary.LittleEndian.Uint32(raw)))
 		}
@@ -85,5 +114,4 @@ func readCourse(r *wire.Reader) *course {
 			r.Fail()
 		}
 	}
-	return c
 }

@@ -62,12 +62,15 @@ func (p *planner) add(now time.Time, key routeKey) *route {
 
 func (p *planner) remove(r *route) {
 	delete(p.routes, r.name)
-	for _, stage := range []string{readStage, relayStage, takeStage, endStage} {
+	for _, stage := range []string{readStage, helpStage, sendStage, relayStage, takeStage, endStage} {
 		p.node.RemoveStage(r.name, stage)
 	}
 }
 
 func (p *planner) declare(r *route) {
+	if r.dismissed {
+		p.node.RemoveStage(r.name, helpStage)
+	}
 	for _, stage := range r.stages(p.self) {
 		// Only a peer's bad course can be refused, and its stream then runs on its own weight.
 		if stage.Stream = r.name; p.node.SetStage(stage) != nil {
@@ -105,7 +108,12 @@ func (p *planner) learn(now time.Time, c *course) {
 		}
 		r = p.add(now, c.routeKey)
 	}
+	before, _ := r.helperOn(p.self)
+	after, _ := c.helperOn(p.self)
 	moved := r.consumer != c.consumer || !slices.Equal(r.paths, c.paths)
+	if before.conn != after.conn {
+		moved, r.dismissed = true, after.node == ""
+	}
 	if r.course, r.heardAt = *c, now; moved {
 		p.declare(r)
 	}
@@ -114,7 +122,7 @@ func (p *planner) learn(now time.Time, c *course) {
 func (p *planner) post(now time.Time, messages []flow.Message) {
 	for _, m := range messages {
 		n, to := note{message: m}, m.To.Node
-		if r := p.routes[m.Stream]; r != nil && (m.From.Stage == readStage || m.To.Stage == takeStage) {
+		if r := p.routes[m.Stream]; r != nil && (m.From.Stage == readStage || m.From.Stage == sendStage && m.To.Stage == relayStage || m.To.Stage == takeStage) {
 			if n.course = new(r.course); r.source != nil {
 				n.course.split = r.source.splits[to]
 			}
@@ -136,20 +144,6 @@ func (p *planner) takeLetters() map[string][]byte {
 	return letters
 }
 
-// flows lists the ways by which a route's data leaves this node.
-func (p *planner) flows(r *route) (flows []link.FlowID) {
-	switch {
-	case r.consumer == p.self:
-	case r.source != nil:
-		for _, next := range r.paths {
-			flows = append(flows, link.FlowID{From: r.from, Next: next, Conn: r.conn})
-		}
-	default:
-		flows = append(flows, link.FlowID{From: r.from, Next: r.consumer, Conn: r.conn})
-	}
-	return flows
-}
-
 // update gives the optimiser the latest costs, and the capacities that the traffic outside it leaves.
 func (p *planner) update(now time.Time, workers map[uint32]*worker, load link.Load, cores, coresUsed float64) {
 	planned, byLink := 0.0, map[string]float64{}
@@ -161,15 +155,22 @@ func (p *planner) update(now time.Time, workers map[uint32]*worker, load link.Lo
 		if w := workers[r.worker]; w != nil && r.consumer == p.self {
 			coresUsed -= r.rate * r.cpuPerByte.follow(w.cost.value())
 		}
+		if h, helps := r.helperOn(p.self); helps {
+			r.helping = workers[helperKey(r.from, h.conn)]
+			if r.dismissed = r.helping == nil; !r.dismissed {
+				r.helpPerRow.follow(r.helping.cost.value())
+				coresUsed -= r.helping.cores
+			}
+		}
 		p.declare(r)
 		if s := r.source; s != nil {
 			coresUsed, s.splits = coresUsed-s.usedCPU, map[string]float64{}
-			for _, split := range p.node.Splits(r.name, readStage, nil) {
+			for _, split := range p.node.Splits(r.name, sendStage, nil) {
 				s.splits[split.To.Node] = split.Fraction
 			}
 		}
-		for _, id := range p.flows(r) {
-			planned, byLink[id.Next] = planned+load.Flows[id], byLink[id.Next]+load.Flows[id]
+		for _, l := range r.legs(p.self) {
+			planned, byLink[l.Next] = planned+load.Flows[l.FlowID], byLink[l.Next]+load.Flows[l.FlowID]
 		}
 	}
 	p.setCapacity(flow.CPU, p.cpu.follow(left(cores, coresUsed)))

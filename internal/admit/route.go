@@ -7,12 +7,18 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
-// The stages of a stream. Its rate is in rows at the first, and in bytes after that.
+// The stages of a stream. Its rate is in rows until it is sent, and in bytes after that.
+//
+//	read ──────────► send ───────────► take ─► end
+//	  └─► help ... ─►┘ └─► relay ... ─►┘
 const (
 	readStage  = "s"
+	helpStage  = "h"
+	sendStage  = "o"
 	relayStage = "r"
 	takeStage  = "t"
 	endStage   = "e"
@@ -38,6 +44,10 @@ type course struct {
 	rate     float64  // bytes a second now
 	claim    float64  // bytes a second that it is entitled to, or 0 while that is not known
 	split    float64  // the part of the claim that is for the path of the node told
+
+	helpers    []helper
+	rows       float64 // the claim, in rows a second
+	backPerRow steady  // bytes that a helper returns
 }
 
 // route is a stream in the optimiser, as one node on its way knows it.
@@ -47,6 +57,9 @@ type route struct {
 	since, heardAt time.Time
 	source         *origin // at its source
 	cpuPerByte     steady  // at its consumer
+	helping        *worker // at a helper, while it has the work
+	helpPerRow     steady  // seconds that it takes there
+	dismissed      bool    // the work has ended, which its source will not say
 }
 
 // origin is what only a stream's source knows.
@@ -54,7 +67,7 @@ type origin struct {
 	share                           *schedule.Share
 	utility                         flow.Utility
 	offered, bytesPerRow, cpuPerRow steady
-	rows                            float64 // a second that it is entitled to
+	workPerRow, outPerRow           steady  // the seconds that a helper can take over, and the bytes that handing them costs
 	fixedCPU                        float64 // cores that it needs however much is shed
 	usedCPU                         float64 // cores that it uses beyond those
 	splits                          map[string]float64
@@ -63,7 +76,7 @@ type origin struct {
 // worker is a task that takes streams, and what that costs.
 type worker struct {
 	Worker
-	cost  ratio // seconds a byte
+	cost  ratio // seconds a byte, or at a helper a row
 	used  schedule.Meter
 	cores float64 // that it uses now
 	last  time.Duration
@@ -83,17 +96,28 @@ func (w *worker) observe(now time.Time) {
 // stages returns this node's part of the stream's graph.
 func (r *route) stages(self string) []flow.Stage {
 	var stages []flow.Stage
-	start, take := flow.Place{Node: r.from, Stage: readStage}, flow.Place{Node: r.consumer, Stage: takeStage}
+	start, take := flow.Place{Node: r.from, Stage: sendStage}, flow.Place{Node: r.consumer, Stage: takeStage}
 	if s := r.source; s != nil {
 		read := flow.Stage{Name: readStage, Source: true, Rate: float64(s.offered), Utility: s.utility}
+		read.Edges = []flow.Edge{flow.Hand(start, float64(s.workPerRow), 1)}
+		send := flow.Stage{Name: sendStage, Inputs: []flow.Place{{Node: self, Stage: readStage}}}
+		for _, h := range r.helpers {
+			help := flow.Place{Node: h.node, Stage: helpStage}
+			read.Edges, send.Inputs = append(read.Edges, sendRows(help, 0, float64(s.outPerRow))), append(send.Inputs, help)
+		}
 		for _, next := range r.paths {
 			edge := flow.Send(r.placeOn(next), float64(s.cpuPerRow), float64(s.bytesPerRow))
 			if next == self {
 				edge = flow.Hand(take, float64(s.cpuPerRow), float64(s.bytesPerRow))
 			}
-			read.Edges = append(read.Edges, edge)
+			send.Edges = append(send.Edges, edge)
 		}
-		stages = append(stages, read)
+		stages = append(stages, read, send)
+	} else if _, helps := r.helperOn(self); helps && !r.dismissed {
+		stages = append(stages, flow.Stage{
+			Name: helpStage, Inputs: []flow.Place{{Node: r.from, Stage: readStage}},
+			Edges: []flow.Edge{sendRows(start, float64(r.helpPerRow), float64(r.backPerRow))},
+		})
 	}
 	if self == r.consumer {
 		end := flow.Place{Node: self, Stage: endStage}
@@ -110,6 +134,40 @@ func (r *route) stages(self string) []flow.Stage {
 		stages = append(stages, flow.Stage{Name: relayStage, Inputs: []flow.Place{start}, Edges: []flow.Edge{flow.Send(take, 0, 1)}})
 	}
 	return stages
+}
+
+// sendRows is an edge to another node, on which the rate stays in rows.
+func sendRows(to flow.Place, seconds, bytes float64) flow.Edge {
+	edge := flow.Send(to, seconds, bytes)
+	edge.Gain = 1
+	return edge
+}
+
+// leg is one way by which a stream's data leaves a node.
+type leg struct {
+	link.FlowID
+	part  float64 // of the stream
+	claim float64 // bytes a second, if it carried all of it
+}
+
+func (r *route) legs(self string) (legs []leg) {
+	switch {
+	case r.consumer == self:
+	case r.source != nil:
+		for _, next := range r.paths {
+			legs = append(legs, leg{link.FlowID{From: self, Next: next, Conn: r.conn}, r.source.splits[next], r.claim})
+		}
+	case slices.Contains(r.paths, self):
+		legs = append(legs, leg{link.FlowID{From: r.from, Next: r.consumer, Conn: r.conn}, r.split, r.claim})
+	}
+	for _, h := range r.helpers {
+		if r.source != nil {
+			legs = append(legs, leg{link.FlowID{From: self, Next: h.node, Conn: h.conn}, h.part, r.rows * float64(r.source.outPerRow)})
+		} else if h.node == self && !r.dismissed {
+			legs = append(legs, leg{link.FlowID{From: self, Next: r.from, Conn: h.conn}, h.part, r.rows * float64(r.backPerRow)})
+		}
+	}
+	return legs
 }
 
 func (r *route) placeOn(node string) flow.Place {

@@ -57,13 +57,9 @@ func (p *planner) leeway(r *route) float64 {
 func (p *planner) linkWeights() map[link.FlowID]float64 {
 	all := claims[link.FlowID]{}
 	for _, r := range p.routes {
-		for _, id := range p.flows(r) {
-			split := r.split
-			if r.source != nil {
-				split = r.source.splits[id.Next]
-			}
-			if split = max(split, leastSplit); r.claim > 0 {
-				all.add(id, r.claim*split*p.leeway(r), r.weight*split, r.whole)
+		for _, l := range r.legs(p.self) {
+			if part := max(l.part, leastSplit); l.claim > 0 {
+				all.add(l.FlowID, l.claim*part*p.leeway(r), r.weight*part, r.whole)
 			}
 		}
 	}
@@ -86,7 +82,12 @@ func (p *planner) cpuWeights(workers map[uint32]*worker, cores float64) map[*sch
 			continue
 		}
 		if s := r.source; s != nil {
-			all.add(s.share, s.rows*float64(s.cpuPerRow)+s.fixedCPU*min(mostFixed*cores/max(fixed, 1e-9), 1), r.weight, r.whole)
+			perRow := float64(s.cpuPerRow) + r.keptPart()*float64(s.workPerRow)
+			all.add(s.share, r.rows*perRow+s.fixedCPU*min(mostFixed*cores/max(fixed, 1e-9), 1), r.weight, r.whole)
+		}
+		if h, helps := r.helperOn(p.self); helps && r.helping != nil {
+			part := max(h.part, leastSplit)
+			all.add(r.helping.CPU, r.rows*part*float64(r.helpPerRow), r.weight*part, r.whole)
 		}
 		if w := workers[r.worker]; w != nil && r.consumer == p.self {
 			all.add(w.CPU, r.claim*float64(r.cpuPerByte), r.weight, r.whole)

@@ -76,10 +76,12 @@ const rowBytes = 100
 // feed is a model source task, and the task that takes its rows, on hq unless it says otherwise.
 type feed struct {
 	name, node, to       string
+	helpers              []string
 	rate, weight         float64
 	linear, delays       bool
 	decode, handle, take time.Duration // for each row
 
+	crew  crew
 	gate  *Gate
 	mu    sync.Mutex
 	seen  Observation
@@ -105,6 +107,9 @@ func (w *world) start(feeds ...*feed) []*feed {
 		out := <-from.accepted
 		out.Configure(options)
 		f.seen = Observation{Weight: f.weight, Linear: f.linear, Conn: out, Consumer: "merge"}
+		for _, node := range f.helpers {
+			w.hire(f, node)
+		}
 		taking := to.config.CPU.Share(f.weight)
 		to.AddWorker(Worker{Query: f.name, Task: "merge", CPU: taking, Received: f.bytes.Load})
 		w.tasks.Go(func() { f.takeAll(w.ctx, in, taking) })
@@ -149,6 +154,8 @@ func (f *feed) read(ctx context.Context, share *schedule.Share) {
 		admitted, decoding := f.gate.Fraction()*float64(rows), time.Duration(rows)*f.decode
 		if rows == 0 {
 			time.Sleep(step)
+		} else if f.crew.hand(ctx, f.gate, rows, admitted) {
+			_ = share.Spend(ctx, func() time.Duration { return decoding })
 		} else {
 			_ = share.Spend(ctx, func() time.Duration { return decoding + time.Duration(admitted*float64(f.handle)) })
 		}

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -13,100 +14,118 @@ import (
 )
 
 const (
-	// errandsEach is how many errands a helper holds at once, so that it has work while an outcome travels.
-	errandsEach = 3
 	// errandPatience is the least time that an outcome may take before the errand is done here.
 	errandPatience = 3 * time.Second
 	// crewCommit is the least time between commits while there are helpers, since each waits for all errands.
 	crewCommit = 400 * time.Millisecond
 )
 
-// crew runs a source's edge: here, or on neighbours while this node is short of CPU. Outcomes come back in the order of
+// crew runs a source's edge: here, and on neighbours while this node is short of CPU. Outcomes are kept in the order of
 // the input, and are committed here with the read positions. So no answer depends on who helped, or on a helper's fate.
 // It belongs to the source's reading goroutine.
 type crew struct {
 	*Source
 	helpers []*helper
-	out     []*sentErrand // in the order of the input
+	roster  admit.Roster
+	replies chan reply
+	out     []*pending // in the order of the input
 	parts   []operator.Part
-	size    int // of parts
+	size    int // of parts, and of those in out
 	tally   operator.Tally
 	hiring
 }
 
 type helper struct {
+	admit.Hand
 	conn    *link.Conn
+	stop    context.CancelFunc // ends the goroutine that listens to it
 	hiredAt time.Time
 	ready   bool
-	holds   int
 	slowest time.Duration // of its outcomes
 }
 
-type sentErrand struct {
-	to     *helper
-	packed []byte
-	at     time.Time
+// reply is a helper's next message, or why there is none.
+type reply struct {
+	from    *helper
+	message []byte
+	err     error
+}
+
+// pending is an errand whose outcome has yet to be kept.
+type pending struct {
+	to       *helper // until it answers, or is dismissed
+	packed   []byte  // until it is done
+	admitted float64 // rows
+	sentAt   time.Time
+	outcome
 }
 
 // push takes a chunk, and returns what has been counted since the last call.
 func (c *crew) push(ctx context.Context, chunk *batch.Chunk, admit float64) (operator.Tally, error) {
-	if err := c.review(ctx, time.Now()); err != nil {
-		return operator.Tally{}, err
-	}
-	if chunk.Rows.Len+len(chunk.Rejects) == 0 {
-		return c.takeTally(), nil
-	}
-	to, err := c.freeHelper(ctx)
-	switch {
-	case err != nil:
-	case to == nil:
-		err = c.pushHere(ctx, chunk, admit)
-	default:
-		err = c.send(ctx, to, errand{chunk, admit})
+	err := c.review(ctx, time.Now())
+	if err == nil && chunk.Rows.Len+len(chunk.Rejects) > 0 {
+		err = c.deal(ctx, errand{chunk, admit})
 	}
 	return c.takeTally(), err
 }
 
-// freeHelper waits for a helper with room. It returns nil, with no errand out, if none is ready.
-func (c *crew) freeHelper(ctx context.Context) (*helper, error) {
+// deal waits until some node has room for an errand, and gives it to that one.
+func (c *crew) deal(ctx context.Context, e errand) error {
 	for {
-		var least *helper
+		var hands []*admit.Hand
 		for _, h := range c.helpers {
-			if h.ready && h.holds < errandsEach && (least == nil || h.holds < least.holds) {
-				least = h
+			if h.ready {
+				hands = append(hands, &h.Hand)
 			}
 		}
-		if least != nil || len(c.out) == 0 {
-			return least, nil
+		if len(hands) == 0 {
+			return c.runHere(ctx, e)
 		}
-		if err := c.settleFirst(ctx); err != nil {
-			return nil, err
+		hand, dealt := c.roster.Deal(hands, c.gate.Parts(), max(e.chunk.Rows.Len, 1))
+		if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return &h.Hand == hand }); i >= 0 {
+			return c.send(ctx, c.helpers[i], e)
+		}
+		if dealt || len(c.out) == 0 {
+			return c.runHere(ctx, e)
+		}
+		if err := c.await(ctx); err != nil {
+			return err
 		}
 	}
 }
 
-func (c *crew) pushHere(ctx context.Context, chunk *batch.Chunk, admit float64) (err error) {
+// runHere leaves the rows in the edge, unless earlier ones are still out.
+func (c *crew) runHere(ctx context.Context, e errand) (err error) {
 	var o outcome
 	if stopped := c.cpu.Spend(ctx, func() time.Duration {
-		o.cost = schedule.Measure(func() { o.tally, err = c.config.Edge.Push(chunk, admit) })
+		if len(c.out) > 0 {
+			o, err = e.run(c.config.Edge)
+		} else {
+			o.cost = schedule.Measure(func() { o.tally, err = c.config.Edge.Push(e.chunk, e.admit) })
+		}
 		return o.cost
 	}); stopped != nil {
 		return stopped
 	}
-	c.keep(o)
+	if c.size += sizeOf(o.parts); len(c.out) > 0 {
+		c.out = append(c.out, &pending{outcome: o})
+	} else {
+		c.keep(o)
+	}
 	return err
 }
 
 func (c *crew) send(ctx context.Context, to *helper, e errand) error {
-	sent := &sentErrand{to: to}
+	sent := &pending{to: to, admitted: e.admit * float64(e.chunk.Rows.Len)}
 	// Like decoding, this costs the same however much is shed.
 	if err := c.decode(ctx, func() {
-		c.keep(outcome{parts: c.config.Edge.Flush()})
+		earlier := c.config.Edge.Flush()
+		c.parts, c.size = append(c.parts, earlier...), c.size+sizeOf(earlier)
 		sent.packed = c.host.Pack(e.encode(c.query.Inputs[c.config.Input].Needed))
 	}); err != nil {
 		return err
 	}
-	sent.at, c.out, to.holds = time.Now(), append(c.out, sent), to.holds+1
+	sent.sentAt, c.out = time.Now(), append(c.out, sent)
 	patient, cancel := context.WithTimeout(ctx, to.patience())
 	defer cancel()
 	if to.conn.Send(patient, sent.packed) != nil {
@@ -117,40 +136,82 @@ func (c *crew) send(ctx context.Context, to *helper, e errand) error {
 
 func (h *helper) patience() time.Duration { return errandPatience + 2*h.slowest }
 
-// settleFirst takes the oldest errand's outcome, or does the errand here if its helper fails.
-func (c *crew) settleFirst(ctx context.Context) error {
-	first := c.out[0]
-	c.out[0], c.out = nil, c.out[1:]
-	h := first.to
-	h.holds--
-	patient, cancel := context.WithTimeout(ctx, h.patience())
-	defer cancel()
-	var o outcome
-	message, err := h.conn.Receive(patient)
-	if err == nil {
-		h.slowest = min(max(h.slowest, time.Since(first.at)), 5*errandPatience)
-		if stopped := c.decode(ctx, func() { o, err = c.host.decodeOutcome(message) }); stopped != nil {
-			return stopped
+// await waits for any helper to answer, or gives up on the one that has the oldest errand.
+func (c *crew) await(ctx context.Context) error {
+	if oldest := c.out[0].to; oldest != nil {
+		patience := time.NewTimer(oldest.patience())
+		defer patience.Stop()
+		select {
+		case r := <-c.replies:
+			if err := c.hear(ctx, r); err != nil {
+				return err
+			}
+		case <-patience.C:
+			c.dismiss(oldest, "it did not answer in time")
+		case <-ctx.Done():
+			return ctx.Err()
 		}
 	}
-	if err == nil {
-		c.intake.update(func(seen *admit.Observation) { seen.Borrowed += o.cost })
-		c.keep(o)
-		return nil
+	return c.collect(ctx)
+}
+
+// collect takes the replies that have come, and keeps the outcomes whose turn it is. It does dismissed helpers' errands.
+func (c *crew) collect(ctx context.Context) (err error) {
+	for waiting := len(c.helpers) > 0; waiting && err == nil; {
+		select {
+		case r := <-c.replies:
+			err = c.hear(ctx, r)
+		default:
+			waiting = false
+		}
 	}
-	c.dismiss(h, err.Error())
-	input := c.query.Inputs[c.config.Input]
-	if stopped := c.cpu.Run(ctx, func() {
-		o, err = c.host.runErrand(first.packed, input.Source.Columns, input.Needed, c.config.Edge)
-	}); stopped != nil {
-		return stopped
+	for err == nil && len(c.out) > 0 && c.out[0].to == nil {
+		first := c.out[0]
+		if c.out[0], c.out = nil, c.out[1:]; first.packed != nil {
+			input := c.query.Inputs[c.config.Input]
+			if stopped := c.cpu.Run(ctx, func() {
+				first.outcome, err = c.host.runErrand(first.packed, input.Source.Columns, input.Needed, c.config.Edge)
+			}); stopped != nil {
+				return stopped
+			}
+			c.size += sizeOf(first.parts)
+		}
+		c.keep(first.outcome)
 	}
-	c.keep(o)
 	return err
 }
 
+// hear takes a reply. The first says that the helper is ready, and the others answer its errands in order.
+func (c *crew) hear(ctx context.Context, r reply) error {
+	h, err := r.from, r.err
+	switch i := slices.IndexFunc(c.out, func(p *pending) bool { return p.to == h }); {
+	case err != nil || !slices.Contains(c.helpers, h):
+	case !h.ready:
+		c.welcome(h)
+	case i < 0:
+		err = errors.New("it answered no errand")
+	default:
+		p := c.out[i]
+		h.slowest = min(max(h.slowest, time.Since(p.sentAt)), 5*errandPatience)
+		if stopped := c.decode(ctx, func() { p.outcome, err = c.host.decodeOutcome(r.message) }); stopped != nil {
+			return stopped
+		}
+		if err == nil {
+			c.intake.update(func(o *admit.Observation) {
+				o.Handed, o.Borrowed = o.Handed+p.admitted, o.Borrowed+p.cost
+				o.Out, o.Back = o.Out+int64(len(p.packed)), o.Back+int64(len(r.message))
+			})
+			p.to, p.packed, h.Holds, c.size, c.borrowed = nil, nil, h.Holds-1, c.size+sizeOf(p.parts), c.borrowed+p.cost
+		}
+	}
+	if err != nil {
+		c.dismiss(h, err.Error())
+	}
+	return nil
+}
+
 func (c *crew) keep(o outcome) {
-	c.parts, c.size, c.work = append(c.parts, o.parts...), c.size+sizeOf(o.parts), c.work+o.cost
+	c.parts, c.work = append(c.parts, o.parts...), c.work+o.cost
 	c.tally.Late, c.tally.Errors, c.tally.Shed = c.tally.Late+o.tally.Late, c.tally.Errors+o.tally.Errors, c.tally.Shed+o.tally.Shed
 	c.tally.Problems = addNotes(c.tally.Problems, o.tally.Problems...)
 }
@@ -163,7 +224,7 @@ func (c *crew) takeTally() (tally operator.Tally) {
 // settle waits for every errand that is out.
 func (c *crew) settle(ctx context.Context) error {
 	for len(c.out) > 0 {
-		if err := c.settleFirst(ctx); err != nil {
+		if err := c.await(ctx); err != nil {
 			return err
 		}
 	}
@@ -179,17 +240,3 @@ func (c *crew) flush() []operator.Part {
 
 // held is about the bytes that a commit would take.
 func (c *crew) held() int { return c.size + len(c.out) + c.config.Edge.Size() }
-
-func (c *crew) dismiss(h *helper, reason string) {
-	if h.conn.Close(reason); slices.Contains(c.helpers, h) {
-		c.log.Debug("dismissed a helper", "helper", h.conn.Peer(), "reason", reason)
-		c.helpers = slices.DeleteFunc(c.helpers, func(other *helper) bool { return other == h })
-		c.publishHelpers()
-	}
-}
-
-func (c *crew) dismissAll(reason string) {
-	for len(c.helpers) > 0 {
-		c.dismiss(c.helpers[0], reason)
-	}
-}

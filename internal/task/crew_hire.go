@@ -3,11 +3,12 @@ package task
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/link"
 )
 
 const (
@@ -25,23 +26,30 @@ const (
 type hiring struct {
 	reviewedAt time.Time
 	tried      map[string]time.Time
+	listeners  sync.WaitGroup
 	// These count from the last review.
 	work     time.Duration // of the edge, wherever it ran
+	borrowed time.Duration // the part of it that ran on helpers
 	decoding time.Duration // the total at the last review
 	waited   time.Duration
 }
 
 // review hires helpers for a source that waits for its node's CPU, and lets them go when their work would fit here.
 func (c *crew) review(ctx context.Context, now time.Time) error {
-	c.greet(now)
+	if err := c.collect(ctx); err != nil {
+		return err
+	}
+	if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return !h.ready && now.Sub(h.hiredAt) > errandPatience }); i >= 0 {
+		c.dismiss(c.helpers[i], "it did not agree to help in time")
+	}
 	span := now.Sub(c.reviewedAt)
 	if c.config.Neighbours == nil || span < hireEvery || len(c.helpers) > 0 && span < dismissEvery {
 		return nil
 	}
 	seen, cores, waited := c.observe(), c.host.CPU.Cores(), c.cpu.Waited()
 	work, decoding, starved := c.work, seen.Decoding-c.decoding, waited-c.waited > span/3
-	c.reviewedAt, c.work, c.decoding, c.waited = now, 0, seen.Decoding, waited
-	fits := cores == 0 || work.Seconds()/span.Seconds() < 0.7*cores*(1-c.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
+	fits := cores == 0 || c.borrowed.Seconds()/span.Seconds() < 0.7*cores*(1-c.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
+	c.reviewedAt, c.work, c.borrowed, c.decoding, c.waited = now, 0, 0, seen.Decoding, waited
 	switch {
 	case len(c.helpers) > 0 && fits:
 		if err := c.settle(ctx); err != nil {
@@ -65,46 +73,72 @@ func (c *crew) hire(ctx context.Context, now time.Time, full map[string]bool) {
 		return
 	}
 	if c.tried == nil {
-		c.tried = map[string]time.Time{}
+		c.tried, c.replies = map[string]time.Time{}, make(chan reply)
 	}
 	for _, node := range c.config.Neighbours() {
-		hired := slices.ContainsFunc(c.helpers, func(h *helper) bool { return h.conn.Peer() == node })
+		hired := slices.ContainsFunc(c.helpers, func(h *helper) bool { return h.Node == node })
 		if hired || full[node] || now.Sub(c.tried[node]) < hireAgain || len(c.helpers) == maxHelpers {
 			continue
 		}
 		options := c.query.linkOptions(c.weight() / c.query.Tuning().Weight)
 		options.MayRelay = func(string) bool { return false } // raw rows are not worth two hops
-		h := &helper{conn: c.host.Links.Dial(node, options), hiredAt: now}
+		listening, stop := context.WithCancel(ctx)
+		h := &helper{Hand: admit.Hand{Node: node}, conn: c.host.Links.Dial(node, options), stop: stop, hiredAt: now}
+		c.listeners.Go(func() { h.listen(listening, c.replies) })
 		_ = h.conn.Send(ctx, c.host.Pack(greeting)) // a failure shows when it is to answer
 		c.helpers, c.tried[node] = append(c.helpers, h), now
 	}
 }
 
-// greet notes which new helpers have answered, without waiting.
-func (c *crew) greet(now time.Time) {
-	for i := len(c.helpers) - 1; i >= 0; i-- {
-		h := c.helpers[i]
-		if h.ready {
-			continue
-		}
-		expired, cancel := context.WithCancel(context.Background())
-		cancel()
-		if _, err := h.conn.Receive(expired); err == nil {
-			h.ready, c.reviewedAt, c.work = true, now, 0
-			c.publishHelpers()
-		} else if !errors.Is(err, context.Canceled) || now.Sub(h.hiredAt) > errandPatience {
-			c.dismiss(h, "it did not agree to help: "+err.Error())
+// listen passes on a helper's messages until it is dismissed.
+func (h *helper) listen(ctx context.Context, replies chan<- reply) {
+	for r := (reply{from: h}); r.err == nil; {
+		r.message, r.err = h.conn.Receive(ctx)
+		select {
+		case replies <- r:
+		case <-ctx.Done():
+			return
 		}
 	}
 }
 
+func (c *crew) welcome(h *helper) {
+	h.ready, c.reviewedAt, c.work, c.borrowed = true, time.Now(), 0, 0
+	c.publishHelpers()
+}
+
+// dismiss leaves a helper's errands to be done here.
+func (c *crew) dismiss(h *helper, reason string) {
+	if !slices.Contains(c.helpers, h) {
+		return
+	}
+	h.conn.Close(reason)
+	h.stop()
+	for _, p := range c.out {
+		if p.to == h {
+			p.to = nil
+		}
+	}
+	c.log.Debug("dismissed a helper", "helper", h.Node, "reason", reason)
+	c.helpers = slices.DeleteFunc(c.helpers, func(other *helper) bool { return other == h })
+	c.publishHelpers()
+}
+
+func (c *crew) dismissAll(reason string) {
+	for len(c.helpers) > 0 {
+		c.dismiss(c.helpers[0], reason)
+	}
+	c.listeners.Wait()
+}
+
 func (c *crew) publishHelpers() {
 	var nodes []string
+	var conns []*link.Conn
 	for _, h := range c.helpers {
 		if h.ready {
-			nodes = append(nodes, h.conn.Peer())
+			nodes, conns = append(nodes, h.Node), append(conns, h.conn)
 		}
 	}
 	c.progress.update(func(p *sourceProgress) { p.helpers = nodes })
-	c.intake.update(func(seen *admit.Observation) { seen.Helped = len(nodes) > 0 })
+	c.intake.update(func(seen *admit.Observation) { seen.Helpers = conns })
 }

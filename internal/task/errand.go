@@ -3,7 +3,9 @@ package task
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -27,6 +29,8 @@ type outcome struct {
 	tally operator.Tally
 	parts []operator.Part
 	cost  time.Duration
+	// admitted is about how many rows were not shed. It is not sent back.
+	admitted int64
 }
 
 // encode leaves out the columns that the query does not read.
@@ -97,6 +101,7 @@ const maxErrandRows = 1 << 24
 
 // run does an errand on an empty edge, and leaves it empty.
 func (e errand) run(edge Edge) (o outcome, err error) {
+	o.admitted = int64(math.Round(e.admit * float64(e.chunk.Rows.Len)))
 	o.cost = schedule.Measure(func() {
 		o.tally, err = edge.Push(e.chunk, e.admit)
 		o.parts = edge.Flush()
@@ -143,6 +148,8 @@ func (h *Host) Help(ctx context.Context, conn *link.Conn, q *Query, hello Hello,
 	input, fraction := q.Inputs[source.Input], 1/float64(len(hello.Layout.Sources()))
 	cpu := h.CPU.Share(q.Tuning().Weight * fraction)
 	defer cpu.Close()
+	var admitted atomic.Int64
+	defer h.Admission.AddHelper(conn, cpu, admitted.Load)()
 	conn.Configure(q.linkOptions(fraction))
 	for reply := []byte{errandVersion}; ; { // the first says that it is ready
 		if err := conn.Send(ctx, reply); err != nil {
@@ -155,6 +162,7 @@ func (h *Host) Help(ctx context.Context, conn *link.Conn, q *Query, hello Hello,
 		if stopped := cpu.Run(ctx, func() {
 			var o outcome
 			o, err = h.runErrand(message, input.Source.Columns, input.Needed, edge)
+			admitted.Add(o.admitted)
 			reply = h.encodeOutcome(o)
 		}); stopped != nil {
 			return stopped
