@@ -74,7 +74,7 @@ func (c *crew) hand(ctx context.Context, g *Gate, rows int, admitted float64) bo
 	return false
 }
 
-// expectHelp is expect, and also checks the rows a second that each helper of the first feed works on, and its part.
+// expectHelp is expect, and also checks the rows a second that each helper of the first feed works on, and its mean part.
 func (w *world) expectHelp(helped []float64, feeds []*feed, want ...float64) {
 	w.Helper()
 	time.Sleep(flooded)
@@ -83,10 +83,21 @@ func (w *world) expectHelp(helped []float64, feeds []*feed, want ...float64) {
 	for _, rows := range c.rows {
 		before = append(before, rows.Load())
 	}
+	parts, sampled := map[string]float64{}, make(chan struct{})
+	go func() {
+		defer close(sampled)
+		for range 50 {
+			for node, part := range feeds[0].gate.Parts() {
+				parts[node] += part / 50
+			}
+			time.Sleep(190 * time.Millisecond)
+		}
+	}()
 	w.expect(0, feeds, want...)
+	<-sampled
 	for i, h := range c.hands {
-		got, part := float64(c.rows[i].Load()-before[i])/10, feeds[0].gate.Parts()[h.Node]
-		w.Logf("%s: %.0f rows/s of %.0f due, at most 0s behind; its part is %.2f", h.Node, got, helped[i], part)
+		got, part := float64(c.rows[i].Load()-before[i])/10, parts[h.Node]
+		w.Logf("%s: %.0f rows/s of %.0f due; its part is %.2f", h.Node, got, helped[i], part)
 		if math.Abs(got-helped[i]) > want[0]/10 || math.Abs(part-helped[i]/want[0]) > 0.1 {
 			w.Errorf("%s worked on %.0f rows a second with a part of %.2f, want %.0f", h.Node, got, part, helped[i])
 		}
