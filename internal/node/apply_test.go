@@ -84,12 +84,14 @@ func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
 	o.log("a")
 	o.log("b")
 	o.apply(live + standing("first", "hq", "", counts) + standing("busy", "hq", "", counts+" HAVING count(*) > 2"))
+	o.awaitReading("first")
 	o.log("a", 1, 11)
 	o.log("b", 2, 12)
 	o.expect("first.out", window(1, 2))
 
 	// It attaches in the middle of the second window, and still gets the whole of it.
 	o.apply(standing("late", "hq", "", counts+" HAVING min(s) > 10"))
+	o.awaitReading("late")
 	_, err := o.nodes["hq"].Remove("first")
 	o.check(err)
 	o.apply(standing("busy", "hq", "", counts+" HAVING count(*) > 1"))

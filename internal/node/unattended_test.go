@@ -127,18 +127,14 @@ func TestAQueryThatIsAppliedAgainGetsNoEarlierSharedResults(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.log("a")
 	again := standing("again", "hq", "", counts+" HAVING count(*) > 0")
-	o.apply(source(", idle_timeout = '1h', start = 'latest'") + standing("q", "hq", "", counts) + again)
-	reading := func() bool {
-		return slices.ContainsFunc(o.query("hq", "again").Tasks, func(t status.Task) bool { return t.Kind == "tap" && t.Condition == "reading" }) &&
-			slices.ContainsFunc(o.query("hq", "again").Tasks, func(t status.Task) bool { return t.Kind == "source" && t.Condition != "" })
-	}
-	o.await("the sources to open", reading)
+	o.apply(live + standing("q", "hq", "", counts) + again)
+	o.awaitReading("again")
 	o.log("a", 1, 11)
 	o.expect("again.out", window(1, 1))
 	_, err := o.nodes["hq"].Remove("again")
 	o.check(err)
 	o.apply(again)
-	o.await("the tap to open", reading)
+	o.awaitReading("again")
 	o.log("a", 21)
 	o.expect("again.out", window(1, 1), window(11, 1))
 }
