@@ -1,9 +1,11 @@
 package node
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/task"
 )
 
 const strainTopic = "node.strain"
@@ -12,11 +14,14 @@ const strainTopic = "node.strain"
 func (n *Node) tellStrains() {
 	tick := time.NewTicker(home.StrainInterval)
 	defer tick.Stop()
+	var strained []*task.Source
 	for {
 		select {
 		case now := <-tick.C:
+			before := strained
+			strained = nil
 			for _, in := range n.running() {
-				in.tellStrains(now)
+				strained = append(strained, in.tellStrains(now, before)...)
 			}
 		case <-n.ctx.Done():
 			return
@@ -24,17 +29,23 @@ func (n *Node) tellStrains() {
 	}
 }
 
-func (in *instance) tellStrains(now time.Time) {
+// tellStrains returns the sources that are held back, and tells of those that also were the time before. One look alone
+// may catch a link that has just come back.
+func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained []*task.Source) {
 	if !home.HasFreeRoot(in.query.Query) {
-		return
+		return nil
 	}
 	for _, source := range in.openSources() {
-		if strain, strained := home.StrainOf(in.query.ID, source.Report(now)); strained {
-			if payload, err := pack(in.node, strain); err == nil {
-				in.node.mesh.Notify(in.home, strainTopic, payload)
-			}
+		strain, holds := home.StrainOf(in.query.ID, source.Report(now))
+		if !holds {
+			continue
+		}
+		strained = append(strained, source)
+		if payload, err := pack(in.node, strain); err == nil && slices.Contains(before, source) {
+			in.node.mesh.Notify(in.home, strainTopic, payload)
 		}
 	}
+	return strained
 }
 
 func (n *Node) hearStrain(from string, payload []byte) {

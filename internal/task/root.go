@@ -104,7 +104,8 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 		r.unsaved, r.savedAt = 0, now
 		return false, r.pressed(ctx, nil)
 	}
-	due := r.hasProgress && r.watermark > r.done.Watermark && now.Sub(r.sentAt) >= emptyUnitInterval
+	// Rows that missed max_wait may bring no progress, and are counted only once a unit says so.
+	due := (r.hasProgress && r.watermark > r.done.Watermark || r.state.HasLate()) && now.Sub(r.sentAt) >= emptyUnitInterval
 	if !r.hasRows && !due && !ended && len(r.notes) == 0 {
 		return false, nil
 	}
