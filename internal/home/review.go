@@ -104,6 +104,7 @@ func (h *Home) reviewTask(ctx context.Context, host string, request ReviewReques
 			t, exists := a.Free[id]
 			if to := proposal.Hosts[id]; exists && !t.Pinned && to != t.Node && slices.Contains(request.Allowed, to) && slices.Contains(allowed, to) {
 				a.move(id, to, proposal.Reason, time.Now())
+				h.relieved(request.Shortage)
 			}
 		}
 		return nil

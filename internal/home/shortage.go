@@ -1,7 +1,6 @@
 package home
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -58,13 +57,16 @@ type Limit struct {
 	Binding bool `json:"binding,omitempty"`
 }
 
+func (l Limit) sameLink(other Limit) bool { return l.From == other.From && l.To == other.To }
+
 // strains is the home's memory of shortages. Its zero value is ready to use.
 type strains struct {
 	bySource map[string]dated[Strain]
-	limits   map[[2]string]dated[float64]
+	// limits are those that a task has moved for. One that passed by itself says nothing about its link.
+	limits []dated[Limit]
 }
 
-type dated[T Strain | float64] struct {
+type dated[T Strain | Limit] struct {
 	value T
 	at    time.Time
 }
@@ -84,44 +86,66 @@ func (h *Home) shortage() Shortage {
 	return h.strains.assess(time.Now(), h.layout, h.reports)
 }
 
+func (h *Home) relieved(shortage Shortage) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.strains.remember(time.Now(), shortage)
+}
+
 func (m *strains) add(now time.Time, s Strain) {
 	if m.bySource == nil {
-		m.bySource, m.limits = map[string]dated[Strain]{}, map[[2]string]dated[float64]{}
+		m.bySource = map[string]dated[Strain]{}
 	}
 	m.bySource[s.Task] = dated[Strain]{s, now}
+}
+
+// remember keeps the limits that a task has just left.
+func (m *strains) remember(now time.Time, shortage Shortage) {
+	for _, l := range shortage.Limits {
+		if l.Binding {
+			l.Binding = false
+			m.limits = append(slices.DeleteFunc(m.limits, func(old dated[Limit]) bool { return old.value.sameLink(l) }), dated[Limit]{l, now})
+		}
+	}
 }
 
 // assess traces each strain to the resource behind it.
 func (m *strains) assess(now time.Time, layout *task.Layout, reports map[string]task.FreeReport) Shortage {
 	maps.DeleteFunc(m.bySource, func(_ string, s dated[Strain]) bool { return now.Sub(s.at) > strainLife })
-	maps.DeleteFunc(m.limits, func(_ [2]string, l dated[float64]) bool { return now.Sub(l.at) > limitLife })
+	m.limits = slices.DeleteFunc(m.limits, func(l dated[Limit]) bool { return now.Sub(l.at) > limitLife })
 	shortage := Shortage{Wanted: map[string]float64{}}
 	for _, id := range slices.Sorted(maps.Keys(m.bySource)) {
 		if source, ok := layout.Find(id); ok {
-			m.trace(now, &shortage, source, layout, reports)
+			shortage.trace(m.bySource[id].value, source, layout, reports)
 		}
 	}
-	for pair, l := range m.limits {
-		shortage.Limits = append(shortage.Limits, Limit{From: pair[0], To: pair[1], Rate: l.value, Binding: l.at.Equal(now)})
+	for _, l := range m.limits {
+		if !slices.ContainsFunc(shortage.Limits, l.value.sameLink) {
+			shortage.Limits = append(shortage.Limits, l.value)
+		}
 	}
-	slices.SortFunc(shortage.Limits, func(a, b Limit) int { return cmp.Or(cmp.Compare(a.From, b.From), cmp.Compare(a.To, b.To)) })
 	return shortage
 }
 
-func (m *strains) trace(now time.Time, shortage *Shortage, source task.Task, layout *task.Layout, reports map[string]task.FreeReport) {
-	s := m.bySource[source.ID].value
+func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, reports map[string]task.FreeReport) {
 	limit := func(sender task.Task, to string, rate float64) {
-		m.limits[[2]string{sender.Node, to}], shortage.Wanted[sender.ID] = dated[float64]{rate, now}, rate/s.Share
+		l := Limit{From: sender.Node, To: to, Rate: rate, Binding: true}
+		if i := slices.IndexFunc(s.Limits, l.sameLink); i < 0 {
+			s.Limits = append(s.Limits, l)
+		} else if s.Wanted[sender.ID] == 0 {
+			s.Limits[i].Rate += rate // another of the query's streams on the same link
+		}
+		s.Wanted[sender.ID] = rate / strain.Share
 	}
 	t, ok := consumerOf(layout, source.ID)
 	switch {
 	case !ok:
 		return
-	case t.Node != source.Node && s.Bottleneck == flow.Uplink+" on "+source.Node:
-		limit(source, "", s.Delivered)
+	case t.Node != source.Node && strain.Bottleneck == flow.Uplink+" on "+source.Node:
+		limit(source, "", strain.Delivered)
 		return
-	case t.Node != source.Node && (strings.HasPrefix(s.Bottleneck, flow.Link("")) || strings.HasPrefix(s.Bottleneck, flow.Uplink)):
-		limit(source, t.Node, s.Delivered)
+	case t.Node != source.Node && (strings.HasPrefix(strain.Bottleneck, flow.Link("")) || strings.HasPrefix(strain.Bottleneck, flow.Uplink)):
+		limit(source, t.Node, strain.Delivered)
 		return
 	}
 	for next, ok := consumerOf(layout, t.ID); ok; next, ok = consumerOf(layout, t.ID) {
@@ -129,7 +153,7 @@ func (m *strains) trace(now time.Time, shortage *Shortage, source task.Task, lay
 		case report.Epoch != t.Epoch:
 			return
 		case report.Starved:
-			shortage.Starved = append(shortage.Starved, t.ID)
+			s.Starved = append(s.Starved, t.ID)
 			return
 		case report.Blocked && next.Node != t.Node:
 			limit(t, next.Node, report.Sent.Rate)

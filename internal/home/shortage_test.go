@@ -48,6 +48,7 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
 			r.host, r.reviewer, r.moves = proposal.Hosts["merge"], Reviewer{}, append(r.moves, proposal.Hosts["merge"]+": "+proposal.Reason)
 			clear(r.strains.bySource)
+			r.strains.remember(r.now, request.Shortage)
 		}
 	}
 }
@@ -80,6 +81,14 @@ func TestATaskLeavesAThinUplinkThatWasFirstTakenForAThinLink(t *testing.T) {
 	r.run(reviewInterval, []string{"near"}, r.on("near", "link to near on a"))
 	r.run(time.Minute, anyHost(), r.on("near", "uplink on a"))
 	r.want(t, "a: the link from a to near was too thin")
+}
+
+func TestAPassingShortageRulesOutNoHost(t *testing.T) {
+	r := newShortRig(t, func([]place.Node) {})
+	r.host = "next"
+	r.strains.add(r.now.Add(-strainLife), Strain{Task: "a", Share: 0.5, Delivered: 1000, Bottleneck: "uplink on a"})
+	r.run(time.Minute, anyHost(), r.on("", ""))
+	r.want(t, "near: usage down 50%")
 }
 
 func TestATaskStopsLookingAfterTwoThinLinksFromOneNode(t *testing.T) {
