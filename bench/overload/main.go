@@ -69,7 +69,7 @@ func peak(ctx context.Context, arrivals, plot string, baselines bool) error {
 			return err
 		}
 		if i == 0 {
-			c.bytes = t.bytesPerRow
+			c = t.refine(c)
 			best = s.optima(c)
 			rates = ratesChart(t, best)
 			describe(s, c, best)
@@ -88,6 +88,9 @@ func peak(ctx context.Context, arrivals, plot string, baselines bool) error {
 	return rates.Save(plot, "overload-rates.svg")
 }
 
+// settleHorizon is for how long after a step the score must stay good, about as long as the peak's changes are apart.
+const settleHorizon = 15 * time.Second
+
 // steady steps from a load that fits to three times what fits, and stays there.
 func steady(ctx context.Context, length time.Duration) error {
 	const times, quiet, step, settle = 3, 0.15, 5, 5 // the last two are seconds
@@ -105,12 +108,12 @@ func steady(ctx context.Context, length time.Duration) error {
 	if err != nil {
 		return err
 	}
-	c.bytes = t.bytesPerRow
+	c = t.refine(c)
 	best := s.optima(c)
 	describe(s, c, best)
 	scores := t.scores(s, best)
 	t.report(fmt.Sprintf("From %d s after the step", settle), scores, best, step+settle)
-	fmt.Printf("The step\n  settled: %s; lag at worst %.1f s\n", settling(scores, step*time.Second, length), slices.Max(t.lags[:step+settle]).Seconds())
+	fmt.Printf("The step\n  settled: %s; lag at worst %.1f s\n", settling(scores, step*time.Second, step*time.Second+settleHorizon), slices.Max(t.lags[:step+settle]).Seconds())
 	return nil
 }
 
@@ -155,6 +158,23 @@ func calibrate(ctx context.Context) (costs, error) {
 		return costs{}, err
 	}
 	return costs{bytes: t.bytesPerRow, seconds: cores / mean(t.rows[q.name][loneSettles:])}, nil
+}
+
+// refine takes a row's bytes from a run. A heavy row's cost varies with the machine's state, and must not be set so high
+// that the run beats the optimum: it is at most what the run's best 20 seconds show.
+func (t *trace) refine(c costs) costs {
+	const span = 20
+	c.bytes = t.bytesPerRow
+	for from := 0; from+span <= len(t.lags); from++ {
+		rate := 0.0
+		for _, q := range queries() {
+			if q.heavy {
+				rate += mean(t.rows[q.name][from : from+span])
+			}
+		}
+		c.seconds = min(c.seconds, cores/rate)
+	}
+	return c
 }
 
 func describe(s scenario, c costs, best [][]float64) {
