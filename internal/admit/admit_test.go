@@ -183,3 +183,11 @@ func TestFrameCountedTwiceIsNoLag(t *testing.T) {
 		t.Errorf("an empty queue is %v old", age)
 	}
 }
+
+func TestThrottleCutsAtOnceWhenThePathHalves(t *testing.T) {
+	r := reading{offered: 3000, bytesPerRow: 1, flowing: true, queueGrows: true, queue: 2700, drain: 1700, meanDrain: 1850, latestDrain: 1000}
+	th := throttle{fraction: 2.0 / 3, active: true}
+	if th.step(time.Time{}, r, 2000); th.fraction*r.offered > r.latestDrain {
+		t.Errorf("it admits %.0f rows a second where %.0f drain", th.fraction*r.offered, r.latestDrain)
+	}
+}

@@ -14,8 +14,9 @@ const (
 	// planStep is how far the rate in use moves towards the optimiser's at each measurement, which evens out its search.
 	planStep = 0.25
 	// A stream that is admitted whole claims this many times its rate, to ride out bursts. So does one that
-	// nearly is, or the plan's search would keep taking that room away.
-	wholeRoom, nearlyWhole = 2, 0.95
+	// nearly is, or lately was: until prices have risen from zero, the plan cuts all streams alike.
+	wholeRoom, nearlyWhole, latelyWhole = 2, 0.95, 0.75
+	wholeKept                           = 2500 * time.Millisecond
 	// clearTime is how soon a sampled stream's queue must clear, whatever the optimiser now gives it.
 	clearTime = 1.3 // seconds
 	// planTrusted is how long the optimiser runs before its plan is used, and planKept how long after a shortage.
@@ -43,7 +44,7 @@ type Gate struct {
 	throttle                    throttle
 	planned                     float64 // rows a second
 	cost                        float64 // of one more row, when that last moved
-	shortAt                     time.Time
+	shortAt, wholeAt            time.Time
 
 	// These are guarded by the controller's lock.
 	route    *route // while it is in the optimiser
@@ -251,7 +252,11 @@ func (g *Gate) offer() float64 {
 func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	r, rt, o := g.reading, g.route, g.seen
 	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Conn.Peer(), g.conn.Paths, workerKey(g.source.Query, o.Consumer)
-	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited || plan.Fraction > nearlyWhole, r.drain
+	if plan.Known && plan.Fraction > nearlyWhole {
+		g.wholeAt = now
+	}
+	searching := plan.Fraction > latelyWhole && now.Sub(g.wholeAt) < wholeKept
+	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited || searching, r.drain
 	rt.heldBy = plan.Bottleneck.Node
 	src := rt.source
 	src.share, src.utility = g.source.CPU, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}

@@ -82,6 +82,13 @@ func (r reading) linkOverloaded() bool {
 	return r.flowing && telling && r.overloaded(r.queue, comes, drains, age, r.queueGrows)
 }
 
+// shrunk reports that the path has just lost much of what the plan counts on. The queue then takes that much longer,
+// and must not grow while the plan catches up.
+func (r reading) shrunk(planned float64) bool {
+	due := planned * r.bytesPerRow
+	return r.queueGrows && r.latestDrain < 0.7*min(due, r.meanDrain) && r.queue > 1.1*linkTarget*due
+}
+
 func (r reading) cpuOverloaded() bool {
 	return r.handle > 0 && r.overloaded(r.behind, r.offered, r.read, r.behindFor, r.behindGrows)
 }
@@ -102,7 +109,7 @@ func (t *throttle) step(now time.Time, r reading, planned float64) {
 	}
 	link, cpu := t.linkFraction(r, planned), t.cpuFraction(r, planned)
 	next := min(link, cpu)
-	if t.active {
+	if t.active && !r.shrunk(planned) {
 		next = t.fraction + 0.4*(min(next, 1.5)-t.fraction) // frames and acknowledgements come in lumps
 	}
 	t.active, t.byCPU, t.fraction = true, cpu < link, min(max(next, leastFraction), 1)
@@ -125,7 +132,9 @@ func (t *throttle) linkFraction(r reading, planned float64) float64 {
 		return t.relaxed()
 	}
 	drain := r.drain
-	if due > 0 {
+	if r.shrunk(planned) {
+		drain = r.latestDrain
+	} else if due > 0 {
 		// The plan is steadier, while it is about right.
 		drain = min(max(due, min(drain, r.meanDrain)/1.3), max(drain, r.meanDrain)*1.3)
 	}
