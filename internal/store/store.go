@@ -53,6 +53,9 @@ type engine struct {
 
 // Open starts the server on dir. With sync, an append is on the disk when it returns.
 func Open(dir string, sync bool) (*Store, error) {
+	if err := dropStaleIndexes(dir); err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
 	engine, err := startEngine(dir, sync)
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
@@ -160,7 +163,10 @@ func freeBytes(dir string) (uint64, error) {
 func (s *Store) Close() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.engine.stop()
+	if s.engine != nil {
+		s.engine.stop()
+		markClosed(s.dir)
+	}
 	s.engine, s.closed = nil, true
 }
 
