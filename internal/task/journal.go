@@ -38,6 +38,7 @@ type journal struct {
 	base           uint64
 	records, bytes int
 	// owesWhole is set if the last checkpoint is only in its bundle, which will be dropped, so the next cannot build on it.
+	// Nor may a bundle without a checkpoint follow it, since recovery looks only in the last.
 	owesWhole bool
 	// stale and staleBytes count the checkpoints that wait to be trimmed. The bytes include the frames between them,
 	// since the disk gets a file back only when all in it is gone.
@@ -175,7 +176,7 @@ func (j *journal) commit(ctx context.Context, next checkpoint, frames []frame) e
 	state := store.Record{Kind: stateRecord, Data: next.encode()}
 	records := []store.Record{state}
 	var packed store.Record
-	if len(frames) > 0 && j.worthCarrying(state.Data, frames) {
+	if len(frames) > 0 && (j.owesWhole || j.worthCarrying(state.Data, frames)) {
 		// The bundle alone is the commit, so no atomic batch is needed.
 		packed = store.Record{Kind: bundleRecord, Data: encodeBundle(state.Data, frames)}
 		if _, err := j.store(ctx, packed); err != nil {

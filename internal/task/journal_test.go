@@ -91,6 +91,22 @@ func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
 	}
 }
 
+func TestACommitThatOnlyItsBundleHoldsSurvivesASecondCrash(t *testing.T) {
+	open := journalOpener(t)
+	j := open()
+	commitKey(t, j, 0, 8<<10)
+	// The second is too small to be worth a copy of its checkpoint.
+	for key, size := range []int{8 << 10, 0} {
+		seqs := commitKey(t, j, int64(key+1), size)
+		last, _, err := j.spool.log.Last(stateRecord)
+		must(t, err)
+		must(t, j.spool.log.Delete(last))
+		if j = open(); j.last.seq != seqs[1] {
+			t.Fatalf("after key %d it is back at %s: %s", key+1, j.last.reader, j.damage)
+		}
+	}
+}
+
 func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
 	j := journalOpener(t)()
 	c := j.spool.attach(0, 0)
