@@ -250,7 +250,7 @@ func (g grid) startsFull() bool { return g.width > 1 && len(g.rows[0].fields) ==
 // isData reports whether a row is like the one below it, and so is no header.
 func (g grid) isData(i int) bool {
 	if i+1 < len(g.rows) {
-		if g.rows[i].namesYears() && !g.rows[i+1].namesYears() {
+		if isRun(g.rows[i].years()) && g.rows[i+1].years() == nil {
 			return false
 		}
 		below := g.rows[i+1].fields
@@ -263,25 +263,26 @@ func (g grid) isData(i int) bool {
 	return g.rows[i].hasValue()
 }
 
-// namesYears reports whether a row's values are a run of years, as in a table with a column for each.
-func (r row) namesYears() bool {
-	var years []int
+// years returns a row's values if all of them are years.
+func (r row) years() (years []int) {
 	for _, field := range r.fields {
 		if year, _ := strconv.Atoi(string(trimSpace(field))); year >= 1900 && year <= 2100 {
 			years = append(years, year)
 		} else if isValue(field) {
+			return nil
+		}
+	}
+	return years
+}
+
+// isRun reports whether numbers count up or down, as the names do in a table with a column for each year.
+func isRun(numbers []int) bool {
+	for i := 1; i < len(numbers); i++ {
+		if step := numbers[i] - numbers[i-1]; step != numbers[1]-numbers[0] || step*step != 1 {
 			return false
 		}
 	}
-	if len(years) > 1 && years[0] > years[1] {
-		slices.Reverse(years)
-	}
-	for i, year := range years {
-		if year != years[0]+i {
-			return false
-		}
-	}
-	return len(years) > 1
+	return len(numbers) > 1
 }
 
 func (r row) hasValue() bool { return slices.ContainsFunc(r.fields, isValue) }

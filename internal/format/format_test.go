@@ -39,7 +39,7 @@ func TestDetect(t *testing.T) {
 		{"a", `{"a":"` + strings.Repeat("x", HeadSize) + `"}`, "json: a TEXT"},
 		{"a.csv", "x,1\ny,2\n", "csv: column0 TEXT, column1 BIGINT"},
 		{"a.csv", "name,2025,2024\nx,1,2\n", "csv: name TEXT, 2025 BIGINT, 2024 BIGINT"},
-		{"a.csv", "x,2024,2025\ny,2020,2021\n", "csv: column0 TEXT, column1 BIGINT, column2 BIGINT"},
+		{"a.csv", "x,2024,2025\ny,2015,2018\n", "csv: column0 TEXT, column1 BIGINT, column2 BIGINT"},
 		{"a.csv", ",v\n0,1\n1,2\n", "csv: column0 BIGINT, v BIGINT"},
 		{"a.csv", "status\n200\n", "csv: status BIGINT"},
 		{"a.csv", "a,b\nx,y\n", "csv: a TEXT, b TEXT"},
