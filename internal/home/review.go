@@ -33,6 +33,8 @@ type ReviewRequest struct {
 type Proposal struct {
 	Hosts  map[string]string `json:"hosts,omitempty"`
 	Reason string            `json:"reason,omitempty"`
+	// Relief says that the move is away from a shortage.
+	Relief bool `json:"relief,omitempty"`
 }
 
 // review takes the hosts' proposals one at a time, so that neighbours do not chase each other.
@@ -104,7 +106,9 @@ func (h *Home) reviewTask(ctx context.Context, host string, request ReviewReques
 			t, exists := a.Free[id]
 			if to := proposal.Hosts[id]; exists && !t.Pinned && to != t.Node && slices.Contains(request.Allowed, to) && slices.Contains(allowed, to) {
 				a.move(id, to, proposal.Reason, time.Now())
-				h.relieved(request.Shortage)
+				if proposal.Relief {
+					h.relieved(request.Shortage)
+				}
 			}
 		}
 		return nil

@@ -53,7 +53,7 @@ func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task
 	if r.watch = watch; err != nil || !verdict.Move {
 		return Proposal{}
 	}
-	return Proposal{Hosts: verdict.Hosts, Reason: cmp.Or(short, verdict.Reason)}
+	return Proposal{Hosts: verdict.Hosts, Reason: cmp.Or(short, verdict.Reason), Relief: short != ""}
 }
 
 // worthSearching measures only the links in use, and reports whether they have changed or a routine search is due.

@@ -48,7 +48,9 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
 			r.host, r.reviewer, r.moves = proposal.Hosts["merge"], Reviewer{}, append(r.moves, proposal.Hosts["merge"]+": "+proposal.Reason)
 			clear(r.strains.bySource)
-			r.strains.remember(r.now, request.Shortage)
+			if proposal.Relief {
+				r.strains.remember(r.now, request.Shortage)
+			}
 		}
 	}
 }
