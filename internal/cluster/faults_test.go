@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"context"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -35,7 +36,8 @@ func TestAnswersAreExactThroughRandomFaults(t *testing.T) {
 // runThroughFaults begins its faults once every mechanism is at work. Otherwise it names those that never were.
 func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 	w := newWorld(t, random, 3+random.IntN(2), 1+random.IntN(2))
-	w.events = makeEvents(random, w.sites, 1500, 90, 20)
+	const rows, rate = 2000, 200
+	w.events = makeEvents(random, w.sites, rows, 120, 20)
 	spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
 	w.config.Adjust = func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool }
 	w.favourTreesAndRelays()
@@ -47,23 +49,26 @@ func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 			return q.State != status.Finished && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return m.is(t) && t.Bytes > 0 })
 		})
 	}
-	w.run(atSites+", rate = 200", func() {
-		w.await("every mechanism to be at work", func(d status.Document) bool {
+	w.run(fmt.Sprint(atSites, ", rate = ", rate), func() {
+		document := w.await("every mechanism to be at work", func(d status.Document) bool {
 			return len(unseen) == 0 || !slices.ContainsFunc(d.Queries, func(q status.Query) bool { return q.State != status.Finished })
 		})
 		if len(unseen) == 0 {
-			w.strike(random)
+			q, _ := document.Query("copied")
+			unread := rows - int(q.Rows.Read)/len(w.sites)
+			w.strike(random, time.Duration(unread)*time.Second/rate)
 		}
 	})
 	return slices.Sorted(maps.Keys(unseen))
 }
 
-func (w *world) strike(random *rand.Rand) {
+// strike begins a dozen faults within the time that the input has left.
+func (w *world) strike(random *rand.Rand, left time.Duration) {
 	var faults sync.WaitGroup
 	defer faults.Wait()
 	for range 12 {
 		begin, end := w.randomFault(random)
-		after, length := time.Duration(random.IntN(7000))*time.Millisecond, time.Duration(random.IntN(4000))*time.Millisecond
+		after, length := time.Duration(random.Float64()*float64(left)), time.Duration(random.IntN(4000))*time.Millisecond
 		faults.Go(func() {
 			time.Sleep(after)
 			begin()
