@@ -273,5 +273,5 @@ func (in *instance) openSink() (connector.Sink, error) {
 // gathers reports whether the query's results wait for every source: it has state across nodes, or must see them all end.
 func (in *instance) gathers() bool {
 	finite := !slices.ContainsFunc(in.query.Inputs, func(i plan.Input) bool { return i.Source.Endless })
-	return finite || in.query.Kind != plan.Stateless && !in.query.PerNode
+	return finite || home.HasFreeRoot(in.query.Query)
 }
