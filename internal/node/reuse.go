@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/catalog"
@@ -48,12 +49,14 @@ func (a *application) share(record *queryRecord, q *plan.Query) error {
 	}
 	var trunks, alone []*queryRecord
 	alike := false
+	// The status is gathered from every node, so all candidates share one.
+	document := sync.OnceValue(func() status.Document { return a.node.Status(a.ctx) })
 	for _, name := range a.applied.names("query") {
 		other := a.applied[key(name)].Query
 		if other.Key == record.Key && !a.node.orphaned(cmp.Or(other.Trunk, other)) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
 			if alike = true; other.Trunk != nil {
 				trunks = append(trunks, other.Trunk)
-			} else if trunk := a.asTrunk(other); trunk != nil {
+			} else if trunk := a.asTrunk(other, document); trunk != nil {
 				trunks, alone = append(trunks, trunk), append(alone, other)
 			}
 		}
@@ -84,15 +87,15 @@ func newTrunk(id string, record *queryRecord, q *plan.Query) *queryRecord {
 }
 
 // asTrunk returns the trunk that a query which runs alone could become, or nil. It has the query's id, and so its logs.
-func (a *application) asTrunk(running *queryRecord) *queryRecord {
+func (a *application) asTrunk(running *queryRecord, document func() status.Document) *queryRecord {
 	q, err := plan.Load(running.Definition)
 	if err != nil || !q.CanBecomeTrunk() || slices.ContainsFunc(a.script.Queries, func(next *plan.Query) bool {
 		return key(next.Name) == key(running.Name) && (next.Fingerprint() != q.Fingerprint() || next.Options != q.Options)
 	}) || slices.ContainsFunc(a.writes, func(c catalog.Change) bool { return c.Name == key(running.Name) }) {
 		return nil
 	}
-	document := a.node.Status(a.ctx)
-	now, _ := document.Query(running.Name)
+	current := document()
+	now, _ := current.Query(running.Name)
 	// The trunk has no predecessor, so the query must have taken over from its own everywhere.
 	takingOver := running.Previous != nil && (now.State != status.Running || slices.ContainsFunc(now.Tasks, func(t status.Task) bool {
 		return t.Kind == task.KindSource && slices.Contains([]string{"", "unreachable", "failing"}, t.Condition)
