@@ -40,8 +40,10 @@ func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained 
 		if !holds {
 			continue
 		}
-		strained = append(strained, source)
-		if payload, err := pack(in.node, strain); err == nil && slices.Contains(before, source) {
+		if strained = append(strained, source); !slices.Contains(before, source) {
+			continue
+		}
+		if payload, err := pack(in.node, strain); err == nil {
 			in.node.mesh.Notify(in.home, strainTopic, payload)
 		}
 	}
