@@ -11,7 +11,7 @@ const profileRate = 64 << 10
 
 // heap is the live bytes of all nodes together.
 type heap struct {
-	// blocks are JetStream's copies of the file that each log is appending to. One grows with its file, up to 8 MB.
+	// blocks are JetStream's copies of the file that each log is appending to. One grows with its file, up to 4 MB.
 	blocks float64
 	rest   float64
 }
