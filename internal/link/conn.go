@@ -33,6 +33,7 @@ type ConnStats struct {
 	Relays         []string      // those that carry its data now
 	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
 	Outbid         bool          // all that it waits for is its turn on a working link
+	Seeking        bool          // a relay that was just tried may yet answer
 	RoundTrip      time.Duration // of its longest path in use, on this machine as busy as it is, without queues
 	Paths          []string      // the neighbours that it can send through now: the peer itself, or relays
 }
@@ -140,7 +141,7 @@ func (c *Conn) Stats() ConnStats {
 	defer c.hub.mu.Unlock()
 	now, s := time.Now(), c.stream
 	stats := ConnStats{
-		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now),
+		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now),
 		Unacked: int64(s.out.written - s.out.arrived), Unread: int64(s.out.arrived - s.out.read),
 	}
 	if s.twin != nil {

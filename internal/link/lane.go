@@ -33,6 +33,7 @@ type lane struct {
 	pace       schedule.Meter
 	probes     backoff
 	spillUntil time.Time
+	triedAt    time.Time // when it was first probed, as a relay
 
 	carrying  []carried
 	seen, gap uint64 // of the peer's frames
@@ -111,7 +112,7 @@ func (s *stream) chooseLane(now time.Time) *lane {
 
 func (s *stream) spills(now time.Time, l *lane) bool {
 	spilling, waited := now.Before(l.spillUntil), !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter
-	if (spilling || waited) && l.strain(now) > thinAfter {
+	if (spilling || waited) && l.strain(now) > thinAfter || now.Before(s.widenUntil) {
 		l.spillUntil = now.Add(spillHold)
 	}
 	return now.Before(l.spillUntil)
@@ -141,7 +142,7 @@ func (s *stream) rest(now time.Time) {
 
 // tend finds silent lanes, probes, and looks for relays.
 func (c *core) tend(now time.Time, s *stream) {
-	live, roomy := 0, false
+	roomy := false
 	for _, l := range s.lanes {
 		if !s.mayUse(l) {
 			l.fail(&s.out)
@@ -163,17 +164,24 @@ func (c *core) tend(now time.Time, s *stream) {
 			c.probe(now, s, l)
 		}
 		if l.live() {
-			live++
 			// The search starts early, so that a relay is connected by the time that it is wanted.
 			roomy = roomy || l.strain(now) < thinAfter/3 || !s.active
 		}
 	}
+	s.overtake(now)
 	direct := s.lanes[0]
 	mayConnect := !direct.down && !direct.hop.connected && now.Sub(direct.hop.lostAt) < directGrace
-	if !roomy && !mayConnect && live < maxLanes && s.search.due(now, leastPatience, longestRetry) {
-		for _, l := range c.candidates(s) {
-			c.probe(now, s, l)
+	if !roomy && !mayConnect && s.liveLanes() < maxLanes && s.search.due(now, leastPatience, longestRetry) {
+		c.seekRelays(now, s)
+	}
+}
+
+func (c *core) seekRelays(now time.Time, s *stream) {
+	for _, l := range c.candidates(s) {
+		if l.triedAt.IsZero() {
+			l.triedAt = now
 		}
+		c.probe(now, s, l)
 	}
 }
 

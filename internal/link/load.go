@@ -15,6 +15,7 @@ type FlowID struct {
 // Load is what a hub is sending, in bytes a second over about the last second.
 type Load struct {
 	Budget float64 // the part of the uplink that is for data; 0 for no limit
+	Spent  bool    // none of it has lately gone unused
 	Total  float64
 	Flows  map[FlowID]float64
 	Full   map[string]bool // the neighbours whose links take no more
@@ -26,6 +27,7 @@ func (h *Hub) Load() Load {
 	defer h.mu.Unlock()
 	now, c := time.Now(), &h.core
 	load := Load{Budget: c.uplink.Rate(), Total: c.pace.Rate(now), Flows: map[FlowID]float64{}, Full: map[string]bool{}}
+	load.Spent = load.Budget > 0 && now.Sub(c.spareAt) > fullFor
 	for _, s := range c.streams {
 		for _, l := range s.lanes {
 			if rate := l.pace.Rate(now); rate >= 1 {

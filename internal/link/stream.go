@@ -31,8 +31,10 @@ type stream struct {
 	lanes []*lane // the direct one first
 	heard *lane   // where the peer's data last came from
 
-	unconfirmed bool      // the peer must be asked whether it has this Conn
-	active      bool      // it is in core.active
+	unconfirmed bool // the peer must be asked whether it has this Conn
+	active      bool // it is in core.active
+	widenUntil  time.Time
+	overtaken   bool      // since the last Widen
 	waitingFrom time.Time // since when bytes have been waiting for the network, or zero
 	movedAt     time.Time // the last progress, or the start of the wait for it
 	search      backoff   // for relays

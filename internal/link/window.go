@@ -45,6 +45,10 @@ type window struct {
 	cuts     int           // rounds in a row that cut the window
 	pressure time.Duration // grows while the path is full, and fades while it is not
 	pressed  time.Time     // the end of the last round
+
+	// ceiling is more bytes a second than the path carries, going by the last packet that met a queue.
+	ceiling  float64
+	queuedAt time.Time
 }
 
 type flown struct {
@@ -68,6 +72,13 @@ func (w *window) target() time.Duration { return w.slack + w.base/4 + w.noise }
 
 func (w *window) hasRoom() bool {
 	return w.inFlight == 0 || w.inFlight < w.size && !w.draining && len(w.flight) < maxFlight
+}
+
+func (w *window) backedUp() bool { return w.inFlight > 0 && w.rtt-w.base > w.target() }
+
+// cutToCeiling does at once what would take several long round trips.
+func (w *window) cutToCeiling() {
+	w.size = max(min(w.size, int(w.ceiling*w.base.Seconds())), minWindow)
 }
 
 // strain is about how long the path has been the limit.
@@ -130,6 +141,9 @@ func (w *window) acknowledge(now time.Time, number uint64) {
 
 func (w *window) sample(now time.Time, p flown) {
 	w.rtt = max(now.Sub(p.at), time.Microsecond)
+	if queue := w.rtt - w.base; w.base > 0 && queue > w.target() {
+		w.ceiling, w.queuedAt = float64(p.ahead+p.size)/queue.Seconds(), now
+	}
 	dipping := w.baseAt.Before(w.dippedAt)
 	switch {
 	case w.base == 0 || w.rtt < w.base || p.number == w.yardstick:
