@@ -35,6 +35,7 @@ type Share struct {
 
 type turn struct {
 	share   *Share
+	asked   time.Time
 	prepaid time.Duration
 	granted chan struct{}
 }
@@ -92,13 +93,19 @@ func (c *CPU) grant(now time.Time) {
 				next = i
 			}
 		}
-		t := c.waiting[next]
-		c.waiting = slices.Delete(c.waiting, next, next+1)
+		t := c.dequeue(now, next)
 		t.prepaid = t.share.usual
 		c.fair.Serve(&t.share.flow, t.prepaid.Seconds())
 		c.budget.Spend(now, t.prepaid.Seconds())
 		close(t.granted)
 	}
+}
+
+func (c *CPU) dequeue(now time.Time, i int) *turn {
+	t := c.waiting[i]
+	c.waiting = slices.Delete(c.waiting, i, i+1)
+	t.share.waited += now.Sub(t.asked)
+	return t
 }
 
 func (c *CPU) wakeAfter(wait time.Duration) {
@@ -144,18 +151,17 @@ func (s *Share) await(ctx context.Context) (prepaid time.Duration, err error) {
 	if err := ctx.Err(); err != nil || c.budget.Rate() == 0 {
 		return 0, err
 	}
-	t, asked := &turn{share: s, granted: make(chan struct{})}, time.Now()
+	t := &turn{share: s, asked: time.Now(), granted: make(chan struct{})}
 	c.waiting = append(c.waiting, t)
-	c.grant(asked)
+	c.grant(t.asked)
 	c.mu.Unlock()
 	select {
 	case <-t.granted:
 	case <-ctx.Done():
 	}
 	c.mu.Lock()
-	s.waited += time.Since(asked)
 	if i := slices.Index(c.waiting, t); i >= 0 {
-		c.waiting = slices.Delete(c.waiting, i, i+1)
+		c.dequeue(time.Now(), i)
 		return 0, ctx.Err()
 	}
 	return t.prepaid, nil
@@ -197,11 +203,17 @@ func (s *Share) Used() time.Duration {
 	return s.used
 }
 
-// Waited is the time that its work has spent waiting for the budget.
+// Waited is the time that its work has spent waiting for the budget, up to this moment.
 func (s *Share) Waited() time.Duration {
 	s.cpu.mu.Lock()
 	defer s.cpu.mu.Unlock()
-	return s.waited
+	waited := s.waited
+	for _, t := range s.cpu.waiting {
+		if t.share == s {
+			waited += time.Since(t.asked)
+		}
+	}
+	return waited
 }
 
 // Close ends the claim. Work of its that still waits starts at once, so that a task being stopped can finish.

@@ -71,6 +71,22 @@ func TestCancelledWorkDoesNotRun(t *testing.T) {
 	})
 }
 
+func TestAWaitCountsWhileItLasts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cpu := NewCPU(0.001)
+		cpu.budget.Spend(time.Now(), 1)
+		ctx, cancel := context.WithTimeout(t.Context(), 2*time.Second)
+		defer cancel()
+		share := cpu.Share(1)
+		go func() { _ = share.Run(ctx, func() {}) }()
+		for _, want := range []time.Duration{time.Second, 2 * time.Second, 2 * time.Second} {
+			if time.Sleep(time.Second); share.Waited() != want {
+				t.Errorf("it has waited %v, want %v", share.Waited(), want)
+			}
+		}
+	})
+}
+
 func TestFairStaysPreciseAfterALightFlowRanAlone(t *testing.T) {
 	var q Fair
 	light := &Flow{Weight: minWeight}
