@@ -17,11 +17,12 @@ import (
 
 func main() {
 	runtime.MemProfileRate = profileRate
-	name := flag.String("case", "peak", "peak, steady or helpers")
+	name := flag.String("case", "peak", "peak, steady, helpers or relief")
 	arrivals := flag.String("arrivals", "", "peak: a CSV of requests a minute, whose peak is replayed (default: a generated burst)")
 	plot := flag.String("plot", "", "peak: a folder for overload-utility.svg and overload-rates.svg")
 	baselines := flag.Bool("baselines", true, "peak: also run equal shares and plain back-pressure")
 	minutes := flag.Uint("minutes", 1, "steady: how long to run")
+	rtt := flag.Duration("rtt", 40*time.Millisecond, "relief: the round trip between nodes")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error
@@ -32,8 +33,10 @@ func main() {
 		err = steady(ctx, time.Duration(max(*minutes, 1))*time.Minute)
 	case "helpers":
 		err = helpers(ctx)
+	case "relief":
+		err = relief(ctx, *rtt)
 	default:
-		err = fmt.Errorf("-case is %q, and may be peak, steady or helpers", *name)
+		err = fmt.Errorf("-case is %q, and may be peak, steady, helpers or relief", *name)
 	}
 	if stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

@@ -1,0 +1,162 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/cluster"
+	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/node"
+)
+
+const (
+	shortageLength = 15 * time.Second
+	// lagSettles is how long after a shortage begins its lag counts as lasting.
+	lagSettles = 5 * time.Second
+)
+
+const (
+	reliefSources = `
+CREATE SOURCE few (k BIGINT, x DOUBLE, ts TIMESTAMP, WATERMARK FOR ts AS ts - INTERVAL '0 seconds')
+WITH (connector = 'generator', rate = 5000, cardinality = 100000, nodes = 'name=small');
+CREATE SOURCE many (k BIGINT, x DOUBLE, ts TIMESTAMP, WATERMARK FOR ts AS ts - INTERVAL '0 seconds')
+WITH (connector = 'generator', rate = 10000, cardinality = 100000, nodes = 'name=large');
+CREATE QUERY q WITH (overload = 'sample') AS `
+	heavyQuery = `SELECT ts FROM few WHERE length(regexp_replace(repeat(CAST(x AS TEXT), 20), '[0-4]+[5-9]', '', 'g')) >= 0;`
+)
+
+// joinWithin has more results the longer its interval is.
+func joinWithin(seconds int) string {
+	return fmt.Sprintf(`SELECT b.ts, a.x + b.x AS x FROM few a JOIN many b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '%d seconds';`, seconds)
+}
+
+// shortage befalls a sampled query that has been running with room to spare.
+type shortage struct {
+	name, query string
+	// host is where its join starts. On a spare, it may move only to the other.
+	host   string
+	events []emulate.Event
+}
+
+func shortages() []shortage {
+	const thin = 20_000 // bytes a second, about a third of what small sends
+	link := func(other string, rate float64) emulate.Event {
+		return emulate.Event{Between: [2]string{"small", other}, Bandwidth: rate}
+	}
+	join := joinWithin(1)
+	return []shortage{
+		{"a source's uplink", join, "large", []emulate.Event{{Node: "small", Uplink: thin}}},
+		{"one link", join, "large", []emulate.Event{link("large", thin/2)}},
+		{"the join's CPU", join, "spare1", []emulate.Event{{Node: "spare1", CPU: 0.003}}},
+		{"the join's uplink", joinWithin(8), "spare1", []emulate.Event{{Node: "spare1", Uplink: thin}}},
+		{"a source's CPU", heavyQuery, "", []emulate.Event{{Node: "small", CPU: 0.03}}},
+		{"both sources' uplinks", join, "large", []emulate.Event{{Node: "small", Uplink: thin}, {Node: "large", Uplink: 2 * thin}}},
+		{"all of a source's links", join, "large", []emulate.Event{link("hq", thin/2), link("large", thin/2), link("spare1", thin/2), link("spare2", thin/2)}},
+	}
+}
+
+// relief shows what is shed, and how late rows come, while work moves off a short resource.
+func relief(ctx context.Context, rtt time.Duration) error {
+	for _, s := range shortages() {
+		if err := s.run(ctx, rtt); err != nil {
+			return fmt.Errorf("%s: %w", s.name, err)
+		}
+	}
+	return nil
+}
+
+func (s shortage) overlay(rtt time.Duration) (*emulate.Overlay, error) {
+	nodes := "{name: hq}, {name: small}, {name: large}, {name: spare1}, {name: spare2}"
+	text := fmt.Sprintf("defaults: {rtt: %v}\nnodes: [%s]\nlinks:\n", rtt, nodes)
+	for _, other := range []string{"hq", "small", "large"} {
+		text += fmt.Sprintf("  - {between: [spare2, %s], rtt: %v}\n", other, rtt*3/2)
+	}
+	return emulate.ParseOverlay("overlay", []byte(text), nil)
+}
+
+func (s shortage) run(ctx context.Context, rtt time.Duration) error {
+	overlay, err := s.overlay(rtt)
+	if err != nil {
+		return err
+	}
+	var lags lagMeter
+	c, err := cluster.Start(cluster.Config{Overlay: overlay, Print: func(string, batch.Schema) func(*batch.Batch) error { return lags.take }})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	if err := s.start(ctx, c); err != nil {
+		return err
+	}
+	time.Sleep(2*warmUp + 30*rtt)
+	before := c.Status().Queries[0]
+	began := time.Now()
+	for _, event := range s.events {
+		if err := c.Event(event); err != nil {
+			return err
+		}
+	}
+	time.Sleep(shortageLength)
+	after := c.Status().Queries[0]
+	var moves []string
+	for _, move := range after.Moves[len(before.Moves):] {
+		moves = append(moves, fmt.Sprintf("to %s at %.1f s", move.To, move.At.Sub(began).Seconds()))
+	}
+	fmt.Printf("%-24s shed %4.1f%% (%d rows); lag at worst %.1f s, and %.1f s from %v on; moves: [%s]\n", s.name,
+		100*float64(after.Rows.Shed-before.Rows.Shed)/float64(after.Rows.Read-before.Rows.Read), after.Rows.Shed-before.Rows.Shed,
+		lags.worst(began).Seconds(), lags.worst(began.Add(lagSettles)).Seconds(), lagSettles, strings.Join(moves, ", "))
+	return ctx.Err()
+}
+
+func (s shortage) start(ctx context.Context, c *cluster.Cluster) error {
+	for _, name := range []string{"hq", "small", "large"} {
+		if strings.HasPrefix(s.host, "spare") {
+			if err := c.First().Drain(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	if _, err := c.Apply(ctx, node.Script{Text: reliefSources + s.query}, node.ApplyOptions{OneRun: true}); err != nil || s.host == "" {
+		return err
+	}
+	for c.Status().Queries[0].Rows.Emitted == 0 && ctx.Err() == nil {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return c.First().Move(ctx, node.MoveRequest{Query: "q", Task: "join-1", Node: s.host, Unpin: true})
+}
+
+// lagMeter records when batches reach the sink, and when the oldest row of each was made.
+type lagMeter struct {
+	mu            sync.Mutex
+	arrived, made []time.Time
+}
+
+func (m *lagMeter) take(rows *batch.Batch) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if rows.Len > 0 {
+		m.arrived, m.made = append(m.arrived, time.Now()), append(m.made, time.Unix(0, slices.Min(rows.Columns[0].Ints)))
+	}
+	return nil
+}
+
+// worst also counts the age of the last batch now, in case rows have stopped coming.
+func (m *lagMeter) worst(since time.Time) time.Duration {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.made) == 0 {
+		return time.Since(since)
+	}
+	worst := time.Since(m.made[len(m.made)-1])
+	for i, at := range m.arrived {
+		if at.After(since) {
+			worst = max(worst, at.Sub(m.made[i]))
+		}
+	}
+	return worst
+}
