@@ -37,20 +37,24 @@ type Gate struct {
 	conn                        link.ConnStats
 	taken                       float64 // bytes. It dips as messages are sent, since their lengths count as unacknowledged too
 	flowingFrom, disturbedAt    time.Time
+	movedAt                     time.Time // when its consumer was last replaced
 	history                     history
 	bytesPerRow, decode, handle ratio
 	work, out, back             ratio // for each row handed to a helper
 	reading                     reading
-	throttle                    throttle
 	planned                     float64 // rows a second
 	cost                        float64 // of one more row, when that last moved
 	shortAt, wholeAt            time.Time
 
 	// These are guarded by the controller's lock.
-	route    *route // while it is in the optimiser
-	fraction float64
-	rowCost  float64 // seconds of this node's CPU
-	state    State
+	route     *route // while it is in the optimiser
+	throttle  throttle
+	appeal    appeal
+	flow      outflow
+	shortfall Shortfall
+	fraction  float64
+	rowCost   float64 // seconds of this node's CPU
+	state     State
 }
 
 // Fraction is the probability with which to admit rows now.
@@ -112,6 +116,9 @@ func (g *Gate) observe(now time.Time) {
 	if o.Conn == nil || o.Conn != g.seen.Conn || stalled > cutAfter {
 		g.flowingFrom, before = now, g.conn
 	}
+	if o.Conn != g.seen.Conn && g.taken > 0 {
+		g.movedAt = now
+	}
 	g.seen = o
 	used := g.source.CPU.Used() + o.Borrowed
 	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
@@ -157,7 +164,7 @@ func (g *Gate) read(now time.Time) reading {
 		cpu: h.rate(cpuSeconds, drainSpan), waiting: h.rate(waitedSeconds, drainSpan),
 		decode: g.decode.value(), handle: g.handle.value(),
 		seasoned: now.Sub(g.flowingFrom) >= historySpan,
-		smooth:   h.smooth(drainSpan) && now.Sub(g.disturbedAt) > drainSpan,
+		smooth:   h.smooth(drainSpan) && now.Sub(g.disturbedAt) > drainSpan && now.Sub(g.movedAt) > drainSpan+openingTrips*trip,
 	}
 	if r.offered > 0 && r.offered < 1.2*h.rate(offeredRows, 2*time.Second) {
 		r.offered = h.rate(offeredRows, 2*time.Second) // the longer span is steadier, unless a burst has begun
@@ -194,9 +201,10 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
 	}
 	if g.planned = plan.Rate; g.source.Sheds {
-		g.throttle.step(now, r, plan.Rate)
+		g.steer(now, plan.Rate)
+		g.shortfall = g.fallsShort(plan)
 	}
-	g.fraction, g.state = rounded(g.throttle.fraction), g.describe(plan, queued, starved)
+	g.state = g.describe(plan, queued, starved)
 	if g.rowCost = r.decode + g.fraction*r.handle; len(g.seen.Helpers) > 0 {
 		kept := 1.0 / 8 // at least, since helpers may have small budgets too
 		if g.route != nil && plan.Known {
@@ -205,7 +213,7 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		g.rowCost = max(r.decode, g.rowCost*kept)
 	}
 
-	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0
+	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0 && !g.appeal.runsDry(now)
 	if g.route != nil && (!wanted || g.route.conn != g.seen.Conn.ID()) {
 		p.remove(g.route)
 		g.route = nil
@@ -291,7 +299,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 
 func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	r, self := g.reading, g.controller.config.Self
-	state := State{Share: rounded(g.throttle.fraction), Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
+	state := State{Share: g.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
 	if r.queuedFor >= historySpan-interval && r.flowing && r.drain > 0 || r.behindFor >= historySpan-interval && r.read > 0 {
 		state.Lag = max(state.Lag, time.Duration(min(r.linkDelay()+r.readDelay(), 1e9)*float64(time.Second)))
 	}
@@ -301,18 +309,31 @@ func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	}
 	switch {
 	case state.Share == 1 && state.Lag < time.Second:
-	case plan.Limited && plan.Bottleneck.Name != "" && plan.Bottleneck.Name != flow.Silent:
-		state.Bottleneck = plan.Bottleneck.Name + " on " + plan.Bottleneck.Node
+	case plannedBottleneck(plan) != "":
+		state.Bottleneck = plannedBottleneck(plan)
 	case g.seen.Conn == nil:
 	case g.throttle.active && !g.throttle.byCPU || queued && !starved:
-		peer := g.seen.Conn.Peer()
-		if state.Bottleneck = flow.Link(peer) + " on " + self; g.conn.Unread > g.conn.Unacked {
-			state.Bottleneck = cmp.Or(g.seen.Consumer, "the consumer") + " on " + peer
-		}
+		state.Bottleneck = g.queueBottleneck()
 	case starved || slowReader || g.throttle.active:
 		state.Bottleneck = flow.CPU + " on " + self
 	}
 	return state
+}
+
+func plannedBottleneck(plan flow.Admission) string {
+	if !plan.Limited || plan.Bottleneck.Name == "" || plan.Bottleneck.Name == flow.Silent {
+		return ""
+	}
+	return plan.Bottleneck.Name + " on " + plan.Bottleneck.Node
+}
+
+// queueBottleneck names what the source's frames are waiting for.
+func (g *Gate) queueBottleneck() string {
+	peer := g.seen.Conn.Peer()
+	if g.conn.Unread > g.conn.Unacked {
+		return cmp.Or(g.seen.Consumer, "the consumer") + " on " + peer
+	}
+	return flow.Link(peer) + " on " + g.controller.config.Self
 }
 
 // rounded keeps three decimals, since the fraction is written into every sampled row.

@@ -79,7 +79,11 @@ type feed struct {
 	helpers              []string
 	rate, weight         float64
 	linear, delays       bool
+	direct               bool          // it takes no relay
 	decode, handle, take time.Duration // for each row
+
+	// relieve answers its appeals. Without it, they are refused at once.
+	relieve func(Shortfall) bool
 
 	crew  crew
 	gate  *Gate
@@ -101,18 +105,11 @@ func (f *feed) locked(do func()) {
 
 func (w *world) start(feeds ...*feed) []*feed {
 	for _, f := range feeds {
-		from, to := w.sites[f.node], w.sites[cmp.Or(f.to, "hq")]
-		options := link.Options{Query: f.name, Weight: f.weight}
-		in := to.config.Links.Dial(f.node, options)
-		out := <-from.accepted
-		out.Configure(options)
-		f.seen = Observation{Weight: f.weight, Linear: f.linear, Conn: out, Consumer: "merge"}
+		f.seen = Observation{Weight: f.weight, Linear: f.linear, Consumer: "merge"}
+		w.connect(f, cmp.Or(f.to, "hq"))
 		for _, node := range f.helpers {
 			w.hire(f, node)
 		}
-		taking := to.config.CPU.Share(f.weight)
-		to.AddWorker(Worker{Query: f.name, Task: "merge", CPU: taking, Received: f.bytes.Load})
-		w.tasks.Go(func() { f.takeAll(w.ctx, in, taking) })
 	}
 	for _, f := range feeds {
 		share := w.sites[f.node].config.CPU.Share(f.weight)
@@ -125,6 +122,19 @@ func (w *world) start(feeds ...*feed) []*feed {
 		w.tasks.Go(func() { f.send(w.ctx) })
 	}
 	return feeds
+}
+
+// connect starts the task that takes a feed's rows on a node. The one before it takes what it was sent.
+func (w *world) connect(f *feed, node string) {
+	from, to := w.sites[f.node], w.sites[node]
+	options := link.Options{Query: f.name, Weight: f.weight, MayRelay: func(string) bool { return !f.direct }}
+	in := to.config.Links.Dial(f.node, options)
+	out := <-from.accepted
+	out.Configure(options)
+	f.locked(func() { f.seen.Conn = out })
+	taking := to.config.CPU.Share(f.weight)
+	to.AddWorker(Worker{Query: f.name, Task: "merge", CPU: taking, Received: f.bytes.Load})
+	w.tasks.Go(func() { f.takeAll(w.ctx, in, taking) })
 }
 
 const step = 20 * time.Millisecond
@@ -159,30 +169,35 @@ func (f *feed) read(ctx context.Context, share *schedule.Share) {
 		} else {
 			_ = share.Spend(ctx, func() time.Duration { return decoding + time.Duration(admitted*float64(f.handle)) })
 		}
+		appealing := f.gate.MustAppeal()
 		f.locked(func() {
 			o := &f.seen
 			o.Read, o.Admitted, o.Pending, o.Decoding = o.Read+int64(rows), o.Admitted+admitted, o.Pending+admitted, o.Decoding+decoding
-			if whole := math.Floor(o.Pending); whole > 0 && time.Since(framedAt) >= 200*time.Millisecond {
+			if whole := math.Floor(o.Pending); whole > 0 && (appealing || time.Since(framedAt) >= 200*time.Millisecond) {
 				frame := make([]byte, int(whole)*rowBytes)
 				binary.BigEndian.PutUint64(frame, uint64(oldest.UnixNano()))
 				f.spool, oldest, framedAt = append(f.spool, frame), time.Time{}, time.Now()
 				o.Pending, o.Framed, o.Produced, o.Waiting = o.Pending-whole, o.Framed+whole, o.Produced+int64(len(frame)), o.Waiting+int64(len(frame))
 			}
 		})
+		if appealing {
+			f.gate.Appeal(ctx, func(_ context.Context, s Shortfall) bool { return f.relieve != nil && f.relieve(s) })
+		}
 	}
 }
 
 func (f *feed) send(ctx context.Context) {
 	for ctx.Err() == nil {
 		var frame []byte
+		var conn *link.Conn
 		f.locked(func() {
-			if len(f.spool) > 0 {
+			if conn = f.seen.Conn; len(f.spool) > 0 {
 				frame, f.spool = f.spool[0], f.spool[1:]
 			}
 		})
 		if frame == nil {
 			time.Sleep(step)
-		} else if f.seen.Conn.Send(ctx, frame) == nil {
+		} else if conn.Send(ctx, frame) == nil {
 			f.locked(func() { f.seen.Waiting -= int64(len(frame)) })
 		}
 	}

@@ -46,13 +46,17 @@ func (h *Home) beat(ctx context.Context) {
 func (h *Home) ask(ctx context.Context, node string) {
 	ctx, cancel := context.WithTimeout(ctx, callPatience)
 	defer cancel()
-	reports, err := h.Overlay.Beat(ctx, node, h.Query.ID)
-	if err != nil {
-		return
+	if reports, err := h.Overlay.Beat(ctx, node, h.Query.ID); err == nil {
+		h.takeReports(node, reports)
 	}
+}
+
+func (h *Home) takeReports(node string, reports []task.FreeReport) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.heard[node] = time.Now()
+	if _, hosts := h.heard[node]; hosts {
+		h.heard[node] = time.Now()
+	}
 	for _, report := range reports {
 		if t, ok := h.layout.Find(report.Task); ok && t.Node == node {
 			h.reports[report.Task] = report

@@ -43,6 +43,8 @@ type Overlay interface {
 	Placer(ctx context.Context) (place.Placer, error)
 	// Beat asks a node about the query's free tasks there.
 	Beat(ctx context.Context, node, query string) ([]task.FreeReport, error)
+	// Pressure asks a node what the query's tasks there are short of.
+	Pressure(ctx context.Context, node, query string) (Pressure, error)
 	// Review asks a task's host whether it would do better elsewhere.
 	Review(ctx context.Context, node string, request ReviewRequest) (Proposal, error)
 }
@@ -72,6 +74,9 @@ type Home struct {
 
 	// deciding is held for the whole of a decision, which may wait for measurements.
 	deciding sync.Mutex
+	// hearing is held for the whole of an appeal, and guards when one was last refused.
+	hearing   chan struct{}
+	refusedAt time.Time
 
 	mu      sync.Mutex
 	current arrangement
@@ -84,7 +89,7 @@ type Home struct {
 
 // New recovers what was decided before a restart.
 func New(config Config) (*Home, error) {
-	h := &Home{Config: config, heard: map[string]time.Time{}, reports: map[string]task.FreeReport{}}
+	h := &Home{Config: config, hearing: make(chan struct{}, 1), heard: map[string]time.Time{}, reports: map[string]task.FreeReport{}}
 	var memo json.RawMessage
 	if h.layout, memo = config.Sink.Layout(); memo != nil {
 		if err := json.Unmarshal(memo, &h.current); err != nil {

@@ -6,10 +6,15 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/task"
 )
 
-// reliefRoom is how many times its present CPU a starved task must be able to get on another node.
-const reliefRoom = 1.5
+const (
+	// reliefRoom is how many times its present CPU a starved task must be able to get on another node.
+	reliefRoom = 1.5
+	// A state is light up to this many bytes, or this long's worth of its task's traffic.
+	lightState, lightTraffic = 8 << 20, time.Minute
+)
 
 // constrain tells the placer what a shortage rules out. It says what the current hosts are short of, if anything.
 func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string) {
@@ -44,30 +49,71 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 	return cause
 }
 
-// limit returns what is known of a link. Where two links from a node were thin, its own line is likely to be the cause,
-// and no third is tried.
-func (s Shortage) limit(from, to string) (Limit, bool) {
-	known := slices.DeleteFunc(slices.Clone(s.Limits), func(l Limit) bool { return l.From != from })
-	// What binds now outranks what is remembered: a thin uplink may at first have been taken for a thin link.
-	if i := slices.IndexFunc(known, func(l Limit) bool { return l.Binding && l.To == "" }); i >= 0 {
-		return known[i], true
+// growth is how many times its present input a task would get if nothing were held back.
+func (s Shortage) growth(report task.FreeReport) float64 {
+	var received, wanted float64
+	for id, flow := range report.Received {
+		received, wanted = received+flow.Rate, wanted+max(flow.Rate, s.Wanted[id])
 	}
-	for _, wanted := range []string{to, ""} {
-		if i := slices.IndexFunc(known, func(l Limit) bool { return l.To == wanted }); i >= 0 {
-			return known[i], true
-		}
-	}
-	var line Limit
-	for _, l := range known {
-		line.Rate = max(line.Rate, l.Rate)
-	}
-	return line, len(known) > 1
+	return max(wanted/max(received, idleRate), 1)
 }
 
-// reliefPolicy moves a task off a short resource at the second review, or once the shortage has lasted as long as sending
-// its state would.
-func reliefPolicy(state int, rate float64) place.Policy {
+// limit returns the least that is known to hold of a link.
+func (s Shortage) limit(from, to string) (Limit, bool) {
+	uplink, hasUplink := s.find(from, "")
+	if uplink.Binding {
+		return uplink, true // it may at first have been taken for a thin link
+	}
+	link, known := s.linkLimit(from, to)
+	if !known {
+		// A thin link is taken to be as thin the other way: a move that found out would stop the results for long.
+		link, known = s.linkLimit(to, from)
+		link.Binding = false
+	}
+	if !known || hasUplink && uplink.Rate < link.Rate {
+		return uplink, hasUplink
+	}
+	return link, true
+}
+
+// linkLimit takes two thin links from a node to mean that its own line is the cause, so that no third is tried.
+func (s Shortage) linkLimit(from, to string) (Limit, bool) {
+	if link, known := s.find(from, to); known {
+		return link, true
+	}
+	var line Limit
+	thin := 0
+	for _, l := range s.Limits {
+		if l.From == from && l.To != "" {
+			line.Rate, thin = max(line.Rate, l.Rate), thin+1
+		}
+	}
+	return line, thin > 1
+}
+
+func (s Shortage) find(from, to string) (Limit, bool) {
+	if i := slices.IndexFunc(s.Limits, Limit{From: from, To: to}.sameLink); i >= 0 {
+		return s.Limits[i], true
+	}
+	return Limit{}, false
+}
+
+// avoidable reports whether any hosts would do if all could talk. It measures nothing, since probes are slow on full links.
+func avoidable(placer place.Placer, q place.Query) bool {
+	placer.Probe = func(pairs []place.Pair) []time.Duration {
+		return slices.Repeat([]time.Duration{time.Millisecond}, len(pairs))
+	}
+	_, err := placer.Place(q)
+	return err == nil
+}
+
+// reliefPolicy moves a task off a short resource at the second review, or at once if that is urgent. Results stop while a
+// state is rebuilt, so a heavy one first waits as long as sending the excess would take.
+func reliefPolicy(state int, rate float64, urgent bool) place.Policy {
 	policy := place.DefaultPolicy()
-	policy.Dwell = reviewInterval/2 + time.Duration(min(float64(state)/rate, policy.Payback.Seconds())*float64(time.Second))
+	excess := max(float64(state)-max(lightState, rate*lightTraffic.Seconds()), 0)
+	if policy.Dwell = time.Duration(min(excess/max(rate, idleRate), policy.Payback.Seconds()) * float64(time.Second)); !urgent {
+		policy.Dwell += reviewInterval / 2
+	}
 	return policy
 }

@@ -24,6 +24,8 @@ type ReviewRequest struct {
 	Allowed []string `json:"allowed"`
 	// Settling says that the tasks are where guessed rates and first measurements put them, a short while ago.
 	Settling bool `json:"settling,omitempty"`
+	// Urgent says that a source is waiting for the answer, and will shed unless something moves.
+	Urgent bool `json:"urgent,omitempty"`
 	// Cores is what the task and its hubs use.
 	Cores    map[string]float64 `json:"cores,omitempty"`
 	Shortage Shortage           `json:"shortage"`
@@ -48,13 +50,8 @@ func (h *Home) review(ctx context.Context) {
 			return
 		}
 		a, _ := h.arrangement()
-		shortage := h.shortage()
-		for _, request := range h.reviews(&a) {
-			request.Shortage, request.Cores = shortage, map[string]float64{}
+		for _, request := range h.reviews(&a, h.shortage()) {
 			request.Settling = len(a.Moves) == 0 && time.Since(began) < settleFor
-			for _, id := range append([]string{request.Task}, request.Hubs...) {
-				request.Cores[id] = h.lastReport(id).Cores
-			}
 			if h.reviewTask(ctx, a.Free[request.Task].Node, request) {
 				break
 			}
@@ -63,7 +60,7 @@ func (h *Home) review(ctx context.Context) {
 }
 
 // reviews lists what is to be asked of the hosts.
-func (h *Home) reviews(a *arrangement) []ReviewRequest {
+func (h *Home) reviews(a *arrangement, shortage Shortage) []ReviewRequest {
 	pinned := func(id string) bool { return a.Free[id].Pinned }
 	hubs, members := slices.DeleteFunc(a.with(hubRole), pinned), h.Overlay.Members()
 	var requests []ReviewRequest
@@ -83,6 +80,13 @@ func (h *Home) reviews(a *arrangement) []ReviewRequest {
 	for _, id := range hubs {
 		requests = append(requests, ReviewRequest{Query: h.Query.ID, Task: id, Allowed: h.candidates(members)})
 	}
+	for i := range requests {
+		r := &requests[i]
+		r.Shortage, r.Cores = shortage, map[string]float64{}
+		for _, id := range append([]string{r.Task}, r.Hubs...) {
+			r.Cores[id] = h.lastReport(id).Cores
+		}
+	}
 	return slices.DeleteFunc(requests, func(r ReviewRequest) bool { return len(r.Allowed) < 2 })
 }
 
@@ -92,7 +96,8 @@ func (h *Home) reviewTask(ctx context.Context, host string, request ReviewReques
 	_, before := h.arrangement()
 	asked, _ := before.Find(request.Task)
 	proposal, err := h.Overlay.Review(ctx, host, request)
-	if err != nil || len(proposal.Hosts) == 0 {
+	// A search that was cut short has taken the pairs that it did not measure for unreachable.
+	if err != nil || ctx.Err() != nil || len(proposal.Hosts) == 0 {
 		return false
 	}
 	err = h.decide(func(a *arrangement) error {

@@ -41,12 +41,18 @@ func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task
 	short := request.Shortage.constrain(&placer, &q)
 	policy, budget := place.DefaultPolicy(), probeShare*total
 	if short != "" {
-		policy = reliefPolicy(report.State, total)
+		policy = reliefPolicy(report.State, total, request.Urgent)
 	} else if request.Settling {
 		// A gain left just under the threshold would pass it one day by chance, so it is taken now.
 		policy.MinGain, policy.Evidence, budget = policy.MinGain/2, policy.Evidence/2, settlingShare*total
 	}
-	if !optimises(placer) || total < idleRate || r.watch.Hosts == nil && !r.worthSearching(placer, q, total, budget, now) {
+	switch {
+	case !optimises(placer) || total < idleRate || request.Urgent && policy.Dwell > 0:
+		return Proposal{}
+	case short != "" && !avoidable(placer, q):
+		r.watch = place.Watch{}
+		return Proposal{}
+	case !request.Urgent && r.watch.Hosts == nil && !r.worthSearching(placer, q, total, budget, now):
 		return Proposal{}
 	}
 	verdict, watch, err := placer.Review(q, map[string]int64{t.ID: int64(report.State)}, policy, now, r.watch)
@@ -88,7 +94,7 @@ func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate, budg
 }
 
 // neighbourhood describes a task and its streams for the placer, and returns their summed rate. A stream that is held back
-// counts at the rate that it would have otherwise.
+// counts at the rate that it would have otherwise, and the output grows with it.
 func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRequest) (q place.Query, total float64) {
 	t, _ := layout.Find(request.Task)
 	free := func(t task.Task) place.Operator {
@@ -105,7 +111,7 @@ func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRe
 	q.Operators = append(q.Operators, free(t))
 	for _, other := range layout.Tasks {
 		if slices.Contains(other.Inputs, t.ID) {
-			add(other, t.ID, other.ID, report.Sent.Rate)
+			add(other, t.ID, other.ID, report.Sent.Rate*request.Shortage.growth(report))
 		} else if rate := report.Received[other.ID].Rate; slices.Contains(t.Inputs, other.ID) {
 			add(other, other.ID, t.ID, rate)
 			// A hub is there because its inputs share their keys, so each sends about what the hub does.

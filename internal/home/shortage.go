@@ -18,6 +18,9 @@ const (
 	strainedBelow = 0.9
 	// limitLife is how long a thin link is remembered, so that no task returns to it for its shorter round trip.
 	limitLife = time.Hour
+	// limitMargin is the part of its measured rate with which it is remembered, so that a stream that only just did not
+	// fit does not come and go.
+	limitMargin = 0.8
 )
 
 // Strain is a source's word that less of it gets through than is offered.
@@ -27,16 +30,30 @@ type Strain struct {
 	Share      float64 `json:"share"`
 	Delivered  float64 `json:"delivered"` // bytes a second
 	Bottleneck string  `json:"bottleneck"`
+	// ThinTo lists the neighbours on its way whose links are too thin for it.
+	ThinTo []string `json:"thin_to,omitempty"`
+	// Layout is the version under which it was measured, if that is known.
+	Layout uint64 `json:"layout,omitempty"`
 }
 
 // StrainOf returns a source's strain, if it has one. A cut link delivers nothing, and is not a shortage.
 func StrainOf(query string, r task.SourceReport) (Strain, bool) {
 	s := Strain{Query: query, Task: r.Task, Share: r.Admitted, Delivered: r.Delivered, Bottleneck: r.Bottleneck}
-	return s, s.holds()
+	return s, s.holds() && s.Share < strainedBelow
+}
+
+// StrainFrom returns the strain of a source that is about to shed, however little.
+func StrainFrom(query string, s task.Shortfall) Strain {
+	return Strain{Query: query, Task: s.Task, Share: s.Share, Delivered: s.Delivered, Bottleneck: s.Bottleneck, Layout: s.Layout}
 }
 
 func (s Strain) holds() bool {
-	return s.Bottleneck != "" && s.Share > 0 && s.Share < strainedBelow && s.Delivered >= idleRate
+	return s.Bottleneck != "" && s.Share > 0 && s.Share < 1 && s.Delivered >= idleRate
+}
+
+// predates reports whether a free task has been moved or rebuilt since the strain was measured.
+func (s Strain) predates(layout *task.Layout) bool {
+	return s.Layout > 0 && slices.ContainsFunc(layout.Tasks, func(t task.Task) bool { return t.Free() && t.StandbyOf == "" && t.Epoch > s.Layout })
 }
 
 // Shortage is what a review must know of the resources that a query is, or has been, short of.
@@ -46,6 +63,10 @@ type Shortage struct {
 	Limits []Limit            `json:"limits,omitempty"`
 	// Starved lists the free tasks that hold sources back for want of CPU.
 	Starved []string `json:"starved,omitempty"`
+}
+
+func (s Shortage) binds() bool {
+	return len(s.Starved) > 0 || slices.ContainsFunc(s.Limits, func(l Limit) bool { return l.Binding })
 }
 
 // Limit is all that the query could get from one node to another, or to any if To is empty.
@@ -64,6 +85,8 @@ type strains struct {
 	bySource map[string]dated[Strain]
 	// limits are those that a task has moved for. One that passed by itself says nothing about its link.
 	limits []dated[Limit]
+	// budgets has the uplinks that nodes were given, as of the last survey.
+	budgets map[string]float64
 }
 
 type dated[T Strain | Limit] struct {
@@ -75,7 +98,7 @@ type dated[T Strain | Limit] struct {
 func (h *Home) Strained(from string, s Strain) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if source, ok := h.layout.Find(s.Task); ok && source.Node == from && s.holds() {
+	if source, ok := h.layout.Find(s.Task); ok && source.Node == from && s.holds() && !s.predates(h.layout) {
 		h.strains.add(time.Now(), s)
 	}
 }
@@ -99,11 +122,20 @@ func (m *strains) add(now time.Time, s Strain) {
 	m.bySource[s.Task] = dated[Strain]{s, now}
 }
 
+func (m *strains) setBudget(node string, rate float64) {
+	if m.budgets == nil {
+		m.budgets = map[string]float64{}
+	}
+	if m.budgets[node] = rate; rate == 0 {
+		delete(m.budgets, node)
+	}
+}
+
 // remember keeps the limits that a task has just left.
 func (m *strains) remember(now time.Time, shortage Shortage) {
 	for _, l := range shortage.Limits {
 		if l.Binding {
-			l.Binding = false
+			l.Binding, l.Rate = false, limitMargin*l.Rate
 			m.limits = append(slices.DeleteFunc(m.limits, func(old dated[Limit]) bool { return old.value.sameLink(l) }), dated[Limit]{l, now})
 		}
 	}
@@ -120,11 +152,20 @@ func (m *strains) assess(now time.Time, layout *task.Layout, reports map[string]
 		}
 	}
 	for _, l := range m.limits {
-		if !slices.ContainsFunc(shortage.Limits, l.value.sameLink) {
-			shortage.Limits = append(shortage.Limits, l.value)
+		shortage.addUnlessKnown(l.value)
+	}
+	for _, node := range slices.Sorted(maps.Keys(m.budgets)) {
+		if shortage.binds() { // only a shortage has them surveyed, so at other times they may be stale
+			shortage.addUnlessKnown(Limit{From: node, Rate: m.budgets[node]})
 		}
 	}
 	return shortage
+}
+
+func (s *Shortage) addUnlessKnown(l Limit) {
+	if _, known := s.find(l.From, l.To); !known {
+		s.Limits = append(s.Limits, l)
+	}
 }
 
 func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, reports map[string]task.FreeReport) {
@@ -146,6 +187,9 @@ func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, r
 		return
 	case t.Node != source.Node && (strings.HasPrefix(strain.Bottleneck, flow.Link("")) || strings.HasPrefix(strain.Bottleneck, flow.Uplink)):
 		limit(source, t.Node, strain.Delivered)
+		for _, relay := range strain.ThinTo {
+			limit(source, relay, strain.Delivered)
+		}
 		return
 	}
 	for next, ok := consumerOf(layout, t.ID); ok; next, ok = consumerOf(layout, t.ID) {

@@ -14,6 +14,9 @@ type shortRig struct {
 	*reviewRig
 	host    string
 	effort  task.Effort
+	urgent  bool
+	state   int
+	thinTo  []string
 	strains strains
 	moves   []string
 }
@@ -38,11 +41,11 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 		fromA := task.Flow{Rate: 2000}
 		if bottleneck := held(); bottleneck != "" {
 			fromA.Rate = 1000
-			r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneck})
+			r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneck, ThinTo: r.thinTo})
 		}
-		report := task.FreeReport{Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Effort: r.effort}
+		report := task.FreeReport{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Effort: r.effort}
 		request := ReviewRequest{
-			Task: "merge", Allowed: allowed, Cores: map[string]float64{"merge": r.effort.Cores},
+			Task: "merge", Allowed: allowed, Urgent: r.urgent, Cores: map[string]float64{"merge": r.effort.Cores},
 			Shortage: r.strains.assess(r.now, layout, map[string]task.FreeReport{"merge": report}),
 		}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {

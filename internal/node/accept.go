@@ -192,6 +192,9 @@ func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (ho
 		}
 	}
 	in.mu.Unlock()
+	if state != nil && request.Urgent {
+		state = new(reviewState) // it must not wait for a routine review
+	}
 	if state == nil || !state.mu.TryLock() {
 		return home.Proposal{}, nil
 	}

@@ -14,15 +14,17 @@ import (
 
 // What nodes ask of each other. Requests and replies are JSON, packed.
 const (
-	reportCall  = "node.report"
-	detectCall  = "node.detect"
-	sinkCall    = "node.check-sink"
-	moveCall    = "node.move"
-	tailCall    = "node.tail"
-	beatCall    = "node.beat"
-	reviewCall  = "node.review"
-	endCall     = "node.end"
-	runningCall = "node.running"
+	reportCall   = "node.report"
+	detectCall   = "node.detect"
+	sinkCall     = "node.check-sink"
+	moveCall     = "node.move"
+	tailCall     = "node.tail"
+	beatCall     = "node.beat"
+	reviewCall   = "node.review"
+	appealCall   = "node.appeal"
+	pressureCall = "node.pressure"
+	endCall      = "node.end"
+	runningCall  = "node.running"
 )
 
 func call[Reply, Request any](ctx context.Context, n *Node, to, method string, request Request) (Reply, error) {
@@ -101,6 +103,13 @@ func (n *Node) serveCalls() {
 			return in.propose(ctx, request)
 		}
 		return home.Proposal{}, nil
+	})
+	serve(n, appealCall, n.hearAppeal)
+	serve(n, pressureCall, func(_ context.Context, from, query string) (home.Pressure, error) {
+		if in := n.instanceOf(query, from); in != nil {
+			return in.pressure(time.Now()), nil
+		}
+		return home.Pressure{}, nil
 	})
 	serve(n, runningCall, func(_ context.Context, _, query string) (bool, error) {
 		in := n.instanceOf(query, n.name)

@@ -111,7 +111,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 		return n.tasks.OpenSource(in.query, config)
 	}
 	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
-		config.Neighbours = in.neighbours
+		config.Neighbours, config.Appeal = in.neighbours, in.appeal
 	}
 	config.Patient = source.Endless && !in.adHoc && !n.config.Throwaway
 	config.Open = func(start reader.Start) (task.Reader, error) {

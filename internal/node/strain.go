@@ -1,6 +1,7 @@
 package node
 
 import (
+	"context"
 	"slices"
 	"time"
 
@@ -43,11 +44,17 @@ func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained 
 		if strained = append(strained, source); !slices.Contains(before, source) {
 			continue
 		}
-		if payload, err := pack(in.node, strain); err == nil {
+		if payload, err := pack(in.node, withThinLinks(strain, source)); err == nil {
 			in.node.mesh.Notify(in.home, strainTopic, payload)
 		}
 	}
 	return strained
+}
+
+// withThinLinks adds what the source's relays have shown, so that no move need find it out.
+func withThinLinks(strain home.Strain, source *task.Source) home.Strain {
+	strain.ThinTo = source.ThinnerThan(strain.Delivered / strain.Share)
+	return strain
 }
 
 func (n *Node) hearStrain(from string, payload []byte) {
@@ -55,9 +62,39 @@ func (n *Node) hearStrain(from string, payload []byte) {
 	if unpack(n, payload, &strain) != nil {
 		return
 	}
-	if in := n.instanceOf(strain.Query, n.name); in != nil {
-		if head := in.head.Load(); head != nil {
-			head.Strained(from, strain)
+	if head := n.headOf(strain.Query); head != nil {
+		head.Strained(from, strain)
+	}
+}
+
+// appeal asks the query's home for a move. No answer is a refusal: the rows must go one way or the other.
+func (in *instance) appeal(ctx context.Context, source *task.Source, shortfall task.Shortfall) bool {
+	began := time.Now()
+	moved, err := call[bool](ctx, in.node, in.home, appealCall, withThinLinks(home.StrainFrom(in.query.ID, shortfall), source))
+	in.node.log.Debug("asked for a move before shedding", "query", in.query.Name, "task", shortfall.Task, "bottleneck", shortfall.Bottleneck,
+		"share", shortfall.Share, "moved", moved, "took", time.Since(began), "error", err)
+	return moved && err == nil
+}
+
+func (n *Node) hearAppeal(ctx context.Context, from string, strain home.Strain) (moved bool, err error) {
+	head := n.headOf(strain.Query)
+	return head != nil && head.Appeal(ctx, from, strain), nil
+}
+
+// headOf returns the home of a query, if that is here and has started.
+func (n *Node) headOf(query string) *home.Home {
+	if in := n.instanceOf(query, n.name); in != nil {
+		return in.head.Load()
+	}
+	return nil
+}
+
+func (in *instance) pressure(now time.Time) home.Pressure {
+	pressure := home.Pressure{Free: in.freeReports(now), Uplink: in.node.tasks.Links.Load().Budget}
+	for _, source := range in.openSources() {
+		if shortfall, short := source.Shortfall(); short {
+			pressure.Strains = append(pressure.Strains, withThinLinks(home.StrainFrom(in.query.ID, shortfall), source))
 		}
 	}
+	return pressure
 }

@@ -52,6 +52,10 @@ func (v overlayView) Beat(ctx context.Context, node, query string) ([]task.FreeR
 	return call[[]task.FreeReport](ctx, v.node, node, beatCall, query)
 }
 
+func (v overlayView) Pressure(ctx context.Context, node, query string) (home.Pressure, error) {
+	return call[home.Pressure](ctx, v.node, node, pressureCall, query)
+}
+
 func (v overlayView) Review(ctx context.Context, node string, request home.ReviewRequest) (home.Proposal, error) {
 	return call[home.Proposal](ctx, v.node, node, reviewCall, request)
 }

@@ -2,6 +2,7 @@ package task
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,6 +27,44 @@ func (i *intake) update(change func(*admit.Observation)) {
 func (s *Source) sheds() bool {
 	source := s.query.Inputs[s.config.Input].Source
 	return s.query.Options.Overload == "sample" && (source.Endless || source.Options["rate"] != "")
+}
+
+// Shortfall is by how much a source's rows do not fit, under a version of the layout.
+type Shortfall struct {
+	admit.Shortfall
+	Task   string
+	Layout uint64
+}
+
+// Shortfall reports whether the source sheds, or is on course to.
+func (s *Source) Shortfall() (Shortfall, bool) {
+	shortfall, short := s.gate.Shortfall()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Shortfall{shortfall, s.config.ID, s.layout.Version}, short
+}
+
+// ThinnerThan lists the neighbours on the source's way whose links cannot carry a rate.
+func (s *Source) ThinnerThan(rate float64) []string {
+	if conn := s.observe().Conn; conn != nil {
+		return conn.ThinnerThan(rate)
+	}
+	return nil
+}
+
+// appeal looks for a way not to shed: helpers for a source that is short of CPU, or else a move.
+func (r *reading) appeal(ctx, readCtx context.Context) {
+	r.gate.Appeal(readCtx, func(holding context.Context, shortfall admit.Shortfall) bool {
+		if shortfall.OwnCPU && r.crew.reinforce(ctx, time.Now()) {
+			return true
+		}
+		r.mu.Lock()
+		layout := r.layout
+		r.mu.Unlock()
+		inTheWay := func(t Task) bool { return t.Free() && (!shortfall.OwnCPU || t.Node == r.host.Node) }
+		return r.config.Appeal != nil && slices.ContainsFunc(layout.Tasks, inTheWay) &&
+			r.config.Appeal(holding, r.Source, Shortfall{shortfall, r.config.ID, layout.Version})
+	})
 }
 
 // weight is the source's part of its query's.

@@ -18,6 +18,8 @@ const (
 	dismissEvery = 3 * time.Second
 	// hireAgain is how long a neighbour that was tried is left alone.
 	hireAgain = 15 * time.Second
+	// newHelper is for how long a helper may not yet have shown what it can do.
+	newHelper = time.Second
 	// worthHanding is how many times the cost of decoding an edge must cost. Handing a row over costs about as much again.
 	worthHanding = 1.5
 )
@@ -27,6 +29,8 @@ type hiring struct {
 	reviewedAt time.Time
 	tried      map[string]time.Time
 	listeners  sync.WaitGroup
+	// pays says that the edge cost enough to be handed over, at the last review.
+	pays bool
 	// These count from the last review.
 	work     time.Duration // of the edge, wherever it ran
 	borrowed time.Duration // the part of it that ran on helpers
@@ -50,21 +54,32 @@ func (c *crew) review(ctx context.Context, now time.Time) error {
 	work, decoding, starved := c.work, seen.Decoding-c.decoding, waited-c.waited > span/3
 	fits := cores == 0 || c.borrowed.Seconds()/span.Seconds() < 0.7*cores*(1-c.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
 	c.reviewedAt, c.work, c.borrowed, c.decoding, c.waited = now, 0, 0, seen.Decoding, waited
+	c.pays = work.Seconds() > worthHanding*decoding.Seconds()
 	switch {
 	case len(c.helpers) > 0 && fits:
 		if err := c.settle(ctx); err != nil {
 			return err
 		}
 		c.dismissAll("the source can do its own work")
-	case len(c.helpers) > 0 && !starved && seen.Behind > 0, starved && work.Seconds() > worthHanding*decoding.Seconds():
-		if load := c.host.Links.Load(); seen.Waiting < runAhead/4 && (load.Budget == 0 || load.Total < 0.7*load.Budget) {
-			c.hire(ctx, now, load.Full)
-		}
+	case len(c.helpers) > 0 && !starved && seen.Behind > 0, starved && c.pays:
+		c.hire(ctx, now)
 	}
 	return nil
 }
 
-func (c *crew) hire(ctx context.Context, now time.Time, full map[string]bool) {
+// reinforce hires helpers without waiting for a review, and reports whether there are new ones.
+func (c *crew) reinforce(ctx context.Context, now time.Time) bool {
+	if c.pays && c.host.CPU.Cores() > 0 {
+		c.hire(ctx, now)
+	}
+	return slices.ContainsFunc(c.helpers, func(h *helper) bool { return now.Sub(h.hiredAt) < newHelper })
+}
+
+func (c *crew) hire(ctx context.Context, now time.Time) {
+	load := c.host.Links.Load()
+	if c.journal.spool.backlog().bytes >= runAhead/4 || load.Budget > 0 && load.Total >= 0.7*load.Budget {
+		return
+	}
 	c.mu.Lock()
 	hello := Hello{Signed: c.signed, Task: c.config.ID, Help: true}
 	c.mu.Unlock()
@@ -77,7 +92,7 @@ func (c *crew) hire(ctx context.Context, now time.Time, full map[string]bool) {
 	}
 	for _, node := range c.config.Neighbours() {
 		hired := slices.ContainsFunc(c.helpers, func(h *helper) bool { return h.Node == node })
-		if hired || full[node] || now.Sub(c.tried[node]) < hireAgain || len(c.helpers) == maxHelpers {
+		if hired || load.Full[node] || now.Sub(c.tried[node]) < hireAgain || len(c.helpers) == maxHelpers {
 			continue
 		}
 		options := c.query.linkOptions(c.weight() / c.query.Tuning().Weight)

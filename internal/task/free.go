@@ -26,14 +26,13 @@ const (
 // Free is a merge or a join: the root, which holds a query's stateful operators, or a hub, which combines partial
 // aggregates on their way to it.
 type Free struct {
-	host   *Host
-	query  *Query
-	hello  Hello
-	task   Task
-	cpu    *schedule.Share
-	out    outlet
-	sent   meter
-	effort effortMeter
+	host  *Host
+	query *Query
+	hello Hello
+	task  Task
+	cpu   *schedule.Share
+	out   outlet
+	sent  meter
 
 	inputs   []*input
 	arrivals chan arrival
@@ -113,12 +112,13 @@ func (f *Free) Serve(ctx context.Context, conn *link.Conn) error {
 			s = root
 		}
 		ctx, cancel := context.WithCancel(ctx)
-		var pulls sync.WaitGroup
-		defer pulls.Wait()
+		var workers sync.WaitGroup
+		defer workers.Wait()
 		defer cancel()
+		workers.Go(func() { f.watchEffort(ctx) })
 		for _, in := range f.inputs {
 			after := in.Seq
-			pulls.Go(func() { f.pullInput(ctx, in, after) })
+			workers.Go(func() { f.pullInput(ctx, in, after) })
 		}
 		return f.run(ctx, s)
 	})
@@ -313,6 +313,5 @@ func (f *Free) publish(now time.Time, s stage) {
 			waiting = append(waiting, in.task.Node)
 		}
 	}
-	effort := f.effort.observe(now, spent{f.cpu.Used(), f.cpu.Waited(), f.out.waited}, f.out.conn.Stats())
-	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor, r.Effort = s.size(), waiting, effort })
+	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor = s.size(), waiting })
 }

@@ -45,6 +45,8 @@ type SourceConfig struct {
 	Edge    Edge
 	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
 	Neighbours func() []string
+	// Appeal, if set, asks for a task to be moved off a short resource, and reports whether one was.
+	Appeal func(context.Context, *Source, Shortfall) bool
 	// Watermark is where a new source starts.
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.

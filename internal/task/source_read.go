@@ -100,13 +100,17 @@ func (s *Source) read(ctx context.Context) error {
 // loop returns nil at the end of the input. Only waiting is cut short by readCtx, never the work on a step.
 func (r *reading) loop(ctx, readCtx context.Context) error {
 	for readCtx.Err() == nil {
-		if r.dirty && !time.Now().Before(r.commitDue()) {
+		appealing := r.samples() && r.gate.MustAppeal()
+		if r.dirty && (appealing || !time.Now().Before(r.commitDue())) {
 			if err := r.commit(ctx); err != nil {
 				return err
 			}
 			if err := r.waitForRoom(readCtx); err != nil {
 				return err
 			}
+		}
+		if appealing {
+			r.appeal(ctx, readCtx)
 		}
 		step, err := r.nextStep(readCtx)
 		switch {

@@ -136,7 +136,7 @@ type outlet struct {
 	// fraction is the link's part of the query's weight.
 	fraction float64
 	weight   float64
-	waited   time.Duration
+	waited   stopwatch
 }
 
 func (o *outlet) send(ctx context.Context, data []byte) error {
@@ -146,9 +146,9 @@ func (o *outlet) send(ctx context.Context, data []byte) error {
 	}
 	began := time.Now()
 	o.meter.add(began, len(data))
-	err := o.conn.Send(ctx, data)
-	o.waited += time.Since(began)
-	return err
+	o.waited.start(began)
+	defer func() { o.waited.stop(time.Now()) }()
+	return o.conn.Send(ctx, data)
 }
 
 func (o *outlet) signal(ctx context.Context, kind frameKind) error {

@@ -1,0 +1,76 @@
+package home
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/task"
+)
+
+func newAppealRig(t *testing.T) *shortRig {
+	r := newShortRig(t, func([]place.Node) {})
+	r.urgent = true
+	return r
+}
+
+func TestAnAppealMovesATaskAtTheFirstReview(t *testing.T) {
+	r := newAppealRig(t)
+	r.run(reviewInterval, anyHost(), r.on("near", "link to near on a"))
+	r.want(t, "next: the link from a to near was too thin")
+}
+
+func TestAHeavyStateMovesOnlyOnceTheShortageHasLasted(t *testing.T) {
+	r := newAppealRig(t)
+	r.state = lightState + 100_000 // half a minute of its traffic
+	r.run(reviewInterval, anyHost(), r.on("near", "link to near on a"))
+	r.urgent = false
+	r.run(20*time.Second, anyHost(), r.on("near", "link to near on a"))
+	r.want(t)
+	r.run(10*time.Second, anyHost(), r.on("near", "link to near on a"))
+	r.want(t, "next: the link from a to near was too thin")
+}
+
+func TestAnAppealThatNoHostCouldMeetIsRefusedWithoutProbes(t *testing.T) {
+	for name, c := range map[string]struct {
+		bottleneck string
+		arrange    func(*shortRig)
+	}{
+		"a relay has shown a second link to be thin": {"link to near on a", func(r *shortRig) { r.thinTo = []string{"b"} }},
+		"the other source has a small uplink":        {"uplink on a", func(r *shortRig) { r.strains.setBudget("b", 1500) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newAppealRig(t)
+			c.arrange(r)
+			r.run(reviewInterval, anyHost(), r.on("near", c.bottleneck))
+			if r.want(t); r.probes > 0 {
+				t.Errorf("it measured %d pairs", r.probes)
+			}
+		})
+	}
+}
+
+func TestATaskDoesNotMoveBehindAnUplinkThatItsOutputWouldFill(t *testing.T) {
+	report := task.FreeReport{Sent: task.Flow{Rate: 600}, Received: map[string]task.Flow{"a": {Rate: 1000}}}
+	layout := &task.Layout{Tasks: []task.Task{{ID: "a", Node: "a"}, {ID: "join", Node: "near", Inputs: []string{"a"}}, {ID: "sink", Node: "hq", Inputs: []string{"join"}}}}
+	for share, want := range map[float64]string{0.8: "a", 0.4: ""} {
+		r := newAppealRig(t)
+		r.strains.add(r.now, Strain{Task: "a", Share: share, Delivered: 1000, Bottleneck: "uplink on a"})
+		request := ReviewRequest{Task: "join", Allowed: anyHost(), Urgent: true, Shortage: r.strains.assess(r.now, layout, nil)}
+		if got := r.reviewer.Propose(r.placer, layout, report, request, r.now).Hosts["join"]; got != want {
+			t.Errorf("with %v of its input, it moved to %q, want %q", share, got, want)
+		}
+	}
+}
+
+func TestAStrainIsOutdatedByAMoveButNotByANewStandby(t *testing.T) {
+	layout := &task.Layout{Tasks: []task.Task{
+		{ID: "a", Kind: task.KindSource, Epoch: 1}, {ID: "merge", Kind: task.KindMerge, Epoch: 3},
+		{ID: "standby", Kind: task.KindMerge, StandbyOf: "merge", Epoch: 4}, {ID: "sink", Kind: task.KindSink, Epoch: 4},
+	}}
+	for version, want := range map[uint64]bool{0: false, 2: true, 3: false} {
+		if got := (Strain{Layout: version}).predates(layout); got != want {
+			t.Errorf("a strain of version %d: %v, want %v", version, got, want)
+		}
+	}
+}
