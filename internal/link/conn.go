@@ -34,6 +34,7 @@ type ConnStats struct {
 	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
 	Outbid         bool          // all that it waits for is its turn on a working link
 	Seeking        bool          // a relay that was just tried may yet answer
+	Spare          bool          // a relay that has answered has room for more
 	RoundTrip      time.Duration // of its longest path in use, on this machine as busy as it is, without queues
 	Paths          []string      // the neighbours that it can send through now: the peer itself, or relays
 }
@@ -141,7 +142,7 @@ func (c *Conn) Stats() ConnStats {
 	defer c.hub.mu.Unlock()
 	now, s := time.Now(), c.stream
 	stats := ConnStats{
-		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now),
+		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now), Spare: s.twin == nil && s.hasRoomyRelay(now),
 		Unacked: int64(s.out.written - s.out.arrived), Unread: int64(s.out.arrived - s.out.read),
 	}
 	if s.twin != nil {

@@ -98,9 +98,10 @@ func (c *core) laneThrough(s *stream, neighbour string) *lane {
 
 // chooseLane returns the lane for the next segment, or nil. It passes over a live lane only if that is too thin.
 func (s *stream) chooseLane(now time.Time) *lane {
+	s.endRest(now)
 	for _, l := range s.lanes {
 		switch {
-		case !l.live() || !s.mayUse(l):
+		case !l.live() || !s.mayUse(l) || s.rests(now, l):
 		case l.hasRoom():
 			return l
 		case !s.spills(now, l):
@@ -112,7 +113,9 @@ func (s *stream) chooseLane(now time.Time) *lane {
 
 func (s *stream) spills(now time.Time, l *lane) bool {
 	spilling, waited := now.Before(l.spillUntil), !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter
-	if (spilling || waited) && l.strain(now) > thinAfter || now.Before(s.widenUntil) {
+	// Bursts leave a thin lane idle for too long to strain it, but its round trip shows what they would wait.
+	slow := spilling && l.hop.window.rtt > spillAfter
+	if (spilling || waited) && l.strain(now) > thinAfter || slow || now.Before(s.widenUntil) {
 		l.spillUntil = now.Add(spillHold)
 	}
 	return now.Before(l.spillUntil)
@@ -168,7 +171,9 @@ func (c *core) tend(now time.Time, s *stream) {
 			roomy = roomy || l.strain(now) < thinAfter/3 || !s.active
 		}
 	}
-	s.overtake(now)
+	if s.overtake(now); s.liveLanes() < 2 && s.stuck(now) {
+		roomy = false
+	}
 	direct := s.lanes[0]
 	mayConnect := !direct.down && !direct.hop.connected && now.Sub(direct.hop.lostAt) < directGrace
 	if !roomy && !mayConnect && s.liveLanes() < maxLanes && s.search.due(now, leastPatience, longestRetry) {

@@ -21,7 +21,7 @@ func (c *Conn) Widen() {
 		if s.twin != nil || s.err != nil {
 			return
 		}
-		if s.widenUntil, s.overtaken = now.Add(widenFor), false; s.liveLanes() < maxLanes {
+		if s.widenUntil = now.Add(widenFor); s.liveLanes() < maxLanes {
 			c.hub.core.seekRelays(now, s)
 		}
 	})
@@ -37,20 +37,6 @@ func (c *Conn) ThinnerThan(rate float64) (neighbours []string) {
 		}
 	}
 	return neighbours
-}
-
-// overtake offers what is stuck in the direct lane to the relays, once. After a link has shrunk that can be seconds' worth,
-// and nothing that follows it is delivered first.
-func (s *stream) overtake(now time.Time) {
-	direct := s.lanes[0]
-	if s.overtaken || !now.Before(s.widenUntil) || !direct.live() || !direct.hop.window.backedUp() || s.liveLanes() < 2 {
-		return
-	}
-	s.overtaken = true
-	direct.hop.window.cutToCeiling()
-	for _, c := range direct.carrying {
-		s.out.resend(c.segment)
-	}
 }
 
 func (s *stream) liveLanes() (live int) {

@@ -76,10 +76,8 @@ func (w *window) hasRoom() bool {
 
 func (w *window) backedUp() bool { return w.inFlight > 0 && w.rtt-w.base > w.target() }
 
-// cutToCeiling does at once what would take several long round trips.
-func (w *window) cutToCeiling() {
-	w.size = max(min(w.size, int(w.ceiling*w.base.Seconds())), minWindow)
-}
+// restart cuts at once what would take several long round trips to.
+func (w *window) restart() { w.size = minWindow }
 
 // strain is about how long the path has been the limit.
 func (w *window) strain(now time.Time) time.Duration {
