@@ -69,6 +69,7 @@ type Observation struct {
 
 	Conn     *link.Conn // to its consumer, or nil
 	Consumer string     // that task's id
+	Layout   uint64     // the version that names it
 }
 
 // Worker describes a task that takes sources' frames.
@@ -86,6 +87,8 @@ type State struct {
 	Bottleneck string `json:"bottleneck,omitempty"`
 	// Lag is how long a row offered now will take to reach the next task.
 	Lag time.Duration `json:"lag,omitempty"`
+	// Offered is the bytes a second that it would send if nothing held it back.
+	Offered float64 `json:"offered,omitempty"`
 }
 
 // Controller runs admission on one node. It is safe for concurrent use.

@@ -299,7 +299,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 
 func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
 	r, self := g.reading, g.controller.config.Self
-	state := State{Share: g.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2}
+	state := State{Share: g.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2, Offered: r.offered * r.bytesPerRow}
 	if r.queuedFor >= historySpan-interval && r.flowing && r.drain > 0 || r.behindFor >= historySpan-interval && r.read > 0 {
 		state.Lag = max(state.Lag, time.Duration(min(r.linkDelay()+r.readDelay(), 1e9)*float64(time.Second)))
 	}

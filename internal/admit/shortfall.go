@@ -11,9 +11,11 @@ import (
 type Shortfall struct {
 	// Share is the part of them that does.
 	Share float64
-	// Delivered is the bytes a second that its consumer takes.
-	Delivered  float64
-	Bottleneck string
+	// Offered is the bytes a second that they would make, and Delivered those that its consumer takes.
+	Offered, Delivered float64
+	Bottleneck         string
+	// Layout is the version under which this was measured.
+	Layout uint64
 	// OwnCPU says that the rows wait to be read, rather than to be sent.
 	OwnCPU bool
 }
@@ -37,20 +39,25 @@ func (g *Gate) Shortfall() (Shortfall, bool) {
 // flood has reached.
 func (g *Gate) fallsShort(plan flow.Admission) Shortfall {
 	f, shedding := g.flow, g.throttle.fraction < 1
-	if shedding && g.throttle.byCPU {
-		return Shortfall{Share: g.throttle.fraction, Delivered: f.drain, Bottleneck: flow.CPU + " on " + g.controller.config.Self, OwnCPU: true}
-	}
-	if g.appeal.held() && f.queue <= leastQueue {
+	s := Shortfall{Offered: f.comes, Layout: g.seen.Layout}
+	switch {
+	case shedding && g.throttle.byCPU:
+		s.Share, s.Delivered, s.Bottleneck, s.OwnCPU = g.throttle.fraction, f.drain, flow.CPU+" on "+g.controller.config.Self, true
+		return s
+	case !f.flowing:
+		return Shortfall{Layout: s.Layout} // what is known is of the consumer before
+	case g.appeal.held() && f.queue <= leastQueue:
 		return g.shortfall // the hold has let the queue run out, which changes nothing
 	}
 	// What drained before the queue formed says nothing of what fits.
 	drains := g.history.rate(deliveredBytes, min(max(f.queuedFor, evidence), 2*drainSpan))
-	filling := f.flowing && f.smooth && f.queuedFor >= evidence/2 && f.linkDelay() >= evidence.Seconds() && f.comes > drains
-	if f.conn == nil || !shedding && !filling {
-		return Shortfall{}
+	filling := f.smooth && f.queuedFor >= evidence/2 && f.linkDelay() >= evidence.Seconds() && f.comes > drains
+	if !shedding && !filling {
+		return Shortfall{Layout: s.Layout}
 	}
 	if drains == 0 { // it is in the middle of a long frame
 		drains = min(g.conn.Rate, f.comes/2)
 	}
-	return Shortfall{Share: drains / max(f.comes, 1), Delivered: drains, Bottleneck: cmp.Or(plannedBottleneck(plan), g.queueBottleneck())}
+	s.Share, s.Delivered, s.Bottleneck = drains/max(f.comes, 1), drains, cmp.Or(plannedBottleneck(plan), g.queueBottleneck())
+	return s
 }

@@ -16,6 +16,7 @@ type outflow struct {
 	conn          *link.Conn
 	paths, relays int
 	seeking       bool // more relays may yet answer
+	spare         bool // one that has answered has room
 	trip          time.Duration
 }
 
@@ -23,7 +24,7 @@ func (g *Gate) outflow() outflow {
 	r := g.reading
 	f := outflow{
 		reading: r, comes: r.offered * r.bytesPerRow,
-		conn: g.seen.Conn, paths: len(g.conn.Paths), relays: len(g.conn.Relays), seeking: g.conn.Seeking, trip: g.conn.RoundTrip,
+		conn: g.seen.Conn, paths: len(g.conn.Paths), relays: len(g.conn.Relays), seeking: g.conn.Seeking, spare: g.conn.Spare, trip: g.conn.RoundTrip,
 	}
 	if g.appeal.held() { // some sources cannot tell what waits for them
 		f.comes = g.flow.comes
@@ -39,7 +40,7 @@ type trial struct {
 }
 
 func (t *trial) judge(now time.Time, f outflow) (enough, over bool) {
-	if f.conn != t.last.conn || f.paths > t.last.paths || f.relays > t.last.relays {
+	if f.conn != t.last.conn || f.paths > t.last.paths || f.relays > t.last.relays || f.spare && t.changedAt.IsZero() {
 		t.changedAt, t.longest = now, 0
 	}
 	if t.last, t.longest = f, max(t.longest, f.queue); t.changedAt.IsZero() {

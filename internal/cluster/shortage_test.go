@@ -23,6 +23,21 @@ func startPairs(t *testing.T, host string, drained ...string) *world {
 		CREATE SINK out WITH (connector = 'file', path = 'out.csv', format = 'csv', node = 'hq');
 		CREATE QUERY pairs INTO out WITH (overload = 'sample') AS
 		SELECT a.x + b.x AS x FROM few a JOIN many b ON a.k = b.k AND b.ts BETWEEN a.ts AND a.ts + INTERVAL '1 second';`
+	return startOn(t, script, "join-1", host, drained...)
+}
+
+// startSums is like startPairs, with a merge that passes on about all that it is sent, in bursts.
+func startSums(t *testing.T, host string, drained ...string) *world {
+	const script = `
+		CREATE SOURCE events (k BIGINT, x DOUBLE, ts TIMESTAMP, WATERMARK FOR ts AS ts - INTERVAL '0 seconds')
+		WITH (connector = 'generator', rate = 2000, cardinality = 1000000, nodes = 'site=true');
+		CREATE SINK out WITH (connector = 'file', path = 'out.csv', format = 'csv', node = 'hq');
+		CREATE QUERY pairs INTO out WITH (overload = 'sample') AS
+		SELECT window_end, k, sum(x) AS x FROM TUMBLE(events, ts, INTERVAL '1 second') GROUP BY window_start, window_end, k;`
+	return startOn(t, script, "merge-1", host, drained...)
+}
+
+func startOn(t *testing.T, script, task, host string, drained ...string) *world {
 	ctx, w := context.Background(), newWorld(t, rand.New(rand.NewPCG(1, 1)), 2, 1)
 	var err error
 	if w.Cluster, err = cluster.Start(w.config); err != nil {
@@ -38,7 +53,7 @@ func startPairs(t *testing.T, host string, drained ...string) *world {
 		t.Fatal(err)
 	}
 	w.awaitRows("pairs")
-	if err := w.First().Move(ctx, node.MoveRequest{Query: "pairs", Task: "join-1", Node: host, Unpin: true}); err != nil {
+	if err := w.First().Move(ctx, node.MoveRequest{Query: "pairs", Task: task, Node: host, Unpin: true}); err != nil {
 		t.Fatal(err)
 	}
 	return w
@@ -83,5 +98,19 @@ func TestRowsAreShedWhereNoMoveWouldHelp(t *testing.T) {
 	q := w.await("rows to be shed", func(d status.Document) bool { return d.Queries[0].Rows.Shed > 0 }).Queries[0]
 	if slices.ContainsFunc(q.Moves, func(m status.Move) bool { return strings.Contains(m.Reason, "too thin") }) {
 		t.Errorf("it moved in vain: %+v", q.Moves)
+	}
+}
+
+func TestAMergeLeavesAnUplinkThatItsOutputFillsAndStaysAway(t *testing.T) {
+	t.Parallel()
+	w := startSums(t, "site0", "hq", "spare0")
+	w.event(emulate.Event{Node: "site0", Uplink: 8000})
+	pairs := func(what string, holds func(status.Query) bool) status.Query {
+		return w.await(what, func(d status.Document) bool { return holds(d.Queries[0]) }).Queries[0]
+	}
+	left := pairs("the merge to leave", func(q status.Query) bool { return len(q.Moves) > 0 && q.Moves[len(q.Moves)-1].To == "site1" })
+	q := pairs("eight seconds' more rows", func(q status.Query) bool { return q.Rows.Read > left.Rows.Read+32000 })
+	if len(q.Moves) > len(left.Moves) {
+		t.Errorf("it moved again: %+v", q.Moves)
 	}
 }

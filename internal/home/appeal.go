@@ -42,12 +42,13 @@ func (h *Home) Appeal(ctx context.Context, from string, s Strain) (moved bool) {
 	}
 	h.survey(ctx, layout)
 	h.Strained(from, s)
-	for _, request := range h.reviews(&a, h.shortage()) {
-		if request.Urgent = true; !request.Shortage.binds() || h.reviewTask(ctx, a.Free[request.Task].Node, request) {
+	shortage := h.shortage()
+	for _, request := range h.reviews(&a, shortage) {
+		if request.Urgent = true; !shortage.binds() || h.reviewTask(ctx, a.Free[request.Task].Node, request) {
 			break
 		}
 	}
-	if _, layout = h.arrangement(); !s.predates(layout) {
+	if _, layout = h.arrangement(); !s.predates(layout) && shortage.binds() && ctx.Err() == nil {
 		h.refusedAt = time.Now()
 	}
 	return s.predates(layout)

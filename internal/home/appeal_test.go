@@ -51,7 +51,7 @@ func TestAnAppealThatNoHostCouldMeetIsRefusedWithoutProbes(t *testing.T) {
 }
 
 func TestATaskDoesNotMoveBehindAnUplinkThatItsOutputWouldFill(t *testing.T) {
-	report := task.FreeReport{Sent: task.Flow{Rate: 600}, Received: map[string]task.Flow{"a": {Rate: 1000}}}
+	report := task.FreeReport{Sent: task.Flow{Rate: 600}, Yield: 0.6, Received: map[string]task.Flow{"a": {Rate: 1000}}}
 	layout := &task.Layout{Tasks: []task.Task{{ID: "a", Node: "a"}, {ID: "join", Node: "near", Inputs: []string{"a"}}, {ID: "sink", Node: "hq", Inputs: []string{"join"}}}}
 	for share, want := range map[float64]string{0.8: "a", 0.4: ""} {
 		r := newAppealRig(t)
@@ -71,6 +71,53 @@ func TestAStrainIsOutdatedByAMoveButNotByANewStandby(t *testing.T) {
 	for version, want := range map[uint64]bool{0: false, 2: true, 3: false} {
 		if got := (Strain{Layout: version}).predates(layout); got != want {
 			t.Errorf("a strain of version %d: %v, want %v", version, got, want)
+		}
+	}
+}
+
+// appealOn has a merge of a and b on a host, whose sources each offer 2000 bytes a second and of which a's uplink is 1000.
+func appealOn(t *testing.T, host string, report task.FreeReport, strain Strain) Proposal {
+	layout := &task.Layout{Tasks: []task.Task{
+		{ID: "a", Node: "a"}, {ID: "b", Node: "b"}, {ID: "merge", Node: host, Inputs: []string{"a", "b"}}, {ID: "sink", Node: "hq", Inputs: []string{"merge"}},
+	}}
+	r := newAppealRig(t)
+	report.Received = map[string]task.Flow{"a": {Rate: 2000}, "b": {Rate: 2000}}
+	r.strains.add(r.now, strain)
+	r.strains.setBudget("a", 1000)
+	shortage := r.strains.assess(r.now, layout, map[string]task.FreeReport{"merge": report})
+	return r.reviewer.Propose(r.placer, layout, report, ReviewRequest{Task: "merge", Allowed: anyHost(), Urgent: true, Shortage: shortage}, r.now)
+}
+
+func TestAMergeThatWaitsForItsWindowsIsNotTakenToSendNothing(t *testing.T) {
+	// The share is that of a throttle which has just met a burst.
+	strain := Strain{Task: "a", Share: 0.001, Delivered: 1000, Offered: 2000, Bottleneck: "uplink on a"}
+	for yield, want := range map[float64]string{0: "", 0.9: "", 0.1: "a"} {
+		if got := appealOn(t, "near", task.FreeReport{Sent: task.Flow{Rate: 20}, Yield: yield}, strain).Hosts["merge"]; got != want {
+			t.Errorf("with a yield of %v, it moved to %q, want %q", yield, got, want)
+		}
+	}
+}
+
+func TestABlockedTaskMovesWhereMuchLessIsShedThoughNotNothing(t *testing.T) {
+	strain := Strain{Task: "b", Share: 0.25, Delivered: 500, Offered: 2000, Bottleneck: "merge on a"}
+	// Anywhere else, a's uplink is overloaded twofold.
+	for yield, want := range map[float64]bool{1: true, 0.55: false} {
+		report := task.FreeReport{Sent: task.Flow{Rate: 1500}, Yield: yield, Effort: task.Effort{Blocked: true}}
+		if got := appealOn(t, "a", report, strain); got.Relief != want {
+			t.Errorf("with a yield of %v: %+v", yield, got)
+		}
+	}
+}
+
+func TestASourceWhoseRowsDoNotWaitOrThatIsCatchingUpHasNoStrain(t *testing.T) {
+	for name, c := range map[string]struct {
+		lag       time.Duration
+		delivered float64
+		want      bool
+	}{"held back": {time.Second, 1000, true}, "between bursts": {0, 1000, false}, "replaying": {time.Second, 9000, false}} {
+		report := task.SourceReport{Admitted: 0.1, Bottleneck: "link to hq on a", Offered: 2000, Lag: c.lag, Delivered: c.delivered}
+		if _, got := StrainOf("q", report); got != c.want {
+			t.Errorf("%s: %v, want %v", name, got, c.want)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package home
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -10,13 +11,13 @@ import (
 )
 
 const (
-	// reliefRoom is how many times its present CPU a starved task must be able to get on another node.
+	// reliefRoom is how many times as much a task must be able to get elsewhere, if it cannot get all that it needs.
 	reliefRoom = 1.5
 	// A state is light up to this many bytes, or this long's worth of its task's traffic.
 	lightState, lightTraffic = 8 << 20, time.Minute
 )
 
-// constrain tells the placer what a shortage rules out. It says what the current hosts are short of, if anything.
+// constrain tells the placer what a shortage rules out for the first operator and its hubs. It says what the current hosts are short of, if anything.
 func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string) {
 	hosts, inUse := map[string]string{}, map[[2]string]float64{}
 	for i := range q.Operators {
@@ -32,7 +33,7 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 	if len(s.Limits) == 0 {
 		return cause
 	}
-	placer.Bandwidth = func(from, to string) (float64, bool) {
+	bandwidth := func(from, to string) (float64, bool) {
 		limit, known := s.limit(from, to)
 		if !limit.Binding {
 			// It has widened, if it now carries more.
@@ -40,22 +41,38 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 		}
 		return limit.Rate, known
 	}
+	overload := 1.0 // of the link that takes the output
 	for _, stream := range q.Streams {
 		from, to := hosts[stream.From], hosts[stream.To]
-		if limit, known := placer.Bandwidth(from, to); known && from != to && inUse[[2]string{from, to}] > limit {
-			cause = fmt.Sprintf("the link from %s to %s was too thin", from, to)
+		if limit, known := bandwidth(from, to); known && from != to && inUse[[2]string{from, to}] > limit {
+			if cause = fmt.Sprintf("the link from %s to %s was too thin", from, to); stream.From == q.Operators[0].Name {
+				overload = max(overload, inUse[[2]string{from, to}]/max(limit, idleRate))
+			}
 		}
 	}
-	return cause
+	// An output that does not fit holds back every source, so any hosts whose links are less overloaded do better.
+	for allowed := 1.0; ; allowed *= reliefRoom {
+		placer.Bandwidth = func(from, to string) (float64, bool) {
+			limit, known := bandwidth(from, to)
+			return allowed * limit, known
+		}
+		if allowed*reliefRoom*reliefRoom > overload || avoidable(*placer, *q) {
+			return cause
+		}
+	}
 }
 
-// growth is how many times its present input a task would get if nothing were held back.
-func (s Shortage) growth(report task.FreeReport) float64 {
-	var received, wanted float64
-	for id, flow := range report.Received {
-		received, wanted = received+flow.Rate, wanted+max(flow.Rate, s.Wanted[id])
+// output is the bytes a second that a task would send if nothing were held back. Where links are limited, a guess that is
+// too low would move it behind one, so until it has answered some input it is taken to pass on all.
+func (s Shortage) output(report task.FreeReport) float64 {
+	if len(s.Limits) == 0 {
+		return report.Sent.Rate
 	}
-	return max(wanted/max(received, idleRate), 1)
+	input := 0.0
+	for id, flow := range report.Received {
+		input += max(flow.Rate, s.Wanted[id])
+	}
+	return max(report.Sent.Rate, cmp.Or(report.Yield, 1)*input)
 }
 
 // limit returns the least that is known to hold of a link.
@@ -71,6 +88,7 @@ func (s Shortage) limit(from, to string) (Limit, bool) {
 		link.Binding = false
 	}
 	if !known || hasUplink && uplink.Rate < link.Rate {
+		uplink.Binding = link.Binding
 		return uplink, hasUplink
 	}
 	return link, true

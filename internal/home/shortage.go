@@ -16,6 +16,8 @@ const (
 	strainLife     = 5 * StrainInterval / 2
 	// strainedBelow is the share admitted under which a source is held back.
 	strainedBelow = 0.9
+	// leastWait is how long its rows must wait. Without a queue, what it delivers says nothing of what it could.
+	leastWait = 400 * time.Millisecond
 	// limitLife is how long a thin link is remembered, so that no task returns to it for its shorter round trip.
 	limitLife = time.Hour
 	// limitMargin is the part of its measured rate with which it is remembered, so that a stream that only just did not
@@ -28,7 +30,8 @@ type Strain struct {
 	Query      string  `json:"query"`
 	Task       string  `json:"task"`
 	Share      float64 `json:"share"`
-	Delivered  float64 `json:"delivered"` // bytes a second
+	Delivered  float64 `json:"delivered"`         // bytes a second
+	Offered    float64 `json:"offered,omitempty"` // likewise, if that is known
 	Bottleneck string  `json:"bottleneck"`
 	// ThinTo lists the neighbours on its way whose links are too thin for it.
 	ThinTo []string `json:"thin_to,omitempty"`
@@ -38,17 +41,25 @@ type Strain struct {
 
 // StrainOf returns a source's strain, if it has one. A cut link delivers nothing, and is not a shortage.
 func StrainOf(query string, r task.SourceReport) (Strain, bool) {
-	s := Strain{Query: query, Task: r.Task, Share: r.Admitted, Delivered: r.Delivered, Bottleneck: r.Bottleneck}
-	return s, s.holds() && s.Share < strainedBelow
+	s := Strain{Query: query, Task: r.Task, Share: r.Admitted, Delivered: r.Delivered, Offered: r.Offered, Bottleneck: r.Bottleneck}
+	return s, s.holds() && s.Share < strainedBelow && r.Lag >= leastWait
 }
 
 // StrainFrom returns the strain of a source that is about to shed, however little.
 func StrainFrom(query string, s task.Shortfall) Strain {
-	return Strain{Query: query, Task: s.Task, Share: s.Share, Delivered: s.Delivered, Bottleneck: s.Bottleneck, Layout: s.Layout}
+	return Strain{Query: query, Task: s.Task, Share: s.Share, Delivered: s.Delivered, Offered: s.Offered, Bottleneck: s.Bottleneck, Layout: s.Layout}
+}
+
+// Wanted is the bytes a second that the source would send. The share is a poor guide: it swings with each burst.
+func (s Strain) Wanted() float64 {
+	if s.Offered > 0 || s.Share == 0 {
+		return s.Offered
+	}
+	return s.Delivered / s.Share
 }
 
 func (s Strain) holds() bool {
-	return s.Bottleneck != "" && s.Share > 0 && s.Share < 1 && s.Delivered >= idleRate
+	return s.Bottleneck != "" && s.Share > 0 && s.Share < 1 && s.Delivered >= idleRate && s.Delivered < s.Wanted()
 }
 
 // predates reports whether a free task has been moved or rebuilt since the strain was measured.
@@ -145,17 +156,17 @@ func (m *strains) remember(now time.Time, shortage Shortage) {
 func (m *strains) assess(now time.Time, layout *task.Layout, reports map[string]task.FreeReport) Shortage {
 	maps.DeleteFunc(m.bySource, func(_ string, s dated[Strain]) bool { return now.Sub(s.at) > strainLife })
 	m.limits = slices.DeleteFunc(m.limits, func(l dated[Limit]) bool { return now.Sub(l.at) > limitLife })
-	shortage := Shortage{Wanted: map[string]float64{}}
+	shortage, counted := Shortage{Wanted: map[string]float64{}}, map[string]bool{}
 	for _, id := range slices.Sorted(maps.Keys(m.bySource)) {
 		if source, ok := layout.Find(id); ok {
-			shortage.trace(m.bySource[id].value, source, layout, reports)
+			shortage.trace(m.bySource[id].value, source, layout, reports, counted)
 		}
 	}
 	for _, l := range m.limits {
 		shortage.addUnlessKnown(l.value)
 	}
 	for _, node := range slices.Sorted(maps.Keys(m.budgets)) {
-		if shortage.binds() { // only a shortage has them surveyed, so at other times they may be stale
+		if len(shortage.Limits) > 0 || shortage.binds() { // only a shortage has them surveyed, so they may be stale
 			shortage.addUnlessKnown(Limit{From: node, Rate: m.budgets[node]})
 		}
 	}
@@ -168,16 +179,18 @@ func (s *Shortage) addUnlessKnown(l Limit) {
 	}
 }
 
-func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, reports map[string]task.FreeReport) {
+// trace adds one strain. counted has the tasks whose streams are already in the limits.
+func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, reports map[string]task.FreeReport, counted map[string]bool) {
 	limit := func(sender task.Task, to string, rate float64) {
 		l := Limit{From: sender.Node, To: to, Rate: rate, Binding: true}
 		if i := slices.IndexFunc(s.Limits, l.sameLink); i < 0 {
 			s.Limits = append(s.Limits, l)
-		} else if s.Wanted[sender.ID] == 0 {
+		} else if !counted[sender.ID] {
 			s.Limits[i].Rate += rate // another of the query's streams on the same link
 		}
-		s.Wanted[sender.ID] = rate / strain.Share
+		counted[sender.ID] = true
 	}
+	s.Wanted[source.ID] = strain.Wanted()
 	t, ok := consumerOf(layout, source.ID)
 	switch {
 	case !ok:
@@ -201,6 +214,8 @@ func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, r
 			return
 		case report.Blocked && next.Node != t.Node:
 			limit(t, next.Node, report.Sent.Rate)
+			growth := strain.Wanted() / max(strain.Delivered, report.Received[source.ID].Rate)
+			s.Wanted[t.ID] = max(s.Wanted[t.ID], report.Sent.Rate*max(growth, 1/strainedBelow))
 			return
 		}
 		t = next

@@ -43,7 +43,7 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 			fromA.Rate = 1000
 			r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneck, ThinTo: r.thinTo})
 		}
-		report := task.FreeReport{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Effort: r.effort}
+		report := task.FreeReport{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Yield: 0.03, Effort: r.effort}
 		request := ReviewRequest{
 			Task: "merge", Allowed: allowed, Urgent: r.urgent, Cores: map[string]float64{"merge": r.effort.Cores},
 			Shortage: r.strains.assess(r.now, layout, map[string]task.FreeReport{"merge": report}),

@@ -53,7 +53,7 @@ func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained 
 
 // withThinLinks adds what the source's relays have shown, so that no move need find it out.
 func withThinLinks(strain home.Strain, source *task.Source) home.Strain {
-	strain.ThinTo = source.ThinnerThan(strain.Delivered / strain.Share)
+	strain.ThinTo = source.ThinnerThan(strain.Wanted())
 	return strain
 }
 

@@ -29,19 +29,16 @@ func (s *Source) sheds() bool {
 	return s.query.Options.Overload == "sample" && (source.Endless || source.Options["rate"] != "")
 }
 
-// Shortfall is by how much a source's rows do not fit, under a version of the layout.
+// Shortfall is by how much a source task's rows do not fit.
 type Shortfall struct {
 	admit.Shortfall
-	Task   string
-	Layout uint64
+	Task string
 }
 
 // Shortfall reports whether the source sheds, or is on course to.
 func (s *Source) Shortfall() (Shortfall, bool) {
 	shortfall, short := s.gate.Shortfall()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return Shortfall{shortfall, s.config.ID, s.layout.Version}, short
+	return Shortfall{shortfall, s.config.ID}, short
 }
 
 // ThinnerThan lists the neighbours on the source's way whose links cannot carry a rate.
@@ -63,7 +60,7 @@ func (r *reading) appeal(ctx, readCtx context.Context) {
 		r.mu.Unlock()
 		inTheWay := func(t Task) bool { return t.Free() && (!shortfall.OwnCPU || t.Node == r.host.Node) }
 		return r.config.Appeal != nil && slices.ContainsFunc(layout.Tasks, inTheWay) &&
-			r.config.Appeal(holding, r.Source, Shortfall{shortfall, r.config.ID, layout.Version})
+			r.config.Appeal(holding, r.Source, Shortfall{shortfall, r.config.ID})
 	})
 }
 
@@ -113,6 +110,7 @@ func (s *Source) observe() (o admit.Observation) {
 	o.Weight, o.Linear, o.Waiting = s.weight(), s.query.Tuning().Utility == "linear", s.journal.spool.backlog().bytes
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	o.Layout = s.layout.Version
 	// Of a task and its standby, or of roots that share the keys, one stands for all.
 	for conn, consumer := range s.consumers {
 		if o.Conn == nil || consumer < o.Consumer || consumer == o.Consumer && conn.ID() < o.Conn.ID() {

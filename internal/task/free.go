@@ -280,6 +280,8 @@ type FreeReport struct {
 	Epoch uint64 `json:"epoch"`
 	State int    `json:"state"`
 	Sent  Flow   `json:"sent"`
+	// Yield is the bytes that it sends for each that it receives, or 0 until that is known. Only its host needs it.
+	Yield float64 `json:"-"`
 	Effort
 	// Received is by input task.
 	Received map[string]Flow `json:"received"`

@@ -40,11 +40,14 @@ type root struct {
 	// unsaved is the bytes pushed since the last snapshot, which was taken at savedAt.
 	unsaved int
 	savedAt time.Time
+	// answersAt is the watermark from which the output says what becomes of the input.
+	answersAt int64
+	yield     yieldMeter
 }
 
 func newRoot(f *Free) (*root, error) {
 	r := &root{Free: f, state: f.query.NewRoot(), watermark: batch.MinTime, horizon: batch.MinTime, done: f.hello.Release, savedAt: time.Now()}
-	r.state.MaxSize = f.host.StateLimit
+	r.state.MaxSize, r.answersAt = f.host.StateLimit, batch.MaxTime
 	if len(f.hello.Snapshot) == 0 {
 		return r, nil
 	}
@@ -55,7 +58,9 @@ func newRoot(f *Free) (*root, error) {
 }
 
 func (r *root) push(part operator.Part) error {
-	r.horizon = max(r.horizon, part.Horizon)
+	if r.horizon = max(r.horizon, part.Horizon); part.Rows.Len > 0 {
+		r.answersAt = min(r.answersAt, part.Horizon)
+	}
 	r.unsaved += part.Rows.Size()
 	return r.state.Push(part)
 }
@@ -195,8 +200,16 @@ func (r *root) cut() frame {
 }
 
 func (r *root) sendUnit(ctx context.Context, last frame) error {
+	if r.hasRows {
+		r.answersAt = batch.MinTime
+	}
 	r.hasRows, r.hasProgress, r.sentAt = false, false, time.Now()
-	return r.sendPending(ctx, last)
+	err := r.sendPending(ctx, last)
+	if now := time.Now(); r.watermark >= r.answersAt {
+		yield := r.yield.observe(now, r.Report(now))
+		r.report.update(func(report *FreeReport) { report.Yield = yield })
+	}
+	return err
 }
 
 // pressed stores a snapshot at the home, which releases all that the sources have sent. A hub's frames have no durable

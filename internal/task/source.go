@@ -211,6 +211,7 @@ type SourceReport struct {
 	Admitted   float64          `json:"admitted"`
 	Bottleneck string           `json:"bottleneck,omitempty"`
 	Delivered  float64          `json:"delivered,omitempty"` // bytes a second, to its fastest consumer
+	Offered    float64          `json:"offered,omitempty"`   // bytes a second, if nothing held it back
 	Raw        Flow             `json:"raw"`
 	Sent       Flow             `json:"sent"`
 	Condition  reader.Condition `json:"condition"`
@@ -226,7 +227,7 @@ func (s *Source) Report(now time.Time) SourceReport {
 	progress, waiting, admission := s.progress.get(), s.journal.spool.backlog(), s.gate.State()
 	report := SourceReport{
 		Task: s.config.ID, Counters: progress.counters, Queued: waiting.rows, Backlog: waiting.bytes,
-		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag,
+		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag, Offered: admission.Offered,
 		Raw: s.raw.flow(now), Sent: s.sent.flow(now), Helpers: progress.helpers, Notes: progress.notes, Ended: progress.ended,
 	}
 	if waiting.oldest > 0 {
