@@ -23,6 +23,7 @@ func main() {
 	baselines := flag.Bool("baselines", true, "peak: also run equal shares and plain back-pressure")
 	minutes := flag.Uint("minutes", 1, "steady: how long to run")
 	rtt := flag.Duration("rtt", 40*time.Millisecond, "relief: the round trip between nodes")
+	only := flag.String("only", "", "relief: run the shortages whose names have this text")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	var err error
@@ -34,7 +35,7 @@ func main() {
 	case "helpers":
 		err = helpers(ctx)
 	case "relief":
-		err = relief(ctx, *rtt)
+		err = relief(ctx, *rtt, *only)
 	default:
 		err = fmt.Errorf("-case is %q, and may be peak, steady, helpers or relief", *name)
 	}
