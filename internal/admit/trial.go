@@ -47,8 +47,10 @@ func (t *trial) judge(now time.Time, f outflow) (enough, over bool) {
 		return false, !f.seeking
 	}
 	atSpeed := now.Sub(t.changedAt) - evidence - openingTrips*f.trip
-	if f.queue <= leastQueue || atSpeed > 0 && f.flowing && f.drain >= f.comes {
+	// Frames from several paths are delivered in lumps, so one fast moment does not make up for the time before it.
+	slow := f.flowing && t.longest-f.queue < nearlyWhole*f.comes*atSpeed.Seconds()
+	if !slow && (f.queue <= leastQueue || atSpeed > 0 && f.flowing && f.drain >= f.comes) {
 		return true, true
 	}
-	return false, f.flowing && !f.seeking && t.longest-f.queue < nearlyWhole*f.comes*atSpeed.Seconds()
+	return false, slow && !f.seeking
 }

@@ -63,6 +63,10 @@ func (l *lane) takeAck(now time.Time, o *outbox, f frame) {
 		}
 		o.lost = slices.DeleteFunc(o.lost, func(s *segment) bool { return !s.waiting })
 	}
+	if hop := &l.hop.window; l.relayed && hop.base == 0 {
+		// Its first packets travel together, and their time on a thin link would pass for the base.
+		hop.base, hop.baseAt = l.window.base, now
+	}
 	l.down, l.probes = false, backoff{next: now.Add(leastPatience)}
 	for len(l.carrying) > 0 && l.carrying[0].seq <= f.seq {
 		if c := l.carrying[0]; c.seq <= f.gap {

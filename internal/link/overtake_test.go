@@ -65,3 +65,17 @@ func TestNothingIsSentTwiceWhereNoRelayIsAllowed(t *testing.T) {
 		}
 	})
 }
+
+func TestAThinRelayThatIsSentLargeSegmentsIsNotTakenForAFarOne(t *testing.T) {
+	inWorld(t, oneRelay, func(w *world) {
+		sender, receiver := w.connect("a", "hq", Options{})
+		w.worstBurst(sender, receiver, 5)
+		w.set("a", "hq", emulate.Event{Bandwidth: 5e3})
+		w.set("a", "b", emulate.Event{Bandwidth: 10e3})
+		w.worstBurst(sender, receiver, 1)
+		time.Sleep(time.Second)
+		if stats := sender.Stats(); len(stats.Relays) != 1 || stats.RoundTrip > 400*time.Millisecond {
+			w.Errorf("%+v", stats)
+		}
+	})
+}
