@@ -121,3 +121,30 @@ func TestASourceWhoseRowsDoNotWaitOrThatIsCatchingUpHasNoStrain(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskMayReturnToANodeWhoseBudgetHasBeenRaised(t *testing.T) {
+	for budget, want := range map[float64]int{1000: 1, 1e6: 2, 0: 2} {
+		r := newAppealRig(t)
+		r.strains.setBudget("a", 1000)
+		r.run(reviewInterval, anyHost(), r.on("near", "uplink on a"))
+		r.strains.setBudget("a", budget)
+		r.effort = task.Effort{Cores: 0.1, Starved: true}
+		if r.run(reviewInterval, anyHost(), r.on("a", "cpu on a")); len(r.moves) != want {
+			t.Errorf("with a budget of %v, it moved to %q", budget, r.moves)
+		}
+	}
+}
+
+func TestAStandbyDoesNotLeaveAShortUplinkThatItSendsNothingOver(t *testing.T) {
+	layout := &task.Layout{Tasks: []task.Task{
+		{ID: "a", Node: "a"}, {ID: "merge", Node: "near", Inputs: []string{"a"}}, {ID: "copy", Node: "a", Inputs: []string{"a"}, StandbyOf: "merge"},
+		{ID: "sink", Node: "hq", Inputs: []string{"merge", "copy"}},
+	}}
+	r := newAppealRig(t)
+	r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: 1000, Offered: 2000, Bottleneck: "uplink on a"})
+	request := ReviewRequest{Task: "copy", Allowed: []string{"a", "next", "hq"}, Urgent: true, Shortage: r.strains.assess(r.now, layout, nil)}
+	report := task.FreeReport{Received: map[string]task.Flow{"a": {Rate: 9000}}}
+	if got := r.reviewer.Propose(r.placer, layout, report, request, r.now); got.Hosts != nil {
+		t.Errorf("%+v", got)
+	}
+}

@@ -110,7 +110,9 @@ func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRe
 	}
 	q.Operators = append(q.Operators, free(t))
 	for _, other := range layout.Tasks {
-		if slices.Contains(other.Inputs, t.ID) {
+		if slices.Contains(other.Inputs, t.ID) && t.StandbyOf != "" {
+			add(other, t.ID, other.ID, report.Sent.Rate)
+		} else if slices.Contains(other.Inputs, t.ID) {
 			add(other, t.ID, other.ID, request.Shortage.output(report))
 		} else if rate := report.Received[other.ID].Rate; slices.Contains(t.Inputs, other.ID) {
 			add(other, other.ID, t.ID, rate)

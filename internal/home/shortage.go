@@ -133,7 +133,11 @@ func (m *strains) add(now time.Time, s Strain) {
 	m.bySource[s.Task] = dated[Strain]{s, now}
 }
 
+// setBudget also forgets the limits that a smaller budget may have caused.
 func (m *strains) setBudget(node string, rate float64) {
+	if before, known := m.budgets[node]; known && (rate == 0 || rate > before) {
+		m.limits = slices.DeleteFunc(m.limits, func(l dated[Limit]) bool { return l.value.From == node })
+	}
 	if m.budgets == nil {
 		m.budgets = map[string]float64{}
 	}
