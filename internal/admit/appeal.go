@@ -8,6 +8,9 @@ import (
 const (
 	// longestHold is the time after which a source stops looking for remedies, and sheds.
 	longestHold = 5 * time.Second
+	// Relays have this time and these round trips to show that they are enough, since every row waits for that.
+	relayTime, relayTrips = time.Second, 10
+	relaysTried           = 2 * time.Second
 	// refusalKept is how long after it last shed a source goes on without asking again.
 	refusalKept = 10 * time.Second
 )
@@ -47,11 +50,7 @@ func (g *Gate) Appeal(ctx context.Context, relieve func(context.Context, Shortfa
 	g.appeal.heldAt = began
 	before := g.flow
 	c.mu.Unlock()
-	relieved := false
-	if shortfall, _ := g.Shortfall(); shortfall.onLink() && before.conn != nil {
-		before.conn.Widen()
-		relieved = g.await(ctx, trial{last: before})
-	}
+	relieved := g.tryRelays(ctx, before)
 	for !relieved && ctx.Err() == nil {
 		if shortfall, _ := g.Shortfall(); !relieve(ctx, shortfall) {
 			break
@@ -61,6 +60,19 @@ func (g *Gate) Appeal(ctx context.Context, relieve func(context.Context, Shortfa
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g.resume(time.Now(), time.Since(began), relieved)
+}
+
+// tryRelays reports whether they are enough. A stream that has been using them has had its trial, and another would only
+// push it onto links that other sites need.
+func (g *Gate) tryRelays(ctx context.Context, before outflow) bool {
+	shortfall, _ := g.Shortfall()
+	if !shortfall.onLink() || before.conn == nil || before.relayedFor > relaysTried {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, relayTime+relayTrips*before.trip)
+	defer cancel()
+	before.conn.Widen()
+	return g.await(ctx, trial{last: before})
 }
 
 // await returns a trial's verdict.
@@ -92,7 +104,7 @@ func (g *Gate) steer(now time.Time, planned float64) {
 	if !a.held() && !now.Before(a.restUntil) {
 		g.throttle.step(now, g.reading, planned)
 	}
-	if g.flow = g.outflow(); a.trial != nil {
+	if g.flow = g.outflow(now); a.trial != nil {
 		if enough, over := a.trial.judge(now, g.flow); over {
 			a.verdict <- enough
 			a.trial = nil

@@ -38,6 +38,7 @@ type Gate struct {
 	taken                       float64 // bytes. It dips as messages are sent, since their lengths count as unacknowledged too
 	flowingFrom, disturbedAt    time.Time
 	movedAt                     time.Time // when its consumer was last replaced
+	unrelayedAt                 time.Time // when no relay last carried its frames
 	history                     history
 	bytesPerRow, decode, handle ratio
 	work, out, back             ratio // for each row handed to a helper
@@ -119,7 +120,9 @@ func (g *Gate) observe(now time.Time) {
 	if o.Conn != g.seen.Conn && g.taken > 0 {
 		g.movedAt = now
 	}
-	g.seen = o
+	if g.seen = o; len(g.conn.Relays) == 0 || g.unrelayedAt.IsZero() {
+		g.unrelayedAt = now
+	}
 	used := g.source.CPU.Used() + o.Borrowed
 	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
 	g.decode.observe(now, o.Decoding.Seconds(), float64(o.Read))

@@ -18,12 +18,13 @@ type outflow struct {
 	seeking       bool // more relays may yet answer
 	spare         bool // one that has answered has room
 	trip          time.Duration
+	relayedFor    time.Duration
 }
 
-func (g *Gate) outflow() outflow {
+func (g *Gate) outflow(now time.Time) outflow {
 	r := g.reading
 	f := outflow{
-		reading: r, comes: r.offered * r.bytesPerRow,
+		reading: r, comes: r.offered * r.bytesPerRow, relayedFor: now.Sub(g.unrelayedAt),
 		conn: g.seen.Conn, paths: len(g.conn.Paths), relays: len(g.conn.Relays), seeking: g.conn.Seeking, spare: g.conn.Spare, trip: g.conn.RoundTrip,
 	}
 	if g.appeal.held() { // some sources cannot tell what waits for them

@@ -142,7 +142,7 @@ func (c *Conn) Stats() ConnStats {
 	defer c.hub.mu.Unlock()
 	now, s := time.Now(), c.stream
 	stats := ConnStats{
-		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now), Spare: s.twin == nil && s.hasRoomyRelay(now),
+		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now),
 		Unacked: int64(s.out.written - s.out.arrived), Unread: int64(s.out.arrived - s.out.read),
 	}
 	if s.twin != nil {
@@ -155,6 +155,7 @@ func (c *Conn) Stats() ConnStats {
 		if !l.live() || !s.mayUse(l) {
 			continue
 		}
+		stats.Spare = stats.Spare || l.relayed && s.clear(now, l) && l.roomy(now)
 		stats.Outbid = stats.Outbid || s.active && l.window.inFlight == 0 && !l.hop.window.silent(now, l.hop.window.patience())
 		stats.Paths, stats.RoundTrip = append(stats.Paths, l.hop.name), max(stats.RoundTrip, max(l.window.base, l.hop.window.base)+l.hop.window.noise)
 		if l.relayed && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {

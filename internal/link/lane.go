@@ -34,6 +34,7 @@ type lane struct {
 	probes     backoff
 	spillUntil time.Time
 	triedAt    time.Time // when it was first probed, as a relay
+	overtaken  uint64    // the last frame that was sent again for being stuck here
 
 	carrying  []carried
 	seen, gap uint64 // of the peer's frames
@@ -102,10 +103,9 @@ func (c *core) laneThrough(s *stream, neighbour string) *lane {
 
 // chooseLane returns the lane for the next segment, or nil. It passes over a live lane only if that is too thin.
 func (s *stream) chooseLane(now time.Time) *lane {
-	s.endRest(now)
 	for _, l := range s.lanes {
-		switch {
-		case !l.live() || !s.mayUse(l) || s.rests(now, l):
+		switch l.resume(); {
+		case !l.live() || !s.mayUse(l) || l.drains():
 		case l.hasRoom():
 			return l
 		case !s.spills(now, l):
@@ -175,7 +175,7 @@ func (c *core) tend(now time.Time, s *stream) {
 			roomy = roomy || l.strain(now) < thinAfter/3 || !s.active
 		}
 	}
-	if s.overtake(now); s.liveLanes() < 2 && s.stuck(now) {
+	if s.overtake(now); s.liveLanes() < 2 && s.stuck(now, s.lanes[0]) {
 		roomy = false
 	}
 	direct := s.lanes[0]

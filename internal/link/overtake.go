@@ -5,51 +5,71 @@ import (
 	"time"
 )
 
-// stuck reports that the oldest bytes in the direct lane are long overdue. After a link has shrunk it can hold seconds'
-// worth, and nothing that follows them is delivered first.
-func (s *stream) stuck(now time.Time) bool {
-	direct := s.lanes[0]
-	if !direct.live() || len(direct.carrying) == 0 || len(direct.window.flight) == 0 {
+// A lane whose path has shrunk, or is outbid at its relay, can hold seconds' worth of bytes, and nothing that follows them
+// is delivered first. So they are sent again through another lane, and their own takes no more until it has drained.
+
+// stuck reports that the oldest bytes in a lane are long overdue.
+func (s *stream) stuck(now time.Time, l *lane) bool {
+	if !l.live() || len(l.carrying) == 0 || len(l.window.flight) == 0 {
 		return false
 	}
-	w, age := &direct.hop.window, now.Sub(direct.window.flight[0].at)
-	if !now.Before(s.widenUntil) {
-		return w.base > 0 && age > w.base+w.target()+thinAfter
+	hop, age := &l.hop.window, now.Sub(l.window.flight[0].at)
+	if base := max(l.window.base, hop.base); base > 0 && age > base+l.ownWindow().target()+thinAfter {
+		return true
+	}
+	if l.relayed || !now.Before(s.widenUntil) {
+		return false
 	}
 	// A link that was thin from the start has a queue in its base round trip, so the relays are the better yardstick.
-	return age > w.base+w.target() && w.backedUp() || slices.ContainsFunc(s.lanes[1:], func(l *lane) bool {
-		return l.live() && l.window.base > 0 && age > l.window.base+l.window.target()
+	return age > hop.base+hop.target() && hop.backedUp() || slices.ContainsFunc(s.lanes[1:], func(relay *lane) bool {
+		return relay.live() && relay.window.base > 0 && age > relay.window.base+relay.window.target()
 	})
 }
 
-// overtake sends what is stuck again through the relays, and lets the direct link drain.
 func (s *stream) overtake(now time.Time) {
-	if now.Before(s.restUntil) || !s.stuck(now) || !s.hasRoomyRelay(now) {
-		return
-	}
-	direct := s.lanes[0]
-	s.restUntil, direct.spillUntil = now.Add(spillHold), now.Add(2*spillHold)
-	direct.hop.window.restart()
-	for _, c := range direct.carrying {
-		s.out.resend(c.segment)
-	}
-}
-
-// rests reports that a lane has lately been overtaken, and is not needed.
-func (s *stream) rests(now time.Time, l *lane) bool {
-	return !l.relayed && now.Before(s.restUntil) && s.hasRoomyRelay(now)
-}
-
-// endRest has the direct lane start small, since its window may have grown as it drained.
-func (s *stream) endRest(now time.Time) {
-	if s.restUntil.IsZero() || now.Before(s.restUntil) {
-		return
-	}
-	if s.restUntil = (time.Time{}); s.lanes[0].hop.window.inFlight == 0 {
-		s.lanes[0].hop.window.restart()
+	for _, l := range s.lanes {
+		free := func(other *lane) bool {
+			return other != l && s.clear(now, other) && (other.roomy(now) || other.window.inFlight == 0 && other.hasRoom())
+		}
+		if l.drains() || !s.stuck(now, l) || !slices.ContainsFunc(s.lanes, free) {
+			continue
+		}
+		l.overtaken, l.spillUntil = l.window.sent, now.Add(spillHold)
+		for _, c := range l.carrying {
+			s.out.resend(c.segment)
+		}
+		for _, other := range s.lanes {
+			if other.relayed && other.window.inFlight == 0 { // it may have shrunk as well since it was last used
+				other.window.size = min(other.window.size, firstWindow)
+			}
+		}
 	}
 }
 
-func (s *stream) hasRoomyRelay(now time.Time) bool {
-	return slices.ContainsFunc(s.lanes[1:], func(l *lane) bool { return l.live() && s.mayUse(l) && l.strain(now) < thinAfter/2 })
+// clear reports that a lane can be used, and holds nothing that is overdue.
+func (s *stream) clear(now time.Time, l *lane) bool {
+	return l.live() && s.mayUse(l) && !l.drains() && !s.stuck(now, l)
+}
+
+// drains reports that the lane has yet to deliver what was overtaken.
+func (l *lane) drains() bool {
+	return len(l.window.flight) > 0 && l.window.flight[0].number <= l.overtaken
+}
+
+func (l *lane) roomy(now time.Time) bool { return l.strain(now) < thinAfter/2 }
+
+// resume has a lane that has drained start small, since its window may have grown meanwhile.
+func (l *lane) resume() {
+	if l.overtaken > 0 && !l.drains() {
+		l.overtaken = 0
+		l.ownWindow().restart()
+	}
+}
+
+// ownWindow is the one that spans the lane's whole path.
+func (l *lane) ownWindow() *window {
+	if l.relayed {
+		return &l.window
+	}
+	return &l.hop.window
 }

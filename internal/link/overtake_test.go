@@ -79,3 +79,17 @@ func TestAThinRelayThatIsSentLargeSegmentsIsNotTakenForAFarOne(t *testing.T) {
 		}
 	})
 }
+
+func TestWhatIsStuckAtARelayIsOvertakenByTheDirectLink(t *testing.T) {
+	inWorld(t, oneRelay, func(w *world) {
+		w.set("a", "hq", emulate.Event{Bandwidth: 60e3})
+		w.set("b", "hq", emulate.Event{Bandwidth: 60e3})
+		w.flood("b", "hq", Options{Weight: 100, MayRelay: func(string) bool { return false }}, 0)
+		sender, receiver := w.connect("a", "hq", Options{})
+		w.worstBurst(sender, receiver, 5)
+		sender.Widen()
+		if worst := w.worstBurst(sender, receiver, 30); worst > 2*time.Second || w.sentTo("a", "b") == 0 {
+			w.Errorf("a burst took %v, and %d bytes were relayed", worst, w.sentTo("a", "b"))
+		}
+	})
+}

@@ -34,7 +34,6 @@ type stream struct {
 	unconfirmed bool // the peer must be asked whether it has this Conn
 	active      bool // it is in core.active
 	widenUntil  time.Time
-	restUntil   time.Time // for the direct lane, once it has been overtaken
 	waitingFrom time.Time // since when bytes have been waiting for the network, or zero
 	movedAt     time.Time // the last progress, or the start of the wait for it
 	search      backoff   // for relays

@@ -71,11 +71,8 @@ func newWindow(slack time.Duration) window { return window{slack: slack, size: f
 func (w *window) target() time.Duration { return w.slack + w.base/4 + w.noise }
 
 func (w *window) hasRoom() bool {
-	return w.inFlight == 0 || w.inFlight < w.size && !w.draining && !w.measuring() && len(w.flight) < maxFlight
+	return w.inFlight == 0 || w.inFlight < w.size && !w.draining && len(w.flight) < maxFlight
 }
-
-// measuring keeps the yardstick alone. The transport would write what follows together with it, and so hold it up.
-func (w *window) measuring() bool { return len(w.flight) > 0 && w.flight[0].number == w.yardstick }
 
 func (w *window) backedUp() bool { return w.inFlight > 0 && w.rtt-w.base > w.target() }
 
