@@ -39,6 +39,33 @@ links: [{between: [gw, hq], bandwidth: 205kB/s}, {between: [a, hq], state: down}
 	})
 }
 
+// Until prices have risen, the plan gives the light stream more than the heavy one.
+func TestFloodIsSharedByWeightWhilePricesRise(t *testing.T) {
+	inWorld(t, `nodes: [{name: hq}, {name: gw}, {name: a, uplink: 60kB/s}, {name: b}]
+links: [{between: [gw, hq], bandwidth: 90kB/s}, {between: [a, hq], state: down}, {between: [b, hq], state: down}]`, func(w *world) {
+		feeds := w.start(&feed{name: "heavy", node: "a", weight: 8}, &feed{name: "light", node: "b", weight: 1})
+		offer := func(rate float64) {
+			for _, f := range feeds {
+				f.locked(func() { f.rate = rate })
+			}
+		}
+		const floods, want = 20, 530 // its uplink carries 560 rows a second, after headers
+		var rows int64
+		for range floods {
+			offer(250)
+			time.Sleep(4 * settle)
+			offer(1750)
+			time.Sleep(2500 * time.Millisecond)
+			rows -= feeds[0].delivered.Load()
+			time.Sleep(2 * time.Second)
+			rows += feeds[0].delivered.Load()
+		}
+		if got := rows / floods / 2; got < want {
+			w.Errorf("the heavy stream delivered %d rows a second, want %d", got, want)
+		}
+	})
+}
+
 // Fair queues alone would give the long stream half of the shared link.
 func TestStreamThatUsesTwoShortLinksPaysForBoth(t *testing.T) {
 	inWorld(t, `nodes: [{name: hq}, {name: gw}, {name: a, uplink: 315kB/s}]
@@ -185,9 +212,17 @@ func TestFrameCountedTwiceIsNoLag(t *testing.T) {
 }
 
 func TestThrottleCutsAtOnceWhenThePathHalves(t *testing.T) {
-	r := reading{offered: 3000, bytesPerRow: 1, flowing: true, queueGrows: true, queue: 2700, drain: 1700, meanDrain: 1850, latestDrain: 1000}
+	r := reading{offered: 3000, bytesPerRow: 1, flowing: true, queueGrows: true, queue: 2700, queuedFor: time.Second, drain: 1700, meanDrain: 1850, latestDrain: 1000}
 	th := throttle{fraction: 2.0 / 3, active: true}
 	if th.step(time.Time{}, r, 2000); th.fraction*r.offered > r.latestDrain {
 		t.Errorf("it admits %.0f rows a second where %.0f drain", th.fraction*r.offered, r.latestDrain)
+	}
+}
+
+func TestGapBetweenFramesIsNoShrinking(t *testing.T) {
+	r := reading{offered: 1750, bytesPerRow: 100, flowing: true, queueGrows: true, queue: 37700, queuedFor: 2 * interval, drain: 20300, meanDrain: 35000}
+	th := throttle{fraction: 0.25, active: true}
+	if th.step(time.Time{}, r, 430); th.fraction < 0.2 {
+		t.Errorf("it cut its fraction from 0.25 to %.3f", th.fraction)
 	}
 }

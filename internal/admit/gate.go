@@ -22,6 +22,8 @@ const (
 	// planTrusted is how long the optimiser runs before its plan is used, and planKept how long after a shortage.
 	planTrusted = 1500 * time.Millisecond
 	planKept    = 3 * time.Second
+	// While less than this part of a plan fits, it cuts all streams alike, and their own weights share better.
+	leastRoom = 0.8
 	// A link that carries nothing for this long has paused, or is cut. Neither is overload, and the spool takes the rows.
 	pausedAfter = 250 * time.Millisecond
 	cutAfter    = 2 * time.Second
@@ -49,6 +51,7 @@ type Gate struct {
 
 	// These are guarded by the controller's lock.
 	route     *route // while it is in the optimiser
+	hasPlan   bool   // though its rate may not be in use
 	throttle  throttle
 	appeal    appeal
 	flow      outflow
@@ -194,13 +197,16 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.route != nil && now.Sub(g.route.since) < planTrusted {
 		plan = flow.Admission{}
 	}
+	if g.hasPlan = plan.Rate > 0; plan.Room < leastRoom {
+		plan.Rate = 0
+	}
 	if g.route != nil && (!near(plan.Rate, g.planned, 0.1) || !near(plan.Rate, g.passing(), 0.2)) {
 		p.stirredAt = now
 	}
 	if !near(plan.Cost, g.cost, 0.05) { // prices that are still on their way move the rates only later
 		g.cost, p.stirredAt = plan.Cost, now
 	}
-	if plan.Known && g.planned > 0 {
+	if plan.Rate > 0 && g.planned > 0 {
 		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
 	}
 	if g.planned = plan.Rate; g.source.Sheds {

@@ -75,7 +75,7 @@ func (c *course) setHelpers(conns []*link.Conn, splits []flow.Split) {
 func (g *Gate) Parts() map[string]float64 {
 	g.controller.mu.Lock()
 	defer g.controller.mu.Unlock()
-	if g.route == nil || g.planned == 0 {
+	if g.route == nil || !g.hasPlan {
 		return nil
 	}
 	parts := map[string]float64{}

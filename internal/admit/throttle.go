@@ -83,10 +83,10 @@ func (r reading) linkOverloaded() bool {
 }
 
 // shrunk reports that the path has just lost much of what the plan counts on. The queue then takes that much longer,
-// and must not grow while the plan catches up.
+// and must not grow while the plan catches up. Unless bytes have been waiting, a pause is only the gap between two frames.
 func (r reading) shrunk(planned float64) bool {
 	due := planned * r.bytesPerRow
-	return r.queueGrows && r.latestDrain < 0.7*min(due, r.meanDrain) && r.queue > 1.1*linkTarget*due
+	return r.queueGrows && r.queuedFor >= evidence && r.latestDrain < 0.7*min(due, r.meanDrain) && r.queue > 1.1*linkTarget*due
 }
 
 func (r reading) cpuOverloaded() bool {

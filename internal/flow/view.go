@@ -19,6 +19,7 @@ type Admission struct {
 
 	// The rest is set only at a stream's first source.
 	Ceiling    float64  // the rate that fits now, which may be above the offered rate
+	Room       float64  // the multiple of the plan that fits, which is well below 1 until prices have caught up
 	Cost       float64  // the utility that others lose for one more unit
 	Bottleneck Resource // set when Limited
 	Settled    bool
@@ -38,7 +39,7 @@ func (n *Node) Admission(stream, stage string) Admission {
 		fraction := min(v.demand.fraction, 1)
 		return Admission{Known: true, Limited: fraction < 1, Rate: fraction * v.rate, Fraction: fraction}
 	}
-	a := Admission{Known: v.known, Ceiling: v.ceiling, Cost: v.offer.cost, Settled: v.settled()}
+	a := Admission{Known: v.known, Ceiling: v.ceiling, Room: v.offer.room, Cost: v.offer.cost, Settled: v.settled()}
 	switch {
 	case !v.known:
 	case v.limited(v.rate):
