@@ -109,7 +109,7 @@ func TestConsumersCPUShedsAtTheSources(t *testing.T) {
 }
 
 func TestDelayedQueryTakesItsShareAndShedsNothing(t *testing.T) {
-	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 315kB/s}]", func(w *world) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 306kB/s}]", func(w *world) {
 		feeds := w.start(
 			&feed{name: "delayed", node: "a", rate: 4000, weight: 1, delays: true},
 			&feed{name: "sampled", node: "a", rate: 4000, weight: 1},

@@ -50,8 +50,9 @@ type Gate struct {
 	shortAt, wholeAt            time.Time
 
 	// These are guarded by the controller's lock.
-	route     *route // while it is in the optimiser
-	hasPlan   bool   // though its rate may not be in use
+	route     *route  // while it is in the optimiser
+	fits      float64 // rows a second by the plan, whether or not that rate is in use
+	admitted  float64 // rows a second
 	throttle  throttle
 	appeal    appeal
 	flow      outflow
@@ -197,7 +198,7 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.route != nil && now.Sub(g.route.since) < planTrusted {
 		plan = flow.Admission{}
 	}
-	if g.hasPlan = plan.Rate > 0; plan.Room < leastRoom {
+	if g.fits, g.admitted = plan.Rate, r.admitted; plan.Room < leastRoom {
 		plan.Rate = 0
 	}
 	if g.route != nil && (!near(plan.Rate, g.planned, 0.1) || !near(plan.Rate, g.passing(), 0.2)) {

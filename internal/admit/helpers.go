@@ -75,12 +75,14 @@ func (c *course) setHelpers(conns []*link.Conn, splits []flow.Split) {
 func (g *Gate) Parts() map[string]float64 {
 	g.controller.mu.Lock()
 	defer g.controller.mu.Unlock()
-	if g.route == nil || !g.hasPlan {
+	if g.route == nil || g.fits == 0 {
 		return nil
 	}
-	parts := map[string]float64{}
+	// Rows beyond the plan go to helpers: unlike them, the source cannot be passed over when it has too many.
+	beyond := max(1-g.fits/max(g.admitted, 1), 0)
+	parts, kept := map[string]float64{}, g.route.keptPart()
 	for _, h := range g.route.helpers {
-		parts[h.node] = h.part
+		parts[h.node] = h.part * (1 + beyond*kept/max(1-kept, leastPart))
 	}
 	return parts
 }
