@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"slices"
 	"time"
 )
 
@@ -75,6 +76,12 @@ func (g *Gate) tryRelays(ctx context.Context, before outflow) bool {
 	return g.await(ctx, trial{last: before})
 }
 
+// spills reports whether relays carry its frames. Without a direct link they always do, which counts only if there is no choice of them.
+func (g *Gate) spills() bool {
+	c := g.conn
+	return len(c.Relays) > 0 && (len(c.Paths) == 1 || slices.Contains(c.Paths, g.seen.Conn.Peer()))
+}
+
 // await returns a trial's verdict.
 func (g *Gate) await(ctx context.Context, t trial) (enough bool) {
 	verdict := make(chan bool, 1)
@@ -102,7 +109,9 @@ func (g *Gate) resume(now time.Time, held time.Duration, relieved bool) {
 func (g *Gate) steer(now time.Time, planned float64) {
 	a := &g.appeal
 	if !a.held() && !now.Before(a.restUntil) {
-		g.throttle.step(now, g.reading, planned)
+		r := g.reading
+		r.cpu += g.unusedHelp()
+		g.throttle.step(now, r, planned)
 	}
 	if g.flow = g.outflow(now); a.trial != nil {
 		if enough, over := a.trial.judge(now, g.flow); over {

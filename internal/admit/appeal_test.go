@@ -35,6 +35,17 @@ func TestRelayIsTriedBeforeAFloodIsShed(t *testing.T) {
 	}
 }
 
+func TestSiteWithNoDirectLinkTriesASecondRelayBeforeShedding(t *testing.T) {
+	inWorld(t, `nodes: [{name: hq}, {name: a}, {name: b}, {name: c}]
+links: [{between: [a, hq], state: down}, {between: [b, hq], bandwidth: 100kB/s}, {between: [a, c], rtt: 80ms}]`, func(w *world) {
+		f := w.start(&feed{name: "feed", node: "a", rate: 500, weight: 1})[0]
+		time.Sleep(3 * settle)
+		f.locked(func() { f.rate = 1350 })
+		time.Sleep(3 * settle)
+		w.expectNoShedding(f)
+	})
+}
+
 func TestNothingIsShedWhileASlowMoveIsMade(t *testing.T) {
 	inWorld(t, threeNodes, func(w *world) {
 		w.shrink("a", "hq", 102e3)

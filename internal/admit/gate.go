@@ -40,7 +40,7 @@ type Gate struct {
 	taken                       float64 // bytes. It dips as messages are sent, since their lengths count as unacknowledged too
 	flowingFrom, disturbedAt    time.Time
 	movedAt                     time.Time // when its consumer was last replaced
-	unrelayedAt                 time.Time // when no relay last carried its frames
+	unrelayedAt                 time.Time // when it last did not spill
 	history                     history
 	bytesPerRow, decode, handle ratio
 	work, out, back             ratio // for each row handed to a helper
@@ -124,7 +124,7 @@ func (g *Gate) observe(now time.Time) {
 	if o.Conn != g.seen.Conn && g.taken > 0 {
 		g.movedAt = now
 	}
-	if g.seen = o; len(g.conn.Relays) == 0 || g.unrelayedAt.IsZero() {
+	if g.seen = o; !g.spills() || g.unrelayedAt.IsZero() {
 		g.unrelayedAt = now
 	}
 	used := g.source.CPU.Used() + o.Borrowed

@@ -15,6 +15,8 @@ const (
 	piecesEach = 3
 	// A node whose part is smaller gets no rows: one piece would take it so long that the others ran dry.
 	leastPart = 0.1
+	// A source that waits for its own CPU for this part of its time is not held up by its helpers.
+	mostlyWaiting = 0.5
 )
 
 // helper is a node that does some of a source's work, as the stream's course lists it.
@@ -85,6 +87,15 @@ func (g *Gate) Parts() map[string]float64 {
 		parts[h.node] = h.part * (1 + beyond*kept/max(1-kept, leastPart))
 	}
 	return parts
+}
+
+// unusedHelp is the cores that helpers have for a source that waits for its own CPU. Sending them less would not shorten that wait.
+func (g *Gate) unusedHelp() float64 {
+	r := g.reading
+	if g.route == nil || r.waiting < mostlyWaiting {
+		return 0
+	}
+	return max(g.fits*(1-g.route.keptPart())*r.handle-g.history.rate(borrowedSeconds, drainSpan), 0)
 }
 
 // Hand is a helper, and the pieces of work that it has yet to return.

@@ -126,6 +126,24 @@ func TestHelperServesItsOwnHeavierQueryFirstAndLendsTheRest(t *testing.T) {
 	})
 }
 
+// The plan leaves it only enough of its own CPU to decode, and a wait for that is no reason to send its helper less.
+func TestSourceThatWaitsToDecodeKeepsItsHelperBusy(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, cpu: 0.1}, {name: b, cpu: 0.1}]", func(w *world) {
+		f := w.start(
+			&feed{name: "helped", node: "a", helpers: []string{"b"}, rate: 6000, weight: 1, decode: 2 * micros, handle: 100 * micros},
+			&feed{name: "other", node: "a", rate: 3000, weight: 1, decode: 2 * micros, handle: 100 * micros})[0]
+		time.Sleep(flooded)
+		for range 4 {
+			f.delivered.Store(0)
+			time.Sleep(settle)
+			const alone = 410
+			if got := f.delivered.Load() / 5; got < alone {
+				t.Errorf("it delivered %d rows a second, and %d without a helper", got, alone)
+			}
+		}
+	})
+}
+
 func TestHelperBehindAThinLinkGetsWhatTheLinkCarries(t *testing.T) {
 	inWorld(t, `nodes: [{name: hq}, {name: a, cpu: 0.1}, {name: b, cpu: 0.3}, {name: c, cpu: 0.3}]
 links: [{between: [a, b], bandwidth: 102kB/s}]`, func(w *world) {

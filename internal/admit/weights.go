@@ -66,6 +66,9 @@ func (p *planner) linkWeights() map[link.FlowID]float64 {
 	return all.weights()
 }
 
+// fixedClaim leaves a source with helpers room to catch up, since it has little work of its own to shed.
+func (r *route) fixedClaim() float64 { return r.source.fixedCPU * (2 - r.keptPart()) }
+
 func (p *planner) cpuWeights(workers map[uint32]*worker, cores float64) map[*schedule.Share]float64 {
 	if cores == 0 {
 		return nil
@@ -73,7 +76,7 @@ func (p *planner) cpuWeights(workers map[uint32]*worker, cores float64) map[*sch
 	fixed := 0.0
 	for _, r := range p.routes {
 		if r.source != nil {
-			fixed += r.source.fixedCPU
+			fixed += r.fixedClaim()
 		}
 	}
 	all, unplanned := claims[*schedule.Share]{}, map[*worker]float64{}
@@ -83,7 +86,7 @@ func (p *planner) cpuWeights(workers map[uint32]*worker, cores float64) map[*sch
 		}
 		if s := r.source; s != nil {
 			perRow := float64(s.cpuPerRow) + r.keptPart()*float64(s.workPerRow)
-			all.add(s.share, r.rows*perRow+s.fixedCPU*min(mostFixed*cores/max(fixed, 1e-9), 1), r.weight, r.whole)
+			all.add(s.share, r.rows*perRow+r.fixedClaim()*min(mostFixed*cores/max(fixed, 1e-9), 1), r.weight, r.whole)
 		}
 		if h, helps := r.helperOn(p.self); helps && r.helping != nil {
 			part := max(h.part, leastSplit)
