@@ -13,7 +13,8 @@ import (
 // Type is a column's type. The numbers are stored: add to the end.
 type Type uint8
 
-// The types. Blob and HugeInt cannot be declared: they hold aggregate states and integer sums.
+// The types. Blob and HugeInt cannot be declared: they hold aggregate states and integer sums. Their numbers are stored,
+// so a new one goes last.
 const (
 	Boolean Type = iota + 1
 	BigInt

@@ -121,6 +121,24 @@ func (a assembler) part(node, id string) QueryReport {
 	return QueryReport{}
 }
 
+// stall says why a node cannot run its part of a query, if it cannot.
+func (a assembler) stall(node string, record *queryRecord) string {
+	for _, name := range append([]string{key(record.Name)}, record.Uses...) {
+		if fault := a.reports[node].Faults[name]; fault != "" {
+			return "it cannot use the definition of " + name + ", and keeps its data: " + fault
+		}
+	}
+	return a.part(node, record.ID).Stall
+}
+
+// unreadableQuery stands for a definition of which a node can read only the name.
+func unreadableQuery(name, node string) status.Query {
+	return status.Query{
+		Name: name, State: status.Waiting, WaitingFor: []string{node}, Tasks: []status.Task{}, Moves: []status.Move{}, Rows: status.Rows{Lost: new(int64)},
+		Problems: []string{node + ": its definition is from a newer release, and its data is kept: upgrade this node"},
+	}
+}
+
 // queryTotals is a query's status while it is being added up. One that runs on each node has several homes.
 type queryTotals struct {
 	status.Query
@@ -198,14 +216,14 @@ func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) str
 	}
 	var waiting []string
 	var read task.Counters
-	if stall := a.part(home, record.ID).Stall; stall != "" && len(head.Tasks) == 0 {
+	if stall := a.stall(home, record); stall != "" {
 		t.addProblems(home + ": " + stall)
 	}
 	for _, placed := range head.Tasks {
 		described := a.task(placed, head)
 		part := a.part(placed.Node, record.ID)
-		if part.Stall != "" && placed.Kind != task.KindSink {
-			t.addProblems(placed.Node + ": " + part.Stall)
+		if stall := a.stall(placed.Node, record); stall != "" && placed.Kind != task.KindSink {
+			t.addProblems(placed.Node + ": " + stall)
 			waiting = append(waiting, placed.Node)
 		}
 		if i := slices.IndexFunc(part.Sources, func(s task.SourceReport) bool { return s.Task == placed.ID }); i >= 0 {

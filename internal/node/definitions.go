@@ -32,6 +32,8 @@ type definition struct {
 	Declared *spec.Source `json:"declared,omitempty"`
 	Sink     *spec.Sink   `json:"sink,omitempty"`
 	Query    *queryRecord `json:"query,omitempty"`
+	// unreadable is set, with only the name, on one that this release cannot decode.
+	unreadable bool
 }
 
 // queryRecord is all that a node needs to run its part of a query.
@@ -79,6 +81,8 @@ func newQueryID() string { return strings.ToLower(rand.Text()[:16]) }
 
 func (d *definition) kind() string {
 	switch {
+	case d.unreadable:
+		return "definition of a newer release"
 	case d.Source != nil:
 		return "source"
 	case d.Sink != nil:
@@ -104,8 +108,7 @@ func (n *Node) definitions() definitions {
 	for _, record := range n.catalog.List(definitionKind) {
 		d := new(definition)
 		if err := json.Unmarshal(record.Value, d); err != nil || d.Version > definitionVersion {
-			n.log.Error("a definition is from a newer release, and is not run here", "name", record.Name)
-			continue
+			d = &definition{Name: record.Name, unreadable: true}
 		}
 		all[record.Name] = d
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/mesh"
 )
 
@@ -43,8 +45,11 @@ func (n *Node) follow() {
 				settled = n.reconcile()
 			}
 		case <-sweep.C:
-			n.sweepLogs()
-			n.readers.Keep(func(cursor string) bool { return slices.Contains(cursorsOf(n.running()), cursor) })
+			if !settled || !n.understandsAll() {
+				sweep.Reset(abandonedAfter)
+				continue
+			}
+			n.sweep()
 		case <-n.ctx.Done():
 			return
 		}
@@ -109,19 +114,14 @@ func (n *Node) removeLogs(doomed func(queryID string) bool) {
 	}
 }
 
-// sweepLogs removes what is left of queries that ended while the node was down.
-func (n *Node) sweepLogs() {
+// sweep removes what is left of queries that ended while the node was down.
+func (n *Node) sweep() {
 	records := n.catalog.List(definitionKind)
 	n.removeLogs(func(id string) bool {
-		for _, record := range records {
-			// A definition that this release cannot read still keeps its logs.
-			if strings.Contains(string(record.Value), id) {
-				return false
-			}
-		}
 		in, _ := n.instance(id)
-		return in == nil
+		return in == nil && !slices.ContainsFunc(records, func(r catalog.Record) bool { return bytes.Contains(r.Value, []byte(id)) })
 	})
+	n.readers.Keep(func(cursor string) bool { return slices.Contains(cursorsOf(n.running()), cursor) })
 }
 
 func (n *Node) reapAdHoc(now time.Time) {

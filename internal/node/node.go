@@ -102,6 +102,8 @@ type Node struct {
 	// sources counts the running source tasks, which share the spool.
 	sources   atomic.Int64
 	finishing atomic.Bool
+	// faults says, by the key of its name, why a definition cannot run here.
+	faults atomic.Pointer[map[string]string]
 
 	// applying lets one change at a time read and write the catalog.
 	applying sync.Mutex
@@ -239,7 +241,7 @@ func (n *Node) stop(how stopping) {
 		}
 	}
 	if how == abandoning {
-		n.readers.Declare(nil)
+		n.readers.Declare(nil, nil)
 	}
 	if n.mesh != nil {
 		n.tasks.Admission.Close()

@@ -34,6 +34,15 @@ type overlay struct {
 
 // newOverlay starts hq, and the given sites with the label role=pop.
 func newOverlay(t *testing.T, sites ...string) *overlay {
+	o := emptyOverlay(t)
+	o.add("hq", nil)
+	for _, site := range sites {
+		o.add(site, nil)
+	}
+	return o
+}
+
+func emptyOverlay(t *testing.T) *overlay {
 	t.Parallel()
 	described, err := emulate.ParseOverlay("overlay.yaml", []byte("defaults: {rtt: 2ms}\nnodes: [{name: hq}, {name: a}, {name: b}, {name: c}]"), nil)
 	if err != nil {
@@ -47,10 +56,6 @@ func newOverlay(t *testing.T, sites ...string) *overlay {
 		}
 		o.net.Close()
 	})
-	o.add("hq", nil)
-	for _, site := range sites {
-		o.add(site, nil)
-	}
 	return o
 }
 

@@ -87,10 +87,22 @@ func (list *wantedList) addTrunk(record, tap *queryRecord, live bool) *wanted {
 func (n *Node) reconcile() (settled bool) {
 	defer n.announce()
 	all := n.definitions()
-	queries := wantedQueries(all)
+	queries, faults := wantedQueries(all), map[string]string{}
+	for name, d := range all {
+		if d.unreadable {
+			faults[name] = "it is from a newer release: upgrade this node"
+		}
+	}
+	// Only a removal that an admin signed deletes data. What may belong to a definition that cannot be read runs on.
+	var kept []*instance
+	for _, in := range n.running() {
+		if faults[key(in.query.Name)] != "" {
+			kept = append(kept, in, in.trunk, in.private)
+		}
+	}
 	for _, in := range n.running() {
 		switch w := queries.find(in.query.ID); {
-		case in.adHoc:
+		case in.adHoc, w == nil && slices.Contains(kept, in):
 		case w == nil:
 			n.discard(in)
 			if all[key(in.query.Name)] == nil {
@@ -108,17 +120,32 @@ func (n *Node) reconcile() (settled bool) {
 			sources = append(sources, *source)
 		}
 	}
-	n.readers.Declare(sources)
+	for name, err := range n.readers.Declare(sources, slices.Collect(maps.Keys(faults))) {
+		faults[key(name)] = err.Error()
+	}
 	settled = true
 	for _, w := range queries {
 		if err := n.ensure(w); errors.Is(err, errTrunkNotReady) {
 			settled = false
 		} else if err != nil {
-			n.log.Error("a query cannot run here", "query", w.record.Name, "error", err)
+			faults[key(w.record.Name)] = err.Error()
 		}
 	}
+	n.setFaults(faults)
 	return settled
 }
+
+func (n *Node) setFaults(faults map[string]string) {
+	before := n.faults.Swap(&faults)
+	for name, fault := range faults {
+		if before == nil || (*before)[name] != fault {
+			n.log.Error("a definition cannot run here, and its data is kept", "name", name, "error", fault)
+		}
+	}
+}
+
+// understandsAll reports whether every definition runs here. If not, the node cannot tell which data has no owner.
+func (n *Node) understandsAll() bool { return len(*n.faults.Load()) == 0 }
 
 func (n *Node) ensure(w *wanted) (err error) {
 	in, _ := n.instance(w.record.ID)
@@ -168,7 +195,7 @@ func (in *instance) connect(w *wanted) error {
 func (n *Node) forgetRetired(now time.Time) {
 	inUse := cursorsOf(slices.DeleteFunc(n.running(), func(in *instance) bool { return in.retired }))
 	for _, in := range n.running() {
-		if in.retired && !in.wantedAt.IsZero() && now.Sub(in.wantedAt) > handOverGrace {
+		if in.retired && n.understandsAll() && !in.wantedAt.IsZero() && now.Sub(in.wantedAt) > handOverGrace {
 			in.forgetCursors(inUse)
 			in.wantedAt = time.Time{}
 		}

@@ -26,6 +26,8 @@ type Report struct {
 	Traffic []link.Traffic           `json:"traffic,omitempty"`
 	RTTs    map[string]time.Duration `json:"rtts,omitempty"`
 	Queries []QueryReport            `json:"queries,omitempty"`
+	// Faults says, by the key of its name, why a definition cannot run on the node.
+	Faults map[string]string `json:"faults,omitempty"`
 	// Stale is set on the last report of a node that no longer answers.
 	Stale bool `json:"-"`
 }
@@ -71,6 +73,12 @@ func (n *Node) Report(trusted bool) Report {
 	})
 	report := Report{Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
 	report.Sent, _ = n.mesh.Traffic()
+	report.Faults = maps.Clone(*n.faults.Load())
+	for name := range report.Faults {
+		if !trusted {
+			report.Faults[name] = hidden
+		}
+	}
 	for _, traffic := range report.Traffic {
 		if rtt, ok := n.mesh.RTT(traffic.To); ok {
 			report.RTTs[traffic.To] = rtt
@@ -129,8 +137,9 @@ func (in *instance) holdUp() string {
 	return ""
 }
 
+const hidden = "ask an admin node for the details"
+
 func (q *QueryReport) redact() {
-	const hidden = "ask an admin node for the details"
 	hide := func(text *string) {
 		if *text != "" {
 			*text = hidden
@@ -205,6 +214,11 @@ func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
 		if q := &document.Queries[i]; n.orphaned(record) {
 			q.State, q.WaitingFor = status.Failed, []string{}
 			q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
+		}
+	}
+	for _, name := range all.names("") {
+		if all[key(name)].unreadable {
+			document.Queries = append(document.Queries, unreadableQuery(name, n.name))
 		}
 	}
 	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()

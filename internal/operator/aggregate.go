@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -18,7 +17,7 @@ type Aggregate struct {
 }
 
 func (a *Aggregate) hops() bool                       { return a.Hop.Size > 0 }
-func (a *Aggregate) key() string                      { return fmt.Sprint(a.Grouping.key(), a.Hop) }
+func (a *Aggregate) key() string                      { return a.Grouping.key() + windowsKey(a.Hop) }
 func (a *Aggregate) reach(s *stage, _ int) int64      { return s.inlets[0].clock.Lag }
 func (a *Aggregate) grain() int64                     { return 0 }
 func (a *Aggregate) newCollector(in *inlet) collector { return newGroups(a, in) }

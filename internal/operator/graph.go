@@ -48,7 +48,7 @@ type Input struct {
 type Operator interface {
 	// prune returns an operator that need make only these columns, and the columns which that one reads of each input.
 	prune(needed []bool, inputs []Input) (Operator, [][]bool)
-	// key is the same for operators that compute the same.
+	// key is the same for operators that compute the same. Stored state rests on it: see key.go.
 	key() string
 	// reach returns how long after its time a row of an input can still affect the output.
 	reach(s *stage, side int) int64
@@ -133,7 +133,7 @@ func (g *Graph) prepare(branches []Branch, to *inlet) (key string, connect func(
 		steps, needed := pruneSteps(branch.Steps, to.needed)
 		if scan := branch.Scan; scan != nil {
 			feeds = append(feeds, &feed{outlet{steps, to}, scan, needed})
-			fmt.Fprintf(&text, "(scan %v", *scan)
+			text.WriteString("(scan " + scanKey(scan))
 		} else {
 			s := g.stage(branch.Stage, needed)
 			from, outlets = append(from, s), append(outlets, outlet{steps, to})
@@ -163,7 +163,7 @@ func (g *Graph) stage(planned *Stage, needed []bool) *stage {
 		in := &inlet{layout: layout{input.Types, with(reads[side], input.Clock.Column)}, stage: s, side: side, clock: input.Clock, port: -1}
 		key, connect := g.prepare(input.Branches, in)
 		s.inlets, connects = append(s.inlets, in), append(connects, connect)
-		s.key += fmt.Sprint(" <- ", in.clock, in.layout, key)
+		s.key += " <- " + inletKey(in) + key
 	}
 	if i := slices.IndexFunc(g.stages, func(other *stage) bool { return other.key == s.key }); i >= 0 {
 		return g.stages[i]

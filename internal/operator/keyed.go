@@ -26,7 +26,10 @@ type Keyed struct {
 	Outside *Outside
 }
 
-func (k *Keyed) key() string                      { return fmt.Sprint("keyed ", k.Name, k.Exchange, k.Keys) }
+func (k *Keyed) key() string {
+	return fmt.Sprintf("keyed %s%s %d", k.Name, exchangeKey(k.Exchange), k.Keys)
+}
+
 func (k *Keyed) grain() int64                     { return 0 }
 func (k *Keyed) splitKeys(*inlet) []int           { return k.Keys }
 func (k *Keyed) newCollector(in *inlet) collector { return &rowCollector{shape: in.layout} }

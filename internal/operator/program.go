@@ -24,7 +24,10 @@ type Program struct {
 	Outside *Outside
 }
 
-func (s Program) key() string  { return fmt.Sprint("program ", s.Name, s.Exchange, s.Times, s.Carried) }
+func (s Program) key() string {
+	return fmt.Sprintf("program %s%s %d %d", s.Name, exchangeKey(s.Exchange), s.Times, s.Carried)
+}
+
 func (s Program) text() string { return "pipe through the program " + s.Name }
 
 func (s Program) prune([]bool) (Step, []bool) {

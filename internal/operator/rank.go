@@ -28,7 +28,10 @@ type Rank struct {
 	Keep int64
 }
 
-func (r *Rank) key() string                 { return fmt.Sprint("rank ", *r) }
+func (r *Rank) key() string {
+	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, listKey(r.Order, orderKey), r.Numbering, r.Keep)
+}
+
 func (r *Rank) reach(s *stage, _ int) int64 { return s.inlets[0].clock.Lag }
 func (r *Rank) grain() int64                { return 0 }
 func (r *Rank) splitKeys(*inlet) []int      { return r.Partition }

@@ -17,7 +17,10 @@ type Window struct {
 	needed []bool
 }
 
-func (s *Window) key() string  { return fmt.Sprint("window ", s.Windows, s.Time, s.Panes) }
+func (s *Window) key() string {
+	return fmt.Sprintf("window %s %d %t", windowsKey(s.Windows), s.Time, s.Panes)
+}
+
 func (s *Window) text() string { return s.Text }
 
 func (s *Window) prune(needed []bool) (Step, []bool) {

@@ -88,13 +88,15 @@ func (q *Query) Fingerprint() string {
 	return q.digest(identity{Options: options, Sink: q.Sink, Columns: columns, Limit: q.Limit})
 }
 
+// identity is hashed as JSON, and catalogs hold the hashes. A field that is added, here or below, must be left out when
+// it is zero.
 type identity struct {
-	Graph   []byte
-	Sources []spec.Source
-	Options Options
-	Sink    *spec.Sink
-	Columns batch.Schema
-	Limit   int64
+	Graph   []byte        `json:"Graph"`
+	Sources []spec.Source `json:"Sources"`
+	Options Options       `json:"Options"`
+	Sink    *spec.Sink    `json:"Sink"`
+	Columns batch.Schema  `json:"Columns"`
+	Limit   int64         `json:"Limit"`
 }
 
 func (q *Query) digest(id identity) string {

@@ -33,7 +33,10 @@ func NewHub(host *connector.Host) *Hub {
 
 // Declare sets the sources that are applied to this node. A push connector listens while its source is declared or
 // read, and its inbox lasts while it is declared or has a cursor.
-func (h *Hub) Declare(sources []spec.Source) { h.inboxes.declare(sources) }
+// The inboxes of the sources named in unreadable stay as they are, as do those of the ones whose faults it returns.
+func (h *Hub) Declare(sources []spec.Source, unreadable []string) map[string]error {
+	return h.inboxes.declare(sources, unreadable)
+}
 
 // Forget drops a cursor that will not be opened again, so that no inbox keeps messages for it.
 func (h *Hub) Forget(cursor string) { h.Keep(func(other string) bool { return other != cursor }) }

@@ -35,6 +35,8 @@ type station struct {
 	// The feed runs with the declared source's settings, or else with those of the latest reader.
 	declared *settings
 	reading  []*settings
+	// held is set while its source's definition cannot be read.
+	held bool
 	// last is what it last ran with. stop is nil unless it runs now.
 	last *settings
 	stop func()
@@ -43,8 +45,10 @@ type station struct {
 // inboxName differs for two sources of one name that take their messages from different places.
 func inboxName(s *settings) string {
 	key := sha256.Sum256([]byte(s.feed.Key()))
-	return fmt.Sprintf("%s%.64s/%x", inboxPrefix, s.name, key[:6])
+	return fmt.Sprintf("%s%x", inboxesOf(s.name), key[:6])
 }
+
+func inboxesOf(source string) string { return fmt.Sprintf("%s%.64s/", inboxPrefix, source) }
 
 func (x *inboxes) load() error {
 	if x.closed || x.host.Store == nil {
@@ -84,26 +88,32 @@ func (x *inboxes) station(name string) (*station, error) {
 	return x.all[name], nil
 }
 
-func (x *inboxes) declare(sources []spec.Source) {
+func (x *inboxes) declare(sources []spec.Source, unreadable []string) map[string]error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	_ = x.load() // it is reported below, if there is a push source
-	for _, st := range x.all {
-		st.declared = nil
-	}
+	declared, faults := map[*station]*settings{}, map[string]error{}
 	for _, source := range sources {
 		s, err := readSettings(source, Defaults{})
 		if err == nil && s.feed != nil {
 			var st *station
-			if st, err = x.station(inboxName(s)); err == nil {
-				st.declared = s
-			}
+			st, err = x.station(inboxName(s))
+			declared[st] = s
 		}
 		if err != nil {
-			x.host.Logger().Error("cannot start a source", "source", source.Name, "error", err)
+			faults[source.Name], unreadable = err, append(unreadable, source.Name)
+		}
+	}
+	for name, st := range x.all {
+		st.held = slices.ContainsFunc(unreadable, func(source string) bool {
+			return strings.HasPrefix(strings.ToLower(name), strings.ToLower(inboxesOf(source)))
+		})
+		if !st.held {
+			st.declared = declared[st]
 		}
 	}
 	x.settle(true)
+	return faults
 }
 
 func (x *inboxes) open(cursor string, s *shared, saved *wire.Reader) (input, error) {
@@ -174,7 +184,7 @@ func (st *station) holdsPast(at mark) bool {
 func (st *station) unused() bool {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	return st.declared == nil && len(st.reading) == 0 && len(st.cursors) == 0
+	return !st.held && st.declared == nil && len(st.reading) == 0 && len(st.cursors) == 0
 }
 
 // settle starts and stops feeds. Until the sources have been declared, an inbox that has not run may yet be wanted.

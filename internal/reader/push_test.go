@@ -89,7 +89,7 @@ func TestInboxKeepsWhatItAnsweredForEachCursor(t *testing.T) {
 
 	// A declared source listens before any query has started.
 	r.boot()
-	r.hub.Declare([]spec.Source{fast.source})
+	r.hub.Declare([]spec.Source{fast.source}, nil)
 	for deadline := time.Now().Add(generous); r.post(address, row("later")) != 200; time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatal("the source does not listen")
@@ -110,7 +110,7 @@ func TestInboxKeepsWhatItAnsweredForEachCursor(t *testing.T) {
 	latest.stop()
 
 	r.hub.Keep(func(string) bool { return false })
-	r.hub.Declare(nil)
+	r.hub.Declare(nil, nil)
 	if names, err := r.host.Store.Names(); len(names) > 0 || err != nil || r.post(address, row("no")) != 0 {
 		t.Errorf("the inbox or its listener is left: %v, %v", names, err)
 	}
