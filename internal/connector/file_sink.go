@@ -67,6 +67,8 @@ type fileSink struct {
 	file    *os.File // nil until the path is opened again
 	id      FileID
 	buffer  []byte
+	tally   tally
+	moved   bool // the file in which the delivery was begun is gone
 }
 
 // refresh makes s.file the file that is at the path now, and returns its size.
@@ -141,6 +143,9 @@ func (s *fileSink) Write(_ context.Context, d Delivery) error {
 	if err != nil {
 		return err
 	}
+	if s.tally.begin(d) {
+		s.moved = false
+	}
 	if !d.Again {
 		return s.complete(s.file, size, d)
 	}
@@ -156,7 +161,10 @@ func (s *fileSink) Write(_ context.Context, d Delivery) error {
 		defer old.Close()
 		return s.complete(old, start.Offset, d)
 	}
-	// All that the new file can hold is an earlier try at this delivery.
+	// All that the new file can hold is an earlier try at this delivery. What went to the old one is written again.
+	if !s.moved && (start.Offset > 0 || size == 0) {
+		s.moved, s.tally.earlier = true, max(s.tally.earlier, s.tally.Sent)
+	}
 	return s.complete(s.file, 0, d)
 }
 
@@ -194,20 +202,33 @@ func (s *fileSink) complete(file *os.File, start int64, d Delivery) error {
 	} else if !endsLine(file, start) {
 		s.buffer = append(s.buffer, '\n')
 	}
+	passed := int64(0)
 	for rows, err := range d.Batches {
 		if err != nil {
 			return err
 		}
+		head := len(s.buffer)
 		s.buffer = s.encoder.Append(s.buffer, rows)
-		if err := out.write(s.buffer); err != nil {
+		if left, err := out.write(s.buffer); err != nil {
+			s.report(d, passed+wholeRows(s.encoder, rows, len(s.buffer)-head-left))
 			return err
 		}
+		passed += int64(rows.Len)
+		s.report(d, passed)
 		s.buffer = s.buffer[:0]
 	}
-	if err := out.write(s.buffer); err != nil {
+	if _, err := out.write(s.buffer); err != nil {
 		return err
 	}
 	return file.Sync()
+}
+
+func (s *fileSink) report(d Delivery, written int64) {
+	s.tally.reach(written)
+	if s.moved {
+		s.tally.Repeated = max(s.tally.Repeated, min(written, s.tally.earlier))
+	}
+	s.tally.report(d)
 }
 
 func endsLine(file *os.File, offset int64) bool {
@@ -232,18 +253,20 @@ type appender struct {
 	comparing bool
 }
 
-func (a *appender) write(text []byte) error {
+// write returns how many bytes at the end of text a fault has kept out of the file.
+func (a *appender) write(text []byte) (left int, err error) {
 	if a.comparing {
-		var err error
-		if text, err = a.missing(text); err != nil {
-			return err
+		rest, err := a.missing(text)
+		if err != nil {
+			return len(text), err
 		}
+		text = rest
 	}
 	if len(text) == 0 {
-		return nil
+		return 0, nil
 	}
-	_, err := a.file.Write(text)
-	return err
+	n, err := a.file.Write(text)
+	return len(text) - n, err
 }
 
 // missing returns what must be appended for the file to hold text.

@@ -41,11 +41,18 @@ type registeredPublisher struct {
 
 func (p registeredPublisher) publish(ctx context.Context, messages []outgoing) error {
 	d := p.template
-	d.ID = messages[0].id
+	d.ID = groupID(messages)
 	for _, m := range messages {
 		d.Rows = append(d.Rows, m.body[:len(m.body):len(m.body)])
 	}
-	return extension.Guard(func() error { return p.function(ctx, d) })
+	return extension.Guard(func() error {
+		err := p.function(ctx, d)
+		// A function that panics or is interrupted may have stored the rows.
+		if err != nil && ctx.Err() == nil {
+			setOutcome(messages, notTaken)
+		}
+		return err
+	})
 }
 
 func (registeredPublisher) close() {}

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"iter"
+	"math"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format"
@@ -28,7 +29,61 @@ type Delivery struct {
 	Again bool
 	// Batches can be ranged more than once.
 	Batches iter.Seq2[*batch.Batch, error]
+	// Report, if set, is called from within Write as the delivery gets on. Once Write returns nil all rows are taken,
+	// so a sink that takes them all at once, and never twice, need not call it.
+	Report func(Progress)
+	// Before is the last report from before the sink was opened, if no try can have followed it. Without it, any row
+	// of a delivery that comes Again to a new sink may have been written.
+	Before *Progress
 }
+
+// Progress counts the rows of one delivery, over all tries at it. No count falls.
+type Progress struct {
+	// Taken is how many the target is known to have.
+	Taken int64 `json:"taken,omitempty"`
+	// Repeated is how many it may have got more than once.
+	Repeated int64 `json:"repeated,omitempty"`
+	// Sent says that it has none but the first so many.
+	Sent int64 `json:"sent,omitempty"`
+}
+
+// tally is a sink's account of its latest delivery.
+type tally struct {
+	Progress
+	delivery string
+	// earlier is how many of the first rows the target may have got before the sink was opened.
+	earlier int64
+}
+
+// begin starts a try, and reports whether it is this sink's first at the delivery.
+func (t *tally) begin(d Delivery) bool {
+	if d.Again && d.ID == t.delivery {
+		return false
+	}
+	*t = tally{delivery: d.ID}
+	if d.Before != nil {
+		t.earlier = d.Before.Sent
+	} else if d.Again {
+		t.earlier = math.MaxInt64
+	}
+	return true
+}
+
+// report passes the counts on, joined with those from before the sink was opened.
+func (t *tally) report(d Delivery) {
+	if d.Report == nil {
+		return
+	}
+	p := t.Progress
+	p.Sent = max(p.Sent, t.earlier)
+	if d.Before != nil {
+		p.Taken, p.Repeated = max(p.Taken, d.Before.Taken), min(p.Repeated+d.Before.Repeated, p.Sent)
+	}
+	d.Report(p)
+}
+
+// reach notes that the target has the first n rows.
+func (t *tally) reach(n int64) { t.Taken, t.Sent = max(t.Taken, n), max(t.Sent, n) }
 
 // target is a sink's options, checked.
 type target interface {
@@ -86,6 +141,18 @@ func readEncoding(r *spec.OptionReader, sink spec.Sink, fallback string) encodin
 
 func (e encoding) encoder(schema batch.Schema) (format.Encoder, error) {
 	return format.NewEncoder(e.name, schema, e.options)
+}
+
+// wholeRows returns how many of the rows fit in the first size bytes of their text.
+func wholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
+	var text []byte
+	for i := range rows.Len {
+		text = encoder.Append(text[:0], rows.Slice(i, i+1))
+		if size -= len(text); size < 0 {
+			return int64(i)
+		}
+	}
+	return int64(rows.Len)
 }
 
 // unmarked is part of a sink whose target has no positions.

@@ -31,8 +31,8 @@ type streamSink struct {
 	header  []byte // what is still to be written of it
 	buffer  []byte
 
-	delivery string
-	written  int // bytes of that delivery
+	tally   tally
+	written int // bytes of its delivery
 }
 
 func (s *streamSink) Write(_ context.Context, d Delivery) error {
@@ -42,25 +42,35 @@ func (s *streamSink) Write(_ context.Context, d Delivery) error {
 			return err
 		}
 	}
-	if !d.Again || d.ID != s.delivery {
-		s.delivery, s.written = d.ID, 0
+	if s.tally.begin(d) {
+		s.written = 0
 	}
-	skip := s.written
+	skip, passed := s.written, int64(0)
 	for rows, err := range d.Batches {
 		if err != nil {
 			return err
 		}
 		s.buffer = s.encoder.Append(s.buffer[:0], rows)
 		text := s.buffer[min(skip, len(s.buffer)):]
-		if skip -= len(s.buffer) - len(text); len(text) == 0 {
-			continue
+		skip -= len(s.buffer) - len(text)
+		if len(text) > 0 {
+			n, err := s.out.Write(text)
+			s.written += n
+			if err != nil {
+				s.report(d, passed+wholeRows(s.encoder, rows, len(s.buffer)-len(text)+n))
+				return err
+			}
 		}
-		n, err := s.out.Write(text)
-		if s.written += n; err != nil {
-			return err
-		}
+		passed += int64(rows.Len)
+		s.report(d, passed)
 	}
 	return nil
+}
+
+func (s *streamSink) report(d Delivery, written int64) {
+	s.tally.reach(written)
+	s.tally.Repeated = min(s.tally.Taken, s.tally.earlier)
+	s.tally.report(d)
 }
 
 func (s *streamSink) Close() error {

@@ -8,9 +8,11 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
@@ -110,6 +112,7 @@ func (w *webhook) dial(context.Context) (_ publisher, err error) {
 func (w *webhook) close() { w.client.CloseIdleConnections() }
 
 func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
+	setOutcome(messages, notTaken)
 	select {
 	case <-time.After(time.Until(w.notBefore)):
 	case <-ctx.Done():
@@ -131,6 +134,9 @@ func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
 
 func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 	body, contentType := w.body(messages)
+	// The client sends a request again by itself when a connection that it had kept turns out to be closed.
+	var sent atomic.Int32
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Add(1) }})
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url, bytes.NewReader(body))
 	if err != nil {
 		return errors.New("it is not a valid URL")
@@ -138,7 +144,7 @@ func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("User-Agent", "weir")
 	maps.Copy(request.Header, w.headers)
-	request.Header.Set("Idempotency-Key", messages[0].id)
+	request.Header.Set("Idempotency-Key", groupID(messages))
 	switch {
 	case w.token != "" && w.tokenHeader != "":
 		request.Header.Set(w.tokenHeader, w.secrets.token)
@@ -148,6 +154,13 @@ func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 		request.SetBasicAuth(w.username, w.secrets.password)
 	}
 	response, err := w.client.Do(request)
+	for i := range messages {
+		messages[i].copies += max(0, int(sent.Load())-1)
+	}
+	// A gateway that gave up waiting has passed the request on.
+	if err != nil && sent.Load() > 0 || err == nil && response.StatusCode == http.StatusGatewayTimeout {
+		setOutcome(messages, unknown)
+	}
 	if err != nil {
 		return err
 	}
