@@ -1,16 +1,13 @@
 package connector
 
 import (
-	"context"
 	"crypto/tls"
-	"fmt"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/spec"
 )
 
@@ -59,52 +56,3 @@ func (k *kafkaCluster) client(host *Host, options ...kgo.Opt) (*kgo.Client, *sec
 	client, err := kgo.NewClient(options...)
 	return client, secrets, secrets.scrub(err)
 }
-
-type kafkaTarget struct {
-	kafkaCluster
-	encoding
-	keyField string
-}
-
-func readKafkaTarget(r *spec.OptionReader, sink spec.Sink) *kafkaTarget {
-	return &kafkaTarget{readKafkaCluster(r), readEncoding(r, sink, "json"), r.Text("key_field", "")}
-}
-
-func (t *kafkaTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	s, err := newMessageSink(host, t.encoding, schema, func(context.Context) (publisher, error) {
-		// The producer is idempotent and waits for all replicas by default. It is let give up, so that a fault shows.
-		client, secrets, err := t.client(host, kgo.DefaultProduceTopic(host.Expand(t.topic)), kgo.ProducerLinger(0),
-			kgo.RecordDeliveryTimeout(patience), kgo.AllowIdempotentProduceCancellation(), kgo.AllowAutoTopicCreation())
-		return &kafkaPublisher{t, client, secrets}, err
-	})
-	if err != nil || t.keyField == "" {
-		return asSink(s, err)
-	}
-	if s.keyColumn = schema.Index(t.keyField); s.keyColumn < 0 {
-		return nil, noColumn("key_field", t.keyField, schema)
-	}
-	return s, nil
-}
-
-func noColumn(key, name string, schema batch.Schema) error {
-	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
-}
-
-type kafkaPublisher struct {
-	*kafkaTarget
-	client  *kgo.Client
-	secrets *secrets
-}
-
-func (p *kafkaPublisher) publish(ctx context.Context, messages []outgoing) error {
-	records := make([]*kgo.Record, len(messages))
-	for i, m := range messages {
-		records[i] = &kgo.Record{Key: m.key, Value: m.body, Headers: []kgo.RecordHeader{{Key: "weir-id", Value: []byte(m.id)}}}
-	}
-	if err := p.client.ProduceSync(ctx, records...).FirstErr(); err != nil {
-		return p.secrets.scrub(fmt.Errorf("produce to %s on %s: %w", p.topic, p.servers, err))
-	}
-	return nil
-}
-
-func (p *kafkaPublisher) close() { p.client.Close() }

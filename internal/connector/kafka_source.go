@@ -10,18 +10,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/spec"
 )
 
 const (
-	// The times that ask Kafka for the two ends of a partition.
-	earliestOffset = -2
-	latestOffset   = -1
 	// surveyPatience is short, so that an outage soon shows.
 	surveyPatience = 10 * time.Second
+	// A partition that has stood short of its end for probeAfter is probed, and again after each probeEvery.
+	probeAfter = time.Second
+	probeEvery = 10 * time.Second
 )
+
+// NoEpoch stands for a leader epoch that is not known.
+const NoEpoch = -1
 
 // Topic is a Kafka source. It is read by offset, in no consumer group.
 type Topic struct{ kafkaCluster }
@@ -32,18 +34,28 @@ func ReadTopic(r *spec.OptionReader) *Topic { return &Topic{readKafkaCluster(r)}
 // Name returns the topic's name on a node.
 func (t *Topic) Name(host *Host) string { return host.Expand(t.topic) }
 
+// Position is how far a partition has been read.
+type Position struct {
+	Next int64
+	// Epoch is the leader epoch of the record before Next. By it a broker can tell whether it still has that record.
+	Epoch int32
+}
+
 // Offsets is how far a topic has been read.
 type Offsets struct {
 	// TopicID tells a topic from a deleted one of the same name. It is zero on old brokers.
 	TopicID [16]byte
-	// Next has the next offset of each partition. It is empty before the first contact.
-	Next map[int32]int64
+	// Positions is empty before the first contact.
+	Positions map[int32]Position
+	// lost is for the next survey to report.
+	lost int64
 }
 
-// Survey is a topic's extent. It follows every record before the offsets in it.
+// Survey is a topic's extent. It follows every record before the positions in it.
 type Survey struct {
 	Offsets
-	// Ends has the offset after each partition's last committed record, as of a moment after At.
+	// Ends has the offset after each partition's last record, as of a moment after At. That includes the records of
+	// open transactions, which cannot be read yet.
 	Ends map[int32]int64
 	At   time.Time
 	// Lost counts the records that were deleted unread, or is -1 if their number is unknown.
@@ -52,9 +64,10 @@ type Survey struct {
 
 // Record is a Kafka record. Value is nil for a tombstone or the mark of a transaction.
 type Record struct {
-	Offset int64
-	Value  []byte
-	Time   time.Time
+	// After is the position that follows it.
+	After Position
+	Value []byte
+	Time  time.Time
 }
 
 // Fetched is a survey, or else some records of one partition.
@@ -74,7 +87,16 @@ func (t *Topic) Consume(ctx context.Context, host *Host, from *Offsets, latest b
 		return err
 	}
 	defer client.Close()
-	c := consumer{client: client, topic: t.Name(host), Offsets: from, latest: latest, emit: emit, assigned: map[int32]bool{}}
+	// A client has one connection to each broker for fetching, on which a probe would wait behind the long poll.
+	prober, _, err := t.client(host)
+	if err != nil {
+		return err
+	}
+	defer prober.Close()
+	c := consumer{
+		kafkaLog: kafkaLog{client, prober, t.Name(host)}, Offsets: from, latest: latest, emit: emit,
+		assigned: map[int32]bool{}, stalls: map[int32]*stall{},
+	}
 	for err == nil {
 		if err = c.survey(ctx); err == nil {
 			err = c.poll(ctx, period)
@@ -84,12 +106,23 @@ func (t *Topic) Consume(ctx context.Context, host *Host, from *Offsets, latest b
 }
 
 type consumer struct {
+	kafkaLog
 	*Offsets
-	client   *kgo.Client
-	topic    string
 	latest   bool
 	emit     func(Fetched) error
 	assigned map[int32]bool
+	// stable has each partition's last stable offset, before which no transaction is open.
+	stable map[int32]int64
+	stalls map[int32]*stall
+	// probeAt spares the link more probes while fetching is merely behind.
+	probeAt time.Time
+}
+
+// stall is a partition that has had no record since a survey found it short of its last stable offset.
+type stall struct {
+	probeAt time.Time
+	// emptyTo is the offset up to which the last probe found that the broker has nothing.
+	emptyTo int64
 }
 
 // survey finds the topic's extent, and starts on the partitions that are new.
@@ -97,7 +130,7 @@ func (c *consumer) survey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
 	s := &Survey{At: time.Now()}
-	id, partitions, err := c.describe(ctx)
+	id, leaders, err := c.describe(ctx)
 	if err != nil {
 		return err
 	}
@@ -105,94 +138,87 @@ func (c *consumer) survey(ctx context.Context) error {
 	if replaced && len(c.assigned) > 0 {
 		return errors.New("the topic has been made anew")
 	}
-	if s.Ends, err = c.offsets(ctx, partitions, latestOffset); err != nil {
+	partitions := slices.Sorted(maps.Keys(leaders))
+	if s.Ends, err = c.offsets(ctx, partitions, latestOffset, readUncommitted); err != nil {
 		return err
 	}
+	if !maps.Equal(s.Ends, c.stable) {
+		if c.stable, err = c.offsets(ctx, partitions, latestOffset, readCommitted); err != nil {
+			return err
+		}
+	}
 	if fresh := slices.DeleteFunc(partitions, func(p int32) bool { return c.assigned[p] }); len(fresh) > 0 {
-		starts, err := c.offsets(ctx, fresh, earliestOffset)
+		starts, err := c.offsets(ctx, fresh, earliestOffset, readCommitted)
 		if err != nil {
 			return err
 		}
-		c.TopicID, s.Lost = id, c.assign(starts, s.Ends, replaced)
+		c.assign(starts, s.Ends, replaced)
+		c.TopicID = id
 	}
-	s.Offsets = Offsets{TopicID: c.TopicID, Next: maps.Clone(c.Next)}
+	c.probeStalls(ctx, leaders)
+	for partition, stall := range c.stalls {
+		if stall.emptyTo >= s.Ends[partition] {
+			s.Ends[partition] = c.Positions[partition].Next
+		}
+	}
+	s.Offsets = Offsets{TopicID: c.TopicID, Positions: maps.Clone(c.Positions)}
+	s.Lost, c.lost = c.lost, 0
 	return c.emit(Fetched{Survey: s})
 }
 
-func (c *consumer) assign(starts, ends map[int32]int64, replaced bool) (lost int64) {
-	atEnd, unknown := c.latest && len(c.Next) == 0, replaced
-	if replaced || c.Next == nil {
-		c.Next = map[int32]int64{}
+// assign starts on partitions. Given a position's epoch, the client first asks whether the broker still has the record
+// before it (KIP-320).
+func (c *consumer) assign(starts, ends map[int32]int64, replaced bool) {
+	atEnd, unknown := c.latest && len(c.Positions) == 0, replaced || c.lost < 0
+	if replaced || c.Positions == nil {
+		c.Positions = map[int32]Position{}
 	}
 	offsets := map[int32]kgo.Offset{}
 	for partition, start := range starts {
-		next, known := c.Next[partition]
+		p, known := c.Positions[partition]
 		switch {
 		case atEnd:
-			next = ends[partition]
+			p = Position{c.stable[partition], NoEpoch}
 		case !known:
-			next = start
-		case next < start:
-			lost, next = lost+start-next, start
-		case next > ends[partition]:
-			unknown, next = true, start
+			p = Position{start, NoEpoch}
+		case p.Next < start:
+			c.lost += start - p.Next
+			p = Position{start, NoEpoch}
+		case p.Next > ends[partition] && p.Epoch == NoEpoch:
+			p, unknown = Position{c.stable[partition], NoEpoch}, true
 		}
-		c.Next[partition], c.assigned[partition], offsets[partition] = next, true, kgo.NewOffset().At(next)
+		c.Positions[partition], c.assigned[partition] = p, true
+		offsets[partition] = kgo.NewOffset().At(p.Next).WithEpoch(p.Epoch)
 	}
 	c.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: offsets})
 	if unknown {
-		return -1
+		c.lost = -1
 	}
-	return lost
 }
 
-func (c *consumer) describe(ctx context.Context) (id [16]byte, partitions []int32, err error) {
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.topic}}
-	response, err := request.RequestWith(ctx, c.client)
-	if err != nil {
-		return id, nil, err
-	}
-	for _, topic := range response.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return id, nil, err
-		}
-		for _, p := range topic.Partitions {
-			id, partitions = topic.TopicID, append(partitions, p.Partition)
-		}
-	}
-	if len(partitions) == 0 {
-		return id, nil, kerr.UnknownTopicOrPartition
-	}
-	return id, partitions, nil
-}
-
-func (c *consumer) offsets(ctx context.Context, partitions []int32, at int64) (map[int32]int64, error) {
-	topic := kmsg.ListOffsetsRequestTopic{Topic: c.topic}
-	for _, partition := range partitions {
-		p := kmsg.NewListOffsetsRequestTopicPartition()
-		p.Partition, p.Timestamp = partition, at
-		topic.Partitions = append(topic.Partitions, p)
-	}
-	request := kmsg.NewPtrListOffsetsRequest()
-	request.IsolationLevel, request.Topics = 1, []kmsg.ListOffsetsRequestTopic{topic}
-	response, err := request.RequestWith(ctx, c.client)
-	if err != nil {
-		return nil, err
-	}
-	offsets := map[int32]int64{}
-	for _, topic := range response.Topics {
-		for _, p := range topic.Partitions {
-			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
-				return nil, fmt.Errorf("partition %d: %w", p.Partition, err)
+// probeStalls finds the partitions whose last offsets have no records, as after compaction. The client passes over such
+// offsets without a word, so no record would ever show that the end has been reached.
+func (c *consumer) probeStalls(ctx context.Context, leaders map[int32]int32) {
+	for partition, end := range c.stable {
+		from, s, now := c.Positions[partition].Next, c.stalls[partition], time.Now()
+		switch {
+		case from >= end:
+			delete(c.stalls, partition)
+		case s == nil:
+			c.stalls[partition] = &stall{probeAt: now.Add(probeAfter)}
+		case now.After(s.probeAt) && now.After(c.probeAt):
+			next, more := c.probe(ctx, leaders[partition], c.TopicID, partition, from, end)
+			if next > from {
+				c.Positions[partition] = Position{next, NoEpoch}
 			}
-			offsets[p.Partition] = p.Offset
+			*s = stall{probeAt: now.Add(probeEvery)}
+			if more {
+				c.probeAt = time.Now().Add(probeEvery)
+			} else {
+				s.emptyTo = end
+			}
 		}
 	}
-	if len(offsets) != len(partitions) {
-		return nil, errors.New("the broker left out some partitions")
-	}
-	return offsets, nil
 }
 
 // poll emits records for a while.
@@ -201,7 +227,11 @@ func (c *consumer) poll(ctx context.Context, period time.Duration) error {
 	defer cancel()
 	var err error
 	for err == nil && limited.Err() == nil {
-		c.client.PollFetches(limited).EachPartition(func(p kgo.FetchTopicPartition) {
+		fetches := c.client.PollFetches(limited)
+		if err := c.rewind(fetches); err != nil {
+			return err
+		}
+		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			if err == nil && len(p.Records) > 0 {
 				err = c.pass(p)
 			}
@@ -216,13 +246,29 @@ func (c *consumer) poll(ctx context.Context, period time.Duration) error {
 	return ctx.Err()
 }
 
+// rewind deals with a broker that has lost records which were read. The position goes back to where the logs part. If
+// the broker cannot tell where that is, the next connection goes on from its new end.
+func (c *consumer) rewind(fetches kgo.Fetches) (err error) {
+	fetches.EachError(func(_ string, partition int32, fault error) {
+		next := c.Positions[partition].Next
+		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault); ok {
+			next, c.lost = min(next, loss.ResetTo), -1
+		} else if !errors.Is(fault, kerr.OffsetOutOfRange) {
+			return
+		}
+		c.Positions[partition], err = Position{next, NoEpoch}, fmt.Errorf("partition %d: %w", partition, fault)
+	})
+	return err
+}
+
 func (c *consumer) pass(p kgo.FetchTopicPartition) error {
 	records := make([]Record, len(p.Records))
 	for i, r := range p.Records {
-		if records[i] = (Record{Offset: r.Offset, Time: r.Timestamp}); !r.Attrs.IsControl() {
+		if records[i] = (Record{After: Position{r.Offset + 1, r.LeaderEpoch}, Time: r.Timestamp}); !r.Attrs.IsControl() {
 			records[i].Value = r.Value
 		}
 	}
-	c.Next[p.Partition] = records[len(records)-1].Offset + 1
+	c.Positions[p.Partition] = records[len(records)-1].After
+	delete(c.stalls, p.Partition)
 	return c.emit(Fetched{Partition: p.Partition, Records: records})
 }

@@ -67,8 +67,8 @@ func groupID(messages []outgoing) string {
 	return fmt.Sprintf("%s-%d", first.id, last.number)
 }
 
-// tooLargeError is a publisher's refusal of messages that it might take in smaller groups.
-type tooLargeError struct{ error }
+// errTooMany is a publisher's refusal of several messages that it might take fewer at a time.
+var errTooMany = errors.New("the messages are too large to be sent together")
 
 // publisher is a connection to a server.
 type publisher interface {
@@ -206,7 +206,7 @@ func (s *messageSink) send(ctx context.Context, d Delivery, messages []outgoing)
 	if !slices.ContainsFunc(messages, outgoing.done) {
 		err := s.publish(ctx, messages)
 		s.tally.report(d)
-		if _, tooLarge := errors.AsType[tooLargeError](err); !tooLarge || len(messages) == 1 {
+		if !errors.Is(err, errTooMany) || len(messages) == 1 {
 			if err != nil {
 				s.Close()
 			}

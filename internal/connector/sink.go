@@ -2,6 +2,7 @@ package connector
 
 import (
 	"context"
+	"fmt"
 	"iter"
 	"math"
 
@@ -127,6 +128,10 @@ func readTarget(sink spec.Sink) (target, error) {
 		t = readPrometheus(r, sink)
 	}
 	return t, r.Done()
+}
+
+func noColumn(key, name string, schema batch.Schema) error {
+	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
 }
 
 // encoding is a sink's format.

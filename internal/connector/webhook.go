@@ -2,6 +2,7 @@ package connector
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -21,8 +23,12 @@ import (
 	"github.com/weirstream/weir/internal/spec"
 )
 
-// longestRetryAfter bounds how long a server can make a webhook wait.
-const longestRetryAfter = 5 * time.Minute
+const (
+	// longestRetryAfter bounds how long a server can make a webhook wait.
+	longestRetryAfter = 5 * time.Minute
+	// largestPost is what nginx takes by default. Only a row that is larger by itself makes a larger body.
+	largestPost = 1 << 20
+)
 
 type webhookTarget struct {
 	credentials
@@ -36,23 +42,14 @@ type webhookTarget struct {
 
 func readWebhook(r *spec.OptionReader, sink spec.Sink) *webhookTarget {
 	const example = "https://example.com/hook"
-	t := &webhookTarget{encoding: readEncoding(r, sink, "json"), endpointSecret: r.Text("endpoint_secret", ""), headers: http.Header{}}
+	t := &webhookTarget{encoding: readEncoding(r, sink, "json"), endpointSecret: r.Text("endpoint_secret", "")}
 	if t.endpointSecret == "" {
 		t.endpoint = r.Required("endpoint", example)
 		checkURL(r, "endpoint", t.endpoint, example, "http", "https")
 	} else if _, both := r.Lookup("endpoint"); both {
 		r.Fail("endpoint", "give endpoint or endpoint_secret, not both")
 	}
-	for _, header := range splitList(r.Text("headers", "")) {
-		name, value, ok := strings.Cut(header, ":")
-		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
-		if !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value) {
-			r.Fail("headers", "write headers as 'Name: value, Other-Name: value'")
-		} else if strings.EqualFold(name, "Authorization") {
-			r.Fail("headers", "a script is stored on every node, so it may not hold credentials: use token_secret or password_secret")
-		}
-		t.headers.Add(name, value)
-	}
+	t.headers = readHeaders(r)
 	t.tokenHeader = r.Text("token_header", "")
 	if t.tokenHeader != "" && !httpguts.ValidHeaderFieldName(t.tokenHeader) {
 		r.Fail("token_header", "token_header is the name of a header, such as 'X-Api-Key'")
@@ -65,6 +62,32 @@ func readWebhook(r *spec.OptionReader, sink spec.Sink) *webhookTarget {
 	t.readToken(r)
 	t.readTLS(r)
 	return t
+}
+
+// readHeaders reads a list of headers. Quotes round a value that holds a comma are not part of it.
+func readHeaders(r *spec.OptionReader) http.Header {
+	const quoted = `"(?:[^"\\]|\\.)*"`
+	item, whole, escape := regexp.MustCompile(`(?:`+quoted+`|[^,])+`), regexp.MustCompile(`^`+quoted+`$`), regexp.MustCompile(`\\(.)`)
+	headers := http.Header{}
+	for _, header := range item.FindAllString(r.Text("headers", ""), -1) {
+		name, value, ok := strings.Cut(header, ":")
+		name, value = strings.TrimSpace(name), strings.TrimSpace(value)
+		if strings.Contains(value, ",") && whole.MatchString(value) {
+			value = escape.ReplaceAllString(value[1:len(value)-1], "$1")
+		}
+		switch {
+		case !ok && name == "":
+			continue
+		case !ok || !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value):
+			r.Fail("headers", `write headers as 'Name: value, Other-Name: value', and a value that holds a comma as "a, b"`)
+		case strings.EqualFold(name, "Authorization"):
+			r.Fail("headers", "a script is stored on every node, so it may not hold credentials: use token_secret or password_secret")
+		case strings.EqualFold(name, "Host") && !httpguts.ValidHostHeader(value):
+			r.Fail("headers", "Host is a name and perhaps a port, such as 'Host: example.com:8080'")
+		}
+		headers.Add(name, value)
+	}
+	return headers
 }
 
 func (t *webhookTarget) open(host *Host, schema batch.Schema) (Sink, error) {
@@ -88,6 +111,8 @@ type webhook struct {
 	url     string
 	secrets *secrets
 	client  *http.Client
+	// limit is the largest body of several rows that is worth trying. Each 413 lowers it.
+	limit int
 }
 
 func (w *webhook) dial(context.Context) (_ publisher, err error) {
@@ -97,6 +122,7 @@ func (w *webhook) dial(context.Context) (_ publisher, err error) {
 	if w.url = w.host.Expand(w.endpoint); w.endpointSecret != "" {
 		w.url = w.secrets.get(w.endpointSecret)
 	}
+	w.limit = largestPost
 	w.client = &http.Client{
 		Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: w.secrets.tls, ForceAttemptHTTP2: true,
@@ -113,6 +139,9 @@ func (w *webhook) close() { w.client.CloseIdleConnections() }
 
 func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
 	setOutcome(messages, notTaken)
+	if len(messages) > 1 && w.bodySize(messages) > w.limit {
+		return errTooMany
+	}
 	select {
 	case <-time.After(time.Until(w.notBefore)):
 	case <-ctx.Done():
@@ -122,8 +151,8 @@ func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // without the URL, which may be a secret
 	}
-	if err == nil {
-		return nil
+	if err == nil || errors.Is(err, errTooMany) {
+		return err
 	}
 	name, _, _ := strings.Cut(w.url, "?")
 	if w.endpointSecret != "" {
@@ -144,6 +173,7 @@ func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 	request.Header.Set("Content-Type", contentType)
 	request.Header.Set("User-Agent", "weir")
 	maps.Copy(request.Header, w.headers)
+	request.Host = cmp.Or(w.headers.Get("Host"), request.Host)
 	request.Header.Set("Idempotency-Key", groupID(messages))
 	switch {
 	case w.token != "" && w.tokenHeader != "":
@@ -154,23 +184,28 @@ func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 		request.SetBasicAuth(w.username, w.secrets.password)
 	}
 	response, err := w.client.Do(request)
-	for i := range messages {
-		messages[i].copies += max(0, int(sent.Load())-1)
+	status := 0
+	if err == nil {
+		status = response.StatusCode
 	}
-	// A gateway that gave up waiting has passed the request on.
-	if err != nil && sent.Load() > 0 || err == nil && response.StatusCode == http.StatusGatewayTimeout {
-		setOutcome(messages, unknown)
-	}
+	noteCopies(messages, int(sent.Load()), status)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
 	said, _ := io.ReadAll(io.LimitReader(response.Body, 64<<10))
-	if response.StatusCode/100 == 2 {
+	if status/100 == 2 {
 		return nil
 	}
 	w.notBefore = retryTime(response.Header.Get("Retry-After"), time.Now())
-	answer := fmt.Sprintf("it answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	answer := fmt.Sprintf("it answered %d %s", status, http.StatusText(status))
+	if status == http.StatusRequestEntityTooLarge {
+		if len(messages) > 1 {
+			w.limit = len(body) - 1
+			return errTooMany
+		}
+		answer += fmt.Sprintf(" to one row of %d bytes", len(body))
+	}
 	// A server may repeat a secret in any encoding, so its words are shown only when it was sent none.
 	if said = bytes.TrimSpace(said); len(said) > 0 && w.token+w.password+w.endpointSecret == "" {
 		answer += fmt.Sprintf(": %.200q", said)
@@ -178,8 +213,33 @@ func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 	return errors.New(answer)
 }
 
+// noteCopies records what the server may have of a request that was sent so many times. Status is 0 for no answer.
+func noteCopies(messages []outgoing, sent, status int) {
+	if sent == 0 || status == http.StatusRequestEntityTooLarge {
+		return
+	}
+	for i := range messages {
+		messages[i].copies += sent - 1
+	}
+	// A gateway that gave up waiting has passed the request on.
+	if status == 0 || status == http.StatusGatewayTimeout {
+		setOutcome(messages, unknown)
+	}
+}
+
+func (w *webhook) bodySize(messages []outgoing) int {
+	size := len(w.header) + len(messages)
+	if w.array {
+		size++
+	}
+	for _, m := range messages {
+		size += len(m.body)
+	}
+	return size
+}
+
 func (w *webhook) body(messages []outgoing) (body []byte, contentType string) {
-	body = bytes.Clone(w.header)
+	body = append(make([]byte, 0, w.bodySize(messages)), w.header...)
 	for i, m := range messages {
 		switch {
 		case !w.array:

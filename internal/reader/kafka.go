@@ -16,7 +16,8 @@ import (
 // partition is a lane with offsets: cut follows the blocks that were cut, and done those handed on.
 type partition struct {
 	*lane
-	cut, done, end int64
+	cut, done connector.Position
+	end       int64
 }
 
 // kafkaNews is what the consumer has fetched, or else a fault.
@@ -42,14 +43,13 @@ type kafkaInput struct {
 
 func openKafka(host *connector.Host, s *shared, saved *wire.Reader) *kafkaInput {
 	in := &kafkaInput{shared: s, topicName: s.topic.Name(host), partitions: map[int32]*partition{}, news: make(chan kafkaNews, 4)}
-	from := &connector.Offsets{Next: map[int32]int64{}}
+	from := &connector.Offsets{Positions: map[int32]connector.Position{}}
 	if saved != nil && saved.Text() == in.topicName {
-		copy(in.topicID[:], saved.Bytes())
-		for range saved.Count() {
-			number, l, next := int32(saved.Int()), loadLane(saved), saved.Int()
-			in.partitions[number], from.Next[number] = &partition{lane: l, cut: next, done: next}, next
-		}
+		in.load(saved)
 		from.TopicID = in.topicID
+		for number, p := range in.partitions {
+			from.Positions[number] = p.done
+		}
 	}
 	closed, period := make(chan struct{}), max(s.clock.tick(), 200*time.Millisecond)
 	send := func(news kafkaNews) error {
@@ -110,7 +110,7 @@ func (in *kafkaInput) pending() bool {
 func (in *kafkaInput) cutRecords(b *block, most int) {
 	p, records := in.partitions[in.held.Partition], in.held.Records
 	for ; len(records) > 0 && len(b.data) < blockSize && len(b.messages) < most; records = records[1:] {
-		if p.cut = records[0].Offset + 1; len(records[0].Value) > 0 {
+		if p.cut = records[0].After; len(records[0].Value) > 0 {
 			b.addMessage(records[0].Value, records[0].Time)
 		}
 	}
@@ -145,8 +145,11 @@ func (in *kafkaInput) noteSurvey(s *connector.Survey) {
 			p = &partition{lane: newLane(fmt.Sprintf("kafka %s/%d", in.topicName, number))}
 			in.partitions[number] = p
 		}
-		if p.cut, p.done, p.end = s.Next[number], s.Next[number], end; p.cut >= end {
+		p.cut, p.done, p.end = s.Positions[number], s.Positions[number], end
+		if p.cut.Next >= end {
 			in.clock.quiet(p.lane, s.At)
+		} else {
+			p.disturb()
 		}
 	}
 }
@@ -165,7 +168,7 @@ func (in *kafkaInput) least() (int64, bool) {
 func (in *kafkaInput) condition() Condition {
 	var c Condition
 	for _, p := range in.partitions {
-		c.BacklogRows += max(0, p.end-p.cut)
+		c.BacklogRows += max(0, p.end-p.cut.Next)
 	}
 	if in.fault != nil {
 		c.State, c.Detail = Disconnected, in.fault.Error()
@@ -184,9 +187,29 @@ func (in *kafkaInput) save(w *wire.Writer) {
 	w.Text(in.topicName)
 	w.Bytes(in.topicID[:])
 	w.Count(len(in.partitions))
-	for _, number := range slices.Sorted(maps.Keys(in.partitions)) {
+	numbers := slices.Sorted(maps.Keys(in.partitions))
+	for _, number := range numbers {
 		w.Int(int64(number))
 		in.partitions[number].save(w)
-		w.Int(in.partitions[number].done)
+		w.Int(in.partitions[number].done.Next)
+	}
+	for _, number := range numbers {
+		w.Int(int64(in.partitions[number].done.Epoch))
+	}
+}
+
+func (in *kafkaInput) load(r *wire.Reader) {
+	copy(in.topicID[:], r.Bytes())
+	for range r.Count() {
+		number := int32(r.Int())
+		in.partitions[number] = &partition{lane: loadLane(r), done: connector.Position{Next: r.Int(), Epoch: connector.NoEpoch}}
+	}
+	for _, number := range slices.Sorted(maps.Keys(in.partitions)) {
+		p := in.partitions[number]
+		// Positions from the first release end before the epochs.
+		if len(r.Data) > 0 {
+			p.done.Epoch = int32(r.Int())
+		}
+		p.cut = p.done
 	}
 }

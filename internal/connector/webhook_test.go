@@ -1,0 +1,195 @@
+package connector
+
+import (
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+// receiver takes bodies up to a limit, and drops one whose key it has seen.
+type receiver struct {
+	*httptest.Server
+	mu               sync.Mutex
+	bodies           map[string]string
+	words            []string
+	largest, refused int
+	// failAt, if not 0, is the body after taking which it gives no answer.
+	failAt int
+	last   *http.Request
+}
+
+func newReceiver(t *testing.T, limit int) *receiver {
+	r, word := &receiver{bodies: map[string]string{}}, regexp.MustCompile(`[a-z]{2,}`)
+	r.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		body, _ := io.ReadAll(request.Body)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.last, r.largest = request, max(r.largest, len(body))
+		key := request.Header.Get("Idempotency-Key")
+		known, seen := r.bodies[key]
+		if r.bodies[key] = string(body); seen && known != string(body) {
+			t.Errorf("the key %s came with two bodies", key)
+		}
+		if len(body) > limit {
+			r.refused++
+			w.WriteHeader(http.StatusRequestEntityTooLarge)
+		} else if !seen {
+			r.words = append(r.words, word.FindAllString(string(body), -1)...)
+			if r.failAt--; r.failAt == 0 {
+				panic(http.ErrAbortHandler)
+			}
+		}
+	}))
+	r.Config.SetKeepAlivesEnabled(false)
+	r.Start()
+	t.Cleanup(r.Close)
+	return r
+}
+
+func (r *receiver) want(t *testing.T, words []string) {
+	t.Helper()
+	r.Close()
+	if !slices.Equal(r.words, words) {
+		t.Errorf("received %d rows, or another order; want %d", len(r.words), len(words))
+	}
+}
+
+func postAll(t *testing.T, url string, words []string, options ...string) {
+	t.Helper()
+	s := openSink(t, &Host{}, append(options, "connector", "webhook", "endpoint", url)...)
+	_ = triesAt(t, deliveryOf("1", strings.Join(words, " "))).try(s, true, int64(len(words)), 0)
+}
+
+func TestWebhookBodyEndsBeforeAMebibyte(t *testing.T) {
+	for _, c := range []struct {
+		options []string
+		framing int // of two rows
+	}{
+		{nil, 2 * len(`{"v":""}`+"\n")},
+		{[]string{"framing", "array"}, len(`[{"v":""},{"v":""}]`)},
+		{[]string{"format", "csv"}, len("v\n\n\n")},
+	} {
+		for over, requests := range []int{1, 2} {
+			r, words := newReceiver(t, largestPost), []string{strings.Repeat("a", largestPost-c.framing-2+over), "bb"}
+			postAll(t, r.URL, words, c.options...)
+			if r.want(t, words); len(r.bodies) != requests || r.refused > 0 {
+				t.Errorf("%q, %d over: %d requests of up to %d bytes", c.options, over, len(r.bodies), r.largest)
+			}
+		}
+	}
+}
+
+func TestWebhookSplitsOn413(t *testing.T) {
+	r, words := newReceiver(t, 5000), noise(3000, 20)
+	postAll(t, r.URL, words)
+	if r.want(t, words); r.refused > 3 {
+		t.Errorf("the limit was tried %d times", r.refused)
+	}
+}
+
+func TestWebhookKeysDropRepeatsOfSplitRequests(t *testing.T) {
+	for _, crash := range []bool{false, true} {
+		r, words := newReceiver(t, 5000), noise(1500, 20)
+		r.failAt = 3
+		open := func() Sink { return openSink(t, &Host{}, "connector", "webhook", "endpoint", r.URL) }
+		s, tr, repeated := open(), triesAt(t, deliveryOf("1", strings.Join(words, " "))), int64(125)
+		_ = tr.try(s, false, 250, 0)
+		if crash {
+			s, repeated = open(), 1500
+		}
+		_ = tr.try(s, true, 1500, repeated)
+		r.want(t, words)
+	}
+}
+
+func TestWebhookWaitsAtARowThatIsTooLarge(t *testing.T) {
+	r := newReceiver(t, 100)
+	s, tr := openSink(t, &Host{}, "connector", "webhook", "endpoint", r.URL), triesAt(t, deliveryOf("1", "aa bb cc", noise(1, 200)[0], "dd"))
+	for range 2 {
+		if err := tr.try(s, false, 3, 0); !strings.Contains(err.Error(), "413 Request Entity Too Large to one row of 209 bytes") {
+			t.Error(err)
+		}
+	}
+	r.want(t, []string{"aa", "bb", "cc"})
+}
+
+func TestWebhookHeaders(t *testing.T) {
+	r := newReceiver(t, 100)
+	postAll(t, r.URL, []string{"aa"}, "headers",
+		`host: in.example:81, Accept: "a/b, c/d", If-Match: "tag", , If-None-Match: "\"a\", \"b\"", Link: <x>; title="d, e: f", X-Size: 5"`)
+	r.Close()
+	got := maps.Clone(r.last.Header)
+	got["Host"] = []string{r.last.Host}
+	for name, want := range map[string]string{
+		"Host": "in.example:81", "Accept": "a/b, c/d", "If-Match": `"tag"`, "If-None-Match": `"a", "b"`, "Link": `<x>; title="d, e: f"`, "X-Size": `5"`,
+	} {
+		if !slices.Equal(got[name], []string{want}) {
+			t.Errorf("%s is %q, want %q", name, got[name], want)
+		}
+	}
+	for headers, want := range map[string]string{"Accept: a/b, c/d": `holds a comma as "a, b"`, "Host: http://x/y": "Host is a name"} {
+		if err := CheckSink(sinkOf("connector", "webhook", "endpoint", r.URL, "headers", headers)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", headers, err)
+		}
+	}
+}
+
+// startProxy starts nginx in front of a server, for the host name in.example. The path /small has a lower limit.
+func startProxy(t *testing.T, upstream string) (url, errorLog string) {
+	program, err := exec.LookPath("nginx")
+	if err != nil {
+		t.Skip("nginx is not installed")
+	}
+	dir, address := t.TempDir(), freeAddress(t)
+	must(t, os.WriteFile(filepath.Join(dir, "nginx.conf"), fmt.Appendf(nil, `
+daemon off; master_process off; pid pid; error_log errors; events {}
+http {
+	access_log off;
+	client_body_temp_path body; proxy_temp_path proxy; fastcgi_temp_path fastcgi; uwsgi_temp_path uwsgi; scgi_temp_path scgi;
+	server { listen %[1]s default_server; return 404; }
+	server {
+		listen %[1]s; server_name in.example;
+		location / { proxy_pass %[2]s; }
+		location /small { client_max_body_size 100k; proxy_pass %[2]s; }
+	}
+}`, address, upstream), 0o666))
+	nginx := exec.Command(program, "-p", dir, "-c", "nginx.conf", "-e", "errors")
+	must(t, nginx.Start())
+	t.Cleanup(func() { _ = nginx.Process.Kill(); _ = nginx.Wait() })
+	errorLog = filepath.Join(dir, "errors")
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			conn.Close()
+			return "http://" + address, errorLog
+		}
+	}
+	said, _ := os.ReadFile(errorLog)
+	t.Fatalf("nginx did not start: %s", said)
+	return "", ""
+}
+
+func TestWebhookBehindNginx(t *testing.T) {
+	for path, refuses := range map[string]bool{"/": false, "/small": true} {
+		r, words := newReceiver(t, largestPost), noise(1000, 2500)
+		url, errorLog := startProxy(t, r.URL)
+		postAll(t, url+path, words, "headers", "Host: in.example")
+		r.want(t, words)
+		said, err := os.ReadFile(errorLog)
+		must(t, err)
+		if strings.Contains(string(said), "too large body") != refuses {
+			t.Errorf("at %s nginx said %q", path, said)
+		}
+	}
+}
