@@ -12,6 +12,7 @@ const (
 	Throttled    = "throttled"
 	Disconnected = "disconnected"
 	Unreadable   = "unreadable"
+	Missing      = "missing"
 )
 
 // Condition is how a reader is doing. The backlog is an estimate of what waits to be read.

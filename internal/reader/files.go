@@ -301,8 +301,8 @@ func (in *fileInput) condition() Condition {
 	}
 	if fault != nil {
 		c.State, c.Detail = Unreadable, fault.Error()
-	} else if len(in.files) == 0 {
-		c.Detail = "no file matches " + in.pattern
+	} else if len(in.files) == 0 || in.follower != nil && in.follower.missing {
+		c.State, c.Detail = Missing, fmt.Sprintf("no file matches '%s'", in.pattern)
 	}
 	return c
 }

@@ -30,6 +30,8 @@ type follower struct {
 	settled time.Time
 	// again says that a full look is wanted soon, and blind that much may have happened since the last.
 	again, blind bool
+	// missing says that no file matches, and that this is not the moment between a rotation and the new file.
+	missing bool
 	// fault is why some files may not have been found.
 	fault error
 	// reported has the faults that have been warned of, and whether each has been met since the last full look.
@@ -95,6 +97,7 @@ func (w *follower) survey(now time.Time, first bool) {
 	} else {
 		w.again = true
 	}
+	w.missing = len(found) == 0 && !slices.ContainsFunc(w.files, func(f *file) bool { return now.Sub(f.stirred) < linger })
 	// Whatever changed before a new watch began is seen by the next look.
 	w.again = w.watch.cover(w.targets(folders)) || w.again
 	for fault, met := range w.reported {

@@ -138,6 +138,30 @@ func TestLossIsReported(t *testing.T) {
 	}
 }
 
+func TestNoMatchingFileIsAFault(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		s := r.open(followed("{node}/*.log"))
+		wantMissing := func(missing bool) {
+			r.Helper()
+			if c := s.Condition(); (c.State == Missing) != missing || strings.Contains(c.Detail, "shop/*.log") != missing {
+				r.Fatalf("it is %+v", c)
+			}
+		}
+		wantMissing(true)
+		r.add("shop/app.log", "")
+		s.run(2 * time.Second)
+		wantMissing(false)
+		r.rename("shop/app.log", "shop/app.log.1")
+		s.run(time.Second)
+		wantMissing(false)
+		s.run(linger)
+		wantMissing(true)
+		r.add("shop/app.log", "a\n")
+		s.run(time.Second).want("a")
+		wantMissing(false)
+	})
+}
+
 func TestRemovedFileIsReadThroughItsHandle(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("app.log", "a\n")
