@@ -3,6 +3,8 @@ package reader
 import (
 	"errors"
 	"io/fs"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -98,6 +100,16 @@ func (in *fileInput) save(w *wire.Writer) {
 		w.Bool(f.unread > 0 || f.pending > 0)
 	}
 	w.Bool(false)
+	// The files that a loss was found in are forgotten by now, so one that has not been handed on is kept here.
+	w.Bool(in.lost != 0)
+	var rotates []string
+	if in.follower != nil {
+		rotates = slices.Sorted(maps.Keys(in.follower.rotates))
+	}
+	w.Count(len(rotates))
+	for _, log := range rotates {
+		w.Text(log)
+	}
 }
 
 // load reports false if the position is for another path.
@@ -126,6 +138,20 @@ func (in *fileInput) load(r *wire.Reader, now time.Time) bool {
 		}
 		f.ready, f.marked = !f.ended, f.known().Offset > 0
 		in.files = append(in.files, f)
+	}
+	if len(r.Data) == 0 {
+		return true // the first release stored no more
+	}
+	if r.Bool() {
+		in.lose(-1)
+		in.warn("files that match '%s' were gone before they were read: rows may be lost", in.pattern)
+	}
+	rotates := map[string]bool{}
+	for range r.Count() {
+		rotates[r.Text()] = true
+	}
+	if in.follower != nil {
+		in.follower.rotates = rotates
 	}
 	return true
 }

@@ -30,6 +30,12 @@ type follower struct {
 	settled time.Time
 	// again says that a full look is wanted soon, and blind that much may have happened since the last.
 	again, blind bool
+	// asked is when rows were last asked for, and behind says that this was long ago.
+	asked  time.Time
+	behind bool
+	// empty has the logs that were so when it last settled, and rotates those that are known to have been rotated.
+	empty   map[string]connector.FileID
+	rotates map[string]bool
 	// missing says that no file matches, and that this is not the moment between a rotation and the new file.
 	missing bool
 	// fault is why some files may not have been found.
@@ -39,7 +45,8 @@ type follower struct {
 }
 
 func (w *follower) start(resumed bool, now time.Time) error {
-	w.reported, w.blind = map[string]bool{}, resumed
+	w.reported, w.blind, w.asked = map[string]bool{}, resumed, now
+	w.empty = w.emptyLogs()
 	w.survey(now, !resumed)
 	if errors.Is(w.fault, connector.ErrNotAllowed) && !connector.IsGlob(w.pattern) && !resumed {
 		return w.fault
@@ -58,7 +65,23 @@ func (w *follower) due() time.Time {
 	return w.looked.Add(max(w.clock.tick(), min(100*w.took, linger/2)))
 }
 
+// look is called before each read.
 func (w *follower) look(now time.Time) {
+	w.behind = w.behind || now.Sub(w.asked) > linger
+	w.asked = now
+	w.catchUp(now)
+}
+
+// lookHeldBack is a look on behalf of a reader that is not being asked for rows.
+func (w *follower) lookHeldBack(now time.Time) {
+	// One that is merely idle looks for itself when that is due.
+	if now.Sub(w.due()) >= standbyEvery/2 || now.Sub(w.asked) > linger {
+		w.behind, w.again = now.Sub(w.asked) > linger, true
+		w.catchUp(now)
+	}
+}
+
+func (w *follower) catchUp(now time.Time) {
 	written, moved := w.watch.take()
 	if len(written) > 0 {
 		for _, f := range w.files {
@@ -91,9 +114,11 @@ func (w *follower) survey(now time.Time, first bool) {
 	w.recoverUnseen(unmarked, now)
 	w.again = false
 	if settled := w.admit(found, first, now); settled {
-		w.settled = now
+		w.settled, w.empty = now, w.emptyLogs()
 		w.retire(found, now)
-		w.rest(now)
+		if w.asked.Equal(now) { // a reader that is held back is not quiet
+			w.rest(now)
+		}
 	} else {
 		w.again = true
 	}
@@ -105,7 +130,7 @@ func (w *follower) survey(now time.Time, first bool) {
 			delete(w.reported, fault)
 		}
 	}
-	w.looked, w.took, w.blind = now, time.Since(began), false
+	w.looked, w.took, w.blind, w.behind = now, time.Since(began), false, false
 }
 
 func (w *follower) isNews(fault error) bool {

@@ -2,11 +2,9 @@ package reader
 
 import (
 	"bytes"
-	"cmp"
 	"io/fs"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -18,19 +16,14 @@ const stampLag = 50 * time.Millisecond
 
 // cameAfter reports whether e was rotated from f's path later than f, which is now at `at` if that has a path.
 func cameAfter(f *file, at, e entry) bool {
-	alike, modified := at.path != "" && shape(e.path) == shape(at.path), f.modified
-	if at.path != "" {
-		modified = at.info.ModTime()
-	}
-	if e.path == at.path || !alike && !isRotation(f.lane.name, e.path) {
+	alike := at.path != "" && shape(e.path) == shape(at.path)
+	switch {
+	case e.path == at.path || !alike && !isRotation(f.lane.name, e.path):
 		return false
+	case at.path == "":
+		return e.info.ModTime().After(f.modified)
 	}
-	// Compressing a file can renew its time, so then the name must not speak against it.
-	byTime := e.info.ModTime().Compare(modified)
-	if alike && (byTime == 0 || strings.HasSuffix(e.path, ".gz")) {
-		return byTime >= 0 && compareAge(e.path, at.path) > 0
-	}
-	return byTime > 0
+	return !e.info.ModTime().Before(f.modified) && compareAge(f.lane.name, e, at) > 0
 }
 
 // isArchive reports whether a path is one that a log is rotated to, and the pattern matches that log as well.
@@ -55,13 +48,9 @@ func (in *fileInput) generations(l *lane, former *file, siblings []entry, wanted
 		}
 	}
 	missed := slices.DeleteFunc(slices.Clone(siblings), func(e entry) bool {
-		plain, zipped := strings.CutSuffix(e.path, ".gz")
-		beingZipped := zipped && slices.ContainsFunc(siblings, func(other entry) bool { return other.path == plain })
-		return e.path == l.name || beingZipped || !wanted(e) || known(e)
+		return e.path == l.name || beingZipped(e, siblings) || !wanted(e) || known(e)
 	})
-	slices.SortFunc(missed, func(a, b entry) int {
-		return cmp.Or(a.info.ModTime().Compare(b.info.ModTime()), compareAge(a.path, b.path))
-	})
+	slices.SortStableFunc(missed, func(a, b entry) int { return compareAge(l.name, a, b) })
 	for _, e := range missed {
 		others := slices.DeleteFunc(slices.Concat(in.files, current, found), func(f *file) bool { return !isRelated(f.lane.name, e.path) })
 		if repeats, _ := in.repeats(e, others); repeats {
@@ -72,6 +61,10 @@ func (in *fileInput) generations(l *lane, former *file, siblings []entry, wanted
 		}
 	}
 	return append(found, current...)
+}
+
+func beingZipped(e entry, siblings []entry) bool {
+	return hasGz(e.path) && slices.ContainsFunc(siblings, func(other entry) bool { return other.path == withoutGz(e.path) })
 }
 
 // discover makes a file of an entry, with a checksum by which it can be found even before it is read.
@@ -123,25 +116,46 @@ func (w *follower) unmarked() map[string]*lane {
 	return lanes
 }
 
+// isUnseen reports whether an entry is a generation of a log that was written since the last look.
+func (w *follower) isUnseen(log string, e entry, siblings []entry) bool {
+	// One that has only now been compressed may have a new time.
+	renewed := func(known entry) bool {
+		return e.info.ModTime().After(known.info.ModTime()) && compareAge(log, e, known) < 0 &&
+			slices.ContainsFunc(w.files, func(f *file) bool { return f.marked && f.path == known.path })
+	}
+	return isRotation(log, e.path) && e.info.ModTime().After(w.settled.Add(-stampLag)) && !slices.ContainsFunc(siblings, renewed)
+}
+
 // recoverUnseen finds what has been written and rotated away in some lanes since the last look.
 func (w *follower) recoverUnseen(lanes map[string]*lane, now time.Time) {
-	listed := map[string][]fs.DirEntry{}
+	listed, rotates := map[string][]fs.DirEntry{}, map[string]bool{}
 	for name, l := range lanes {
 		folder := filepath.Dir(name)
 		if _, done := listed[folder]; !done {
 			listed[folder], _ = w.fs.List(folder)
 		}
-		if w.settled.IsZero() || !slices.ContainsFunc(listed[folder], func(e fs.DirEntry) bool { return isRotation(name, e.Name()) }) {
+		if !slices.ContainsFunc(listed[folder], func(e fs.DirEntry) bool { return isRotation(name, e.Name()) }) {
+			continue
+		}
+		rotates[name] = true
+		if w.settled.IsZero() {
 			continue
 		}
 		var found []*file
+		var seen []entry
 		w.steadily(name, func(siblings []entry) {
-			found = w.generations(l, nil, siblings, func(e entry) bool {
-				return isRotation(name, e.path) && e.info.ModTime().After(w.settled.Add(-stampLag))
-			}, now)
+			seen = siblings
+			found = w.generations(l, nil, siblings, func(e entry) bool { return w.isUnseen(name, e, siblings) }, now)
 		})
 		w.adopt(found)
+		w.checkUnseen(name, seen)
 	}
+	for _, f := range w.files {
+		if f.rotated {
+			rotates[f.lane.name] = true
+		}
+	}
+	w.rotates = rotates
 }
 
 // isCopy reports whether a file that is new to the pattern repeats a known one, as it does while a log is copied or

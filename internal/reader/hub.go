@@ -66,6 +66,7 @@ func (h *Hub) Open(cursor string, source spec.Source, start Start) (*Reader, err
 		return nil, fmt.Errorf("resume %s: %w", source.Name, position.Err())
 	}
 	r.show()
+	r.stopStandby = r.standBy()
 	return r, nil
 }
 

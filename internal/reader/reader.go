@@ -122,6 +122,10 @@ type Reader struct {
 	rows, bytes int64
 	lastRow     time.Time
 
+	// busy is held by whoever uses the input: the caller, or the standby while the caller is away.
+	busy        sync.Mutex
+	stopStandby func()
+
 	mu    sync.Mutex
 	shown snapshot
 }
@@ -129,6 +133,8 @@ type Reader struct {
 // Next waits until there are rows, the watermark moves, or there is news. After the last step it returns io.EOF. If
 // ctx ends, nothing is lost, and Next may be called again. Passing faults of an endless source are retried inside.
 func (r *Reader) Next(ctx context.Context) (Step, error) {
+	r.busy.Lock()
+	defer r.busy.Unlock()
 	for !r.finished {
 		if err := ctx.Err(); err != nil {
 			return Step{}, err
@@ -224,6 +230,8 @@ func (r *Reader) wait(ctx context.Context, now time.Time) {
 	}
 	timer := time.NewTimer(time.Until(until))
 	defer timer.Stop()
+	r.busy.Unlock()
+	defer r.busy.Lock()
 	select {
 	case <-ctx.Done():
 	case <-wake:
@@ -233,6 +241,8 @@ func (r *Reader) wait(ctx context.Context, now time.Time) {
 
 // Checkpoint returns the position and the watermarks as of the last step, or of the opening.
 func (r *Reader) Checkpoint() []byte {
+	r.busy.Lock()
+	defer r.busy.Unlock()
 	var position wire.Writer
 	r.input.save(&position)
 	w := wire.Writer{Data: []byte{checkpointVersion}}
@@ -266,6 +276,9 @@ func (r *Reader) Committed(checkpoint []byte) {
 
 // Close ends the reader. What it has not committed can be read again.
 func (r *Reader) Close() error {
+	if r.stopStandby != nil {
+		r.stopStandby()
+	}
 	r.queue.close()
 	r.input.close()
 	return nil

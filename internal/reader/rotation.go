@@ -30,6 +30,8 @@ type whereabouts struct {
 	doubled bool
 	// later are the files that have been at its path since.
 	later []*file
+	// gap says that there may have been others.
+	gap bool
 }
 
 // relocate follows a file's content to where it is now: renamed, copied or compressed. found is what matches the pattern.
@@ -39,6 +41,7 @@ func (in *fileInput) relocate(f *file, found []entry, now time.Time) {
 	in.steadily(f.lane.name, func(siblings []entry) {
 		if w = in.search(f, slices.Concat(siblings, found)); !f.rotated && w.path != f.lane.name && in.endless && !in.isArchive(f.lane.name) {
 			w.later = in.generations(f.lane, f, siblings, func(e entry) bool { return cameAfter(f, w.entry, e) }, now)
+			w.gap = in.gapAfter(f, w, siblings)
 		}
 		// One that was empty when last seen needs a checksum before it moves again.
 		if glimpse = f.glimpse; in.endless && f.known().Offset == 0 && w.path != "" {
@@ -46,10 +49,13 @@ func (in *fileInput) relocate(f *file, found []entry, now time.Time) {
 		}
 	})
 	f.glimpse = glimpse
-	if w.path == "" && !w.held && !w.doubled || w.short && f.unread > 0 {
-		in.reportGone(f)
+	gone := w.path == "" && !w.held && !w.doubled
+	if w.gap {
+		in.reportGap(f.lane.name)
+	} else if gone || w.short && f.unread > 0 {
+		in.reportGone(f, found)
 	}
-	if w.short || w.doubled {
+	if gone || w.short || w.doubled {
 		in.end(f)
 	}
 	if w.path != "" {
@@ -108,7 +114,11 @@ func (in *fileInput) search(f *file, candidates []entry) whereabouts {
 	related := func(e entry) bool { return isRelated(f.lane.name, e.path) || isRelated(target, e.path) }
 	itself := func(e entry) bool {
 		// The identity of a file that is not held open may have passed to another, and without a checksum only the name
-		// speaks for it.
+		// speaks for it. If it has been written and rotated since, it is found with the other generations, in its order.
+		if in.endless && known.Offset == 0 && f.content == nil && !f.rotated && isRotation(f.lane.name, e.path) &&
+			e.info.ModTime().After(f.modified) && !in.isArchive(f.lane.name) {
+			return false
+		}
 		untouched := e.path != f.path && f.looksLike(e.info)
 		return e.id() == f.id && (known.Offset > 0 || f.content != nil || related(e)) && (untouched || in.holds(e, f))
 	}
@@ -153,25 +163,6 @@ func (in *fileInput) search(f *file, candidates []entry) whereabouts {
 		}
 	}
 	return whereabouts{}
-}
-
-func (in *fileInput) reportGone(f *file) {
-	_, err := in.fs.Stat(f.lane.name)
-	what := "was truncated or replaced"
-	if err != nil {
-		what = "was removed"
-	}
-	switch w := in.follower; {
-	case f.ended:
-	case w == nil || f.unread > 0:
-		in.abandon(f, "%s %s before it was read to the end, and no copy was found: rows are lost", f.origin(), what)
-	case f.rotated || err != nil && (!w.blind || w.settled.Sub(f.modified) > settleTime):
-	case w.blind:
-		in.abandon(f, "%s %s while it was not being read, and no copy was found: rows may be lost", f.origin(), what)
-	default:
-		in.warn("%s %s, and is read from its start", f.origin(), what)
-	}
-	in.end(f)
 }
 
 // holds reports whether a file on disk has what is known of f.
