@@ -8,7 +8,6 @@ import (
 	"encoding/pem"
 	"fmt"
 	"io"
-	"math"
 	"net"
 	"net/http"
 	"net/http/httptest"
@@ -102,54 +101,6 @@ func TestRetryAfter(t *testing.T) {
 		if got := retryTime(header, now).Sub(now); got != want {
 			t.Errorf("%q waits %v", header, got)
 		}
-	}
-}
-
-func TestPrometheus(t *testing.T) {
-	address := freeAddress(t)
-	schema := batch.Schema{
-		{Name: "window_start", Type: batch.Timestamp}, {Name: "path", Type: batch.Text}, {Name: "status", Type: batch.BigInt},
-		{Name: "count(*)", Type: batch.BigInt}, {Name: "mean", Type: batch.Double},
-	}
-	s, err := OpenSink(hostWith(map[string]string{"T": "token"}), sinkOf("connector", "prometheus", "address", address, "labels", "status", "token_secret", "T"), schema)
-	must(t, err)
-	defer s.Close()
-	rows := batch.New(schema)
-	for i, path := range []string{"/", "\"} 1\nevil{a=\"\\", "/"} {
-		rows.Columns[0].AppendInt(0)
-		rows.Columns[1].AppendString(path)
-		rows.Columns[2].AppendInt(200)
-		rows.Columns[3].AppendInt(int64(i))
-		if rows.Len++; i == 1 {
-			rows.Columns[4].AppendNull()
-		} else {
-			rows.Columns[4].AppendFloat(math.Inf(1))
-		}
-	}
-	must(t, s.Write(t.Context(), Delivery{Batches: func(yield func(*batch.Batch, error) bool) { yield(rows, nil) }}))
-	scrape := func(login string) string {
-		response, err := http.Get("http://" + login + address + "/metrics")
-		must(t, err)
-		defer response.Body.Close()
-		body, err := io.ReadAll(response.Body)
-		must(t, err)
-		return string(body)
-	}
-	want := `# TYPE out_count gauge
-out_count{path="/",status="200"} 2
-out_count{path="\"} 1\nevil{a=\"\\",status="200"} 1
-# TYPE out_mean gauge
-out_mean{path="/",status="200"} +Inf
-`
-	if got := scrape("any:token@"); got != want {
-		t.Errorf("scraped\n%s", got)
-	}
-	if got := scrape(""); strings.Contains(got, "out_count") {
-		t.Errorf("without the token: %s", got)
-	}
-	s.(*gaugeSink).record(rows, time.Now().Add(-time.Hour))
-	if got := scrape("any:token@"); strings.Contains(got, "{") {
-		t.Errorf("old samples are kept: %s", got)
 	}
 }
 

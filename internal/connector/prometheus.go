@@ -16,20 +16,18 @@ import (
 	"github.com/weirstream/weir/internal/spec"
 )
 
-// maxSeries bounds the label sets of one sink.
-const maxSeries = 100_000
-
 type prometheusTarget struct {
 	listener
 	namespace string
 	labels    []string
 	expiry    time.Duration
+	series    spec.Series
 }
 
 func readPrometheus(r *spec.OptionReader, sink spec.Sink) *prometheusTarget {
 	t := &prometheusTarget{
 		listener: readListener(r, "127.0.0.1:9598"), namespace: r.Text("namespace", sink.Name),
-		labels: splitList(r.Text("labels", "")), expiry: r.Duration("expire_after", 5*time.Minute),
+		labels: splitList(r.Text("labels", "")), expiry: r.Duration("expire_after", 5*time.Minute), series: sink.Series,
 	}
 	t.readAccess(r)
 	return t
@@ -41,27 +39,26 @@ type gauge struct {
 	column int
 }
 
-// sample is the latest row of one label set.
-type sample struct {
-	values []string // by gauge; empty for NULL
-	at     time.Time
-}
-
 // gaugeSink serves the latest value of each number column, for each set of labels.
 type gaugeSink struct {
 	unmarked
 	host           *Host
-	expiry         time.Duration
 	gauges, labels []gauge
-	stop           func()
+	// The columns of the time and of the node that closed the window, or -1.
+	time, node int
+	stop       func()
+	// Each cause is logged once.
+	warnFull, warnClash sync.Once
 
 	mu     sync.Mutex
-	series map[string]sample
-	warned bool
+	latest latestSamples
 }
 
 func (t *prometheusTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	s := &gaugeSink{host: host, expiry: t.expiry, series: map[string]sample{}}
+	s := &gaugeSink{host: host, time: timeColumn(t.series, schema), node: -1, latest: newLatestSamples(t.series.Windowed, t.expiry)}
+	if t.series.Windowed && t.series.Node != "" {
+		s.node = schema.Index(t.series.Node)
+	}
 	if err := s.sortColumns(t, schema); err != nil {
 		return nil, err
 	}
@@ -84,10 +81,24 @@ func (t *prometheusTarget) open(host *Host, schema batch.Schema) (Sink, error) {
 	return s, nil
 }
 
-// sortColumns makes labels of text and of the columns named so, and gauges of the other numbers.
+// timeColumn returns the query's time or, for a source with no watermark, the one timestamp that is not a key.
+func timeColumn(series spec.Series, schema batch.Schema) int {
+	if series.Time != "" {
+		return schema.Index(series.Time)
+	}
+	times := slices.DeleteFunc(slices.Clone(schema), func(f batch.Field) bool {
+		return f.Type != batch.Timestamp || slices.Contains(series.Keys, f.Name)
+	})
+	if len(times) != 1 {
+		return -1
+	}
+	return schema.Index(times[0].Name)
+}
+
+// sortColumns makes labels of text, of the query's keys and of the columns named so, and gauges of the other numbers.
 func (s *gaugeSink) sortColumns(t *prometheusTarget, schema batch.Schema) error {
 	named := map[int]bool{}
-	for _, name := range t.labels {
+	for _, name := range slices.Concat(t.labels, t.series.Keys) {
 		if named[schema.Index(name)] = true; schema.Index(name) < 0 {
 			return noColumn("labels", name, schema)
 		}
@@ -109,7 +120,7 @@ func (s *gaugeSink) sortColumns(t *prometheusTarget, schema batch.Schema) error 
 		}
 	}
 	if len(s.gauges) == 0 {
-		return fmt.Errorf("a Prometheus sink needs a number column that is not a label, and the query has only %s", strings.Join(schema.Names(), ", "))
+		return fmt.Errorf("a Prometheus sink needs a number column that is neither a label nor a key of GROUP BY, and the query has only %s", strings.Join(schema.Names(), ", "))
 	}
 	return nil
 }
@@ -123,69 +134,84 @@ func metricName(name string) string {
 	return name
 }
 
+// Write holds the lock throughout, so that no scrape sees part of a window.
 func (s *gaugeSink) Write(_ context.Context, d Delivery) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := time.Now()
 	for rows, err := range d.Batches {
 		if err != nil {
 			return err
 		}
-		s.record(rows, time.Now())
+		s.record(rows, now, d.Again)
 	}
 	return nil
 }
 
-func (s *gaugeSink) record(rows *batch.Batch, now time.Time) {
+func (s *gaugeSink) record(rows *batch.Batch, now time.Time, again bool) {
 	escaper := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if len(s.series)+rows.Len > maxSeries {
-		s.expire(now)
+	if s.latest.count+rows.Len > maxSeries {
+		s.latest.expire(now)
 	}
 	for i := range rows.Len {
-		var pairs []string
-		for _, label := range s.labels {
-			// To Prometheus an empty label is the same as none.
-			if column := &rows.Columns[label.column]; !column.IsNull(i) && valueText(column, i) != "" {
-				pairs = append(pairs, label.name+`="`+escaper.Replace(strings.ToValidUTF8(valueText(column, i), "\ufffd"))+`"`)
-			}
+		next, node := sample{values: s.values(rows, i), arrived: now}, ""
+		if s.time >= 0 && !rows.Columns[s.time].IsNull(i) {
+			next.time, next.timed = rows.Columns[s.time].Ints[i], true
 		}
-		key := ""
-		if len(pairs) > 0 {
-			key = "{" + strings.Join(pairs, ",") + "}"
+		if s.node >= 0 {
+			node = string(rows.Columns[s.node].At(i))
 		}
-		if _, known := s.series[key]; !known && len(s.series) >= maxSeries {
-			if !s.warned {
+		labels := s.labelSet(rows, i, escaper)
+		switch full, clash := s.latest.put(node, labels, next); {
+		case full:
+			s.warnFull.Do(func() {
 				s.host.Logger().Warn("a Prometheus sink has too many label sets, and leaves out new ones", "limit", maxSeries)
-			}
-			s.warned = true
-			continue
+			})
+		case clash && !again:
+			s.warnClash.Do(func() {
+				s.host.Logger().Warn("rows of one window have the same labels, and a Prometheus sink serves only the last: select all keys of GROUP BY", "labels", labels)
+			})
 		}
-		values := make([]string, len(s.gauges))
-		for g, gauge := range s.gauges {
-			if column := &rows.Columns[gauge.column]; column.IsNull(i) {
-				continue
-			} else if column.Type == batch.Boolean {
-				values[g] = strconv.FormatInt(column.Ints[i], 10)
-			} else {
-				values[g] = valueText(column, i)
-			}
-		}
-		s.series[key] = sample{values, now}
 	}
 }
 
-func (s *gaugeSink) expire(now time.Time) {
-	maps.DeleteFunc(s.series, func(_ string, last sample) bool { return s.expiry > 0 && now.Sub(last.at) > s.expiry })
+func (s *gaugeSink) labelSet(rows *batch.Batch, i int, escaper *strings.Replacer) string {
+	var pairs []string
+	for _, label := range s.labels {
+		// To Prometheus an empty label is the same as none.
+		if column := &rows.Columns[label.column]; !column.IsNull(i) && valueText(column, i) != "" {
+			pairs = append(pairs, label.name+`="`+escaper.Replace(strings.ToValidUTF8(valueText(column, i), "\ufffd"))+`"`)
+		}
+	}
+	if len(pairs) == 0 {
+		return ""
+	}
+	return "{" + strings.Join(pairs, ",") + "}"
+}
+
+func (s *gaugeSink) values(rows *batch.Batch, i int) []string {
+	values := make([]string, len(s.gauges))
+	for g, gauge := range s.gauges {
+		switch column := &rows.Columns[gauge.column]; {
+		case column.IsNull(i):
+		case column.Type == batch.Boolean:
+			values[g] = strconv.FormatInt(column.Ints[i], 10)
+		default:
+			values[g] = valueText(column, i)
+		}
+	}
+	return values
 }
 
 func (s *gaugeSink) expose(w http.ResponseWriter) {
 	s.mu.Lock()
-	s.expire(time.Now())
-	series := maps.Clone(s.series)
+	s.latest.expire(time.Now())
+	series := s.latest.all()
 	s.mu.Unlock()
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	out, keys := bufio.NewWriter(w), slices.Sorted(maps.Keys(series))
 	for g, gauge := range s.gauges {
-		fmt.Fprintf(out, "# TYPE %s gauge\n", gauge.name)
+		fmt.Fprintf(out, "# HELP %[1]s The latest result of a query.\n# TYPE %[1]s gauge\n", gauge.name)
 		for _, key := range keys {
 			if value := series[key].values[g]; value != "" {
 				fmt.Fprintf(out, "%s%s %s\n", gauge.name, key, value)
@@ -198,24 +224,4 @@ func (s *gaugeSink) expose(w http.ResponseWriter) {
 func (s *gaugeSink) Close() error {
 	s.stop()
 	return nil
-}
-
-// valueText writes a value that is not NULL as a label or a key. An interval is in seconds.
-func valueText(c *batch.Column, i int) string {
-	switch c.Type {
-	case batch.Boolean:
-		return strconv.FormatBool(c.Ints[i] != 0)
-	case batch.BigInt:
-		return strconv.FormatInt(c.Ints[i], 10)
-	case batch.HugeInt:
-		return string(c.Wides[i].AppendDigits(nil))
-	case batch.Double:
-		return strconv.FormatFloat(c.Floats[i], 'g', -1, 64)
-	case batch.Timestamp:
-		return time.Unix(0, c.Ints[i]).UTC().Format(time.RFC3339Nano)
-	case batch.Interval:
-		return strconv.FormatFloat(time.Duration(c.Ints[i]).Seconds(), 'g', -1, 64)
-	default:
-		return string(c.At(i))
-	}
 }

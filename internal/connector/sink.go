@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"iter"
 	"math"
+	"strconv"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format"
@@ -164,3 +166,23 @@ func wholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
 type unmarked struct{}
 
 func (unmarked) Mark() ([]byte, error) { return nil, nil }
+
+// valueText writes a value that is not NULL as a label or a key. An interval is in seconds.
+func valueText(c *batch.Column, i int) string {
+	switch c.Type {
+	case batch.Boolean:
+		return strconv.FormatBool(c.Ints[i] != 0)
+	case batch.BigInt:
+		return strconv.FormatInt(c.Ints[i], 10)
+	case batch.HugeInt:
+		return string(c.Wides[i].AppendDigits(nil))
+	case batch.Double:
+		return strconv.FormatFloat(c.Floats[i], 'g', -1, 64)
+	case batch.Timestamp:
+		return time.Unix(0, c.Ints[i]).UTC().Format(time.RFC3339Nano)
+	case batch.Interval:
+		return strconv.FormatFloat(time.Duration(c.Ints[i]).Seconds(), 'g', -1, 64)
+	default:
+		return string(c.At(i))
+	}
+}

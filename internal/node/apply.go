@@ -147,6 +147,9 @@ func (a *application) putQuery(q *plan.Query) error {
 	if q.Bare && !a.options.OneRun {
 		return a.refuse(q.Name, "a bare SELECT cannot be applied: name it with CREATE QUERY name INTO sink AS, or use weir query")
 	}
+	if old := a.applied[key(q.Name)]; old != nil && old.Query != nil {
+		q = q.Succeeding(old.Query.Definition)
+	}
 	record, err := a.record(a.script, q)
 	if err != nil {
 		return err

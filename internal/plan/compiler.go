@@ -62,6 +62,7 @@ func (s *Script) compile(definition Definition, syntax *sql.Query) (*Query, erro
 		}
 	}
 	q.build(r.branches, output)
+	q.describeSeries(shown)
 	return q, nil
 }
 

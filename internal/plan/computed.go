@@ -238,6 +238,7 @@ func (s *selection) planRank(c *computed, args []*expr.Expr) error {
 	for i, key := range over.OrderBy {
 		rank.Order = append(rank.Order, keys.Order{Column: places[len(partition)+i], Descending: key.Descending, NullsFirst: key.NullsFirst})
 	}
+	s.columns = markKeys(s.columns, partition, clock.Column)
 	number := s.rank(rank, clock, sql.Format(c.syntax))
 	s.columns[number].Name, c.result = c.syntax.Name, s.ref(number)
 	return nil

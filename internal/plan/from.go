@@ -179,6 +179,7 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 	}
 	if scan.Time >= 0 && kind == operator.TimelyRows {
 		r.columns[scan.Time].time.timeline = &timeline{lag: 1, early: 1, step: 1, scans: []*operator.Scan{scan}}
+		r.columns[scan.Time].lineage.time = true
 	}
 	r.columns = append(r.columns, column{Column: expr.Column{Name: nodeName, Type: batch.Text, Hidden: true}, node: true})
 	if scan.Sampled {

@@ -8,6 +8,7 @@ import (
 	"github.com/weirstream/weir/internal/aggregate"
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/expr"
+	"github.com/weirstream/weir/internal/keys"
 	"github.com/weirstream/weir/internal/operator"
 	"github.com/weirstream/weir/internal/sql"
 )
@@ -139,6 +140,7 @@ func (g *grouping) finish(open *openWindows, verb string) {
 		clock = g.columns[g.time].time.clock(0)
 	}
 	g.query.PerNode = g.query.PerNode && slices.ContainsFunc(g.outputs[:g.Keys], func(col column) bool { return col.node })
+	g.outputs = markKeys(g.outputs, keys.Sequence[int](g.Keys), min(g.time, 0))
 	columns := heldUntil(g.outputs, clock, clock.Lag)
 	switch {
 	case open == nil:
@@ -149,6 +151,7 @@ func (g *grouping) finish(open *openWindows, verb string) {
 	default:
 		stage.Operator = &operator.Session{Grouping: g.Grouping, Gap: open.gap}
 		end := unnamed(batch.Timestamp)
+		end.lineage.time = true
 		end.Name, end.time.timeline = "window_end", &timeline{lag: operator.Never, step: 1}
 		if clock.Lag != operator.Never {
 			end.time.timeline = &timeline{lag: clock.Lag, early: clock.Lag, step: operator.GCD(clock.Step, open.gap)}

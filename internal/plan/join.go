@@ -247,6 +247,7 @@ func (j *joinPlan) arrange(r *relation, starts, widths [2]int, shared [][2]int) 
 				if side == 0 && j.outer[1] { // the shown column must have the right side's value where there is no left
 					either := call("coalesce", value, r.ref(starts[1]+shared[k][1]))
 					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type, Item: col.Item}}
+					shown.lineage = r.lineageOf(either)
 					if !j.outer[0] {
 						shown.time = r.columns[starts[1]+shared[k][1]].time
 					}

@@ -163,6 +163,7 @@ func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.K
 	t.enforce(operator.InOrder())
 	r.add(operator.Placeable{Time: places[0]})
 	keyed.Keys = places[1:]
+	r.columns = markKeys(r.columns, keyed.Keys, -1)
 	c.query.PerNode = c.query.PerNode && r.keyedByNode(keyed.Keys)
 	clock, added := t.clock(places[0]), columnsOf(keyed.Gives)
 	for i := range added {

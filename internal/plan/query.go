@@ -84,6 +84,8 @@ type Query struct {
 	graph      *operator.Graph
 	branches   []operator.Branch
 	outside    *operator.Outside
+	// written is the query as its script has it, if a column has been added for its sink.
+	written *Query
 }
 
 // EdgeSteps describes, in short lines, what is done at an input's sources.

@@ -24,8 +24,9 @@ type column struct {
 	expr.Column
 	time eventTime
 	// node is set if it is the name of the node that read the row.
-	node bool
-	role role
+	node    bool
+	role    role
+	lineage lineage
 	// numbering is the stage that numbered the rows in this column, if no stage has followed it.
 	numbering *operator.Rank
 	// constant is its value, if the select list that has just made it gave a constant.
@@ -101,7 +102,7 @@ func (r *relation) add(step operator.Step, columns ...column) {
 // derive returns an unnamed column that has what is known of an expression's values.
 func (r *relation) derive(e *expr.Expr) column {
 	col := unnamed(e.Type)
-	col.Item = e.ItemType()
+	col.Item, col.lineage = e.ItemType(), r.lineageOf(e)
 	if i, ok := e.Column(); ok {
 		col.time, col.node, col.numbering = r.columns[i].time, r.columns[i].node, r.columns[i].numbering
 	} else if sum, ok := linearOf(e); ok && len(sum.added) == 1 && len(sum.subtracted) == 0 {

@@ -203,7 +203,7 @@ func (s *Script) addBare(query *sql.Query) error {
 func (s *Script) plan(definition Definition, syntax *sql.Query) error {
 	query, err := s.compile(definition, syntax)
 	if err == nil {
-		s.Queries = append(s.Queries, query)
+		s.Queries = append(s.Queries, query.withTime(syntax))
 	}
 	return err
 }

@@ -74,6 +74,7 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		}
 		for k, t := range unionTimes(r.columns, part.columns) {
 			r.columns[k].time, r.columns[k].node = t, r.columns[k].node && part.columns[k].node
+			r.columns[k].lineage = r.columns[k].lineage.union(part.columns[k].lineage)
 			r.columns[k].Item = cmp.Or(r.columns[k].Item, part.columns[k].Item)
 		}
 		r.branches = append(r.branches, part.branches...)

@@ -142,6 +142,7 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 	bounds := r.makeRoomForBounds()
 	open := &openWindows{syntax: call, start: len(r.columns), time: time, gap: windows.Size}
 	if strings.EqualFold(call.Name, "session") {
+		bounds[0].lineage.time = true
 		t.enforce(operator.InOrder())
 		r.add(operator.Placeable{Time: time, Gap: open.gap})
 		r.project(slices.Concat(r.columns, bounds), append(r.refs(), null(batch.Timestamp), null(batch.Timestamp)))
@@ -154,6 +155,7 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 	last := windows.Size - operator.GCD(clock.Step, windows.Slide, windows.Size)
 	starts := &timeline{lag: operator.Later(clock.Lag, last), early: clock.Early, step: windows.Slide}
 	bounds[0].time, bounds[1].time = eventTime{starts, 0}, eventTime{starts, windows.Size}
+	bounds[0].lineage, bounds[1].lineage = lineage{time: true, windows: windows}, lineage{time: true, windows: windows}
 	step := &operator.Window{Windows: windows, Time: time, Text: fmt.Sprintf("windows of %s on %s", spanText(windows.Size), name)}
 	if r.add(step, bounds...); windows.Slide < windows.Size {
 		step.Text += ", one every " + spanText(windows.Slide)

@@ -38,4 +38,18 @@ type Sink struct {
 	Node string `json:"node,omitempty"`
 	// Options has all options but node.
 	Options Options `json:"options"`
+	// Series is filled in for the sink of a planned query.
+	Series Series `json:"-"`
+}
+
+// Series says, by the names of columns, how a query's rows make up time series.
+type Series struct {
+	// Keys are those that the query groups or partitions by, other than the time.
+	Keys []string
+	// Time is the event time or a bound of the window, or empty if the rows have neither.
+	Time string
+	// Windowed is set if all rows with one Time come together, as the result of a window.
+	Windowed bool
+	// Node, if not empty, is the name of the node, each of which closes its own windows.
+	Node string
 }
