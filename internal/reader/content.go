@@ -2,20 +2,16 @@ package reader
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
-	"slices"
 	"strings"
-
-	"github.com/klauspost/compress/gzip"
 
 	"github.com/weirstream/weir/internal/connector"
 )
 
-const gzipMagic = "\x1f\x8b"
+// mostLayers allows for a log that is written with gzip, and compressed again when it is rotated.
+const mostLayers = 2
 
 // content is an open file. Its offsets count bytes after decompression.
 type content struct {
@@ -23,7 +19,10 @@ type content struct {
 	info fs.FileInfo
 	// growing says that the end of the file is not the end of its content.
 	growing bool
-	zip     *inflater // nil for a plain file
+	// layers are empty for a plain file. The first reads the file, and the next reads the first.
+	layers []*inflater
+	// sniffed says that there have been enough bytes to tell how many layers there are.
+	sniffed bool
 }
 
 func openContent(files *connector.Files, path string) (*content, error) {
@@ -31,12 +30,7 @@ func openContent(files *connector.Files, path string) (*content, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &content{file: file, info: info}
-	var magic [len(gzipMagic)]byte
-	if n, _ := file.ReadAt(magic[:], 0); string(magic[:]) == gzipMagic || n < len(magic) && strings.HasSuffix(path, ".gz") {
-		c.zip = &inflater{file: file}
-	}
-	return c, nil
+	return &content{file: file, info: info}, nil
 }
 
 // openKnown opens a file, and returns errRewritten if another has taken its path.
@@ -49,21 +43,45 @@ func openKnown(files *connector.Files, path string, id connector.FileID) (*conte
 	return c, err
 }
 
-func (c *content) ReadAt(p []byte, offset int64) (int, error) {
-	if c.zip == nil {
-		n, err := c.file.ReadAt(p, offset)
-		if c.growing && errors.Is(err, io.EOF) {
-			err = errNotYet
-		}
-		return n, err
+func (c *content) ReadAt(p []byte, offset int64) (n int, err error) {
+	if err = c.sniff(); err == nil {
+		n, err = c.top().ReadAt(p, offset)
 	}
-	n, err := c.zip.ReadAt(p, offset)
-	if c.growing && errors.Is(err, io.ErrUnexpectedEOF) {
+	if c.growing && errors.Is(err, io.EOF) {
 		err = errNotYet
-	} else if err != nil && !errors.Is(err, io.EOF) {
-		err = damageError{err}
 	}
 	return n, err
+}
+
+func (c *content) top() io.ReaderAt {
+	if len(c.layers) == 0 {
+		return c.file
+	}
+	return c.layers[len(c.layers)-1]
+}
+
+// sniff finds out whether the file is compressed. It fails while there is too little to tell.
+func (c *content) sniff() error {
+	for !c.sniffed {
+		var magic [len(gzipMagic)]byte
+		n, err := c.top().ReadAt(magic[:], 0)
+		switch {
+		case string(magic[:]) == gzipMagic && len(c.layers) < mostLayers:
+			c.layers = append(c.layers, &inflater{source: c.top(), growing: &c.growing})
+		case n == len(magic) || !strings.HasPrefix(gzipMagic, string(magic[:n])):
+			c.sniffed = true
+		case n > 0 && !c.growing:
+			return damageError{io.ErrUnexpectedEOF}
+		default:
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *content) zipped() bool {
+	_ = c.sniff() // a fault shows when it is read
+	return len(c.layers) > 0
 }
 
 // head returns up to the first n bytes, and whether they are all.
@@ -82,51 +100,9 @@ func (c *content) glimpse() connector.Place {
 	return connector.PlaceAfter(int64(len(head)), head)
 }
 
-func (c *content) close() { c.file.Close() }
-
-// damageError means that a compressed file is corrupt or cut short.
-type damageError struct{ cause error }
-
-func (e damageError) Error() string {
-	return fmt.Sprintf("the gzip data is damaged or cut short (%v)", e.cause)
-}
-
-// inflater reads a gzip file by offset. That is quick as long as the offset never goes down.
-type inflater struct {
-	file   *os.File
-	source *io.SectionReader
-	stream *gzip.Reader
-	// window is the content from start on, as far as it has been inflated; err is what follows it.
-	window []byte
-	start  int64
-	err    error
-}
-
-func (z *inflater) ReadAt(p []byte, offset int64) (int, error) {
-	if z.source == nil || offset < z.start {
-		z.source, z.window, z.start = io.NewSectionReader(z.file, 0, math.MaxInt64), z.window[:0], 0
-		z.stream, z.err = gzip.NewReader(z.source)
+func (c *content) close() {
+	for _, layer := range c.layers {
+		layer.close()
 	}
-	for {
-		drop := int(min(offset-z.start, int64(len(z.window))))
-		z.window, z.start = slices.Delete(z.window, 0, drop), z.start+int64(drop)
-		if z.start == offset && len(z.window) >= len(p) {
-			return copy(p, z.window), nil
-		} else if z.err != nil {
-			return copy(p, z.window), z.err
-		}
-		z.window = slices.Grow(z.window, max(len(p)-len(z.window), 32<<10))
-		var n int
-		n, z.err = z.stream.Read(z.window[len(z.window):cap(z.window)])
-		z.window = z.window[:len(z.window)+n]
-	}
-}
-
-// consumed is how much of the compressed file has been read.
-func (z *inflater) consumed() int64 {
-	if z.source == nil {
-		return 0
-	}
-	at, _ := z.source.Seek(0, io.SeekCurrent)
-	return at
+	c.file.Close()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"time"
 
@@ -44,6 +45,8 @@ type file struct {
 	ready, ended bool
 	// rotated: it has left its lane's path. listed: its present name matches the pattern.
 	rotated, listed bool
+	// zipped says that it was compressed when it was last opened or read.
+	zipped bool
 	// complete says that a last line with no end is whole.
 	complete bool
 	// stirred is when it was last seen to grow or move.
@@ -74,7 +77,11 @@ func (f *file) looksLike(info fs.FileInfo) bool {
 }
 
 func (f *file) resize(info fs.FileInfo) {
-	f.unread += max(0, info.Size()-max(f.size, f.cut.Offset))
+	reached := max(f.size, f.cut.Offset)
+	if f.zipped {
+		reached = f.size
+	}
+	f.unread += max(0, info.Size()-reached)
 	f.size, f.modified = info.Size(), info.ModTime()
 }
 
@@ -146,16 +153,16 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 	if err = in.openFile(f); err == nil && f.cut.Offset == 0 && !f.glimpse.In(f.content) {
 		err = errRewritten
 	} else if err == nil {
-		f.content.growing = in.endless && !f.complete
-		if in.member != nil && f.content.zip == nil && !f.complete {
+		f.zipped = f.content.zipped()
+		if in.member != nil && !f.zipped && !f.complete {
 			ok, err = in.member.next(in, f, b, most, now)
 		} else {
-			ok, err = f.next(in.settings, f.content, b, most, now)
+			ok, err = f.next(in.settings, in.ending(f, now), b, most, now)
 		}
 		b.lane, b.origin = f.lane, f.origin()
 		f.fault = nil
-		if f.unread = max(0, f.size-f.cut.Offset); f.content.zip != nil {
-			f.unread = max(0, f.size-f.content.zip.consumed())
+		if f.unread = max(0, f.size-f.cut.Offset); f.zipped {
+			f.unread = max(1, f.size-f.content.layers[0].consumed.Offset)
 		} else if err == nil && f.content.growing {
 			if info, err := f.content.file.Stat(); err == nil {
 				f.grownTo = info.Size()
@@ -166,11 +173,12 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 	switch {
 	case err == nil:
 	case atEnd(err):
-		zipped := f.content.zip != nil
 		f.ready, f.unread = false, 0
-		if f.ended = errors.Is(err, io.EOF) && (zipped || !in.endless); f.ended || zipped {
-			in.closeFile(f) // an inflater cannot go on from where its input ran out
+		if errors.Is(err, io.EOF) && (!in.endless || in.isSealed(f)) {
+			in.end(f)
 		}
+	case isMoved(err) && f.zipped && f.content != nil && f.content.growing && in.holds(entry{f.path, f.content.info}, f):
+		f.ready = false // it is all there, but the decompressor keeps back the end of a member that is being written
 	case isMoved(err) && in.endless:
 		found, _, _ := listFiles(in.fs, in.pattern)
 		in.relocate(f, found, now)
@@ -185,6 +193,29 @@ func (in *fileInput) readFile(f *file, b *block, most int, now time.Time) (ok bo
 		in.trouble(f, f.named(err))
 	}
 	return ok, nil
+}
+
+// ending returns a file's content, with an end that says whether a last line with no newline is whole. After a gzip
+// member it is, unless the next follows soon.
+func (in *fileInput) ending(f *file, now time.Time) io.ReaderAt {
+	if !f.zipped || !f.content.growing {
+		return f.content
+	}
+	if info, err := f.content.file.Stat(); in.isSealed(f) || err == nil && f.looksLike(info) && f.isStill(now) {
+		return f.content.top()
+	}
+	return f.content
+}
+
+// isStill reports whether a file has not changed for a while.
+func (f *file) isStill(now time.Time) bool {
+	return now.Sub(f.modified) >= linger || now.Sub(f.stirred) >= linger
+}
+
+// isSealed reports whether a file is a compressed generation of a log, to which nothing is added.
+func (in *fileInput) isSealed(f *file) bool {
+	name := filepath.Base(f.path)
+	return f.zipped && hasGz(name) && (!hasGz(f.lane.name) || in.isArchive(name) && unrotated(name) != withoutGz(name))
 }
 
 // named makes sure that an error names the file.
@@ -218,6 +249,7 @@ func (in *fileInput) end(f *file) {
 
 func (in *fileInput) openFile(f *file) error {
 	if f.content != nil {
+		f.content.growing = in.endless && !f.complete
 		return nil
 	} else if f.path == "" {
 		return fs.ErrNotExist
@@ -226,7 +258,8 @@ func (in *fileInput) openFile(f *file) error {
 	if err != nil {
 		return err
 	}
-	if c.zip != nil {
+	c.growing = in.endless && !f.complete
+	if f.zipped = c.zipped(); f.zipped {
 		in.favourite, in.favouriteUpTo = f, 2*f.cut.Offset
 	}
 	in.makeRoom()

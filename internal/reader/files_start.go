@@ -1,7 +1,9 @@
 package reader
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -29,7 +31,7 @@ func (h *Hub) openFiles(s *shared, saved *wire.Reader, now time.Time) (input, er
 		err = in.listOnce(now)
 	}
 	if err == nil && !resumed && s.latest {
-		err = in.skipToEnd()
+		err = in.skipToEnd(now)
 	}
 	if err != nil {
 		in.close()
@@ -52,24 +54,45 @@ func (in *fileInput) listOnce(now time.Time) error {
 }
 
 // skipToEnd passes over all that the files hold now.
-func (in *fileInput) skipToEnd() error {
+func (in *fileInput) skipToEnd(now time.Time) error {
 	for _, f := range in.files {
 		err := in.openFile(f)
 		switch {
 		case err != nil:
-		case f.content.zip != nil || !in.endless:
-			in.end(f)
+		case !in.endless || f.zipped && (in.isSealed(f) || now.Sub(f.modified) > settleTime):
+			in.end(f) // it is inflated only if it grows after all
 		default:
-			f.content.growing = true
-			f.countedFrom, err = f.skipToEnd(in.settings, f.content, f.size)
-		}
-		if _, unfit := errors.AsType[layoutError](err); unfit {
-			return f.named(err)
-		} else if err != nil {
-			f.tape = tape{}
+			if err = in.skip(f); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// skip passes over what an open file held when it was last seen. It fails only if the file is not in the source's format.
+func (in *fileInput) skip(f *file) (err error) {
+	size, content := f.size, io.ReaderAt(f.content)
+	if f.zipped {
+		size, _ = io.Copy(io.Discard, &members{source: bufio.NewReader(io.NewSectionReader(f.content.file, 0, size))})
+		content = upTo{content, size}
+	}
+	f.countedFrom, err = f.skipToEnd(in.settings, content, size)
+	if _, unfit := errors.AsType[layoutError](err); unfit {
+		return f.named(err)
+	} else if err != nil {
+		f.tape = tape{}
+	}
+	return nil
+}
+
+// revive reads on in a file that has changed, even if it had ended.
+func (in *fileInput) revive(f *file) {
+	skipped := in.latest && f.ended && f.cut.Offset == 0
+	f.ended, f.complete = false, false
+	if skipped && in.openFile(f) == nil && f.zipped {
+		_ = in.skip(f) // the fault shows when it is read
+	}
 }
 
 func (in *fileInput) save(w *wire.Writer) {

@@ -165,6 +165,7 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 	if changed && w.rewritten(f) {
 		w.relocate(f, found, now)
 	} else if changed {
+		f.complete = false
 		if f.known().Offset == 0 {
 			if err := w.openFile(f); isMoved(err) {
 				w.relocate(f, found, now)
@@ -173,9 +174,10 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 				f.glimpse = f.content.glimpse()
 			}
 		}
+		w.revive(f)
 		f.resize(info)
-		f.ready, f.ended, f.complete, f.stirred = true, false, false, now
-	} else if f.fault != nil {
+		f.ready, f.stirred = true, now
+	} else if f.fault != nil || f.zipped && !f.ended && f.isStill(now) && !f.isStill(w.looked) {
 		f.ready = true
 	}
 }
@@ -240,11 +242,11 @@ func (w *follower) retire(found []entry, now time.Time) {
 		}
 	}
 	for _, f := range slices.Clone(w.files) {
-		if !f.rotated || f.ended {
+		if f.ended || !f.rotated && !w.isSealed(f) {
 			continue
 		}
 		wait := longLinger
-		if succeeded[f.lane] || f.path == "" {
+		if f.rotated && succeeded[f.lane] || f.path == "" {
 			wait = linger
 		}
 		still := now.Sub(f.stirred) >= wait

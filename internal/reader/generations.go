@@ -199,7 +199,7 @@ func (in *fileInput) repeats(e entry, files []*file) (bool, error) {
 // headOf returns the start of a file, and reports false if the file is no longer where or what it was.
 func (in *fileInput) headOf(f *file) ([]byte, bool) {
 	c := f.content
-	if c == nil || c.zip != nil {
+	if c == nil || c.zipped() {
 		var err error
 		if c, err = openKnown(in.fs, f.path, f.id); err != nil {
 			return nil, false
@@ -207,5 +207,5 @@ func (in *fileInput) headOf(f *file) ([]byte, bool) {
 		defer c.close()
 	}
 	head, _, _ := c.head(format.HeadSize)
-	return head, f.glimpse.In(c) && (c.zip != nil || f.known().In(c))
+	return head, f.glimpse.In(c) && (c.zipped() || f.known().In(c))
 }

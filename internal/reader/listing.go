@@ -3,6 +3,8 @@ package reader
 import (
 	"fmt"
 	"io/fs"
+	"os"
+	"slices"
 
 	"github.com/weirstream/weir/internal/connector"
 )
@@ -32,9 +34,15 @@ func listFiles(files *connector.Files, pattern string) (found []entry, folders [
 	return found, matches.Folders, err
 }
 
-// findFiles returns the files that match a pattern, or an error if there is none.
+// findFiles returns the files that match a pattern, each once however many links it has, or an error if there is none.
 func findFiles(files *connector.Files, pattern string) ([]entry, error) {
 	found, _, err := listFiles(files, pattern)
+	seen := make(map[connector.FileID]fs.FileInfo, len(found))
+	found = slices.DeleteFunc(found, func(e entry) bool {
+		other := seen[e.id()]
+		seen[e.id()] = e.info
+		return other != nil && os.SameFile(other, e.info)
+	})
 	if err == nil && len(found) == 0 {
 		err = missingError{pattern: pattern, real: files.Real(pattern)}
 	}

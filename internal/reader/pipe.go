@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/klauspost/compress/gzip"
-
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/format"
 	"github.com/weirstream/weir/internal/wire"
@@ -60,9 +58,7 @@ func (p *pipe) pump(open func() (io.ReadCloser, error)) error {
 	buffered := bufio.NewReader(raw)
 	var source io.Reader = buffered
 	if first, _ := buffered.Peek(1); len(first) == 1 && first[0] == gzipMagic[0] {
-		if source, err = gzip.NewReader(buffered); err != nil {
-			return damageError{err}
-		}
+		source = &members{source: buffered}
 	}
 	for space := p.reserve(); space != nil; space = p.reserve() {
 		n, err := source.Read(space)

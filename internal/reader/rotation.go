@@ -61,6 +61,8 @@ func (in *fileInput) relocate(f *file, found []entry, now time.Time) {
 	if w.path != "" {
 		if w.id() != f.id {
 			in.closeFile(f)
+		} else if f.ended && w.info.Size() > f.size && !w.short {
+			in.revive(f)
 		}
 		f.id, f.watched = w.id(), ""
 		f.resize(w.info)
@@ -196,8 +198,14 @@ func (in *fileInput) rewritten(f *file) bool {
 	if f.known().Offset == 0 {
 		return false
 	}
+	if f.zipped && f.content == nil {
+		// Spare the inflating if it has not been touched.
+		if info, err := in.fs.Stat(f.path); err == nil && connector.Identify(info) == f.id && f.looksLike(info) {
+			return false
+		}
+	}
 	err := in.openFile(f)
-	return isMoved(err) || err == nil && f.content.zip == nil && !f.known().In(f.content)
+	return isMoved(err) || err == nil && !f.known().In(f.content)
 }
 
 // isMoved reports whether an error says that a file is not where, or what, it was.
