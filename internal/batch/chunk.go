@@ -17,6 +17,8 @@ type Chunk struct {
 
 // Reject is a piece of input that did not become a row.
 type Reject struct {
+	// Origin, if not empty, stands in for the chunk's: it is the topic of one message.
+	Origin string
 	Line   int64
 	Reason string
 	// Text is the input, cut short if it is long.

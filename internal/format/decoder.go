@@ -50,6 +50,8 @@ type Decoder struct {
 	table             tableState
 	// survey is set while columns are being detected, and takes the rows.
 	survey *survey
+	// texts is set during Texts.
+	texts *[]string
 }
 
 // NewDecoder returns a decoder. It validates every column, and stores those needed (all, if needed is nil).
@@ -209,6 +211,9 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	if err == nil {
 		err = d.commit()
 	}
+	if d.texts != nil && err == nil {
+		*d.texts = append(*d.texts, rejectText(record))
+	}
 	d.arena = d.arena[:0]
 	switch {
 	case err != nil:
@@ -276,7 +281,19 @@ func (d *Decoder) fill(m match, kind cellKind, text []byte) {
 func TooLong(line int64, head []byte) batch.Reject { return newReject(line, errTooLong, head) }
 
 func newReject(line int64, reason error, record []byte) batch.Reject {
-	return batch.Reject{Line: line, Reason: reason.Error(), Text: string(appendRepaired(nil, clip(record, maxRejectText)))}
+	return batch.Reject{Line: line, Reason: reason.Error(), Text: rejectText(record)}
+}
+
+func rejectText(record []byte) string {
+	return string(appendRepaired(nil, clip(record, maxRejectText)))
+}
+
+// Texts returns the input of each row that d makes during decode, as a reject would show it.
+func (d *Decoder) Texts(decode func()) (texts []string) {
+	d.texts = &texts
+	decode()
+	d.texts = nil
+	return texts
 }
 
 // clip cuts text to at most size bytes, between characters.

@@ -1,6 +1,7 @@
 package operator
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -127,7 +128,7 @@ func stamp(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nan
 func rejectedRows(c *batch.Chunk) *batch.Batch {
 	rows := batch.New(RejectSchema())
 	for _, reject := range c.Rejects {
-		rows.Columns[0].AppendString(c.Origin)
+		rows.Columns[0].AppendString(cmp.Or(reject.Origin, c.Origin))
 		if reject.Line > 0 {
 			rows.Columns[1].AppendInt(reject.Line)
 		} else {

@@ -93,7 +93,7 @@ func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
 	}
 	var kept []int32
 	var lines []int64
-	rejects, text := slices.Clone(chunk.Rejects), b.lineFinder()
+	rejects, rejectRow := slices.Clone(chunk.Rejects), b.rejecter()
 	for i, t := range times {
 		if t <= limit {
 			if kept = append(kept, int32(i)); len(chunk.Lines) > 0 {
@@ -102,10 +102,10 @@ func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
 			continue
 		}
 		stamp := time.Unix(0, t).UTC()
-		reject := batch.Reject{Reason: fmt.Sprintf("clock skew: %s is %s ahead of the clock of node %s, and max_future is %s",
-			stamp.Format(time.RFC3339), stamp.Sub(now).Round(time.Second), c.node, c.maxFuture)}
+		reject := rejectRow(i, fmt.Sprintf("clock skew: %s is %s ahead of the clock of node %s, and max_future is %s",
+			stamp.Format(time.RFC3339), stamp.Sub(now).Round(time.Second), c.node, c.maxFuture))
 		if len(chunk.Lines) > 0 {
-			reject.Line, reject.Text = chunk.Lines[i], text(chunk.Lines[i])
+			reject.Line = chunk.Lines[i]
 		}
 		rejects = append(rejects, reject)
 	}

@@ -1,10 +1,10 @@
 package reader
 
 import (
-	"bytes"
 	"context"
 	"runtime"
 	"slices"
+	"sort"
 	"sync"
 	"time"
 
@@ -57,6 +57,10 @@ type message struct {
 	end int
 	// at is when it arrived, which completes a time that has no year.
 	at time.Time
+	// topic is empty unless a lane has many.
+	topic string
+	// rows counts the block's rows up to the end of this message, once it is decoded.
+	rows int
 }
 
 // addMessage appends a message to a block that has no layout.
@@ -82,15 +86,25 @@ func (b *block) decode() {
 		if b.lines = b.layout.Lines(b.data); b.tooLong {
 			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.data))
 		}
-	case b.layout != nil:
-		b.lines = b.decoder.Decode(&b.decoded, b.layout, b.data, 0, b.readAt)
 	default:
-		start := 0
-		for _, m := range b.messages {
-			b.decoder.DecodeMessage(&b.decoded, b.data[start:m.end], m.at)
-			start = m.end
-		}
+		b.lines = b.decodeInto(&b.decoded)
 	}
+}
+
+func (b *block) decodeInto(out *batch.Chunk) (lines int64) {
+	if b.layout != nil {
+		return b.decoder.Decode(out, b.layout, b.data, 0, b.readAt)
+	}
+	start := 0
+	for i := range b.messages {
+		m, rejected := &b.messages[i], len(out.Rejects)
+		b.decoder.DecodeMessage(out, b.data[start:m.end], m.at)
+		for j := rejected; j < len(out.Rejects); j++ {
+			out.Rejects[j].Origin = m.topic
+		}
+		start, m.rows = m.end, out.Rows.Len
+	}
+	return 0
 }
 
 // rawSize is what shipping the block as it came would take. Generated rows count as their columns.
@@ -127,21 +141,19 @@ func (b *block) finish() batch.Chunk {
 	return chunk
 }
 
-// lineFinder returns a function that gives the text of lines, asked for in order.
-func (b *block) lineFinder() func(line int64) string {
-	const longest = 1024
-	rest, at := b.data, b.firstLine
-	return func(line int64) string {
-		for {
-			end := b.layout.LineEnd(rest)
-			if end < 0 {
-				end = len(rest)
-			}
-			if at >= line {
-				return string(bytes.ToValidUTF8(bytes.TrimRight(rest[:min(end, longest)], "\r\n"), nil))
-			}
-			rest, at = rest[end:], at+1
+// rejecter returns a function that makes a reject of one of the block's rows. Rows keep no text, so it decodes the
+// block again.
+func (b *block) rejecter() func(row int, reason string) batch.Reject {
+	texts := b.decoder.Texts(func() { b.decodeInto(&batch.Chunk{}) })
+	return func(row int, reason string) batch.Reject {
+		reject := batch.Reject{Reason: reason}
+		if row < len(texts) { // a generated row has none
+			reject.Text = texts[row]
 		}
+		if i := sort.Search(len(b.messages), func(i int) bool { return b.messages[i].rows > row }); i < len(b.messages) {
+			reject.Origin = b.messages[i].topic
+		}
+		return reject
 	}
 }
 

@@ -56,6 +56,9 @@ func (e errand) encode(needed []bool) []byte {
 		w.Text(reject.Reason)
 		w.Text(reject.Text)
 	}
+	for _, reject := range c.Rejects {
+		w.Text(reject.Origin)
+	}
 	return w.Data
 }
 
@@ -89,6 +92,10 @@ func decodeErrand(data []byte, columns batch.Schema, needed []bool) (errand, err
 	}
 	for range r.Count() {
 		c.Rejects = append(c.Rejects, batch.Reject{Line: r.Int(), Reason: r.Text(), Text: r.Text()})
+	}
+	// An older node sends no origins.
+	for i := 0; i < len(c.Rejects) && len(r.Data) > 0; i++ {
+		c.Rejects[i].Origin = r.Text()
 	}
 	if !(e.admit >= 0 && e.admit <= 1) || sent.Len > maxErrandRows {
 		r.Fail()

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -242,7 +243,8 @@ func (r *reading) describe(now time.Time, step *reader.Step, problems []string) 
 		r.note(warning)
 	}
 	for i := 0; i < len(step.Chunk.Rejects) && r.rejects.take(now); i++ {
-		reject, place := step.Chunk.Rejects[i], step.Chunk.Origin
+		reject := step.Chunk.Rejects[i]
+		place := cmp.Or(reject.Origin, step.Chunk.Origin)
 		if reject.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, reject.Line)
 		}
