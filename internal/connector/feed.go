@@ -27,9 +27,12 @@ type Feed interface {
 	Run(ctx context.Context, host *Host, inbox Inbox) error
 }
 
-// Leaver is a feed that leaves something on a server, to be removed when its inbox is.
-type Leaver interface {
-	Leave(ctx context.Context, host *Host, inboxID string) error
+// Subscriber is a feed that has a lasting session on a server.
+type Subscriber interface {
+	// Resumes reports whether the feed can carry on the session of an inbox with this state, though its key differs.
+	Resumes(state []byte) bool
+	// Leave ends the session of an inbox that is removed, but for what the node's other feeds use of it.
+	Leave(ctx context.Context, host *Host, inbox Inbox, others []Feed) error
 }
 
 // Inbox is the durable queue behind a feed. It is safe for concurrent use.
@@ -38,8 +41,15 @@ type Inbox interface {
 	ID() string
 	// State is that of the last parcel that had one.
 	State() []byte
-	// Up says that the feed is listening or subscribed.
+	// Up says that the feed is listening.
 	Up()
+	// CaughtUp takes the place of Up for a feed that reads from a server. It says that the server has answered something
+	// sent at this time, and that all which came before the answer is stored. The source is quiet only up to then.
+	CaughtUp(at time.Time)
+	// Asked signals that a reader waits for a later CaughtUp.
+	Asked() <-chan struct{}
+	// Warn says what is amiss for as long as the feed runs.
+	Warn(text string)
 	// Put returns once a parcel is durable. It waits for room, and returns ErrFull if ctx ends first; where there is
 	// room, it stores the parcel whatever ctx says.
 	Put(ctx context.Context, p Parcel) error
@@ -48,10 +58,13 @@ type Inbox interface {
 // Parcel is stored whole or not at all.
 type Parcel struct {
 	Messages [][]byte
+	// Topics has each message's topic or subject, or is empty.
+	Topics []string
 	// Dropped counts the messages that were lost just before these.
 	Dropped int64
-	// Gap, if not empty, says why an unknown number were lost.
-	Gap string
+	// Gap, if not empty, says why messages never reached the feed. GapSize is their number, or 0 if that is unknown.
+	Gap     string
+	GapSize int64
 	// State, if not nil, is what the feed needs in order to resume after these messages.
 	State []byte
 }
@@ -77,8 +90,11 @@ func ReadFeed(connector string, r *spec.OptionReader, input FeedInput) Feed {
 	}
 }
 
-// mailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
-const mailboxBytes = 4 << 20
+const (
+	// mailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
+	mailboxBytes = 4 << 20
+	receiptBytes = 64
+)
 
 // mailbox gathers messages that come one at a time into parcels, so that many share a write to disk.
 type mailbox[Receipt any] struct {
@@ -98,7 +114,6 @@ func newMailbox[Receipt any]() *mailbox[Receipt] {
 
 // add takes a message. When the mailbox is full it waits, or else counts the message as dropped.
 func (m *mailbox[Receipt]) add(message []byte, receipt Receipt, wait bool) {
-	const overhead = 64
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for wait && m.bytes >= mailboxBytes && !m.closed {
@@ -111,8 +126,18 @@ func (m *mailbox[Receipt]) add(message []byte, receipt Receipt, wait bool) {
 		return
 	}
 	m.parcel.Messages, m.receipts = append(m.parcel.Messages, message), append(m.receipts, receipt)
-	m.bytes += len(message) + overhead
+	m.bytes += len(message) + receiptBytes
 	m.changed.Broadcast()
+}
+
+// note passes on a receipt that has no message, in its place among the others. It does not wait.
+func (m *mailbox[Receipt]) note(receipt Receipt) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !m.closed {
+		m.receipts, m.bytes = append(m.receipts, receipt), m.bytes+receiptBytes
+		m.changed.Broadcast()
+	}
 }
 
 func (m *mailbox[Receipt]) close() {

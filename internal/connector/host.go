@@ -3,6 +3,7 @@
 package connector
 
 import (
+	"cmp"
 	"io"
 	"log/slog"
 	"strings"
@@ -26,6 +27,8 @@ type Host struct {
 	Store *store.Store
 	Spool int64
 	Log   *slog.Logger
+	// Patience is how long a peer may take to answer. Zero stands for 30 seconds.
+	Patience time.Duration
 	// Sources and Sinks are those that a Go program has registered.
 	Sources map[string]extension.Source
 	Sinks   map[string]extension.Sink
@@ -35,6 +38,8 @@ type Host struct {
 
 // Expand puts the node's name in place of {node}.
 func (h *Host) Expand(text string) string { return strings.ReplaceAll(text, spec.EachNode, h.Node) }
+
+func (h *Host) patience() time.Duration { return cmp.Or(h.Patience, patience) }
 
 // Logger returns Log, or a logger that discards.
 func (h *Host) Logger() *slog.Logger {

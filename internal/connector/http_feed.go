@@ -34,6 +34,7 @@ const (
 var (
 	errTooLarge = fmt.Errorf("the body is over %d MiB: send smaller batches", maxBody>>20)
 	errEncoding = errors.New("the Content-Encoding must be gzip, zstd, deflate or snappy")
+	errCutShort = errors.New("the body did not arrive whole: send it again")
 )
 
 // httpFeed takes each request's body as a message, and answers once it is durable.
@@ -78,6 +79,7 @@ func (f *httpFeed) Run(ctx context.Context, host *Host, inbox Inbox) error {
 
 // serve runs an HTTP server until ctx ends, and lets the requests in hand finish.
 func serve(ctx context.Context, host *Host, socket net.Listener, handler http.Handler) error {
+	patience := host.patience()
 	server := &http.Server{
 		Handler: handler, ReadHeaderTimeout: patience, ReadTimeout: 4 * patience, WriteTimeout: 8 * patience,
 		IdleTimeout: 4 * patience, MaxHeaderBytes: 64 << 10, ErrorLog: slog.NewLogLogger(host.Logger().Handler(), slog.LevelDebug),
@@ -136,6 +138,9 @@ func receive(w http.ResponseWriter, r *http.Request, inbox Inbox) {
 		status = http.StatusRequestEntityTooLarge
 	case errors.Is(err, errEncoding):
 		status = http.StatusUnsupportedMediaType
+	case errors.Is(err, errCutShort):
+		// Shippers drop a batch after 400, and some after 408.
+		status = http.StatusServiceUnavailable
 	case errors.Is(err, ErrFull):
 		w.Header().Set("Retry-After", "1")
 		status = http.StatusTooManyRequests
@@ -145,7 +150,9 @@ func receive(w http.ResponseWriter, r *http.Request, inbox Inbox) {
 
 func readBody(r *http.Request) ([]byte, error) {
 	body, err := readAll(r.Body)
-	if err != nil || len(body) == 0 {
+	if err != nil && !errors.Is(err, errTooLarge) {
+		return nil, fmt.Errorf("%w (%w)", errCutShort, err)
+	} else if err != nil || len(body) == 0 {
 		return nil, err
 	}
 	var unpacked io.ReadCloser

@@ -1,17 +1,18 @@
 package connector
 
 import (
-	"context"
-	"crypto/rand"
+	"cmp"
+	"crypto/tls"
 	"errors"
-	"fmt"
+	"io"
 	"net"
+	"net/http"
 	"net/url"
 	"strings"
 
-	mqtt "github.com/eclipse/paho.mqtt.golang"
+	"github.com/gorilla/websocket"
+	"golang.org/x/net/proxy"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/spec"
 )
 
@@ -35,114 +36,60 @@ func readMQTTBroker(r *spec.OptionReader) mqttBroker {
 	return b
 }
 
-// mqttSession is one connection. The client's own reconnection is off: it neither subscribes again, nor tells whether a
-// message sent meanwhile has arrived.
-type mqttSession struct {
-	mqtt.Client
-	// ctx ends when the connection does.
-	ctx     context.Context
-	end     context.CancelCauseFunc
-	resumed bool
-	secrets *secrets
+// clientIDFor returns the client id that the script gives, or else one made of a random id.
+func (b *mqttBroker) clientIDFor(host *Host, id string) string {
+	return cmp.Or(host.Expand(b.clientID), "weir"+id)
 }
 
-// connect makes a session. Without a handler it is a clean one, of which the broker keeps nothing.
-func (b *mqttBroker) connect(ctx context.Context, host *Host, id string, handle mqtt.MessageHandler) (*mqttSession, error) {
-	secrets, err := b.fetch(host)
+// dial opens the byte stream that packets travel on.
+func (b *mqttBroker) dial(d *dialer, host *Host, config *tls.Config) (io.ReadWriteCloser, error) {
+	place, err := url.Parse(host.Expand(b.url))
 	if err != nil {
 		return nil, err
 	}
-	if id = "weir" + id; b.clientID != "" {
-		id = host.Expand(b.clientID)
+	if strings.HasPrefix(place.Scheme, "ws") {
+		upgrader := websocket.Dialer{NetDial: d.Dial, Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, Subprotocols: []string{"mqtt"}}
+		conn, _, err := upgrader.Dial(place.String(), nil) //nolint:bodyclose // the library says that it need not be
+		return &webSocketStream{Conn: conn}, err
 	}
-	s := &mqttSession{secrets: secrets}
-	s.ctx, s.end = context.WithCancelCause(context.WithoutCancel(ctx))
-	options := mqtt.NewClientOptions().AddBroker(withMQTTPort(host.Expand(b.url))).SetProtocolVersion(4).
-		SetClientID(id).SetUsername(b.username).SetPassword(secrets.password).SetTLSConfig(secrets.tls).
-		SetCleanSession(handle == nil).SetDefaultPublishHandler(handle).SetAutoAckDisabled(true).SetAutoReconnect(false).
-		SetConnectTimeout(patience).SetWriteTimeout(patience).SetKeepAlive(patience).SetPingTimeout(patience / 2).
-		SetConnectionLostHandler(func(_ mqtt.Client, err error) { s.end(fmt.Errorf("the connection to %s was lost: %w", b.url, err)) })
-	s.Client = mqtt.NewClient(options)
-	token := s.Connect()
-	if err := s.await(ctx, token); err != nil {
-		s.close()
-		return nil, secrets.scrub(fmt.Errorf("connect to %s: %w", b.url, err))
+	secure, port := place.Scheme != "tcp" && place.Scheme != "mqtt", "1883"
+	if secure {
+		port = "8883"
 	}
-	s.resumed = token.(*mqtt.ConnectToken).SessionPresent()
-	return s, nil
-}
-
-func withMQTTPort(text string) string {
-	parsed, err := url.Parse(text)
-	if err != nil || parsed.Port() != "" || strings.HasPrefix(parsed.Scheme, "ws") {
-		return text
+	conn, err := proxy.FromEnvironmentUsing(d).Dial("tcp", net.JoinHostPort(place.Hostname(), cmp.Or(place.Port(), port)))
+	if err != nil || !secure {
+		return conn, err
 	}
-	port := "8883"
-	if parsed.Scheme == "tcp" || parsed.Scheme == "mqtt" {
-		port = "1883"
+	config = cmp.Or(config.Clone(), &tls.Config{MinVersion: tls.VersionTLS12})
+	config.ServerName = place.Hostname()
+	secured := tls.Client(conn, config)
+	if err := secured.Handshake(); err != nil {
+		conn.Close()
+		return nil, err
 	}
-	parsed.Host = net.JoinHostPort(parsed.Hostname(), port)
-	return parsed.String()
+	return secured, nil
 }
 
-func (s *mqttSession) await(ctx context.Context, token mqtt.Token) error {
-	ctx, cancel := context.WithTimeoutCause(ctx, 2*patience, errors.New("the broker does not answer"))
-	defer cancel()
-	select {
-	case <-token.Done():
-		return token.Error()
-	case <-s.ctx.Done():
-		return context.Cause(s.ctx)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
+// webSocketStream reads a WebSocket's messages end to end, since they need not end where packets do.
+type webSocketStream struct {
+	*websocket.Conn
+	message io.Reader
 }
 
-func (s *mqttSession) close() {
-	const flushMilliseconds = 250
-	s.Disconnect(flushMilliseconds)
-	s.end(nil)
-}
-
-type mqttTarget struct {
-	mqttBroker
-	encoding
-	retain bool
-}
-
-func readMQTTTarget(r *spec.OptionReader, sink spec.Sink) *mqttTarget {
-	t := &mqttTarget{readMQTTBroker(r), readEncoding(r, sink, "json"), r.Bool("retain", false)}
-	if strings.ContainsAny(t.topic, "+#") {
-		r.Fail("topic", "a sink publishes to one topic, so it may not hold + or #")
-	}
-	return t
-}
-
-func (t *mqttTarget) open(host *Host, schema batch.Schema) (Sink, error) {
-	return asSink(newMessageSink(host, t.encoding, schema, func(ctx context.Context) (publisher, error) {
-		s, err := t.connect(ctx, host, rand.Text()[:16], nil)
-		return &mqttPublisher{s, t, host.Expand(t.topic)}, err
-	}))
-}
-
-type mqttPublisher struct {
-	*mqttSession
-	target *mqttTarget
-	topic  string
-}
-
-func (p *mqttPublisher) publish(ctx context.Context, messages []outgoing) error {
-	tokens := make([]mqtt.Token, len(messages))
-	for i, m := range messages {
-		if tokens[i] = p.Publish(p.topic, p.target.qos, p.target.retain, m.body); tokens[i].Error() != nil {
-			tokens = tokens[:i+1]
-			break
+func (s *webSocketStream) Read(data []byte) (n int, err error) {
+	for n == 0 && err == nil {
+		if s.message == nil {
+			_, s.message, err = s.NextReader()
+		} else if n, err = s.message.Read(data); errors.Is(err, io.EOF) {
+			s.message, err = nil, nil
 		}
 	}
-	for _, token := range tokens {
-		if err := p.await(ctx, token); err != nil {
-			return p.secrets.scrub(fmt.Errorf("publish to %s: %w", p.target.url, err))
-		}
+	return n, err
+}
+
+func (s *webSocketStream) Write(data []byte) (int, error) {
+	if err := s.WriteMessage(websocket.BinaryMessage, data); err != nil {
+		return 0, err
 	}
-	return nil
+	return len(data), nil
 }

@@ -1,10 +1,11 @@
 package connector
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"math"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -46,10 +47,12 @@ func (n *natsServer) connect(ctx context.Context, host *Host, lost func(error)) 
 	if err != nil {
 		return nil, nil, err
 	}
-	dial := &dialer{ctx: ctx}
+	dial := newDialer(ctx, host)
 	defer dial.release()
 	options := []nats.Option{
-		nats.Name("weir " + host.Node), nats.NoReconnect(), nats.Timeout(patience), nats.PingInterval(patience / 2),
+		nats.Name("weir " + host.Node), nats.NoReconnect(), nats.Timeout(host.patience()),
+		// The dialer notices silence. The client's own check would give up on an answer that waits behind a long message.
+		nats.PingInterval(host.patience() / 2), nats.MaxPingsOutstanding(math.MaxInt),
 		nats.UserInfo(n.username, secrets.password), nats.Token(secrets.token), nats.SetCustomDialer(dial),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { lost(err) }),
 		nats.DisconnectErrHandler(func(*nats.Conn, error) { lost(fmt.Errorf("the connection to %s was lost", n.servers)) }),
@@ -67,26 +70,6 @@ func (n *natsServer) connect(ctx context.Context, host *Host, lost func(error)) 
 		return nil, nil, secrets.scrub(fmt.Errorf("connect to %s: %w", n.servers, err))
 	}
 	return conn, secrets, nil
-}
-
-// dialer cuts a dial or a handshake short when its context ends, until it is released.
-type dialer struct {
-	ctx   context.Context
-	stops []func() bool
-}
-
-func (d *dialer) Dial(network, address string) (net.Conn, error) {
-	conn, err := (&net.Dialer{Timeout: patience}).DialContext(d.ctx, network, address)
-	if err == nil {
-		d.stops = append(d.stops, context.AfterFunc(d.ctx, func() { conn.Close() }))
-	}
-	return conn, err
-}
-
-func (d *dialer) release() {
-	for _, stop := range d.stops {
-		stop()
-	}
 }
 
 // flush waits until the server has seen all that was sent, and returns what it has refused.
@@ -144,37 +127,56 @@ func (p *natsPublisher) publish(ctx context.Context, messages []outgoing) error 
 }
 
 func (p *natsPublisher) send(ctx context.Context, messages []outgoing) error {
+	setOutcome(messages, notTaken)
 	var receipts []jetstream.PubAckFuture
-	for _, m := range messages {
+	var refusal error
+	for i, m := range messages {
 		msg := &nats.Msg{Subject: p.subject, Data: m.body, Header: nats.Header{jetstream.MsgIDHeader: {m.id}}}
 		if p.stream == "" {
-			if err := p.conn.PublishMsg(msg); err != nil {
-				return err
+			refusal = p.conn.PublishMsg(msg)
+		} else {
+			// The client's own retries would put rows out of order.
+			var receipt jetstream.PubAckFuture
+			if receipt, refusal = p.js.PublishMsgAsync(msg, jetstream.WithExpectStream(p.stream), jetstream.WithRetryAttempts(0)); refusal == nil {
+				receipts = append(receipts, receipt)
 			}
-			continue
 		}
-		// The client's own retries would put rows out of order.
-		receipt, err := p.js.PublishMsgAsync(msg, jetstream.WithExpectStream(p.stream), jetstream.WithRetryAttempts(0))
-		if err != nil {
-			return err
+		if refusal != nil {
+			messages = messages[:i]
+			break
 		}
-		receipts = append(receipts, receipt)
+		messages[i].outcome = unknown
 	}
-	for _, receipt := range receipts {
+	for i, receipt := range receipts {
 		select {
-		case <-receipt.Ok():
+		case ack := <-receipt.Ok():
+			messages[i].outcome = taken
+			if ack.Duplicate {
+				messages[i].outcome = deduplicated
+			}
 		case err := <-receipt.Err():
 			if errors.Is(err, jetstream.ErrNoStreamResponse) {
-				return fmt.Errorf("no stream %s takes this subject", p.stream)
+				messages[i].outcome, err = notTaken, fmt.Errorf("no stream %s takes this subject", p.stream)
+			} else if _, refused := errors.AsType[*jetstream.APIError](err); refused {
+				messages[i].outcome = notTaken
 			}
-			return err
+			refusal = cmp.Or(refusal, err)
 		case <-p.ctx.Done():
-			return context.Cause(p.ctx)
+			return cmp.Or(refusal, context.Cause(p.ctx))
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	return flush(ctx, p.conn)
+	if p.stream != "" {
+		return refusal
+	}
+	err := flush(ctx, p.conn)
+	if err == nil {
+		setOutcome(messages, taken)
+	} else if errors.Is(err, nats.ErrPermissionViolation) {
+		setOutcome(messages, notTaken)
+	}
+	return cmp.Or(err, refusal)
 }
 
 func (p *natsPublisher) close() {

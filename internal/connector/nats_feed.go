@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weirstream/weir/internal/spec"
-	"github.com/weirstream/weir/internal/wire"
 )
 
 // natsFeed subscribes to a subject, or reads a JetStream stream by sequence.
@@ -44,10 +44,20 @@ func (f *natsFeed) Run(ctx context.Context, host *Host, inbox Inbox) error {
 	}
 	defer conn.Close()
 	if f.stream != "" {
-		return secrets.scrub(f.readStream(ctx, fail, conn, host, inbox))
+		return secrets.scrub(f.readStream(ctx, conn, host, inbox))
 	}
-	box := newMailbox[struct{}]()
-	_, err = conn.QueueSubscribe(host.Expand(f.subject), f.queue, func(m *nats.Msg) { box.add(m.Data, struct{}{}, false) })
+	return secrets.scrub(f.readSubject(ctx, fail, conn, host, inbox))
+}
+
+// natsArrival is a message's subject, or else the time of a ping that has been answered.
+type natsArrival struct {
+	subject  string
+	pingedAt time.Time
+}
+
+func (f *natsFeed) readSubject(ctx context.Context, fail func(error), conn *nats.Conn, host *Host, inbox Inbox) error {
+	box, began := newMailbox[natsArrival](), time.Now()
+	_, err := conn.QueueSubscribe(host.Expand(f.subject), f.queue, func(m *nats.Msg) { box.add(m.Data, natsArrival{subject: m.Subject}, false) })
 	if err == nil {
 		err = flush(ctx, conn)
 	}
@@ -59,72 +69,41 @@ func (f *natsFeed) Run(ctx context.Context, host *Host, inbox Inbox) error {
 		err = inbox.Put(ctx, opening)
 	}
 	if err != nil {
-		return secrets.scrub(fmt.Errorf("subscribe to %s: %w", f.subject, err))
+		return fmt.Errorf("subscribe to %s: %w", f.subject, err)
 	}
-	inbox.Up()
-	return secrets.scrub(box.drain(ctx, func(p Parcel, _ []struct{}) error { return inbox.Put(ctx, p) }))
-}
-
-// readStream stores each message with its sequence in one commit, so none is lost or repeated.
-func (f *natsFeed) readStream(ctx context.Context, fail func(error), conn *nats.Conn, host *Host, inbox Inbox) error {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
-	if err != nil {
-		return err
-	}
-	stream, err := js.Stream(ctx, host.Expand(f.stream))
-	if err != nil {
-		return fmt.Errorf("open the stream %s: %w", f.stream, err)
-	}
-	next, gap := f.resume(inbox.State(), stream.CachedInfo().State)
-	if gap != "" || inbox.State() == nil {
-		if err := inbox.Put(ctx, Parcel{Gap: gap, State: sequenceState(next)}); err != nil {
-			return err
+	inbox.CaughtUp(began)
+	var pinger sync.WaitGroup
+	defer pinger.Wait()
+	defer fail(nil)
+	pinger.Go(func() {
+		for {
+			select {
+			case <-inbox.Asked():
+				if at := time.Now(); flush(ctx, conn) == nil {
+					_ = conn.Barrier(func() { box.note(natsArrival{pingedAt: at}) }) // a closed connection is reported anyway
+				}
+			case <-ctx.Done():
+				return
+			}
 		}
-	}
-	config := jetstream.OrderedConsumerConfig{DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next}
-	if f.subject != "" {
-		config.FilterSubjects = []string{host.Expand(f.subject)}
-	}
-	consumer, err := stream.OrderedConsumer(ctx, config)
-	if err != nil {
-		return fmt.Errorf("read the stream %s: %w", f.stream, err)
-	}
-	box := newMailbox[uint64]()
-	consuming, err := consumer.Consume(func(m jetstream.Msg) {
-		if meta, err := m.Metadata(); err == nil {
-			box.add(m.Data(), meta.Sequence.Stream, true)
-		}
-	}, jetstream.PullMaxMessages(256), jetstream.ConsumeErrHandler(func(_ jetstream.ConsumeContext, err error) { fail(err) }))
-	if err != nil {
-		return fmt.Errorf("read the stream %s: %w", f.stream, err)
-	}
-	defer consuming.Stop()
-	inbox.Up()
-	return box.drain(ctx, func(p Parcel, sequences []uint64) error {
-		p.State = sequenceState(sequences[len(sequences)-1] + 1)
-		return inbox.Put(ctx, p)
 	})
-}
-
-// resume returns the sequence to read from, and why messages before it may be lost.
-func (f *natsFeed) resume(state []byte, held jetstream.StreamState) (next uint64, gap string) {
-	first := max(held.FirstSeq, 1)
-	switch next := (&wire.Reader{Data: state}).Uint(); {
-	case state == nil && f.latest:
-		return held.LastSeq + 1, ""
-	case state == nil:
-		return first, ""
-	case next < first:
-		return first, "the stream " + f.stream + " has dropped messages that were not yet read"
-	case next > held.LastSeq+1:
-		return first, "the stream " + f.stream + " has been made anew, and is read from its start"
-	default:
-		return next, ""
-	}
-}
-
-func sequenceState(next uint64) []byte {
-	var w wire.Writer
-	w.Uint(next)
-	return w.Data
+	return box.drain(ctx, func(p Parcel, arrived []natsArrival) error {
+		var answered time.Time
+		for _, a := range arrived {
+			if a.subject != "" {
+				p.Topics = append(p.Topics, a.subject)
+			} else {
+				answered = a.pingedAt
+			}
+		}
+		if len(p.Messages) > 0 || p.Dropped > 0 {
+			if err := inbox.Put(ctx, p); err != nil {
+				return err
+			}
+		}
+		if !answered.IsZero() {
+			inbox.CaughtUp(answered)
+		}
+		return nil
+	})
 }

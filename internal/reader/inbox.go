@@ -44,6 +44,8 @@ type inbox struct {
 	// dropsOldest makes room at the cost of the slowest cursor. lossy says that a parcel which fails does not come again.
 	dropsOldest, lossy bool
 	dropped            int64
+	// asked has room for one signal, from a reader to the feed.
+	asked chan struct{}
 	health
 }
 
@@ -51,6 +53,10 @@ type inbox struct {
 type health struct {
 	up    bool
 	fault error
+	// warning is of something amiss that does not stop the feed.
+	warning string
+	// caughtUp is the last time by which a server is known to have held nothing back. It is zero for a feed that listens.
+	caughtUp time.Time
 	// upsets counts the times that messages may have been held up, and blocked the senders that wait now.
 	upsets, blocked int
 }
@@ -60,6 +66,7 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 		limit = 1e9
 	}
 	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, room: make(chan struct{})}
+	in.asked = make(chan struct{}, 1)
 	roll, found, err := log.Last(rollKind)
 	if err != nil {
 		return nil, err
@@ -142,8 +149,15 @@ func (in *inbox) change(do func()) {
 func (in *inbox) ID() string { return in.id }
 func (in *inbox) Up()        { in.change(func() { in.up, in.fault = true, nil }) }
 
+func (in *inbox) CaughtUp(at time.Time) {
+	in.change(func() { in.up, in.fault, in.caughtUp = true, nil, at })
+}
+
+func (in *inbox) Asked() <-chan struct{} { return in.asked }
+func (in *inbox) Warn(text string)       { in.change(func() { in.warning = text }) }
+
 func (in *inbox) down(fault error) {
-	in.change(func() { in.up, in.fault, in.upsets = false, fault, in.upsets+1 })
+	in.change(func() { in.up, in.fault, in.warning, in.upsets = false, fault, "", in.upsets+1 })
 }
 
 func (in *inbox) State() []byte {

@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weirstream/weir/internal/wire"
@@ -24,7 +25,9 @@ type inboxInput struct {
 	// fault is the store's; told is the last fault that was warned of.
 	fault error
 	told  string
-	leave func()
+	// These are when the input was last held up or had rows, asked its feed for an answer, and gave the feed's warning.
+	stirredAt, askedAt, warnedAt time.Time
+	leave                        func()
 }
 
 // join finds where the input starts, and has the inbox keep everything from there on.
@@ -98,7 +101,7 @@ func (in *inboxInput) observe() (heldUp bool) {
 func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 	heldUp, attentive := in.observe(), in.clock.attentive(now)
 	var lost int64
-	var gaps []string
+	var gaps []gap
 	from := in.cut
 	for in.fault = nil; in.ready() && len(b.data) < blockSize && len(b.messages) < most; {
 		if in.current == nil {
@@ -111,23 +114,29 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 		r := in.current
 		if in.cut.number <= r.number {
 			if lost, in.cut = lost+r.number-in.cut.number, r.mark; r.gap != "" {
-				gaps = append(gaps, r.gap)
+				gaps = append(gaps, gap{r.gap, r.gapSize})
 			}
 		}
 		rest := r.messages[min(in.cut.number-r.number, int64(len(r.messages))):]
 		for ; len(rest) > 0 && len(b.data) < blockSize && len(b.messages) < most; rest = rest[1:] {
 			b.addMessage(rest[0], r.arrived)
+			if len(r.topics) == len(r.messages) {
+				b.messages[len(b.messages)-1].topic = r.topics[len(r.topics)-len(rest)]
+			}
 			in.cut.number, in.cut.bytes = in.cut.number+1, in.cut.bytes+int64(len(rest[0]))
 		}
 		if len(rest) == 0 {
 			in.cut.seq, in.current = r.seq+1, nil
 		}
 	}
-	in.tell()
+	in.tell(now)
 	if heldUp || in.fault != nil {
 		in.lane.disturb()
+		in.stirredAt = now
+	} else if in.cut.number != from.number {
+		in.stirredAt = now
 	} else if in.cut == from && attentive {
-		in.clock.quiet(in.lane, now)
+		in.rest(now)
 	}
 	if in.cut == from {
 		return false, nil
@@ -142,7 +151,31 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 	return true, nil
 }
 
-func (in *inboxInput) reportLoss(messages int64, gaps []string) {
+// rest counts the time without messages as quiet. A connection that hangs brings none either, so with a server that
+// time ends at its last answer.
+func (in *inboxInput) rest(now time.Time) {
+	answered := in.feeding.caughtUp
+	if answered.IsZero() {
+		in.clock.quiet(in.lane, now)
+		return
+	}
+	if answered.After(in.stirredAt) {
+		in.clock.quiet(in.lane, answered)
+	}
+	every := min(in.clock.idle/10, 5*time.Second)
+	if in.clock.column >= 0 && min(now.Sub(in.askedAt), now.Sub(in.stirredAt)) >= max(every, in.clock.tick()/2) {
+		in.askedAt = now
+		signal(in.inbox.asked)
+	}
+}
+
+// gap is a loss of messages before they reached the inbox. Its size is 0 if unknown.
+type gap struct {
+	reason string
+	size   int64
+}
+
+func (in *inboxInput) reportLoss(messages int64, gaps []gap) {
 	if messages > 0 {
 		in.warn("%d messages of %s were lost, because its inbox was full or damaged", messages, in.name)
 		if in.connector == "http" {
@@ -151,13 +184,17 @@ func (in *inboxInput) reportLoss(messages int64, gaps []string) {
 		in.lose(messages)
 	}
 	for _, gap := range gaps {
-		in.warn("%s: %s", in.name, gap)
-		in.lose(-1)
+		in.warn("%s: %s", in.name, gap.reason)
+		in.lose(cmp.Or(gap.size, -1))
 	}
 }
 
-// tell warns once of each outage.
-func (in *inboxInput) tell() {
+// tell warns once of each outage, and once a minute of what the feed finds amiss.
+func (in *inboxInput) tell(now time.Time) {
+	if in.feeding.warning != "" && now.Sub(in.warnedAt) >= time.Minute {
+		in.warn("%s: %s", in.name, in.feeding.warning)
+		in.warnedAt = now
+	}
 	c := in.condition()
 	if c.State != "" && c.Detail != in.told && c.Detail != connecting && c.State != Throttled {
 		in.warn("%s: %s; trying again", in.name, c.Detail)

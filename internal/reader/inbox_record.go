@@ -1,7 +1,6 @@
 package reader
 
 import (
-	"cmp"
 	"fmt"
 	"time"
 
@@ -38,16 +37,24 @@ func readMark(r *wire.Reader) mark { return mark{seq: r.Uint(), number: r.Int(),
 type record struct {
 	mark
 	arrived time.Time
-	// gap says why an unknown number of messages were lost before these.
+	// gap says why messages were lost before these, and gapSize how many, or 0 if that is unknown.
 	gap      string
+	gapSize  int64
 	messages [][]byte
+	// topics has one for each message, or is empty.
+	topics []string
 }
 
 // newRecord joins parcels, and returns the last state among them.
 func newRecord(head mark, dropped int64, group []*put, now time.Time) (r record, state []byte) {
 	r = record{mark: mark{number: head.number + dropped, bytes: head.bytes}, arrived: now}
 	for _, p := range group {
-		r.number, r.gap, r.messages = r.number+p.Dropped, cmp.Or(r.gap, p.Gap), append(r.messages, p.Messages...)
+		r.number, r.messages, r.topics = r.number+p.Dropped, append(r.messages, p.Messages...), append(r.topics, p.Topics...)
+		if r.gap == "" {
+			r.gap, r.gapSize = p.Gap, p.GapSize
+		} else if p.Gap != "" {
+			r.gapSize = 0
+		}
 		if p.State != nil {
 			state = p.State
 		}
@@ -74,6 +81,11 @@ func (r *record) encode(size int64) []byte {
 	for _, m := range r.messages {
 		w.Bytes(m)
 	}
+	w.Int(r.gapSize)
+	w.Count(len(r.topics))
+	for _, topic := range r.topics {
+		w.Text(topic)
+	}
 	return w.Data
 }
 
@@ -86,6 +98,13 @@ func decodeRecord(entry store.Entry) (*record, error) {
 	r.messages = make([][]byte, in.Count())
 	for i := range r.messages {
 		r.messages[i] = in.Bytes()
+	}
+	// Older records end here.
+	if len(in.Data) > 0 {
+		r.gapSize, r.topics = in.Int(), make([]string, in.Count())
+		for i := range r.topics {
+			r.topics[i] = in.Text()
+		}
 	}
 	if in.Err() != nil {
 		return nil, fmt.Errorf("record %d of the inbox: %w", entry.Seq, in.Err())

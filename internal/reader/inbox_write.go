@@ -32,6 +32,9 @@ func (in *inbox) Put(ctx context.Context, parcel connector.Parcel) error {
 	for _, m := range parcel.Messages {
 		p.size += int64(len(m)) + 4
 	}
+	for _, topic := range parcel.Topics {
+		p.size += int64(len(topic)) + 3
+	}
 	err := in.enqueue(ctx, p)
 	if err == nil {
 		// Whoever gets the lock commits for all who have queued meanwhile.

@@ -88,6 +88,27 @@ func (x *inboxes) station(name string) (*station, error) {
 	return x.all[name], nil
 }
 
+// stationOf returns a source's inbox. One whose options have changed keeps the inbox that has its session on a server.
+func (x *inboxes) stationOf(s *settings) (*station, error) {
+	name := inboxName(s)
+	subscriber, ok := s.feed.(connector.Subscriber)
+	if x.load() != nil || x.all[name] != nil || !ok {
+		return x.station(name)
+	}
+	var found *station
+	for _, other := range slices.Sorted(maps.Keys(x.all)) {
+		st := x.all[other]
+		sameSource := other[:strings.LastIndex(other, "/")] == inboxPrefix+s.name
+		if sameSource && subscriber.Resumes(st.State()) && (found == nil || st.stop != nil) {
+			found = st
+		}
+	}
+	if found == nil {
+		return x.station(name)
+	}
+	return found, nil
+}
+
 func (x *inboxes) declare(sources []spec.Source, unreadable []string) map[string]error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -97,7 +118,7 @@ func (x *inboxes) declare(sources []spec.Source, unreadable []string) map[string
 		s, err := readSettings(source, Defaults{})
 		if err == nil && s.feed != nil {
 			var st *station
-			st, err = x.station(inboxName(s))
+			st, err = x.stationOf(s)
 			declared[st] = s
 		}
 		if err != nil {
@@ -119,7 +140,7 @@ func (x *inboxes) declare(sources []spec.Source, unreadable []string) map[string
 func (x *inboxes) open(cursor string, s *shared, saved *wire.Reader) (input, error) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	st, err := x.station(inboxName(s.settings))
+	st, err := x.stationOf(s.settings)
 	if err != nil {
 		return nil, err
 	}
@@ -187,17 +208,19 @@ func (st *station) unused() bool {
 	return !st.held && st.declared == nil && len(st.reading) == 0 && len(st.cursors) == 0
 }
 
+// wanted returns what the feed should run with, or nil.
+func (st *station) wanted() *settings {
+	if st.declared == nil && len(st.reading) > 0 {
+		return st.reading[len(st.reading)-1]
+	}
+	return st.declared
+}
+
 // settle starts and stops feeds. Until the sources have been declared, an inbox that has not run may yet be wanted.
 func (x *inboxes) settle(declared bool) {
-	wanted := func(st *station) *settings {
-		if st.declared == nil && len(st.reading) > 0 {
-			return st.reading[len(st.reading)-1]
-		}
-		return st.declared
-	}
 	// All stop before any starts, so that one can take over another's port.
 	for name, st := range x.all {
-		if s := wanted(st); st.stop != nil && (s == nil || x.closed || !sameFeed(s, st.last)) {
+		if s := st.wanted(); st.stop != nil && (s == nil || x.closed || !sameFeed(s, st.last)) {
 			st.stop()
 			st.stop = nil
 		}
@@ -206,7 +229,7 @@ func (x *inboxes) settle(declared bool) {
 		}
 	}
 	for _, st := range x.all {
-		if s := wanted(st); s != nil && st.stop == nil && !x.closed {
+		if s := st.wanted(); s != nil && st.stop == nil && !x.closed {
 			x.start(st, s)
 		}
 	}
@@ -266,11 +289,17 @@ func (x *inboxes) remove(name string, st *station) {
 	if st.last == nil {
 		return
 	}
-	if leaver, ok := st.last.feed.(connector.Leaver); ok {
+	if subscriber, ok := st.last.feed.(connector.Subscriber); ok {
+		var others []connector.Feed
+		for _, other := range x.all {
+			if s := other.wanted(); s != nil {
+				others = append(others, s.feed)
+			}
+		}
 		x.leaving.Go(func() {
 			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 			defer cancel()
-			if err := leaver.Leave(ctx, x.host, st.id); err != nil {
+			if err := subscriber.Leave(ctx, x.host, st.inbox, others); err != nil {
 				x.host.Logger().Debug("cannot end a source's session on its broker", "source", st.last.name, "error", err)
 			}
 		})

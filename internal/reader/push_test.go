@@ -70,6 +70,28 @@ func TestHTTPTakesWhatShippersSend(t *testing.T) {
 	s.want("a b c d e f g h i" + strings.Repeat(" big", 100))
 }
 
+func TestHTTPAsksAgainForABodyThatDidNotArrive(t *testing.T) {
+	t.Parallel()
+	r, address := newNode(t), freeAddress(t)
+	r.host.Patience = 250 * time.Millisecond
+	s := r.open(pushed("connector", "http", "address", address)).connected()
+	for _, broken := range []bool{false, true} {
+		conn, err := net.Dial("tcp", address)
+		r.must(err)
+		defer conn.Close()
+		fmt.Fprintf(conn, "POST / HTTP/1.1\r\nHost: weir\r\nContent-Length: 100\r\n\r\n%s\n", row("part"))
+		if broken {
+			r.must(conn.(*net.TCPConn).CloseWrite())
+		}
+		if answer, err := io.ReadAll(conn); !bytes.HasPrefix(answer, []byte("HTTP/1.1 503")) {
+			t.Errorf("it answers %q, %v", answer, err)
+		}
+	}
+	r.post(address, row("whole"))
+	s.await(1)
+	s.want("whole")
+}
+
 func TestInboxKeepsWhatItAnsweredForEachCursor(t *testing.T) {
 	t.Parallel()
 	r, address := newNode(t), freeAddress(t)

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"os"
 	"os/exec"
 	"strconv"
 	"testing"
@@ -85,15 +84,20 @@ func (t *tap) disconnected() {
 	t.until("an outage", func() bool { return t.Condition().State == Disconnected && t.Condition().Detail != connecting })
 }
 
-// send writes values through a sink, as one delivery.
-func (r *rig) send(sink spec.Options, id string, values ...string) {
-	r.Helper()
-	schema := batch.Schema{{Name: "v", Type: batch.Text}}
-	rows := batch.New(schema)
+func textRows(values []string) *batch.Batch {
+	rows := batch.New(batch.Schema{{Name: "v", Type: batch.Text}})
 	for _, v := range values {
 		rows.Columns[0].AppendString(v)
 		rows.Len++
 	}
+	return rows
+}
+
+// send writes values through a sink, as one delivery.
+func (r *rig) send(sink spec.Options, id string, values ...string) {
+	r.Helper()
+	schema := batch.Schema{{Name: "v", Type: batch.Text}}
+	rows := textRows(values)
 	out, err := connector.OpenSink(r.host, spec.Sink{Name: "out", Options: sink}, schema)
 	r.must(err)
 	defer out.Close()
@@ -138,22 +142,36 @@ func onEachBroker(t *testing.T, test func(*rig, *broker)) {
 	})
 	t.Run("mosquitto", func(t *testing.T) {
 		t.Parallel()
-		if _, err := exec.LookPath("mosquitto"); err != nil {
-			t.Skip("mosquitto is not on PATH")
-		}
-		b, config := &broker{T: t, address: freeAddress(t)}, t.TempDir()+"/mosquitto.conf"
 		r := newNode(t)
-		r.must(os.WriteFile(config, fmt.Appendf(nil, "listener %d 127.0.0.1\nallow_anonymous true\nmax_queued_messages 10000\n", portOf(b.address)), 0o644))
-		b.start = func() {
-			process := exec.Command("mosquitto", "-c", config)
-			r.must(process.Start())
-			b.stop = func() { _, _ = process.Process.Kill(), process.Wait() }
-			t.Cleanup(b.stop)
-			b.client("probe", true).Disconnect(1000)
-		}
-		b.start()
-		test(r, b)
+		test(r, startMosquitto(r, ""))
 	})
+}
+
+// startMosquitto skips the test if mosquitto is not installed.
+func startMosquitto(r *rig, config string) *broker {
+	if _, err := exec.LookPath("mosquitto"); err != nil {
+		r.Skip("mosquitto is not on PATH")
+	}
+	b := &broker{T: r.T, address: freeAddress(r.T)}
+	// Started by root, it would change to a user who cannot read the test's files.
+	r.add("mosquitto.conf", fmt.Sprintf("user root\nlistener %d 127.0.0.1\nallow_anonymous true\nmax_queued_messages 10000\n%s\n", portOf(b.address), config))
+	b.start = func() {
+		process := exec.Command("mosquitto", "-c", r.path("mosquitto.conf"))
+		r.must(process.Start())
+		b.stop = func() { _, _ = process.Process.Kill(), process.Wait() }
+		r.Cleanup(b.stop)
+		b.client("probe", true).Disconnect(1000)
+	}
+	b.start()
+	return b
+}
+
+// natsWithWebSocket speaks MQTT over WebSocket at an address.
+func natsWithWebSocket(t *testing.T, address string) *server.Options {
+	return &server.Options{
+		Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: -1},
+		Websocket: server.WebsocketOpts{Host: "127.0.0.1", Port: portOf(address), NoTLS: true},
+	}
 }
 
 func (b *broker) options(more ...string) []string {

@@ -1,0 +1,187 @@
+package connector
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/eclipse/paho.golang/packets"
+)
+
+// mqttLull is how long a broker must have sent nothing for its queue to count as empty.
+const mqttLull = 50 * time.Millisecond
+
+// mqttSubscription is a source's work on one connection.
+type mqttSubscription struct {
+	*mqttConn
+	inbox Inbox
+	topic string
+	qos   byte
+	state *mqttState
+	// wasLive is the state's live as of connecting.
+	wasLive []string
+	// asked is closed once SUBSCRIBE is sent, and granted says that it has been answered.
+	asked   chan struct{}
+	granted bool
+	// openedAt is when the connection was made, and storedAt when a message was last stored.
+	openedAt, storedAt time.Time
+}
+
+// open reports what was missed since the last connection, and subscribes.
+func (s *mqttSubscription) open() error {
+	state, resumed := s.state, s.accepted.SessionPresent
+	s.wasLive, s.asked, s.openedAt, s.storedAt = state.live, make(chan struct{}), time.Now(), time.Now()
+	var gap string
+	switch {
+	case !state.subscribed:
+	case !resumed:
+		gap = "the broker " + s.url + " has not kept the subscription, so what was published meanwhile is lost"
+	case !state.queued:
+		gap = s.unqueued()
+	}
+	state.version, state.subscribed, state.queued = s.version, state.subscribed && gap == "", true
+	if !resumed {
+		state.topics = nil
+	}
+	if slices.Contains(state.live, s.topic) {
+		clear(state.retained)
+	}
+	if s.version == mqtt5 || len(state.except(s.topic)) == 0 {
+		return s.subscribe(gap)
+	}
+	// NATS, which speaks only 3.1.1, drops a subscription's queue with it. So the old topic's is read first.
+	s.workers.Go(func() {
+		for {
+			select {
+			case <-time.After(mqttLull):
+				s.ping(false)
+			case <-s.asked:
+				return
+			case <-s.ctx.Done():
+				return
+			}
+		}
+	})
+	return s.save(gap)
+}
+
+func (s *mqttSubscription) unqueued() string {
+	return "the broker " + s.url + " keeps no messages of QoS 0, so any that were published while the node was away are lost"
+}
+
+// save stores the state and a gap, if there is anything new.
+func (s *mqttSubscription) save(gap string) error {
+	if state := s.state.save(); gap != "" || !bytes.Equal(state, s.inbox.State()) {
+		return s.inbox.Put(s.ctx, Parcel{Gap: gap, State: state})
+	}
+	return nil
+}
+
+// subscribe ends any former subscription only after making the new one, so that no message falls between the two.
+func (s *mqttSubscription) subscribe(gap string) error {
+	close(s.asked)
+	former := s.state.except(s.topic)
+	s.state.topics = append(slices.Clone(former), s.topic)
+	if err := s.save(gap); err != nil {
+		return err
+	}
+	requests := []packets.Packet{&packets.Subscribe{PacketID: 1, Subscriptions: []packets.SubOptions{{Topic: s.topic, QoS: s.qos}}}}
+	if len(former) > 0 {
+		requests = append(requests, &packets.Unsubscribe{PacketID: 2, Topics: former})
+	}
+	s.send(requests...)
+	return nil
+}
+
+// store puts messages in the inbox and acknowledges them, and then heeds the answers that came with them.
+func (s *mqttSubscription) store(arrived []packets.Packet) error {
+	var parcel Parcel
+	var acks, answers []packets.Packet
+	var changed bool
+	for _, packet := range arrived {
+		m, ok := packet.(*packets.Publish)
+		if !ok {
+			answers = append(answers, packet)
+			continue
+		}
+		isNew, changes := s.state.take(m, s.wasLive)
+		if isNew {
+			parcel.Messages, parcel.Topics = append(parcel.Messages, m.Payload), append(parcel.Topics, m.Topic)
+		}
+		changed = changed || changes
+		switch m.QoS {
+		case 1:
+			acks = append(acks, &packets.Puback{PacketID: m.PacketID})
+		case 2: // queued for another program that had this client id
+			acks = append(acks, &packets.Pubrec{PacketID: m.PacketID})
+		}
+	}
+	if changed {
+		parcel.State = s.state.save()
+	}
+	if len(parcel.Messages) > 0 {
+		if err := s.inbox.Put(s.ctx, parcel); err != nil {
+			return err
+		}
+		s.storedAt = time.Now()
+	}
+	s.send(acks...)
+	for _, answer := range answers {
+		if err := s.heed(answer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *mqttSubscription) heed(answer packets.Packet) error {
+	switch answer := answer.(type) {
+	case *packets.Suback:
+		return s.heedGrant(answer)
+	case *packets.Unsuback:
+		if i := slices.IndexFunc(answer.Reasons, mqttRefuses); i >= 0 {
+			return fmt.Errorf("the broker refuses to end the subscription to %s: %s", s.state.except(s.topic), mqttReason(answer.Reasons[i], answer.Properties))
+		}
+		s.state.topics = []string{s.topic}
+		return s.save("")
+	case *packets.Pubrel:
+		s.send(&packets.Pubcomp{PacketID: answer.PacketID})
+	case *mqttPong:
+		select {
+		case <-s.asked:
+			if s.granted {
+				s.inbox.CaughtUp(answer.sentAt)
+			}
+		default:
+			// A busy topic has no lull.
+			if answer.sentAt.Sub(s.storedAt) >= mqttLull || time.Since(s.openedAt) > s.dialer.patience/3 {
+				return s.subscribe("")
+			}
+		}
+	}
+	return nil
+}
+
+func (s *mqttSubscription) heedGrant(answer *packets.Suback) error {
+	code := byte(packets.SubackUnspecifiederror)
+	if len(answer.Reasons) > 0 {
+		code = answer.Reasons[0]
+	}
+	if mqttRefuses(code) {
+		return fmt.Errorf("the broker refuses a subscription to %s: %s", s.topic, mqttReason(code, answer.Properties))
+	}
+	var gap string
+	if code < s.qos {
+		s.inbox.Warn("the broker " + s.url + " grants only QoS 0, so it keeps nothing while the node is away: let it grant 1, or set qos = 0")
+		if s.state.subscribed {
+			gap = s.unqueued()
+		}
+	}
+	s.granted, s.state.subscribed, s.state.queued = true, true, s.state.queued && code > 0
+	if err := s.save(gap); err != nil {
+		return err
+	}
+	s.inbox.CaughtUp(s.openedAt)
+	return nil
+}
