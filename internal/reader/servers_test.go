@@ -7,6 +7,8 @@ import (
 	"net"
 	"os/exec"
 	"strconv"
+	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -47,17 +49,32 @@ func (r *rig) halt() {
 	r.host.Store.Close()
 }
 
+// lastPort has each test's ports differ from every other's.
+var lastPort atomic.Int32
+
 // freeAddress is below the ports that the system hands out, so it stays free while a server is restarted.
 func freeAddress(t *testing.T) string {
+	lastPort.CompareAndSwap(0, 10_000+rand.Int32N(15_000))
 	for range 100 {
-		address := fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000))
-		if socket, err := net.Listen("tcp", address); err == nil {
-			socket.Close()
-			return address
+		if port := int(lastPort.Add(1)); canBind(port) {
+			return fmt.Sprint("127.0.0.1:", port)
 		}
 	}
 	t.Fatal("no port is free")
 	return ""
+}
+
+// canBind does not listen. A process that another test is starting holds a copy of the socket for a moment, and a copy
+// that listened would keep the port from its server.
+func canBind(port int) bool {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket) //nolint:errcheck // nothing was written
+	syscall.CloseOnExec(socket)
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
 }
 
 func portOf(address string) int {
