@@ -15,8 +15,9 @@ type framer struct {
 	skip     int
 	skipLine bool
 	// A table's header is put before each of its messages.
-	layout *format.Layout
-	header []byte
+	// If a later one has replaced it, that follows.
+	layout        *format.Layout
+	header, later []byte
 }
 
 func newFramer(feed *socketFeed) *framer { return &framer{socketFeed: feed} }
@@ -24,7 +25,7 @@ func newFramer(feed *socketFeed) *framer { return &framer{socketFeed: feed} }
 // split returns the whole messages in data, and the bytes that they took. final says that no more will come. A frame
 // that is too long is cut to just over the limit, so that it is rejected as any other long line is.
 func (f *framer) split(data []byte, final bool) (messages [][]byte, used int, err error) {
-	if name := f.Format.Name(); f.framing == "" && (name == "csv" || name == "tsv") {
+	if f.framing == "" && f.Format.Delimited() {
 		return f.splitTable(data, final)
 	}
 	for used < len(data) {
@@ -124,5 +125,10 @@ func (f *framer) splitTable(data []byte, final bool) (messages [][]byte, used in
 	if f.layout == nil {
 		f.layout, f.header = layout, bytes.Clone(data[:start])
 	}
-	return [][]byte{slices.Concat(f.header, data[start:start+n])}, start + n, nil
+	message := slices.Concat(f.header, f.later, data[start:start+n])
+	var later []byte
+	if f.layout, later = f.Format.LaterHeader(f.layout, data[start:start+n]); later != nil && f.layout.Encoding == "" {
+		f.later = append(later, '\n')
+	}
+	return [][]byte{message}, start + n, nil
 }

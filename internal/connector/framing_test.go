@@ -46,6 +46,13 @@ func TestFramingDoesNotDependOnPackets(t *testing.T) {
 	}
 }
 
+func TestALaterHeaderGoesWithTheRowsAfterIt(t *testing.T) {
+	messages, err := frame("csv", "", "a,b\n1,2\nb,a\n3,4\n", 4)
+	if err != nil || messages[len(messages)-1] != "a,b\nb,a\n3,4\n" {
+		t.Errorf("%q, %v", messages, err)
+	}
+}
+
 func TestLongFrameIsCutOnce(t *testing.T) {
 	long := "<" + strings.Repeat("x", 2*format.MaxRecord)
 	for _, text := range []string{long + "\n<next\n", fmt.Sprint(len(long), " ", long, "<next\n")} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -40,11 +41,7 @@ var (
 )
 
 // commit converts the cells into a row, and leaves them absent.
-func (d *Decoder) commit() error {
-	if d.survey != nil {
-		d.observe()
-		return nil
-	}
+func (d *Decoder) commit(record []byte) error {
 	rows := d.out.Rows
 	for i := range d.columns {
 		c, into := &d.columns[i], &rows.Columns[i]
@@ -66,7 +63,7 @@ func (d *Decoder) commit() error {
 					continue
 				}
 			case batch.BigInt:
-				if v, ok := scalar.Digits(text); ok {
+				if v, ok := scalar.Digits(text); ok && (text[0] != '0' || len(text) == 1) {
 					if c.kind = absent; c.needed {
 						into.AppendInt(v)
 					}
@@ -83,6 +80,9 @@ func (d *Decoder) commit() error {
 		}
 		if err := d.convert(c, into); err != nil {
 			rows.Truncate(rows.Len)
+			if d.format.detected && !d.isRemark(record) && !slices.Contains(d.outcome.Misfits, i) {
+				d.outcome.Misfits = append(d.outcome.Misfits, i)
+			}
 			return d.misfit(i, err)
 		}
 		c.kind = absent
@@ -119,6 +119,11 @@ func (d *Decoder) content(c *column) ([]byte, bool) {
 
 func (d *Decoder) convert(c *column, into *batch.Column) error {
 	text, present := d.content(c)
+	if present && d.format.detected && !c.typ.IsBytes() {
+		if present = !isPlaceholder(text) && (c.typ == batch.Double || c.typ == batch.BigInt || !bytes.EqualFold(text, []byte("nan"))); present && d.wouldChange(c, text) {
+			return errChanged
+		}
+	}
 	if !present {
 		if c.needed {
 			into.AppendNull()
@@ -132,6 +137,13 @@ func (d *Decoder) convert(c *column, into *batch.Column) error {
 		v, err := d.readFloat(text, c.kind)
 		if err == nil && c.needed {
 			into.AppendFloat(v)
+		}
+		return err
+	case batch.HugeInt:
+		d.scratch, _ = d.notationOf(c.kind).Plain(d.scratch[:0], text)
+		v, err := readHuge(d.scratch)
+		if err == nil && c.needed {
+			into.AppendWide(v)
 		}
 		return err
 	case batch.BigInt:
@@ -152,6 +164,17 @@ func (d *Decoder) convert(c *column, into *batch.Column) error {
 		into.AppendInt(whole)
 	}
 	return err
+}
+
+var errChanged = errors.New("would change as a number: declare the columns")
+
+// wouldChange reports whether a column that was detected as numbers has a value that would have made it TEXT.
+func (d *Decoder) wouldChange(c *column, text []byte) bool {
+	if c.typ != batch.Double && c.typ != batch.BigInt && c.typ != batch.HugeInt || c.typ == batch.Double && len(text) <= safeDigits && text[0]-'1' < 9 {
+		return false
+	}
+	v, err := d.readFloat(text, c.kind)
+	return err == nil && (kindsOf(c.typ)|d.classifyNumber(text, c.kind, v)&^kindNonFinite).typ() == batch.Text
 }
 
 func (d *Decoder) convertText(c *column, text []byte, into *batch.Column) error {
@@ -218,15 +241,19 @@ func (d *Decoder) notationOf(kind cellKind) scalar.Notation {
 
 // misfit explains why a column's cell does not fit it.
 func (d *Decoder) misfit(i int, cause error) error {
-	const shown = 60
 	text, _ := d.content(&d.columns[i])
-	more, advice := "", ""
-	if len(text) > shown {
-		text, more = clip(text, shown), "…"
-	}
-	switch string(bytes.ToLower(text)) {
-	case "", "-", "na", "n/a", "#n/a", "null", "none", "nil", `\n`:
+	advice := ""
+	if isPlaceholder(text) {
 		advice = fmt.Sprintf("; if it means no value, set nullstr = '%s'", text)
 	}
-	return fmt.Errorf("column %s: '%s%s' %w%s", appendVisible(nil, []byte(d.schema[i].Name)), appendVisible(nil, text), more, cause, advice)
+	return fmt.Errorf("column %s: '%s' %w%s", Visible(d.schema[i].Name), excerpt(text), cause, advice)
+}
+
+// excerpt returns the start of a value, for a message.
+func excerpt(text []byte) string {
+	const shown = 60
+	if len(text) > shown {
+		return Visible(string(clip(text, shown))) + "…"
+	}
+	return Visible(string(text))
 }

@@ -2,9 +2,12 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/swar"
@@ -23,32 +26,110 @@ type tableState struct {
 	reach int
 	// positional is the layout of messages that have no header.
 	positional *Layout
+	// unusual marks the first bytes of the lines that take no short cut.
+	unusual [256]bool
+	// names has a bit for the length of each of the header's names, under its first byte.
+	names [256]uint64
+	// unread are the header's names that have no column.
+	unread []string
+	// heading is the last line that changed the header.
+	heading []byte
+	// stamp is the column that takes the fields date and time together, or -1.
+	stamp, date, time int
+}
+
+// mayName is a quick test of whether a field is one of the header's names.
+func (t *tableState) mayName(field []byte) bool {
+	return len(field) > 0 && t.names[field[0]]>>(len(field)%64)&1 != 0
 }
 
 // bind matches the layout's fields to the columns.
 func (d *Decoder) bind() {
-	l := d.layout
-	if d.table.bound == l {
+	l, t := d.layout, &d.table
+	if d.survey != nil {
+		d.bindSurvey()
+	} else if t.bound == l {
 		return
-	}
-	d.table.bound, d.slots = l, d.slots[:0]
-	if len(l.Header) > 0 {
+	} else if len(l.Header) > 0 {
 		d.slots = matchHeader(l.Header, d.schema)
 	} else {
+		d.slots = d.slots[:0]
 		for i := range d.columns {
 			d.slots = append(d.slots, i)
 		}
 	}
-	d.table.reach = 1
+	// The first two fields tell another header from a row.
+	t.bound, t.reach, t.unread = l, min(2, len(d.slots)), t.unread[:0]
 	for field, i := range d.slots {
 		if i < 0 {
-			continue
-		}
-		if d.seen[i] = true; d.columns[i].needed || d.columns[i].typ != batch.Text {
-			d.table.reach = field + 1
+			t.unread = append(t.unread, d.fieldName(field))
+		} else if d.seen[i] = true; d.columns[i].needed || d.columns[i].typ != batch.Text {
+			t.reach = max(t.reach, field+1)
 		}
 	}
-	d.table.ends = make([]int32, len(d.slots)+8)
+	t.ends = make([]int32, len(d.slots)+8)
+	for c := range t.unusual {
+		t.unusual[c] = c <= ' ' || c == '#' || byte(c) == l.Delimiter || byte(c) == bom[0] || l.Padded || l.Dialect != "" || len(d.slots) == 0
+	}
+	if l.Comment != "" {
+		t.unusual[l.Comment[0]] = true
+	}
+	clear(t.names[:])
+	for _, name := range l.Header {
+		for _, spelling := range []string{name, strings.ToLower(name), strings.ToUpper(name)} {
+			if spelling != "" {
+				t.names[spelling[0]] |= 1 << (len(name) % 64)
+			}
+		}
+	}
+	d.bindStamp()
+}
+
+// bindSurvey gives every field a column.
+func (d *Decoder) bindSurvey() {
+	l := d.layout
+	d.slots = d.slots[:0]
+	for field := range cmp.Or(len(l.Header), l.width) {
+		i := d.columnOf([]byte(d.fieldName(field))).column
+		if d.slots = append(d.slots, i); i < 0 {
+			continue
+		}
+		if d.survey.appeared[i] = true; field < len(l.types) {
+			d.survey.findings[i].Kinds |= kindsOf(zeekType(l.types[field]))
+		}
+	}
+}
+
+func (d *Decoder) fieldName(field int) string {
+	if len(d.layout.Header) == 0 {
+		return positionName(field)
+	}
+	return d.layout.Header[field]
+}
+
+// change reads what follows by another layout.
+func (d *Decoder) change(l *Layout, record []byte) {
+	if d.noteUnread(); !slices.Equal(l.Header, d.layout.Header) {
+		d.table.heading = bytes.Clone(record)
+	}
+	d.layout, d.outcome.Layout = l, l
+	d.bind()
+}
+
+func (d *Decoder) noteUnread() {
+	for _, name := range d.table.unread {
+		d.noteNewKey(name)
+	}
+}
+
+// LaterHeader returns the layout after a block, and the block's last line that changed the header, if it has one.
+func (f *Format) LaterHeader(l *Layout, block []byte) (*Layout, []byte) {
+	if len(l.Header) == 0 {
+		return l, nil
+	}
+	d := f.NewDecoder(nil, nil)
+	d.Decode(&batch.Chunk{}, l, block, 0, time.Time{})
+	return d.layout, d.table.heading
 }
 
 func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
@@ -79,14 +160,14 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 		}
 		start += size
 	}
+	d.noteUnread()
 	return line
 }
 
 // fillUnquoted is a short cut for an ordinary line. It declines whatever decodeRecord may have to treat specially.
 func (d *Decoder) fillUnquoted(record []byte) bool {
 	l, ends, width := d.layout, d.table.ends, len(d.slots)
-	if l.Padded || len(record) < width || len(record) == 0 || len(record) > MaxRecord || cap(record)-len(record) < 8 ||
-		record[0] <= ' ' || record[0] == l.Delimiter || record[0] == bom[0] {
+	if len(record) < width || len(record) == 0 || len(record) > MaxRecord || cap(record)-len(record) < 8 || d.table.unusual[record[0]] {
 		return false
 	}
 	if bytes.Count(record, []byte{l.Delimiter}) != width-1 {
@@ -103,7 +184,8 @@ func (d *Decoder) fillUnquoted(record []byte) bool {
 			n++
 		}
 	}
-	if ends[width-1] = int32(len(record)); len(l.Header) > 0 && string(record[:ends[0]]) == l.Header[0] {
+	ends[width-1] = int32(len(record))
+	if width > 1 && (d.table.mayName(record[:ends[0]]) || d.table.mayName(record[ends[0]+1:ends[1]])) && d.startsWithName(record[:ends[0]], record[ends[0]+1:ends[1]]) {
 		return false
 	}
 	start := int32(0)
@@ -126,15 +208,27 @@ func (d *Decoder) decodeRecord(record []byte, line int64) {
 		record = bytes.TrimLeft(record, "\x00\x1a\ufeff")
 	}
 	l, width := d.layout, len(d.slots)
+	if l.Dialect != "" && hasPrefix(record, "#") {
+		if changed := *l; changed.obey(record) {
+			d.change(&changed, record)
+		}
+		return
+	}
 	fields, err := l.split(d.table.fields[:0], &d.arena, record)
 	d.table.fields = fields
 	switch {
+	case hasPrefix(record, l.Comment):
+		d.arena = d.arena[:0]
+		return
 	case err != nil:
-	case isBlank(fields) && (width > 1 || bytes.IndexByte(record, '"') < 0), l.repeatsHeader(fields):
+	case isBlank(fields) && (width != 1 || bytes.IndexByte(record, '"') < 0), d.takeHeader(fields, record),
+		width > 1 && isRemark(record) && isBlank(fields[1:]) && !d.format.commentGiven:
 		d.arena = d.arena[:0]
 		return
 	case len(fields) < width || len(fields) > width+l.Spare || !isBlank(fields[width:]):
 		err = d.wrongWidth(len(fields))
+	case l.Dialect != "":
+		d.fillLogged(fields)
 	default:
 		for field, i := range d.slots {
 			if i >= 0 && len(fields[field]) > 0 {
@@ -143,6 +237,31 @@ func (d *Decoder) decodeRecord(record []byte, line int64) {
 		}
 	}
 	d.finish(err, record, line)
+}
+
+// startsWithName reports whether either of a row's first two fields is one of the header's names.
+func (d *Decoder) startsWithName(first, second []byte) bool {
+	for _, field := range [...][]byte{first, second} {
+		if d.table.mayName(field) && slices.ContainsFunc(d.layout.Header, func(name string) bool { return len(name) == len(field) && hasPrefixFold(field, name) }) {
+			return true
+		}
+	}
+	return false
+}
+
+// takeHeader reports whether a row is a header, and then reads what follows by it.
+func (d *Decoder) takeHeader(fields [][]byte, record []byte) bool {
+	l := d.layout
+	if len(fields) < 2 || l.Dialect != "" || len(fields) == len(d.slots) && !d.startsWithName(fields[0], fields[1]) || !l.isHeader(fields) {
+		return false
+	}
+	if !l.repeatsHeader(fields) {
+		changed := *l
+		changed.setHeader(fields, nil)
+		changed.Spare = max(changed.Spare, l.Spare)
+		d.change(&changed, record)
+	}
+	return true
 }
 
 func (d *Decoder) wrongWidth(found int) error {
@@ -154,12 +273,6 @@ func (d *Decoder) wrongWidth(found int) error {
 		return fmt.Errorf("the row has 1 field, but %s", want)
 	}
 	return fmt.Errorf("the row has %d fields, but %s", found, want)
-}
-
-// repeatsHeader recognises the header of a file that was joined on.
-func (l *Layout) repeatsHeader(fields [][]byte) bool {
-	return len(l.Header) > 1 &&
-		slices.EqualFunc(fields, l.Header, func(field []byte, name string) bool { return string(trimSpace(field)) == name })
 }
 
 func isBlank(fields [][]byte) bool {
@@ -175,7 +288,10 @@ func isBlank(fields [][]byte) bool {
 func (d *Decoder) messageLayout(text []byte) *Layout {
 	f := d.format
 	if d.table.positional == nil {
-		d.table.positional = &Layout{Delimiter: f.delimiters()[0], Padded: f.trim}
+		d.table.positional = &Layout{Delimiter: f.delimiters()[0], Padded: f.trim, Comment: f.comment}
+		if f.directed() {
+			d.table.positional.setDialect(f.name)
+		}
 	}
 	first, _, several := bytes.Cut(chomp(text), []byte("\n"))
 	named := func(c byte) bool { return c|0x20-'a' < 26 || c >= 0x80 }

@@ -43,7 +43,7 @@ func (f *Format) delimiters() []byte {
 }
 
 func splitHead(h *fileHead, delimiter byte, most int) grid {
-	g, l := grid{delimiter: delimiter}, Layout{Delimiter: delimiter}
+	g, l := grid{delimiter: delimiter}, Layout{Delimiter: delimiter, Comment: h.comment}
 	widths := map[int]int{}
 	var arena []byte
 	apart := false
@@ -55,7 +55,12 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 		if size == 0 {
 			break
 		}
-		fields, err := l.split(make([][]byte, 0, g.width), &arena, chomp(h.text[end:end+size]))
+		record := chomp(h.text[end : end+size])
+		if hasPrefix(record, h.comment) || len(g.rows) > 0 && isRemark(record) && !bytes.HasPrefix(g.rows[len(g.rows)-1].fields[0], []byte("#")) {
+			end += size
+			continue
+		}
+		fields, err := l.split(make([][]byte, 0, g.width), &arena, record)
 		if end += size; err != nil || isBlank(fields) {
 			apart = err == nil
 			continue
@@ -70,9 +75,29 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 	return g
 }
 
+// isRemark reports whether a line starts with a # that is no part of a word.
+func isRemark(line []byte) bool {
+	return len(line) > 0 && line[0] == '#' && (len(line) == 1 || line[1] <= ' ' || line[1] == '#')
+}
+
+// skipRemarks passes over all but the last of the remarks above a table. That one may be its header.
+func (h *fileHead) skipRemarks() {
+	last, rest := h.text, h.text
+	for isRemark(rest) {
+		last, rest = rest, rest[lineSize(rest, true):]
+	}
+	if len(rest) > 0 {
+		h.text = last
+	}
+}
+
 // beginDelimited finds the delimiter and the header, and takes all up to the first row from h.
 func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) error {
 	delimiters := f.delimiters()
+	l.Comment = f.comment
+	if h.skipComments(f.comment); !f.commentGiven {
+		h.skipRemarks()
+	}
 	if first := chomp(h.text[:lineSize(h.text, true)]); len(first) == 5 && bytes.EqualFold(first[:4], []byte("sep=")) &&
 		first[4] < 0x80 && first[4] != '"' && first[4] != 0 {
 		delimiters, h.text = first[4:], h.text[lineSize(h.text, true):]
@@ -103,6 +128,7 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 		}
 		return err
 	}
+	header = g.firstHeader(header)
 	l.Delimiter = g.delimiter
 	l.Padded = f.trim || isPadded(g.rows[max(header, 0)].fields)
 	if header >= 0 {
@@ -114,7 +140,35 @@ func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) er
 	}
 	l.learnValues(rows, columns)
 	l.findTotal(h, rows)
+	if columns == nil {
+		l.findUnits(h, rows)
+		l.width, l.passed = g.width, g.rowsAbove(header)
+	}
 	return nil
+}
+
+// firstHeader returns the first row that is a header like this one, for a table whose columns change.
+func (g grid) firstHeader(header int) int {
+	for i, r := range g.rows[:max(header, 0)] {
+		if filled(r.fields) < 2 || r.hasValue() || len(r.fields) != len(g.rows[i+1].fields) {
+			continue
+		}
+		var above Layout
+		if above.setHeader(r.fields, nil); above.isHeader(g.rows[header].fields) {
+			return i
+		}
+	}
+	return header
+}
+
+// rowsAbove counts the rows above the header that look like those of a table: two or more with values in the same fields.
+func (g grid) rowsAbove(header int) (n int) {
+	for i := 1; i < header; i++ {
+		if r := g.rows[i]; len(r.fields) > 1 && r.hasValue() && r.hasValuesLike(g.rows[i-1]) && !bytes.HasPrefix(r.fields[0], []byte("#")) {
+			n = max(n, 1) + 1
+		}
+	}
+	return n
 }
 
 // likeliest picks the delimiter that gives the most rows of one width, and among equals the declared width.
@@ -219,7 +273,7 @@ func (g grid) firstFullRow() int {
 // the table. It returns 0 if there is none, or if what is above may be a part of the table.
 func (g grid) headerBelowNotes() int {
 	const mostNotes = 10
-	i := slices.IndexFunc(g.rows, func(r row) bool { return !bytes.HasPrefix(r.fields[0], []byte("# ")) })
+	i := slices.IndexFunc(g.rows, func(r row) bool { return !bytes.HasPrefix(r.fields[0], []byte("#")) })
 	if i == 0 {
 		if i = 1 + slices.IndexFunc(g.rows[1:], func(r row) bool { return r.apart }); i == 0 || i > mostNotes {
 			return 0
@@ -254,10 +308,18 @@ func (g grid) isData(i int) bool {
 			return false
 		}
 		below := g.rows[i+1].fields
+		missing := false
 		for j, field := range g.rows[i].fields {
-			if j < len(below) && isValue(below[j]) && len(field) > 0 && !isValue(field) {
+			if j >= len(below) || !isValue(below[j]) || len(field) == 0 || isValue(field) {
+				continue
+			}
+			// NA may be a name, but N/A is not.
+			if missing = isPlaceholder(field) && bytes.ContainsAny(field, "/-\\"); !missing {
 				return false
 			}
+		}
+		if missing {
+			return true
 		}
 	}
 	return g.rows[i].hasValue()
@@ -286,6 +348,19 @@ func isRun(numbers []int) bool {
 }
 
 func (r row) hasValue() bool { return slices.ContainsFunc(r.fields, isValue) }
+
+// hasColumnOfValues reports whether some field is a value in most rows.
+func (g grid) hasColumnOfValues() bool {
+	values := make([]int, g.width)
+	for _, r := range g.rows {
+		for i, field := range r.fields {
+			if len(r.fields) == g.width && isValue(field) {
+				values[i]++
+			}
+		}
+	}
+	return slices.Max(values) >= max(1, g.regular/2)
+}
 
 // isValue reports whether a field is a number, a date or a boolean, as names seldom are.
 func isValue(field []byte) bool {

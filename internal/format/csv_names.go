@@ -31,6 +31,30 @@ func (l *Layout) setHeader(fields [][]byte, rows []row) {
 	l.Header = distinctNames(names)
 }
 
+// isHeader reports whether a row is another header, as where files are joined or a logger gains a column. It has no
+// values, and two or more of the present names, which are at least half of those in the shorter header.
+func (l *Layout) isHeader(fields [][]byte) bool {
+	if len(l.Header) == 0 || len(fields) < 2 || slices.ContainsFunc(fields, isValue) && !l.repeatsHeader(fields) {
+		return false
+	}
+	unnamed, named := make(map[string]bool, len(l.Header)), 0
+	for _, name := range l.Header {
+		unnamed[strings.ToLower(name)] = true
+	}
+	for _, field := range fields {
+		if name := fold(string(field)); unnamed[name] {
+			unnamed[name] = false
+			named++
+		}
+	}
+	return named >= min(2, len(l.Header)) && 2*named >= min(filled(fields), len(l.Header))
+}
+
+// repeatsHeader reports whether a row is the present header.
+func (l *Layout) repeatsHeader(fields [][]byte) bool {
+	return slices.EqualFunc(fields, l.Header, func(field []byte, name string) bool { return string(trimSpace(field)) == name })
+}
+
 // distinctNames changes names that are empty or repeated, as DuckDB does: to column3, or from a to a_1.
 func distinctNames(names []string) []string {
 	uses := map[string]int{}

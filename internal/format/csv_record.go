@@ -3,6 +3,7 @@ package format
 import (
 	"bytes"
 	"errors"
+	"slices"
 )
 
 // maxRecordLines is how many lines a quoted field may span. Past it, or past MaxRecord, the opening quote is taken for a
@@ -18,7 +19,7 @@ var (
 // spans lines only if all its quotes are in order; otherwise its first line stands alone.
 func (l *Layout) recordSize(text []byte, final bool) int {
 	first := lineSize(text, final)
-	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.quotesAfter(text[:first], fieldStart) != inQuotes {
+	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.Dialect != "" || hasPrefix(text, l.Comment) || l.quotesAfter(text[:first], fieldStart) != inQuotes {
 		return first
 	}
 	end := first
@@ -78,10 +79,16 @@ func (l *Layout) quotesAfter(line []byte, state quoteState) quoteState {
 
 // split appends a record's fields to fields. Those with doubled quotes are built in *arena.
 func (l *Layout) split(fields [][]byte, arena *[]byte, record []byte) ([][]byte, error) {
-	for {
+	if l.Dialect == "zeek" {
+		return slices.AppendSeq(fields, bytes.SplitSeq(record, []byte{l.Delimiter})), nil
+	}
+	for spaced := l.Dialect != "" && l.Delimiter == ' '; ; {
+		if spaced {
+			record = trimSpace(record)
+		}
 		field, rest, err := l.cutQuoted(arena, record)
 		// Most programs that write tabs never quote, so there a quote out of place is only a character.
-		if err != nil && l.Delimiter != '\t' {
+		if err != nil && l.Delimiter != '\t' && !spaced {
 			return fields, err
 		}
 		if field == nil {

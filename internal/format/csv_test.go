@@ -28,6 +28,13 @@ func TestCSV(t *testing.T) {
 		{"by position", "csv & header=false & skip=1", texts, "name,count\nx,1\n", "x|1"},
 		{"a total", "csv", mixed, "Title\na,n\nx,1\ny,2\nTotal,3\n", "x|1\ny|2\n!5 the row is the total of those above it"},
 		{"not a total", "csv", mixed, "a,n\nx,1\ny,2\nTotal,4\n", "x|1\ny|2\nTotal|4"},
+		{"a header in another order", "csv", texts, "a,b\n1,2\nB,a\n3,4\n\"a\",\"b\"\n5,6\n", "1|2\n4|3\n5|6"},
+		{"a wider header", "csv", "a TEXT, n BIGINT, z BIGINT", "a,n\nx,1\nz,a,n\n7,y,2\n8,w,3\n9,v,4\n", "x|1|NULL\ny|2|7\nw|3|8\nv|4|9"},
+		{"a narrower header", "csv", mixed, "a,z,n\nx,0,1\nn,a\n2,y\n", "x|1\ny|2"},
+		{"one name is no header", "csv", texts, "a,b\na,x\nb,b\n", "a|x\nb|b"},
+		{"remarks", "csv", mixed, "# made, today\n# by us\na,n\n# in mm, roughly\nx,1\n#restarted\n# padded,\n#f00,2\n#3,?\n", "x|1\n#f00|2\n!9 …"},
+		{"no comments", "csv & comment=", mixed, "a,n\n# x,y\n# z,\n", "# z|NULL\n!2 …"},
+		{"comments", "csv & comment=//", mixed, "// a;b;c\na,n\n//x,\"1\ny,2\n//z\",3\n#w,4\n", "y|2\n#w|4"},
 		{"header only", "csv", mixed, "a,n", ""},
 		{"empty", "csv", mixed, "", ""},
 		{"tsv has bare quotes", "tsv", texts, "a\tb\n\"x\" y\t\"z\n\"p\tq\"\tr,s\n", "\"x\" y|\"z\np\tq|r,s"},
@@ -85,9 +92,9 @@ func TestEverySavingOfATableReadsTheSame(t *testing.T) {
 	var readings []reading
 	for name, input := range savedTables() {
 		readings = append(readings, reading{name, "csv", columns, input, "Zürich 😀|1200|20.5\nOslo|3|-1234.25\nLima|7|3.0"})
-		_, got, err := formatOf(t, "").Detect("t.csv", []byte(input), true)
-		if err != nil || !strings.EqualFold(describe(got), columns) {
-			t.Errorf("%s: detected %s, %v", name, describe(got), err)
+		_, got, err := detect(formatOf(t, ""), "t.csv", []byte(input))
+		if err != nil || !strings.EqualFold(describe(got.Columns), columns) {
+			t.Errorf("%s: detected %s, %v", name, describe(got.Columns), err)
 		}
 	}
 	checkReadings(t, readings)

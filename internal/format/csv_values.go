@@ -3,7 +3,7 @@ package format
 import (
 	"bytes"
 	"math"
-	"strings"
+	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/scalar"
@@ -98,17 +98,37 @@ func (l *Layout) findTotal(h *fileHead, rows []row) {
 			sum += number(r, i)
 		}
 		if total := number(last, i); total != 0 && math.Abs(sum-total) <= 1e-6*math.Abs(total) {
-			line := chomp(h.text[:last.end])
-			l.Total = string(line[bytes.LastIndexByte(line, '\n')+1:])
+			l.Total = last.lastLine(h)
 		}
 	}
 }
 
 func isTotal(r row) bool {
-	for _, field := range r.fields {
-		if label := strings.ToLower(string(bytes.Trim(field, " :"))); label != "" {
-			return label == "total" || label == "totals" || label == "grand total" || label == "sum"
-		}
+	i := slices.IndexFunc(r.fields, func(field []byte) bool { return len(trimSpace(field)) > 0 })
+	return i >= 0 && isTotalLabel(r.fields[i])
+}
+
+func isTotalLabel(field []byte) bool {
+	if field = trimSpace(field); len(field) == 0 || field[0]|0x20 != 't' && field[0]|0x20 != 'g' && field[0]|0x20 != 's' {
+		return false
 	}
-	return false
+	field = bytes.TrimRight(field, " :")
+	return slices.ContainsFunc([]string{"total", "totals", "grand total", "sum"}, func(label string) bool {
+		return len(field) == len(label) && hasPrefixFold(field, label)
+	})
+}
+
+// findUnits notes a first row that has no values, above rows that all have.
+func (l *Layout) findUnits(h *fileHead, rows []row) {
+	if len(rows) < 3 || rows[0].hasValue() || slices.ContainsFunc(rows[1:], func(r row) bool { return !r.hasValue() }) {
+		return
+	}
+	if first := slices.IndexFunc(rows[1].fields, isValue); slices.ContainsFunc(rows[1].fields[first+1:], isValue) {
+		l.units = rows[0].lastLine(h)
+	}
+}
+
+func (r row) lastLine(h *fileHead) string {
+	text := chomp(h.text[:r.end])
+	return string(text[bytes.LastIndexByte(text, '\n')+1:])
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -48,10 +49,41 @@ type Decoder struct {
 	names             map[string]match
 	pairs             []pair
 	table             tableState
+	joiner            joiner
+	joined            []byte
 	// survey is set while columns are being detected, and takes the rows.
-	survey *survey
+	survey *surveyor
 	// texts is set during Texts.
 	texts *[]string
+	// newKeys are those of the current record that detected columns do not have.
+	newKeys []string
+	outcome Outcome
+}
+
+// Outcome is what a block has shown besides its rows.
+type Outcome struct {
+	// Layout is that of the blocks after it, or nil if it has not changed.
+	Layout *Layout
+	// NewKeys are the keys that detected columns do not have, and Misfits the detected columns that rejected a value.
+	NewKeys []string
+	Misfits []int
+	// Survey is set by a surveyor.
+	Survey *Survey
+}
+
+// Outcome returns that of the last call of Decode.
+func (d *Decoder) Outcome() Outcome {
+	if d.survey != nil {
+		d.outcome.Survey = d.surveyed()
+	}
+	return d.outcome
+}
+
+func (d *Decoder) noteNewKey(key string) {
+	const most = 8
+	if keys := d.outcome.NewKeys; d.format.detected && len(keys) < most && !slices.Contains(keys, key) {
+		d.outcome.NewKeys = append(keys, key)
+	}
 }
 
 // NewDecoder returns a decoder. It validates every column, and stores those needed (all, if needed is nil).
@@ -92,6 +124,10 @@ func (d *Decoder) Seen() []bool { return d.seen }
 // timestamps that have none.
 func (d *Decoder) Decode(out *batch.Chunk, l *Layout, block []byte, line int64, now time.Time) int64 {
 	d.start(out, l, now, true)
+	if d.outcome = (Outcome{}); d.survey != nil {
+		clear(d.survey.findings)
+		clear(d.survey.appeared)
+	}
 	return d.decodeText(l.text(&d.transcoded, block), line)
 }
 
@@ -99,7 +135,7 @@ func (d *Decoder) Decode(out *batch.Chunk, l *Layout, block []byte, line int64, 
 func (d *Decoder) DecodeMessage(out *batch.Chunk, message []byte, now time.Time) {
 	encoding, mark := sniffEncoding(message, d.format.encoding)
 	text := (&Layout{Encoding: encoding}).text(&d.transcoded, message[mark:])
-	if d.format.delimited() {
+	if d.format.Delimited() {
 		l := d.messageLayout(text)
 		d.start(out, l, now, false)
 		d.decodeText(text[l.Offset:], 0)
@@ -109,10 +145,9 @@ func (d *Decoder) DecodeMessage(out *batch.Chunk, message []byte, now time.Time)
 	switch {
 	case d.format.name == "json" && !d.tryLine(text):
 		d.layout.Document, _ = isDocument(&fileHead{text: text, whole: true})
-		d.layout.Document = d.layout.Document || string(bytes.TrimSpace(text)) == "[]" || objectsAbut(text)
 		d.decodeText(text, 0)
 	case d.format.name == "json":
-	case d.format.name == "syslog" && !bytes.Contains(text, []byte("\n<")) && bytes.HasPrefix(text, []byte("<")):
+	case d.format.name == "syslog" && (d.format.framed || !bytes.Contains(text, []byte("\n<")) && bytes.HasPrefix(text, []byte("<"))):
 		// One event, whose text may span lines.
 		d.dirty = !utf8.Valid(text)
 		d.decodeLine(chomp(bytes.TrimRight(text, "\x00")), 0)
@@ -154,7 +189,9 @@ func (d *Decoder) start(out *batch.Chunk, l *Layout, now time.Time, numbered boo
 func (d *Decoder) decodeText(text []byte, line int64) int64 {
 	// The JSON scanner checks UTF-8 as it goes.
 	d.dirty = d.format.name != "json" && !utf8.Valid(text)
-	switch {
+	switch _, joins := d.format.Joins(); {
+	case joins:
+		return d.decodeEvents(text, line)
 	case d.layout.Delimiter != 0:
 		return d.decodeDelimited(text, line)
 	case d.layout.Document:
@@ -194,11 +231,18 @@ func (d *Decoder) decodeLine(text []byte, line int64) {
 			return
 		}
 	}
+	if d.format.isComment(text) {
+		return
+	}
 	if d.dirty && !utf8.Valid(text) {
 		d.repaired = appendRepaired(d.repaired[:0], text)
 		text, d.escapes = d.repaired, true
 	}
-	d.finish(d.parse(text), text, line)
+	if err := d.parse(text); err != nil && d.format.name == "json" {
+		d.salvageLine(err, text, line)
+	} else {
+		d.finish(err, text, line)
+	}
 }
 
 func (d *Decoder) parseLine(line []byte) error {
@@ -208,8 +252,16 @@ func (d *Decoder) parseLine(line []byte) error {
 
 // finish makes a row of the cells, or a reject of the record.
 func (d *Decoder) finish(err error, record []byte, line int64) {
-	if err == nil {
-		err = d.commit()
+	if len(d.newKeys) > 0 && err == nil {
+		for _, key := range d.newKeys {
+			d.noteNewKey(key)
+		}
+		d.newKeys = d.newKeys[:0]
+	}
+	if err == nil && d.survey != nil {
+		d.observe(record)
+	} else if err == nil {
+		err = d.commit(record)
 	}
 	if d.texts != nil && err == nil {
 		*d.texts = append(*d.texts, rejectText(record))
@@ -217,7 +269,9 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	d.arena = d.arena[:0]
 	switch {
 	case err != nil:
-		d.clearCells()
+		if d.clearCells(); d.isRemark(record) {
+			return
+		}
 		if !d.numbered {
 			line = 0
 		}
@@ -227,7 +281,16 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	}
 }
 
+// isRemark reports whether a record that is no row is a comment. In a table, #12,x is rather a bad row.
+func (d *Decoder) isRemark(record []byte) bool {
+	if d.format.commentGiven || !hasPrefix(record, "#") {
+		return false
+	}
+	return isRemark(record) || record[1]-'0' > 9 && bytes.IndexByte(record, d.layout.Delimiter) < 0
+}
+
 func (d *Decoder) clearCells() {
+	d.newKeys = d.newKeys[:0]
 	for i := range d.columns {
 		d.columns[i].kind = absent
 	}
@@ -244,6 +307,8 @@ func (d *Decoder) set(field int, text []byte) {
 type match struct {
 	column int
 	exact  bool
+	// newKey is the key, if detected columns do not have it.
+	newKey *string
 }
 
 func (d *Decoder) columnOf(key []byte) match {
@@ -251,15 +316,19 @@ func (d *Decoder) columnOf(key []byte) match {
 		return m
 	}
 	name := string(key)
-	m := match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool { return f.Name == name }), exact: true}
-	if m.column < 0 {
-		m = match{column: d.schema.Index(strings.TrimSpace(name))}
-	}
+	wanted := cmp.Or(d.format.keys[name], name)
+	m := match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool { return f.Name == wanted }), exact: true}
 	if m.column < 0 && d.survey != nil {
-		m = match{column: d.addColumn(name), exact: true}
+		m.column = d.addColumn(name)
+	} else if m.column < 0 {
+		m = match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool {
+			return strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(name))
+		})}
 	}
 	if m.column >= 0 {
 		d.seen[m.column] = true
+	} else if d.format.detected {
+		m.newKey = &name
 	}
 	if d.names == nil || len(d.names) >= maxCachedKeys {
 		d.names = map[string]match{}

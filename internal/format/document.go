@@ -9,68 +9,125 @@ import (
 
 var errOneDocument = errors.New("the input is one large JSON object, not one a line: take its rows out first, as with jq -c '.rows[]'")
 
-// objectsAbut reports whether a second object follows the first on its line, as in Fluent Bit's json_stream.
-func objectsAbut(text []byte) bool {
-	end := jsonscan.Value(text, jsonscan.Space(text, 0), 0)
-	return end > 0 && bytes.HasPrefix(bytes.TrimLeft(text[end:], " "), []byte("{"))
-}
-
-// isDocument reports whether JSON is an array of objects, or objects that span lines, and not one object a line. A first
+// isDocument reports whether JSON is an array, or objects that span or share lines, and not one object a line. A first
 // line that is merely broken must not make it so.
 func isDocument(h *fileHead) (bool, error) {
-	text := h.text
-	start := jsonscan.Space(text, 0)
-	first, inArray := start, start < len(text) && text[start] == '['
-	if inArray {
-		first = jsonscan.Space(text, start+1)
-	}
-	end := jsonscan.Value(text, first, 0)
-	if end < 0 && ^end == len(text) && h.growing {
-		return false, ErrShort
-	}
-	if first == len(text) || text[first] != '{' {
+	text := h.text[jsonscan.Space(h.text, 0):]
+	if len(text) == 0 || text[0] != '{' && text[0] != '[' {
 		return false, nil
 	}
-	if end < 0 {
-		// An object that is larger than the head. Where the head ends may be inside an escape or a character.
-		const longestEscape = 12
-		large := !h.whole && !h.growing && len(text)-^end < longestEscape
-		if large && !inArray && bytes.IndexByte(text[first:], '\n') >= 0 {
-			return false, errOneDocument
+	line := text[:lineSize(text, true)]
+	end := jsonscan.Value(text, 0, 0)
+	// Where the head ends may be inside an escape or a character.
+	const longestEscape = 12
+	cutShort := end < 0 && !h.whole && len(text)-^end < longestEscape
+	if text[0] == '[' {
+		if end >= 0 {
+			// An array on the first of several lines is one bad line.
+			next := jsonscan.Space(text, end)
+			return end > len(line) || next == len(text) || text[next] == '[', nil
 		}
-		return large && inArray, nil
+		first := jsonscan.Space(text, 1)
+		if h.growing && first == len(text) {
+			return false, ErrShort
+		}
+		return first >= len(line) || text[first] == '{' || cutShort || nextElement(line) < len(line), nil
 	}
-	if !inArray {
-		return bytes.IndexByte(text[first:end], '\n') >= 0, nil
+	switch {
+	case h.growing && ^end == len(text):
+		return false, ErrShort
+	case cutShort && !h.growing && len(line) < len(text):
+		return false, errOneDocument
+	case end < 0:
+		// It may be indented, if its brace stands alone and no other object starts on the next line.
+		if end = objectEnd(text); end > len(line) {
+			return len(bytes.TrimSpace(line)) == 1 && text[end-1] == '}' && !hasPrefix(text[len(line):], "{"), nil
+		}
 	}
-	// An array on the first of several lines is one bad line.
-	end = jsonscan.Value(text, start, 0)
-	if end < 0 || bytes.IndexByte(text[start:end], '\n') >= 0 {
-		return true, nil
-	}
-	next := jsonscan.Space(text, end)
-	return next == len(text) || text[next] == '[', nil
+	return end > len(line) || end > 0 && hasPrefix(bytes.TrimLeft(line[end:], " \t,"), "{"), nil
 }
 
-// nextDocument finds the next record among the brackets and commas of a document: an object, or else the rest of a line.
-// If an object is not whole yet, both results are its start.
+// nextDocument finds the next record among the brackets and commas of a document: an object, or else a bad element. If
+// it is not whole yet, both results are its start.
 func nextDocument(text []byte, final bool) (start, end int) {
 	start = len(text) - len(bytes.TrimLeft(text, "[], \t\r\n"))
-	if start == len(text) {
+	rest := text[start:]
+	size := jsonscan.Value(rest, 0, 0)
+	switch {
+	case len(rest) == 0:
 		return start, start
-	}
-	if text[start] == '{' {
-		if size := new(Nesting).close(text[start:]); size >= 0 {
-			return start, start + size
-		} else if final {
-			return start, len(text)
+	case rest[0] == '{' && size < 0:
+		size = objectEnd(rest)
+	case rest[0] == '{':
+	case size > 0 && size < len(rest) && (rest[size] == ',' || rest[size] == ']'):
+	case rest[0] == '"' && ^size == len(rest):
+	default:
+		if size = nextElement(rest); size == len(rest) {
+			size = -1
 		}
-		return start, start
 	}
-	if size := lineSize(text[start:], final); size > 0 {
+	if size > 0 {
 		return start, start + size
+	} else if final {
+		return start, len(text)
 	}
-	return 0, 0
+	return start, start
+}
+
+// nextElement returns the position after a comma that an object follows, or else after the line.
+func nextElement(text []byte) int {
+	comma := 0
+	for i, c := range text {
+		switch {
+		case c == '\n':
+			return i + 1
+		case c == '{' && comma > 0:
+			return comma
+		case c == ',':
+			comma = i + 1
+		case c != ' ':
+			comma = 0
+		}
+	}
+	return len(text)
+}
+
+// objectEnd returns where a malformed object ends, or -1 if text does first. That is where its braces balance, or before
+// an object that cannot be one of its values, so that a missing brace or quote does not cost the objects after it.
+func objectEnd(text []byte) int {
+	var open []byte
+	quoted, last := false, byte(':')
+	for i := 0; i < len(text); i++ {
+		c := text[i]
+		switch {
+		case quoted && c == '\\':
+			i++
+		case quoted && c == '}' && startsObject(text[i+1:]):
+			return i + 1
+		case c == '"' || c == '\n' && quoted:
+			quoted, last = !quoted, '"'
+		case quoted || c <= ' ':
+		case c == '{' && last != ':' && (open[len(open)-1] != '[' || last != '[' && last != ','):
+			return i
+		case c == '{' || c == '[':
+			open, last = append(open, c), c
+		case c == '}':
+			if open, last = open[:bytes.LastIndexByte(open, '{')], c; len(open) == 0 {
+				return i + 1
+			}
+		case c == ']' && open[len(open)-1] == '[':
+			open, last = open[:len(open)-1], c
+		default:
+			last = c
+		}
+	}
+	return -1
+}
+
+// startsObject reports whether text starts with {" after any comma. Inside a sound string, that quote would be its end.
+func startsObject(text []byte) bool {
+	text = bytes.TrimPrefix(bytes.TrimPrefix(text, []byte(",")), []byte(" "))
+	return len(text) > 2 && hasPrefix(text, `{"`) && text[2] > ' ' && !bytes.ContainsAny(text[2:3], ",:}]")
 }
 
 // Nesting is a place inside an object of a document. The zero value is outside any.
@@ -128,8 +185,9 @@ func (d *Decoder) decodeDocuments(text []byte, line int64) int64 {
 		switch record := text[start:end]; {
 		case len(record) > MaxRecord:
 			d.finish(errTooLong, record, line)
-		case len(record) > 0:
-			d.finish(d.parseJSON(record), chomp(record), line)
+		case len(record) > 0 && !d.format.isComment(record) && (record[0] == '{' || len(bytes.Trim(record, "\x00\x1a\r\n")) > 0):
+			record = bytes.TrimPrefix(record, []byte(bom))
+			d.finish(d.salvage(d.parseJSON(record), record), chomp(record), line)
 		}
 		line += countLines(text[start:end])
 		text = text[end:]

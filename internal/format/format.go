@@ -1,8 +1,9 @@
 // Package format turns bytes into batches and back. It does no I/O.
 //
 // A reader gives the head of a file to [Format.Begin], and keeps the [Layout] that it returns. It then cuts the rest into
-// blocks of whole records with [Layout.Cut]. Blocks stand alone: any [Decoder] may decode any of them, and where they
-// were cut never changes a row. All offsets count the input's own bytes, whatever its encoding.
+// blocks of whole records with [Format.Cut]. Any [Decoder] may decode any of them, and where they were cut never changes
+// a row. A header inside a block gives the layout of those after it, which are cut as before. All offsets count the
+// input's own bytes, whatever its encoding.
 package format
 
 import (
@@ -24,8 +25,6 @@ const (
 	MaxBuffer = 2*MaxRecord + 8
 	// HeadSize is how much of a file Begin looks at.
 	HeadSize = 64 << 10
-	// SampleSize is how much of a file Detect should be given.
-	SampleSize = 1 << 20
 )
 
 // Format is a source's format and options. It is read-only, so goroutines may share it.
@@ -38,6 +37,17 @@ type Format struct {
 	// notation is nil unless an option sets it.
 	notation *scalar.Notation
 	template *template
+	// comment starts the lines that are skipped. Unless it is given, those are the lines that start with # and are no row.
+	comment      string
+	commentGiven bool
+	multiline    *multiline
+	patience     time.Duration
+
+	// detected says that the columns were detected, and keys gives the column of each key that is not its name.
+	detected bool
+	keys     map[string]string
+	// framed says that each message is a frame or a datagram of a socket.
+	framed bool
 
 	// For csv and tsv. delimiter is 0 and header is empty when they are to be detected.
 	delimiter byte
@@ -47,7 +57,8 @@ type Format struct {
 
 // Read reads the option `format` and the options that belong to it. Faults go to r.
 func Read(r *spec.OptionReader) *Format {
-	f := &Format{name: r.Choice("format", "", "json", "csv", "tsv", "logfmt", "syslog", "lines", "combined", "nginx")}
+	f := &Format{name: r.Choice("format", "", "json", "csv", "tsv", "logfmt", "syslog", "lines", "combined", "nginx",
+		"w3c", "zeek", "cri", "docker")}
 	f.encoding = readEncoding(r)
 	f.readValueOptions(r)
 	if text, ok := r.Lookup("skip"); ok {
@@ -57,7 +68,11 @@ func Read(r *spec.OptionReader) *Format {
 		}
 	}
 	f.readTemplate(r)
-	if f.name == "" || f.delimited() {
+	f.readMultiline(r)
+	if f.comment, f.commentGiven = r.Lookup("comment"); strings.ContainsAny(f.comment, "\r\n") {
+		r.Fail("comment", "comment: give the text that starts a line of comment, such as '#'")
+	}
+	if f.name == "" || f.Delimited() {
 		f.delimiter = readDelimiter(r, 0)
 		f.header = r.Choice("header", "", "true", "false")
 		f.trim = r.Bool("trim", false)
@@ -140,7 +155,32 @@ func readDelimiter(r *spec.OptionReader, fallback byte) byte {
 // Name returns the format's name, or "" when it is still to be detected.
 func (f *Format) Name() string { return f.name }
 
-func (f *Format) delimited() bool { return f.name == "csv" || f.name == "tsv" }
+// Detected returns the format for columns that a [Survey] gave, with its keys. Such columns take a placeholder for NULL,
+// and refuse a value that they would change.
+func (f *Format) Detected(keys map[string]string) *Format {
+	changed := *f
+	changed.detected, changed.keys = true, keys
+	return &changed
+}
+
+// Framed returns the format for the messages of a socket.
+func (f *Format) Framed() *Format {
+	changed := *f
+	changed.framed = true
+	return &changed
+}
+
+// Delimited reports whether the input is a table, which may have a header.
+func (f *Format) Delimited() bool { return f.name == "csv" || f.name == "tsv" || f.directed() }
+
+func (f *Format) directed() bool { return f.name == "w3c" || f.name == "zeek" }
+
+func (f *Format) isComment(line []byte) bool { return hasPrefix(line, f.comment) }
+
+// hasPrefix is false for an empty prefix.
+func hasPrefix(text []byte, prefix string) bool {
+	return prefix != "" && len(text) >= len(prefix) && string(text[:len(prefix)]) == prefix
+}
 
 // Columns returns the columns that the format fixes, or nil.
 func (f *Format) Columns() batch.Schema {
@@ -151,6 +191,8 @@ func (f *Format) Columns() batch.Schema {
 		return combinedColumns()
 	case f.name == "syslog":
 		return syslogColumns()
+	case f.container():
+		return containerColumns(f.name)
 	case f.name == "lines":
 		return batch.Schema{{Name: "line", Type: batch.Text}}
 	}
@@ -184,6 +226,8 @@ func (f *Format) fieldOf(fixed batch.Schema, name string) int {
 		return 0
 	case "syslog":
 		name = syslogName(name)
+	case "cri", "docker":
+		name = containerName(name)
 	}
 	return fixed.Index(name)
 }

@@ -18,6 +18,7 @@ func TestWrongOptions(t *testing.T) {
 		"timezone=Local": "unknown timezone", "timezone=Mars/Base": "unknown timezone", "skip=-1": "not a number of lines",
 		"time_format=yyyy-MM-dd": "a month and a day", "time_format=%d %m %Q": "%Q is not known", "nginx": "log_format is missing",
 		"log_format=%h %l": "no nginx variables", "log_format=$host$uri": "nothing parts $host", "json & log_format=$a": "format = 'nginx'",
+		"multiline=jav": "unknown multiline", "multiline=^(": "missing closing", "csv & multiline=true": "lines, syslog",
 	} {
 		r := optionsOf(options).Reader()
 		Read(r)
@@ -33,7 +34,7 @@ func TestWrongOptions(t *testing.T) {
 func TestDetect(t *testing.T) {
 	for _, c := range []struct{ path, input, want string }{
 		{"a", "{\"a\":1,\"b\":null}\n{\"bad\":\n{\"A\":1.5,\"c\":true,\"d\":[1],\"e\":\"2026-01-01 10:00:00\"}\n", "json: a DOUBLE, b TEXT, c BOOLEAN, d JSON, e TIMESTAMP"},
-		{"a.JSON.gz", `{"n":"200","zip":"01234","big":12345678901234567890,"word":"true","nan":"nan"}`, "json: n BIGINT, zip TEXT, big TEXT, word TEXT, nan TEXT"},
+		{"a.JSON.gz", `{"n":"200","zip":"01234","big":12345678901234567890,"word":"true","nan":"nan"}`, "json: n BIGINT, zip TEXT, big HUGEINT, word TEXT, nan DOUBLE"},
 		{"a", "[\n{\"a\":1},\n{\"a\":\"x\"}]", "json: a TEXT"},
 		{"a", "a,b,,a\n1,x,2,+4420\n2.5,3,3,+4421\nNaN,,,\n", "csv: a DOUBLE, b TEXT, column2 BIGINT, a_1 TEXT"},
 		{"a", `{"a":"` + strings.Repeat("x", HeadSize) + `"}`, "json: a TEXT"},
@@ -51,7 +52,7 @@ func TestDetect(t *testing.T) {
 		{"a.csv", "Exported,2026-01-01\nBy,Ada\n,\nid,v\n1,2\n", "csv: id BIGINT, v BIGINT"},
 		{"a.csv", "# sizes\n# of parts, in mm\nid,v\n1,2\n", "csv: id BIGINT, v BIGINT"},
 		{"a.csv", "#,v\n1,2\n3,4\n", "csv: # BIGINT, v BIGINT"},
-		{"a.csv", "k,v\nx,1\n\ny,none\nz,2\n", "csv: k TEXT, v TEXT"},
+		{"a.csv", "k,v\nx,1\n\ny,some\nz,2\n", "csv: k TEXT, v TEXT"},
 		{"a.log", "2026-01-01 10:00:00,123 INFO started\n2026-01-01 10:00:01,456 WARN slow\n", "lines: line TEXT"},
 		{"a.log", "2026-01-01 10:00:00,123\n2026-01-01 10:00:01,456\n", "csv: column0 TIMESTAMP, column1 BIGINT"},
 		{"a.csv", "d;v\na;7\nb;1.234\n", "column v: '1.234' is ambiguous…decimal_separator…"},
@@ -63,30 +64,22 @@ func TestDetect(t *testing.T) {
 		{"a.log", "2026-01-01T00:00:00Z INFO started, port=1\n2026-01-01T00:00:01Z WARN slow, n=2\n", "lines: line TEXT"},
 		{"a.csv", "", "…the input is empty…"},
 		{"a", "\n", "…set format…"},
-		{"a.json", "a,b\n", "no line reads as json; line 1: …"},
+		{"a.json", "a,b\n", "the line is not a JSON object"},
+		{"a.log", "Waking up, one moment\nAwake, 3 tasks\n", "lines: line TEXT"},
+		{"a.log", "INFO | up\nWARN | slow\n", "lines: line TEXT"},
+		{"a", "city, n\nOslo, 3\n", "csv: city TEXT, n BIGINT"},
+		{"a", "city,land\nOslo,Norway\n", "csv: city TEXT, land TEXT"},
+		{"a", "# one\n# two\n# three\n{\"a\":1}\n", "json: a BIGINT"},
+		{"a.csv", "x,N/A\ny,2\n", "csv: column0 TEXT, column1 BIGINT"},
 	} {
-		name, columns, err := formatOf(t, "").Detect(c.path, []byte(c.input), true)
-		got := name + ": " + describe(columns)
+		f, found, err := detect(formatOf(t, ""), c.path, []byte(c.input))
+		got := f.name + ": " + describe(found.Columns)
 		if err != nil {
 			got = err.Error()
 		}
 		if !matches(got, c.want) {
 			t.Errorf("%q: got %s, want %s", c.input, got, c.want)
 		}
-	}
-}
-
-func TestDetectIgnoresALineThatTheSampleCuts(t *testing.T) {
-	_, columns, err := formatOf(t, "csv").Detect("", []byte("n,t\n1,2026-01-01\n2,2026-0"), false)
-	if got := describe(columns); err != nil || got != "n BIGINT, t TIMESTAMP" {
-		t.Errorf("got %s, %v", got, err)
-	}
-}
-
-func TestWiden(t *testing.T) {
-	got := describe(Widen(schemaOf("a BIGINT, b BIGINT, c TEXT"), schemaOf("d BOOLEAN, A DOUBLE, b TIMESTAMP, c JSON")))
-	if got != "a DOUBLE, b TEXT, c JSON, d BOOLEAN" {
-		t.Error(got)
 	}
 }
 
@@ -120,6 +113,13 @@ func TestMessages(t *testing.T) {
 		{"json", "{\"msg\":\"a\"}\n{\"pid\":x}\n{\"pid\":2}", "a|NULL\nNULL|2\n!0 …"},
 		{"json", bom + `[{"pid":1},{"pid":2}]`, "NULL|1\nNULL|2"},
 		{"json", "[]", ""},
+		{"json", `[null,{"pid":1},7,"a,{",{"pid":2},[],oops,{"pid":3}]`, "NULL|1\nNULL|2\nNULL|3\n!0 …\n!0 …\n!0 …\n!0 …"},
+		{"json", `[{"pid":x},{"pid":1}]`, "NULL|1\n!0 …"},
+		{"json", `[{"pid":0,{"pid":1},{"msg":"open},{"pid":2}]`, "NULL|1\nNULL|2\n!0 …\n!0 …"},
+		{"json", `[{"in":[{"pid":8},{"pid":9}],},{"pid":1}]`, "NULL|1\n!0 …"},
+		{"json", `{"pid":0,}{"pid":1}{"pid":2}`, "NULL|1\nNULL|2\n!0 …"},
+		{"json", `{"pid":0{"pid":1}{"msg":"open}{"pid":2}`, "NULL|1\nNULL|2\n!0 …\n!0 …"},
+		{"json", "{\n \"pid\": x\n}\n{\n \"pid\": 1\n}", "NULL|1\n!0 …"},
 		{"json", "21.5", "!0 …not a JSON object"},
 		{"csv", "a,1", "a|1"},
 		{"csv", "a,1\nb,2\n", "a|1\nb|2"},
@@ -132,6 +132,14 @@ func TestMessages(t *testing.T) {
 		if got := render(&out); !matches(got, c.want) || len(out.Lines) > 0 {
 			t.Errorf("%q: got %q, want %q", c.message, got, c.want)
 		}
+	}
+}
+
+func TestASocketsSyslogFrameIsOneEvent(t *testing.T) {
+	var out batch.Chunk
+	formatOf(t, "syslog").Framed().NewDecoder(schemaOf("msg TEXT"), nil).DecodeMessage(&out, []byte("<13>a[1]: sent\n<html>\n<13>b\n"), testNow)
+	if got := render(&out); got != "sent\n<html>\n<13>b" {
+		t.Errorf("got %q", got)
 	}
 }
 
@@ -150,6 +158,7 @@ func FuzzFormats(f *testing.F) {
 	var formats []*Format
 	for _, options := range []string{
 		"csv", "tsv", "json", "logfmt", "combined", "syslog & timezone=Europe/Berlin", "lines", `log_format=$time_local "$request" $upstream_addr $status`,
+		"w3c", "zeek", "cri", "docker & multiline=true", "lines & multiline=^a", "csv & comment=#",
 	} {
 		formats = append(formats, formatOf(f, options))
 	}
@@ -160,6 +169,9 @@ func FuzzFormats(f *testing.F) {
 		"city,t,i\n\"a\n\"\"b\",1/13/2026 1:00 PM,1 day\n\"c,,\n", "city\tj\n\"a\t[1]\n", "[{\"n\":1,\n\"t\":\"2026-01-01T00:00:00+01:00\"},\n{\"j\":{}}]",
 		`city="a\n" n=1e3 ok t=1767225600.5`, accessLine, "<1>1 - h a - - [a b=\"c\"] m\nOct 25 02:30:00 h a[1]: m", "a\r\n\n",
 		`17/Nov/2013:06:31:30 -0500 "GET /\x22" a, b 200`,
+		"#Fields: city n\na 1\n#Fields: n city\n- \"b c\"\n", "#fields\tcity\tn\n#types\tstring\tcount\n(empty)\t1\n",
+		"2026-01-01T00:00:00Z stdout P a\n2026-01-01T00:00:00Z stderr F b\n2026-01-01T00:00:00Z stdout F c\n",
+		`{"log":" a\n","stream":"stdout","time":"2026-01-01T00:00:00Z"}`, "a\n b\na\n", "city,n\n#\"\nn,city\n1,a\n",
 	} {
 		f.Add(uint8(i), uint8(0), []byte(seed))
 	}
@@ -170,8 +182,8 @@ func FuzzFormats(f *testing.F) {
 		if schema == nil {
 			schema = schemaOf(columns)
 		}
-		if _, detected, err := format.Detect("", input, true); err == nil && step%2 == 1 {
-			schema = detected
+		if named, found, err := detect(format, "", input); err == nil && step%2 == 1 {
+			format, schema = named, found.Columns
 		}
 		if name, err := detector.DetectName("", input); err == nil && name == "" {
 			t.Error("no format and no error")

@@ -1,8 +1,10 @@
 package format
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -75,17 +77,38 @@ func decodeFile(t testing.TB, f *Format, columns batch.Schema, needed []bool, in
 	for start, end := int(l.Offset), int(l.Offset); start < len(input); {
 		end = min(end+step, len(input))
 		block := input[start:end]
-		block = block[:l.Cut(block, end == len(input))]
+		block = block[:f.Cut(l, block, end == len(input))]
 		next := d.Decode(out, l, block, line, testNow)
 		if next != line+l.Lines(block) {
 			t.Fatalf("Decode counted %d lines in %q, and Lines %d", next-line, block, l.Lines(block))
 		}
-		start, line = start+len(block), next
+		start, line, l = start+len(block), next, cmp.Or(d.Outcome().Layout, l)
 	}
 	if len(out.Lines) != out.Rows.Len {
 		t.Fatalf("%d rows have %d lines", out.Rows.Len, len(out.Lines))
 	}
 	return out, nil
+}
+
+// detect returns the format and the columns of a whole input.
+func detect(f *Format, path string, input []byte) (*Format, Detected, error) {
+	named := *f
+	var err error
+	if named.name, err = f.DetectName(path, input); err != nil || named.Columns() != nil {
+		return &named, Detected{Columns: named.Columns()}, err
+	}
+	l, err := named.Begin(input, true, nil)
+	if err != nil {
+		return &named, Detected{}, err
+	}
+	var out batch.Chunk
+	d := named.NewSurveyor()
+	d.Decode(&out, l, input[l.Offset:], l.Line, testNow)
+	found, err := d.Outcome().Survey.Result()
+	if err != nil && len(out.Rejects) > 0 {
+		err = errors.New(out.Rejects[0].Reason)
+	}
+	return named.Detected(found.Keys), found, err
 }
 
 // render writes a row a line with | between values, and then a line for each reject.

@@ -100,6 +100,8 @@ func (d *Decoder) scanObject(b []byte, i int) int {
 		}
 		if k.column >= 0 {
 			d.fill(k.match, kind, b[start:i])
+		} else if k.newKey != nil {
+			d.newKeys = append(d.newKeys, *k.newKey)
 		}
 		if i < len(b) && b[i] == '}' {
 			return i + 1

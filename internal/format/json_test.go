@@ -30,14 +30,19 @@ func TestJSON(t *testing.T) {
 		{"as text and as JSON", "json", "a TEXT, b JSON, c JSON", `{"a":{"x": 1},"b":"s\n","c":[1, 2]}`, `{"x": 1}|"s\n"|[1, 2]`},
 		{"letter case", "json", "id BIGINT", "{\"ID\":1}\n{\"id\":2,\"ID\":9}\n{\"Id\":9,\"id\":3}\n{\"id\":9,\"id\":4}", "1\n2\n3\n4"},
 		{"nested names are not columns", "json", "v BIGINT", `{"x":{"v":1}}`, "NULL"},
-		{"cut short", "json", "v BIGINT", "{\"v\":1,\"s\":\"a\n\"}\n{\"v\":1}{\"v\":2}\n[1]", "!1 the JSON is cut short\n!2 …\n!3 …\n!4 …not a JSON object"},
+		{"cut short", "json", "v BIGINT", "{\"v\":1,\"s\":\"a\n\"}\n{\"v\":1}x\n[1]", "!1 the JSON is cut short\n!2 …\n!3 …\n!4 …not a JSON object"},
+		{"objects on one line", "json", "v BIGINT", "{\"v\":1}{\"v\":2} {\"v\":3}\n{\"v\":4}", "1\n2\n3\n4"},
+		{"objects on a later line", "json", "v BIGINT", "{\"v\":1}\n{\"v\":2}{\"v\":x}{\"v\":3}\n{\"v\":4}", "1\n2\n3\n4\n!2 …"},
+		{"comments", "json", "v BIGINT", "# started\n{\"v\":1}\n#{\"v\":2}\n", "1"},
+		{"comments above an array", "json & comment=//", "v BIGINT", "// rows\n[\n// one\n{\"v\":1}]", "1"},
+		{"nginx's escapes", "json", "s TEXT", `{"s":"\x22caf\xC3\xA9\x5C \x16\xFF \\x41"}`, `"café\ \x16\xFF \x41`},
 		{"broken first line", "json", "v BIGINT", "{\n{\"v\":1}\n", "1\n!1 …"},
 		{"array as first line", "json", "v BIGINT", "[{\"v\":0}]\n{\"v\":1}\n", "1\n!1 …"},
 		{"array", "json", "v BIGINT", `[{"v":1},{"v":"?"}, {"v":3,"s":"}\""}]`, "1\n3\n!1 …"},
 		{"indented array", "json", "v BIGINT", "[\n {\n  \"v\": 1\n },\n 7,\n {\n  \"v\": 2,\n },\n {\"v\": 3}\n]\n", "1\n3\n!5 …\n!6 …"},
 		{"indented objects", "json", "v BIGINT", "{\n \"v\": 1\n}\n{\n \"v\": 2\n}\n", "1\n2"},
 		{"one large object", "json", "v BIGINT", "{\"rows\": [\n" + strings.Repeat("{\"v\": 1},\n", HeadSize) + "{}]}", "error: …one large JSON object…"},
-		{"bare NaN", "json", "v DOUBLE", "{\"v\":\"NaN\"}\n{\"v\":NaN}", "NaN\n!2 …need quotes…"},
+		{"bare NaN", "json", "v DOUBLE, j JSON", "{\"v\":NaN,\"j\":[-inf,\"NaN\",null]}\n{\"v\":Infinity}\n{\"v\":nano}", "NaN|[\"-Infinity\",\"NaN\",null]\n…nf…|NULL\n!3 …"},
 		{"not UTF-8", "json", "v BIGINT", "{\"s\":\"caf\xe9\"}", "!1 …encoding = 'windows-1252'"},
 		{"depth", "json", "v BIGINT", nested(jsonscan.MaxDepth-1) + nested(jsonscan.MaxDepth), "1\n!2 the JSON nests more than 1000 deep"},
 		{"length", "json", "v BIGINT", `{"s":"` + strings.Repeat("x", MaxRecord) + "\"}\n{\"v\":1}", "1\n!1 the record is longer than 4 MiB"},
@@ -105,6 +110,9 @@ func FuzzJSONEqualsJSONText(f *testing.F) {
 		}
 		var want []string
 		for line := range bytes.Lines(input) {
+			if !jsontext.Value(line).IsValid() && (bytes.Count(line, []byte("{")) > 1 || !bytes.Equal(appendValidJSON(nil, line), line)) {
+				t.Skip("may be salvaged")
+			}
 			if row, ok := reference(bytes.TrimLeft(line, "\x00\ufeff")); ok && bytes.Count(line, []byte("[")) < jsonscan.MaxDepth/2 {
 				want = append(want, row)
 			} else if ok {

@@ -38,6 +38,18 @@ type Layout struct {
 	Order    scalar.Order    `json:"order,omitempty"`
 	// Total is a spreadsheet's row of totals as it is written, or empty.
 	Total string `json:"total,omitempty"`
+	// Comment starts the lines of a table that are skipped.
+	Comment string `json:"comment,omitempty"`
+	// Dialect is "w3c" or "zeek" for a table with directives. There Unset stands for NULL, and Empty for empty text.
+	Dialect string `json:"dialect,omitempty"`
+	Unset   string `json:"unset,omitempty"`
+	Empty   string `json:"empty,omitempty"`
+
+	// Only a survey uses the rest. width is the number of fields if there is no header, and passed how many rows with
+	// values are above it. units is a row below it that may hold units. types are the fields' types as Zeek names them.
+	width, passed int
+	units         string
+	types         []string
 }
 
 // Begin reads the head of a file or connection. final says that no more input will come. It returns ErrShort only while
@@ -51,7 +63,7 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	encoding, mark := sniffEncoding(head, f.encoding)
 	l := &Layout{Encoding: encoding}
 	text := l.text(new([]byte), head[mark:])
-	if l.CR = endsLinesWithCR(text, h.whole, f.delimited()); l.CR {
+	if l.CR = endsLinesWithCR(text, h.whole, f.Delimited()); l.CR {
 		text = l.text(new([]byte), head[mark:])
 	}
 	if h.growing && bytes.IndexByte(text, '\n') < 0 {
@@ -59,11 +71,16 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	}
 	h.text = text
 	err := h.skipLines(f.skip)
-	switch {
+	switch dialect := f.dialect(h.text); {
 	case err != nil:
-	case f.delimited():
+	case dialect != "":
+		l.Comment = f.comment
+		l.setDialect(dialect)
+		err = f.beginDirectives(l, &h)
+	case f.Delimited():
 		err = f.beginDelimited(l, &h, columns)
 	case f.name == "json":
+		h.skipComments(f.comment)
 		l.Document, err = isDocument(&h)
 	}
 	if err != nil {
@@ -74,11 +91,29 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	return l, nil
 }
 
+// dialect returns that of a table whose header is in directives, or "".
+func (f *Format) dialect(text []byte) string {
+	if f.directed() {
+		return f.name
+	} else if f.Delimited() && f.header == "" && !f.commentGiven {
+		return dialectOf(text)
+	}
+	return ""
+}
+
 // fileHead is the part of a file's head that has not been taken as preamble.
 type fileHead struct {
 	text []byte
 	// whole says that the file ends with text, and growing that waiting may bring more of the head.
 	whole, growing bool
+	comment        string
+}
+
+// skipComments passes over the whole lines at the start that have a prefix, and has later ones left out of its rows.
+func (h *fileHead) skipComments(prefix string) {
+	for h.comment = prefix; hasPrefix(h.text, prefix) && lineSize(h.text, h.whole) > 0; {
+		h.text = h.text[lineSize(h.text, h.whole):]
+	}
 }
 
 func (h *fileHead) skipLines(n int) error {

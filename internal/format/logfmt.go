@@ -15,6 +15,9 @@ var (
 
 // parseLogfmt reads key=value pairs. A key alone is true, and one with nothing after its = is NULL.
 func (d *Decoder) parseLogfmt(line []byte) error {
+	if isRemark(line) && !d.format.commentGiven {
+		return errNoPairs
+	}
 	paired := false
 	for n := 0; ; n++ {
 		if line = trimSpace(line); len(line) == 0 {
@@ -52,6 +55,8 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 		}
 		if m.column >= 0 {
 			d.fill(m, kind, value)
+		} else if m.newKey != nil {
+			d.newKeys = append(d.newKeys, *m.newKey)
 		}
 	}
 	if !paired {

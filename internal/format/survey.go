@@ -1,155 +1,187 @@
 package format
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
+	"regexp"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format/scalar"
 )
 
 const maxDetectedColumns = 2000
 
-// survey gathers the types of a sample's values, as the decoder that will read the file finds them.
-type survey struct {
-	findings   []finding
-	times      scalar.TimeReader
-	overflowed bool
+// Survey is what detection has found in some input. Those of blocks, files and nodes merge, and only then give types.
+type Survey struct {
+	// Findings are in the order in which their keys first came.
+	Findings []Finding `json:"findings,omitempty"`
+	// Overflowed says that there are too many keys.
+	Overflowed bool `json:"overflowed,omitempty"`
+	// Partial says that there is, or will be, more input.
+	Partial bool `json:"partial,omitempty"`
+	// Fault describes the first record that could not be read, and Note the first rows that were taken for titles.
+	Fault string `json:"fault,omitempty"`
+	Note  string `json:"note,omitempty"`
 }
 
-type finding struct {
-	// appeared says that a well-formed record had the column.
-	appeared bool
-	// typ is 0 until there is a value. NaN and Inf alone do not make a column of numbers.
-	typ       batch.Type
-	nonFinite bool
-	// doubt describes the first value that has two readings.
-	doubt error
+// Finding is what a survey has found under one spelling of a key.
+type Finding struct {
+	Key   string `json:"key"`
+	Kinds kinds  `json:"kinds,omitempty"`
+	// Aside has the kinds in rows that may be no data: comments, units and totals.
+	Aside kinds `json:"aside,omitempty"`
+	// Apart says that a record has the key in another letter case too.
+	Apart bool `json:"apart,omitempty"`
+	// Doubt describes the first value that has two readings.
+	Doubt string `json:"doubt,omitempty"`
+	// Numbers and Words count values, roughly. Word is the first that is only text.
+	Numbers int64  `json:"numbers,omitempty"`
+	Words   int64  `json:"words,omitempty"`
+	Word    string `json:"word,omitempty"`
 }
 
-func (d *Decoder) addColumn(name string) int {
-	if name == "" {
-		return -1
+// SurveyOf returns a survey that gives these columns.
+func SurveyOf(columns batch.Schema) *Survey {
+	s := &Survey{}
+	for _, column := range columns {
+		s.Findings = append(s.Findings, Finding{Key: column.Name, Kinds: kindsOf(column.Type)})
 	}
-	if len(d.schema) == maxDetectedColumns {
-		d.survey.overflowed = true
-		return -1
-	}
-	d.schema = append(d.schema, batch.Field{Name: name, Type: batch.Text})
-	d.columns, d.seen = append(d.columns, column{}), append(d.seen, false)
-	d.survey.findings = append(d.survey.findings, finding{})
-	return len(d.schema) - 1
+	return s
 }
 
-// surveyTable adds a table's columns, and returns the block without a row of units at its start or of totals at its end.
-// Those then widen no type, and are rejected when the file is read.
-func (d *Decoder) surveyTable(l *Layout, block []byte) []byte {
-	text := l.text(new([]byte), block)
-	g := splitHead(&fileHead{text: text, whole: true}, l.Delimiter, math.MaxInt)
-	names := l.Header
-	for i := 0; len(l.Header) == 0 && i < g.width; i++ {
-		names = append(names, positionName(i))
+// Merge adds what was found in later input.
+func (s *Survey) Merge(later *Survey) {
+	s.Overflowed, s.Partial = s.Overflowed || later.Overflowed, s.Partial || later.Partial
+	s.Fault, s.Note = cmp.Or(s.Fault, later.Fault), cmp.Or(s.Note, later.Note)
+	index := make(map[string]int, len(s.Findings))
+	for i := range s.Findings {
+		index[s.Findings[i].Key] = i
 	}
-	for _, name := range names {
-		if i := d.addColumn(name); i >= 0 {
-			d.survey.findings[i].appeared = true
+	for _, found := range later.Findings {
+		if i, known := index[found.Key]; known {
+			s.Findings[i].merge(found)
+		} else if len(s.Findings) < maxDetectedColumns {
+			s.Findings = append(s.Findings, found)
+		} else {
+			s.Overflowed = true
 		}
 	}
-	if len(g.rows) < 3 {
-		return block
-	}
-	if last := len(g.rows) - 1; isTotal(g.rows[last]) {
-		block = block[:l.rawSize(text[:g.rows[last-1].end])]
-	}
-	if !g.rows[0].hasValue() && countValues(g.rows[1]) > 1 && !slices.ContainsFunc(g.rows[1:], func(r row) bool { return !r.hasValue() }) {
-		block = block[l.rawSize(text[:g.rows[0].end]):]
-	}
-	return block
 }
 
-func countValues(r row) int {
-	n := 0
-	for _, field := range r.fields {
-		if isValue(field) {
-			n++
-		}
-	}
-	return n
+func (f *Finding) merge(later Finding) {
+	f.Kinds, f.Aside, f.Apart = f.Kinds|later.Kinds, f.Aside|later.Aside, f.Apart || later.Apart
+	f.Numbers, f.Words = f.Numbers+later.Numbers, f.Words+later.Words
+	f.Doubt, f.Word = cmp.Or(f.Doubt, later.Doubt), cmp.Or(f.Word, later.Word)
 }
 
-// observe takes the place of commit.
-func (d *Decoder) observe() {
-	for i := range d.columns {
-		c, found := &d.columns[i], &d.survey.findings[i]
-		found.appeared = found.appeared || c.kind != absent
-		if text, present := d.content(c); present && (found.typ != batch.Text || c.kind == jsonOther) {
-			if _, whole := scalar.Digits(text); whole && found.typ == batch.BigInt && text[0] != '0' {
-				c.kind = absent
-				continue
-			}
-			v, asNumber := d.readFloat(text, c.kind)
-			_, asTime := d.survey.times.Read(text)
-			switch table := d.layout.Delimiter != 0; {
-			case asNumber == nil && (math.IsNaN(v) || math.IsInf(v, 0)):
-				found.nonFinite = true
-			case table && errors.Is(asNumber, scalar.ErrSeparator):
-				found.typ, found.doubt = wider(found.typ, batch.Double), cmp.Or(found.doubt, d.misfit(i, asNumber))
-			case errors.Is(asTime, scalar.ErrOrder):
-				found.typ, found.doubt = wider(found.typ, batch.Timestamp), cmp.Or(found.doubt, d.misfit(i, asTime))
-			default:
-				found.typ = wider(found.typ, d.typeOf(text, c.kind, asNumber == nil, asTime == nil))
-			}
-		}
-		c.kind = absent
-	}
+// Detected is the result of a survey.
+type Detected struct {
+	Columns batch.Schema
+	// Keys gives the column of each key that could not name its own.
+	Keys map[string]string
+	// Notes tell of choices that the user may not expect.
+	Notes []string
 }
 
-// surveyed returns the columns. It refuses one that would be text only for want of an option, and sort wrongly unseen.
-func (d *Decoder) surveyed() (batch.Schema, error) {
-	var columns batch.Schema
-	for i, found := range d.survey.findings {
-		if found.doubt != nil && found.typ != batch.Text {
-			return nil, fmt.Errorf("%w in CREATE SOURCE, or declare the column TEXT", found.doubt)
-		}
-		if found.nonFinite && found.typ != 0 {
-			found.typ = wider(found.typ, batch.Double)
-		}
-		if found.appeared {
-			columns = append(columns, batch.Field{Name: d.schema[i].Name, Type: cmp.Or(found.typ, batch.Text)})
-		}
-	}
-	return columns, nil
-}
-
-// typeOf returns the narrowest type that keeps all that a value says.
-func (d *Decoder) typeOf(text []byte, kind cellKind, number, time bool) batch.Type {
+// Result returns the columns. It refuses one that would be text only for want of an option, and sort wrongly unseen.
+func (s *Survey) Result() (Detected, error) {
+	var d Detected
 	switch {
-	case len(text) == 0:
-		return batch.Text
-	case kind == jsonOther && (text[0] == '{' || text[0] == '['):
-		return batch.JSON
-	case (kind == jsonOther || kind == plain) && (bytes.EqualFold(text, []byte("true")) || bytes.EqualFold(text, []byte("false"))):
-		return batch.Boolean
+	case s.Overflowed:
+		return d, fmt.Errorf("the input has more than %d columns: declare those that you need with CREATE SOURCE", maxDetectedColumns)
+	case len(s.Findings) == 0 && s.Fault != "":
+		return d, errors.New(s.Fault)
+	case len(s.Findings) == 0:
+		return d, ErrEmpty
+	case s.Note != "":
+		d.Notes = []string{s.Note}
 	}
-	// Only a pattern can say that a number is a time; a unit would claim every number.
-	if time && (!number || strings.Contains(d.format.times.Format, "%")) {
-		return batch.Timestamp
+	findings := s.byColumn()
+	for i, name := range columnNames(findings) {
+		found := findings[i]
+		typ, why := found.typ(s.Partial)
+		if found.Doubt != "" && typ != batch.Text && typ != batch.JSON {
+			return d, fmt.Errorf("%s in CREATE SOURCE, or declare the column TEXT", found.Doubt)
+		}
+		if why != "" {
+			d.Notes = append(d.Notes, fmt.Sprintf("the column %s is TEXT, as %s", Visible(name), why))
+		}
+		if d.Columns = append(d.Columns, batch.Field{Name: name, Type: typ}); name != found.Key {
+			if d.Keys == nil {
+				d.Keys = map[string]string{}
+			}
+			d.Keys[found.Key] = name
+		}
 	}
-	// Postcodes and phone numbers would lose their first character.
-	if !number || text[0] == '+' && !bytes.ContainsAny(text, ".,") || len(text) > 1 && text[0] == '0' && text[1]-'0' <= 9 {
-		return batch.Text
+	return d, nil
+}
+
+// fold makes the keys that match one column the same.
+func fold(key string) string { return strings.ToLower(strings.TrimSpace(key)) }
+
+// byColumn merges the spellings of each key, unless a record has two of them.
+func (s *Survey) byColumn() (merged []Finding) {
+	apart, index := map[string]bool{}, map[string]int{}
+	for _, found := range s.Findings {
+		apart[fold(found.Key)] = apart[fold(found.Key)] || found.Apart
 	}
-	if written, _ := d.notationOf(kind).Plain(nil, text); bytes.ContainsAny(written, ".eE") {
-		return batch.Double
+	for _, found := range s.Findings {
+		key := fold(found.Key)
+		if i, known := index[key]; known && !apart[key] {
+			merged[i].merge(found)
+		} else {
+			index[key], merged = len(merged), append(merged, found)
+		}
 	}
-	// A DOUBLE would change the digits of a whole number that is too large.
-	if _, err := d.readInt(text, kind); err != nil {
-		return batch.Text
+	return merged
+}
+
+// columnNames gives each key its own name if it can, and else one that no key has.
+func columnNames(findings []Finding) []string {
+	names := make([]string, len(findings))
+	taken := map[string]bool{"": true}
+	for i, found := range findings {
+		if !taken[fold(found.Key)] {
+			names[i], taken[fold(found.Key)] = found.Key, true
+		}
 	}
-	return batch.BigInt
+	for i, found := range findings {
+		if names[i] != "" {
+			continue
+		}
+		base := cmp.Or(strings.TrimSpace(found.Key), positionName(i))
+		names[i] = base
+		for n := 1; taken[fold(names[i])]; n++ {
+			names[i] = fmt.Sprintf("%s_%d", base, n)
+		}
+		taken[fold(names[i])] = true
+	}
+	return names
+}
+
+var versionName = regexp.MustCompile(`(?i)(version|release|firmware|(^|[^a-z])(ver|fw))$`)
+
+// typ returns the column's type. If that is TEXT where numbers may be expected, it also says why.
+func (f *Finding) typ(partial bool) (_ batch.Type, why string) {
+	const advice = "declare the columns to read it as numbers"
+	k := f.Kinds | f.Aside
+	if k.typ() == batch.Text && f.Kinds != 0 {
+		k = f.Kinds
+	}
+	switch typ := k.typ(); {
+	case typ == 0 && partial:
+		return batch.Text, "it has no value yet: " + advice
+	case typ == 0:
+		return batch.Text, ""
+	case typ == batch.Double && versionName.MatchString(f.Key) && (k&kindPadded != 0 || partial && k&kindShort != 0):
+		return batch.Text, ""
+	case typ != batch.Text || f.Numbers <= f.Words:
+		return typ, ""
+	case f.Word != "":
+		return typ, fmt.Sprintf("it has '%s' among its numbers: if that means no value, set nullstr", f.Word)
+	case versionName.MatchString(f.Key):
+		return typ, ""
+	}
+	return batch.Text, "a number would change a value such as 1.10, 12e5 or a long integer: " + advice
 }

@@ -22,8 +22,11 @@ import (
 	"github.com/weirstream/weir/internal/spec"
 )
 
-// detectPatience is how long a node may take to look at its input.
-const detectPatience = 15 * time.Second
+// A node may take detectPatience to look at its input, and surveyPatience if it must read all of it to find the columns.
+const (
+	detectPatience = 15 * time.Second
+	surveyPatience = 10 * time.Minute
+)
 
 // Script is SQL text, and the name to give it in errors.
 type Script struct {
@@ -33,7 +36,7 @@ type Script struct {
 
 // Detection is what one node found at a source's input.
 type Detection struct {
-	Source spec.Source `json:"source"`
+	reader.Detection
 	// Fault says why the source cannot be read there. Missing is set if that is only for want of a file.
 	Fault   string `json:"fault,omitempty"`
 	Missing bool   `json:"missing,omitempty"`
@@ -45,7 +48,7 @@ func (n *Node) Detect(ctx context.Context, source spec.Source) Detection {
 	if err != nil {
 		return Detection{Fault: err.Error(), Missing: errors.Is(err, fs.ErrNotExist)}
 	}
-	return Detection{Source: found}
+	return Detection{Detection: found}
 }
 
 // compiler is the overlay as the planner sees it.
@@ -70,7 +73,11 @@ func (n *Node) newCompiler(ctx context.Context, defaults reader.Defaults) *compi
 		declared: map[string]spec.Source{}, holders: map[string][]string{},
 	}
 	c.detect = func(ctx context.Context, node string, source spec.Source) (Detection, error) {
-		ctx, cancel := context.WithTimeout(ctx, detectPatience)
+		patience := detectPatience
+		if !source.Endless && len(source.Columns) == 0 {
+			patience = surveyPatience
+		}
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
 		return call[Detection](ctx, n, node, detectCall, source)
 	}
@@ -211,7 +218,8 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	_ = asks.Wait()
 	var holders []string
 	var missing error
-	merged, detected := source, false
+	merged := reader.Detection{Source: source}
+	detected := false
 	for i, name := range nodes {
 		fault := errors.New(found[i].Fault)
 		if len(c.members) > 1 {
@@ -227,9 +235,9 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 			return source, fault
 		case unreachable[i] || len(found[i].Source.Columns) == 0:
 		case detected:
-			merged, err = reader.Widen(merged, found[i].Source)
+			merged, err = reader.Widen(merged, found[i].Detection)
 		default:
-			merged, detected = found[i].Source, true
+			merged, detected = found[i].Detection, true
 		}
 		if err != nil {
 			return source, fmt.Errorf("on %s: %w", name, err)
@@ -242,7 +250,12 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	if !source.Endless || source.Options["connector"] == "stdin" {
 		c.holders[key(source.Name)] = holders
 	}
-	return merged, nil
+	for _, note := range merged.Notes() {
+		if note = source.Name + ": " + note; !slices.Contains(c.warnings, note) {
+			c.warnings = append(c.warnings, note)
+		}
+	}
+	return merged.Source, nil
 }
 
 func (c *compiler) homeOf(q *plan.Query) string {

@@ -102,6 +102,7 @@ type identity struct {
 func (q *Query) digest(id identity) string {
 	id.Graph = []byte(q.graph.Key())
 	for _, input := range q.Inputs {
+		input.Source.Detected = false // the columns count, and not how they were found
 		id.Sources = append(id.Sources, input.Source)
 	}
 	text, _ := json.Marshal(id) // it holds nothing that JSON cannot

@@ -1,12 +1,15 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
+	"slices"
+	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
@@ -15,116 +18,248 @@ import (
 )
 
 const (
-	// mostSampled is how many of a pattern's files detection looks at.
+	// mostSampled is how many of a pattern's files are looked at if the columns are declared.
 	mostSampled = 16
+	// Endless input has its columns detected from this many of its files at most, and this many bytes in all.
+	mostSurveyed  = 64
+	surveyedBytes = 64 << 20
 	// maxTable is the most that a lookup table may hold: it travels to every node with its query.
 	maxTable = 8 << 20
 )
 
-// Detect looks at this node's input, and fills a checked source's format and columns where they are missing. An
-// endless source with no input yet may be returned without them. It fails for a path that is not allowed, and with
-// fs.ErrNotExist for a finite source with no file.
-func (h *Hub) Detect(ctx context.Context, source spec.Source) (spec.Source, error) {
+// Detection is a source with the format and columns of its input.
+type Detection struct {
+	Source spec.Source `json:"source"`
+	// Survey is what gave the columns. It is nil if they are declared or fixed, and from a node of an older release.
+	Survey *format.Survey `json:"survey,omitempty"`
+}
+
+// Notes tell of the detected types that the user may not expect.
+func (d Detection) Notes() []string {
+	if d.Survey == nil {
+		return nil
+	}
+	result, _ := d.Survey.Result() // a fault has been reported
+	return result.Notes
+}
+
+// withSurvey gives the source the columns of a survey.
+func (d Detection) withSurvey(survey *format.Survey) (Detection, error) {
+	result, err := survey.Result()
+	if err != nil {
+		return d, err
+	}
+	d.Source.Columns, d.Source.Keys, d.Source.Detected, d.Survey = result.Columns, result.Keys, true, survey
+	return d, nil
+}
+
+// Widen merges what two nodes detected of one source. Either may have found nothing.
+func Widen(a, b Detection) (Detection, error) {
+	if len(b.Source.Columns) == 0 {
+		return a, nil
+	} else if len(a.Source.Columns) == 0 {
+		return b, nil
+	}
+	if err := sameFormat(a.Source.Name, a.Source.Options["format"], b.Source.Options["format"]); err != nil {
+		return a, err
+	}
+	if a.Survey == nil && b.Survey == nil && slices.Equal(a.Source.Columns, b.Source.Columns) {
+		return a, nil
+	}
+	var merged format.Survey
+	for _, d := range []Detection{a, b} {
+		merged.Merge(cmp.Or(d.Survey, format.SurveyOf(d.Source.Columns)))
+	}
+	return a.withSurvey(&merged)
+}
+
+func sameFormat(source, ours, theirs string) error {
+	if ours != "" && theirs != "" && !strings.EqualFold(ours, theirs) {
+		return fmt.Errorf("the input of %s is %s in one place and %s in another: give it one format, or a narrower path", source, ours, theirs)
+	}
+	return nil
+}
+
+// Detect looks at this node's input, and fills a checked source's format and columns where they are missing. To find
+// the columns of finite input, it reads all of it. An endless source with no input yet may be returned without them. It
+// fails for a path that is not allowed, and with fs.ErrNotExist for a finite source with no file.
+func (h *Hub) Detect(ctx context.Context, source spec.Source) (Detection, error) {
 	s, err := readSettings(source, Defaults{})
 	if err != nil {
-		return source, err
+		return Detection{Source: source}, err
 	}
-	known := s.format.Name() != "" && len(s.columns) > 0
-	if p, name, err := h.pipeOf(s); err != nil || p != nil && known {
-		return source, err
-	} else if p != nil {
-		sample, whole, err := p.sample(ctx)
-		if err != nil {
-			return source, fmt.Errorf("%s: %w", name, err)
-		}
-		return detectIn(source, s, name, sample, whole)
-	}
-	if s.connector != "file" {
-		return source, nil
-	}
-	pattern := h.host.Expand(s.path)
-	found, err := findFiles(h.host.Files, pattern)
-	if err != nil && (!s.endless || !errors.Is(err, fs.ErrNotExist)) {
-		return source, err
-	}
-	merged, sampled := source, false
-	for i := range min(len(found), mostSampled) {
-		e := found[i*(len(found)-1)/max(1, min(len(found), mostSampled)-1)]
-		one, ok, err := h.detectFile(source, s, e.path)
-		if err == nil && ok && sampled {
-			one, err = Widen(merged, one)
-		}
-		if err != nil {
-			return source, err
-		} else if ok {
-			merged, sampled = one, true
-		}
-	}
-	if sampled || known {
-		return merged, nil
-	}
-	// With no content to go by, the name may still give the format.
-	named, err := detectIn(source, s, pattern, nil, true)
-	if err != nil && s.endless {
-		return source, nil //nolint:nilerr // another node may have input
-	}
-	return named, err
-}
-
-// detectFile reports false for an empty file. It also finds a file that cannot be read as declared.
-func (h *Hub) detectFile(source spec.Source, s *settings, path string) (spec.Source, bool, error) {
-	c, err := openContent(h.host.Files, path)
-	if err != nil {
-		if s.endless && !errors.Is(err, connector.ErrNotAllowed) {
-			err = nil // it is waited for
-		}
-		return source, false, err
-	}
-	defer c.close()
-	c.growing = s.endless
-	size := format.SampleSize
-	if s.format.Name() != "" && len(s.columns) > 0 {
-		size = format.HeadSize
-	}
-	sample, whole, err := c.head(size)
-	if len(sample) == 0 {
-		if err != nil {
-			err = fmt.Errorf("%s: %w", path, err)
-		}
-		return source, false, err
-	}
-	detected, err := detectIn(source, s, path, sample, whole)
-	if errors.Is(err, format.ErrEmpty) || errors.Is(err, format.ErrShort) {
-		return source, false, nil
-	}
-	return detected, err == nil, err
-}
-
-func detectIn(source spec.Source, s *settings, path string, sample []byte, whole bool) (_ spec.Source, err error) {
-	name := s.format.Name()
+	d := &detector{declared: s, source: source}
+	defer d.close()
+	p, name, err := h.pipeOf(s)
 	switch {
-	case len(s.columns) == 0:
-		name, source.Columns, err = s.format.Detect(path, sample, whole)
-	case name == "":
-		name, err = s.format.DetectName(path, sample)
+	case err != nil, p == nil && s.connector != "file", p != nil && s.format.Name() != "" && len(s.columns) > 0:
+		return Detection{Source: source}, err
+	case p != nil:
+		err = d.lookAtPipe(ctx, name, p)
 	default:
-		if _, err = s.format.Begin(sample, whole, s.columns); errors.Is(err, format.ErrShort) {
-			err = nil
-		}
+		name = h.host.Expand(s.path)
+		err = d.lookAtFiles(ctx, h.host.Files, name)
 	}
 	if err != nil {
-		return source, fmt.Errorf("%s: %w", path, err)
+		return Detection{Source: source}, err
 	}
-	source.Options = maps.Clone(s.frozen)
-	source.Options["format"] = name
-	if source, err = Check(source, Defaults{}); err != nil || len(s.columns) == 0 || s.format.Name() != "" {
-		return source, err
+	found, err := d.result(name)
+	if errors.Is(err, format.ErrEmpty) && s.endless && p == nil {
+		return Detection{Source: source}, nil // another node may have input
 	}
-	// Only now that the format is known can a header be held against the declared columns.
-	if s, err = readSettings(source, Defaults{}); err != nil {
-		return source, err
+	return found, err
+}
+
+// detector looks at the inputs of one source.
+type detector struct {
+	declared *settings
+	// source has the format once an input has given it, and then settings is set, and surveyor if columns are wanted.
+	source   spec.Source
+	settings *settings
+	surveyor *surveyor
+}
+
+func (d *detector) close() {
+	if d.surveyor != nil {
+		d.surveyor.queue.close()
 	}
-	return detectIn(source, s, path, sample, whole)
+}
+
+func (d *detector) lookAtPipe(ctx context.Context, name string, p *pipe) error {
+	// The format may fix the columns, and then a sample is all that is needed.
+	size, err := p.hold(ctx, true)
+	if err == nil {
+		err = d.settle(name, upToEnd{p, size})
+	}
+	if err == nil && d.surveyor != nil {
+		size, err = p.hold(ctx, d.declared.endless)
+	}
+	if err == nil && d.surveyor != nil {
+		_, end := p.ReadAt(make([]byte, 1), size)
+		d.surveyor.found.Partial = !errors.Is(end, io.EOF)
+		err = d.surveyor.read(ctx, name, upToEnd{p, size})
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+// upToEnd is content that seems not yet written past an offset, unless it ends there.
+type upToEnd upTo
+
+func (u upToEnd) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := upTo(u).ReadAt(p, offset)
+	if errors.Is(err, errNotYet) {
+		if _, next := u.ReaderAt.ReadAt(make([]byte, 1), offset+int64(n)); errors.Is(next, io.EOF) {
+			err = next
+		}
+	}
+	return n, err
+}
+
+func (d *detector) lookAtFiles(ctx context.Context, files *connector.Files, pattern string) error {
+	s := d.declared
+	found, err := findFiles(files, pattern)
+	if err != nil && (!s.endless || !errors.Is(err, fs.ErrNotExist)) {
+		return err
+	}
+	most := len(found)
+	if len(s.columns) > 0 {
+		most = min(most, mostSampled)
+	} else if s.endless {
+		most = min(most, mostSurveyed)
+	}
+	for i := range most {
+		path := found[i*(len(found)-1)/max(1, most-1)].path
+		c, err := openContent(files, path)
+		if err != nil && s.endless && !errors.Is(err, connector.ErrNotAllowed) {
+			continue // it is waited for
+		} else if err != nil {
+			return err
+		}
+		err = d.lookAtFile(ctx, path, c, surveyedBytes/int64(most))
+		if c.close(); err != nil {
+			return fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	return nil
+}
+
+// lookAtFile surveys all of a finite file, and up to share bytes of a followed one.
+func (d *detector) lookAtFile(ctx context.Context, path string, c *content, share int64) error {
+	c.growing = d.declared.endless
+	if err := d.settle(path, c); err != nil || d.surveyor == nil {
+		return err
+	}
+	content := io.ReaderAt(c)
+	if d.surveyor.found.Partial = c.growing; c.growing {
+		content = upToEnd{c, share}
+	}
+	err := d.surveyor.read(ctx, path, content)
+	if _, damaged := errors.AsType[damageError](err); c.growing && (damaged || isMoved(err)) {
+		return nil // the reader reports it
+	}
+	return err
+}
+
+// settle takes the format from an input's head, unless it is empty. It also finds one that cannot be read as declared.
+func (d *detector) settle(path string, content io.ReaderAt) error {
+	head := make([]byte, format.HeadSize+1)
+	n, end := content.ReadAt(head, 0)
+	if n == 0 && atEnd(end) {
+		return nil
+	} else if n == 0 {
+		return end
+	}
+	name, err := d.declared.format.DetectName(path, head[:n])
+	if errors.Is(err, format.ErrEmpty) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := d.name(name); err != nil || d.surveyor != nil {
+		return err
+	}
+	if _, err := d.settings.format.Begin(head[:n], errors.Is(end, io.EOF), d.settings.columns); !errors.Is(err, format.ErrShort) {
+		return err
+	}
+	return nil
+}
+
+// name gives the source its format.
+func (d *detector) name(name string) (err error) {
+	if d.settings != nil {
+		return sameFormat(d.source.Name, d.settings.format.Name(), name)
+	}
+	d.source.Options = maps.Clone(d.declared.frozen)
+	d.source.Options["format"] = name
+	if d.source, err = Check(d.source, Defaults{}); err != nil {
+		return err
+	}
+	if d.settings, err = readSettings(d.source, Defaults{}); err == nil && len(d.settings.columns) == 0 {
+		d.surveyor = newSurveyor(d.settings)
+	}
+	return err
+}
+
+func (d *detector) result(path string) (Detection, error) {
+	var err error
+	if d.settings == nil && (d.declared.format.Name() == "" || len(d.declared.columns) == 0) {
+		// With no content to go by, the name may still give the format.
+		var name string
+		if name, err = d.declared.format.DetectName(path, nil); err == nil {
+			err = d.name(name)
+		}
+	}
+	found := Detection{Source: d.source}
+	if err == nil && d.surveyor != nil {
+		found, err = found.withSurvey(&d.surveyor.found)
+	}
+	if errors.Is(err, format.ErrEmpty) {
+		err = fmt.Errorf("%s: %w", path, err)
+	}
+	return found, err
 }
 
 // ReadTable reads all of a file as it is now, for a lookup. A bad row is an error, because a missing one would go unseen.
@@ -139,9 +274,11 @@ func (h *Hub) ReadTable(ctx context.Context, source spec.Source) (*batch.Batch, 
 	source.Options, source.Watermark = s.frozen, nil
 	source.Options["follow"], source.Options["start"] = "false", "earliest"
 	delete(source.Options, "rate")
-	if source, err = h.Detect(ctx, source); err != nil {
+	found, err := h.Detect(ctx, source)
+	if err != nil {
 		return nil, err
 	}
+	source = found.Source
 	r, err := h.Open("", source, Start{Watermark: batch.MinTime})
 	if err != nil {
 		return nil, err

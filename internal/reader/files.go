@@ -110,6 +110,7 @@ func (in *fileInput) read(b *block, most int, now time.Time) (bool, error) {
 		if in.follower != nil {
 			in.follower.look(now)
 		}
+		in.releaseHeld(now)
 		f := in.pick()
 		if f == nil && in.follower == nil {
 			return false, io.EOF
@@ -305,7 +306,28 @@ func (in *fileInput) due(now time.Time) time.Time {
 	if in.follower == nil {
 		return now
 	}
-	return in.follower.due()
+	due := in.follower.due()
+	for _, f := range in.files {
+		if f.awaitsRelease() {
+			due = f.dueBy(due)
+		}
+	}
+	return due
+}
+
+func (f *file) awaitsRelease() bool { return f.holds() && !f.ended && f.fault == nil }
+
+// releaseHeld has a file read again once its last event has waited long enough for more lines. Until then it is not quiet.
+func (in *fileInput) releaseHeld(now time.Time) {
+	if _, joins := in.format.Joins(); !joins {
+		return
+	}
+	for _, f := range in.files {
+		if f.awaitsRelease() {
+			f.lane.disturb()
+			f.ready = f.ready || !now.Before(f.release)
+		}
+	}
 }
 
 func (in *fileInput) least() (int64, bool) {

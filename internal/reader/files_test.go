@@ -230,14 +230,14 @@ func TestDetect(t *testing.T) {
 	r.add("1.jsonl", "")
 	r.add("2.jsonl", `{"a":1}`+"\n")
 	r.add("3.jsonl.gz", zipped(`{"a":1.5,"b":"x"}`+"\n"))
-	detect := func(more ...string) (spec.Source, error) {
+	detect := func(more ...string) (Detection, error) {
 		source, err := Check(spec.Source{Name: "s", Options: options(more...)}, Defaults{})
 		r.must(err)
 		return r.hub.Detect(t.Context(), source)
 	}
 	got, err := detect("path", "*.jsonl*")
 	r.must(err)
-	if want := (batch.Schema{{Name: "a", Type: batch.Double}, {Name: "b", Type: batch.Text}}); !slices.Equal(got.Columns, want) || got.Options["format"] != "json" {
+	if want := (batch.Schema{{Name: "a", Type: batch.Double}, {Name: "b", Type: batch.Text}}); !slices.Equal(got.Source.Columns, want) || got.Source.Options["format"] != "json" {
 		t.Errorf("detected %+v", got)
 	}
 	if _, err := detect("path", "absent.csv"); !errors.Is(err, fs.ErrNotExist) || !strings.Contains(err.Error(), "absent.csv") {
@@ -245,7 +245,7 @@ func TestDetect(t *testing.T) {
 	}
 	nothing, err := detect("path", "absent.csv", "follow", "true")
 	r.must(err)
-	for _, pair := range [][2]spec.Source{{nothing, got}, {got, nothing}} {
+	for _, pair := range [][2]Detection{{nothing, got}, {got, nothing}} {
 		if wide, err := Widen(pair[0], pair[1]); err != nil || !reflect.DeepEqual(wide, got) {
 			t.Errorf("widened to %+v, %v", wide, err)
 		}
@@ -321,8 +321,9 @@ func TestStdinIsDetectedAndShared(t *testing.T) {
 	r.host.Stdin = iotest.HalfReader(strings.NewReader(zipped(text.String())))
 	source, err := Check(spec.Source{Options: options("path", "-")}, Defaults{Follow: true})
 	r.must(err)
-	source, err = r.hub.Detect(t.Context(), source)
+	found, err := r.hub.Detect(t.Context(), source)
 	r.must(err)
+	source = found.Source
 	taps := []*tap{r.open(source), r.open(source)}
 	var readers sync.WaitGroup
 	for _, s := range taps {
@@ -334,7 +335,13 @@ func TestStdinIsDetectedAndShared(t *testing.T) {
 			t.Errorf("read %d of %d rows", len(s.values), rows)
 		}
 	}
-	if _, err := r.open(source).Next(t.Context()); err == nil || !strings.Contains(err.Error(), "only once") {
+}
+
+func TestStdinCanBeReadOnlyOnce(t *testing.T) {
+	r := newRig(t)
+	r.host.Stdin = strings.NewReader(strings.Repeat(strings.Repeat("x", 1000)+"\n", 2*pipeSize/1000))
+	r.open(lines("-")).run(generous)
+	if _, err := r.open(lines("-")).Next(t.Context()); err == nil || !strings.Contains(err.Error(), "only once") {
 		t.Errorf("a query that comes too late: %v", err)
 	}
 }

@@ -100,7 +100,7 @@ func (h *Hub) newReader(source spec.Source, start Start) (*Reader, error) {
 		queue:   newQueue(s, needed, start.Run),
 		pace:    pace{rate: s.rate},
 		most:    start.Most,
-		columns: columnWatch{seen: make([]bool, len(s.columns)), done: s.generator != nil},
+		columns: columnWatch{seen: make([]bool, len(s.columns)), done: s.generator != nil || s.detected},
 		empty:   batch.New(s.columns),
 	}, nil
 }

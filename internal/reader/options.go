@@ -5,7 +5,6 @@ import (
 	"maps"
 	"path/filepath"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -27,6 +26,9 @@ type settings struct {
 	name      string
 	connector string
 	columns   batch.Schema
+	// detected says that the columns were, and keys gives the column of each key that is not its name.
+	detected  bool
+	keys      map[string]string
 	format    *format.Format
 	endless   bool
 	latest    bool
@@ -60,7 +62,7 @@ func Check(source spec.Source, defaults Defaults) (spec.Source, error) {
 }
 
 func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
-	s := &settings{name: source.Name, columns: source.Columns, frozen: spec.Options{}}
+	s := &settings{name: source.Name, columns: source.Columns, detected: source.Detected, keys: source.Keys, frozen: spec.Options{}}
 	maps.Copy(s.frozen, source.Options)
 	r := s.frozen.Reader()
 	s.connector = r.Choice("connector", "file", "file", "stdin", "http", "socket", "mqtt", "nats", "kafka", "generator", "overlay", "go")
@@ -87,7 +89,7 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 	if _, given := s.frozen["format"]; !given && !s.detects() {
 		s.frozen["format"] = "json"
 	}
-	s.format = format.Read(r)
+	s.readFormat(r)
 	if len(s.columns) == 0 {
 		s.columns = s.format.Columns()
 	}
@@ -110,6 +112,19 @@ func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
 		return nil, fmt.Errorf("the columns of %s cannot be detected before its messages come: declare them, as in CREATE SOURCE %[1]s (ts TIMESTAMP, value DOUBLE)", s.name)
 	}
 	return s, s.format.Check(s.columns)
+}
+
+func (s *settings) readFormat(r *spec.OptionReader) {
+	s.format = format.Read(r)
+	if s.detected {
+		s.format = s.format.Detected(s.keys)
+	}
+	if s.connector == "socket" {
+		s.format = s.format.Framed()
+	}
+	if s.format.Multiline() && !s.detects() {
+		r.Fail("multiline", "multiline is for files and standard input: have the sender join an event's lines")
+	}
 }
 
 // inputOptions leaves out the options that matter only to one reader.
@@ -151,19 +166,4 @@ func (s *settings) readFollow(r *spec.OptionReader, fallback bool) {
 
 func (s *settings) isStdin() bool {
 	return s.connector == "stdin" || s.path == "-" || s.path == "/dev/stdin"
-}
-
-// Widen merges what two nodes detected of one source. Either may have found nothing.
-func Widen(a, b spec.Source) (spec.Source, error) {
-	ours, theirs := a.Options["format"], b.Options["format"]
-	switch {
-	case len(b.Columns) == 0 && ours != "" || theirs == "":
-		return a, nil
-	case len(a.Columns) == 0 || ours == "":
-		return b, nil
-	case !strings.EqualFold(ours, theirs):
-		return a, fmt.Errorf("the input of %s is %s in one place and %s in another: give it one format, or a narrower path", a.Name, ours, theirs)
-	}
-	a.Columns = format.Widen(a.Columns, b.Columns)
-	return a, nil
 }

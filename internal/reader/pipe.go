@@ -2,12 +2,11 @@ package reader
 
 import (
 	"bufio"
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"os"
 	"sync"
 	"time"
 
@@ -21,8 +20,6 @@ const (
 	pipeSize = format.MaxBuffer + 4<<20
 	// pipeGrace is how long the start of a pipe is kept for a script's other queries, after the first has begun.
 	pipeGrace = 250 * time.Millisecond
-	// sampleWait is how long detection waits for a slow pipe to give more than its first line.
-	sampleWait = 300 * time.Millisecond
 )
 
 // pipe keeps the latest bytes of input that can be read only once, so that detection and several queries can share it.
@@ -39,6 +36,13 @@ type pipe struct {
 	grace   *time.Timer
 	movesOn bool
 	closed  bool
+	// spill has the first spilled bytes, if detection has read more than the ring holds.
+	spill   *os.File
+	spilled int64
+
+	holding sync.Mutex
+	// began is when detection first saw a whole line.
+	began time.Time
 }
 
 // newPipe starts a goroutine that ends with the input, or at the first bytes after close: a read cannot be interrupted.
@@ -76,7 +80,7 @@ func (p *pipe) reserve() []byte {
 	for ; !p.closed; p.room.Wait() {
 		at := p.end % pipeSize
 		size := min(blockSize, pipeSize-at)
-		start, needed := max(p.start, p.end+size-pipeSize), p.start
+		start, needed := max(p.start, p.end+size-pipeSize), max(p.start, p.spilled)
 		if p.movesOn && len(p.needs) > 0 {
 			needed = math.MaxInt64
 			for _, offset := range p.needs {
@@ -103,10 +107,17 @@ func (p *pipe) publish(n int, err error) {
 func (p *pipe) ReadAt(into []byte, offset int64) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	n := 0
+	if offset < p.spilled {
+		var err error
+		if n, err = p.spill.ReadAt(into[:min(int64(len(into)), p.spilled-offset)], offset); err != nil || n == len(into) {
+			return n, err
+		}
+		offset += int64(n)
+	}
 	if offset < p.start {
 		return 0, errors.New("it can be read only once, and another query has gone ahead: save it to a file")
 	}
-	n := 0
 	for n < len(into) && offset < p.end {
 		at := offset % pipeSize
 		copied := copy(into[n:], p.ring[at:min(pipeSize, at+p.end-offset)])
@@ -139,34 +150,11 @@ func (p *pipe) close() {
 		if p.closed = true; p.grace != nil {
 			p.grace.Stop()
 		}
+		if p.spill != nil {
+			p.spill.Close()
+			_ = os.Remove(p.spill.Name()) // it is mostly gone already
+		}
 	})
-}
-
-// sample returns the start of the input, and whether it is all.
-func (p *pipe) sample(ctx context.Context) ([]byte, bool, error) {
-	wake := make(chan struct{}, 1)
-	p.need(wake, 0)
-	defer p.leave(wake)
-	sample := make([]byte, format.SampleSize)
-	var enough <-chan time.Time
-	for {
-		n, err := p.ReadAt(sample, 0)
-		if errors.Is(err, io.EOF) {
-			return sample[:n], true, nil
-		} else if !errors.Is(err, errNotYet) {
-			return sample[:n], false, err
-		}
-		if enough == nil && bytes.IndexByte(sample[:n], '\n') >= 0 {
-			enough = time.After(sampleWait)
-		}
-		select {
-		case <-wake:
-		case <-enough:
-			return sample[:n], false, nil
-		case <-ctx.Done():
-			return nil, false, ctx.Err()
-		}
-	}
 }
 
 // pipeInput reads standard input, or a named pipe.
@@ -201,7 +189,7 @@ func (in *pipeInput) read(b *block, most int, now time.Time) (bool, error) {
 	in.more = !errors.Is(err, errNotYet)
 	switch attentive := in.clock.attentive(now); {
 	case errors.Is(err, errNotYet):
-		if !ok && attentive {
+		if !ok && attentive && !in.holds() {
 			in.clock.quiet(in.lane, now)
 		}
 		return ok, nil
@@ -212,7 +200,7 @@ func (in *pipeInput) read(b *block, most int, now time.Time) (bool, error) {
 }
 
 func (in *pipeInput) ready() bool                 { return in.more }
-func (in *pipeInput) due(now time.Time) time.Time { return now.Add(in.clock.tick()) }
+func (in *pipeInput) due(now time.Time) time.Time { return in.dueBy(now.Add(in.clock.tick())) }
 func (in *pipeInput) least() (int64, bool)        { return in.lane.watermark, true }
 func (in *pipeInput) committed(*wire.Reader)      {}
 func (in *pipeInput) close()                      { in.pipe.leave(in.wake) }

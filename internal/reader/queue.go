@@ -1,6 +1,7 @@
 package reader
 
 import (
+	"cmp"
 	"context"
 	"runtime"
 	"slices"
@@ -27,6 +28,7 @@ type block struct {
 	decoded batch.Chunk
 	// lines counts the lines decoded, which are numbered from 0 until the block is handed on.
 	lines      int64
+	outcome    format.Outcome
 	watermarks []int64
 	// done is nil unless another goroutine decodes the block.
 	done chan error
@@ -40,7 +42,9 @@ type work struct {
 	// layout is that of data's file. Without one, data is the messages.
 	layout   *format.Layout
 	messages []message
-	readAt   time.Time
+	// current points to the layout of its file as of the blocks handed on.
+	current **format.Layout
+	readAt  time.Time
 	// common, if not nil, is the same block as other readers have it.
 	common *commonBlock
 	// generate, if not nil, makes the rows in place of any data.
@@ -72,12 +76,12 @@ func (b *block) addMessage(data []byte, at time.Time) {
 
 func (b *block) decode() {
 	format.Reset(&b.decoded)
-	b.lines = 0
+	b.lines, b.outcome = 0, format.Outcome{}
 	switch {
 	case b.common != nil:
 		b.common.decode(b.readAt)
 		// Each reader numbers the lines for itself.
-		b.lines = b.common.lines
+		b.lines, b.outcome = b.common.lines, b.common.outcome
 		b.decoded.Lines = append(b.decoded.Lines, b.common.chunk.Lines...)
 		b.decoded.Rejects = append(b.decoded.Rejects, b.common.chunk.Rejects...)
 	case b.generate != nil:
@@ -88,6 +92,7 @@ func (b *block) decode() {
 		}
 	default:
 		b.lines = b.decodeInto(&b.decoded)
+		b.outcome = b.decoder.Outcome()
 	}
 }
 
@@ -124,6 +129,14 @@ func (b *block) seen() []bool {
 
 // finish moves the position past the block, and returns its rows.
 func (b *block) finish() batch.Chunk {
+	if b.current != nil && *b.current != nil {
+		// It was decoded ahead, and a block before it has since brought another header.
+		if b.layout != *b.current {
+			b.layout, b.common = *b.current, nil
+			b.decode()
+		}
+		*b.current = cmp.Or(b.outcome.Layout, b.layout)
+	}
 	chunk := b.decoded
 	if chunk.Origin = b.origin; b.common != nil {
 		chunk.Rows = b.common.chunk.Rows

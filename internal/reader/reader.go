@@ -194,6 +194,7 @@ func (r *Reader) accept(b *block) batch.Chunk {
 	r.pace.spend(count, now)
 	r.columns.note(b.seen(), chunk.Rows.Len, now)
 	r.columns.review(&r.shared, now, false)
+	r.columns.report(&r.shared, b, now)
 	r.clock.judge(b, &chunk, now)
 	return chunk
 }

@@ -60,14 +60,15 @@ type commonBlock struct {
 	data       []byte
 	parser     *parser
 
-	once  sync.Once
-	chunk batch.Chunk
-	lines int64
-	seen  []bool
+	once    sync.Once
+	chunk   batch.Chunk
+	lines   int64
+	seen    []bool
+	outcome format.Outcome
 }
 
 func (cs *convoys) join(s *settings, needed []bool) *member {
-	key := fmt.Sprintf("%q %#v", s.inputOptions(), s.columns)
+	key := fmt.Sprintf("%q %#v %t %q", s.inputOptions(), s.columns, s.detected, s.keys)
 	if needed == nil {
 		needed = slices.Repeat([]bool{true}, len(s.columns))
 	}
@@ -202,6 +203,6 @@ func (c *commonBlock) decode(now time.Time) {
 		decoder := c.parser.decoders.Get().(*format.Decoder)
 		defer c.parser.decoders.Put(decoder)
 		c.lines = decoder.Decode(&c.chunk, c.layout, c.data, 0, now)
-		c.seen = slices.Clone(decoder.Seen())
+		c.seen, c.outcome = slices.Clone(decoder.Seen()), decoder.Outcome()
 	})
 }

@@ -46,6 +46,39 @@ type tape struct {
 	head connector.Place
 	// rowBytes is the size of recent records, when only a few are wanted at a time.
 	rowBytes int
+	// The whole lines from cut to heldTo are an event that may have more. It is cut anyway at release.
+	heldTo  int64
+	release time.Time
+}
+
+// holds reports whether an event waits for more lines.
+func (t *tape) holds() bool { return t.heldTo > t.cut.Offset }
+
+// dueBy returns a time, or the earlier one at which an event has waited long enough.
+func (t *tape) dueBy(latest time.Time) time.Time {
+	if t.holds() && t.release.Before(latest) {
+		return t.release
+	}
+	return latest
+}
+
+// hold returns the length of the block to cut from data, which is all that has been written from start on, and whose
+// whole events have that length. The last event follows once no line has come for a while, or at once if now is zero.
+func (t *tape) hold(f *format.Format, layout *format.Layout, data []byte, start int64, length int, now time.Time) int {
+	patience, joins := f.Joins()
+	if !joins {
+		return length
+	}
+	lines := layout.Cut(data, false)
+	if end := start + int64(lines); lines == length {
+		t.heldTo = min(t.heldTo, end)
+	} else if end > t.heldTo {
+		t.heldTo, t.release = end, now.Add(patience)
+	}
+	if now.IsZero() || !now.Before(t.release) {
+		return lines
+	}
+	return length
 }
 
 // next cuts a block into b, and reports whether it did. With or without one, it returns io.EOF or errNotYet if the
@@ -72,7 +105,10 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 			return false, errRewritten
 		}
 		data := b.buffer[tail:n]
-		length, end := t.measure(layout, data, errors.Is(err, io.EOF), b)
+		length, end := t.measure(s.format, layout, data, errors.Is(err, io.EOF), b)
+		if errors.Is(err, errNotYet) && !b.skipped {
+			length = t.hold(s.format, layout, data, start, length, now)
+		}
 		if length == 0 && err == nil {
 			continue
 		}
@@ -80,7 +116,7 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 			return false, err
 		}
 		if most < unlimited && !b.skipped {
-			if wanted := layout.First(data[:length], most); wanted < length {
+			if wanted := s.format.First(layout, data[:length], most); wanted < length {
 				length, t.rowBytes, err = wanted, wanted/most+1, nil
 			} else if err == nil && size < blockSize {
 				continue
@@ -106,7 +142,7 @@ func (t *tape) pass(b *block, layout *format.Layout, data []byte, end position, 
 	}
 	t.cut = end
 	t.pending++
-	b.data, b.layout, b.readAt = data, t.layout, now
+	b.data, b.layout, b.current, b.readAt = data, t.layout, &t.layout, now
 	b.advance = func(lines int64) int64 {
 		t.pending--
 		t.done, t.line = end, t.line+lines
@@ -117,9 +153,9 @@ func (t *tape) pass(b *block, layout *format.Layout, data []byte, end position, 
 func atEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, errNotYet) }
 
 // measure returns the length of the block at the start of data, and whether it ends inside a record that is too long.
-func (t *tape) measure(layout *format.Layout, data []byte, final bool, b *block) (length int, end position) {
+func (t *tape) measure(f *format.Format, layout *format.Layout, data []byte, final bool, b *block) (length int, end position) {
 	if !t.cut.skipping {
-		if length = layout.Cut(data, final); length > 0 || len(data) < format.MaxBuffer {
+		if length = f.Cut(layout, data, final); length > 0 || len(data) < format.MaxBuffer {
 			return length, end
 		}
 	}
@@ -182,6 +218,9 @@ func (t *tape) skipToEnd(s *settings, content io.ReaderAt, size int64) (countedF
 		ok, err := t.next(s, content, &b, unlimited, time.Time{})
 		if more = err == nil; ok {
 			b.advance(layout.Lines(b.data))
+		}
+		if ok && !b.skipped {
+			t.layout, _ = s.format.LaterHeader(t.layout, b.data)
 		}
 		if err != nil && !atEnd(err) {
 			return 0, err

@@ -23,6 +23,10 @@ type Source struct {
 	Options Options `json:"options"`
 	// Endless is set once the connector has described the source.
 	Endless bool `json:"endless"`
+	// Detected says that the columns were not declared, but found in the input. Keys then gives the column of each key
+	// that could not name its own.
+	Detected bool              `json:"detected,omitempty"`
+	Keys     map[string]string `json:"keys,omitempty"`
 }
 
 // Watermark is a WATERMARK clause.

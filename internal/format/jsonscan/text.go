@@ -94,8 +94,6 @@ func Explain(b []byte, fault int) string {
 		return fmt.Sprintf("byte %d is not UTF-8: set the file's encoding, such as encoding = 'windows-1252'", i+1)
 	case (r == '[' || r == '{') && depthAt(b, i) >= MaxDepth:
 		return fmt.Sprintf("the JSON nests more than %d deep", MaxDepth)
-	case bytes.HasPrefix(b[i:], []byte("NaN")) || bytes.HasPrefix(b[i:], []byte("Infinity")):
-		return fmt.Sprintf("invalid JSON: NaN and Infinity need quotes, at byte %d", i+1)
 	case r == '\\':
 		return fmt.Sprintf("invalid JSON: a bad escape at byte %d", i+1)
 	}
