@@ -118,3 +118,31 @@ func TestWeightedSumsAreExactBeyond64Bits(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestAQuantileShowsTheTailOfASmallGroup(t *testing.T) {
+	for n := 1; n < 100; n++ {
+		usual := floats(slices.Repeat([]float64{0.01}, n-1)...)
+		if got := merged(t, "approx_quantile", 0.99, []batch.Column{usual}, []batch.Column{floats(30)}).Floats[0]; got != 30 {
+			t.Errorf("p99 of %d values is %v, want 30", n, got)
+		}
+		if got := merged(t, "approx_quantile", 0.01, []batch.Column{usual}, []batch.Column{floats(-30)}).Floats[0]; got != -30 {
+			t.Errorf("p1 of %d values is %v, want -30", n, got)
+		}
+	}
+}
+
+func TestSketchesTakeEqualJSONAsOneValue(t *testing.T) {
+	sites := make([][]batch.Column, 2)
+	for i, values := range [][]string{{`[1, 2]`, `[3]`, `[3]`}, {`[1,2]`, `[1.0,2]`}} {
+		sites[i] = []batch.Column{{Type: batch.JSON}}
+		for _, value := range values {
+			sites[i][0].AppendBytes([]byte(value))
+		}
+	}
+	if got := merged(t, "approx_count_distinct", 0, sites...).Ints[0]; got != 2 {
+		t.Errorf("counted %d values, want 2", got)
+	}
+	if got := merged(t, "approx_top_k", 1, sites...); string(got.At(0)) != "[[1.0,2]]" {
+		t.Errorf("the most frequent is %s", got.At(0))
+	}
+}

@@ -46,6 +46,18 @@ func (c *cells) compare(from *batch.Column, row int, group int32) int {
 	return keys.Compare(from, row, &c.fixed, int(group))
 }
 
+// beats reports whether a row is to replace a group's value, which it does if it compares with the given sign.
+func (c *cells) beats(from *batch.Column, row int, group int32, sign int) bool {
+	if len(from.Ints) > 0 {
+		return cmp.Compare(from.Ints[row], c.fixed.Ints[group]) == sign
+	}
+	if len(from.Ends) == 0 {
+		return keys.Compare(from, row, &c.fixed, int(group)) == sign
+	}
+	found := keys.CompareBytes(from.Type, from.At(row), c.texts[group])
+	return found == sign || found == 0 && from.Type == batch.JSON && keys.Preferred(from.At(row), c.texts[group])
+}
+
 func (c *cells) set(group int32, from *batch.Column, row int) {
 	switch {
 	case len(from.Ints) > 0:
@@ -110,7 +122,7 @@ func (s *extreme) Grow(groups int) {
 func (s *extreme) Add(groups []int32, args []batch.Column, _ []int64) {
 	c := &args[0]
 	for row, group := range groups {
-		if !c.IsNull(row) && (!s.seen[group] || s.best.compare(c, row, group) == s.sign) {
+		if !c.IsNull(row) && (!s.seen[group] || s.best.beats(c, row, group, s.sign)) {
 			s.best.set(group, c, row)
 			s.seen[group] = true
 		}
@@ -158,7 +170,7 @@ func (s *argument) Add(groups []int32, args []batch.Column, _ []int64) {
 		}
 		if s.seen[group] {
 			sign := s.by.compare(by, row, group)
-			if sign == -s.sign || sign == 0 && s.value.compare(value, row, group) >= 0 {
+			if sign == -s.sign || sign == 0 && !s.value.beats(value, row, group, least) {
 				continue
 			}
 		}

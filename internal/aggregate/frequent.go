@@ -1,6 +1,7 @@
 package aggregate
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"slices"
@@ -20,7 +21,11 @@ const (
 // frequent is a Misra-Gries summary for each group. With c counters over n rows, a count is low by at most n/(c+1),
 // however the summaries are merged (Agarwal et al., Mergeable Summaries, 2012).
 type frequent struct {
-	summaries []map[string]*int64 // by value, as writeValue gives it
+	summaries []map[string]*int64 // by value, as writeValue gives it; JSON is in canonical form
+	// spellings has, by counter, how the rows wrote a JSON value, if not in that form.
+	spellings map[*int64][]byte
+	canonical keys.Canonicalizer
+	key       wire.Writer
 	value     batch.Type
 	top       int
 	counters  int
@@ -32,12 +37,32 @@ func bindFrequent(args []batch.Type, top float64) (Function, error) {
 		return Function{}, fmt.Errorf("needs a number of values from 1 to %d", maxTop)
 	}
 	return Function{Args: args, Result: batch.JSON, New: func() State {
-		return &frequent{value: args[0], top: int(top), counters: max(minCounters, 10*int(top))}
+		return &frequent{value: args[0], top: int(top), counters: max(minCounters, 10*int(top)), spellings: map[*int64][]byte{}}
 	}}, nil
 }
 
 func (s *frequent) Grow(groups int) { s.summaries = keys.Extend(s.summaries, groups) }
 func (s *frequent) Size() int       { return s.bytes + 8*len(s.summaries) }
+
+func (s *frequent) includeJSON(group int32, value []byte, n int64) {
+	s.key.Data = s.key.Data[:0]
+	s.key.Bytes(s.canonical.Of((&wire.Reader{Data: value}).Bytes()))
+	if s.include(group, s.key.Data, n); bytes.Equal(value, s.key.Data) {
+		return
+	}
+	if count := s.summaries[group][string(s.key.Data)]; count != nil && keys.Preferred(value, s.spellings[count]) {
+		s.bytes += len(value) - len(s.spellings[count])
+		s.spellings[count] = bytes.Clone(value)
+	}
+}
+
+// appendShown appends a counter's value as the rows wrote it.
+func (s *frequent) appendShown(dst []byte, value string, count *int64) []byte {
+	if spelling := s.spellings[count]; spelling != nil {
+		return append(dst, spelling...)
+	}
+	return append(dst, value...)
+}
 
 func (s *frequent) include(group int32, value []byte, n int64) {
 	summary := s.summaries[group]
@@ -78,8 +103,12 @@ func (s *frequent) shrink(summary map[string]*int64) {
 			}
 			value, spared = spared[s.top], spared[:s.top]
 		}
-		delete(summary, value)
+		if len(s.spellings) > 0 {
+			s.bytes -= len(s.spellings[summary[value]])
+			delete(s.spellings, summary[value])
+		}
 		s.bytes -= len(value) + counterBytes
+		delete(summary, value)
 	}
 }
 
@@ -89,7 +118,11 @@ func (s *frequent) Add(groups []int32, args []batch.Column, weights []int64) {
 		if !args[0].IsNull(row) {
 			w.Data = w.Data[:0]
 			writeValue(&w, &args[0], row, 0)
-			s.include(group, w.Data, weight(weights, row))
+			if s.value == batch.JSON {
+				s.includeJSON(group, w.Data, weight(weights, row))
+			} else {
+				s.include(group, w.Data, weight(weights, row))
+			}
 		}
 	}
 }
@@ -99,8 +132,9 @@ func (s *frequent) Partial(groups []int32) []batch.Column {
 	for _, group := range groups {
 		w := wire.Writer{Data: out.Bytes}
 		for _, value := range slices.Sorted(maps.Keys(s.summaries[group])) {
-			w.Int(*s.summaries[group][value])
-			w.Data = append(w.Data, value...)
+			count := s.summaries[group][value]
+			w.Int(*count)
+			w.Data = s.appendShown(w.Data, value, count)
 		}
 		out.Bytes = w.Data
 		out.EndValue()
@@ -117,7 +151,11 @@ func (s *frequent) Merge(groups []int32, partial []batch.Column) error {
 			if readValue(&r, &scratch, 0); r.Err() != nil {
 				return r.Err()
 			}
-			s.include(group, value[:len(value)-len(r.Data)], count)
+			if value = value[:len(value)-len(r.Data)]; s.value == batch.JSON {
+				s.includeJSON(group, value, count)
+			} else {
+				s.include(group, value, count)
+			}
 		}
 	}
 	return nil
@@ -133,7 +171,7 @@ func (s *frequent) Final(groups []int32) batch.Column {
 		entries := []batch.Column{{Type: batch.BigInt}, {Type: s.value}}
 		for value, count := range s.summaries[group] {
 			entries[0].AppendInt(*count)
-			readValue(&wire.Reader{Data: []byte(value)}, &entries[1], 0)
+			readValue(&wire.Reader{Data: s.appendShown(nil, value, count)}, &entries[1], 0)
 		}
 		rows := keys.Sequence[int32](entries[0].Len())
 		keys.Sort(rows, entries, []keys.Order{{Column: 0, Descending: true}, {Column: 1}})

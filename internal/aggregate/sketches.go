@@ -43,10 +43,11 @@ type cardinality struct {
 	footprint
 	sketches []*hyperloglog.Sketch
 	hashes   []uint64
+	json     bool
 }
 
 func bindCardinality(args []batch.Type, _ float64) (Function, error) {
-	return Function{Args: args, Result: batch.BigInt, Biased: true, New: func() State { return &cardinality{} }}, nil
+	return Function{Args: args, Result: batch.BigInt, Biased: true, New: func() State { return &cardinality{json: args[0] == batch.JSON} }}, nil
 }
 
 func (s *cardinality) Grow(groups int) {
@@ -62,6 +63,9 @@ func (s *cardinality) sketch(group int32) *hyperloglog.Sketch {
 }
 
 func (s *cardinality) Add(groups []int32, args []batch.Column, _ []int64) {
+	if s.json {
+		args = keys.Canonical(args)
+	}
 	s.hashes = keys.Hash(s.hashes, args, len(groups))
 	for row, group := range groups {
 		if !args[0].IsNull(row) {
@@ -242,17 +246,41 @@ func (s *quantile) Final(groups []int32) batch.Column {
 	return out
 }
 
+// estimate gives the least value that at least the fraction of all values do not exceed. The library's own rank rounds
+// down, so that it never reaches the greatest value.
 func (s *quantile) estimate(group int32) (float64, bool) {
-	if s.sketches[group] == nil {
+	sketch := s.sketches[group]
+	if sketch == nil || sketch.IsEmpty() {
 		return 0, false
 	}
-	v, err := s.sketches[group].GetValueAtQuantile(s.fraction)
+	const slack = 1 - 1e-15 // 0.07 * 100 is just above 7
+	count, low, high := sketch.GetCount(), s.low[group], s.high[group]
+	rank := math.Ceil(s.fraction * count * slack)
+	switch {
+	case rank <= 1:
+		return low, true
+	case rank >= count:
+		return high, true
+	}
+	v := s.valueAt(sketch, rank)
 	// An answer from the first or last bin is as well served by the exact bound, which is a value that was seen.
-	if low := s.low[group]; v-low <= quantileError*math.Abs(low) && s.fraction < 1 {
-		return low, err == nil
+	switch {
+	case v-low <= quantileError*math.Abs(low):
+		return low, true
+	case high-v <= quantileError*math.Abs(high):
+		return high, true
 	}
-	if high := s.high[group]; high-v <= quantileError*math.Abs(high) {
-		return high, err == nil
+	return v, true
+}
+
+// valueAt counts ranks from 1.
+func (s *quantile) valueAt(sketch *ddsketch.DDSketch, rank float64) float64 {
+	negatives, zeros := sketch.GetNegativeValueStore().TotalCount(), sketch.GetZeroCount()
+	switch {
+	case rank <= negatives:
+		return -s.mapping.Value(sketch.GetNegativeValueStore().KeyAtRank(negatives - rank))
+	case rank <= negatives+zeros:
+		return 0
 	}
-	return v, err == nil
+	return s.mapping.Value(sketch.GetPositiveValueStore().KeyAtRank(rank - negatives - zeros - 1))
 }

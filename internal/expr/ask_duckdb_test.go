@@ -10,6 +10,11 @@ import (
 	"testing"
 )
 
+// shownMacro has DuckDB write a value as show does.
+const shownMacro = `CREATE MACRO shown(v) AS CASE WHEN typeof(v) LIKE '%[]' THEN to_json(v)::TEXT
+	WHEN typeof(v) = 'DATE' THEN v::TEXT || ' 00:00:00'
+	WHEN typeof(v) = 'INTERVAL' THEN epoch_us(v::TEXT::INTERVAL)::TEXT ELSE v::TEXT END;` + "\n"
+
 func askDuckDB(t *testing.T, pools []pool, path string) {
 	var out strings.Builder
 	for _, line := range readLines(t, path) {
@@ -49,15 +54,14 @@ func (g grid) ask(t *testing.T, written string) (sqlType string, values []string
 		order += fmt.Sprintf(", place%d", i+1)
 	}
 	script += fmt.Sprintf("CREATE TABLE grid AS SELECT *, row_number() OVER (ORDER BY %s) - 1 AS place FROM %s;\n", order, from)
-	script += `CREATE MACRO shown(v) AS CASE WHEN typeof(v) LIKE '%[]' THEN to_json(v)::TEXT
-		WHEN typeof(v) = 'INTERVAL' THEN epoch_us(v::TEXT::INTERVAL)::TEXT ELSE v::TEXT END;` + "\n"
+	script += shownMacro
 	answer := "SELECT json_object('Row', place, 'Type', typeof(v), 'Value', shown(v)) FROM (SELECT place, " + written + " AS v FROM grid%s);\n"
-	output, complaint := runDuckDB(script + strings.Replace(answer, "grid%s", "grid", 1))
+	output, complaint := runDuckDB(*duckdb, script+strings.Replace(answer, "grid%s", "grid", 1))
 	if complaint != "" {
 		for row := range g.rows.Len {
 			script += strings.Replace(answer, "grid%s", fmt.Sprintf("(FROM grid WHERE place = %d LIMIT 1)", row), 1)
 		}
-		output, _ = runDuckDB(script)
+		output, _ = runDuckDB(*duckdb, script)
 	}
 	values = slices.Repeat([]string{"ERROR"}, g.rows.Len)
 	for line := range strings.Lines(output) {
@@ -79,9 +83,9 @@ func (g grid) ask(t *testing.T, written string) (sqlType string, values []string
 	return sqlType, values
 }
 
-func runDuckDB(script string) (output, complaint string) {
+func runDuckDB(binary, script string) (output, complaint string) {
 	var stderr strings.Builder
-	cmd := exec.Command(*duckdb, "-list", "-noheader", "-cmd", ".bail off")
+	cmd := exec.Command(binary, "-init", os.DevNull, "-list", "-noheader", "-cmd", ".bail off")
 	cmd.Stdin, cmd.Stderr = strings.NewReader(script), &stderr
 	stdout, err := cmd.Output()
 	if err != nil {

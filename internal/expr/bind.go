@@ -22,6 +22,8 @@ type Binder struct {
 	Substitute func(sql.Expr) (*Expr, error)
 	// Aliases are further names to suggest for an unknown column.
 	Aliases []string
+	// Legacy binds lists and dates as the first release did, for a query that it stored.
+	Legacy bool
 }
 
 // Bind checks an expression, and computes its constant parts.
@@ -94,6 +96,9 @@ func (b *Binder) bind(node sql.Expr) (e *Expr, err error) {
 		return nil, b.locate(node, err)
 	case e.size > maxSize:
 		return nil, b.Script.Errorf(node, "written out, this expression has more than %d parts; compute some in a subquery", maxSize)
+	}
+	if b.Legacy {
+		e = e.Shaped(LegacyShape(e))
 	}
 	return b.locateFault(node, e), nil
 }
@@ -177,7 +182,14 @@ func (b *Binder) call(name string, nodes []sql.Expr) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Call(name, args...)
+	return b.apply(name, args)
+}
+
+func (b *Binder) apply(name string, args []*Expr) (*Expr, error) {
+	if b.Legacy {
+		return callLegacy(name, args)
+	}
+	return callShaped(name, args)
 }
 
 func (b *Binder) cast(node *sql.Cast) (*Expr, error) {
@@ -185,13 +197,32 @@ func (b *Binder) cast(node *sql.Cast) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	if inner, ok := node.Value.(*sql.Cast); ok && inner.Date && node.Type == text {
-		return resolve("strftime", e, constText("%Y-%m-%d"))
+	inner, _ := node.Value.(*sql.Cast)
+	switch {
+	case b.Legacy && node.Type == text && inner != nil && inner.Date:
+		e = Written(e.asDate())
+	case b.Legacy:
+	case node.Type == text:
+		e, err = asText(e)
+	case node.Type == json && e.isDate():
+		e, err = resolve("to_json", Written(e))
+	case e.isList():
+		e = e.Shaped(Shape{})
 	}
-	if e, err = cast(e, node.Type, node.Try); err != nil || !node.Date {
-		return e, err
+	if err == nil {
+		e, err = cast(e, node.Type, node.Try)
 	}
-	return resolve("date_trunc", constText("day"), e)
+	switch {
+	case err != nil:
+		return nil, err
+	case node.Date:
+		return toDate(e)
+	case node.Precision != nil:
+		return withPrecision(e.Shaped(Shape{}), *node.Precision)
+	case e.isDate():
+		return e.Shaped(Shape{}), nil
+	}
+	return e, nil
 }
 
 func (b *Binder) choice(node *sql.Case) (*Expr, error) {
@@ -203,7 +234,7 @@ func (b *Binder) choice(node *sql.Case) (*Expr, error) {
 		operand := args[0]
 		args = args[1:]
 		for k, when := range node.Whens {
-			if args[2*k], err = comparison("=", operand, args[2*k]); err != nil {
+			if args[2*k], err = b.apply("=", []*Expr{operand, args[2*k]}); err != nil {
 				return nil, b.locate(when.Condition, err)
 			}
 		}
@@ -211,5 +242,12 @@ func (b *Binder) choice(node *sql.Case) (*Expr, error) {
 	if node.Else == nil {
 		args = append(args, constNull(integer).loosen())
 	}
-	return choice(args)
+	if !b.Legacy {
+		return choiceShaped(args)
+	}
+	e, err := choice(args)
+	if err != nil {
+		return nil, err
+	}
+	return legacyChoice(e, resultsOf(args)), nil
 }

@@ -1,9 +1,10 @@
 package expr
 
 import (
-	"regexp"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/keys"
 )
 
 // Bounds on the text that functions make. The first two go by the row, so batching cannot change which rows they stop.
@@ -40,7 +41,9 @@ type call struct {
 	out   batch.Column
 	// These last from row to row, so that a row allocates nothing.
 	scratch, spare []byte
-	pattern        *regexp.Regexp
+	pattern        *pattern
+	zones          map[string]*time.Location // nil for a name that is unknown
+	canonical      keys.Canonicalizer
 }
 
 func (fr *frame) apply(e *Expr, s selection) vector {

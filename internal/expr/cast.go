@@ -138,7 +138,7 @@ func (c *call) giveParsed(s []byte) error {
 	case boolean:
 		return c.giveOr(parseBoolean(s))
 	case timestamp:
-		return c.giveOr(parseTimestamp(s))
+		return c.giveOr(c.parseTimestamp(s))
 	case interval:
 		return c.giveOr(parseInterval(s))
 	case double:

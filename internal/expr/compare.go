@@ -42,6 +42,8 @@ func (t table) addComparisons() {
 // compare orders two arguments of one type.
 func (c *call) compare(a, b int) int {
 	switch t := c.args[a].Type; {
+	case t == json && c.canonical.Equal(c.text(a), c.text(b)):
+		return 0
 	case t.IsBytes():
 		return keys.CompareBytes(t, c.text(a), c.text(b))
 	case t == double:
@@ -75,7 +77,7 @@ func (gives outcomes) bulk(c *call, n int) bool {
 				out[i] = gives[1+compareFloats(x, y)]
 			}
 		}
-	case a.Type.IsBytes() && gives[0] == gives[2] && b.mask == 0:
+	case a.Type == text && gives[0] == gives[2] && b.mask == 0:
 		y := b.At(0)
 		for i := range out {
 			out[i] = gives[bit(bytes.Equal(a.At(a.place(i)), y))]

@@ -168,8 +168,31 @@ func (fr *frame) eval(e *Expr, s selection) vector {
 		return fr.logic(e, s, 1)
 	case caseOp, coalesceOp:
 		return fr.choose(e, s)
+	case tryOp:
+		return fr.try(e, s)
 	}
 	return fr.apply(e, s)
+}
+
+// try gives NULL for the rows on which its operand fails.
+func (fr *frame) try(e *Expr, s selection) vector {
+	inner := frame{batch: fr.batch, failures: new(Failures), padding: fr.padding}
+	v := inner.eval(e.args[0], s)
+	if fr.padding = inner.padding; inner.failures.Count() == 0 {
+		return v
+	}
+	out := newColumn(e.Type, s.n)
+	for i := range s.n {
+		if !inner.failures.Failed(s.row(i)) {
+			out.AppendRow(&v.Column, v.place(i))
+			continue
+		}
+		// This limit goes by the batch, and a NULL must go by the row alone.
+		if out.AppendNull(); fr.padding > maxPadding {
+			fr.failures.mark(s.row(i), errTooMuch.Error)
+		}
+	}
+	return dense(out)
 }
 
 // logic evaluates AND, which a 0 decides, or OR, which a 1 decides. Each operand sees only the rows still undecided.

@@ -36,6 +36,7 @@ const (
 	orOp       = "OR"
 	caseOp     = "CASE" // condition, result, ..., else
 	coalesceOp = "coalesce"
+	tryOp      = "try"
 )
 
 // maxSize is the most nodes that an expression may have. BETWEEN, aliases and the like use an operand twice, so a short
@@ -54,8 +55,7 @@ type Expr struct {
 	kernel kernel
 	// loose marks a NULL or a text literal, which takes whatever type its place asks for.
 	loose bool
-	// item is the type of a JSON array's elements, where that is known.
-	item batch.Type
+	shape Shape
 	// fault is set when a constant part fails. That is a mistake in the script, unless a CASE guards it.
 	fault error
 
@@ -167,9 +167,10 @@ func (e *Expr) Conjuncts() []*Expr {
 }
 
 // Rewrite offers each sub-expression to replace, outermost first. That returns one of the same type, or nil to look inside.
+// A replacement takes the shape of what it replaces.
 func (e *Expr) Rewrite(replace func(*Expr) *Expr) *Expr {
 	if other := replace(e); other != nil {
-		return other
+		return other.Shaped(e.shape)
 	}
 	if len(e.args) == 0 {
 		return e

@@ -148,7 +148,7 @@ func TestStructure(t *testing.T) {
 
 func TestScopes(t *testing.T) {
 	columns := []Column{{Table: "a", Name: "k", Type: integer}, {Table: "b", Name: "k", Type: integer, Hidden: true},
-		{Table: "a", Name: "v", Type: text}, {Table: "b", Name: "v", Type: text}, {Name: "parts", Type: json, Item: text}}
+		{Table: "a", Name: "v", Type: text}, {Table: "b", Name: "v", Type: text}, {Name: "parts", Type: json, Shape: Shape{Depth: 1, Item: text}}}
 	for written, want := range map[string]int{"k": 0, "b.k": 1, "B.V": 3} {
 		if got, _ := mustBind(t, columns, written).Column(); got != want {
 			t.Errorf("%s is column %d", written, got)

@@ -9,7 +9,8 @@ import (
 )
 
 // specialForms are the functions that Call builds itself, because their types depend on their arguments'.
-const specialForms = "coalesce ifnull if nullif greatest least typeof date_part datepart list_extract list_value"
+const specialForms = "coalesce ifnull if nullif greatest least typeof date_part datepart list_extract list_value list_concat list_cat " +
+	"array_concat array_cat try"
 
 // Call applies a scalar function, or an operator as the syntax tree spells it.
 func Call(name string, args ...*Expr) (*Expr, error) {
@@ -46,7 +47,7 @@ func Call(name string, args ...*Expr) (*Expr, error) {
 		if err != nil {
 			return nil, err
 		}
-		return choice([]*Expr{same, constNull(args[0].Type), args[0]})
+		return choice([]*Expr{same, constNull(args[0].Type).Shaped(args[0].shape), args[0]})
 	case "greatest", "least":
 		return extreme(name, args)
 	case "typeof":
@@ -59,19 +60,23 @@ func Call(name string, args ...*Expr) (*Expr, error) {
 		return slice(args)
 	case "LIST", "list_value":
 		return list(args)
+	case "list_concat", "list_cat", "array_concat", "array_cat":
+		return concatLists("concat", args)
+	case tryOp:
+		return try(args[0]), nil
 	}
 	return resolve(name, args...)
 }
 
 func arity(name string) (least, most int, special bool) {
 	switch name {
-	case "typeof", "NOT", "IS TRUE", "IS FALSE":
+	case "typeof", tryOp, "NOT", "IS TRUE", "IS FALSE":
 		return 1, 1, true
 	case "||", "ifnull", "nullif", "date_part", "datepart", "list_extract":
 		return 2, 2, true
 	case "if":
 		return 3, 3, true
-	case coalesceOp, "greatest", "least", andOp, orOp:
+	case coalesceOp, "greatest", "least", "list_concat", "list_cat", "array_concat", "array_cat", andOp, orOp:
 		return 1, maxSize, true
 	}
 	return 0, 0, false
@@ -112,9 +117,6 @@ func logical(op string, args []*Expr) (*Expr, error) {
 
 // joinAsText applies a function that writes values of any type into text.
 func joinAsText(name string, args []*Expr) (*Expr, error) {
-	if name == "||" && args[0].item != anyType {
-		return nil, errors.New("|| does not join lists; make text of one with array_to_string")
-	}
 	args, err := mapAll(args, func(e *Expr) (*Expr, error) {
 		if e.Type == json {
 			return convert(e, text)
@@ -125,6 +127,13 @@ func joinAsText(name string, args []*Expr) (*Expr, error) {
 		return nil, err
 	}
 	return resolve(name, args...)
+}
+
+func try(e *Expr) *Expr {
+	if !e.canFail {
+		return e
+	}
+	return fold(&Expr{Type: e.Type, op: tryOp, args: []*Expr{e}, shape: e.shape})
 }
 
 func between(value, low, high *Expr) (*Expr, error) {
@@ -144,11 +153,11 @@ func firstError(a, b error) error {
 }
 
 func coalesce(args []*Expr) (*Expr, error) {
-	args, err := unify("coalesce", castFields(args))
+	args, shape, err := unify("coalesce", castFields(args))
 	if err != nil {
 		return nil, err
 	}
-	return fold(&Expr{Type: args[0].Type, op: coalesceOp, args: args, item: sharedItem(args)}), nil
+	return fold(&Expr{Type: args[0].Type, op: coalesceOp, args: args, shape: shape}), nil
 }
 
 // castFields gives JSON values the type of their companions, as in coalesce(j.ratio, 0.5). Beside a whole number they stay
@@ -169,22 +178,26 @@ func castFields(args []*Expr) []*Expr {
 	return cast
 }
 
-// choice builds a CASE from condition, result, ..., else.
-func choice(args []*Expr) (*Expr, error) {
-	isResult := func(k int) bool { return k%2 == 1 || k == len(args)-1 }
-	var results []*Expr
+func isResult(args []*Expr, k int) bool { return k%2 == 1 || k == len(args)-1 }
+
+func resultsOf(args []*Expr) (results []*Expr) {
 	for k, arg := range args {
-		if isResult(k) {
+		if isResult(args, k) {
 			results = append(results, arg)
 		}
 	}
-	results, err := unify("CASE", castFields(results))
+	return results
+}
+
+// choice builds a CASE from condition, result, ..., else.
+func choice(args []*Expr) (*Expr, error) {
+	results, shape, err := unify("CASE", castFields(resultsOf(args)))
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Type: results[0].Type, op: caseOp, item: sharedItem(results), args: make([]*Expr, len(args))}
+	e := &Expr{Type: results[0].Type, op: caseOp, shape: shape, args: make([]*Expr, len(args))}
 	for k, arg := range args {
-		if isResult(k) {
+		if isResult(args, k) {
 			e.args[k] = results[k/2]
 		} else if e.args[k], err = condition(arg); err != nil {
 			return nil, err
@@ -195,10 +208,11 @@ func choice(args []*Expr) (*Expr, error) {
 
 // extreme builds greatest or least, which skip NULLs.
 func extreme(name string, args []*Expr) (*Expr, error) {
-	if slices.ContainsFunc(args, func(e *Expr) bool { return e.Type == json }) {
-		return nil, errors.New(name + " cannot order JSON; cast it, as in x::DOUBLE")
+	isJSON := func(e *Expr) bool { return e.Type == json }
+	if slices.ContainsFunc(args, isJSON) && slices.ContainsFunc(args, func(e *Expr) bool { return !isJSON(e) && !e.isUntyped() }) {
+		return nil, errors.New(name + " cannot mix JSON with other types; cast it, as in x::DOUBLE")
 	}
-	args, err := unify(name, args)
+	args, shape, err := unify(name, args)
 	if err != nil {
 		return nil, err
 	}
@@ -215,5 +229,5 @@ func extreme(name string, args []*Expr) (*Expr, error) {
 		}
 		return c.giveArg(best)
 	}
-	return fold(&Expr{Type: args[0].Type, op: name, args: args, kernel: kernel{row: row, seesNulls: true, total: true}}), nil
+	return fold(&Expr{Type: args[0].Type, op: name, args: args, shape: shape, kernel: kernel{row: row, seesNulls: true, total: true}}), nil
 }

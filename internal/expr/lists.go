@@ -3,12 +3,14 @@ package expr
 import (
 	"bytes"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
 )
 
-// A list is a JSON array. One that a function made knows the type of its elements, and counts them from 1 as DuckDB's lists
-// do. Any other JSON counts from 0.
+// A list is a JSON array. One that a function made knows the type of its elements from its [Shape], and counts them from 1
+// as DuckDB's lists do. Any other JSON counts from 0.
 
 func (t table) addLists() {
 	t.add("len, length, array_length", of(json), integer, func(c *call) error {
@@ -40,44 +42,97 @@ func (t table) addLists() {
 			return c.giveInt(at)
 		}
 		return c.giveNull()
-	}).neverFails()
-	t.add("array_to_string", of(json, text), text, joinRow)
+	}).seesNulls().neverFails()
+	t.add("array_to_string", of(json, text), text, nil).prepared(prepareJoin)
 	t.add("string_split, str_split, string_to_array, split", of(text, text), json, splitRow).listOf(text).seesNulls()
 }
 
 // position returns where the second argument comes in the first, from 1, or else 0.
 func (c *call) position() int64 {
 	c.spare = c.appendJSON(c.spare[:0], 1)
-	size := len(c.spare)
 	items := inside(c.json(0), '[')
 	for at, item := int64(1), items.next(); item != nil; at, item = at+1, items.next() {
-		c.spare = c.appendNormal(c.spare[:size], item)
-		if bytes.Equal(bytes.TrimSuffix(c.spare[:size], []byte(".0")), bytes.TrimSuffix(c.spare[size:], []byte(".0"))) {
+		if c.isWanted(item) {
 			return at
 		}
 	}
 	return 0
 }
 
-func joinRow(c *call) error {
-	var separator []byte
-	joined := false
-	items := inside(c.json(0), '[')
-	for item := items.next(); item != nil && !c.overgrown(); item = items.next() {
-		switch kindOf(item) {
-		case 'n':
-			continue
-		case '"':
-			c.out.Bytes = appendUnquoted(append(c.out.Bytes, separator...), item)
-		default:
-			c.out.Bytes = c.appendNormal(append(c.out.Bytes, separator...), item)
+// isWanted reports whether an element equals the second argument, which c.spare has as JSON.
+func (c *call) isWanted(item []byte) bool {
+	switch t, kind := c.args[1].Type, kindOf(item); {
+	case c.null(1) || kind == 'n':
+	case t == text && kind == '"':
+		return bytes.Equal(c.unquoted(item), c.text(1))
+	case t == timestamp && kind == '"':
+		at, err := c.parseTimestamp(c.unquoted(item))
+		return err == nil && at == c.int(1)
+	case c.expr.args[1].loose: // a text literal takes the type of the elements
+		return c.canonical.Equal(item, c.text(1)) && validJSON(c.text(1))
+	}
+	return c.canonical.Equal(item, c.spare)
+}
+
+// concatLists builds concat, which skips a list that is NULL, or ||, which gives NULL for it.
+func concatLists(name string, args []*Expr) (*Expr, error) {
+	args, shape, err := unify("list_concat", widenLists(args))
+	if err == nil && args[0].Type != json {
+		err = fmt.Errorf("list_concat takes lists or JSON arrays, not %s", args[0].Type)
+	}
+	if err = firstError(err, Mixable(args...)); err != nil {
+		return nil, err
+	}
+	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isList() && !e.isNull() }) && shape.Item != text || shape.Depth == 0 {
+		shape = Shape{Depth: 1, Item: json} // nothing is known of an input's elements
+	}
+	op := "list_concat"
+	if name == "||" {
+		op = name
+	}
+	return fold(&Expr{Type: json, op: op, args: args, shape: shape, kernel: kernel{row: concatListsRow, seesNulls: name != "||"}}), nil
+}
+
+func concatListsRow(c *call) error {
+	c.out.Bytes = append(c.out.Bytes, '[')
+	for k := 0; k < len(c.args) && !c.overgrown(); k++ {
+		if kind := kindOf(c.json(k)); kind != '[' && kind != 'n' {
+			return problem("a value is not an array; to join it as text, write value->>'$'")
 		}
-		separator, joined = c.text(1), true
+		items := inside(c.json(k), '[')
+		for item := items.next(); item != nil; item = items.next() {
+			c.out.Bytes = c.appendNormal(separate(c.out.Bytes), item)
+		}
 	}
-	if !joined && element(c.json(0), 0) != nil {
-		return c.giveNull()
+	return c.giveBuilt(append(c.out.Bytes, ']'))
+}
+
+// widenLists makes lists of floats of the lists of integers that are among others of floats.
+func widenLists(values []*Expr) []*Expr {
+	shared := SharedShape(values...)
+	widened := slices.Clone(values)
+	for k, e := range values {
+		if shared.Item == double && (e.shape.Item == integer || e.shape.Item == huge) {
+			row := func(c *call) error { return c.giveBuilt(appendAsFloats(c.out.Bytes, c.json(0))) }
+			widened[k] = fold(&Expr{Type: json, op: "list_of_floats", args: []*Expr{e}, shape: shared, kernel: kernel{row: row}})
+		}
 	}
-	return c.giveBuilt(c.out.Bytes)
+	return widened
+}
+
+func appendAsFloats(dst, value []byte) []byte {
+	if kindOf(value) != '[' {
+		if v, err := parseFloat(value); err == nil && isFinite(v) {
+			return appendFloat(dst, v)
+		}
+		return append(dst, value...)
+	}
+	dst = append(dst, '[')
+	items := inside(value, '[')
+	for item := items.next(); item != nil; item = items.next() {
+		dst = appendAsFloats(separate(dst), item)
+	}
+	return append(dst, ']')
 }
 
 func splitRow(c *call) error {
@@ -96,13 +151,16 @@ func splitRow(c *call) error {
 }
 
 func list(args []*Expr) (*Expr, error) {
-	args, err := unify("a list", args)
+	elements, shape, err := unify("a list", args)
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Type: json, op: "list_value", args: args, item: json, kernel: kernel{row: arrayRow, seesNulls: true}}
-	if len(args) > 0 {
-		e.item = args[0].Type
+	e := &Expr{Type: json, op: "list_value", args: elements, shape: Shape{Depth: 1}, kernel: kernel{row: arrayRow, seesNulls: true}}
+	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isUntyped() }) {
+		e.shape = Ref(0, elements[0].Type).Shaped(shape).ListShape()
+	}
+	for k, element := range elements {
+		e.args[k] = Written(element.Shaped(shape))
 	}
 	return fold(e), nil
 }
@@ -113,7 +171,7 @@ func subscript(op string, value, key *Expr) (*Expr, error) {
 		return resolve("substr", value, key, constInt(integer, 1))
 	case value.Type != json:
 		return nil, fmt.Errorf("%s has no elements; only JSON, lists and text do", value.Type)
-	case value.item == anyType && op == "[]":
+	case !value.isList() && op == "[]":
 		return resolve(fieldOp, value, key)
 	case cost(key, integer) == unfit:
 		return nil, fmt.Errorf("a list's elements are numbered from 1, but this index is %s", key.Type)
@@ -127,44 +185,26 @@ func subscript(op string, value, key *Expr) (*Expr, error) {
 		if index == 0 {
 			return c.giveNull()
 		}
-		return c.giveFromJSON(element(c.json(0), index-bit(index > 0)))
+		return c.giveElement(element(c.json(0), index-bit(index > 0)))
 	}
-	return fold(&Expr{Type: itemType(value), op: "list_extract", args: []*Expr{value, key}, kernel: kernel{row: row}}), nil
+	t, shape := value.shape.element()
+	return fold(&Expr{Type: t, op: "list_extract", args: []*Expr{value, key}, shape: shape, kernel: kernel{row: row}}), nil
 }
 
-// ItemType returns the type of a list's elements. It is 0 for any value that no list function made.
-func (e *Expr) ItemType() batch.Type { return e.item }
-
-// Listing returns e as a list whose elements have the given ItemType. It is for a column that holds another's values.
-func (e *Expr) Listing(item batch.Type) *Expr {
-	listed := *e
-	listed.item = item
-	return &listed
-}
-
-// sharedItem returns the type of the elements of alternatives, one of which is a list.
-func sharedItem(alternatives []*Expr) batch.Type {
-	item := anyType
-	for _, e := range alternatives {
-		if item == anyType {
-			item = e.item
-		} else if e.item != anyType && e.item != item {
-			return json
+// giveElement gives an element as the type that its list is known to hold. An array of the input that stands in for a list
+// may hold others.
+func (c *call) giveElement(item []byte) error {
+	if t := c.out.Type; (t == integer || t == huge) && isJSONNumber(item) && !isWholeNumber(item) {
+		if v, _ := parseFloat(item); v != math.Trunc(v) {
+			return problem("a fraction is in a list of integers; write the list beside it with fractions too, as in [0.0]")
 		}
 	}
-	return item
-}
-
-func itemType(list *Expr) batch.Type {
-	if list.item == anyType {
-		return json
-	}
-	return list.item
+	return c.giveFromJSON(item)
 }
 
 // slice builds value[first:last], which counts from 1 and has both ends.
 func slice(args []*Expr) (*Expr, error) {
-	e := &Expr{Type: args[0].Type, op: "slice", item: args[0].item, args: []*Expr{args[0], nil, nil}}
+	e := &Expr{Type: args[0].Type, op: "slice", shape: args[0].shape, args: []*Expr{args[0], nil, nil}}
 	if !e.Type.IsBytes() || max(cost(args[1], integer), cost(args[2], integer)) == unfit {
 		return nil, problem("a slice is text[first:last] or list[first:last], with whole numbers")
 	}
@@ -186,6 +226,11 @@ func sliceRow(c *call) error {
 	if c.out.Type == text {
 		start, end := bounds(characters(c.text(0)))
 		return c.giveText(substring(c.text(0), start, end))
+	}
+	if kindOf(c.json(0)) == '"' {
+		s := c.unquoted(c.json(0))
+		start, end := bounds(characters(s))
+		return c.giveBuilt(appendQuoted(c.out.Bytes, substring(s, start, end)))
 	}
 	start, end := bounds(arrayLength(c.json(0)))
 	out, items := append(c.out.Bytes, '['), inside(c.json(0), '[')
@@ -213,10 +258,10 @@ func Unnest(list *batch.Column) (items batch.Column, parents []int32) {
 
 // Item gives an element that Unnest took from a list the type that the list is known to hold, if it is known.
 func Item(list, item *Expr) *Expr {
-	t := itemType(list)
+	t, shape := list.shape.element()
 	if t == json {
-		return item
+		return item.Shaped(shape)
 	}
-	row := func(c *call) error { return c.giveFromJSON(c.json(0)) }
-	return fold(&Expr{Type: t, op: "item", args: []*Expr{item}, kernel: kernel{row: row, total: t == text}})
+	row := func(c *call) error { return c.giveElement(c.json(0)) }
+	return fold(&Expr{Type: t, op: "item", args: []*Expr{item}, shape: shape, kernel: kernel{row: row, total: t == text}})
 }

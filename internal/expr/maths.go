@@ -28,7 +28,7 @@ func (t table) addMaths() {
 	}
 	const errLogarithm problem = "only a positive number has a logarithm"
 	t.addPartial("sqrt", math.Sqrt, 0, math.Inf(1), "a negative number has no square root")
-	t.addPartial("ln", math.Log, math.SmallestNonzeroFloat64, math.Inf(1), errLogarithm)
+	t.addPartial("ln", ln, math.SmallestNonzeroFloat64, math.Inf(1), errLogarithm)
 	t.addPartial("log2", math.Log2, math.SmallestNonzeroFloat64, math.Inf(1), errLogarithm)
 	t.addPartial("log10, log", log10, math.SmallestNonzeroFloat64, math.Inf(1), errLogarithm)
 	t.addPartial("sin", math.Sin, -math.MaxFloat64, math.MaxFloat64, errRange)
@@ -62,9 +62,17 @@ func (t table) addPartial(names string, f func(float64) float64, low, high float
 
 func isFinite(v float64) bool { return math.Abs(v) <= math.MaxFloat64 }
 
+// ln scales up a number that is too small for the processor's logarithm.
+func ln(v float64) float64 {
+	if v < 0x1p-1022 {
+		return math.Log(v*0x1p52) - 52*math.Ln2
+	}
+	return math.Log(v)
+}
+
 // log10 is exact for powers of ten, which math.Log10 is not: floor(log10(1000)) must be 3.
 func log10(v float64) float64 {
-	log := math.Log10(v)
+	log := ln(v) * (1 / math.Ln10)
 	if whole := math.Round(log); isFinite(log) && math.Pow10(int(whole)) == v {
 		return whole
 	}
@@ -76,19 +84,22 @@ func (t table) addRounding() {
 		nearest := name == "round"
 		t.add(name, of(integer, integer), integer, func(c *call) error { return c.giveRounded(batch.Widen(c.int(0)), nearest) }).optional(1)
 		t.add(name, of(huge, integer), huge, func(c *call) error { return c.giveRounded(c.wide(0), nearest) }).optional(1)
-		t.add(name, of(double, integer), double, func(c *call) error { return c.giveFloat(roundFloat(c.float(0), c.intOr(1, 0), f)) }).
+		t.add(name, of(double, integer), double, func(c *call) error { return c.giveFloat(roundFloat(c.float(0), c.intOr(1, 0), f, nearest)) }).
 			optional(1).neverFails()
 	}
 }
 
-func roundFloat(v float64, places int64, round func(float64) float64) float64 {
+func roundFloat(v float64, places int64, round func(float64) float64, nearest bool) float64 {
 	places = min(max(places, -400), 400)
 	if places < 0 {
 		unit := math.Pow10(int(-places))
 		if rounded := round(v/unit) * unit; isFinite(rounded) {
 			return rounded
 		}
-		return 0
+		if nearest {
+			return 0
+		}
+		return v
 	}
 	scale := math.Pow10(int(places))
 	if rounded := round(v*scale) / scale; isFinite(rounded) {

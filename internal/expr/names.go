@@ -15,8 +15,8 @@ import (
 type Column struct {
 	Table, Name string
 	Type        batch.Type
-	// Item is the [Expr.ItemType] of the expression that made the column, so that a list is still one after a subquery.
-	Item batch.Type
+	// Shape is that of the expression that made the column, so that a list or a date is still one after a subquery.
+	Shape Shape
 	// Hidden columns give way to others of the same name.
 	Hidden bool
 }
@@ -67,7 +67,7 @@ func (b *Binder) name(node *sql.Name) (*Expr, error) {
 		}
 		return nil, fmt.Errorf("%s is ambiguous; write %s.%[1]s or %[3]s.%[1]s", name, sql.QuoteName(first.Table), sql.QuoteName(second.Table))
 	}
-	e := Ref(found[0], first.Type).Listing(first.Item)
+	e := Ref(found[0], first.Type).Shaped(first.Shape)
 	for _, field := range fields {
 		if e.Type != json {
 			return nil, fmt.Errorf("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(field))

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -25,6 +26,7 @@ type field struct {
 	fill, align      byte
 	sign, verb       byte
 	zeros, commas    bool
+	unsigned         bool // shows a negative number by its bits
 }
 
 // oneOf passes and returns the next byte if it is among the choices, and otherwise returns 0.
@@ -47,7 +49,7 @@ func (s *scanner) sizes(f *field) {
 
 // percentField reads %[flags][width][.precision]verb.
 func (s *scanner) percentField() field {
-	f := field{arg: -1, fill: ' ', align: '>'}
+	f := field{arg: -1, fill: ' ', align: '>', unsigned: true}
 	s.expect("%")
 	for flag := s.oneOf("-+ 0,"); flag != 0; flag = s.oneOf("-+ 0,") {
 		switch flag {
@@ -172,10 +174,13 @@ func appendRepeated(dst []byte, b byte, n int) []byte {
 // appendNumber writes to an empty dst.
 func (f *field) appendNumber(dst []byte, c *call) []byte {
 	verb, t := f.verb, c.args[f.arg].Type
-	if verb == 0 && t == double && f.precision >= 0 {
-		verb = 'g'
-	}
 	switch verb {
+	case 0:
+		if t == double && f.precision >= 0 && isFinite(c.float(f.arg)) {
+			dst = appendSignificant(dst, c.float(f.arg), f.precision)
+		} else {
+			dst = c.appendText(dst, f.arg)
+		}
 	case 'f', 'e', 'E', 'g':
 		precision := f.precision
 		if precision < 0 {
@@ -187,7 +192,11 @@ func (f *field) appendNumber(dst []byte, c *call) []byte {
 			dst = appendFloat(dst, v)
 		}
 	case 'x', 'X', 'o', 'b':
-		dst = strconv.AppendInt(dst, c.int(f.arg), baseOf(verb))
+		if f.unsigned {
+			dst = strconv.AppendUint(dst, uint64(c.int(f.arg)), baseOf(verb))
+		} else {
+			dst = strconv.AppendInt(dst, c.int(f.arg), baseOf(verb))
+		}
 		if verb == 'X' {
 			dst = appendMapped(dst[:0], dst, toUpper)
 		}
@@ -204,6 +213,18 @@ func (f *field) appendNumber(dst []byte, c *call) []byte {
 		return slices.Insert(dst, 0, f.sign)
 	}
 	return dst
+}
+
+// appendSignificant writes {:.3} to an empty dst. DuckDB keeps its trailing zeros, except in a fraction such as 0.5.
+func appendSignificant(dst []byte, v float64, digits int) []byte {
+	dst = fmt.Appendf(dst, "%#.*g", max(digits, 1), v)
+	switch {
+	case bytes.HasSuffix(dst, []byte(".")):
+		return append(dst, '0')
+	case v != 0 && bytes.HasPrefix(bytes.TrimPrefix(dst, []byte("-")), []byte("0.")):
+		return bytes.TrimRight(dst, "0")
+	}
+	return bytes.Replace(dst, []byte(".e"), []byte("e"), 1)
 }
 
 func (c *call) asFloat(k int) float64 {

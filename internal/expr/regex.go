@@ -3,25 +3,60 @@ package expr
 import (
 	"fmt"
 	"regexp"
+	"regexp/syntax"
+	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
 // maxPattern is the longest regular expression. A pattern may come from a row, and compiling one takes memory.
 const maxPattern = 16 << 10
 
+// pattern is a compiled regular expression.
+type pattern struct {
+	*regexp.Regexp
+	// second gives one that matches the same, but only after the first character. It gives nil if no match can be empty.
+	second func() *regexp.Regexp
+}
+
+func newPattern(re *regexp.Regexp) *pattern {
+	return &pattern{re, sync.OnceValue(func() *regexp.Regexp {
+		tree, err := syntax.Parse(re.String(), syntax.Perl)
+		if err != nil || !canBeEmpty(tree) {
+			return nil
+		}
+		second, _ := regexp.Compile(`\A(?s:.)(?:` + tree.String() + `)`)
+		return second
+	})}
+}
+
+func canBeEmpty(tree *syntax.Regexp) bool {
+	switch tree.Op {
+	case syntax.OpLiteral, syntax.OpCharClass, syntax.OpAnyChar, syntax.OpAnyCharNotNL:
+		return false
+	case syntax.OpConcat, syntax.OpCapture, syntax.OpPlus:
+		return !slices.ContainsFunc(tree.Sub, func(sub *syntax.Regexp) bool { return !canBeEmpty(sub) })
+	case syntax.OpAlternate:
+		return slices.ContainsFunc(tree.Sub, canBeEmpty)
+	case syntax.OpRepeat:
+		return tree.Min == 0 || canBeEmpty(tree.Sub[0])
+	}
+	return true
+}
+
 // search is the work of a regular expression function on one row.
-type search func(c *call, re *regexp.Regexp, global bool) error
+type search func(c *call, re *pattern, global bool) error
 
 func (t table) addRegex() {
-	matches := func(c *call, re *regexp.Regexp, _ bool) error { return c.giveBool(re.Match(c.text(0))) }
+	matches := func(c *call, re *pattern, _ bool) error { return c.giveBool(re.Match(c.text(0))) }
 	t.add("regexp_matches", of(text, text, text), boolean, nil).optional(1).prepared(prepareRegex(2, false, matches))
 	t.add("regexp_full_match, ~, SIMILAR TO", of(text, text, text), boolean, nil).optional(1).prepared(prepareRegex(2, true, matches))
 	t.add("regexp_extract", of(text, text, integer, text), text, nil).optional(2).prepared(prepareRegex(3, false, extract))
 	t.add("regexp_extract_all", of(text, text, integer, text), json, nil).optional(2).listOf(text).prepared(prepareRegex(3, false, extractAll))
 	t.add("regexp_replace", of(text, text, text, text), text, nil).optional(1).prepared(prepareRegex(3, false, replaceMatches))
 	t.add("regexp_split_to_array, string_split_regex, str_split_regex", of(text, text, text), json, nil).
-		optional(1).listOf(text).prepared(prepareRegex(2, false, splitAtMatches))
+		optional(1).listOf(text).seesNulls().prepared(prepareSplit)
 	t.add("regexp_escape", of(text), text, func(c *call) error {
 		out := c.out.Bytes
 		for _, b := range c.text(0) {
@@ -44,8 +79,8 @@ func prepareRegex(optionsAt int, whole bool, run search) func(args []*Expr) (row
 				return nil, err
 			}
 		}
-		if pattern, ok := args[1].constantText(); ok {
-			re, err := options.compile(pattern)
+		if written, ok := args[1].constantText(); ok {
+			re, err := options.compile(written)
 			return func(c *call) error { return run(c, re, options.global) }, err
 		}
 		return func(c *call) (err error) {
@@ -82,32 +117,32 @@ func (o *regexOptions) read(arg *Expr) error {
 	return nil
 }
 
-func (o regexOptions) compile(pattern string) (*regexp.Regexp, error) {
-	if len(pattern) > maxPattern {
+func (o regexOptions) compile(written string) (*pattern, error) {
+	if len(written) > maxPattern {
 		return nil, problem("a regular expression may have at most 16 KB")
 	}
 	if o.literal {
-		pattern = regexp.QuoteMeta(pattern)
+		written = regexp.QuoteMeta(written)
 	}
 	// It is checked alone, so that a message quotes only what was written, and a stray bracket cannot pair with ours.
-	re, err := regexp.Compile(pattern)
+	re, err := regexp.Compile(written)
 	if err != nil {
 		return nil, fmt.Errorf("bad regular expression: %.200s (the syntax is RE2, with no lookaround or backreferences)",
 			strings.TrimPrefix(err.Error(), "error parsing regexp: "))
 	}
 	if o.whole {
-		pattern = "^(?:" + pattern + ")$"
+		written = "^(?:" + written + ")$"
 	}
 	if o.ignoreCase {
-		pattern = "(?i)" + pattern
+		written = "(?i)" + written
 	}
 	if o.dotAll {
-		pattern = "(?s)" + pattern
+		written = "(?s)" + written
 	}
-	if pattern == re.String() {
-		return re, nil
+	if written != re.String() {
+		re, err = regexp.Compile(written)
 	}
-	return regexp.Compile(pattern)
+	return newPattern(re), err
 }
 
 // group returns one group of a match, and whether it took part.
@@ -118,24 +153,45 @@ func group(s []byte, match []int, n int64) ([]byte, bool) {
 	return s[match[2*n]:match[2*n+1]], true
 }
 
-func extract(c *call, re *regexp.Regexp, _ bool) error {
+func extract(c *call, re *pattern, _ bool) error {
 	found, _ := group(c.text(0), re.FindSubmatchIndex(c.text(0)), c.intOr(2, 0))
 	return c.giveText(found)
 }
 
-func extractAll(c *call, re *regexp.Regexp, _ bool) error {
-	out := append(c.out.Bytes, '[')
-	for _, match := range re.FindAllSubmatchIndex(c.text(0), -1) {
-		if found, ok := group(c.text(0), match, c.intOr(2, 0)); ok {
+func extractAll(c *call, re *pattern, _ bool) error {
+	out, s := append(c.out.Bytes, '['), c.text(0)
+	add := func(s []byte, match []int) {
+		if found, ok := group(s, match, c.intOr(2, 0)); ok {
 			out = appendQuoted(separate(out), found)
 		} else {
 			out = append(separate(out), "null"...)
 		}
 	}
+	matches, second := re.FindAllSubmatchIndex(s, -1), re.second()
+	// DuckDB searches again from where a match ends, unless it began the search there. So it finds an empty match right
+	// after a longer one, which Go leaves out, and finds twice an empty one that lay ahead.
+	from := 0
+	for i, match := range matches {
+		add(s, match)
+		end := match[1]
+		_, before := utf8.DecodeLastRune(s[:end])
+		_, after := utf8.DecodeRune(s[end:])
+		var again []int
+		if second != nil && end > from && (i+1 == len(matches) || matches[i+1][0] > end) {
+			again = second.FindSubmatchIndex(s[end-before:])
+		}
+		if from = end; again != nil {
+			again[0] = before
+			add(s[end-before:], again)
+		}
+		if again != nil || end == match[0] {
+			from += after
+		}
+	}
 	return c.giveBuilt(append(out, ']'))
 }
 
-func replaceMatches(c *call, re *regexp.Regexp, global bool) error {
+func replaceMatches(c *call, re *pattern, global bool) error {
 	s, done, most := c.text(0), 0, 1
 	if global {
 		most = -1
@@ -168,12 +224,32 @@ func (c *call) expand(template, s []byte, match []int) error {
 	return nil
 }
 
-func splitAtMatches(c *call, re *regexp.Regexp, _ bool) error {
-	out, s, done := append(c.out.Bytes, '['), c.text(0), 0
-	for _, match := range re.FindAllIndex(s, -1) {
-		if match[1] > match[0] || match[0] > 0 && match[0] < len(s) {
-			out, done = appendQuoted(separate(out), s[done:match[0]]), match[1]
+// prepareSplit makes regexp_split_to_array, for which a NULL pattern matches nowhere.
+func prepareSplit(args []*Expr) (rowFunc, error) {
+	split, err := prepareRegex(2, false, splitAtMatches)(args)
+	return func(c *call) error {
+		if c.null(0) || c.null(1) {
+			return splitRow(c)
 		}
+		return split(c)
+	}, err
+}
+
+// splitAtMatches searches what is left as if it were the whole text, as DuckDB does.
+func splitAtMatches(c *call, re *pattern, _ bool) error {
+	out, s := append(c.out.Bytes, '['), c.text(0)
+	for len(s) > 0 {
+		match := re.FindIndex(s)
+		if match == nil {
+			break
+		}
+		if match[1] == 0 {
+			_, size := utf8.DecodeRune(s)
+			if match[0], match[1] = size, size; size == len(s) {
+				break
+			}
+		}
+		out, s = appendQuoted(separate(out), s[:match[0]]), s[match[1]:]
 	}
-	return c.giveBuilt(append(appendQuoted(separate(out), s[done:]), ']'))
+	return c.giveBuilt(append(appendQuoted(separate(out), s), ']'))
 }

@@ -18,14 +18,14 @@ func resolve(name string, args ...*Expr) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	e := &Expr{Type: o.result, op: o.name, kernel: o.kernel, item: o.item, args: make([]*Expr, len(args))}
+	e := &Expr{Type: o.result, op: o.name, kernel: o.kernel, shape: o.shape, args: make([]*Expr, len(args))}
 	for k, arg := range args {
 		if e.args[k], err = convert(arg, o.param(k)); err != nil {
 			return nil, err
 		}
 	}
 	if !o.kernel.seesNulls && slices.ContainsFunc(e.args, (*Expr).isNull) {
-		return constNull(e.Type), nil
+		return constNull(e.Type).Shaped(e.shape), nil
 	}
 	if o.prepare != nil {
 		if e.kernel.row, err = o.prepare(e.args); err != nil {
@@ -152,8 +152,8 @@ func Common(list ...*Expr) (batch.Type, bool) {
 // width orders the types that widen into each other, and is 0 for the rest.
 func width(t batch.Type) int { return 1 + slices.Index(of(boolean, integer, huge, double), t) }
 
-// unify converts the expressions to their common type.
-func unify(what string, list []*Expr) ([]*Expr, error) {
+// unify converts the expressions to their common type, and returns the shape that they then share.
+func unify(what string, list []*Expr) ([]*Expr, Shape, error) {
 	t, ok := Common(list...)
 	if t == json && slices.ContainsFunc(list, isPlainText) {
 		t = text
@@ -165,9 +165,13 @@ func unify(what string, list []*Expr) ([]*Expr, error) {
 				types = append(types, name)
 			}
 		}
-		return nil, fmt.Errorf("%s cannot mix %s; cast them to one type, as in x::%s", what, strings.Join(types, " and "), types[0])
+		return nil, Shape{}, fmt.Errorf("%s cannot mix %s; cast them to one type, as in x::%s", what, strings.Join(types, " and "), types[0])
 	}
-	return mapAll(list, func(e *Expr) (*Expr, error) { return convert(e, t) })
+	converted, err := mapAll(list, func(e *Expr) (*Expr, error) { return convert(e, t) })
+	if t == text {
+		return converted, Shape{}, err
+	}
+	return converted, SharedShape(list...), err
 }
 
 // isPlainText reports whether e is a text literal that is not meant as JSON.
@@ -193,6 +197,8 @@ func fold(e *Expr) *Expr {
 	unguarded := e.args
 	if e.op == caseOp || e.op == coalesceOp {
 		unguarded = e.args[:1]
+	} else if e.op == tryOp {
+		unguarded = nil
 	}
 	if at := slices.IndexFunc(unguarded, func(arg *Expr) bool { return arg.fault != nil }); at >= 0 {
 		e.fault = unguarded[at].fault
@@ -208,9 +214,7 @@ func fold(e *Expr) *Expr {
 	case f.Count() == 0 && value.Size() > maxFolded:
 		e.fault = nil
 	case f.Count() == 0:
-		constant := Const(value)
-		constant.item = e.item
-		return constant
+		return Const(value).Shaped(e.shape)
 	}
 	return e
 }

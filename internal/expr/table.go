@@ -16,7 +16,7 @@ type overload struct {
 	// spare is how many of the last parameters may be left out. With repeats, the last may come any number of times.
 	spare   int
 	repeats bool
-	item    batch.Type
+	shape   Shape
 	kernel  kernel
 	// prepare, if set, makes the row function once the arguments are known, and checks those that are constant.
 	prepare func(args []*Expr) (rowFunc, error)
@@ -75,7 +75,12 @@ func (o *overload) seesNulls() *overload {
 }
 
 func (o *overload) listOf(item batch.Type) *overload {
-	o.item = item
+	o.shape = Shape{Depth: 1, Item: item}
+	return o
+}
+
+func (o *overload) givesDate() *overload {
+	o.shape.Date = true
 	return o
 }
 

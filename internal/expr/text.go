@@ -5,6 +5,8 @@ import (
 	"slices"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/rivo/uniseg"
 )
 
 func (t table) addText() {
@@ -254,13 +256,19 @@ func translateRow(c *call) error {
 	return c.giveBuilt(out)
 }
 
-// reverseRow keeps combining marks after their letter.
+// reverseRow keeps together what is seen as one character, such as a letter and its accent.
 func reverseRow(c *call) error {
 	s := c.text(0)
-	out := slices.Grow(c.out.Bytes, len(s))
-	for len(s) > 0 {
-		start := max(bytes.LastIndexFunc(s, func(r rune) bool { return !unicode.IsMark(r) }), 0)
-		out, s = append(out, s[start:]...), s[:start]
+	out := append(c.out.Bytes, s...)
+	reversed := out[len(out)-len(s):]
+	if characters(s) == int64(len(s)) {
+		slices.Reverse(reversed)
+		return c.giveBuilt(out)
+	}
+	for state := -1; len(s) > 0; {
+		var cluster []byte
+		cluster, s, _, state = uniseg.FirstGraphemeCluster(s, state)
+		copy(reversed[len(s):], cluster)
 	}
 	return c.giveBuilt(out)
 }

@@ -31,14 +31,14 @@ func (t table) addTime() {
 	t.add("date", of(timestamp), timestamp, func(c *call) error {
 		year, month, day := civil(c.int(0)).Date()
 		return c.giveChecked(instant(time.Date(year, month, day, 0, 0, 0, 0, time.UTC)))
-	})
+	}).givesDate()
 	t.add("last_day", of(timestamp), timestamp, func(c *call) error {
 		year, month, _ := civil(c.int(0)).Date()
 		return c.giveChecked(instant(time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC)))
-	})
+	}).givesDate()
 	t.add("make_date", of(integer, integer, integer), timestamp, func(c *call) error {
 		return c.giveOr(moment{year: c.int(0), month: c.int(1), day: c.int(2)}.timestamp())
-	})
+	}).givesDate()
 	t.add("make_timestamp", of(integer, integer, integer, integer, integer, double), timestamp, func(c *call) error {
 		micros, ok := toInteger(c.float(5) * 1e6)
 		if !ok || micros < 0 || micros > 60e6 {

@@ -3,10 +3,10 @@ package expr
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
-	_ "time/tzdata" // a node may have no zone files
 )
 
 const errLayout problem = "the text does not fit the format; try_strptime gives NULL instead"
@@ -145,9 +145,11 @@ func (s step) numberOf(t time.Time) int {
 
 func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
 	return func(args []*Expr) (rowFunc, error) {
-		steps, err := compileLayout(args[1], "YymdHIMSfgnpaAbBjz")
+		steps, err := compileLayout(args[1], "YymdHIMSfgnpaAbBjzZ")
+		// Beside a month or a day of the month, the day of the year adds nothing.
+		dated := slices.ContainsFunc(steps, func(s step) bool { return strings.IndexByte("mdbB", s.verb) >= 0 })
 		return func(c *call) error {
-			t, err := readTime(c.text(0), steps)
+			t, err := c.readTime(c.text(0), steps, dated)
 			if err != nil && try {
 				return c.giveNull()
 			}
@@ -156,9 +158,10 @@ func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
 	}
 }
 
-func readTime(text []byte, steps []step) (int64, error) {
+func (c *call) readTime(text []byte, steps []step, dated bool) (int64, error) {
 	s, m := scanner{rest: skipSpace(text)}, moment{year: 1900, month: 1, day: 1}
 	var half byte
+	var zone []byte
 	for _, step := range steps {
 		switch step.verb {
 		case 0:
@@ -172,6 +175,12 @@ func readTime(text []byte, steps []step) (int64, error) {
 			s.expect("Mm")
 		case 'z':
 			m.shift -= s.offset()
+		case 'Z':
+			zone = s.zoneName()
+		case 'j':
+			yearDay := s.number(step.digits())
+			s.failed = s.failed || yearDay < 1 || yearDay > 366
+			m.shift += (yearDay - 1) * day * bit(!dated)
 		case 'f', 'g', 'n':
 			s.failed = s.failed || !s.seesDigit()
 			for unit, left := second/10, step.digits(); left > 0 && s.seesDigit(); unit, left = unit/10, left-1 {
@@ -188,7 +197,7 @@ func readTime(text []byte, steps []step) (int64, error) {
 	if s.failed || len(skipSpace(s.rest)) > 0 {
 		return 0, errLayout
 	}
-	return m.timestamp()
+	return c.inZone(m, zone)
 }
 
 // plain passes one byte of a format's text. A blank stands for any run of them.
@@ -224,39 +233,6 @@ func (m *moment) set(verb byte, v int64) bool {
 		m.minute = v
 	case 'S':
 		m.second = v
-	case 'j':
-		m.shift += (v - 1) * day
-		return v >= 1 && v <= 366
 	}
 	return true
-}
-
-// prepareZones makes convert_tz, which gives what the clock in one zone reads when the clock in another reads the value.
-func prepareZones(args []*Expr) (rowFunc, error) {
-	from, fromErr := zone(args[1])
-	to, toErr := zone(args[2])
-	return func(c *call) error {
-		wall := civil(c.int(0))
-		// Around a change of the clocks, a repeated time is the later one, and a skipped time keeps the earlier offset.
-		at := wall.Add(-offsetAt(wall.Add(24*time.Hour), from))
-		if !at.Add(offsetAt(at, from)).Equal(wall) {
-			at = wall.Add(-offsetAt(wall.Add(-24*time.Hour), from))
-		}
-		return c.giveChecked(instant(at.Add(offsetAt(at, to))))
-	}, firstError(fromErr, toErr)
-}
-
-func offsetAt(t time.Time, zone *time.Location) time.Duration {
-	_, seconds := t.In(zone).Zone()
-	return time.Duration(seconds) * time.Second
-}
-
-func zone(arg *Expr) (*time.Location, error) {
-	// Local and its like would differ from node to node.
-	if name, _ := arg.constantText(); !isOneOf([]byte(name), " Local localtime posixrules") {
-		if zone, err := time.LoadLocation(name); err == nil {
-			return zone, nil
-		}
-	}
-	return nil, errors.New("a time zone must be a constant IANA name, such as 'UTC' or 'Asia/Tokyo'")
 }

@@ -139,9 +139,10 @@ func (s *scanner) offset() int64 {
 }
 
 // parseTimestamp reads ISO 8601 with a T or a space, a date alone, and the form of access logs.
-func parseTimestamp(text []byte) (int64, error) {
+func (c *call) parseTimestamp(text []byte) (int64, error) {
 	s := scanner{rest: trimSpace(text)}
 	var m moment
+	var zone []byte
 	if len(s.rest) > 3 && s.rest[2] == '/' && isLetter(s.rest[3]) {
 		m.day = s.number(2)
 		s.expect("/")
@@ -151,23 +152,26 @@ func parseTimestamp(text []byte) (int64, error) {
 	} else {
 		digits, _ := cutDigits(s.rest)
 		m.year, s.failed = s.number(4), len(digits) != 4
-		s.expect("-/")
+		s.expect("-/ ")
 		m.month = s.number(2)
-		s.expect("-/")
+		s.expect("-/ ")
 		m.day = s.number(2)
 	}
 	if s.accept("Tt :") {
 		s.rest = skipSpace(s.rest)
-		s.clock(&m)
+		zone = s.clock(&m)
 	}
 	if s.failed || len(s.rest) > 0 {
 		return 0, errNotTimestamp
 	}
+	if zone != nil {
+		return c.inZone(m, zone)
+	}
 	return m.timestamp()
 }
 
-// clock reads a time of day and its zone.
-func (s *scanner) clock(m *moment) {
+// clock reads a time of day and its offset, or returns the name of its zone.
+func (s *scanner) clock(m *moment) (zone []byte) {
 	m.hour = s.number(2)
 	s.expect(":")
 	m.minute = s.number(2)
@@ -176,11 +180,16 @@ func (s *scanner) clock(m *moment) {
 			m.shift = s.fraction()
 		}
 	}
-	if s.rest = skipSpace(s.rest); isOneOf(s.rest, "UTC GMT") {
-		s.rest = nil
-	} else if len(s.rest) > 0 {
+	switch s.rest = skipSpace(s.rest); {
+	case len(s.rest) == 0:
+	case len(s.rest) == 1 || !isLetter(s.rest[0]):
 		m.shift -= s.offset()
+	case isOneOf(s.rest, "UTC GMT"):
+		s.rest = nil
+	default:
+		return s.zoneName()
 	}
+	return nil
 }
 
 func appendTimestamp(dst []byte, t int64) []byte {

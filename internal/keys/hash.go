@@ -1,6 +1,7 @@
 // Package keys hashes, numbers and sorts rows by the values of some of their columns.
 //
 // All of it follows SQL's grouping rules: NULL equals NULL, NaN equals NaN and is above every number, and -0 equals 0.
+// JSON values are equal if their [Canonical] forms are.
 package keys
 
 import (
@@ -15,7 +16,7 @@ import (
 const nullHash = 0x9e3779b97f4a7c15
 
 // Hash returns a hash of each of the n rows, in dst if it has room. Hashes are the same on every node and in every
-// release, because samples, partitions and sketches rest on them.
+// release, because samples, partitions and sketches rest on them. JSON goes by its bytes.
 func Hash(dst []uint64, columns []batch.Column, n int) []uint64 {
 	dst = slices.Grow(dst[:0], n)[:n]
 	clear(dst)

@@ -84,9 +84,15 @@ func CompareRows(columns []batch.Column, order []Order, i, j int32) int {
 	return 0
 }
 
-// Sort puts row numbers in order. A column with no values is passed over.
+// Sort puts row numbers in order. A column with no values is passed over. Rows that tie go by how their JSON is spelled.
 func Sort(rows []int32, columns []batch.Column, order []Order) {
 	s := sorter{columns: columns}
+	for _, key := range order {
+		if c := columns[key.Column]; c.Type == batch.JSON {
+			c.Type = batch.Text
+			order, s.columns = append(slices.Clip(order), Order{Column: len(s.columns)}), append(slices.Clip(s.columns), c)
+		}
+	}
 	if len(rows) > fewRows {
 		s.words = useHugePages(make([]word, len(rows)))
 	}

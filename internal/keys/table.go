@@ -19,8 +19,9 @@ const (
 // Table numbers distinct keys from 0, in the order in which they come. It is a flat table with linear probing, which
 // holds no pointer per key. For as long as keys come in ascending order, as from a combiner, it hashes nothing.
 type Table struct {
-	// Keys has the key numbered i in row i. It is read-only.
-	Keys batch.Batch
+	// Keys has the key numbered i in row i, with JSON in canonical form. It is read-only.
+	Keys      batch.Batch
+	spellings spellings
 	// A slot is 0, or the high half of a hash followed by a key's number plus one. The top bits of the hash pick the
 	// slot, so growing needs no keys.
 	slots   []uint64 // nil while the keys ascend
@@ -43,13 +44,29 @@ func NewTable(types []batch.Type) *Table {
 func (t *Table) Len() int { return t.Keys.Len }
 
 // Size returns the bytes held.
-func (t *Table) Size() int { return t.Keys.Size() + 8*len(t.slots) }
+func (t *Table) Size() int { return t.Keys.Size() + 8*len(t.slots) + t.spellings.size }
+
+// Take returns the keys that have these numbers, with JSON as some row wrote it.
+func (t *Table) Take(ids []int32) *batch.Batch {
+	keys := t.Keys.Take(ids)
+	t.spellings.restore(ids, keys.Columns)
+	return keys
+}
 
 // Ascending reports whether the keys are known to be numbered in ascending order.
 func (t *Table) Ascending() bool { return t.slots == nil }
 
 // Add returns the number of each of the n rows' keys, in ids if it has room. It copies keys that are new.
 func (t *Table) Add(ids []int32, columns []batch.Column, n int) []int32 {
+	canonical := Canonical(columns)
+	ids = t.add(ids, canonical, n)
+	if len(columns) > 0 && &canonical[0] != &columns[0] {
+		t.spellings.note(ids, columns, canonical)
+	}
+	return ids
+}
+
+func (t *Table) add(ids []int32, columns []batch.Column, n int) []int32 {
 	ids = slices.Grow(ids[:0], n)[:n]
 	if t.Ascending() && t.ascends(columns, n) {
 		for row := range ids {
@@ -107,7 +124,7 @@ func (t *Table) Index() {
 // Find is like Add, but gives -1 for a key that is new. It needs Index to have been called. It changes nothing, so
 // goroutines may share a table for it.
 func (t *Table) Find(ids []int32, columns []batch.Column, n int) []int32 {
-	ids = slices.Grow(ids[:0], n)[:n]
+	ids, columns = slices.Grow(ids[:0], n)[:n], Canonical(columns)
 	for row, hash := range Hash(nil, columns, n) {
 		_, ids[row] = t.probe(hash, columns, row)
 	}

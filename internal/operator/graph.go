@@ -70,6 +70,8 @@ type Graph struct {
 	key    string
 	// Coverage makes a root append the share of nodes that it heard from.
 	Coverage bool
+	// SplitsByBytes shares out JSON keys as they are written, for roots whose stored state was shared out that way.
+	SplitsByBytes bool
 }
 
 type stage struct {

@@ -61,13 +61,13 @@ func (g *groups) merge(rows *batch.Batch) error {
 }
 
 func (g *groups) partial(ids []int32) *batch.Batch {
-	rows := g.table.Keys.Take(ids)
+	rows := g.table.Take(ids)
 	rows.Columns = g.accumulators.partial(rows.Columns, ids)
 	return rows
 }
 
 func (g *groups) final(ids []int32) *batch.Batch {
-	rows := g.table.Keys.Take(ids)
+	rows := g.table.Take(ids)
 	rows.Columns = g.accumulators.final(rows.Columns, ids)
 	return rows
 }

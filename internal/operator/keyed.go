@@ -161,7 +161,7 @@ func (k *keyedStates) process(p *pass, rows *batch.Batch, emit emitter) error {
 	return flush()
 }
 
-// writeKey gives equal bytes for rows that GROUP BY would put together. Snapshots hold them.
+// writeKey gives equal bytes for rows that GROUP BY would put together, but takes JSON as it is written. Snapshots hold them.
 func writeKey(w *wire.Writer, columns []batch.Column, row int) {
 	for i := range columns {
 		c := &columns[i]

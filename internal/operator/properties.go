@@ -82,8 +82,12 @@ func (g *Graph) Partition(p Part, index, of int) Part {
 	if err != nil || of <= 1 || !g.Splittable() {
 		return p
 	}
+	columns := pick(rows, in.stage.splitKeys(in))
+	if !g.SplitsByBytes {
+		columns = keys.Canonical(columns)
+	}
 	var chosen []int32
-	for row, hash := range keys.Hash(nil, pick(rows, in.stage.splitKeys(in)), rows.Len) {
+	for row, hash := range keys.Hash(nil, columns, rows.Len) {
 		// A table of groups picks its slots by the high bits, so those must stay evenly spread.
 		if int(uint32(hash)%uint32(of)) == index {
 			chosen = append(chosen, int32(row))

@@ -73,12 +73,17 @@ func (q *queue) keep(ids []int32) { *q = queue{in: q.in, rows: q.rows.Take(ids)}
 
 // sort orders rows by time, then as given, then by every value.
 func (q *queue) sort(ids []int32, given ...keys.Order) []int32 {
+	return q.sortBy(q.rows.Columns, ids, given)
+}
+
+// sortBy is sort for columns that have more after the queue's own.
+func (q *queue) sortBy(columns []batch.Column, ids []int32, given []keys.Order) []int32 {
 	var order []keys.Order
 	if q.in.clock.Column >= 0 {
 		order = keys.Ascending(q.in.clock.Column)
 	}
 	order = append(append(order, given...), keys.Ascending(keys.Sequence[int](len(q.rows.Columns))...)...)
-	keys.Sort(ids, q.rows.Columns, order)
+	keys.Sort(ids, columns, order)
 	return ids
 }
 

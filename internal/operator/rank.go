@@ -78,13 +78,15 @@ func (r *ranking) add(_ int, rows *batch.Batch) {
 
 // number sorts rows, and returns those that are wanted with their numbers.
 func (r *ranking) number(ids []int32) (kept []int32, numbers []int64) {
-	partition := keys.Ascending(r.rank.Partition...)
-	r.sort(ids, slices.Concat(partition, r.rank.Order)...)
+	// Equal objects sort together only in canonical form.
+	columns := slices.Concat(r.rows.Columns, keys.Canonical(pick(r.rows, r.rank.Partition)))
+	partition := keys.Ascending(keys.Sequence[int](len(columns))[len(r.rows.Columns):]...)
+	r.sortBy(columns, ids, slices.Concat(partition, r.rank.Order))
 	var place, number int64
 	var before int32
 	kept = ids[:0]
 	for i, id := range ids {
-		if i > 0 && (r.in.clock.at(r.rows, int(id)) != r.in.clock.at(r.rows, int(before)) || keys.CompareRows(r.rows.Columns, partition, id, before) != 0) {
+		if i > 0 && (r.in.clock.at(r.rows, int(id)) != r.in.clock.at(r.rows, int(before)) || keys.CompareRows(columns, partition, id, before) != 0) {
 			place, number = 0, 0
 		}
 		switch place++; {

@@ -46,7 +46,7 @@ func (s SampleKeys) apply(p *pass, in flow, next func(flow) error) error {
 	if slices.Min(rates) >= 1 {
 		return next(in)
 	}
-	hashes := keys.Hash(nil, pick(in.Batch, s.Keys), in.Len)
+	hashes := keys.Hash(nil, keys.Canonical(pick(in.Batch, s.Keys)), in.Len)
 	rows, weights := sample(p, in, keys.Sequence[int32](in.Len), func(row int32) (uint64, float64) {
 		return keys.Mix(hashes[row] ^ p.salt), rates[row]
 	})

@@ -119,7 +119,7 @@ func (s *spans) identify(ids []int32) ([]batch.Column, batch.Column) {
 	for i, id := range ids {
 		firsts[i], lasts[i], keyIDs[i] = s.all[id].first, s.all[id].last, s.all[id].key
 	}
-	columns := append([]batch.Column{{Type: batch.Timestamp, Ints: firsts}}, s.table.Keys.Take(keyIDs).Columns...)
+	columns := append([]batch.Column{{Type: batch.Timestamp, Ints: firsts}}, s.table.Take(keyIDs).Columns...)
 	return columns, batch.Column{Type: batch.Timestamp, Ints: lasts}
 }
 

@@ -70,6 +70,7 @@ func (c *compiler) errorf(at sql.Node, format string, args ...any) error {
 	return c.script.syntax.Errorf(at, format, args...)
 }
 
+func (c *compiler) legacy() bool   { return c.query.definition.legacy() }
 func (c *compiler) sampling() bool { return c.query.Options.Overload == "sample" }
 
 // biased refuses what sampling would distort, unless the query allows it.
@@ -78,6 +79,14 @@ func (c *compiler) biased(at sql.Node, what string) error {
 		return nil
 	}
 	return c.errorf(at, "sampling would bias %s; use overload = 'delay', or accept the bias with allow_biased = true", what)
+}
+
+// ordered refuses to sort by values that have no order.
+func (c *compiler) ordered(at sql.Node, values ...*expr.Expr) error {
+	if err := expr.Ordered(values...); err != nil && !c.legacy() {
+		return c.errorf(at, "%v", err)
+	}
+	return nil
 }
 
 // holdsAll notes an operator that keeps its state until the input ends.
@@ -89,7 +98,7 @@ func (c *compiler) holdsAll(at sql.Node, what, fix string) {
 
 // binder returns a binder for expressions over a relation, which asks substitute first if that is not nil.
 func (c *compiler) binder(r *relation, substitute func(*expr.Binder, sql.Expr) (*expr.Expr, error)) *expr.Binder {
-	b := &expr.Binder{Script: c.script.syntax}
+	b := &expr.Binder{Script: c.script.syntax, Legacy: c.legacy()}
 	for _, col := range r.columns {
 		b.Columns = append(b.Columns, col.Column)
 	}
@@ -106,7 +115,7 @@ func (c *compiler) binder(r *relation, substitute func(*expr.Binder, sql.Expr) (
 }
 
 func (c *compiler) constant(e sql.Expr, t batch.Type) (batch.Column, error) {
-	return (&expr.Binder{Script: c.script.syntax}).Constant(e, t)
+	return (&expr.Binder{Script: c.script.syntax, Legacy: c.legacy()}).Constant(e, t)
 }
 
 // interleave sends through the root the branches of a final union that have no state, if others have. Their rows then
@@ -177,7 +186,7 @@ func conjunction(conditions []*expr.Expr) *expr.Expr {
 func renumbered(e *expr.Expr, to func(column int) int) *expr.Expr {
 	return e.Rewrite(func(sub *expr.Expr) *expr.Expr {
 		if i, ok := sub.Column(); ok {
-			return expr.Ref(to(i), sub.Type).Listing(sub.ItemType())
+			return expr.Ref(to(i), sub.Type)
 		}
 		return nil
 	})

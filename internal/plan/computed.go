@@ -132,17 +132,33 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		c.key = c.filter.Key()
 	}
 	var types []batch.Type
+	var given []*expr.Expr
 	for _, arg := range args {
 		value, err := s.rows.Bind(arg)
 		if err != nil {
 			return nil, err
 		}
-		types = append(types, value.Type)
+		types, given = append(types, value.Type), append(given, value)
+	}
+	name := aggregate.Canonical(call.Name)
+	shape, err := s.resultShape(call, given)
+	if err != nil {
+		return nil, err
+	}
+	if name == "approx_top_k" {
+		types[0] = expr.Written(given[0]).Type
 	}
 	if c.function, err = aggregate.Bind(call.Name, types, parameter, call.Distinct); err != nil {
 		return nil, s.errorf(call, "%v", err)
 	}
+	if s.legacy() && name == "approx_count_distinct" { // its stored sketches hashed JSON as text
+		asText, _ := aggregate.Bind(name, []batch.Type{batch.Text}, 0, false)
+		c.function.New = asText.New
+	}
 	for i, arg := range args {
+		if types[i] != given[i].Type { // a list holds a date as text
+			arg = &sql.Cast{Pos: call.Pos, Value: arg, Type: types[i]}
+		}
 		value, err := s.rows.BindAs(arg, c.function.Args[i])
 		if err == nil && call.Filter != nil && value.CanFail() { // a row that the filter leaves out must not fail
 			value, err = s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
@@ -153,14 +169,20 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		c.args = append(c.args, value)
 	}
 	c.key = c.function.Key + c.key
-	result := s.imagine(c, c.function.Result)
-	switch {
-	case call.Name == "approx_top_k":
-		return result.Listing(types[0]), nil
-	case result.Type == batch.JSON: // one of the first argument's values
-		return result.Listing(c.args[0].ItemType()), nil
+	return s.imagine(c, c.function.Result).Shaped(shape), nil
+}
+
+// resultShape returns what is known of an aggregate's result, and refuses one that would have to order what has no order.
+func (s *selection) resultShape(call *sql.Call, args []*expr.Expr) (expr.Shape, error) {
+	switch aggregate.Canonical(call.Name) {
+	case "approx_top_k":
+		return args[0].ListShape(), nil
+	case "any_value":
+		return args[0].Shape(), nil
+	case "min", "max", "arg_min", "arg_max":
+		return args[0].Shape(), s.ordered(call, args[len(args)-1])
 	}
-	return result, nil
+	return expr.Shape{}, nil
 }
 
 func numberings() map[string]operator.Numbering {
@@ -182,7 +204,7 @@ func (s *selection) bindWindowCall(b *expr.Binder, call *sql.Call) (*expr.Expr, 
 		}
 		c.args = append(c.args, value)
 	}
-	return s.imagine(c, batch.BigInt), nil
+	return s.imagine(c, batch.BigInt), s.ordered(call, c.args[len(call.Over.PartitionBy):]...)
 }
 
 func (s *selection) bindUnnest(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {
@@ -260,7 +282,7 @@ func (s *selection) resolve(e *expr.Expr, at sql.Expr) (*expr.Expr, error) {
 		case i >= len(s.source):
 			c := s.computed[i-len(s.source)]
 			if c.result != nil {
-				return c.result.Listing(sub.ItemType())
+				return c.result
 			}
 			err = s.errorf(c.syntax, "%s is computed too late to be used here; use a subquery, or QUALIFY for a window function", c.syntax.Name)
 		case s.grouped && err == nil:

@@ -17,6 +17,11 @@ import (
 
 const definitionVersion = 1
 
+// dialect numbers the rules by which a SELECT is planned. A stored query keeps its own, and with them its plan and state.
+const dialect = 1
+
+func (d Definition) legacy() bool { return d.Dialect == 0 }
+
 // Definition is all that a node needs to run a query. It is stored and sent as JSON.
 type Definition struct {
 	Version int        `json:"version"`
@@ -31,6 +36,8 @@ type Definition struct {
 	Tables  []Table       `json:"tables,omitempty"`
 	// Aggregates has the type of each registered aggregate that the query calls.
 	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
+	// Dialect is 0 in a definition that the first release stored, and otherwise the current one.
+	Dialect int `json:"dialect,omitempty"`
 	// Trunk is set if the query stops after the last stateful operator of its SELECT.
 	Trunk bool `json:"trunk,omitempty"`
 }
@@ -64,7 +71,7 @@ func Load(d Definition) (*Query, error) {
 		return nil, fmt.Errorf("the definition of query %s is not one SELECT", d.Name)
 	}
 	script := &Script{syntax: syntax, env: recorded{d}}
-	q, err := script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink}, statement)
+	q, err := script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
 	if err != nil || !d.Trunk {
 		return q, err
 	}

@@ -150,7 +150,7 @@ func (c *compiler) inputNumber(source named) int {
 func columnsOf(schema batch.Schema) []column {
 	columns := make([]column, len(schema))
 	for i, field := range schema {
-		columns[i].Column = expr.Column{Name: field.Name, Type: field.Type}
+		columns[i].Column = expr.Column{Name: field.Name, Type: field.Type, Shape: expr.Shape{Input: field.Type == batch.JSON}}
 	}
 	return columns
 }
@@ -223,7 +223,7 @@ func (c *compiler) planUnnest(r *relation, join *sql.Join, unnest *sql.Unnest) e
 		return err
 	}
 	item := expr.Item(list, r.unnest(list))
-	named := column{Column: expr.Column{Table: unnest.Alias.Name.Text, Name: "unnest", Type: item.Type}}
+	named := column{Column: expr.Column{Table: unnest.Alias.Name.Text, Name: "unnest", Type: item.Type, Shape: item.Shape()}}
 	switch alias := unnest.Alias; {
 	case len(alias.Columns) > 1:
 		return c.errorf(alias.Columns[1], "unnest gives only one column")

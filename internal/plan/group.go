@@ -65,7 +65,7 @@ func (g *grouping) addKey(key *expr.Expr) *expr.Expr {
 		col.Name = key.Describe(g.schema().Names())
 		g.Keys, g.outputs = g.Keys+1, append(g.outputs, col)
 	}
-	return expr.Ref(i, key.Type).Listing(key.ItemType())
+	return expr.Ref(i, key.Type).Shaped(key.Shape())
 }
 
 // addKeys makes the keys, with the one that closes soonest first. A key that is a fixed distance from that one is not

@@ -50,6 +50,7 @@ type joinPlan struct {
 	outer  [2]bool // whose rows are kept when they have no match
 	width  int     // of the left side
 	terms  []*expr.Expr
+	legacy bool
 }
 
 func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) (*relation, error) {
@@ -60,7 +61,7 @@ func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) (*re
 		}
 		return r, c.planUnnest(r, join, unnest)
 	}
-	j := &joinPlan{syntax: join}
+	j := &joinPlan{syntax: join, legacy: c.legacy()}
 	j.outer[0] = join.Kind == sql.LeftJoin || join.Kind == sql.FullJoin
 	j.outer[1] = join.Kind == sql.RightJoin || join.Kind == sql.FullJoin
 	if err := c.planSides(j, ctes, where); err != nil {
@@ -246,8 +247,11 @@ func (j *joinPlan) arrange(r *relation, starts, widths [2]int, shared [][2]int) 
 			if k := slices.IndexFunc(shared, func(pair [2]int) bool { return pair[side] == i }); k >= 0 && !col.Hidden {
 				if side == 0 && j.outer[1] { // the shown column must have the right side's value where there is no left
 					either := call("coalesce", value, r.ref(starts[1]+shared[k][1]))
-					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type, Item: col.Item}}
+					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type, Shape: either.Shape()}}
 					shown.lineage = r.lineageOf(either)
+					if j.legacy {
+						shown.Shape = col.Shape
+					}
 					if !j.outer[0] {
 						shown.time = r.columns[starts[1]+shared[k][1]].time
 					}

@@ -90,6 +90,9 @@ func (s *selection) bindOrder(clause []sql.Order) (values []*expr.Expr, order []
 			chosen = []*item{found}
 		}
 		for _, it := range chosen {
+			if err := s.ordered(key.Expr, it.value); err != nil {
+				return nil, nil, err
+			}
 			values, order = append(values, it.value), append(order, keys.Order{Descending: key.Descending, NullsFirst: key.NullsFirst})
 		}
 	}

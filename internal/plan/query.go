@@ -120,6 +120,7 @@ func (q *Query) build(branches []operator.Branch, output batch.Schema) {
 		types[i] = field.Type
 	}
 	q.branches, q.graph, q.Output = branches, operator.Build(branches, types), output
+	q.graph.SplitsByBytes = q.definition.legacy()
 	for i, input := range q.Inputs {
 		q.Inputs[i].Needed = q.graph.Reads(i, len(input.Source.Columns))
 	}

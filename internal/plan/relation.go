@@ -52,7 +52,7 @@ type relation struct {
 }
 
 func (r *relation) ref(i int) *expr.Expr {
-	return expr.Ref(i, r.columns[i].Type).Listing(r.columns[i].Item)
+	return expr.Ref(i, r.columns[i].Type).Shaped(r.columns[i].Shape)
 }
 
 func (r *relation) refs() []*expr.Expr {
@@ -102,7 +102,7 @@ func (r *relation) add(step operator.Step, columns ...column) {
 // derive returns an unnamed column that has what is known of an expression's values.
 func (r *relation) derive(e *expr.Expr) column {
 	col := unnamed(e.Type)
-	col.Item, col.lineage = e.ItemType(), r.lineageOf(e)
+	col.Shape, col.lineage = e.Shape(), r.lineageOf(e)
 	if i, ok := e.Column(); ok {
 		col.time, col.node, col.numbering = r.columns[i].time, r.columns[i].node, r.columns[i].numbering
 	} else if sum, ok := linearOf(e); ok && len(sum.added) == 1 && len(sum.subtracted) == 0 {

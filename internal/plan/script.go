@@ -176,7 +176,7 @@ func (s *Script) addQuery(statement *sql.CreateQuery) error {
 	if err := s.declare(statement.Name); err != nil {
 		return err
 	}
-	definition := Definition{Name: statement.Name.Text}
+	definition := Definition{Name: statement.Name.Text, Dialect: dialect}
 	var err error
 	if definition.Options, err = readOptions(optionsOf(statement.Options)); err != nil {
 		return s.locate(err, statement.Options, statement)
@@ -197,7 +197,7 @@ func (s *Script) addBare(query *sql.Query) error {
 		name.Text = fmt.Sprint("main_", n)
 	}
 	options, _ := readOptions(nil)
-	return s.plan(Definition{Name: name.Text, Bare: true, Options: options}, query)
+	return s.plan(Definition{Name: name.Text, Bare: true, Options: options, Dialect: dialect}, query)
 }
 
 func (s *Script) plan(definition Definition, syntax *sql.Query) error {

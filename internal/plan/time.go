@@ -19,6 +19,15 @@ type timeline struct {
 	// scans is set for a source's own time column. It keeps to its lag only if those scans drop their late rows, which
 	// they are told to do by the window or the join that needs it.
 	scans []*operator.Scan
+	// For the starts of windows, rows is the time that put a row in them, and span the most by which that is later.
+	rows eventTime
+	span int64
+}
+
+// windowStarts returns the timeline of the starts of windows that hold a time, which is at most span after them.
+func windowStarts(t eventTime, span, slide int64) *timeline {
+	clock := t.clock(0)
+	return &timeline{lag: operator.Later(clock.Lag, span), early: clock.Early, step: slide, rows: t, span: span}
 }
 
 // eventTime says that a column is a timeline's time plus an offset. Its zero value says nothing.
@@ -89,6 +98,23 @@ func heldUntil(columns []column, clock operator.Clock, latest int64) []column {
 		columns[i].time.timeline = successors[col.time.timeline]
 	}
 	return columns
+}
+
+// rebindWindows ties windows to the watermark again after a stage, if the time that they hold is still tied to it.
+func rebindWindows(before, after []column) {
+	successors := map[*timeline]*timeline{}
+	for i, col := range before {
+		successors[col.time.timeline] = after[i].time.timeline
+	}
+	for i, col := range before {
+		old, next := col.time.timeline, after[i].time.timeline
+		if old == nil || old.rows.timeline == nil || next == nil || next.lag != operator.Never {
+			continue
+		}
+		if rows := (eventTime{successors[old.rows.timeline], old.rows.offset}); rows.bounded() {
+			*next = *windowStarts(rows, old.span, old.step)
+		}
+	}
 }
 
 // unionTimes returns what is known of the times in each column of a union.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/expr"
 	"github.com/weirstream/weir/internal/keys"
 	"github.com/weirstream/weir/internal/sql"
@@ -62,6 +63,9 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 				return nil, nil, c.errorf(syntax, "the column %s is %s here, but %s in the first SELECT of the UNION ALL; use CAST",
 					parts[0].columns[k].Name, col.Type, parts[0].columns[k].Type)
 			}
+			if err := expr.Mixable(samples[k]...); err != nil {
+				return nil, nil, c.errorf(syntax, "%v", err)
+			}
 		}
 	}
 	r := parts[0]
@@ -75,10 +79,12 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		for k, t := range unionTimes(r.columns, part.columns) {
 			r.columns[k].time, r.columns[k].node = t, r.columns[k].node && part.columns[k].node
 			r.columns[k].lineage = r.columns[k].lineage.union(part.columns[k].lineage)
-			r.columns[k].Item = cmp.Or(r.columns[k].Item, part.columns[k].Item)
 		}
 		r.branches = append(r.branches, part.branches...)
 		r.absorb(part)
+	}
+	for k := range r.columns {
+		r.columns[k].Shape = c.unionShape(r.columns[k].Type, samples[k])
 	}
 	s := c.newSelection(r, nil)
 	for _, i := range r.visible() {
@@ -95,6 +101,20 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		order[i].Column = place
 	}
 	return r, order, nil
+}
+
+func (c *compiler) unionShape(t batch.Type, samples []*expr.Expr) expr.Shape {
+	if t == batch.Text {
+		return expr.Shape{}
+	}
+	if !c.legacy() {
+		return expr.SharedShape(samples...)
+	}
+	var first expr.Shape
+	for _, e := range samples {
+		first = cmp.Or(first, expr.LegacyShape(e))
+	}
+	return first
 }
 
 // valueOf returns a column, or the constant that it is, since a NULL takes its type from the rest of a union.

@@ -151,9 +151,7 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 	}
 	t.enforce(windows)
 	// The last time that a window can hold is short of its end by a step common to both.
-	clock := t.clock(time)
-	last := windows.Size - operator.GCD(clock.Step, windows.Slide, windows.Size)
-	starts := &timeline{lag: operator.Later(clock.Lag, last), early: clock.Early, step: windows.Slide}
+	starts := windowStarts(t, windows.Size-operator.GCD(t.clock(time).Step, windows.Slide, windows.Size), windows.Slide)
 	bounds[0].time, bounds[1].time = eventTime{starts, 0}, eventTime{starts, windows.Size}
 	bounds[0].lineage, bounds[1].lineage = lineage{time: true, windows: windows}, lineage{time: true, windows: windows}
 	step := &operator.Window{Windows: windows, Time: time, Text: fmt.Sprintf("windows of %s on %s", spanText(windows.Size), name)}

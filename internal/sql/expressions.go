@@ -76,7 +76,9 @@ type Cast struct {
 	Value Expr
 	Type  batch.Type
 	Date  bool
-	Try   bool
+	// Precision, if set, is the p of TIMESTAMP(p).
+	Precision *int
+	Try       bool
 }
 
 // Case is CASE [operand] WHEN ... THEN ... [ELSE ...] END.

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -88,6 +89,8 @@ func (w *printer) cast(e *Cast) {
 	switch {
 	case e.Date:
 		name = "DATE"
+	case e.Precision != nil:
+		name += "(" + strconv.Itoa(*e.Precision) + ")"
 	case e.Type == batch.Text:
 		name = w.spell(name, "VARCHAR")
 	}

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -72,12 +73,12 @@ func (p *parser) columnDef(seen map[string]bool) ColumnDef {
 	seen[strings.ToLower(name.Text)] = true
 	p.refuse("computed columns are not supported; compute it in the query", "AS")
 	at := p.peek()
-	t, _ := p.typeName()
-	if t == batch.HugeInt {
+	var declared Cast
+	if p.typeName(&declared); declared.Type == batch.HugeInt {
 		p.fail(at, "a column cannot be HUGEINT; use BIGINT, or TEXT to keep more digits")
 	}
 	p.refuse("NOT NULL is not supported; filter with WHERE "+QuoteName(name.Text)+" IS NOT NULL", "NOT", "NULL")
-	return ColumnDef{Name: name, Type: t}
+	return ColumnDef{Name: name, Type: declared.Type}
 }
 
 func (p *parser) watermark() *Watermark {
@@ -160,8 +161,8 @@ func (p *parser) optionValue() string {
 	return ""
 }
 
-// typeName reads a type. DATE is a Timestamp at midnight.
-func (p *parser) typeName() (t batch.Type, date bool) {
+// typeName reads the type of a cast. DATE is a Timestamp at midnight.
+func (p *parser) typeName(into *Cast) {
 	word := p.peek()
 	if word.kind != wordToken {
 		p.expected("a type such as TEXT, BIGINT, DOUBLE or TIMESTAMP")
@@ -173,14 +174,20 @@ func (p *parser) typeName() (t batch.Type, date bool) {
 	}
 	_ = word.key == "DOUBLE" && p.accept("PRECISION") || word.key == "CHARACTER" && p.accept("VARYING")
 	if (t == batch.Text || t == batch.Timestamp) && p.sees("(") && p.ahead(1).kind == numberToken {
-		p.at += 2 // a length or precision, which limits nothing
+		p.advance()
+		size := p.advance() // the length of text limits nothing
+		if digits, err := strconv.Atoi(size.text); t == batch.Timestamp && word.key != "DATE" {
+			if into.Precision = &digits; err != nil {
+				p.fail(size, "a timestamp's precision is a number of digits, such as 3")
+			}
+		}
 		p.expect(")")
 	}
 	if t == batch.Timestamp {
 		_ = p.accept("WITH", "TIME", "ZONE") || p.accept("WITHOUT", "TIME", "ZONE")
 	}
 	p.refuse("list types are not supported; use JSON, whose arrays serve as lists", "[", "]")
-	return t, word.key == "DATE"
+	into.Type, into.Date = t, word.key == "DATE"
 }
 
 // lookupType returns the type of that name, or else 0 and the reason.

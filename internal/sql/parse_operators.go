@@ -129,7 +129,7 @@ func (p *parser) infix(left Expr, level int) Expr {
 	switch t.key {
 	case "::":
 		cast := &Cast{Pos: o.Pos, Value: left}
-		cast.Type, cast.Date = p.typeName()
+		p.typeName(cast)
 		return cast
 	case ".":
 		return p.field(o)

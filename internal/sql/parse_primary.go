@@ -31,14 +31,14 @@ func (p *parser) primary() Expr {
 	case p.accept("CAST", "("), p.accept("TRY_CAST", "("):
 		cast := &Cast{Pos: t.Pos, Value: p.expr(), Try: t.key == "TRY_CAST"}
 		p.expect("AS")
-		cast.Type, cast.Date = p.typeName()
+		p.typeName(cast)
 		p.expect(")")
 		return cast
 	case t.key == "INTERVAL" && (next.kind == stringToken || next.kind == numberToken || next.key == "("):
 		return p.interval()
 	case p.seesTypedText():
 		cast := &Cast{Pos: t.Pos}
-		cast.Type, cast.Date = p.typeName()
+		p.typeName(cast)
 		cast.Value = p.primary()
 		return cast
 	case next.key == "(" && (t.isName() || t.key == "LEFT" || t.key == "RIGHT"):
