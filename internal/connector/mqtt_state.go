@@ -87,7 +87,7 @@ func (s *mqttState) take(m *packets.Publish, wasLive []string) (isNew, changed b
 	if m.Retain {
 		hash := fnv.New64a()
 		fmt.Fprintf(hash, "%s\x00%s", m.Topic, m.Payload)
-		if s.retained[hash.Sum64()] || slices.ContainsFunc(wasLive, func(filter string) bool { return mqttMatches(filter, m.Topic) }) {
+		if s.retained[hash.Sum64()] || slices.ContainsFunc(wasLive, func(filter string) bool { return mqttCovers(filter, m.Topic) }) {
 			return false, false
 		}
 		s.retained[hash.Sum64()] = true
@@ -102,13 +102,13 @@ func (s *mqttState) take(m *packets.Publish, wasLive []string) (isNew, changed b
 	return true, changed
 }
 
-// mqttMatches reports whether a topic is one of a filter's.
-func mqttMatches(filter, topic string) bool {
-	wanted, levels := strings.Split(filter, "/"), strings.Split(topic, "/")
+// mqttCovers reports whether a filter matches a topic, or all that another filter does.
+func mqttCovers(filter, other string) bool {
+	wanted, levels := strings.Split(filter, "/"), strings.Split(other, "/")
 	for i, want := range wanted {
 		if want == "#" {
 			return true
-		} else if i == len(levels) || want != "+" && want != levels[i] {
+		} else if i == len(levels) || levels[i] == "#" || want != "+" && want != levels[i] {
 			return false
 		}
 	}

@@ -21,9 +21,10 @@ type mqttSubscription struct {
 	state *mqttState
 	// wasLive is the state's live as of connecting.
 	wasLive []string
-	// asked is closed once SUBSCRIBE is sent, and granted says that it has been answered.
-	asked   chan struct{}
-	granted bool
+	// asked says that SUBSCRIBE has been sent, and granted that it has been answered.
+	asked, granted bool
+	// drained is closed once the queue of any former topic has been read.
+	drained chan struct{}
 	// openedAt is when the connection was made, and storedAt when a message was last stored.
 	openedAt, storedAt time.Time
 }
@@ -31,7 +32,7 @@ type mqttSubscription struct {
 // open reports what was missed since the last connection, and subscribes.
 func (s *mqttSubscription) open() error {
 	state, resumed := s.state, s.accepted.SessionPresent
-	s.wasLive, s.asked, s.openedAt, s.storedAt = state.live, make(chan struct{}), time.Now(), time.Now()
+	s.wasLive, s.drained, s.openedAt, s.storedAt = state.live, make(chan struct{}), time.Now(), time.Now()
 	var gap string
 	switch {
 	case !state.subscribed:
@@ -47,8 +48,9 @@ func (s *mqttSubscription) open() error {
 	if slices.Contains(state.live, s.topic) {
 		clear(state.retained)
 	}
-	if s.version == mqtt5 || len(state.except(s.topic)) == 0 {
-		return s.subscribe(gap)
+	former := state.except(s.topic)
+	if s.version == mqtt5 || len(former) == 0 {
+		return s.subscribeAlone(gap)
 	}
 	// NATS, which speaks only 3.1.1, drops a subscription's queue with it. So the old topic's is read first.
 	s.workers.Go(func() {
@@ -56,14 +58,18 @@ func (s *mqttSubscription) open() error {
 			select {
 			case <-time.After(mqttLull):
 				s.ping(false)
-			case <-s.asked:
+			case <-s.drained:
 				return
 			case <-s.ctx.Done():
 				return
 			}
 		}
 	})
-	return s.save(gap)
+	// Meanwhile a second subscription can bring a message twice, so it waits if the first misses nothing.
+	if slices.ContainsFunc(former, func(filter string) bool { return mqttCovers(filter, s.topic) }) {
+		return s.save(gap)
+	}
+	return s.subscribe(gap)
 }
 
 func (s *mqttSubscription) unqueued() string {
@@ -78,20 +84,26 @@ func (s *mqttSubscription) save(gap string) error {
 	return nil
 }
 
-// subscribe ends any former subscription only after making the new one, so that no message falls between the two.
-func (s *mqttSubscription) subscribe(gap string) error {
-	close(s.asked)
-	former := s.state.except(s.topic)
-	s.state.topics = append(slices.Clone(former), s.topic)
-	if err := s.save(gap); err != nil {
-		return err
+// subscribe asks for the topic, if it has yet to, and sends more packets with that request.
+func (s *mqttSubscription) subscribe(gap string, more ...packets.Packet) error {
+	if !s.asked {
+		s.asked, s.state.topics = true, append(s.state.except(s.topic), s.topic)
+		if err := s.save(gap); err != nil {
+			return err
+		}
+		more = slices.Insert(more, 0, packets.Packet(&packets.Subscribe{PacketID: 1, Subscriptions: []packets.SubOptions{{Topic: s.topic, QoS: s.qos}}}))
 	}
-	requests := []packets.Packet{&packets.Subscribe{PacketID: 1, Subscriptions: []packets.SubOptions{{Topic: s.topic, QoS: s.qos}}}}
-	if len(former) > 0 {
-		requests = append(requests, &packets.Unsubscribe{PacketID: 2, Topics: former})
-	}
-	s.send(requests...)
+	s.send(more...)
 	return nil
+}
+
+// subscribeAlone ends any former subscription only after making the new one, so that no message falls between the two.
+func (s *mqttSubscription) subscribeAlone(gap string) error {
+	close(s.drained)
+	if former := s.state.except(s.topic); len(former) > 0 {
+		return s.subscribe(gap, &packets.Unsubscribe{PacketID: 2, Topics: former})
+	}
+	return s.subscribe(gap)
 }
 
 // store puts messages in the inbox and acknowledges them, and then heeds the answers that came with them.
@@ -144,19 +156,18 @@ func (s *mqttSubscription) heed(answer packets.Packet) error {
 			return fmt.Errorf("the broker refuses to end the subscription to %s: %s", s.state.except(s.topic), mqttReason(answer.Reasons[i], answer.Properties))
 		}
 		s.state.topics = []string{s.topic}
+		s.caughtUp(s.openedAt)
 		return s.save("")
 	case *packets.Pubrel:
 		s.send(&packets.Pubcomp{PacketID: answer.PacketID})
 	case *mqttPong:
 		select {
-		case <-s.asked:
-			if s.granted {
-				s.inbox.CaughtUp(answer.sentAt)
-			}
+		case <-s.drained:
+			s.caughtUp(answer.sentAt)
 		default:
 			// A busy topic has no lull.
 			if answer.sentAt.Sub(s.storedAt) >= mqttLull || time.Since(s.openedAt) > s.dialer.patience/3 {
-				return s.subscribe("")
+				return s.subscribeAlone("")
 			}
 		}
 	}
@@ -182,6 +193,13 @@ func (s *mqttSubscription) heedGrant(answer *packets.Suback) error {
 	if err := s.save(gap); err != nil {
 		return err
 	}
-	s.inbox.CaughtUp(s.openedAt)
+	s.caughtUp(s.openedAt)
 	return nil
+}
+
+// caughtUp waits for the session to have the source's topic, and no other.
+func (s *mqttSubscription) caughtUp(at time.Time) {
+	if s.granted && len(s.state.topics) == 1 {
+		s.inbox.CaughtUp(at)
+	}
 }
