@@ -15,6 +15,7 @@ var errSilent = errors.New("the server does not answer")
 // on a slow link counts as a sign of life. Until the dialer is released, they are also closed when its context ends.
 type dialer struct {
 	ctx      context.Context
+	conns    []net.Conn
 	stops    []func() bool
 	patience time.Duration
 	// silence is how long that while is, in nanoseconds.
@@ -32,22 +33,34 @@ func (d *dialer) Dial(network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.stops = append(d.stops, context.AfterFunc(d.ctx, func() { conn.Close() }))
+	d.conns, d.stops = append(d.conns, conn), append(d.stops, context.AfterFunc(d.ctx, func() { conn.Close() }))
 	return watchedConn{conn, d}, nil
 }
 
 func (d *dialer) allowed() time.Duration { return time.Duration(d.silence.Load()) }
 
-// allow adds the time that an upload may take on a slow link. The server has nothing to say until it has all of it, and
-// the system's buffers hide how far it has got.
+// allow adds the time that an upload may take.
 func (d *dialer) allow(uploadBytes int) {
+	d.silence.Store(int64(d.patience*3/2 + uploadTime(uploadBytes)))
+}
+
+// uploadTime is how long some bytes may take on a slow link. A server has nothing to say until it has all of them, and
+// the system's buffers hide how far they have got.
+func uploadTime(bytes int) time.Duration {
 	const slowestBytesPerSecond = 4 << 10
-	d.silence.Store(int64(d.patience*3/2 + time.Duration(uploadBytes)*time.Second/slowestBytesPerSecond))
+	return time.Duration(bytes) * time.Second / slowestBytesPerSecond
 }
 
 func (d *dialer) release() {
 	for _, stop := range d.stops {
 		stop()
+	}
+}
+
+// hangUp also ends a write that is stuck.
+func (d *dialer) hangUp() {
+	for _, conn := range d.conns {
+		conn.Close()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format"
@@ -33,8 +34,10 @@ type outgoing struct {
 	number      int64
 	first, last bool
 	// copies is how many the target may have. A publisher adds those that its client sent again by itself.
-	copies   int
-	repeated bool // it has been counted as such
+	copies int
+	// doubtedAt is when the first try began whose outcome is unknown. It is zero if that was before the sink was opened.
+	doubtedAt time.Time
+	repeated  bool // it has been counted as such
 }
 
 // outcome is what became of one try at sending a message.
@@ -87,6 +90,8 @@ type messageSink struct {
 	most      int // messages in a group
 	dial      func(context.Context) (publisher, error)
 	publisher publisher // nil until needed, and after a fault
+	// deduplicates is set for a target that keeps one message of each id.
+	deduplicates bool
 
 	tally   tally
 	grouped int64      // the delivery's rows that have been put in groups
@@ -230,6 +235,7 @@ func (s *messageSink) publish(ctx context.Context, messages []outgoing) error {
 		s.publisher = p
 	}
 	setOutcome(messages, unknown)
+	began := time.Now()
 	err := s.publisher.publish(ctx, messages)
 	for i := range messages {
 		m := &messages[i]
@@ -239,13 +245,17 @@ func (s *messageSink) publish(ctx context.Context, messages []outgoing) error {
 		if m.done() {
 			s.tally.Taken++
 		}
+		if m.outcome == unknown && m.copies == 0 {
+			m.doubtedAt = began
+		}
 		if m.outcome == unknown || m.outcome == taken {
 			m.copies++
 		}
 		if m.copies > 0 || m.done() {
 			s.tally.Sent = max(s.tally.Sent, m.number)
 		}
-		if m.copies > 1 && !m.repeated {
+		// Where the target drops repeats, its answer may yet rule them out.
+		if m.copies > 1 && !m.repeated && (!s.deduplicates || m.done()) {
 			m.repeated = true
 			s.tally.Repeated++
 		}

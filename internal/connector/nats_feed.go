@@ -38,7 +38,7 @@ func (f *natsFeed) Pausable() bool { return f.stream != "" }
 func (f *natsFeed) Run(ctx context.Context, host *Host, inbox Inbox) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	conn, secrets, err := f.connect(ctx, host, fail)
+	conn, secrets, err := f.connect(newDialer(ctx, host), host, fail)
 	if err != nil {
 		return err
 	}

@@ -128,7 +128,6 @@ func (w *webhook) dial(context.Context) (_ publisher, err error) {
 			Proxy: http.ProxyFromEnvironment, TLSClientConfig: w.secrets.tls, ForceAttemptHTTP2: true,
 			TLSHandshakeTimeout: patience, IdleConnTimeout: patience,
 		},
-		Timeout: 2 * patience,
 		// A redirect can turn a POST into a GET, whose 200 would pass for delivery.
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
@@ -163,6 +162,8 @@ func (w *webhook) publish(ctx context.Context, messages []outgoing) error {
 
 func (w *webhook) post(ctx context.Context, messages []outgoing) error {
 	body, contentType := w.body(messages)
+	ctx, cancel := context.WithTimeoutCause(ctx, 2*w.host.patience()+uploadTime(len(body)), errSilent)
+	defer cancel()
 	// The client sends a request again by itself when a connection that it had kept turns out to be closed.
 	var sent atomic.Int32
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{WroteHeaders: func() { sent.Add(1) }})

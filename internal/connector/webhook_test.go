@@ -193,3 +193,20 @@ func TestWebhookBehindNginx(t *testing.T) {
 		}
 	}
 }
+
+func TestWebhookWaitsForASlowLinkButNotForSilence(t *testing.T) {
+	t.Parallel()
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		if body, _ := io.ReadAll(r.Body); len(body) < 1000 {
+			<-r.Context().Done()
+		} else {
+			time.Sleep(500 * time.Millisecond)
+		}
+	}))
+	defer server.Close()
+	sink := openSink(t, &Host{Patience: 50 * time.Millisecond}, "connector", "webhook", "endpoint", server.URL)
+	must(t, sink.Write(t.Context(), deliveryOf("1", strings.Repeat("x", 200_000))))
+	if err := sink.Write(t.Context(), deliveryOf("2", "short")); err == nil || !strings.Contains(err.Error(), "does not answer") {
+		t.Errorf("the sink says %v", err)
+	}
+}

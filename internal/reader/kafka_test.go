@@ -5,6 +5,7 @@ import (
 	"hash/crc32"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -202,5 +203,16 @@ func TestKafkaIsNotQuietWhileFetchingIsSlow(t *testing.T) {
 	s.until("a probe", func() bool { return len(probed) > 0 })
 	if s.run(500 * time.Millisecond); s.watermark > 0 {
 		t.Errorf("the watermark is %d", s.watermark)
+	}
+}
+
+func TestKafkaRecordFromTheFutureHasItsText(t *testing.T) {
+	t.Parallel()
+	c, ahead := newCluster(t, 1), strings.TrimSpace(event("ahead", time.Now().Add(time.Hour)))
+	c.produce(0, event("a", second(1)), ahead, event("b", second(2)))
+	s := c.open(events(0, c.options()...))
+	s.await(2)
+	if s.wantValues("a b"); len(s.rejects) != 1 || s.rejects[0].Text != ahead {
+		t.Errorf("rejected %+v", s.rejects)
 	}
 }

@@ -1,11 +1,15 @@
 package reader
 
 import (
+	"bytes"
+	"io"
 	"net"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"github.com/weirstream/weir/internal/connector"
 )
 
 // link stands between a client and a server, and can be slow, hang or break.
@@ -16,7 +20,11 @@ type link struct {
 	hung     atomic.Bool
 	// refusals is how many more connections are closed at once.
 	refusals atomic.Int64
-	dials    atomic.Int64
+	// breaks is how many more connections are cut when the client sends the row "a", and arrives says that the row does.
+	// With swallows the connection stays, and the server gets nothing from that row on.
+	breaks            atomic.Int64
+	arrives, swallows atomic.Bool
+	dials             atomic.Int64
 
 	mu    sync.Mutex
 	conns []net.Conn
@@ -72,10 +80,35 @@ func (l *link) carry(to, from net.Conn, rate *atomic.Int64) {
 		if rate := rate.Load(); rate > 0 {
 			time.Sleep(time.Duration(n) * time.Second / time.Duration(rate))
 		}
+		if rate == &l.up && bytes.Contains(data[:n], []byte(row("a"))) {
+			if l.swallows.Load() {
+				_, _ = io.Copy(io.Discard, from)
+				return
+			} else if l.breaks.Add(-1) >= 0 {
+				l.breakAt(to, from, data[:n])
+				return
+			}
+		}
 		if _, failed := to.Write(data[:n]); err != nil || failed != nil {
 			return
 		}
 	}
+}
+
+func (l *link) breakAt(server, client net.Conn, data []byte) {
+	client.Close()
+	if l.arrives.Load() {
+		_, _ = server.Write(data)
+		time.Sleep(50 * time.Millisecond)
+	}
+}
+
+// sendOverBreaks delivers rows, of which one is "a", over a link that breaks so many times at that row.
+func (r *rig) sendOverBreaks(l *link, breaks int, sink []string, values ...string) connector.Progress {
+	l.breaks.Store(int64(breaks))
+	progress, err := r.tries(breaks+1, sink, values...)
+	r.must(err)
+	return progress
 }
 
 func (l *link) cut() {

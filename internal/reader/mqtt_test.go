@@ -1,12 +1,14 @@
 package reader
 
 import (
+	"context"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -243,6 +245,46 @@ func TestMQTTChangeOfTopicKeepsTheSession(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Under 3.1.1 the old subscription stays until its queue is read, which a busy topic never shows.
+func TestMQTTHearsANewTopicWhileTheOldIsBusy(t *testing.T) {
+	onEachBroker(t, func(r *rig, b *broker) {
+		r.host.Patience = time.Hour
+		source := pushed(b.options("topic", "old")...)
+		old := b.client("weir"+r.plantInbox(source, []byte{1}), false)
+		old.Subscribe("old", 1, nil).Wait()
+		old.Disconnect(1000)
+		s := r.open(source).connected()
+		sensor := b.client("busy", true)
+		defer sensor.Disconnect(1000)
+		ctx, cancel := context.WithCancel(r.Context())
+		var sending sync.WaitGroup
+		defer sending.Wait()
+		defer cancel()
+		sending.Go(func() {
+			for ; ctx.Err() == nil; time.Sleep(5 * time.Millisecond) {
+				for _, topic := range []string{"old", "new"} {
+					sensor.Publish(topic, 1, false, row(topic)).Wait()
+				}
+			}
+		})
+		s.stop()
+		s.source.Options["topic"] = "new"
+		r.hub.Declare([]spec.Source{s.source}, nil)
+		s.start()
+		s.until("the new topic", func() bool { return slices.Contains(s.values, "new") })
+	})
+}
+
+func TestMQTTSinkCountsWhatWentUnanswered(t *testing.T) {
+	onEachBroker(t, func(r *rig, b *broker) {
+		l := newLink(r.T, b.address)
+		// A connection's first message goes alone.
+		if got := r.sendOverBreaks(l, 1, b.options("url", "tcp://"+l.address, "topic", "t"), "a", "b"); got.Taken != 2 || got.Repeated != 1 {
+			r.Errorf("the sink reports %+v", got)
+		}
+	})
 }
 
 func TestMQTTRenamedSourceKeepsAFixedSession(t *testing.T) {

@@ -279,3 +279,55 @@ func TestNATSSinkCountsOnlyWhatTheStreamTakes(t *testing.T) {
 		t.Errorf("the sink says %v, and reports %+v", err, progress)
 	}
 }
+
+func TestNATSSinkCountsRepeatsOnlyWhereTheStreamAllowsThem(t *testing.T) {
+	t.Parallel()
+	publisher := []*server.User{{Username: "all"}, {Username: "weir", Password: password, Permissions: &server.Permissions{
+		Publish: &server.SubjectPermission{Allow: []string{"ev.>"}},
+	}}}
+	for name, c := range map[string]struct {
+		arrives  bool
+		breaks   int
+		window   time.Duration
+		more     []string
+		repeated int64
+	}{
+		"the answer is lost":       {arrives: true, breaks: 3},
+		"the message is lost":      {breaks: 3},
+		"past the window":          {breaks: 1, window: 100 * time.Millisecond, repeated: 1},
+		"a user who may not ask":   {breaks: 1, more: []string{"username", "weir", "password_secret", "PASSWORD"}, repeated: 1},
+		"the sink names no stream": {breaks: 1, more: []string{"stream", ""}, repeated: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newStreamRig(t, &server.Options{Users: publisher, NoAuthUser: "all"}, jetstream.StreamConfig{Duplicates: c.window})
+			r.link.arrives.Store(c.arrives)
+			if c.window > 0 {
+				r.link.down.Store(2000) // so that connecting again takes longer than that
+			}
+			got := r.sendOverBreaks(r.link, c.breaks, r.place(append(c.more, "subject", "ev.a")...), "a")
+			if got.Taken != 1 || got.Repeated != c.repeated {
+				t.Errorf("the sink reports %+v", got)
+			}
+		})
+	}
+}
+
+func TestNATSSinkWaitsForASlowLinkButNotForSilence(t *testing.T) {
+	t.Parallel()
+	for _, stream := range []string{"S", ""} {
+		t.Run("stream="+stream, func(t *testing.T) {
+			t.Parallel()
+			r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
+			r.host.Patience = time.Second
+			r.link.up.Store(50_000)
+			sink := r.place("stream", stream, "subject", "ev.a")
+			r.send(options(sink...), "1", strings.Repeat("x", 125_000))
+			r.link.up.Store(0)
+			r.link.swallows.Store(true)
+			if _, err := r.tries(1, sink, "a"); err == nil {
+				t.Error("a row counts as written with no answer")
+			}
+		})
+	}
+}

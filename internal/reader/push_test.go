@@ -240,3 +240,18 @@ func TestWebhookFeedsAnHTTPSource(t *testing.T) {
 	s.await(3)
 	s.want("a b,\nc d")
 }
+
+func TestHTTPRejectsOnlyTheBadElementOfABody(t *testing.T) {
+	t.Parallel()
+	r, address := newNode(t), freeAddress(t)
+	s := r.open(pushed("connector", "http", "address", address)).connected()
+	for _, body := range []string{
+		`[null,{"v":"a"},{"v":"b"}]`, `[{"v":"c"},null,{"v":"d"}]`, `[{"v":oops},{"v":"e"}]`, `{"v":oops}{"v":"f"}{"v":"g"}`,
+	} {
+		r.post(address, body)
+	}
+	s.awaitValue("g")
+	if s.wantValues("a b c d e f g"); len(s.rejects) != 4 {
+		t.Errorf("rejected %+v", s.rejects)
+	}
+}
