@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -25,6 +26,9 @@ type fileTarget struct {
 
 func readFileTarget(r *spec.OptionReader, sink spec.Sink) fileTarget {
 	path := r.Required("path", "results.jsonl")
+	if err := checkSinkPath(path); err != nil {
+		r.Fail("path", "path: "+err.Error())
+	}
 	fallback := "json"
 	switch extension := strings.ToLower(filepath.Ext(path)); extension {
 	case ".csv", ".tsv":
@@ -33,6 +37,27 @@ func readFileTarget(r *spec.OptionReader, sink spec.Sink) fileTarget {
 		r.Fail("path", fmt.Sprintf("a file sink writes plain text, not %s: end the path in .jsonl or .csv", extension))
 	}
 	return fileTarget{encoding: readEncoding(r, sink, fallback), path: path}
+}
+
+// checkSinkPath refuses what other tools expand in a path. Taken literally, it would put rows where nobody looks.
+func checkSinkPath(path string) error {
+	if url := regexp.MustCompile(`^(\w[\w+.-]+)://(.*)`).FindStringSubmatch(path); url != nil {
+		switch strings.ToLower(url[1]) {
+		case "file":
+			return fmt.Errorf("give a path, not a URL: path = '%s'", url[2])
+		case "http", "https":
+			return errors.New("a file sink writes to this node's disk: to post rows, write connector = 'webhook', url = '...'")
+		}
+		return fmt.Errorf("a file sink writes to this node's disk, not to %s://: give a local path, such as 'results/out.jsonl'", url[1])
+	}
+	if strings.HasPrefix(path, "~/") {
+		return fmt.Errorf("~ is not expanded: write the folder out, as in '/home/me%s'", path[1:])
+	}
+	if field := regexp.MustCompile(`%[YymdHMSFTjs]\b|%[YymdHF][_T]|[%$]\{[^}]*\}|\{\{.*\}\}`).FindString(path); field != "" {
+		return fmt.Errorf("%s is not filled in, only {node} is: give a fixed name, such as 'out.jsonl', "+
+			"and have logrotate add the date with dateext", strings.TrimRight(field, "_"))
+	}
+	return nil
 }
 
 func (t fileTarget) open(host *Host, schema batch.Schema) (Sink, error) {
@@ -96,10 +121,9 @@ func (s *fileSink) refresh() (int64, error) {
 		file.Close()
 		return 0, err
 	}
-	// A new file's name must outlast a power cut too. Not every system can sync a folder.
-	if folder, err := s.files.openFile(dir, os.O_RDONLY); err == nil {
-		_ = folder.Sync()
-		folder.Close()
+	// A new file's name must outlast a power cut too, and so must those of any folders made for it, now or before a crash.
+	if info.Size() == 0 {
+		s.files.syncFolders(dir, (*os.File).Sync)
 	}
 	s.file, s.id = file, Identify(info)
 	return info.Size(), nil

@@ -174,6 +174,42 @@ func TestFileSinkRefusals(t *testing.T) {
 	}
 }
 
+func TestFileSinkRefusesWhatOtherToolsExpand(t *testing.T) {
+	f := folder{t, t.TempDir()}
+	for path, want := range map[string]string{
+		"out-%Y.jsonl": "%Y is not filled in", "%Y%m%d/out.csv": "%Y is not", "out_%F_a.csv": "%F is not", "%{+yyyy}.csv": "%{+yyyy} is not",
+		"{{ host }}.csv": "{{ host }} is not", "${HOME}/out.csv": "${HOME} is not", "~/out.csv": "'/home/me/out.csv'",
+		"s3://b/k": "not to s3://", "file:///tmp/out.csv": "path = '/tmp/out.csv'", "https://example.com/in": "'webhook'",
+	} {
+		if _, err := f.tryOpen(path); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", path, err)
+		}
+	}
+	if made, _ := os.ReadDir(f.dir); len(made) > 0 {
+		t.Errorf("%v was made", made)
+	}
+	for _, path := range []string{"100%done.csv", "a%20b.csv", "{node}/out.csv", "~out.csv"} {
+		s, err := f.tryOpen(path)
+		must(t, err)
+		s.Close()
+	}
+}
+
+func TestEveryFolderAboveANewFileIsSynced(t *testing.T) {
+	files, err := AllowedFiles([]string{t.TempDir()})
+	must(t, err)
+	defer files.Close()
+	must(t, files.makeFolder("a/b"))
+	var synced []string
+	files.syncFolders("a/b", func(folder *os.File) error {
+		synced = append(synced, filepath.Clean(folder.Name()))
+		return nil
+	})
+	if want := []string{files.Real("a/b"), files.Real("a"), files.Real(".")}; !slices.Equal(synced, want) {
+		t.Errorf("synced %v, want %v", synced, want)
+	}
+}
+
 func TestFileSinkIsConfined(t *testing.T) {
 	f := folder{t, t.TempDir()}
 	must(t, os.Mkdir(f.path("open"), 0o777))

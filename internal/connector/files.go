@@ -163,6 +163,16 @@ func (f *Files) makeFolder(path string) error {
 	return err
 }
 
+// syncFolders syncs a folder and each one above it, as far as they may be opened. Not every system can sync a folder.
+func (f *Files) syncFolders(dir string, sync func(*os.File) error) {
+	for dir, below := f.Real(dir), ""; dir != below; dir, below = filepath.Dir(dir), dir {
+		if folder, err := f.openFile(dir, os.O_RDONLY); err == nil {
+			_ = sync(folder)
+			folder.Close()
+		}
+	}
+}
+
 // List returns a folder's entries, in no order.
 func (f *Files) List(dir string) ([]fs.DirEntry, error) {
 	folder, err := f.openFile(dir, os.O_RDONLY|noWait)
