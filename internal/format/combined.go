@@ -40,34 +40,32 @@ var (
 	errLogNumbers = errors.New("the request is not followed by a status and a size")
 	errLogAgent   = errors.New("the quoted referer or user agent is missing or cut short")
 	errLogEnd     = errors.New("the line goes on after its user agent")
+	errLogJoined  = errors.New("two lines have run together")
 )
 
-// parseCombined reads the common log format, with or without a referer, a user agent and further fields.
+// parseCombined reads the common log format, with or without a virtual host, a referer, a user agent and further fields.
 func (d *Decoder) parseCombined(line []byte) error {
 	line, escapes := trimSpace(line), d.escapes
 	address, rest := cutWord(line)
-	var ident, user []byte
-	if len(rest) > 4 && string(rest[:4]) == "- - " {
-		ident, user, rest = rest[:1], rest[2:3], rest[4:]
+	if len(rest) > 4 && string(rest[:4]) == "- - " && rest[4] == '[' {
+		rest = rest[4:]
 	} else {
-		ident, rest = cutWord(rest)
-		// A user's name is logged as it was typed, spaces and all. With a quote or a dash, two lines have run together.
-		if name, _, found := bytes.Cut(rest, []byte(" [")); found && string(ident) == "-" && !bytes.Contains(name, []byte(`"`)) &&
-			!bytes.Contains(name, []byte(" - ")) {
-			user, rest = name, rest[len(name)+1:]
-		} else {
-			user, rest = cutWord(rest)
+		head, _, found := bytes.Cut(line, []byte(" ["))
+		var user []byte
+		if address, user = splitClient(head); !found || len(user) == 0 {
+			return errLogStart
 		}
+		d.setLogged(logUser, user, escapes)
+		rest = line[len(head)+1:]
 	}
 	end := len("[17/Nov/2013:06:31:30 -0500")
 	if end >= len(rest) || rest[end] != ']' {
 		end = bytes.IndexByte(rest, ']')
 	}
-	if len(ident) == 0 || len(user) == 0 || end < 2 || rest[0] != '[' {
+	if end < 2 {
 		return errLogStart
 	}
 	d.setLogged(logAddress, address, false)
-	d.setLogged(logUser, user, escapes)
 	d.set(logTime, rest[1:end])
 
 	request, rest, ok := cutLogString(rest[end+1:], escapes)
@@ -94,6 +92,16 @@ func (d *Decoder) parseCombined(line []byte) error {
 	if rest[0] != ' ' {
 		return errLogNumbers
 	}
+	if len(rest) > 1 && rest[1] != '"' {
+		// Further fields, such as the time taken, may also follow the size.
+		quote := bytes.Index(rest, []byte(` "`))
+		if hasLogTime(rest) {
+			return errLogJoined
+		} else if quote < 0 {
+			return nil
+		}
+		rest = rest[quote:]
+	}
 	for field := logReferer; field <= logAgent; field++ {
 		var text []byte
 		if text, rest, ok = cutLogString(rest, escapes); !ok {
@@ -105,6 +113,65 @@ func (d *Decoder) parseCombined(line []byte) error {
 		return errLogEnd
 	}
 	return nil
+}
+
+// splitClient reads what stands before the time: [HOST] ADDRESS IDENT USER. The user is empty if it is anything else.
+func splitClient(head []byte) (address, user []byte) {
+	for range 2 {
+		address, head = cutList(head)
+		ident, name := cutWord(head)
+		// A user's name is logged as it was typed, spaces and all. With a quote or a dash, two lines have run together.
+		if len(ident) > 0 && (bytes.IndexByte(name, ' ') < 0 || string(ident) == "-" && bytes.IndexByte(name, '"') < 0 &&
+			!bytes.HasPrefix(name, []byte("- ")) && !bytes.Contains(name, []byte(" - "))) {
+			return address, name
+		}
+		// Of two addresses, either could be the client's.
+		if isAddress(address) {
+			break
+		}
+	}
+	return nil, nil
+}
+
+// isAddress reports whether text has the shape of IP addresses, with no port.
+func isAddress(text []byte) bool {
+	colons, letters := 0, false
+	for _, c := range text {
+		switch {
+		case c == ':':
+			colons++
+		case c|0x20-'a' < 6:
+			letters = true
+		case c-'0' > 9 && c != '.' && c != ',' && c != ' ':
+			return false
+		}
+	}
+	return colons > 1 || colons == 0 && !letters
+}
+
+// cutList is cutWord for a value that may be a list, whose items nginx parts with ", " and " : ".
+func cutList(text []byte) (list, rest []byte) {
+	for rest = text; ; {
+		start := len(text) - len(rest)
+		var item []byte
+		switch item, rest = cutWord(rest); {
+		case len(rest) > 0 && len(item) > 0 && item[len(item)-1] == ',':
+		case len(rest) > 0 && rest[0] == ':' && (len(rest) == 1 || rest[1] == ' '):
+			_, rest = cutWord(rest)
+		default:
+			return text[:start+len(item)], rest
+		}
+	}
+}
+
+// hasLogTime reports whether text has the start of a time such as [17/Nov/2013:06:31:30 -0500].
+func hasLogTime(text []byte) bool {
+	for found := true; found; {
+		if _, text, found = bytes.Cut(text, []byte("[")); len(text) > 6 && text[2] == '/' && text[6] == '/' {
+			return true
+		}
+	}
+	return false
 }
 
 // cutWord splits at the first space. Most words end within 16 bytes, where no branch depends on their length.

@@ -104,16 +104,14 @@ func (f *Format) confirms(text []byte) bool {
 			continue
 		}
 		lines++
-		first, rest := cutWord(line)
+		first, _ := cutWord(line)
 		switch f.name {
 		case "logfmt":
 			if key, _, found := bytes.Cut(first, []byte("=")); found && !bytes.ContainsAny(key, ",;|\t") {
 				like++
 			}
 		case "syslog":
-			host, rest := cutWord(rest)
-			tag, _ := cutWord(rest)
-			if line[0]-'0' > 9 || bytes.HasSuffix(tag, []byte(":")) && !bytes.Equal(host, bytes.ToUpper(host)) {
+			if looksLikeSyslog(line) {
 				like++
 			}
 		default:

@@ -17,7 +17,7 @@ func TestWrongOptions(t *testing.T) {
 		"jsno": "did you mean json?", "json & delimiter=;": "unknown option delimiter", "csv & delimiter=ab": "one ASCII character",
 		"timezone=Local": "unknown timezone", "timezone=Mars/Base": "unknown timezone", "skip=-1": "not a number of lines",
 		"time_format=yyyy-MM-dd": "a month and a day", "time_format=%d %m %Q": "%Q is not known", "nginx": "log_format is missing",
-		"log_format=%h %l": "no nginx variables", "log_format=$host$uri": "nothing parts $host", "json & log_format=$a": "format = 'nginx'",
+		"log_format=%h %l": "no nginx variables", "log_format=$host$pid": "nothing parts $host", "json & log_format=$a": "format = 'nginx'",
 		"multiline=jav": "unknown multiline", "multiline=^(": "missing closing", "csv & multiline=true": "lines, syslog",
 	} {
 		r := optionsOf(options).Reader()

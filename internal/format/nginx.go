@@ -1,14 +1,12 @@
 package format
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format/jsonscan"
 )
 
 // template is an nginx log_format.
@@ -18,6 +16,8 @@ type template struct {
 	columns   batch.Schema
 	// json says that values have JSON's escapes, and are empty where they would be a dash.
 	json bool
+	// separator comes before any field that has been added to the end of the format since.
+	separator byte
 }
 
 type variable struct {
@@ -26,11 +26,29 @@ type variable struct {
 	field int
 	// until is the text between it and the next variable.
 	until []byte
+	shape shape
+	// numeric says that its list is one of numbers.
+	numeric bool
+	// next is the byte that the next variable starts with, if there is no text between them.
+	next byte
 }
+
+// shape is what a variable's values look like, which tells where one ends if it has no quotes.
+type shape uint8
+
+const (
+	anyShape shape = iota
+	wordShape
+	listShape
+	timeShape
+	requestShape
+	// proseShape is that of text which mostly has spaces.
+	proseShape
+)
 
 // compileTemplate reads a log_format: the whole directive, its quoted strings, or just their text.
 func compileTemplate(pasted string) (*template, error) {
-	t := &template{}
+	t := &template{separator: ' '}
 	text := t.unwrap(strings.TrimSpace(pasted))
 	places := regexp.MustCompile(`\$(\w+|\{\w+\})`).FindAllStringIndex(text, -1)
 	if len(places) == 0 {
@@ -40,8 +58,11 @@ func compileTemplate(pasted string) (*template, error) {
 	for i, place := range places {
 		v := variable{name: strings.ToLower(strings.Trim(text[place[0]:place[1]], "${}")), field: -1, until: []byte(text[place[1]:])}
 		if i+1 < len(places) {
-			if v.until = v.until[:places[i+1][0]-place[1]]; len(v.until) == 0 {
-				return nil, fmt.Errorf("nothing parts $%s from the next variable: write one variable for both", v.name)
+			v.until = v.until[:places[i+1][0]-place[1]]
+		}
+		if i > 0 {
+			if err := t.follow(&t.variables[i-1], v.name); err != nil {
+				return nil, err
 			}
 		}
 		if t.columns.Index(v.name) < 0 {
@@ -51,9 +72,27 @@ func compileTemplate(pasted string) (*template, error) {
 				t.columns = append(t.columns, combinedColumns()[logMethod:logStatus]...)
 			}
 		}
+		v.shape = v.guessShape()
+		v.numeric = v.shape == listShape && variableType(v.name) != batch.Text
 		t.variables = append(t.variables, v)
 	}
 	return t, nil
+}
+
+// follow notes what parts a variable from the next, which has a name.
+func (t *template) follow(v *variable, name string) error {
+	switch between := strings.Trim(string(v.until), `"[]`); {
+	case len(between) == 1 && strings.Contains(" \t|,;", between):
+		t.separator = between[0]
+	case len(v.until) > 0, v.name == "is_args":
+	case name == "request_uri" || name == "uri" || name == "document_uri":
+		v.next = '/'
+	case name == "is_args":
+		v.next = '?'
+	default:
+		return fmt.Errorf("nothing parts $%s from $%s: write one variable for both", v.name, name)
+	}
+	return nil
 }
 
 // unwrap joins the strings of a directive. Text that is no directive is returned as it is.
@@ -76,90 +115,42 @@ func (t *template) unwrap(text string) string {
 	return joined.String()
 }
 
-// variableType leaves the upstream variables as text, since they hold a list when a request was retried.
 func variableType(name string) batch.Type {
 	switch name {
 	case "time_local", "time_iso8601", "msec":
 		return batch.Timestamp
 	case "status", "body_bytes_sent", "bytes_sent", "bytes_received", "request_length", "content_length", "connection",
-		"connection_requests", "remote_port", "server_port", "pid":
+		"connection_requests", "remote_port", "server_port", "pid",
+		"upstream_status", "upstream_response_length", "upstream_bytes_sent", "upstream_bytes_received":
 		return batch.BigInt
-	case "request_time", "session_time", "connection_time", "gzip_ratio":
+	case "request_time", "session_time", "connection_time", "gzip_ratio", "upstream_response_time", "upstream_connect_time",
+		"upstream_header_time", "upstream_queue_time", "upstream_first_byte_time", "upstream_session_time":
 		return batch.Double
 	}
 	return batch.Text
 }
 
-func (d *Decoder) parseTemplate(line []byte) error {
-	t := d.format.template
-	escapes := d.escapes
-	rest, ok := bytes.CutPrefix(line, t.lead)
-	if !ok {
-		return fmt.Errorf("the line does not start with '%s', as log_format does", t.lead)
-	}
-	for i := range t.variables {
-		v := &t.variables[i]
-		end := v.end(rest, escapes)
-		if end < 0 {
-			return fmt.Errorf("the line does not match log_format: there is no '%s' after $%s", v.until, v.name)
+func (v *variable) guessShape() shape {
+	name := v.name
+	switch name {
+	case "time_local":
+		return timeShape
+	case "request":
+		return requestShape
+	case "http_user_agent":
+		if v.field >= 0 { // only the first, since each multiplies the ways to split a line
+			return proseShape
 		}
-		d.setVariable(v, rest[:end], escapes)
-		rest = rest[end+len(v.until):]
+	case "remote_addr", "realip_remote_addr", "proxy_protocol_addr", "server_addr", "host", "http_host", "hostname", "server_name",
+		"proxy_host", "scheme", "https", "request_method", "request_uri", "args", "query_string", "server_protocol", "request_id",
+		"request_completion", "pipe", "ssl_protocol", "ssl_cipher", "ssl_server_name", "upstream_cache_status":
+		return wordShape
 	}
-	if len(trimSpace(rest)) > 0 {
-		return errors.New("the line goes on after the end of log_format")
+	switch typed := variableType(name) != batch.Text; {
+	case strings.HasPrefix(name, "upstream_") && (typed || len(v.until) > 0), name == "upstream_addr", strings.HasSuffix(name, "x_forwarded_for"):
+		return listShape
+	case typed:
+		return wordShape
 	}
-	return nil
-}
-
-func (d *Decoder) setVariable(v *variable, text []byte, escapes bool) {
-	if json := d.format.template.json; v.field < 0 || json && len(text) == 0 {
-		return
-	} else if json && escapes {
-		start := len(d.arena)
-		d.arena = jsonscan.Unescape(d.arena, text)
-		text, escapes = d.arena[start:], false
-	}
-	d.setLogged(v.field, text, escapes)
-	if v.name == "request" {
-		d.setRequest(v.field+1, text, escapes)
-	}
-}
-
-// end returns where the variable's value ends in text, or -1.
-func (v *variable) end(text []byte, escapes bool) int {
-	switch {
-	case len(v.until) == 0:
-		return len(bytes.TrimRight(text, " "))
-	case escapes && v.until[0] == '"':
-		if end := closingQuote(text); end >= 0 && bytes.HasPrefix(text[end:], v.until) {
-			return end
-		}
-		return -1
-	}
-	from := 0
-	if v.name == "time_local" {
-		from = min(len(text), len("17/Nov/2013:06:31:30 -0500"))
-	}
-	for {
-		found := bytes.Index(text[from:], v.until)
-		if found < 0 {
-			return -1
-		}
-		// nginx parts the items of a list with ", " and " : ".
-		switch end := from + found; {
-		case v.until[0] != ' ' || !v.isList():
-			return end
-		case end > 0 && text[end-1] == ',':
-			from = end + 1
-		case bytes.HasPrefix(text[end:], []byte(" : ")):
-			from = end + 3
-		default:
-			return end
-		}
-	}
-}
-
-func (v *variable) isList() bool {
-	return strings.HasPrefix(v.name, "upstream_") || strings.HasSuffix(v.name, "x_forwarded_for")
+	return anyShape
 }

@@ -3,10 +3,10 @@ package format
 import (
 	"bytes"
 	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format/jsonscan"
 	"github.com/weirstream/weir/internal/format/scalar"
 )
 
@@ -62,9 +62,13 @@ var (
 	errSyslogData = errors.New("the RFC 5424 structured data is malformed")
 )
 
-// parseSyslog reads RFC 5424 and RFC 3164, also as files have them: with no priority, or with an RFC 3339 time.
+// parseSyslog reads RFC 5424, and RFC 3164 in its dialects, also as files have them: with no priority.
 func (d *Decoder) parseSyslog(line []byte) error {
 	line = trimSpace(line)
+	// A capture of a TCP stream has each frame's length before it.
+	if n := countDigits(line); n > 0 && n+1 < len(line) && line[n] == ' ' && line[n+1] == '<' {
+		line = line[n+1:]
+	}
 	prioritised := len(line) > 0 && line[0] == '<'
 	if prioritised {
 		digits, rest, closed := bytes.Cut(line[1:], []byte(">"))
@@ -72,64 +76,50 @@ func (d *Decoder) parseSyslog(line []byte) error {
 		if !closed || !ok || priority >= int64(8*len(facilities)) {
 			return errPriority
 		}
-		d.setCode(syslogFacility, facilities[priority/8], priority/8)
-		d.setCode(syslogSeverity, severities[priority%8], priority%8)
-		if line = rest; bytes.HasPrefix(line, []byte("1 ")) {
-			return d.parse5424(line[2:])
-		}
+		d.setPriority(priority)
+		line = rest
 	}
-	stamp, rest := cutSyslogTime(bytes.TrimLeft(line, " "))
-	switch {
-	case stamp != nil:
-		d.set(syslogTime, stamp)
-		// A program that logs locally gives no host.
-		if host, after := cutWord(rest); len(host) > 0 && host[len(host)-1] != ':' {
-			d.set(syslogHost, host)
-			rest = after
-		}
-	case !prioritised:
+	if len(line) > 1 && line[0] == '1' && line[1] == ' ' && (prioritised || startsWithDate(line[2:])) {
+		return d.parse5424(line[2:])
+	}
+	var h bsdHeader
+	message := h.read(line, prioritised)
+	if !prioritised && h.stamp == nil && !h.cisco {
 		return errNotSyslog
 	}
-	if tag, after := cutWord(rest); len(tag) > 1 && tag[len(tag)-1] == ':' {
-		app, process, bracketed := bytes.Cut(tag[:len(tag)-1], []byte("["))
-		if d.set(syslogApp, app); bracketed {
-			d.set(syslogProcess, bytes.TrimSuffix(process, []byte("]")))
-		}
-		rest = after
+	if h.ranked {
+		d.setPriority(h.priority)
 	}
-	d.set(syslogMessage, rest)
+	d.setGiven(syslogTime, h.stamp)
+	d.setGiven(syslogHost, h.host)
+	d.setGiven(syslogApp, h.app)
+	d.setGiven(syslogProcess, h.process)
+	d.set(syslogMessage, message)
 	return nil
+}
+
+func (d *Decoder) setGiven(field int, text []byte) {
+	if text != nil {
+		d.set(field, text)
+	}
+}
+
+func (d *Decoder) setPriority(priority int64) {
+	d.setCode(syslogFacility, facilities[priority/8], priority/8)
+	d.setCode(syslogSeverity, severities[priority%8], priority%8)
 }
 
 // setCode gives a facility or severity its name, or its number if the column is declared BIGINT.
 func (d *Decoder) setCode(field int, name string, code int64) {
 	start := len(d.arena)
-	if i := d.slots[field]; i >= 0 && d.columns[i].typ == batch.BigInt {
-		d.arena = append(d.arena, byte('0'+code/10), byte('0'+code%10))
+	if i := d.slots[field]; i < 0 {
+		return
+	} else if d.columns[i].typ == batch.BigInt {
+		d.arena = strconv.AppendInt(d.arena, code, 10)
 	} else {
 		d.arena = append(d.arena, name...)
 	}
 	d.set(field, d.arena[start:])
-}
-
-// cutSyslogTime finds "Dec 31 23:59:58", the same with a year after the day, or RFC 3339. Without one, stamp is nil.
-func cutSyslogTime(text []byte) (stamp, rest []byte) {
-	word, rest := cutWord(text)
-	if len(word) >= 19 && word[4] == '-' && word[10] == 'T' {
-		return word, rest
-	}
-	if len(word) != 3 || !isMethod(word) {
-		return nil, text
-	}
-	for range 3 {
-		if word, rest = cutWord(bytes.TrimLeft(rest, " ")); len(word) == 0 || word[0]-'0' > 9 {
-			break
-		}
-		if len(word) >= 8 && word[2] == ':' {
-			return bytes.TrimRight(text[:len(text)-len(rest)], " :"), rest
-		}
-	}
-	return nil, text
 }
 
 func (d *Decoder) parse5424(rest []byte) error {
@@ -140,61 +130,20 @@ func (d *Decoder) parse5424(rest []byte) error {
 		}
 		d.setLogged(field, word, false)
 	}
-	if rest[0] == '-' {
-		rest = rest[1:]
-	} else if rest = d.setStructuredData(rest); rest == nil {
-		return errSyslogData
-	}
-	if len(rest) > 0 {
-		if rest[0] != ' ' {
+	switch {
+	case rest[0] == '[':
+		var ok bool
+		if rest, ok = d.setStructuredData(rest); !ok || len(rest) > 0 && rest[0] != ' ' {
 			return errSyslogData
 		}
+	case rest[0] == '-' && (len(rest) == 1 || rest[1] == ' '):
+		rest = rest[1:]
+	default: // Heroku leaves the structured data out
+		d.set(syslogMessage, rest)
+		return nil
+	}
+	if len(rest) > 0 {
 		d.set(syslogMessage, bytes.TrimPrefix(rest[1:], []byte(bom)))
 	}
 	return nil
-}
-
-// setStructuredData turns [id a="1"] into {"id":{"a":"1"}}. It returns what follows, or nil if it is malformed.
-func (d *Decoder) setStructuredData(text []byte) []byte {
-	start := len(d.arena)
-	opener := byte('{')
-	for ; len(text) > 0 && text[0] == '['; opener = ',' {
-		end := bytes.IndexAny(text, " ]")
-		if end < 2 {
-			return nil
-		}
-		d.arena = append(jsonscan.Quote(append(d.arena, opener), text[1:end]), ":{"...)
-		for text = text[end:]; len(text) > 0 && text[0] == ' '; {
-			name, value, _ := bytes.Cut(text[1:], []byte(`="`))
-			if end = closingQuote(value); end < 0 || bytes.ContainsAny(name, " ]") {
-				return nil
-			}
-			if d.arena[len(d.arena)-1] != '{' {
-				d.arena = append(d.arena, ',')
-			}
-			d.scratch = appendParameter(d.scratch[:0], value[:end])
-			d.arena = jsonscan.Quote(append(jsonscan.Quote(d.arena, name), ':'), d.scratch)
-			text = value[end+1:]
-		}
-		if len(text) == 0 || text[0] != ']' {
-			return nil
-		}
-		d.arena, text = append(d.arena, '}'), text[1:]
-	}
-	if opener == '{' {
-		return nil
-	}
-	d.arena = append(d.arena, '}')
-	d.set(syslogData, d.arena[start:])
-	return text
-}
-
-func appendParameter(dst, value []byte) []byte {
-	for i := 0; i < len(value); i++ {
-		if value[i] == '\\' && i+1 < len(value) && strings.IndexByte(`"\]`, value[i+1]) >= 0 {
-			i++
-		}
-		dst = append(dst, value[i])
-	}
-	return dst
 }

@@ -55,6 +55,7 @@ func accessLogStamp(text []byte) (s stamp, ok bool) {
 // datePatterns are the dates that have one reading. Only countries that put the day first write points.
 var datePatterns = [...]string{
 	"%Y-%m-%d", "%Y/%m/%d", "%d/%b/%Y", "%d.%m.%Y", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%a, %d %b %Y", "%b %d, %Y", "%b %d %Y",
+	"%Y %b %d",
 }
 
 // anyStamp reads a date in any common form, with or without a time and a zone.
@@ -77,7 +78,9 @@ func anyStamp(text []byte, order Order) (stamp, error) {
 	if s.matchWithClock("%d/%m/%y", text) && min(s.day, s.month) >= 1 && min(s.day, s.month) <= 12 && max(s.day, s.month) <= 31 {
 		return s, errShortYear
 	}
-	for _, pattern := range [...]string{"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z"} {
+	for _, pattern := range [...]string{
+		"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z", "%b %d %H:%M:%S %Y", "%b %d %H:%M:%S %Z",
+	} {
 		s = stamp{year: noYear}
 		if rest, ok := s.match(pattern, text); ok && len(rest) == 0 {
 			return s, nil
