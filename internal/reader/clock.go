@@ -10,6 +10,13 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
+const (
+	// mostDelay is the longest delay that a quiet source allows for, and delayMemory how long it does so unless rows
+	// show it again.
+	mostDelay   = time.Hour
+	delayMemory = 24 * time.Hour
+)
+
 // lane is one path or partition, which has a watermark of its own.
 type lane struct {
 	name      string
@@ -20,6 +27,8 @@ type lane struct {
 	// It has had no row and no fault since quietSince, when its watermark was quietFrom. Zero means not quiet.
 	quietSince time.Time
 	quietFrom  int64
+	// quietUntil is when it was last found to have nothing to read.
+	quietUntil time.Time
 }
 
 func newLane(name string) *lane { return &lane{name: name, watermark: batch.MinTime} }
@@ -53,6 +62,9 @@ type clock struct {
 	front *lane
 	// looked is the last time given to attentive, and settled when a gap before it stops mattering.
 	looked, settled time.Time
+	// delay is how long a writer has been seen to hold rows back, and delayShown when.
+	delay      time.Duration
+	delayShown time.Time
 }
 
 // judge gives each row the watermark from before it, and rejects rows from the future.
@@ -68,6 +80,7 @@ func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
 		limit = now.UnixNano()
 	}
 	times, l := &chunk.Rows.Columns[c.column], b.lane
+	c.noteDelay(l, times, now)
 	b.watermarks = slices.Grow(b.watermarks[:0], chunk.Rows.Len)[:chunk.Rows.Len]
 	marks, watermark, timed := b.watermarks, max(l.watermark, c.watermark), false
 	for i, t := range times.Ints {
@@ -84,6 +97,38 @@ func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
 		l.watermark, l.hadRow = max(l.watermark, watermark), true
 		l.quietSince, l.quietFrom = now, l.watermark
 	}
+}
+
+// noteDelay learns from rows that end a quiet spell, and whose times lie within it: their writer has a buffer. Rows that
+// were late before the spell began say nothing of that, and nor does the time that rows have waited for the reader.
+func (c *clock) noteDelay(l *lane, times *batch.Column, now time.Time) {
+	if l.quietSince.IsZero() || !l.quietUntil.After(l.quietSince) {
+		return
+	}
+	oldest := l.quietUntil.UnixNano()
+	for i, t := range times.Ints {
+		if !times.IsNull(i) && t >= l.quietFrom {
+			oldest = min(oldest, t)
+		}
+	}
+	shown := min(mostDelay, time.Duration(l.quietUntil.UnixNano()-max(oldest, l.quietSince.UnixNano())))
+	if shown > c.knownDelay(now) {
+		c.delay, c.delayShown = shown, now
+	} else if shown > c.delay*3/4 {
+		c.delayShown = now
+	}
+}
+
+func (c *clock) knownDelay(now time.Time) time.Duration {
+	if now.Sub(c.delayShown) > delayMemory {
+		return 0
+	}
+	return c.delay
+}
+
+// patience is how far a watermark that moves by itself stays behind the clock. The next delay may be somewhat longer.
+func (c *clock) patience(now time.Time) time.Duration {
+	return max(time.Duration(c.allowance), c.knownDelay(now)*3/2)
 }
 
 func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
@@ -121,11 +166,12 @@ func (c *clock) quiet(l *lane, now time.Time) bool {
 	if l.quietSince.IsZero() {
 		l.quietSince, l.quietFrom = now, max(l.watermark, c.watermark)
 	}
+	l.quietUntil = now
 	spent := now.Sub(l.quietSince)
 	if spent < c.idle {
 		return false
 	}
-	reach := now.UnixNano() - c.allowance
+	reach := now.Add(-c.patience(now)).UnixNano()
 	if l.hadRow {
 		reach = min(reach, plus(l.quietFrom, spent))
 	}
@@ -147,7 +193,8 @@ func (c *clock) attentive(now time.Time) bool {
 // stale lets an idle lane, whose last row came long before it was read, catch up with the others by up to that long.
 // Otherwise yesterday's file would hold today's a day back for ever.
 func (c *clock) stale(l *lane, silentSince, now time.Time) {
-	l.watermark = max(l.watermark, min(c.front.watermark, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
+	reach := min(c.front.watermark, now.Add(-c.patience(now)).UnixNano())
+	l.watermark = max(l.watermark, min(reach, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
 }
 
 // tick is how often an input looks again, so that idle lanes advance smoothly.
@@ -172,4 +219,13 @@ func (c *clock) load(r *wire.Reader) {
 		c.watermark = max(c.watermark, saved)
 	}
 	c.front = loadLane(r)
+}
+
+func (c *clock) saveDelay(w *wire.Writer) {
+	w.Int(int64(c.delay))
+	saveTime(w, c.delayShown)
+}
+
+func (c *clock) loadDelay(r *wire.Reader) {
+	c.delay, c.delayShown = time.Duration(r.Int()), loadTime(r)
 }

@@ -115,6 +115,9 @@ func (r *Reader) restore(checkpoint []byte, now time.Time) (*wire.Reader, error)
 	}
 	r.clock.load(rest)
 	r.pace.load(rest, now)
+	if checkpoint[0] > 1 {
+		r.clock.loadDelay(rest)
+	}
 	r.columns.done = r.columns.done || !r.endless // the rest of the input says nothing of the whole
 	return position, rest.Err()
 }

@@ -18,7 +18,8 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-const checkpointVersion = 1
+// checkpointVersion 2 adds the delay that rows have shown.
+const checkpointVersion = 2
 
 // Start says where a reader begins, and what it need decode.
 type Start struct {
@@ -251,14 +252,15 @@ func (r *Reader) Checkpoint() []byte {
 	w.Bytes(position.Data)
 	r.clock.save(&w)
 	r.pace.save(&w)
+	r.clock.saveDelay(&w)
 	return w.Data
 }
 
 // openCheckpoint returns the input's part of a checkpoint, and what follows it.
 func (r *Reader) openCheckpoint(checkpoint []byte) (position, rest *wire.Reader, err error) {
 	rest = &wire.Reader{Data: checkpoint}
-	if version := rest.Byte(); version != checkpointVersion {
-		return nil, nil, fmt.Errorf("the stored position has version %d, and this program reads version %d", version, checkpointVersion)
+	if version := rest.Byte(); version < 1 || version > checkpointVersion {
+		return nil, nil, fmt.Errorf("the stored position has version %d, and this program reads up to version %d", version, checkpointVersion)
 	}
 	if connector := rest.Text(); connector != r.connector && rest.Err() == nil {
 		return nil, nil, errOtherConnector

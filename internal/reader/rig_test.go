@@ -134,9 +134,10 @@ type tap struct {
 	*Reader
 	cursor string
 	source spec.Source
-	// values has the first column as text, and marks, origins and numbers what came with each.
+	// values has the first column as text, and marks, times, origins and numbers what came with each.
 	values, origins []string
 	marks, numbers  []int64
+	times           []int64
 	rejects         []batch.Reject
 	said            []string
 	losses          []int64
@@ -191,6 +192,9 @@ func (t *tap) next(ctx context.Context) bool {
 			t.values = append(t.values, fmt.Sprint(column.Ints[i]))
 		}
 		t.origins = append(t.origins, step.Chunk.Origin)
+	}
+	if column := t.clock.column; column >= 0 {
+		t.times = append(t.times, step.Chunk.Rows.Columns[column].Ints...)
 	}
 	t.marks, t.numbers = append(t.marks, step.Chunk.Watermarks...), append(t.numbers, step.Chunk.Lines...)
 	t.rejects, t.said, t.watermark = append(t.rejects, step.Chunk.Rejects...), append(t.said, step.Warnings...), step.Watermark

@@ -105,6 +105,78 @@ func TestHeldBackReaderIsNotQuiet(t *testing.T) {
 	})
 }
 
+// buffered logs a row every second, and writes them all at the end.
+func (t *tap) buffered(name string, spell time.Duration, meanwhile func()) {
+	var held string
+	for range spell / time.Second {
+		held += event("held", time.Now())
+		meanwhile()
+		t.run(time.Second)
+	}
+	t.add(name, held)
+	t.touch(name)
+	t.run(100 * time.Millisecond)
+}
+
+// late counts the rows from a place on that were behind their watermark.
+func (t *tap) late(from int) (n int) {
+	for i := from; i < len(t.marks); i++ {
+		if t.times[i] < t.marks[i] {
+			n++
+		}
+	}
+	return n
+}
+
+func TestQuietReaderAllowsForTheDelayThatRowsHaveShown(t *testing.T) {
+	for _, other := range []string{"", "busy.jsonl"} {
+		inBubble(t, func(r *rig) {
+			meanwhile := func() {
+				if other != "" {
+					r.add(other, event("busy", time.Now()))
+				}
+			}
+			meanwhile()
+			r.add("a.jsonl", event("first", time.Now()))
+			s := r.open(events(0, "path", "*.jsonl", "follow", "true", "idle_timeout", "2s"))
+			if s.buffered("a.jsonl", 6*time.Second, meanwhile); s.late(0) == 0 {
+				r.Fatal("the first delay was foreseen")
+			}
+			learnt := len(s.marks)
+			s.buffered("a.jsonl", 8*time.Second, meanwhile)
+			s.stop()
+			s.start()
+			if s.buffered("a.jsonl", 7*time.Second, meanwhile); s.late(learnt) > 0 {
+				r.Errorf("%d more rows were late", s.late(learnt))
+			}
+			// The last window still closes.
+			s.run(14*time.Second).wantWatermark(time.Now().Add(-13*time.Second), time.Now().Add(-11*time.Second))
+			if detail := s.Condition().Detail; !strings.Contains(detail, "up to 8s after") {
+				r.Errorf("status says %q", detail)
+			}
+			s.stop()
+			time.Sleep(delayMemory)
+			s.start()
+			r.add("a.jsonl", event("next day", time.Now()))
+			meanwhile()
+			s.run(5*time.Second).wantWatermark(time.Now().Add(-time.Second), time.Now())
+		})
+	}
+}
+
+func TestBacklogAndStragglersShowNoDelay(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		r.add("a.jsonl", event("first", time.Now()))
+		s := r.open(events(0, "path", "a.jsonl", "follow", "true", "idle_timeout", "10s")).run(time.Minute)
+		r.add("a.jsonl", event("straggler", time.Now().Add(-time.Hour))+event("fresh", time.Now()))
+		s.run(5 * time.Second)
+		r.add("a.jsonl", event("unread", time.Now()))
+		time.Sleep(10 * time.Minute)
+		r.add("a.jsonl", event("last", time.Now()))
+		s.run(30*time.Second).wantWatermark(time.Now().Add(-2*time.Second), time.Now())
+	})
+}
+
 func TestPacedReaderIsNotQuiet(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		r.add("b.jsonl", event("1", second(1))+event("3", second(3)))
