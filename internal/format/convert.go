@@ -80,7 +80,7 @@ func (d *Decoder) commit(record []byte) error {
 		}
 		if err := d.convert(c, into); err != nil {
 			rows.Truncate(rows.Len)
-			if d.format.detected && !d.isRemark(record) && !slices.Contains(d.outcome.Misfits, i) {
+			if d.format.detected && !d.isNoRow(record) && !slices.Contains(d.outcome.Misfits, i) {
 				d.outcome.Misfits = append(d.outcome.Misfits, i)
 			}
 			return d.misfit(i, err)

@@ -167,7 +167,7 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 // fillUnquoted is a short cut for an ordinary line. It declines whatever decodeRecord may have to treat specially.
 func (d *Decoder) fillUnquoted(record []byte) bool {
 	l, ends, width := d.layout, d.table.ends, len(d.slots)
-	if len(record) < width || len(record) == 0 || len(record) > MaxRecord || cap(record)-len(record) < 8 || d.table.unusual[record[0]] {
+	if len(record) < width || len(record) == 0 || len(record) > MaxRecord || cap(record)-len(record) < 8 || d.table.unusual[record[0]] || hasPrefix(record, "//") {
 		return false
 	}
 	if bytes.Count(record, []byte{l.Delimiter}) != width-1 {
@@ -221,8 +221,7 @@ func (d *Decoder) decodeRecord(record []byte, line int64) {
 		d.arena = d.arena[:0]
 		return
 	case err != nil:
-	case isBlank(fields) && (width != 1 || bytes.IndexByte(record, '"') < 0), d.takeHeader(fields, record),
-		width > 1 && isRemark(record) && isBlank(fields[1:]) && !d.format.commentGiven:
+	case isBlank(fields) && (width != 1 || bytes.IndexByte(record, '"') < 0), d.takeHeader(fields, record), d.isProse(record, fields):
 		d.arena = d.arena[:0]
 		return
 	case len(fields) < width || len(fields) > width+l.Spare || !isBlank(fields[width:]):

@@ -56,7 +56,7 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 			break
 		}
 		record := chomp(h.text[end : end+size])
-		if hasPrefix(record, h.comment) || len(g.rows) > 0 && isRemark(record) && !bytes.HasPrefix(g.rows[len(g.rows)-1].fields[0], []byte("#")) {
+		if hasPrefix(record, h.comment) || len(g.rows) > 0 && isRemark(record) && !hasPrefix(g.rows[len(g.rows)-1].fields[0], "#") {
 			end += size
 			continue
 		}
@@ -75,28 +75,12 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 	return g
 }
 
-// isRemark reports whether a line starts with a # that is no part of a word.
-func isRemark(line []byte) bool {
-	return len(line) > 0 && line[0] == '#' && (len(line) == 1 || line[1] <= ' ' || line[1] == '#')
-}
-
-// skipRemarks passes over all but the last of the remarks above a table. That one may be its header.
-func (h *fileHead) skipRemarks() {
-	last, rest := h.text, h.text
-	for isRemark(rest) {
-		last, rest = rest, rest[lineSize(rest, true):]
-	}
-	if len(rest) > 0 {
-		h.text = last
-	}
-}
-
 // beginDelimited finds the delimiter and the header, and takes all up to the first row from h.
 func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) error {
 	delimiters := f.delimiters()
 	l.Comment = f.comment
 	if h.skipComments(f.comment); !f.commentGiven {
-		h.skipRemarks()
+		h.skipRemarks(true)
 	}
 	if first := chomp(h.text[:lineSize(h.text, true)]); len(first) == 5 && bytes.EqualFold(first[:4], []byte("sep=")) &&
 		first[4] < 0x80 && first[4] != '"' && first[4] != 0 {

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,6 +54,11 @@ func (l *Layout) isHeader(fields [][]byte) bool {
 // repeatsHeader reports whether a row is the present header.
 func (l *Layout) repeatsHeader(fields [][]byte) bool {
 	return slices.EqualFunc(fields, l.Header, func(field []byte, name string) bool { return string(trimSpace(field)) == name })
+}
+
+// isOnlyName reports whether a row repeats the header of one column. That may also be a value, if the column is text.
+func (l *Layout) isOnlyName(record []byte) bool {
+	return len(l.Header) == 1 && string(bytes.Trim(record, `" `)) == l.Header[0]
 }
 
 // distinctNames changes names that are empty or repeated, as DuckDB does: to column3, or from a to a_1.

@@ -269,7 +269,7 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	d.arena = d.arena[:0]
 	switch {
 	case err != nil:
-		if d.clearCells(); d.isRemark(record) {
+		if d.clearCells(); d.isNoRow(record) {
 			return
 		}
 		if !d.numbered {
@@ -279,14 +279,6 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	case d.numbered:
 		d.out.Lines = append(d.out.Lines, line)
 	}
-}
-
-// isRemark reports whether a record that is no row is a comment. In a table, #12,x is rather a bad row.
-func (d *Decoder) isRemark(record []byte) bool {
-	if d.format.commentGiven || !hasPrefix(record, "#") {
-		return false
-	}
-	return isRemark(record) || record[1]-'0' > 9 && bytes.IndexByte(record, d.layout.Delimiter) < 0
 }
 
 func (d *Decoder) clearCells() {

@@ -76,7 +76,7 @@ func (l *Layout) obey(line []byte) bool {
 	var name string
 	var values []string
 	if l.Dialect == "zeek" {
-		values = strings.Split(string(appendRepaired(nil, line)), string(l.Delimiter))
+		values = strings.Split(string(appendRepaired(nil, trimSpace(line))), string(l.Delimiter))
 		name, values = values[0], values[1:]
 	} else if hasPrefixFold(line, "#Fields:") {
 		name = "#fields"

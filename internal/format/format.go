@@ -37,7 +37,7 @@ type Format struct {
 	// notation is nil unless an option sets it.
 	notation *scalar.Notation
 	template *template
-	// comment starts the lines that are skipped. Unless it is given, those are the lines that start with # and are no row.
+	// comment starts the lines that are skipped. Unless it is given, remarks are.
 	comment      string
 	commentGiven bool
 	multiline    *multiline
@@ -174,8 +174,6 @@ func (f *Format) Framed() *Format {
 func (f *Format) Delimited() bool { return f.name == "csv" || f.name == "tsv" || f.directed() }
 
 func (f *Format) directed() bool { return f.name == "w3c" || f.name == "zeek" }
-
-func (f *Format) isComment(line []byte) bool { return hasPrefix(line, f.comment) }
 
 // hasPrefix is false for an empty prefix.
 func hasPrefix(text []byte, prefix string) bool {

@@ -7,10 +7,12 @@ import (
 	"github.com/weirstream/weir/internal/format/jsonscan"
 )
 
-// salvageLine reads a line that is not one valid object, for the reason given. It may be several, or nearly valid.
+// salvageLine reads a line that is not one valid object, for the reason given. It may be several, or one and a
+// comma, or nearly valid.
 func (d *Decoder) salvageLine(fault error, text []byte, line int64) {
 	object := trimSpace(text)
-	if _, end := nextDocument(object, true); hasPrefix(object, "{") && hasPrefix(bytes.TrimLeft(object[end:], " \t,"), "{") && object[end-1] == '}' {
+	_, end := nextDocument(object, true)
+	if rest := bytes.TrimLeft(object[end:], " \t,"); hasPrefix(object, "{") && object[end-1] == '}' && end < len(object) && (len(rest) == 0 || rest[0] == '{') {
 		d.clearCells()
 		d.decodeDocuments(object, line)
 		return

@@ -14,9 +14,9 @@ import (
 
 // kinds is the set of the kinds of value that a column has. Sets merge by union, so a column's type does not depend on
 // which block, file or node has which value.
-type kinds uint32
+type kinds uint64
 
-// Nodes send these to each other: add to the end.
+// Nodes send these to each other: change no bit.
 const (
 	kindText kinds = 1 << iota
 	kindNested
@@ -32,13 +32,24 @@ const (
 	// The rest qualify a number. A kindLong integer would change as a DOUBLE, and a kindHuge one is too large for a BIGINT.
 	kindLong
 	kindHuge
-	// kindShort is like 1.9 and kindPadded like 1.10. A kindAmount, such as 1.05, -1.5 or 120.5, is no version.
-	kindShort
-	kindPadded
+	// A kindAmount, such as 1.05, -1.5 or 120.5, is no version. A kindPadded, such as 1.10, would lose a zero.
 	kindAmount
+	kindPadded
 
 	kindNumber = kindInteger | kindFraction | kindExponent
 )
+
+// The upper bits are two sets of whole parts, modulo majors: those of numbers like 1.9, and those of numbers like 1.10.
+const (
+	majors                 = 24
+	everyMajor       kinds = 1<<majors - 1
+	shortAt, roundAt       = 16, 16 + majors
+)
+
+// areVersions reports whether numbers count as 1.9 and 1.10 do. Measurements have a fixed number of decimals, or no last zero.
+func (k kinds) areVersions() bool {
+	return k&kindAmount == 0 && (k>>shortAt)&(k>>roundAt) != 0
+}
 
 // typ returns the narrowest type that keeps every value as it is, or 0 if there is no value.
 func (k kinds) typ() batch.Type {
@@ -51,7 +62,7 @@ func (k kinds) typ() batch.Type {
 		return batch.Boolean
 	case main == kindTime:
 		return batch.Timestamp
-	case main&^kindNumber != 0, k&(kindExponent|kindFraction) == kindExponent, k&(kindShort|kindPadded|kindAmount) == kindShort|kindPadded:
+	case main&^kindNumber != 0, k&(kindExponent|kindFraction) == kindExponent, k.areVersions():
 		return batch.Text
 	case k&kindHuge != 0 && main == kindInteger && k&kindNonFinite == 0:
 		return batch.HugeInt
@@ -71,9 +82,9 @@ func kindsOf(t batch.Type) kinds {
 	case batch.Timestamp:
 		return kindTime
 	case batch.BigInt:
-		return kindInteger | kindAmount
+		return kindInteger
 	case batch.HugeInt:
-		return kindInteger | kindAmount | kindHuge | kindLong
+		return kindInteger | kindHuge | kindLong
 	case batch.Double:
 		return kindFraction | kindAmount
 	case batch.JSON:
@@ -84,8 +95,8 @@ func kindsOf(t batch.Type) kinds {
 
 // isPlaceholder recognises what people, spreadsheets and programs write in place of a value.
 func isPlaceholder(text []byte) bool {
-	var lower [len("#div/0!")]byte
-	if len(text) > len(lower) {
+	var lower [len("undefined")]byte
+	if len(text) > len(lower) || len(text) > 0 && text[len(text)-1]-'0' <= 9 {
 		return false
 	}
 	for i, c := range text {
@@ -94,10 +105,11 @@ func isPlaceholder(text []byte) bool {
 		}
 	}
 	switch string(lower[:len(text)]) {
-	case "", "-", "--", "–", "—", "?", "na", "n/a", "n.a.", "null", "none", "nil", "nat", `\n`, "#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?":
+	case "na", "n/a", "n.a.", "<na>", "null", "(null)", "none", "nil", "<nil>", "nat", "undefined", `\n`,
+		"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!":
 		return true
 	}
-	return false
+	return len(bytes.Trim(text, "-–—?.\u00a0")) == 0
 }
 
 // classify returns a value's kinds. doubt is set if it has two readings.
@@ -124,10 +136,15 @@ func (d *Decoder) classify(text []byte, cell cellKind) (k kinds, doubt error) {
 	case d.layout.Delimiter != 0 && errors.Is(err, scalar.ErrSeparator):
 		return kindFraction | kindAmount, err
 	}
-	if _, err = times.Read(text); err == nil || errors.Is(err, scalar.ErrOrder) {
+	if _, err = times.Read(text); (err == nil || errors.Is(err, scalar.ErrOrder)) && !isYearVersion(text) {
 		return kindTime, err
 	}
 	return kindText, nil
+}
+
+// isYearVersion tells 2026.1.2 from the date 2026.01.02.
+func isYearVersion(text []byte) bool {
+	return len(text) < len("2026.01.02") && countDigits(text) == 4 && text[4] == '.'
 }
 
 // classifyNumber returns the kinds of text that reads as v.
@@ -151,20 +168,32 @@ func (d *Decoder) classifyNumber(text []byte, cell cellKind, v float64) kinds {
 		return kindText // a postcode or a phone number would lose its first character
 	case len(rest) == 0:
 		return classifyInteger(written, cell, v)
-	case cell == jsonOther || len(unsigned) < len(written):
-		return kindFraction | kindAmount
-	case rest[0] != '.' && countDigits(rest[1:]) == len(rest)-1:
+	case rest[0] != '.' && countDigits(rest[1:]) == len(rest)-1 && cell != jsonOther && len(unsigned) == len(written):
 		return kindExponent
-	case rest[0] != '.' || whole == 0 || whole > 2 && cell == plain || len(rest) < 2 || len(rest) > 3 || bytes.IndexByte(text, '.') < 0:
+	case rest[0] != '.' || countDigits(rest[1:]) < len(rest)-1:
 		return kindFraction | kindAmount
-	case len(rest) == 2:
-		return kindFraction | kindShort
-	case rest[1] == '0':
-		return kindFraction | kindAmount
-	case rest[2] == '0':
-		return kindFraction | kindPadded
+	case whole > safeDigits && len(bytes.Trim(rest, ".0")) > 0 && strconv.FormatFloat(v, 'f', len(rest)-1, 64) != string(written):
+		return kindFraction | kindLong
 	}
-	return kindFraction
+	k, minor := kindFraction, rest[1:]
+	if len(minor) > 1 && minor[len(minor)-1] == '0' {
+		k |= kindPadded
+	}
+	// Nobody types quotes around some prices by hand, so there 2.1 and 1.10 are versions too.
+	major := everyMajor
+	if cell == plain {
+		major = 1 << (uint64(math.Abs(v)) % majors)
+	}
+	switch {
+	case cell == jsonOther, len(unsigned) < len(written), whole == 0, whole > 2 && cell == plain, len(minor) == 0, len(minor) > 2,
+		len(minor) == 2 && minor[0] == '0', bytes.IndexByte(text, '.') < 0:
+		return k | kindAmount
+	case len(minor) == 1:
+		return k | major<<shortAt
+	case k&kindPadded != 0:
+		return k | major<<roundAt
+	}
+	return k
 }
 
 // isPlain reports whether a number has only a point and digits after its first character.
@@ -178,7 +207,7 @@ func isPlain(text []byte) bool {
 }
 
 func classifyInteger(written []byte, cell cellKind, v float64) kinds {
-	k := smallInteger(cell)
+	k := kindInteger
 	if len(written) <= safeDigits {
 		return k
 	}
@@ -197,14 +226,6 @@ func classifyInteger(written []byte, cell cellKind, v float64) kinds {
 
 // safeDigits is how many digits a DOUBLE always keeps.
 const safeDigits = 15
-
-// smallInteger returns the kinds of an integer of up to safeDigits. In quotes it may be a version.
-func smallInteger(cell cellKind) kinds {
-	if cell == plain || cell == jsonOther {
-		return kindInteger | kindAmount
-	}
-	return kindInteger
-}
 
 var errHuge = errors.New("is not a whole number of up to 128 bits")
 

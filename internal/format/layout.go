@@ -80,7 +80,9 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	case f.Delimited():
 		err = f.beginDelimited(l, &h, columns)
 	case f.name == "json":
-		h.skipComments(f.comment)
+		if h.skipComments(f.comment); !f.commentGiven {
+			h.skipRemarks(false)
+		}
 		l.Document, err = isDocument(&h)
 	}
 	if err != nil {
@@ -107,13 +109,6 @@ type fileHead struct {
 	// whole says that the file ends with text, and growing that waiting may bring more of the head.
 	whole, growing bool
 	comment        string
-}
-
-// skipComments passes over the whole lines at the start that have a prefix, and has later ones left out of its rows.
-func (h *fileHead) skipComments(prefix string) {
-	for h.comment = prefix; hasPrefix(h.text, prefix) && lineSize(h.text, h.whole) > 0; {
-		h.text = h.text[lineSize(h.text, h.whole):]
-	}
 }
 
 func (h *fileHead) skipLines(n int) error {

@@ -76,7 +76,7 @@ func (d *Decoder) observeCell(i int, aside bool) {
 	var k kinds
 	var doubt error
 	if _, whole := scalar.Digits(text); whole && len(text) <= safeDigits && text[0] != '0' && d.format.times.Format == "" {
-		k = smallInteger(c.kind)
+		k = kindInteger
 	} else {
 		k, doubt = d.classify(text, c.kind)
 	}
@@ -88,7 +88,8 @@ func (d *Decoder) observeCell(i int, aside bool) {
 	if k&kindNumber != 0 {
 		found.Numbers++
 	} else if k == kindText {
-		if found.Words++; found.Words == 1 {
+		// Digits that are kept as text, such as 01234, need no explaining.
+		if found.Words++; found.Word == "" && countDigits(text[1:]) < max(1, len(text)-1) {
 			found.Word = excerpt(text)
 		}
 	}
@@ -97,9 +98,9 @@ func (d *Decoder) observeCell(i int, aside bool) {
 	}
 }
 
-// mayBeNoData reports whether a table's row looks like a comment, a row of units or a total.
+// mayBeNoData reports whether a table's row looks like a comment, a header, a row of units or a total.
 func (d *Decoder) mayBeNoData(record []byte) bool {
-	if len(record) > 0 && record[0] == '#' && !d.format.commentGiven || string(record) == d.layout.units {
+	if len(record) > 0 && (record[0] == '#' || isRemark(record)) && !d.format.commentGiven || string(record) == d.layout.units || d.layout.isOnlyName(record) {
 		return true
 	}
 	for _, i := range d.slots {

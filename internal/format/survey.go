@@ -160,7 +160,8 @@ func columnNames(findings []Finding) []string {
 	return names
 }
 
-var versionName = regexp.MustCompile(`(?i)(version|release|firmware|(^|[^a-z])(ver|fw))$`)
+// versionName matches os_version and appVersion, but not conversion.
+var versionName = regexp.MustCompile(`(?i:^release|(^|[^a-z])(version|firmware|ver|fw))$|Version$`)
 
 // typ returns the column's type. If that is TEXT where numbers may be expected, it also says why.
 func (f *Finding) typ(partial bool) (_ batch.Type, why string) {
@@ -174,7 +175,7 @@ func (f *Finding) typ(partial bool) (_ batch.Type, why string) {
 		return batch.Text, "it has no value yet: " + advice
 	case typ == 0:
 		return batch.Text, ""
-	case typ == batch.Double && versionName.MatchString(f.Key) && (k&kindPadded != 0 || partial && k&kindShort != 0):
+	case typ == batch.Double && versionName.MatchString(f.Key) && (partial || k&(kindPadded|kindAmount) != kindAmount):
 		return batch.Text, ""
 	case typ != batch.Text || f.Numbers <= f.Words:
 		return typ, ""
@@ -183,5 +184,5 @@ func (f *Finding) typ(partial bool) (_ batch.Type, why string) {
 	case versionName.MatchString(f.Key):
 		return typ, ""
 	}
-	return batch.Text, "a number would change a value such as 1.10, 12e5 or a long integer: " + advice
+	return batch.Text, "a number would change a value such as 007, 1.10, 12e5 or a long integer: " + advice
 }

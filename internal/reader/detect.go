@@ -74,7 +74,9 @@ func Widen(a, b Detection) (Detection, error) {
 }
 
 func sameFormat(source, ours, theirs string) error {
-	if ours != "" && theirs != "" && !strings.EqualFold(ours, theirs) {
+	// Each file of a table has its own delimiter.
+	kind := func(name string) string { return strings.Replace(strings.ToLower(name), "tsv", "csv", 1) }
+	if ours != "" && theirs != "" && kind(ours) != kind(theirs) {
 		return fmt.Errorf("the input of %s is %s in one place and %s in another: give it one format, or a narrower path", source, ours, theirs)
 	}
 	return nil

@@ -84,7 +84,7 @@ func (v *surveyor) add(name string, found *format.Survey) {
 	if found == nil {
 		return
 	}
-	if found.Note != "" {
+	if found.Note != "" && name != v.name {
 		found.Note = name + ": " + found.Note
 	}
 	for i := range found.Findings {

@@ -1,0 +1,50 @@
+package format
+
+import "bytes"
+
+// With the option comment, exactly the lines that start with its text are skipped. Without it, a line that looks like a
+// comment is skipped only if it is no good row.
+
+func (f *Format) isComment(line []byte) bool { return hasPrefix(line, f.comment) }
+
+// isRemark reports whether a line starts with a # or // that is no part of a word.
+func isRemark(line []byte) bool {
+	if hasPrefix(line, "//") {
+		line = line[1:]
+	} else if !hasPrefix(line, "#") {
+		return false
+	}
+	return len(line) == 1 || line[1] <= ' ' || line[1] == line[0]
+}
+
+// isNoRow reports whether a record that would be rejected is a comment or a header. In a table, #12,x is rather a bad row.
+func (d *Decoder) isNoRow(record []byte) bool {
+	if d.layout.isOnlyName(record) {
+		return true
+	}
+	return !d.format.commentGiven &&
+		(isRemark(record) || hasPrefix(record, "#") && record[1]-'0' > 9 && bytes.IndexByte(record, d.layout.Delimiter) < 0)
+}
+
+// isProse reports whether a table's row is a remark although it may fit: it has one field only, or the spaces of a sentence.
+func (d *Decoder) isProse(record []byte, fields [][]byte) bool {
+	return isRemark(record) && !d.format.commentGiven && len(d.slots) > 1 && (isBlank(fields[1:]) || !d.layout.Padded && isPadded(fields))
+}
+
+// skipComments passes over the whole lines at the start that have a prefix, and has later ones left out of its rows.
+func (h *fileHead) skipComments(prefix string) {
+	for h.comment = prefix; hasPrefix(h.text, prefix) && lineSize(h.text, h.whole) > 0; {
+		h.text = h.text[lineSize(h.text, h.whole):]
+	}
+}
+
+// skipRemarks passes over the remarks at the start. Above a table's rows it keeps the last, which may be the header.
+func (h *fileHead) skipRemarks(table bool) {
+	last := h.text
+	for isRemark(h.text) && lineSize(h.text, h.whole) > 0 {
+		last, h.text = h.text, h.text[lineSize(h.text, h.whole):]
+	}
+	if table && len(bytes.TrimSpace(h.text)) > 0 && !hasPrefix(last, "//") {
+		h.text = last
+	}
+}
