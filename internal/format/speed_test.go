@@ -32,15 +32,19 @@ func workloads() []workload {
 
 const workloadRows = 4000
 
-// prepare returns a function that cuts and decodes the workload's block, and the block's size.
-func (w workload) prepare(t testing.TB) (func(), int) {
+func (w workload) input() []byte {
 	random, input := rand.New(rand.NewPCG(1, 2)), []byte(w.header)
 	for i := range workloadRows {
 		at := testNow.Add(time.Duration(i) * 10 * time.Millisecond)
 		input = fmt.Appendf(input, w.line+"\n", at.Format(time.RFC3339), random.IntN(100), random.IntN(9999), random.IntN(50000),
 			200+300*(random.IntN(10)/9), random.Float64()*300, random.IntN(1e6), random.Uint64(), at.Format("02/Jan/2006:15:04:05 -0700"))
 	}
-	f, columns := formatOf(t, w.options), schemaOf(w.columns)
+	return input
+}
+
+// prepare returns a function that cuts and decodes the workload's block, and the block's size.
+func (w workload) prepare(t testing.TB) (func(), int) {
+	f, columns, input := formatOf(t, w.options), schemaOf(w.columns), w.input()
 	var needed []bool
 	if columns == nil {
 		columns = f.Columns()
@@ -77,6 +81,25 @@ func BenchmarkDecode(b *testing.B) {
 			b.SetBytes(int64(size))
 			for b.Loop() {
 				decode()
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*workloadRows), "ns/row")
+		})
+	}
+}
+
+func BenchmarkSurvey(b *testing.B) {
+	for _, w := range workloads() {
+		if w.columns == "" {
+			continue
+		}
+		b.Run(w.name, func(b *testing.B) {
+			f, input := formatOf(b, w.options), w.input()
+			l, err := f.Begin(input, true, nil)
+			if err != nil {
+				b.Fatal(err)
+			}
+			for d := f.NewSurveyor(); b.Loop(); {
+				d.Decode(&batch.Chunk{}, l, input[l.Offset:], 1, testNow)
 			}
 			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*workloadRows), "ns/row")
 		})
