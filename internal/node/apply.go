@@ -195,7 +195,8 @@ func (a *application) putQuery(q *plan.Query) error {
 		return a.put(d, true)
 	default:
 		tuned := *old.Query
-		tuned.Definition, tuned.Key = record.Definition, shareKey(q)
+		// The rest of the definition stays, as it has the rules by which the state was made.
+		tuned.Definition.Options, tuned.Key = record.Definition.Options, shareKey(q)
 		return a.write(&definition{Name: q.Name, Query: &tuned}, Updated)
 	}
 }
