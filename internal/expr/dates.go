@@ -1,6 +1,9 @@
 package expr
 
-import "slices"
+import (
+	"bytes"
+	"slices"
+)
 
 // A date is a TIMESTAMP at midnight, whose [Shape] says so.
 
@@ -20,8 +23,15 @@ func Written(e *Expr) *Expr {
 	if !e.isDate() {
 		return e
 	}
-	written, _ := resolve("strftime", e, constText("%Y-%m-%d")) // it takes any timestamp
-	return written
+	if e.op == "date_trunc" {
+		written, _ := resolve("strftime", e, constText("%Y-%m-%d")) // it takes any timestamp
+		return written
+	}
+	// A column of endless input in which only dates were found may yet bring a time of day, which must not be hidden.
+	row := func(c *call) error {
+		return c.giveBuilt(bytes.TrimSuffix(appendTimestamp(c.out.Bytes, c.int(0)), []byte(" 00:00:00")))
+	}
+	return fold(&Expr{Type: text, op: "date_text", args: []*Expr{e}, kernel: kernel{row: row, total: true}})
 }
 
 // literalsAsDates makes dates of the text literals among values of which all the others are dates.

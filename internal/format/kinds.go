@@ -7,6 +7,7 @@ import (
 	"math/big"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/format/scalar"
@@ -35,6 +36,8 @@ const (
 	// A kindAmount, such as 1.05, -1.5 or 120.5, is no version. A kindPadded, such as 1.10, would lose a zero.
 	kindAmount
 	kindPadded
+	// kindClock qualifies a time that is more than a date.
+	kindClock
 
 	kindNumber = kindInteger | kindFraction | kindExponent
 )
@@ -80,7 +83,7 @@ func kindsOf(t batch.Type) kinds {
 	case batch.Boolean:
 		return kindBoolean
 	case batch.Timestamp:
-		return kindTime
+		return kindTime | kindClock
 	case batch.BigInt:
 		return kindInteger
 	case batch.HugeInt:
@@ -125,8 +128,8 @@ func (d *Decoder) classify(text []byte, cell cellKind) (k kinds, doubt error) {
 	times := &d.survey.times
 	// Only a pattern can say that a number is a time; a unit would claim every number.
 	if len(text) > 10 && text[4] == '-' || strings.Contains(d.format.times.Format, "%") {
-		if _, err := times.Read(text); err == nil {
-			return kindTime, nil
+		if at, err := times.Read(text); err == nil {
+			return classifyTime(text, at), nil
 		}
 	}
 	v, err := d.readFloat(text, cell)
@@ -136,8 +139,8 @@ func (d *Decoder) classify(text []byte, cell cellKind) (k kinds, doubt error) {
 	case d.layout.Delimiter != 0 && errors.Is(err, scalar.ErrSeparator):
 		return kindFraction | kindAmount, err
 	}
-	if _, err = times.Read(text); (err == nil || errors.Is(err, scalar.ErrOrder)) && !isYearVersion(text) {
-		return kindTime, err
+	if at, err := times.Read(text); (err == nil || errors.Is(err, scalar.ErrOrder)) && !isYearVersion(text) {
+		return classifyTime(text, at), err
 	}
 	return kindText, nil
 }
@@ -145,6 +148,13 @@ func (d *Decoder) classify(text []byte, cell cellKind) (k kinds, doubt error) {
 // isYearVersion tells 2026.1.2 from the date 2026.01.02.
 func isYearVersion(text []byte) bool {
 	return len(text) < len("2026.01.02") && countDigits(text) == 4 && text[4] == '.'
+}
+
+func classifyTime(text []byte, at int64) kinds {
+	if at%int64(24*time.Hour) != 0 || bytes.IndexByte(text, ':') >= 0 {
+		return kindTime | kindClock
+	}
+	return kindTime
 }
 
 // classifyNumber returns the kinds of text that reads as v.

@@ -80,6 +80,8 @@ type Detected struct {
 	Columns batch.Schema
 	// Keys gives the column of each key that could not name its own.
 	Keys map[string]string
+	// Dates names the TIMESTAMP columns that have only dates.
+	Dates []string
 	// Notes tell of choices that the user may not expect.
 	Notes []string
 }
@@ -106,6 +108,9 @@ func (s *Survey) Result() (Detected, error) {
 		}
 		if why != "" {
 			d.Notes = append(d.Notes, fmt.Sprintf("the column %s is TEXT, as %s", Visible(name), why))
+		}
+		if typ == batch.Timestamp && (found.Kinds|found.Aside)&kindClock == 0 {
+			d.Dates = append(d.Dates, name)
 		}
 		if d.Columns = append(d.Columns, batch.Field{Name: name, Type: typ}); name != found.Key {
 			if d.Keys == nil {

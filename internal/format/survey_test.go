@@ -23,6 +23,13 @@ func readDetected(t *testing.T, options, input string) string {
 	return strings.Join(append([]string{describe(found.Columns), render(out)}, found.Notes...), "\n")
 }
 
+func TestColumnsWithOnlyDatesAreNamed(t *testing.T) {
+	input := "day,dotted,midnight,mixed\n2026-03-01,31.01.2026,2026-03-01 00:00:00,2026-03-01\nN/A,28.02.2026,,2026-03-01T09:00:00Z\n"
+	if _, found, err := detect(formatOf(t, "csv"), "", []byte(input)); err != nil || strings.Join(found.Dates, " ") != "day dotted" {
+		t.Errorf("the dates are %v: %v", found.Dates, err)
+	}
+}
+
 // Each value is surveyed alone, in both orders, as if at nodes of their own.
 func TestTypesDoNotDependOnWhereValuesAre(t *testing.T) {
 	for values, want := range map[string]string{

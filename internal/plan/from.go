@@ -155,6 +155,27 @@ func columnsOf(schema batch.Schema) []column {
 	return columns
 }
 
+// markDates gives a source's dates their shape. Those that are declared lose any time of day, as in a cast.
+func (r *relation) markDates(source spec.Source) {
+	if len(source.Dates) == 0 {
+		return
+	}
+	values := r.refs()
+	for _, name := range source.Dates {
+		i := source.Columns.Index(name)
+		if i < 0 || r.columns[i].Type != batch.Timestamp {
+			continue // a damaged definition
+		}
+		r.columns[i].Shape = expr.Shape{Date: true}
+		if r.columns[i].time.timeline == nil { // a function would lose the watermark
+			values[i] = call("date", values[i])
+		}
+	}
+	if !source.Detected {
+		r.project(r.columns, values)
+	}
+}
+
 func perNode(path string) bool { return strings.Contains(path, spec.EachNode) }
 
 func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind) (*relation, error) {
@@ -184,6 +205,9 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 	r.columns = append(r.columns, column{Column: expr.Column{Name: nodeName, Type: batch.Text, Hidden: true}, node: true})
 	if scan.Sampled {
 		r.columns = append(r.columns, sampleColumns()...)
+	}
+	if kind != operator.RejectedRows {
+		r.markDates(source.Source)
 	}
 	return r, c.rename(r, source.short, source.alias)
 }

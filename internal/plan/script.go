@@ -103,6 +103,9 @@ func (s *Script) addSource(statement *sql.CreateSource) error {
 	source := spec.Source{Name: statement.Name.Text, Options: optionsOf(statement.Options)}
 	for _, column := range statement.Columns {
 		source.Columns = append(source.Columns, batch.Field{Name: column.Name.Text, Type: column.Type})
+		if column.Date {
+			source.Dates = append(source.Dates, column.Name.Text)
+		}
 	}
 	options := source.Options.Reader()
 	if source.Nodes = options.Selector("nodes"); options.Err() != nil {

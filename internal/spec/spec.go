@@ -27,6 +27,8 @@ type Source struct {
 	// that could not name its own.
 	Detected bool              `json:"detected,omitempty"`
 	Keys     map[string]string `json:"keys,omitempty"`
+	// Dates names the TIMESTAMP columns that are declared as DATE, or in which only dates were found.
+	Dates []string `json:"dates,omitempty"`
 }
 
 // Watermark is a WATERMARK clause.

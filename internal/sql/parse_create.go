@@ -78,7 +78,7 @@ func (p *parser) columnDef(seen map[string]bool) ColumnDef {
 		p.fail(at, "a column cannot be HUGEINT; use BIGINT, or TEXT to keep more digits")
 	}
 	p.refuse("NOT NULL is not supported; filter with WHERE "+QuoteName(name.Text)+" IS NOT NULL", "NOT", "NULL")
-	return ColumnDef{Name: name, Type: declared.Type}
+	return ColumnDef{Name: name, Type: declared.Type, Date: declared.Date}
 }
 
 func (p *parser) watermark() *Watermark {

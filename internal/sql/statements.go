@@ -47,6 +47,8 @@ type CreateSource struct {
 type ColumnDef struct {
 	Name Ident
 	Type batch.Type
+	// Date is set for a TIMESTAMP that is declared as DATE.
+	Date bool
 }
 
 // Watermark is WATERMARK FOR column AS column [- allowance]. Allowance is nil when there is none.
