@@ -177,7 +177,11 @@ func TestScopes(t *testing.T) {
 
 func TestUnnest(t *testing.T) {
 	lists := constants(t, `' ["a", null, "é\n"]'::JSON`, "NULL::JSON", "'{}'::JSON", "'[]'::JSON", `'["z"]'::JSON`)
-	items, parents := Unnest(&lists)
+	var f Failures
+	items, parents := Unnest(&lists, &f)
+	if f.Count() != 1 || !f.Failed(2) {
+		t.Errorf("these rows failed, and not just the object: %v", f.First())
+	}
 	typed := Item(mustBind(t, nil, "string_split('', '')"), Ref(0, json)).Eval(&batch.Batch{Len: len(parents), Columns: []batch.Column{items}}, &Failures{})
 	var got []byte
 	for row := range parents {

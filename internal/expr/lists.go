@@ -242,12 +242,16 @@ func sliceRow(c *call) error {
 	return c.giveBuilt(append(out, ']'))
 }
 
-// Unnest returns the elements of a JSON column's arrays, and the row that each came from. A JSON null becomes NULL, and a
-// value that is no array gives nothing.
-func Unnest(list *batch.Column) (items batch.Column, parents []int32) {
+// Unnest returns the elements of a JSON column's arrays, and the row that each came from. A JSON null becomes NULL. A row
+// whose value is neither an array nor NULL fails.
+func Unnest(list *batch.Column, failures *Failures) (items batch.Column, parents []int32) {
 	c := call{out: batch.Column{Type: json}}
 	for row := range list.Len() {
-		elements := inside(skipSpace(list.At(row)), '[')
+		value := skipSpace(list.At(row))
+		if kind := kindOf(value); kind != '[' && kind != 'n' {
+			failures.mark(row, func() string { return "unnest needs an array, but this value is of type " + jsonType(trimSpace(value)) })
+		}
+		elements := inside(value, '[')
 		for item := elements.next(); item != nil; item = elements.next() {
 			_ = c.giveFromJSON(item) // JSON to JSON cannot fail
 			parents = append(parents, int32(row))

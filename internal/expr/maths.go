@@ -42,7 +42,7 @@ func (t table) addMaths() {
 		}
 		return c.giveFloat(log10(c.float(1)) / log10(c.float(0)))
 	})
-	t.add("**, pow, power", of(double, double), double, func(c *call) error { return c.giveFloat(math.Pow(c.float(0), c.float(1))) }).neverFails()
+	t.add("**, pow, power", of(double, double), double, func(c *call) error { return c.giveFloat(pow(c.float(0), c.float(1))) }).neverFails()
 	t.add("atan2", of(double, double), double, func(c *call) error { return c.giveFloat(math.Atan2(c.float(0), c.float(1))) }).neverFails()
 	t.add("isnan", of(double), boolean, func(c *call) error { return c.giveBool(math.IsNaN(c.float(0))) }).neverFails()
 	t.add("isinf", of(double), boolean, func(c *call) error { return c.giveBool(math.IsInf(c.float(0), 0)) }).neverFails()
@@ -68,6 +68,14 @@ func ln(v float64) float64 {
 		return math.Log(v*0x1p52) - 52*math.Ln2
 	}
 	return math.Log(v)
+}
+
+// pow does the same, as a fractional power is computed from the logarithm.
+func pow(x, y float64) float64 {
+	if x > 0 && x < 0x1p-1022 && math.Abs(y) < 2 {
+		return math.Pow(x*0x1p52, y) * math.Pow(0x1p-52, y)
+	}
+	return math.Pow(x, y)
 }
 
 // log10 is exact for powers of ten, which math.Log10 is not: floor(log10(1000)) must be 3.

@@ -170,6 +170,8 @@ func unknownFunction(name string) error {
 		hint = "; use approx_quantile(value, 0.5)"
 	case "first", "last", "first_value", "last_value":
 		hint = "; rows from many nodes have no order of their own, so use arg_min(value, time) or arg_max(value, time)"
+	case "any":
+		hint = "; to search a list, use list_contains(list, value)"
 	case "mode":
 		hint = "; use approx_top_k(value, 1)[1]"
 	case "string_agg", "group_concat", "listagg", "list", "array_agg":

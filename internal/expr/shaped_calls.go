@@ -10,7 +10,12 @@ import (
 func callShaped(name string, args []*Expr) (*Expr, error) {
 	var err error
 	switch name {
-	case "<", "<=", ">", ">=", "BETWEEN", "greatest", "least":
+	case "<", "<=", ">", ">=", "BETWEEN":
+		if slices.ContainsFunc(args, isField) && slices.ContainsFunc(args, isNumeral) {
+			return orderByKind(name, args)
+		}
+		fallthrough
+	case "greatest", "least":
 		if err = Ordered(args...); err == nil {
 			args, err = alikeShapes(args)
 		}
@@ -40,6 +45,14 @@ func callShaped(name string, args []*Expr) (*Expr, error) {
 	case "+", "-":
 		if e, err := addDays(name, args); e != nil || err != nil {
 			return e, err
+		}
+	case "repeat":
+		if len(args) > 0 && (args[0].isList() || args[0].shape.Input) {
+			return nil, errors.New("repeat takes text; join lists with list_concat(a, b), or make text of JSON with value->>'$'")
+		}
+	case "strptime", "try_strptime":
+		if len(args) == 2 && args[1].isList() {
+			return byFirstFormat(name, args[0], args[1])
 		}
 	case "time_bucket":
 		return bucketOfDate(args)
@@ -99,6 +112,33 @@ func alternatives(values []*Expr) ([]*Expr, error) {
 	return literalsAsDates(widenLists(values))
 }
 
+// isField reports whether e is JSON of which nothing more is known.
+func isField(e *Expr) bool { return e.Type == json && e.shape == Shape{} }
+
+// isNumeral reports whether e is a text literal that spells a number.
+func isNumeral(e *Expr) bool {
+	value, ok := e.constantText()
+	return ok && e.loose && validJSON([]byte(value)) && isJSONNumber([]byte(value))
+}
+
+// orderByKind compares a field with a literal such as '9' as numbers where the field is one, and elsewhere as text.
+func orderByKind(name string, args []*Expr) (*Expr, error) {
+	numbers, err := mapAll(args, func(e *Expr) (*Expr, error) {
+		if isNumeral(e) {
+			return Cast(e, json)
+		}
+		return e, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	asNumbers, numbersErr := Call(name, numbers...)
+	asTexts, textsErr := Call(name, args...)
+	kind, err := resolve("json_type", args[slices.IndexFunc(args, isField)])
+	isString, err := thenCall("=", kind, firstError(err, firstError(numbersErr, textsErr)), constText("VARCHAR"))
+	return thenCall("if", isString, err, asTexts, asNumbers)
+}
+
 // choiceShaped is choice with the rules for lists and dates.
 func choiceShaped(args []*Expr) (*Expr, error) {
 	results, err := alternatives(resultsOf(args))
@@ -121,7 +161,7 @@ func inShaped(args []*Expr) (*Expr, error) {
 		return e.Type == json && (e.isList() || e.shape.Input || len(entries) == 1 && !e.isConstant())
 	}
 	scalar := value.Type != json && !value.isUntyped() && !looksLikeJSON(value)
-	field := value.Type == json && value.shape == Shape{} && slices.ContainsFunc(entries, func(e *Expr) bool { return e.shape != Shape{} })
+	field := isField(value) && slices.ContainsFunc(entries, func(e *Expr) bool { return e.shape != Shape{} })
 	if !scalar && !field || !slices.ContainsFunc(entries, searched) {
 		args, err := alikeShapes(args)
 		if err != nil {
@@ -188,25 +228,52 @@ func takesPath(name string) bool {
 	return overloads != nil && slices.Contains([]string{"->", "->>", "json_value", "json_exists", "json_type", "json_array_length", "json_keys"}, overloads[0].name)
 }
 
-// atPaths applies a function of JSON at each of a list of paths.
-func atPaths(name string, document, paths *Expr) (*Expr, error) {
-	written, ok := paths.constantText()
-	if t, _ := paths.shape.element(); !ok || t != text {
-		return nil, errors.New("a list of paths must be constant text, as in ['a', '$.b[0]']")
+// constantTexts returns the elements of a constant list of text.
+func constantTexts(list *Expr, what string) ([]*Expr, error) {
+	written, ok := list.constantText()
+	if t, _ := list.shape.element(); !ok || t != text {
+		return nil, fmt.Errorf("a list of %s must be constant text, as in ['a', 'b']", what)
 	}
-	var values []*Expr
+	var texts []*Expr
 	items := inside([]byte(written), '[')
 	for item := items.next(); item != nil; item = items.next() {
 		if kindOf(item) != '"' {
-			return nil, errors.New("a list of paths cannot hold NULL")
+			return nil, fmt.Errorf("a list of %s cannot hold NULL", what)
 		}
-		value, err := resolve(name, document, constText(string(appendUnquoted(nil, item))))
-		if err != nil {
-			return nil, err
-		}
-		values = append(values, value)
+		texts = append(texts, constText(string(appendUnquoted(nil, item))))
+	}
+	return texts, nil
+}
+
+// atPaths applies a function of JSON at each of a list of paths.
+func atPaths(name string, document, listed *Expr) (*Expr, error) {
+	paths, err := constantTexts(listed, "paths")
+	if err != nil {
+		return nil, err
+	}
+	values, err := mapAll(paths, func(path *Expr) (*Expr, error) { return resolve(name, document, path) })
+	if err != nil {
+		return nil, err
 	}
 	all, listErr := list(values)
 	absent, err := resolve("IS NULL", document)
 	return thenCall("if", absent, firstError(listErr, err), constNull(json).loosen(), all)
+}
+
+// byFirstFormat reads a time by the first of a list of formats that fits.
+func byFirstFormat(name string, value, listed *Expr) (*Expr, error) {
+	formats, err := constantTexts(listed, "formats")
+	if err != nil {
+		return nil, err
+	}
+	attempts, err := mapAll(formats, func(format *Expr) (*Expr, error) {
+		if format == formats[len(formats)-1] {
+			return resolve(name, value, format)
+		}
+		return resolve("try_strptime", value, format)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return Call(coalesceOp, attempts...)
 }

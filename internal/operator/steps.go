@@ -135,8 +135,10 @@ func (s Unnest) prune(needed []bool) (Step, []bool) {
 	return s, with(s.needed, s.Column)
 }
 
-func (s Unnest) apply(_ *pass, in flow, next func(flow) error) error {
-	items, parents := expr.Unnest(&in.Columns[s.Column])
+func (s Unnest) apply(p *pass, in flow, next func(flow) error) error {
+	var failures expr.Failures
+	items, parents := expr.Unnest(&in.Columns[s.Column], &failures)
+	p.failAll(in, &failures)
 	kept, chosen := only(in.Batch, s.needed), make([]int32, 0, min(len(parents), pieceRows))
 	done := int32(0)
 	for piece := range slices.Chunk(parents, repeatLimit(kept)) {

@@ -138,6 +138,12 @@ func unionTimes(left, right []column) []eventTime {
 		}
 		times[i] = eventTime{merged[key], a.offset}
 	}
+	for key, starts := range merged {
+		a, b := key.left.rows, key.right.rows
+		if rows := merged[pair{a.timeline, b.timeline, a.offset - b.offset}]; rows != nil && key.shift == 0 {
+			starts.rows, starts.span = eventTime{rows, a.offset}, max(key.left.span, key.right.span)
+		}
+	}
 	return times
 }
 

@@ -196,3 +196,22 @@ func TestStateAndHeldInputStayFlatOnLongInput(t *testing.T) {
 		}
 	}
 }
+
+// Windows after a join close by the watermark only on endless input. They must have the rows that finite input gives.
+func TestWindowsAfterAnIntervalJoinCloseNoSoonerThanTheyMay(t *testing.T) {
+	const (
+		tumble = "SELECT window_start, ts, id FROM TUMBLE(auction, ts, INTERVAL '7 seconds')"
+		hop    = "SELECT window_start, ts, id FROM HOP(auction, ts, INTERVAL '10 seconds', INTERVAL '40 seconds')"
+	)
+	for _, windows := range []string{tumble, hop, tumble + " UNION ALL " + hop} {
+		for _, join := range []string{"JOIN", "LEFT JOIN"} {
+			script := "SELECT window_start, count(*) AS n, sum(price) AS total FROM (" + windows + ") a " + join +
+				" bid b ON a.id = b.auction AND b.ts BETWEEN a.ts - INTERVAL '5 seconds' AND a.ts + INTERVAL '20 seconds' GROUP BY 1 ORDER BY 1"
+			for seed := range *seeds {
+				want := results(t, auctions(seed, 150, 500*time.Millisecond, 2*time.Second), script)
+				w := auctions(seed, 150, 500*time.Millisecond, 2*time.Second).endless()
+				sameLines(t, script, newRunner(t, w, compile(t, w, script), seed).run().lines, want.lines)
+			}
+		}
+	}
+}

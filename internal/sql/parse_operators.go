@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -126,6 +127,7 @@ func (p *parser) infix(left Expr, level int) Expr {
 	t := p.advance()
 	o := &Operation{Pos: left.Position(), Op: t.key, OpPos: t.Pos, Args: []Expr{left}}
 	right := func() { o.Args = append(o.Args, p.operand(level+1)) }
+	var result Expr = o
 	switch t.key {
 	case "::":
 		cast := &Cast{Pos: o.Pos, Value: left}
@@ -140,7 +142,7 @@ func (p *parser) infix(left Expr, level int) Expr {
 	case "ISNULL", "NOTNULL", "NULL":
 		o.Op, negated = "IS NULL", t.key != "ISNULL"
 	case "IN":
-		p.in(o)
+		result = p.in(o)
 	case "BETWEEN":
 		right()
 		p.expect("AND")
@@ -162,9 +164,9 @@ func (p *parser) infix(left Expr, level int) Expr {
 		right()
 	}
 	if negated {
-		return &Operation{Pos: o.Pos, Op: "NOT", OpPos: t.Pos, Args: []Expr{o}}
+		return &Operation{Pos: o.Pos, Op: "NOT", OpPos: t.Pos, Args: []Expr{result}}
 	}
-	return o
+	return result
 }
 
 func usualSpelling(op string) string {
@@ -234,7 +236,7 @@ func (p *parser) is(o *Operation) (negated bool) {
 	return negated
 }
 
-func (p *parser) in(o *Operation) {
+func (p *parser) in(o *Operation) Expr {
 	open, end := "(", ")"
 	if p.sees("[") {
 		open, end = "[", "]"
@@ -243,7 +245,18 @@ func (p *parser) in(o *Operation) {
 		p.unexpected("a list in brackets", "; to search a JSON array, use list_contains(list, value)")
 	}
 	p.refuse("IN needs at least one value", open, end)
-	o.Args = append(o.Args, p.exprList(open, end)...)
+	entries := p.exprList(open, end)
+	mayBeNull := func(e Expr) bool {
+		literal, ok := e.(*Literal)
+		return !ok || literal.Type == 0
+	}
+	// A NULL in a list matches nothing, while one in round brackets makes a miss NULL.
+	if open == "[" && slices.ContainsFunc(entries, mayBeNull) {
+		list := &Operation{Pos: o.OpPos, Op: "LIST", OpPos: o.OpPos, Args: entries}
+		return &Call{Pos: o.Pos, Name: "list_contains", Args: []Expr{list, o.Args[0]}}
+	}
+	o.Args = append(o.Args, entries...)
+	return o
 }
 
 func (p *parser) exprList(open, end string) []Expr {
