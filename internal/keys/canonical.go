@@ -49,11 +49,10 @@ func (c *Canonicalizer) Equal(a, b []byte) bool {
 }
 
 // isPlain spots the commonest values that are canonical already: a string with no escapes, and an integer.
-func isPlain(value []byte) bool {
-	if len(value) > 1 && value[0] == '"' {
-		return value[len(value)-1] == '"' && bytes.IndexByte(value, '\\') < 0
-	}
-	return isDigits(value)
+func isPlain(value []byte) bool { return isPlainString(value) || isDigits(value) }
+
+func isPlainString(value []byte) bool {
+	return len(value) > 1 && value[0] == '"' && value[len(value)-1] == '"' && bytes.IndexByte(value, '\\') < 0
 }
 
 func isDigits(s []byte) bool { return !slices.ContainsFunc(s, func(b byte) bool { return b-'0' > 9 }) }

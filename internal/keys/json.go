@@ -22,6 +22,12 @@ func CompareBytes(t batch.Type, a, b []byte) int {
 	if t != batch.JSON {
 		return bytes.Compare(a, b)
 	}
+	switch {
+	case bytes.Equal(a, b):
+		return 0
+	case isPlainString(a) && isPlainString(b):
+		return bytes.Compare(a[1:len(a)-1], b[1:len(b)-1])
+	}
 	return compareJSON(a, b)
 }
 
