@@ -195,9 +195,10 @@ func mapAll[T any](list []T, f func(T) (*Expr, error)) ([]*Expr, error) {
 func fold(e *Expr) *Expr {
 	e.seal()
 	unguarded := e.args
-	if e.op == caseOp || e.op == coalesceOp {
+	switch e.op {
+	case caseOp, coalesceOp:
 		unguarded = e.args[:1]
-	} else if e.op == tryOp {
+	case tryOp:
 		unguarded = nil
 	}
 	if at := slices.IndexFunc(unguarded, func(arg *Expr) bool { return arg.fault != nil }); at >= 0 {
