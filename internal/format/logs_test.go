@@ -56,6 +56,8 @@ func TestNginx(t *testing.T) {
 		{"added after quotes", `log_format=$status "$uri"`, "", `200 "/a b" 0.1` + "\n" + `200 "/a"200 "/b"`, "200|/a b\n!2 …goes on…"},
 		{"added after a list", "log_format=$status|$upstream_status", "", "200|502, 200|a b", "200|200"},
 		{"added after a time", "log_format=$status $time_local", "", "200 17/Nov/2013:06:31:30 -0500 x", "200|2013-11-17T11:31:30Z"},
+		{"addresses with ports", "log_format=$remote_addr:$remote_port $server_addr:$server_port", "", "2001:db8::1:5000 ::1:80\n192.0.2.1:5000 192.0.2.2:80",
+			"2001:db8::1|5000|::1|80\n192.0.2.1|5000|192.0.2.2|80"},
 		{"a whole URL", "log_format=$scheme://$host$request_uri $status", "", "http://a/b?c=/d 200\nhttp://_- 400 /x", "http|a|/b?c=/d|200\nhttp|_|NULL|400"},
 		{"a path and its arguments", `log_format="$host$uri$is_args$args"`, "", `"a/b?c=1"` + "\n" + `"a/b--"`, "a|/b|?|c=1\na|/b-||NULL"},
 		{"no quotes", "log_format=$request $status $http_user_agent $upstream_status $host", "path TEXT, status BIGINT, http_user_agent TEXT, host TEXT",

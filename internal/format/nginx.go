@@ -40,6 +40,8 @@ const (
 	anyShape shape = iota
 	wordShape
 	listShape
+	// addressShape is that of an address before a colon and its port.
+	addressShape
 	timeShape
 	requestShape
 	// proseShape is that of text which mostly has spaces.
@@ -81,6 +83,9 @@ func compileTemplate(pasted string) (*template, error) {
 
 // follow notes what parts a variable from the next, which has a name.
 func (t *template) follow(v *variable, name string) error {
+	if v.shape == wordShape && strings.HasSuffix(v.name, "_addr") && string(v.until) == ":" && strings.HasSuffix(name, "_port") {
+		v.shape = addressShape
+	}
 	switch between := strings.Trim(string(v.until), `"[]`); {
 	case len(between) == 1 && strings.Contains(" \t|,;", between):
 		t.separator = between[0]

@@ -109,6 +109,12 @@ func (t *template) end(i int, text []byte, escapes bool) int {
 			return end
 		}
 		return -1
+	case v.shape == addressShape:
+		// An IPv6 address has colons of its own, and no brackets.
+		if end := t.end(i+1, text, escapes); end >= 0 && !bytes.HasPrefix(t.variables[i+1].until, v.until) {
+			return bytes.LastIndexByte(text[:end], ':')
+		}
+		return bytes.IndexByte(text, ':')
 	case v.until[0] != ' ' && v.shape != timeShape || v.shape <= wordShape:
 		return bytes.Index(text, v.until)
 	case v.shape == proseShape && len(v.until) == 1:
