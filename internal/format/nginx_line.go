@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -23,11 +24,16 @@ func (d *Decoder) parseTemplate(line []byte) error {
 	var tail []byte // from the last variable on
 	for i := range t.variables {
 		v := &t.variables[i]
-		end := t.end(i, rest, escapes)
+		end := v.usualEnd(rest, escapes)
+		if end < 0 {
+			end = t.end(i, rest, escapes)
+		}
 		if end < 0 {
 			return fmt.Errorf("the line does not match log_format: there is no '%s' after $%s", v.until, v.name)
 		}
-		d.setVariable(v, rest[:end], escapes)
+		if v.field >= 0 && (d.slots[v.field] >= 0 || v.shape == requestShape) {
+			d.setVariable(v, rest[:end], escapes)
+		}
 		tail, rest = rest, rest[end+len(v.until):]
 	}
 	if len(trimSpace(rest)) == 0 {
@@ -52,17 +58,15 @@ func (t *template) checkAdded(rest []byte) error {
 }
 
 func (d *Decoder) setVariable(v *variable, text []byte, escapes bool) {
-	if json := d.format.template.json; v.field < 0 || json && len(text) == 0 {
+	if json := d.format.template.json; json && len(text) == 0 {
 		return
 	} else if json && escapes {
 		start := len(d.arena)
 		d.arena = jsonscan.Unescape(d.arena, text)
 		text, escapes = d.arena[start:], false
 	}
-	if v.numeric && bytes.IndexByte(text, ' ') >= 0 {
-		if i := d.slots[v.field]; i >= 0 && d.columns[i].typ != batch.Text {
-			text = d.total(text, v.name == "upstream_status")
-		}
+	if v.numeric && slices.Contains(text, ' ') && d.columns[d.slots[v.field]].typ != batch.Text {
+		text = d.total(text, v.name == "upstream_status")
 	}
 	d.setLogged(v.field, text, escapes)
 	if v.shape == requestShape {
@@ -94,6 +98,24 @@ func (d *Decoder) total(list []byte, last bool) []byte {
 		d.arena = append(d.arena, '-')
 	}
 	return d.arena[start:]
+}
+
+// usualEnd is a short cut for a value that ends where the text after it first begins. It returns -1 to decline.
+func (v *variable) usualEnd(text []byte, escapes bool) int {
+	if escapes || len(v.until) == 0 || v.shape > listShape && (v.until[0] == ' ' || v.until[0] == ':') {
+		return -1
+	}
+	end := bytes.IndexByte(text, v.until[0])
+	if end <= 0 || len(text)-end < len(v.until) ||
+		v.shape == listShape && (text[end-1] == ',' || end+1 < len(text) && text[end+1] == ':') {
+		return -1
+	}
+	for i := 1; i < len(v.until); i++ {
+		if text[end+i] != v.until[i] {
+			return -1
+		}
+	}
+	return end
 }
 
 // end returns where the value of variable i ends in text, or -1.

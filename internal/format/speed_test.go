@@ -27,6 +27,11 @@ func workloads() []workload {
 		{"combined", "combined", "", "", `192.0.2.%[2]d - - [%[9]s] "GET /api/v1/items/%[3]d HTTP/1.1" %[5]d %[4]d "https://example.com/%[7]d" ` +
 			`"Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/120.0 Safari/537.36"`},
 		{"syslog", "syslog", "", "", `<165>1 %s edge-%03d api %d - - request completed for client %016[8]x`},
+		{"structured data", "syslog", "time TIMESTAMP, structured_data JSON", "", `<165>1 %s edge-%03d api %d - [m@1 size="%d" status="%d" ms="%.0[6]f"] completed`},
+		{"rsyslog", "syslog", "", "", `%s edge-%03d api[%d]: request completed for client %016[8]x`},
+		{"bsd", "syslog", "", "", `Dec 31 10:00:00 edge-%03[2]d api[%d]: request completed for client %016[8]x`},
+		{"nginx", `log_format=$remote_addr [$time_local] "$request" $status $body_bytes_sent $upstream_status $request_time`, "", "",
+			`192.0.2.%[2]d [%[9]s] "GET /api/v1/items/%[3]d HTTP/1.1" %[5]d %[4]d %[5]d %.3[6]f`},
 	}
 }
 
@@ -49,7 +54,7 @@ func (w workload) prepare(t testing.TB) (func(), int) {
 	if columns == nil {
 		columns = f.Columns()
 		for _, column := range columns {
-			needed = append(needed, slices.Contains([]string{"time", "remote_addr", "status", "hostname", "severity"}, column.Name))
+			needed = append(needed, slices.Contains([]string{"time", "time_local", "remote_addr", "status", "hostname", "severity"}, column.Name))
 		}
 	}
 	l, err := f.Begin(input, true, columns)

@@ -155,8 +155,12 @@ func cutSyslogTime(text []byte) (stamp, rest []byte) {
 		return text[:usual-1], text[usual:]
 	}
 	if startsWithDate(text) {
-		clock, rest := cutWord(text[len("2026-12-31T"):])
-		return text[:len("2026-12-31T")+len(bytes.TrimSuffix(clock, []byte(":")))], rest
+		const least = len("2026-12-31T23:59:58")
+		zone, rest := cutWord(text[least:])
+		if endsInColon(zone) {
+			zone = zone[:len(zone)-1]
+		}
+		return text[:least+len(zone)], rest
 	}
 	const mostWords = 5
 	named := false

@@ -18,15 +18,22 @@ func (d *Decoder) setStructuredData(text []byte) (rest []byte, ok bool) {
 	var room [8]parameter
 	parameters := room[:0]
 	for len(text) > 0 && text[0] == '[' {
-		end := bytes.IndexAny(text, " ]")
+		end := 1
+		for end < len(text) && text[end] != ' ' && text[end] != ']' {
+			end++
+		}
 		if end < 2 {
 			return nil, false
 		}
 		element := text[1:end]
 		parameters = append(parameters, parameter{element: element})
 		for text = text[end:]; len(text) > 0 && text[0] == ' '; {
-			name, value, _ := bytes.Cut(text[1:], []byte(`="`))
-			if end = closingQuote(value); end < 0 || len(name) == 0 || bytes.ContainsAny(name, " ]") {
+			for end = 1; end < len(text) && text[end] != '=' && text[end] != ' ' && text[end] != ']'; {
+				end++
+			}
+			name := text[1:end]
+			value, ok := bytes.CutPrefix(text[end:], []byte(`="`))
+			if end = closingQuote(value); !ok || end < 0 || len(name) == 0 {
 				return nil, false
 			}
 			parameters, text = append(parameters, parameter{element, name, value[:end]}), value[end+1:]
@@ -37,9 +44,8 @@ func (d *Decoder) setStructuredData(text []byte) (rest []byte, ok bool) {
 		text = text[1:]
 	}
 	if i := d.slots[syslogData]; i >= 0 && (d.columns[i].needed || d.columns[i].typ != batch.JSON) {
-		gather(parameters)
 		start := len(d.arena)
-		d.arena = d.appendParameters(d.arena, parameters)
+		d.arena = d.appendParameters(d.arena, parameters, gather(parameters))
 		d.set(syslogData, d.arena[start:])
 	}
 	return text, true
@@ -49,8 +55,8 @@ func (p *parameter) sameAs(other *parameter) bool {
 	return bytes.Equal(p.name, other.name) && bytes.Equal(p.element, other.element)
 }
 
-// gather moves each repeated element or parameter up to the first of its name.
-func gather(parameters []parameter) {
+// gather moves each repeated element or parameter up to the first of its name. It reports whether there may be any.
+func gather(parameters []parameter) bool {
 	const few = 32
 	repeats := len(parameters) > few
 	for i := 1; i < len(parameters) && !repeats; i++ {
@@ -59,7 +65,7 @@ func gather(parameters []parameter) {
 		}
 	}
 	if !repeats {
-		return
+		return false
 	}
 	first := map[[2]string]int{}
 	for i, p := range slices.Backward(parameters) {
@@ -69,12 +75,14 @@ func gather(parameters []parameter) {
 	slices.SortStableFunc(parameters, func(a, b parameter) int {
 		return cmp.Or(place(a.element, nil)-place(b.element, nil), place(a.element, a.name)-place(b.element, b.name))
 	})
+	return true
 }
 
-func (d *Decoder) appendParameters(dst []byte, parameters []parameter) []byte {
+func (d *Decoder) appendParameters(dst []byte, parameters []parameter, repeats bool) []byte {
 	for i := range parameters {
 		p := &parameters[i]
-		again, more := i > 0 && p.sameAs(&parameters[i-1]), i+1 < len(parameters) && p.sameAs(&parameters[i+1])
+		again := repeats && i > 0 && p.sameAs(&parameters[i-1])
+		more := repeats && i+1 < len(parameters) && p.sameAs(&parameters[i+1])
 		if p.name == nil {
 			if i == 0 {
 				dst = append(jsonscan.Quote(append(dst, '{'), p.element), ":{"...)
