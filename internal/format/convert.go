@@ -42,12 +42,13 @@ var (
 
 // commit converts the cells into a row, and leaves them absent.
 func (d *Decoder) commit(record []byte) error {
-	rows := d.out.Rows
-	for i := range d.columns {
-		c, into := &d.columns[i], &rows.Columns[i]
+	rows, columns := d.out.Rows, d.columns
+	for i := range columns {
+		c := &columns[i]
 		if c.kind == absent && !c.needed {
 			continue
 		}
+		into := &rows.Columns[i]
 		text, present := c.text, c.kind > null
 		if c.kind == jsonString {
 			text = text[1 : len(text)-1]

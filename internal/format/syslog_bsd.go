@@ -29,7 +29,7 @@ func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
 	if h.stamp = stamp; stamp == nil {
 		return h.readTag(rest)
 	}
-	if !prioritised && h.readRank(word) {
+	if !prioritised && mayBeRank(word) && h.readRank(word) {
 		// FreeBSD puts it in brackets, before the host. OpenWrt gives no host.
 		if word[0] != '<' {
 			return h.readTag(after)
@@ -38,7 +38,7 @@ func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
 		word, after = cutWord(rest)
 	}
 	// A program that logs locally gives no host.
-	if len(word) == 0 || endsInColon(word) || bytes.IndexByte(word, '[') > 0 {
+	if len(word) == 0 || endsInColon(word) || prioritised && bytes.IndexByte(word, '[') > 0 {
 		return h.readTag(rest)
 	}
 	h.host, rest = word, after
@@ -51,7 +51,7 @@ func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
 	}
 	message := h.readTag(rest)
 	if h.app == nil && !prioritised {
-		if word, after = cutWord(rest); h.readRank(word) {
+		if word, after = cutWord(rest); mayBeRank(word) && h.readRank(word) {
 			return h.readTag(after)
 		}
 	}
@@ -64,7 +64,10 @@ func (h *bsdHeader) readTag(text []byte) []byte {
 	open := bytes.IndexByte(word, '[')
 	if len(word) > 1 && endsInColon(word) {
 		if h.app = word[:len(word)-1]; open >= 0 {
-			h.app, h.process = word[:open], bytes.TrimSuffix(h.app[open+1:], []byte("]"))
+			h.app, h.process = word[:open], h.app[open+1:]
+			if n := len(h.process); n > 0 && h.process[n-1] == ']' {
+				h.process = h.process[:n-1]
+			}
 		}
 		return rest
 	}
@@ -76,16 +79,16 @@ func (h *bsdHeader) readTag(text []byte) []byte {
 	return text[min(end+2, len(text)):]
 }
 
+// mayBeRank tells most hosts from a priority by where the point is.
+func mayBeRank(word []byte) bool {
+	n := len(word)
+	return n >= len("ftp.err") && (word[0] == '<' ||
+		word[0] >= 'a' && (word[n-4] == '.' || word[n-5] == '.' || word[n-6] == '.' || word[n-7] == '.' || word[n-1] == 'g'))
+}
+
 // readRank reads a priority that is written out, as BusyBox does.
 func (h *bsdHeader) readRank(word []byte) bool {
-	// Most words are hosts, and are told by their last letter alone.
-	if len(word) < len("ftp.err") || strings.IndexByte("gtrneo>", word[len(word)-1]) < 0 {
-		return false
-	}
-	facility, severity, found := bytes.Cut(bytes.Trim(word, "<>"), []byte("."))
-	if !found {
-		return false
-	}
+	facility, severity, _ := bytes.Cut(bytes.Trim(word, "<>"), []byte("."))
 	f := slices.Index(facilities[:], string(facility))
 	if f < 0 {
 		return false
@@ -140,7 +143,8 @@ func (h *bsdHeader) readCisco(text []byte) (rest []byte, ok bool) {
 			host = word
 		}
 	}
-	if code, _ := cutWord(text); !(counted && stamp != nil || endsInColon(code) && code[0] == '%' && bytes.IndexByte(code, '-') > 0) {
+	code, _ := cutWord(text)
+	if coded := endsInColon(code) && code[0] == '%' && bytes.IndexByte(code, '-') > 0; !coded && (!counted || stamp == nil) {
 		return nil, false
 	}
 	h.stamp, h.host, h.cisco = stamp, host, true

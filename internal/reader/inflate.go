@@ -119,7 +119,8 @@ func (z *inflater) inflate(yield func([]byte, error) bool) {
 		return 0, io.ErrClosedPipe
 	}), inflateStep)
 	var err error
-	for n := 0; asked && err == nil; {
+	for asked && err == nil {
+		var n int
 		if n, err = m.Read(out); asked && n > 0 {
 			asked = yield(out[:n], nil)
 		}
