@@ -51,6 +51,20 @@ func (g *Graph) Reads(input, width int) []bool {
 	return reads
 }
 
+// LateRule returns what makes a row of an input late, if the graph reads only such rows of it, and otherwise nil.
+func (g *Graph) LateRule(input int) (rule func(t, watermark int64) bool) {
+	for _, f := range g.feeds {
+		switch {
+		case f.scan.Input != input, f.scan.Kind == RejectedRows:
+		case f.scan.Kind != LateRows || rule != nil:
+			return nil
+		default:
+			rule = f.scan.late
+		}
+	}
+	return rule
+}
+
 // Round returns the watermark, lowered to the last time at which anything can fall due.
 func (g *Graph) Round(watermark int64) int64 {
 	var grain int64

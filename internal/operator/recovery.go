@@ -63,7 +63,10 @@ func (r *Root) Missed(upTo int64) {
 		return
 	}
 	for _, in := range r.graph.ports {
-		r.muted = max(r.muted, Later(Later(upTo, in.clock.Offset), in.echo()))
+		// A result with no window is of whatever was read.
+		if in.echo() != Never {
+			r.muted = max(r.muted, Later(Later(upTo, in.clock.Offset), in.echo()))
+		}
 	}
 	for i, s := range r.graph.stages {
 		if _, ok := s.Operator.(*Session); ok && s.feedsStage() && !slices.Contains(r.paced, r.states[i]) {

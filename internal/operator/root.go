@@ -71,7 +71,8 @@ func (r *Root) Push(p Part) error {
 	return r.states[in.stage.id].merge(in.side, r.timely(in, rows))
 }
 
-func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
+// timing returns when a row of a part falls due, from its time, and how many of the source's rows it stands for.
+func (in *inlet) timing(rows *batch.Batch) (due func(t int64) int64, weight func(row int) int64) {
 	due, count := in.clock.due, -1
 	switch operator := in.stage.Operator.(type) {
 	case *Aggregate:
@@ -79,6 +80,31 @@ func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
 	case *Session:
 		count = operator.countColumn()
 	}
+	return due, func(row int) int64 {
+		if count < 0 {
+			return 1
+		}
+		return max(1, rows.Columns[count].Ints[row])
+	}
+}
+
+// Overdue counts the rows behind a part that fall due after one watermark and up to another.
+func (r *Root) Overdue(p Part, from, to int64) (late int64) {
+	in, rows, err := r.graph.open(p)
+	if err != nil {
+		return 0 // Push reports it
+	}
+	due, weight := in.timing(rows)
+	for row := range rows.Len {
+		if at := due(in.clock.at(rows, row)); from < at && at <= to {
+			late += weight(row)
+		}
+	}
+	return late
+}
+
+func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
+	due, weight := in.timing(rows)
 	earliest := batch.MaxTime
 	for row := range rows.Len {
 		earliest = min(earliest, in.clock.at(rows, row))
@@ -88,13 +114,10 @@ func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
 	}
 	var kept []int32
 	for row := range rows.Len {
-		switch {
-		case due(in.clock.at(rows, row)) > r.watermark:
+		if due(in.clock.at(rows, row)) > r.watermark {
 			kept = append(kept, int32(row))
-		case count >= 0:
-			r.pass.Late += max(1, rows.Columns[count].Ints[row])
-		default:
-			r.pass.Late++
+		} else {
+			r.pass.Late += weight(row)
 		}
 	}
 	return rows.Take(kept)

@@ -97,6 +97,9 @@ func (q *Query) RootSteps() []string { return q.graph.RootSteps() }
 // Round lowers a watermark to one that closes the same results, and changes less often.
 func (q *Query) Round(watermark int64) int64 { return q.graph.Round(watermark) }
 
+// LateRule returns what makes a row of an input late, if the query reads only such rows of it, and otherwise nil.
+func (q *Query) LateRule(input int) func(t, watermark int64) bool { return q.graph.LateRule(input) }
+
 // NewEdge returns what runs at an input's source on a node. The seed must be the same for all edges of the query.
 func (q *Query) NewEdge(input int, node string, seed uint64) *operator.Edge {
 	return q.graph.NewEdge(input, len(q.Inputs[input].Source.Columns), node, seed)

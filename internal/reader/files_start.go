@@ -57,6 +57,7 @@ func (in *fileInput) listOnce(now time.Time) error {
 func (in *fileInput) skipToEnd(now time.Time) error {
 	for _, f := range in.files {
 		err := in.openFile(f)
+		in.skipped = in.skipped || f.size > 0
 		switch {
 		case err != nil:
 		case !in.endless || f.zipped && (in.isSealed(f) || now.Sub(f.modified) > settleTime):

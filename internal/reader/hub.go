@@ -65,6 +65,11 @@ func (h *Hub) Open(cursor string, source spec.Source, start Start) (*Reader, err
 		r.Close()
 		return nil, fmt.Errorf("resume %s: %w", source.Name, position.Err())
 	}
+	// A broker does not say at once whether it had any.
+	asked := r.latest && position == nil && slices.Contains([]string{"kafka", "nats"}, r.connector)
+	if (r.skipped || asked) && start.Skipped != nil {
+		start.Skipped()
+	}
 	r.show()
 	r.stopStandby = r.standBy()
 	return r, nil

@@ -47,7 +47,7 @@ func (in *inboxInput) join(saved *wire.Reader) error {
 		}
 	}
 	if !resumed {
-		in.cut = in.head
+		in.cut, in.skipped = in.head, in.latest && saved == nil && in.head.number > 0
 	}
 	// One whose source has been replaced goes on with all that the new inbox has.
 	if !resumed && (!in.latest || saved != nil) {

@@ -3,6 +3,7 @@ package reader
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"runtime"
 	"slices"
 	"sort"
@@ -118,6 +119,19 @@ func (b *block) rawSize() int64 {
 		return int64(b.decoded.Rows.Size())
 	}
 	return int64(len(b.data))
+}
+
+func (b *block) rawText() []byte {
+	if b.generate == nil {
+		return b.data
+	}
+	var text []byte
+	for _, column := range b.decoded.Rows.Columns {
+		text, _ = binary.Append(text, binary.LittleEndian, column.Ints)
+		text, _ = binary.Append(text, binary.LittleEndian, column.Floats)
+		text = append(text, column.Bytes...)
+	}
+	return text
 }
 
 func (b *block) seen() []bool {

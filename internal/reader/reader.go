@@ -33,6 +33,8 @@ type Start struct {
 	Run func(ctx context.Context, work func()) error
 	// Most, if not nil, says about how many rows a step should hold at most, or 0 for no limit.
 	Most func() int
+	// Skipped, if not nil, is called by Open if start = 'latest' has passed over rows, or may have.
+	Skipped func()
 }
 
 // Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
@@ -43,9 +45,11 @@ type Step struct {
 	Watermark int64
 	// Bytes is the size of the raw input.
 	Bytes int64
-	// Lost counts rows that are gone unread. It is -1 when their number is unknown.
-	Lost     int64
-	Warnings []string
+	// Text, if not nil, returns it.
+	Text func() []byte
+	// Lost counts rows that are gone unread, and Repeated those that may be read twice. -1 is an unknown number.
+	Lost, Repeated int64
+	Warnings       []string
 	// CaughtUp says that nothing more is ready now.
 	CaughtUp bool
 }
@@ -76,9 +80,11 @@ type shared struct {
 	// needed says by column which values are wanted. Nil means all.
 	needed []bool
 	// wake has room for one signal, which any goroutine may send.
-	wake     chan struct{}
-	lost     int64
-	warnings []string
+	wake           chan struct{}
+	lost, repeated int64
+	warnings       []string
+	// skipped is set by an input that begins after some of its rows.
+	skipped bool
 }
 
 func (s *shared) warn(format string, args ...any) {
@@ -89,12 +95,16 @@ func (s *shared) warn(format string, args ...any) {
 }
 
 // lose counts lost rows; -1 stands for an unknown number.
-func (s *shared) lose(rows int64) {
-	if rows < 0 || s.lost < 0 {
-		s.lost = -1
-	} else {
-		s.lost += rows
+func (s *shared) lose(rows int64) { s.lost = addCounts(s.lost, rows) }
+
+// repeat likewise counts rows that may be read twice.
+func (s *shared) repeat(rows int64) { s.repeated = addCounts(s.repeated, rows) }
+
+func addCounts(a, b int64) int64 {
+	if a < 0 || b < 0 {
+		return -1
 	}
+	return a + b
 }
 
 func signal(wake chan<- struct{}) {
@@ -147,14 +157,16 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 			return Step{}, err
 		}
 		if b != nil {
-			return r.step(r.accept(b), b.rawSize()), nil
+			step := r.step(r.accept(b), b.rawSize())
+			step.Text = b.rawText
+			return step, nil
 		}
 		if r.end != nil && !errors.Is(r.end, io.EOF) {
 			return Step{}, r.end
 		}
 		r.finished = r.end != nil
 		r.columns.review(&r.shared, now, r.finished)
-		if r.finished || r.lost != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark || r.behind {
+		if r.finished || r.lost != 0 || r.repeated != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark || r.behind {
 			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
 		}
 		r.show()
@@ -216,10 +228,10 @@ func (r *Reader) least() int64 {
 func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
 	r.clock.watermark = r.least()
 	step := Step{
-		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Warnings: r.warnings,
+		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Repeated: r.repeated, Warnings: r.warnings,
 		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
 	}
-	r.lost, r.warnings, r.behind = 0, nil, !step.CaughtUp && chunk.Rows != r.empty
+	r.lost, r.repeated, r.warnings, r.behind = 0, 0, nil, !step.CaughtUp && chunk.Rows != r.empty
 	r.show()
 	return step
 }

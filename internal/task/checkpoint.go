@@ -7,7 +7,8 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-const checkpointVersion = 1
+// Version 2 added all that follows the partial aggregates.
+const checkpointVersion = 2
 
 // checkpoint is a source's state, committed together with its frames.
 type checkpoint struct {
@@ -30,6 +31,11 @@ type checkpoint struct {
 	partials []byte
 	whole    bool
 	drained  int64
+
+	loss, repeat Incident
+	// skippedAt is when reading began after rows that were there already, until it is known what missed should be.
+	skippedAt int64
+	held      heldPosition
 }
 
 func firstCheckpoint(watermark int64) checkpoint {
@@ -54,12 +60,19 @@ func (c *checkpoint) encode() []byte {
 	w.Bool(c.ended)
 	w.Bool(c.whole)
 	w.Bytes(c.partials)
+	w.Int(c.counters.Repeated)
+	w.Int(c.counters.Rereads)
+	c.loss.encode(&w)
+	c.repeat.encode(&w)
+	w.Int(c.skippedAt)
+	c.held.encode(&w)
 	return w.Data
 }
 
 func decodeCheckpoint(data []byte) (checkpoint, error) {
 	r := wire.Reader{Data: data}
-	if version := r.Byte(); version != checkpointVersion {
+	version := r.Byte()
+	if version < 1 || version > checkpointVersion {
 		return checkpoint{}, fmt.Errorf("checkpoint version %d is not known to this release", version)
 	}
 	c := checkpoint{number: r.Uint()}
@@ -71,5 +84,12 @@ func decodeCheckpoint(data []byte) (checkpoint, error) {
 		*t = readTime(&r)
 	}
 	c.seq, c.dropped, c.ended, c.whole, c.partials = r.Uint(), r.Uint(), r.Bool(), r.Bool(), r.Bytes()
+	if version > 1 {
+		c.counters.Repeated, c.counters.Rereads = r.Int(), r.Int()
+		c.loss.decode(&r)
+		c.repeat.decode(&r)
+		c.skippedAt = r.Int()
+		c.held.decode(&r)
+	}
 	return c, r.Err()
 }

@@ -133,11 +133,11 @@ func (h *Host) Promote(id, logName, heirLog string) error {
 		}
 	}
 	if heirLog != "" {
-		if err := h.storeLedger(heirLog, &ledger{Emitted: old.Emitted, Deliveries: old.Deliveries, Pending: old.Pending}); err != nil {
+		if err := h.storeLedger(heirLog, &ledger{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}); err != nil {
 			return err
 		}
 	}
-	old.Pending, old.Promoted = nil, true
+	old.Pending, old.Promoted, old.Repeated, old.Repeat = nil, true, 0, Incident{}
 	return h.storeLedger(logName, &old)
 }
 

@@ -1,8 +1,6 @@
 package task
 
 import (
-	"slices"
-
 	"github.com/weirstream/weir/internal/operator"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -19,6 +17,10 @@ type Counters struct {
 	Gaps int64 `json:"gaps,omitempty"`
 	// RawBytes is the size of the input as it was read.
 	RawBytes int64 `json:"raw_bytes,omitempty"`
+	// Repeated counts rows that may have been read twice, and Rereads the times that an unknown number were. Frames do
+	// not carry these two.
+	Repeated int64 `json:"repeated,omitempty"`
+	Rereads  int64 `json:"rereads,omitempty"`
 
 	// A source task that reaches the end of its input sets that input's bit in Useless if it rejected all of its rows,
 	// and in Useful if it accepted any.
@@ -26,8 +28,11 @@ type Counters struct {
 	Useful  uint64 `json:"useful,omitempty"`
 }
 
-func (c *Counters) fields() [8]*int64 {
-	return [...]*int64{&c.Read, &c.Rejected, &c.Errors, &c.Late, &c.Shed, &c.Lost, &c.Gaps, &c.RawBytes}
+// framedFields is how many of the fields a frame carries.
+const framedFields = 8
+
+func (c *Counters) fields() [10]*int64 {
+	return [...]*int64{&c.Read, &c.Rejected, &c.Errors, &c.Late, &c.Shed, &c.Lost, &c.Gaps, &c.RawBytes, &c.Repeated, &c.Rereads}
 }
 
 // Plus returns the sums.
@@ -36,6 +41,14 @@ func (c Counters) Plus(other Counters) Counters {
 		*field += *other.fields()[i]
 	}
 	c.Useless, c.Useful = c.Useless|other.Useless, c.Useful|other.Useful
+	return c
+}
+
+// Minus returns by how much each total is the greater, if it is.
+func (c Counters) Minus(other Counters) Counters {
+	for i, field := range c.fields() {
+		*field = max(0, *field-*other.fields()[i])
+	}
 	return c
 }
 
@@ -55,7 +68,8 @@ func (c *Counters) count(tally operator.Tally) {
 }
 
 func (c *Counters) encode(w *wire.Writer) {
-	for _, field := range c.fields() {
+	fields := c.fields()
+	for _, field := range fields[:framedFields] {
 		w.Int(*field)
 	}
 	w.Uint(c.Useless)
@@ -63,21 +77,9 @@ func (c *Counters) encode(w *wire.Writer) {
 }
 
 func (c *Counters) decode(r *wire.Reader) {
-	for _, field := range c.fields() {
+	fields := c.fields()
+	for _, field := range fields[:framedFields] {
 		*field = r.Int()
 	}
 	c.Useless, c.Useful = r.Uint(), r.Uint()
-}
-
-// maxNotes is how many messages about bad rows and the like are kept in any one place.
-const maxNotes = 20
-
-// addNotes appends the notes that are new, up to the limit. Replay repeats notes.
-func addNotes(notes []string, more ...string) []string {
-	for _, note := range more {
-		if len(notes) < maxNotes && !slices.Contains(notes, note) {
-			notes = append(notes, note)
-		}
-	}
-	return notes
 }

@@ -1,6 +1,7 @@
 package task
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -62,6 +63,8 @@ type frame struct {
 	own      Counters
 	snapshot []byte
 	through  map[string]uint64
+	// misses is set only when it has changed.
+	misses misses
 }
 
 func newFrame(kind frameKind) frame {
@@ -83,6 +86,7 @@ const (
 	flagMore
 	flagSampled
 	flagOwn
+	flagMisses
 )
 
 // room is enough for most frames to be written without growing.
@@ -98,7 +102,7 @@ func (f *frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.kind))
 	flags := 0
-	for flag, set := range []bool{f.ended, f.more, f.admitted != 1, f.own != Counters{}} {
+	for flag, set := range []bool{f.ended, f.more, f.admitted != 1, f.own != Counters{}, f.misses != nil} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -128,6 +132,10 @@ func (f *frame) write(w *wire.Writer) {
 	}
 	w.Bytes(f.snapshot)
 	w.Bytes(f.body)
+	if flags&flagMisses != 0 {
+		encoded, _ := json.Marshal(f.misses) // it holds nothing that JSON cannot
+		w.Bytes(encoded)
+	}
 }
 
 func decodeFrame(data []byte) (frame, error) { return readFrame(&wire.Reader{Data: data}) }
@@ -163,6 +171,9 @@ func readFrame(r *wire.Reader) (frame, error) {
 		}
 	}
 	f.snapshot, f.body = r.Bytes(), r.Bytes()
+	if flags&flagMisses != 0 && json.Unmarshal(r.Bytes(), &f.misses) != nil {
+		r.Fail()
+	}
 	if err := r.Err(); err != nil {
 		return frame{}, fmt.Errorf("decode a frame: %w", err)
 	}

@@ -45,7 +45,7 @@ type Free struct {
 
 // stage is what differs between a root and a hub.
 type stage interface {
-	push(operator.Part) error
+	push(from *input, f *frame, parts []operator.Part) error
 	// pressed answers an input whose spool is filling.
 	pressed(ctx context.Context, in *input) error
 	// advance sends whatever the inputs' watermarks allow, and reports whether that was the last.
@@ -127,10 +127,7 @@ func (f *Free) Serve(ctx context.Context, conn *link.Conn) error {
 func (f *Free) release(r release) {
 	f.released.set(r)
 	for _, in := range f.inputs {
-		passed := release{Hold: r.Hold, Standby: r.Standby}
-		if seq, ok := r.Through[in.task.ID]; ok {
-			passed.Through = map[string]uint64{in.task.ID: seq}
-		}
+		passed := r.passOn(in.task.ID, f.query.Tuning().MaxWait > 0)
 		// Each release costs a message to every source, so only news is passed on.
 		if !passed.equal(in.released.get()) {
 			in.released.set(passed)
@@ -192,10 +189,10 @@ func (f *Free) apply(ctx context.Context, s stage, a arrival) error {
 	}
 	err := f.work(ctx, func() error {
 		parts, err := f.host.unpackParts(a.frame.body)
-		for i := 0; err == nil && i < len(parts); i++ {
-			err = s.push(parts[i])
+		if err != nil {
+			return err
 		}
-		return err
+		return s.push(in, &a.frame, parts)
 	})
 	if err != nil {
 		return err
@@ -287,14 +284,28 @@ type FreeReport struct {
 	Received map[string]Flow `json:"received"`
 	// WaitingFor names the nodes that have been holding up windows.
 	WaitingFor []string `json:"waiting_for,omitempty"`
+	// Waited is how long they have. Queued is the results that it has sent, and that the sink has not committed.
+	Waited time.Duration `json:"waited,omitempty"`
+	Queued int64         `json:"queued,omitempty"`
 	// Stopped marks the last figures of a task that no longer runs here.
 	Stopped bool `json:"stopped,omitempty"`
+
+	unreleased []sentRows
 }
+
+// sentRows is a frame of results, which the sink has committed once it releases the watermark.
+type sentRows struct{ watermark, rows int64 }
 
 // Report says how the task is doing.
 func (f *Free) Report(now time.Time) FreeReport {
 	report := f.report.get()
 	report.Task, report.Sent, report.Received = f.id(), f.sent.flow(now), map[string]Flow{}
+	committed := f.released.get().Watermark
+	for _, u := range report.unreleased {
+		if u.watermark > committed {
+			report.Queued += u.rows
+		}
+	}
 	for _, in := range f.inputs {
 		report.Received[in.task.ID] = in.received.flow(now)
 	}
@@ -307,13 +318,14 @@ func (f *Free) publish(now time.Time, s stage) {
 		most = max(most, in.Watermark)
 	}
 	var waiting []string
+	var waited time.Duration
 	for _, in := range f.inputs {
 		if in.Watermark > least || in.Watermark == most || in.heldAt != least || in.holdsSince.IsZero() {
 			in.heldAt, in.holdsSince = least, now
 		}
 		if in.task.Kind == KindSource && now.Sub(in.holdsSince) > patience {
-			waiting = append(waiting, in.task.Node)
+			waiting, waited = append(waiting, in.task.Node), max(waited, now.Sub(in.holdsSince))
 		}
 	}
-	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor = s.size(), waiting })
+	f.report.update(func(r *FreeReport) { r.State, r.WaitingFor, r.Waited = s.size(), waiting, waited })
 }

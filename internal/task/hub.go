@@ -20,7 +20,14 @@ func newHub(f *Free) *hub {
 	return &hub{Free: f, combiner: f.query.NewCombiner(), watermark: batch.MinTime}
 }
 
-func (h *hub) push(part operator.Part) error { return h.combiner.Add(part) }
+func (h *hub) push(_ *input, _ *frame, parts []operator.Part) error {
+	for _, part := range parts {
+		if err := h.combiner.Add(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
 
 func (h *hub) size() int { return h.combiner.Size() }
 

@@ -57,6 +57,7 @@ func (j *journal) recover() (found bool, err error) {
 	case partialsLost || lastFrame != j.last.seq:
 		j.damage = "the spool was damaged, and rows in it were lost"
 		j.last.counters.Gaps++
+		j.last.loss = Incident{time.Now().UTC(), j.damage}
 		// Its consumer must hear the watermark, and perhaps the end, again.
 		j.last.announced, j.last.ended = batch.MinTime, false
 	case torn || j.spool.log.Damaged():

@@ -111,7 +111,7 @@ func (s *Sink) releaseFor(t Task) release {
 		r.Through = map[string]uint64{t.ID: c.Seq}
 		return r
 	}
-	r := release{Watermark: c.Watermark, Hold: c.Hold, Through: c.Through, Own: c.Own, Standby: t.StandbyOf != ""}
+	r := release{Watermark: c.Watermark, Hold: c.Hold, Through: c.Through, Own: c.Own, Misses: c.Misses, Standby: t.StandbyOf != ""}
 	if t.Shares <= 1 {
 		return r
 	}

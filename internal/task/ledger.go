@@ -8,6 +8,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/store"
@@ -22,6 +23,7 @@ const (
 	layoutRecord
 	stagedRecord
 	snapshotRecord
+	attemptsRecord
 )
 
 // cut is how far the sink has committed one of its inputs.
@@ -35,6 +37,7 @@ type cut struct {
 	Counters Counters `json:"counters,omitzero"`
 	Own      Counters `json:"own,omitzero"`
 	Ended    bool     `json:"ended,omitempty"`
+	Misses   misses   `json:"misses,omitempty"`
 
 	// Snapshot is the place in the lane's log of a root's state as of the frames in Through. It is needed until Hold
 	// reaches Horizon.
@@ -47,10 +50,16 @@ func (c cut) equal(other cut) bool { return reflect.DeepEqual(c, other) }
 
 // ledger is a sink's state. Each commit stores it together with the rows that it accounts for.
 type ledger struct {
-	Cuts    map[string]cut `json:"cuts"`
-	Emitted int64          `json:"emitted"`
-	// Retired is what was counted by inputs that are no longer in the layout.
-	Retired Counters `json:"retired,omitzero"`
+	Cuts map[string]cut `json:"cuts"`
+	// Emitted includes the pending rows, and Repeated does not.
+	Emitted  int64 `json:"emitted"`
+	Repeated int64 `json:"repeated,omitempty"`
+	// Loss and Repeat are the latest that were found at the sink.
+	Loss   Incident `json:"loss,omitzero"`
+	Repeat Incident `json:"repeat,omitzero"`
+	// Departed and Retired are the Counters and the Own of inputs that are no longer in the layout.
+	Departed Counters `json:"departed,omitzero"`
+	Retired  Counters `json:"retired,omitzero"`
 	// Deliveries numbers the commits that had rows.
 	Deliveries uint64 `json:"deliveries"`
 	// Promoted is set once the sink is that of a trunk, having been that of a query.
@@ -64,6 +73,8 @@ type delivery struct {
 	// ID is set if it was begun under another query's id, by which its target may know it.
 	ID   string `json:"id,omitempty"`
 	Mark []byte `json:"mark"`
+	// At is when it was committed.
+	At time.Time `json:"at,omitzero"`
 	// Rows is how many of the rows to write, which a LIMIT may make fewer than there are.
 	Rows  int64  `json:"rows"`
 	Units []unit `json:"units"`
@@ -115,17 +126,18 @@ func (l *ledger) shareCut(old, next *Layout) error {
 }
 
 // retireInputs forgets sources that have left the layout, and returns notes of what was lost with them.
-func (l *ledger) retireInputs(old, next *Layout) (notes []string) {
+func (l *ledger) retireInputs(now time.Time, old, next *Layout) (notes []string) {
 	for _, t := range old.Sources() {
-		if now, ok := next.Find(t.ID); ok && now.NodeID == t.NodeID {
+		if stays, ok := next.Find(t.ID); ok && stays.NodeID == t.NodeID {
 			continue
 		}
 		l.Retired.Gaps++
 		notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
+		l.Loss = Incident{now.UTC(), notes[len(notes)-1]}
 		for _, lane := range old.Tasks {
 			if lane.ID == t.ID || lane.Fixed && lane.Node == t.Node {
 				c := l.cut(lane.ID)
-				l.Retired = l.Retired.Plus(c.Counters).Plus(c.Own)
+				l.Departed, l.Retired = l.Departed.Plus(c.Counters), l.Retired.Plus(c.Own)
 				delete(l.Cuts, lane.ID)
 			}
 		}

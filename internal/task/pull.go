@@ -58,7 +58,8 @@ type release struct {
 	Hold    int64             `json:"h"`
 	Through map[string]uint64 `json:"t,omitempty"`
 	// Own counts what the root itself had dropped.
-	Own Counters `json:"o,omitzero"`
+	Own    Counters `json:"o,omitzero"`
+	Misses misses   `json:"m,omitempty"`
 	// Standby tells a root to follow the committed watermark and send nothing.
 	Standby bool `json:"s,omitempty"`
 }
@@ -67,7 +68,7 @@ func nothingReleased() release { return release{Watermark: batch.MinTime, Hold: 
 
 func (r release) equal(other release) bool {
 	return r.Watermark == other.Watermark && r.Hold == other.Hold && r.Own == other.Own && r.Standby == other.Standby &&
-		maps.Equal(r.Through, other.Through)
+		maps.Equal(r.Through, other.Through) && maps.EqualFunc(r.Misses, other.Misses, Miss.equal)
 }
 
 // ReadHello takes the first message from a connection that a peer has opened.

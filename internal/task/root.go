@@ -29,14 +29,15 @@ type root struct {
 	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
 	done     release
 	deadline deadlines
+	overdue  []overdue
 	// owesSnapshot is set on a standby that was asked for one, in case it takes over before the root has answered.
 	owesSnapshot bool
 
 	pending     []operator.Part
 	pendingSize int
-	// hasRows and hasProgress say what the unit under way holds.
-	hasRows, hasProgress bool
-	sentAt               time.Time
+	// These say what the unit under way holds.
+	hasRows, hasProgress, hasMisses bool
+	sentAt                          time.Time
 	// unsaved is the bytes pushed since the last snapshot, which was taken at savedAt.
 	unsaved int
 	savedAt time.Time
@@ -57,12 +58,18 @@ func newRoot(f *Free) (*root, error) {
 	return r, nil
 }
 
-func (r *root) push(part operator.Part) error {
-	if r.horizon = max(r.horizon, part.Horizon); part.Rows.Len > 0 {
-		r.answersAt = min(r.answersAt, part.Horizon)
+func (r *root) push(from *input, f *frame, parts []operator.Part) error {
+	r.noteOverdue(from, f, parts)
+	for _, part := range parts {
+		if r.horizon = max(r.horizon, part.Horizon); part.Rows.Len > 0 {
+			r.answersAt = min(r.answersAt, part.Horizon)
+		}
+		r.unsaved += part.Rows.Size()
+		if err := r.state.Push(part); err != nil {
+			return err
+		}
 	}
-	r.unsaved += part.Rows.Size()
-	return r.state.Push(part)
+	return nil
 }
 
 func (r *root) size() int { return r.state.Size() }
@@ -74,7 +81,8 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 	if r.done.Standby {
 		r.done = r.released.get()
 	}
-	nodes := r.nodeWatermarks()
+	r.countOverdue()
+	nodes, before := r.nodeWatermarks(), r.emitted()
 	target := r.deadline.target(now, r.query.Tuning().MaxWait, nodes, r.lastHeard())
 	if missed := r.missed(); missed != batch.MinTime {
 		r.state.Missed(missed)
@@ -102,6 +110,7 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 			return false, err
 		}
 	}
+	r.noteMisses(now, before)
 	ended := r.inputsEnded() || r.watermark == batch.MaxTime
 	// State that outlives every window would otherwise be replayed from the query's start. Waiting for as much input as
 	// there is state keeps snapshots from costing more than the rows.
@@ -110,7 +119,7 @@ func (r *root) advance(ctx context.Context, now time.Time) (bool, error) {
 		return false, r.pressed(ctx, nil)
 	}
 	// Rows that missed max_wait may bring no progress, and are counted only once a unit says so.
-	due := (r.hasProgress && r.watermark > r.done.Watermark || r.state.HasLate()) && now.Sub(r.sentAt) >= emptyUnitInterval
+	due := (r.hasProgress && r.watermark > r.done.Watermark || r.state.HasLate() || r.hasMisses) && now.Sub(r.sentAt) >= emptyUnitInterval
 	if !r.hasRows && !due && !ended && len(r.notes) == 0 {
 		return false, nil
 	}
@@ -181,13 +190,26 @@ func (r *root) sendPending(ctx context.Context, f frame) error {
 	for _, part := range r.pending {
 		f.rows += part.Rows.Len
 	}
-	r.pending, r.pendingSize = nil, 0
+	if r.pending, r.pendingSize = nil, 0; f.rows > 0 {
+		committed := r.released.get().Watermark
+		r.report.update(func(report *FreeReport) {
+			sent := report.unreleased
+			for len(sent) > 0 && sent[0].watermark <= committed {
+				sent = sent[1:]
+			}
+			report.unreleased = append(sent, sentRows{r.watermark, int64(f.rows)})
+		})
+	}
 	return r.out.send(ctx, f.encode())
 }
 
 // cut returns the frame that ends a unit.
 func (r *root) cut() frame {
+	r.countOverdue()
 	tally := r.state.TakeTally()
+	if len(r.done.Misses) > 0 {
+		tally.Late = 0 // they are counted by source, as the state cannot tell them from a replay
+	}
 	if r.watermark >= r.done.Watermark {
 		r.done.Own.count(tally)
 		r.notes = addNotes(r.notes, tally.Problems...)
@@ -196,6 +218,9 @@ func (r *root) cut() frame {
 	r.done.Own.Gaps, r.gaps = r.done.Own.Gaps+r.gaps, 0
 	f := r.progress(newFrame(dataFrame))
 	f.watermark, f.hold, f.own = r.done.Watermark, r.done.Hold, r.done.Own
+	if r.hasMisses {
+		f.misses, r.hasMisses = r.done.Misses, false
+	}
 	return f
 }
 

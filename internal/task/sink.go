@@ -50,10 +50,13 @@ type Sink struct {
 	arranged chan struct{}
 	progress watched[SinkReport]
 	trouble  watched[string]
+	// attempts is as it was stored when the sink opened.
+	attempts attempts
 
 	// mu orders commits and changes of layout. It is not held while rows are written out.
 	mu      sync.Mutex
 	ledger  ledger
+	taken   connector.Progress // of the pending delivery
 	stored  storedLayout
 	signed  SignedLayout
 	lanes   map[string]*lane
@@ -72,7 +75,17 @@ type SinkReport struct {
 	// Counters is what the sources had counted as of the last commit, and Own what was counted after them.
 	Counters Counters `json:"counters"`
 	Own      Counters `json:"own"`
-	Emitted  int64    `json:"emitted"`
+	// Emitted is the rows that the target has taken. Queued ones are committed, and have waited for it for Lag.
+	Emitted  int64         `json:"emitted"`
+	Queued   int64         `json:"queued,omitempty"`
+	Lag      time.Duration `json:"lag,omitempty"`
+	Repeated int64         `json:"repeated,omitempty"`
+	// Recent is the latest part of Own, with the results as Read. Loss and Repeat are set while they are recent.
+	Recent Counters `json:"recent,omitzero"`
+	Loss   Incident `json:"loss,omitzero"`
+	Repeat Incident `json:"repeat,omitzero"`
+	// Misses has the sources that have missed max_wait, by task id.
+	Misses map[string]Miss `json:"misses,omitempty"`
 	// Watermark is how far results are complete.
 	Watermark int64 `json:"watermark"`
 	// Absent lists the inputs that have not answered, and Greeted the layout version that all the others run under.
@@ -86,6 +99,14 @@ type SinkReport struct {
 	Trouble  string   `json:"trouble,omitempty"`
 	Finished bool     `json:"finished,omitempty"`
 	Failure  string   `json:"failure,omitempty"`
+
+	committedAt time.Time
+	history     history
+}
+
+// results is what the history follows.
+func (r *SinkReport) results() Counters {
+	return Counters{Read: r.Emitted + r.Queued + r.Own.Errors, Errors: r.Own.Errors}
 }
 
 // OpenSink recovers a sink task from its log.
@@ -109,6 +130,12 @@ func (h *Host) OpenSink(q *Query, config SinkConfig) (*Sink, error) {
 		}
 	}
 	if err == nil {
+		s.attempts, err = s.storedAttempts()
+	}
+	if s.ledger.Pending != nil && s.attempts.Delivery == s.ledger.Deliveries {
+		s.taken = s.attempts.Progress
+	}
+	if err == nil {
 		err = s.sign()
 	}
 	if err != nil {
@@ -118,6 +145,7 @@ func (h *Host) OpenSink(q *Query, config SinkConfig) (*Sink, error) {
 		s.note(h.Node + ": the sink's log was damaged; if that was not a write cut short by a crash, rows may be repeated or missing")
 	}
 	s.publish()
+	s.progress.update(func(r *SinkReport) { r.history = nil }) // what was recovered is not recent
 	return s, nil
 }
 
@@ -159,7 +187,12 @@ func (s *Sink) Run(ctx context.Context) {
 // Report says how the sink is doing. The channel closes when that changes.
 func (s *Sink) Report() (SinkReport, <-chan struct{}) {
 	report, changed := s.progress.watch()
-	report.Trouble = s.trouble.get()
+	now := time.Now()
+	report.Trouble, report.Recent = s.trouble.get(), report.history.growth(now, report.results())
+	report.Loss, report.Repeat = report.Loss.within(now, IncidentSpan), report.Repeat.within(now, IncidentSpan)
+	if report.Queued > 0 && !report.committedAt.IsZero() {
+		report.Lag = now.Sub(report.committedAt)
+	}
 	return report, changed
 }
 
@@ -184,7 +217,7 @@ func (s *Sink) Arrange(next *Layout, memo json.RawMessage) error {
 	if err := accounts.shareCut(old, next); err != nil {
 		return err
 	}
-	notes := accounts.retireInputs(old, next)
+	notes := accounts.retireInputs(time.Now(), old, next)
 	data, err := json.Marshal(stored)
 	if err != nil {
 		return err
@@ -249,9 +282,8 @@ func (s *Sink) inputs() []Task {
 
 // publish brings the report up to date. The caller holds mu.
 func (s *Sink) publish() {
-	var counters Counters
 	var absent []string
-	oversize := ""
+	counters, oversize, missed := s.ledger.Departed, "", misses{}
 	own, watermark := s.ledger.Retired, batch.MaxTime
 	for _, t := range s.inputs() {
 		if t.StandbyOf != "" {
@@ -259,6 +291,11 @@ func (s *Sink) publish() {
 		}
 		c := s.ledger.cut(t.ID)
 		counters, own, watermark = counters.Plus(c.Counters), own.Plus(c.Own), min(watermark, c.Watermark)
+		// Roots that share the keys have the same sources, and each counts its own late rows.
+		for id, m := range c.Misses {
+			m.Late, m.Spans = m.Late+missed[id].Late, nil
+			missed[id] = m
+		}
 		if l := s.lanes[t.ID]; !c.Ended && (l == nil || !l.greeted) {
 			absent = append(absent, t.ID)
 		} else if l != nil {
@@ -266,7 +303,16 @@ func (s *Sink) publish() {
 		}
 	}
 	s.progress.update(func(r *SinkReport) {
-		r.Counters, r.Own, r.Emitted, r.Watermark = counters, own, s.ledger.Emitted, watermark
+		now, l := time.Now(), &s.ledger
+		r.history, r.Queued = r.history.note(now, r.results()), 0
+		if l.Pending != nil {
+			r.Queued, r.committedAt = l.Pending.Rows-s.taken.Taken, l.Pending.At
+		}
+		r.Counters, r.Own, r.Emitted, r.Watermark, r.Misses = counters, own, l.Emitted-r.Queued, watermark, missed
+		r.Repeated, r.Loss, r.Repeat = l.Repeated+s.taken.Repeated, l.Loss, l.Repeat
+		if s.taken.Repeated > 0 {
+			r.Repeat = repeatedNow(now)
+		}
 		r.Absent, r.Greeted, r.Oversize = absent, s.stored.Layout.Version, oversize
 	})
 }

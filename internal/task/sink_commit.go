@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/store"
 )
@@ -126,10 +125,10 @@ func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete boo
 	}
 	w.mu.Lock()
 	before := w.ledger
-	next, failure := w.account(units, mark)
+	next, failure := w.account(time.Now(), units, mark)
 	seq, err := w.append(ctx, &next)
 	if err == nil {
-		w.ledger = next
+		w.ledger, w.taken = next, connector.Progress{}
 		w.restartStandbys(&before)
 		for _, l := range w.lanes {
 			if r := w.releaseFor(l.task); !r.equal(l.releases.get()) {
@@ -156,8 +155,11 @@ func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete boo
 }
 
 // account returns the ledger with the units applied. The caller holds mu.
-func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failure error) {
-	next, rows := w.ledger.clone(), delivery{Mark: mark}
+func (w *writing) account(now time.Time, units []arrivedUnit, mark []byte) (next ledger, failure error) {
+	next, rows := w.ledger.clone(), delivery{Mark: mark, At: now.UTC()}
+	if repeated := w.taken.Repeated; repeated > 0 {
+		next.Repeated, next.Repeat = next.Repeated+repeated, repeatedNow(now)
+	}
 	for _, u := range units {
 		if u.from != nil && w.lanes[u.from.task.ID] != u.from {
 			continue
@@ -167,11 +169,18 @@ func (w *writing) account(units []arrivedUnit, mark []byte) (next ledger, failur
 			continue
 		}
 		c := next.cut(u.Lane)
+		gaps := c.Own.Gaps
 		c.Counters, c.Ended = c.Counters.Max(u.last.counters), u.last.ended
 		if u.from.task.Kind == KindSource {
 			c.Seq, c.Own.Gaps = u.last.seq, c.Own.Gaps+u.gaps
 		} else {
 			c.Watermark, c.Hold, c.Own = u.last.watermark, u.last.hold, u.last.own
+		}
+		if c.Own.Gaps > gaps {
+			next.Loss = Incident{now.UTC(), "a site's spool was damaged"}
+		}
+		if u.last.misses != nil {
+			c.Misses = u.last.misses
 		}
 		if u.snapshot > 0 {
 			c.Snapshot, c.Through, c.Horizon = u.snapshot, u.last.through, u.last.horizon
@@ -255,93 +264,4 @@ func (w *writing) tidy(before, after *ledger, seq uint64) {
 			w.log.Warn("old commits were not dropped", "error", err)
 		}
 	}
-}
-
-func (w *writing) deliver(ctx context.Context, d *delivery, number uint64, again bool) error {
-	if d == nil {
-		return nil
-	}
-	seen := int64(0)
-	batches := func(yield func(*batch.Batch, error) bool) {
-		passed := int64(0)
-		err := w.eachBatch(d, func(rows *batch.Batch) bool {
-			// A target may go over the rows several times. The observer sees them once.
-			if passed += int64(rows.Len); passed > seen && w.config.Observe != nil {
-				seen = passed
-				w.config.Observe(rows)
-			}
-			return yield(rows, nil)
-		})
-		if err != nil {
-			yield(nil, err)
-		}
-	}
-	err := w.insist(ctx, func() error {
-		defer func() { again = true }()
-		return w.target.Write(ctx, connector.Delivery{ID: cmp.Or(d.ID, w.host.deliveryID(w.query.ID, number)), Mark: d.Mark, Again: again, Batches: batches})
-	})
-	if err == nil {
-		w.unsettled = d
-	}
-	return err
-}
-
-func (h *Host) deliveryID(query string, number uint64) string {
-	return fmt.Sprintf("%s-%s-%d", query, h.Node, number)
-}
-
-// fitCoverage adds or drops the column _coverage in rows that were committed before max_wait was set or unset.
-func (w *writing) fitCoverage(rows *batch.Batch) {
-	switch want := len(w.query.Output); {
-	case w.query.Options.MaxWait > 0 && len(rows.Columns) == want-1:
-		rows.Columns = append(rows.Columns, batch.Column{Type: batch.Double, Floats: slices.Repeat([]float64{1}, rows.Len)})
-	case w.query.Options.MaxWait == 0 && len(rows.Columns) == want+1:
-		rows.Columns = rows.Columns[:want]
-	}
-}
-
-// eachBatch decodes a delivery's rows until visit returns false.
-func (w *writing) eachBatch(d *delivery, visit func(*batch.Batch) bool) error {
-	left := d.Rows
-	visitBody := func(body []byte) error {
-		parts, err := w.host.unpackParts(body)
-		for i := 0; i < len(parts) && left > 0; i++ {
-			rows := parts[i].Rows
-			if w.fitCoverage(rows); !rows.Fits(w.query.Output) {
-				return errors.New("a task sent rows that are not the query's")
-			}
-			if int64(rows.Len) > left {
-				rows = rows.Slice(0, int(left))
-			}
-			if left -= int64(rows.Len); !visit(rows) {
-				left = 0
-			}
-		}
-		return err
-	}
-	for _, u := range d.Units {
-		for from := u.First; from > 0 && from <= u.Last && left > 0; {
-			log, err := w.laneLog(u.Lane)
-			if err != nil {
-				return err
-			}
-			entry, found, err := log.Next(stagedRecord, from)
-			if err == nil && !found {
-				err = errors.New("staged rows are missing from the sink's log")
-			}
-			if err == nil {
-				err = visitBody(entry.Data)
-			}
-			if err != nil {
-				return err
-			}
-			from = entry.Seq + 1
-		}
-		for i := 0; i < len(u.bodies) && left > 0; i++ {
-			if err := visitBody(u.bodies[i]); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -51,6 +51,10 @@ type SourceConfig struct {
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
 	Heir *Position
+	// Founder is set if the source began with its query, so that no result has been emitted without it.
+	Founder bool
+	// Verdict is set on a query of late rows. It reports false if no other query of the source has a max_wait.
+	Verdict func() (Verdict, bool)
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
 	Patient bool
 }
@@ -73,6 +77,7 @@ type Source struct {
 	journal journal
 	sent    meter
 	raw     meter
+	shipped shipping
 	// born is when its log was begun, as a frame's number, if that was in this process.
 	born uint64
 
@@ -91,6 +96,7 @@ type Source struct {
 	signed    SignedLayout
 	sources   int                   // in the layout
 	consumers map[*link.Conn]string // their task ids
+	verdicts  map[int]Verdict       // by the root's share
 }
 
 // sourceProgress is what the reading goroutine shows to the others.
@@ -98,10 +104,13 @@ type sourceProgress struct {
 	reader   Reader
 	counters Counters
 	position Position
-	notes    []string
-	helpers  []string
-	ended    bool
-	failure  error
+	history  history
+	// warning is the reader's latest.
+	warning, loss, repeat Incident
+	notes                 []string
+	helpers               []string
+	ended                 bool
+	failure               error
 }
 
 // How a source is told to stop reading.
@@ -118,7 +127,8 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 	}
 	s := &Source{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
-		layout: new(Layout), consumers: map[*link.Conn]string{}, done: make(chan struct{}),
+		layout: new(Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
+		shipped: shipping{packer: h.Packer},
 	}
 	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
 	s.journal.spool = &spool{log: log, quota: config.Quota}
@@ -196,6 +206,10 @@ func (s *Source) Position() Position { return s.progress.get().position }
 
 func (s *Source) publish(c *checkpoint, notes []string) {
 	s.progress.update(func(p *sourceProgress) {
+		if c.counters != p.counters && p.reader != nil {
+			p.history = p.history.note(time.Now(), p.counters)
+		}
+		p.loss, p.repeat = c.loss, c.repeat
 		p.counters, p.ended, p.notes = c.counters, c.ended, addNotes(p.notes, notes...)
 		p.position = Position{Reader: c.reader, Watermark: c.watermark, Latest: c.latest}
 	})
@@ -203,8 +217,17 @@ func (s *Source) publish(c *checkpoint, notes []string) {
 
 // SourceReport is a source task's part of the status.
 type SourceReport struct {
-	Task       string           `json:"task"`
-	Counters   Counters         `json:"counters"`
+	Task     string   `json:"task"`
+	Counters Counters `json:"counters"`
+	// Recent is the latest part of Counters. The incidents are set while they are recent.
+	Recent  Counters `json:"recent,omitzero"`
+	Warning Incident `json:"warning,omitzero"`
+	Loss    Incident `json:"loss,omitzero"`
+	Repeat  Incident `json:"repeat,omitzero"`
+	// Shipped is what it would have cost to send the input compressed, since the node started.
+	Shipped int64 `json:"shipped,omitempty"`
+	// Queued rows have not reached their consumer, or a sink has not committed them. The oldest has waited for Age.
+	Age        time.Duration    `json:"age,omitempty"`
 	Queued     int64            `json:"queued,omitempty"`
 	Backlog    int64            `json:"backlog,omitempty"`
 	Lag        time.Duration    `json:"lag,omitempty"`
@@ -226,12 +249,17 @@ type SourceReport struct {
 func (s *Source) Report(now time.Time) SourceReport {
 	progress, waiting, admission := s.progress.get(), s.journal.spool.backlog(), s.gate.State()
 	report := SourceReport{
-		Task: s.config.ID, Counters: progress.counters, Queued: waiting.rows, Backlog: waiting.bytes,
+		Task: s.config.ID, Counters: progress.counters, Recent: progress.history.growth(now, progress.counters),
+		Warning: progress.warning.within(now, RecentSpan), Loss: progress.loss.within(now, IncidentSpan), Repeat: progress.repeat.within(now, IncidentSpan),
+		Backlog:  waiting.bytes,
 		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag, Offered: admission.Offered,
 		Raw: s.raw.flow(now), Sent: s.sent.flow(now), Helpers: progress.helpers, Notes: progress.notes, Ended: progress.ended,
 	}
 	if waiting.oldest > 0 {
 		report.Lag = max(report.Lag, now.Sub(time.UnixMicro(int64(waiting.oldest))))
+	}
+	if queued := s.journal.spool.undelivered(); queued.rows > 0 {
+		report.Queued, report.Age = queued.rows, now.Sub(time.UnixMicro(int64(queued.oldest)))
 	}
 	switch trouble := s.trouble.get(); {
 	case progress.failure != nil:
@@ -254,3 +282,6 @@ func (s *Source) Report(now time.Time) SourceReport {
 	}
 	return report
 }
+
+// Shipped returns what a log shipper would have sent since the source opened.
+func (s *Source) Shipped() int64 { return s.shipped.cost() }

@@ -1,10 +1,8 @@
 package task
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -29,10 +27,6 @@ const (
 	maxEdgePartials = 16 << 20
 	// runAhead is how far a finite source reads beyond what it has sent. Its input will wait.
 	runAhead = 4 << 20
-
-	// A source reports the first few bad rows of each kind, then a few more in every notePeriod.
-	notesPerPeriod = 5
-	notePeriod     = time.Minute
 )
 
 // reading is the state of a source's read-process-commit loop.
@@ -41,6 +35,7 @@ type reading struct {
 	input Reader
 	crew  crew
 	next  checkpoint
+	held  *holding
 
 	dirty, caughtUp bool
 	admitted        float64
@@ -48,20 +43,6 @@ type reading struct {
 
 	notes            []string
 	rejects, dropped noteBudget
-}
-
-// noteBudget limits how many bad rows are described.
-type noteBudget struct {
-	left  int
-	until time.Time
-}
-
-func (b *noteBudget) take(now time.Time) bool {
-	if now.After(b.until) {
-		b.left, b.until = notesPerPeriod, now.Add(notePeriod)
-	}
-	b.left--
-	return b.left >= 0
 }
 
 func (s *Source) read(ctx context.Context) error {
@@ -78,7 +59,7 @@ func (s *Source) read(ctx context.Context) error {
 		var err error
 		r.input, err = s.config.Open(reader.Start{
 			Checkpoint: r.next.reader, Watermark: r.next.watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.decode,
-			Most: s.gate.Most,
+			Most: s.gate.Most, Skipped: r.noteSkipped,
 		})
 		if err != nil {
 			return err
@@ -113,6 +94,11 @@ func (r *reading) loop(ctx, readCtx context.Context) error {
 		if appealing {
 			r.appeal(ctx, readCtx)
 		}
+		if more, err := r.giveMissed(ctx); err != nil {
+			return err
+		} else if more {
+			continue
+		}
 		step, err := r.nextStep(readCtx)
 		switch {
 		case errors.Is(err, io.EOF):
@@ -130,9 +116,15 @@ func (r *reading) loop(ctx, readCtx context.Context) error {
 }
 
 func (r *reading) nextStep(ctx context.Context) (reader.Step, error) {
+	var until time.Time
 	if r.dirty {
+		until = r.commitDue()
+	} else if r.held != nil && len(r.held.index) > 0 {
+		until = time.Now().Add(verdictPoll)
+	}
+	if !until.IsZero() {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, r.commitDue())
+		ctx, cancel = context.WithDeadline(ctx, until)
 		defer cancel()
 	}
 	return r.input.Next(ctx)
@@ -188,6 +180,10 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 		}
 	}
 	r.noteLatest(step.Chunk.Rows)
+	r.settleSkipped(step)
+	if err := r.hold(&step.Chunk); err != nil {
+		return err
+	}
 	r.countRead(step.Chunk.Rows.Len+len(step.Chunk.Rejects), r.admitted)
 	tally, err := r.crew.push(ctx, &step.Chunk, r.admitted)
 	if err != nil {
@@ -198,15 +194,14 @@ func (r *reading) process(ctx context.Context, step *reader.Step) error {
 	counters.Read += int64(step.Chunk.Rows.Len + len(step.Chunk.Rejects))
 	counters.Rejected += int64(len(step.Chunk.Rejects))
 	counters.RawBytes += step.Bytes
-	if step.Lost < 0 {
-		counters.Gaps++
-	} else {
-		counters.Lost += step.Lost
-	}
 	r.raw.add(now, int(step.Bytes))
+	if !r.host.Alone {
+		r.shipped.add(step.Bytes, r.admitted, step.Text)
+	}
+	r.account(now, step)
 	r.describe(now, step, tally.Problems)
 	// A quiet reader's watermark creeps on for ever. It is worth a write only when it closes something.
-	crept := step.Watermark > r.next.watermark && step.Chunk.Rows.Len+len(step.Chunk.Rejects) == 0 && step.Bytes == 0 && step.Lost == 0
+	crept := step.Watermark > r.next.watermark && step.Chunk.Rows.Len+len(step.Chunk.Rejects) == 0 && step.Bytes == 0 && step.Lost == 0 && step.Repeated == 0
 	// The end of time is announced together with the end of the input, so that no result comes before the last counters.
 	if step.Watermark != batch.MaxTime {
 		r.next.watermark = max(r.next.watermark, step.Watermark)
@@ -230,31 +225,6 @@ func (r *reading) noteLatest(rows *batch.Batch) {
 	}
 }
 
-func (r *reading) note(text string) {
-	r.log.Warn("input needs attention", "detail", text)
-	if !r.host.Alone {
-		text = r.host.Node + ": " + text
-	}
-	r.notes = addNotes(r.notes, text)
-}
-
-func (r *reading) describe(now time.Time, step *reader.Step, problems []string) {
-	for _, warning := range step.Warnings {
-		r.note(warning)
-	}
-	for i := 0; i < len(step.Chunk.Rejects) && r.rejects.take(now); i++ {
-		reject := step.Chunk.Rejects[i]
-		place := cmp.Or(reject.Origin, step.Chunk.Origin)
-		if reject.Line > 0 {
-			place = fmt.Sprintf("%s:%d", place, reject.Line)
-		}
-		r.note(fmt.Sprintf("%s: rejected: %s", place, reject.Reason))
-	}
-	for i := 0; i < len(problems) && r.dropped.take(now); i++ {
-		r.note(problems[i])
-	}
-}
-
 func (r *reading) commit(ctx context.Context) error {
 	if err := r.crew.settle(ctx); err != nil {
 		return err
@@ -264,6 +234,9 @@ func (r *reading) commit(ctx context.Context) error {
 	r.describe(time.Now(), new(reader.Step), tally.Problems)
 	if r.input != nil {
 		r.next.reader = r.input.Checkpoint()
+	}
+	if err := r.storeHeld(); err != nil {
+		return err
 	}
 	var frames []frame
 	var combineErr error
@@ -292,7 +265,7 @@ func (r *reading) commit(ctx context.Context) error {
 	r.countFramed(frames)
 	r.publish(&r.next, r.notes)
 	r.dirty, r.notes, r.committedAt = false, nil, time.Now()
-	return nil
+	return r.dropHeld()
 }
 
 // hasNews reports whether a frame is worth sending though it has no rows.

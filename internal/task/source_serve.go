@@ -32,6 +32,9 @@ func (s *Source) Serve(ctx context.Context, conn *link.Conn, hello Hello) error 
 			return
 		}
 		spool.lead(place, consumer.Shares <= 1)
+		if s.hearVerdict(consumer, r); consumer.Kind == KindSink {
+			spool.markCommitted(r.Through[s.config.ID])
+		}
 		if err := spool.release(r.Hold, r.Through[s.config.ID]); err != nil {
 			s.log.Warn("released frames were not dropped", "error", err)
 		}

@@ -75,6 +75,9 @@ type spool struct {
 	cursors []*cursor
 	// sent is how far the slowest consumer has come, or had come when the last one left.
 	sent uint64
+	// committed is the last frame that the sink has committed, if it takes them directly.
+	committed uint64
+	direct    bool
 	// dropped is the last frame that was released.
 	dropped uint64
 	// blocked is set while the disk has no room for a commit, which it may lack long before the quota is reached.
@@ -141,10 +144,29 @@ type backlog struct {
 func (s *spool) backlog() backlog {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	var b backlog
-	for i, sp := range s.after(s.sent) {
+	return s.beyond(s.sent)
+}
+
+// undelivered is the backlog, and what is on its way to a sink that has not committed it.
+func (s *spool) undelivered() backlog {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.direct {
+		return s.beyond(s.committed)
+	}
+	return s.beyond(s.sent)
+}
+
+func (s *spool) markCommitted(seq uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.direct, s.committed = true, max(s.committed, seq)
+}
+
+func (s *spool) beyond(seq uint64) (b backlog) {
+	for i, sp := range s.after(seq) {
 		if i == 0 {
-			b.oldest = max(sp.first, s.sent)
+			b.oldest = max(sp.first, seq)
 		}
 		b.bytes += sp.bytes
 		b.rows += sp.rows
