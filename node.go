@@ -85,7 +85,7 @@ func (c Config) settings() (node.Config, error) {
 	settings := node.Config{
 		Dir: c.Dir, Join: strings.TrimSpace(c.Join), Name: c.Name, Labels: maps.Clone(c.Labels), Secret: c.Secret,
 		Network: network.Sockets{}, Listen: c.Listen, Advertise: c.Advertise, OutboundOnly: c.Listen == "",
-		Seed: rand.Uint64(), Log: cmp.Or(c.Logger, slog.Default()),
+		Seed: rand.Uint64(), Log: cmp.Or(c.Logger, slog.Default()), Version: "embedded",
 	}
 	if c.Dir == "" {
 		return settings, errors.New("Config.Dir is required: name a folder for the node's data, or use Run")
@@ -135,7 +135,7 @@ func (n *Node) start(ctx context.Context, settings node.Config, address string) 
 	go func() {
 		defer n.users.RUnlock()
 		defer listener.Close()
-		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token, Version: "embedded"}
+		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token}
 		if err := server.Serve(n.closing, listener); err != nil {
 			n.log.Error("the HTTP server has stopped", "error", err)
 		}

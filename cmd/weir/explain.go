@@ -34,66 +34,65 @@ Examples:
 }
 
 func (c explainCommand) Run(ctx context.Context, out console) error {
-	queries, err := c.measure(ctx, out)
+	document, err := c.measure(ctx, out)
 	if err != nil {
 		return err
 	}
 	if c.JSON {
-		return printIndented(out.stdout, queries)
+		return printIndented(out.stdout, document.Queries)
 	}
-	for i, q := range queries {
+	for i, q := range document.Queries {
 		if i > 0 {
 			fmt.Fprintln(out.stdout)
 		}
-		printExplanation(out.stdout, q)
+		printExplanation(out.stdout, q, document.ControlBytes())
 	}
 	return nil
 }
 
-func (c explainCommand) measure(ctx context.Context, out console) ([]status.Query, error) {
+func (c explainCommand) measure(ctx context.Context, out console) (status.Document, error) {
 	if _, err := os.Stat(c.Script); err != nil && c.Overlay == "" && c.Script != "-" && !strings.ContainsAny(c.Script, " \t\n./") {
 		return c.standing(ctx)
 	}
 	script, dir, err := readScript(c.Script, out.stdin)
 	if err != nil {
-		return nil, err
+		return status.Document{}, err
 	}
 	if c.Overlay == "" && c.given() {
 		client, err := c.client()
 		if err != nil {
-			return nil, err
+			return status.Document{}, err
 		}
-		document, err := client.Explain(ctx, script)
-		return document.Queries, err
+		return client.Explain(ctx, script)
 	}
 	config, err := c.config(out, dir)
 	if err != nil {
-		return nil, err
+		return status.Document{}, err
 	}
 	nodes, err := cluster.Start(config)
 	if err != nil {
-		return nil, err
+		return status.Document{}, err
 	}
 	defer nodes.Close()
-	document, err := nodes.Run(ctx, script, cluster.RunOptions{For: trialLength, Discard: true})
-	return document.Queries, err
+	return nodes.Run(ctx, script, cluster.RunOptions{For: trialLength, Discard: true})
 }
 
-func (c explainCommand) standing(ctx context.Context) ([]status.Query, error) {
+func (c explainCommand) standing(ctx context.Context) (status.Document, error) {
 	document, err := c.status(ctx)
 	if err != nil {
-		return nil, err
+		return status.Document{}, err
 	}
 	var names []string
 	for _, q := range document.Queries {
 		if names = append(names, q.Name); strings.EqualFold(q.Name, c.Script) {
-			return []status.Query{q}, nil
+			document.Queries = []status.Query{q}
+			return document, nil
 		}
 	}
-	return nil, inputError{fmt.Errorf("there is no query or script %s%s", c.Script, spec.Hint(c.Script, names))}
+	return status.Document{}, inputError{fmt.Errorf("there is no query or script %s%s", c.Script, spec.Hint(c.Script, names))}
 }
 
-func printExplanation(w io.Writer, q status.Query) {
+func printExplanation(w io.Writer, q status.Query, control int64) {
 	fmt.Fprintf(w, "Query %s\n\n", format.Visible(q.Name))
 	tasks, links := table{{"TASK", "NODE", "WHY"}}, table{{"LINK", "SENT", "RATE", "DELAY"}}
 	for _, t := range q.Tasks {
@@ -113,7 +112,7 @@ func printExplanation(w io.Writer, q status.Query) {
 	links.print(w)
 	printSteps(w, q)
 	fmt.Fprintln(w)
-	for _, line := range append([]string{describeSaving(q), describeAdmission(q)}, describeStandbys(q)...) {
+	for _, line := range append([]string{describeSaving(q, control), describeAdmission(q)}, describeStandbys(q)...) {
 		fmt.Fprintln(w, line)
 	}
 	for _, move := range q.Moves {
@@ -147,16 +146,18 @@ func printSteps(w io.Writer, q status.Query) {
 	}
 }
 
-func describeSaving(q status.Query) string {
+// describeSaving gives the control traffic of all nodes apart, since every query has a part in it.
+func describeSaving(q status.Query, control int64) string {
 	sent, shipped := float64(q.NetworkBytes), float64(q.ShippedBytes)
 	if shipped == 0 {
-		return fmt.Sprintf("%s crossed the network; nothing was read away from the sink.", spec.FormatSize(sent))
+		return fmt.Sprintf("%s of data crossed the network; nothing was read away from the sink.", spec.FormatSize(sent))
 	}
 	verdict := fmt.Sprintf("%.1f%% saved", 100*(1-sent/shipped))
 	if sent > shipped {
 		verdict = "nothing saved"
 	}
-	return fmt.Sprintf("%s crossed the network, against %s to ship everything to the sink: %s.", spec.FormatSize(sent), spec.FormatSize(shipped), verdict)
+	return fmt.Sprintf("%s of data crossed the network, against %s to ship the input compressed: %s.\nThe nodes have also sent %s of control traffic.",
+		spec.FormatSize(sent), spec.FormatSize(shipped), verdict, spec.FormatSize(float64(control)))
 }
 
 func describeAdmission(q status.Query) string {
@@ -186,7 +187,7 @@ func describeStandbys(q status.Query) []string {
 }
 
 // printSummary is the few lines that follow a run on an overlay.
-func printSummary(w io.Writer, q status.Query) {
+func printSummary(w io.Writer, q status.Query, control int64) {
 	fmt.Fprintf(w, "\nQuery %s read %s and emitted %s.\n", format.Visible(q.Name), count(q.Rows.Read, "row"), grouped(q.Rows.Emitted))
 	var sources []string
 	rest := table{}
@@ -205,5 +206,5 @@ func printSummary(w io.Writer, q status.Query) {
 		sources = append(sources[:maxListed], fmt.Sprintf("and %d more", len(sources)-maxListed))
 	}
 	append(table{{"  sources", strings.Join(sources, ", ")}}, rest...).print(w)
-	fmt.Fprintln(w, describeSaving(q))
+	fmt.Fprintln(w, describeSaving(q, control))
 }

@@ -72,14 +72,14 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	}
 	config.Log.Info("running", "node", n.Name(), "http", access.URL, "data", config.Dir)
 	defer config.Log.Info("stopping", "node", n.Name())
-	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Version: version()}).Serve(ctx, listener)
+	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token}).Serve(ctx, listener)
 }
 
 func (c nodeCommand) config(out console) (config node.Config, err error) {
 	config = node.Config{
 		Dir: cmp.Or(c.Data, defaultData()), Join: strings.TrimSpace(c.Join), Name: c.Name, OutboundOnly: c.OutboundOnly,
 		Network: network.Sockets{}, Listen: c.Listen, Advertise: c.Advertise, CPU: c.CPU, Secret: allowedSecrets(c.AllowSecret),
-		Seed: rand.Uint64(), Log: newLogger(out, c.LogFormat, c.LogLevel),
+		Seed: rand.Uint64(), Log: newLogger(out, c.LogFormat, c.LogLevel), Version: version(),
 	}
 	if !(c.CPU >= 0) || math.IsInf(c.CPU, 0) {
 		return config, errors.New("--cpu must be a number of cores above zero, such as 0.5")

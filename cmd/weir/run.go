@@ -36,7 +36,7 @@ type overlayFlags struct {
 }
 
 func (f overlayFlags) config(out console, dir string) (cluster.Config, error) {
-	config := cluster.Config{Overlay: emulate.Single("local"), BaseDir: dir, Stdin: out.stdin, Placement: place.Algorithm(f.Placement), Seed: f.Seed}
+	config := cluster.Config{Overlay: emulate.Single("local"), BaseDir: dir, Stdin: out.stdin, Placement: place.Algorithm(f.Placement), Seed: f.Seed, Version: version()}
 	var err error
 	if config.Extensions, err = f.extensions(); err != nil {
 		return config, inputError{err}
@@ -149,7 +149,7 @@ func serveCluster(nodes *cluster.Cluster, address string) (access api.Access, st
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	server := api.Server{Node: nodes.First, Token: access.Token, Version: version()}
+	server := api.Server{Node: nodes.First, Token: access.Token}
 	serving.Go(func() { _ = server.Serve(ctx, listener) })
 	return access, func() {
 		cancel()
@@ -181,7 +181,7 @@ func summarise(s *screen, document status.Document) {
 		}
 		s.noteDropped(prefix, q.Rows)
 		if len(document.Nodes) > 1 {
-			printSummary(s.stderr, q)
+			printSummary(s.stderr, q, document.ControlBytes())
 		}
 	}
 }

@@ -155,10 +155,12 @@ func describeDropped(rows status.Rows) string {
 			parts = append(parts, grouped(kind.n)+" "+kind.what)
 		}
 	}
-	if rows.Lost == nil {
-		parts = append(parts, "an unknown number lost")
-	} else if *rows.Lost > 0 {
-		parts = append(parts, grouped(*rows.Lost)+" lost")
+	for i, n := range []*int64{rows.Lost, rows.Repeated} {
+		if what := [...]string{" lost", " perhaps repeated"}[i]; n == nil {
+			parts = append(parts, "an unknown number"+what)
+		} else if *n > 0 {
+			parts = append(parts, grouped(*n)+what)
+		}
 	}
 	return strings.Join(parts, ", ")
 }

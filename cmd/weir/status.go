@@ -18,12 +18,14 @@ import (
 
 type statusCommand struct {
 	clientFlags
-	JSON bool `name:"json" help:"Print the status document."`
+	JSON  bool `name:"json" help:"Print the status document."`
+	Check bool `help:"Exit with 1 unless the health of every query is ok."`
 }
 
 func (statusCommand) Help() string {
 	return `Examples:
   weir status --data /var/lib/weir
+  weir status --check > /dev/null || echo "a query needs attention"
   weir status --json | jq '.queries[].rows'`
 }
 
@@ -32,9 +34,24 @@ func (c statusCommand) Run(ctx context.Context, out console) error {
 	if err != nil {
 		return err
 	}
-	if c.JSON {
-		return printIndented(out.stdout, document)
+	if !c.JSON {
+		printStatus(out, document)
+	} else if err := printIndented(out.stdout, document); err != nil {
+		return err
 	}
+	var unwell []string
+	for _, q := range document.Queries {
+		if q.Health != status.OK {
+			unwell = append(unwell, format.Visible(q.Name))
+		}
+	}
+	if c.Check && len(unwell) > 0 {
+		return fmt.Errorf("not ok: %s", strings.Join(unwell, ", "))
+	}
+	return nil
+}
+
+func printStatus(out console, document status.Document) {
 	nodeTable(document).print(out.stdout)
 	for _, t := range []table{queryTable(document), linkTable(document)} {
 		if len(t) > 1 {
@@ -50,11 +67,10 @@ func (c statusCommand) Run(ctx context.Context, out console) error {
 			}
 		}
 	}
-	return nil
 }
 
 func nodeTable(document status.Document) table {
-	t := table{{"NODE", "STATE", "LABELS", "BACKLOG", "DATA SENT", "NOTES"}}
+	t := table{{"NODE", "STATE", "VERSION", "LABELS", "BACKLOG", "DATA SENT", "CONTROL SENT", "NOTES"}}
 	for _, n := range document.Nodes {
 		var labels, notes []string
 		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
@@ -68,14 +84,14 @@ func nodeTable(document status.Document) table {
 		if slices.Sort(notes); n.State == "unreachable" && !n.LastContact.IsZero() {
 			notes = append(notes, fmt.Sprintf("last heard %s ago", time.Since(n.LastContact).Round(time.Second)))
 		}
-		t = append(t, []string{n.Name, n.State, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
-			spec.FormatSize(float64(n.DataBytes)), strings.Join(notes, ", ")})
+		t = append(t, []string{n.Name, n.State, n.Version, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
+			spec.FormatSize(float64(n.DataBytes)), spec.FormatSize(float64(n.ControlBytes)), strings.Join(notes, ", ")})
 	}
 	return t
 }
 
 func queryTable(document status.Document) table {
-	t := table{{"QUERY", "STATE", "READ", "EMITTED", "QUEUED", "LAG", "ADMITTED", "FREE TASKS"}}
+	t := table{{"QUERY", "STATE", "HEALTH", "READ", "EMITTED", "QUEUED", "LAG", "ADMITTED", "FREE TASKS"}}
 	for _, q := range document.Queries {
 		var free []string
 		for _, task := range q.Tasks {
@@ -83,7 +99,7 @@ func queryTable(document status.Document) table {
 				free = append(free, task.ID+" on "+task.Node)
 			}
 		}
-		t = append(t, []string{q.Name, q.State, grouped(q.Rows.Read), grouped(q.Rows.Emitted), grouped(q.Rows.Queued),
+		t = append(t, []string{q.Name, q.State, q.Health, grouped(q.Rows.Read), grouped(q.Rows.Emitted), grouped(q.Rows.Queued),
 			(time.Duration(q.LagMS) * time.Millisecond).String(), fmt.Sprintf("%.0f%%", 100*q.Admitted), strings.Join(free, ", ")})
 	}
 	return t
@@ -98,16 +114,24 @@ func linkTable(document status.Document) table {
 }
 
 func remarksOn(q status.Query) []string {
-	var remarks []string
-	for _, remark := range [][2]string{
-		{"failed: ", q.Error}, {"waiting for ", strings.Join(q.WaitingFor, ", ")},
-		{"limited by ", q.Bottleneck}, {"rows: ", describeDropped(q.Rows)},
-	} {
-		if remark[1] != "" {
-			remarks = append(remarks, remark[0]+remark[1])
+	remarks := slices.Clone(q.Reasons)
+	add := func(label, text string) {
+		if text != "" && !slices.Contains(remarks, label+text) {
+			remarks = append(remarks, label+text)
 		}
 	}
-	return append(remarks, q.Problems...)
+	add("waiting for ", strings.Join(q.WaitingFor, ", "))
+	add("limited by ", q.Bottleneck)
+	add("rows: ", describeDropped(q.Rows))
+	for _, t := range q.Tasks {
+		if t.Kind == "source" && t.Rows != nil {
+			add("rows at "+t.Node+": ", describeDropped(*t.Rows))
+		}
+	}
+	for _, problem := range q.Problems {
+		add("", problem)
+	}
+	return remarks
 }
 
 // table is rows of cells, printed in aligned columns.

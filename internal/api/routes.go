@@ -17,9 +17,9 @@ func getStatus(n *node.Node, w http.ResponseWriter, r *http.Request) error {
 	return reply(w, n.Status(r.Context()), nil)
 }
 
-func (s *Server) getMetrics(n *node.Node, w http.ResponseWriter, _ *http.Request) error {
+func getMetrics(n *node.Node, w http.ResponseWriter, r *http.Request) error {
 	w.Header().Set("Content-Type", metrics.ContentType)
-	_, _ = w.Write(metrics.Text(metrics.Node{Name: n.Name(), Version: s.Version, Members: n.Members(), Report: n.Report(false)}))
+	_, _ = w.Write(metrics.Text(metrics.Node{Name: n.Name(), Members: n.Members(), Report: n.Report(false), Health: n.Health(r.Context())}))
 	return nil
 }
 
@@ -119,7 +119,7 @@ func postToken(n *node.Node, w http.ResponseWriter, r *http.Request) error {
 }
 
 func postRevoke(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	return reply(w, done{}, n.Revoke(r.PathValue("name")))
+	return reply(w, done{}, n.Revoke(r.Context(), r.PathValue("name")))
 }
 
 func postDrain(n *node.Node, w http.ResponseWriter, r *http.Request) error {

@@ -31,8 +31,6 @@ type Server struct {
 	// Node returns nil while the node is down.
 	Node  func() *node.Node
 	Token string
-	// Version is the program's, for the metrics.
-	Version string
 }
 
 // Serve answers requests until ctx ends.
@@ -69,7 +67,7 @@ func (s *Server) Handler() http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	web.Mount(mux)
-	mux.Handle("GET /metrics", s.guard(s.getMetrics))
+	mux.Handle("GET /metrics", s.guard(getMetrics))
 	for pattern, handle := range map[string]handler{
 		"GET /status":                 getStatus,
 		"POST /apply":                 postApply,

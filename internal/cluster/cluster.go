@@ -41,6 +41,7 @@ type Config struct {
 	Placement place.Algorithm
 	Seed      uint64
 	Log       *slog.Logger
+	Version   string
 	// Extensions is given to every node.
 	Extensions extension.Set
 	// Adjust, if set, has the last word on each node's configuration.
@@ -109,7 +110,7 @@ func (c *Cluster) nodeConfig(i int, n emulate.Node) node.Config {
 		Network: c.Net.Node(n.Name), Listen: c.Net.Address(n.Name), CPU: n.CPU, Uplink: n.Uplink,
 		Files: connector.AnyFiles(c.config.BaseDir), Secret: environmentSecret, Stdout: c.config.Stdout,
 		Placement: c.config.Placement, Throwaway: true, Alone: len(c.config.Overlay.Nodes) == 1,
-		Seed: c.config.Seed + uint64(i), Log: c.config.Log, Extensions: c.config.Extensions,
+		Seed: c.config.Seed + uint64(i), Log: c.config.Log, Extensions: c.config.Extensions, Version: c.config.Version,
 	}
 	if i == 0 {
 		config.Stdin = c.config.Stdin

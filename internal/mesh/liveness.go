@@ -51,7 +51,7 @@ func (r report) differs(old report) bool {
 // reach stays alive for all.
 func (m *Mesh) judge(p *peer, now instant) {
 	if m.saidToBeAlive(p) {
-		p.aliveUntil = max(p.aliveUntil, now+aliveFromHearsay)
+		p.aliveUntil, p.vouchedFor = max(p.aliveUntil, now+aliveFromHearsay), true
 	}
 	stopped := p.byeAt != 0 && p.byeBoot == p.report.boot && p.contact < p.byeAt+time.Second
 	state := Unreachable

@@ -35,6 +35,10 @@ type Member struct {
 	Cores               float64       // for queries; zero until it has said
 	LastContact         time.Time     // zero if this node has not heard from it directly
 	ClockOffset         time.Duration // its clock less ours
+	// Presumed is set while it is alive only by the benefit of the doubt.
+	Presumed bool
+	// Silence is about how long there has been no sign of life, if it is unreachable or presumed.
+	Silence time.Duration
 }
 
 func (m *Mesh) small() bool { return m.active <= smallOverlay }
@@ -106,6 +110,9 @@ func (m *Mesh) describe(p *peer) Member {
 	}
 	if contact != 0 {
 		member.LastContact = time.Now().Add(contact - m.now())
+	}
+	if member.Presumed = p.state == Alive && contact == 0 && !p.vouchedFor; member.Presumed || p.state == Unreachable {
+		member.Silence = m.now() - max(contact, p.aliveUntil-aliveWhenNew)
 	}
 	return member
 }

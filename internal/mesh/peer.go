@@ -20,6 +20,7 @@ type peer struct {
 
 	state      State
 	aliveUntil instant
+	vouchedFor bool // by hearsay, at any time
 	contact    instant
 	byeAt      instant
 	byeBoot    uint64

@@ -1,5 +1,5 @@
-// Package metrics describes one node to Prometheus. Each node speaks only for itself, so a scrape costs no traffic
-// between nodes, and a sum over all of them counts nothing twice.
+// Package metrics describes one node to Prometheus. Each node speaks only for itself and for the queries that it is the
+// home of, so a sum over all of them counts nothing twice.
 package metrics
 
 import (
@@ -8,14 +8,17 @@ import (
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )
 
-// Node is what a node knows without asking.
+// Node is what there is to say of a node.
 type Node struct {
-	Name, Version string
-	Members       []mesh.Member
-	Report        node.Report
+	Name    string
+	Members []mesh.Member
+	Report  node.Report
+	// Health is by the name of each query that has its home here.
+	Health map[string]string
 }
 
 // Text returns the metrics in Prometheus's text format.
@@ -29,11 +32,16 @@ func Text(n Node) []byte {
 			e.addQuery(q)
 		}
 	}
+	for query, health := range n.Health {
+		for _, each := range []string{status.OK, status.Warning, status.Failing} {
+			e.add("weir_query_health", "1 for the health that the query is in.", oneIf(each == health), "query", query, "health", each)
+		}
+	}
 	return e.text()
 }
 
 func (e exposition) addNode(n Node) {
-	e.add("weir_build_info", "The node's name and version.", 1, "node", n.Name, "version", n.Version)
+	e.add("weir_build_info", "The node's name and version.", 1, "node", n.Name, "version", n.Report.Version)
 	for _, state := range []mesh.State{mesh.Alive, mesh.Unreachable, mesh.Left} {
 		for _, m := range n.Members {
 			e.add("weir_nodes", "Members of the overlay, as this node sees them.", oneIf(m.State == state), "state", string(state))
@@ -73,7 +81,9 @@ func (e exposition) addQuery(q node.QueryReport) {
 	sink, labels := q.Head.Sink, []string{"query", q.Name}
 	e.add("weir_query_failed", "1 if the query has stopped with an error.", oneIf(sink.Failure != ""), labels...)
 	e.add("weir_sink_failing", "1 while results cannot be written.", oneIf(sink.Trouble != ""), labels...)
-	e.add("weir_rows_emitted_total", "Results given to the sink.", float64(sink.Emitted), labels...)
+	e.add("weir_rows_emitted_total", "Results that the sink's target has taken.", float64(sink.Emitted), labels...)
+	e.add("weir_sink_queued_rows", "Results that are committed, and wait for the sink's target.", float64(sink.Queued), labels...)
+	sink.Own.Repeated = sink.Repeated
 	e.addDropped(sink.Own, "query", q.Name, "task", task.SinkID)
 	if sink.Watermark != batch.MinTime && sink.Watermark != batch.MaxTime {
 		e.add("weir_query_watermark_timestamp_seconds", "The event time up to which results are complete.", float64(sink.Watermark/1e6)/1e3, labels...)
@@ -86,12 +96,12 @@ func (e exposition) addSource(source task.SourceReport, labels ...string) {
 	e.add("weir_rows_rejected_total", "Rows that were malformed or not of the declared type.", float64(counters.Rejected), labels...)
 	e.add("weir_rows_shed_total", "Rows left out by sampling.", float64(counters.Shed), labels...)
 	e.add("weir_rows_lost_total", "Rows that were gone before they could be read.", float64(counters.Lost), labels...)
-	e.add("weir_source_gaps_total", "Losses of an unknown number of rows.", float64(counters.Gaps), labels...)
+	e.add("weir_source_rereads_total", "Times that an unknown number of rows may have been read twice.", float64(counters.Rereads), labels...)
 	e.addDropped(counters, labels...)
 	e.add("weir_source_read_bytes_total", "The size of the input as it was read.", float64(counters.RawBytes), labels...)
 	e.add("weir_source_queued_rows", "Rows that wait to be sent.", float64(source.Queued), labels...)
 	e.add("weir_source_backlog_bytes", "What waits in the spool to be sent.", float64(source.Backlog), labels...)
-	e.add("weir_source_lag_seconds", "How long the oldest rows have been waiting.", source.Lag.Seconds(), labels...)
+	e.add("weir_source_lag_seconds", "How long the oldest rows have been waiting.", max(source.Lag, source.Age).Seconds(), labels...)
 	e.add("weir_source_admitted_ratio", "The fraction of offered rows that is being taken in.", source.Admitted, labels...)
 	if state := source.Condition.State; state != "" {
 		e.add("weir_source_condition", "1 for the condition that the source is in.", 1, append(labels, "condition", state)...)
@@ -102,6 +112,8 @@ func (e exposition) addSource(source task.SourceReport, labels ...string) {
 func (e exposition) addDropped(counters task.Counters, labels ...string) {
 	e.add("weir_rows_errors_total", "Rows dropped because an expression failed.", float64(counters.Errors), labels...)
 	e.add("weir_rows_late_total", "Rows that came after their window had closed.", float64(counters.Late), labels...)
+	e.add("weir_rows_repeated_total", "Rows that may have been written twice.", float64(counters.Repeated), labels...)
+	e.add("weir_source_gaps_total", "Losses of an unknown number of rows.", float64(counters.Gaps), labels...)
 }
 
 func oneIf(condition bool) float64 {

@@ -27,7 +27,7 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "in.jsonl"), []byte("{\"n\": 1}\n{\"n\": 2}\nbroken\n"), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	nodes, err := cluster.Start(cluster.Config{BaseDir: dir, Overlay: &emulate.Overlay{Nodes: []emulate.Node{{Name: "hq"}, {Name: "shop"}}}})
+	nodes, err := cluster.Start(cluster.Config{BaseDir: dir, Version: "v1.2.3", Overlay: &emulate.Overlay{Nodes: []emulate.Node{{Name: "hq"}, {Name: "shop"}}}})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -41,7 +41,7 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 	scrape := func(name string) string {
 		request, answer := httptest.NewRequest(http.MethodGet, "/metrics", nil), httptest.NewRecorder()
 		request.Header.Set("Authorization", "Bearer secret")
-		server := api.Server{Node: func() *node.Node { return nodes.Node(name) }, Token: "secret", Version: "v1.2.3"}
+		server := api.Server{Node: func() *node.Node { return nodes.Node(name) }, Token: "secret"}
 		server.Handler().ServeHTTP(answer, request)
 		text, _ := io.ReadAll(answer.Body)
 		return string(text)
@@ -49,6 +49,8 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 	hq, shop := scrape("hq"), scrape("shop")
 	for line, on := range map[string][2]bool{
 		`weir_build_info{node="hq",version="v1.2.3"} 1`:                           {true, false},
+		`weir_query_health{query="q",health="warning"} 1`:                         {true, false},
+		`weir_query_health{query="q",health="ok"} 0`:                              {true, false},
 		`weir_nodes{state="left"} 0`:                                              {true, true},
 		`weir_rows_emitted_total{query="q"} 2`:                                    {true, false},
 		`weir_rows_read_total{query="q",task="source-shop"} 3`:                    {false, true},
@@ -66,7 +68,7 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 func everyMetric() string {
 	source := task.SourceReport{Task: "source-a"}
 	source.Counters.Read, source.Condition.State = 1<<40, "quiet"
-	return string(metrics.Text(metrics.Node{Members: []mesh.Member{{State: mesh.Alive}}, Report: node.Report{
+	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []mesh.Member{{State: mesh.Alive}}, Report: node.Report{
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []node.QueryReport{

@@ -3,14 +3,17 @@ package node
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/reader"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/task"
 )
 
 // endPatience is how long the end of an ad-hoc query waits for other nodes to hear of it. The rest drop it on their own.
@@ -85,7 +88,7 @@ func (n *Node) Query(ctx context.Context, script Script, output Output) (status.
 		defer writing.Unlock()
 		return output.Note(text)
 	})
-	document := assemble(nil, map[string]Report{n.name: n.Report(true)}, nil)
+	document := assembler{now: time.Now(), reports: map[string]Report{n.name: n.Report(true)}}.document(nil)
 	q, _ := document.Query(in.query.Name)
 	if err == nil && q.Error != "" {
 		err = errors.New(q.Error)
@@ -136,29 +139,51 @@ func (n *Node) endAdHoc(in *instance) {
 
 // followNotes passes on the query's notes until its sink stops or ctx ends.
 func (in *instance) followNotes(ctx context.Context, warnings []string, note func(string) error) error {
-	for passed, last := 0, false; ; {
-		_, changed := in.node.instance("")
+	var passed []string
+	for last := false; ; {
+		_, arranged := in.node.instance("")
+		var reported <-chan struct{}
 		notes := warnings
 		if head := in.head.Load(); head != nil {
-			report, reported := head.Sink.Report()
-			notes, changed = append(warnings[:len(warnings):len(warnings)], report.Notes...), reported
+			var report task.SinkReport
+			report, reported = head.Sink.Report()
+			notes = slices.Concat(warnings, report.Notes, in.absentees(head.Report().Tasks))
 		}
-		for ; passed < len(notes); passed++ {
-			if err := note(notes[passed]); err != nil {
+		for _, text := range notes {
+			if slices.Contains(passed, text) {
+				continue
+			}
+			if err := note(text); err != nil {
 				return err
 			}
 		}
+		passed = notes
 		if last {
 			return in.ctx.Err()
 		}
 		select {
-		case <-changed:
+		case <-arranged:
+		case <-reported:
 		case <-in.headDone:
 			last = true
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
+}
+
+// absentees names the nodes that have some of the query's input, and cannot be reached.
+func (in *instance) absentees(tasks []task.Task) (notes []string) {
+	effect := ", so its rows are missing until it is back"
+	if in.gathers() && in.query.Tuning().MaxWait == 0 {
+		effect = ", and the query waits for it"
+	}
+	for _, t := range tasks {
+		if m, _ := in.node.mesh.Member(t.Node); t.Kind == task.KindSource && m.State == mesh.Unreachable {
+			notes = append(notes, t.Node+" is unreachable"+effect)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(notes)))
 }
 
 // Trial runs a script's queries for a while with their results dropped, and returns what was measured. It declares nothing.

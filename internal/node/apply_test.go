@@ -179,7 +179,7 @@ func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
 	_, removeErr := edge.Remove("q")
 	_, tokenErr := edge.Token(1, true, nil)
 	for i, err := range []error{
-		applyErr, queryErr, removeErr, tokenErr, edge.Tail(ctx, "q", 1, false, new(collector)), edge.Revoke("b"),
+		applyErr, queryErr, removeErr, tokenErr, edge.Tail(ctx, "q", 1, false, new(collector)), edge.Revoke(t.Context(), "b"),
 		edge.Drain(ctx, "b"), edge.Move(ctx, node.MoveRequest{Query: "q"}),
 	} {
 		if !errors.Is(err, node.ErrNotAdmin) {

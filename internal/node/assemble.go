@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -16,26 +15,21 @@ import (
 
 // assembler makes the status document from the nodes' reports.
 type assembler struct {
+	now     time.Time
 	members []mesh.Member
 	reports map[string]Report
+	// revoked is what revoked nodes had counted, by query id and then by node identity.
+	revoked map[string]map[string]task.Counters
 }
 
-func assemble(members []mesh.Member, reports map[string]Report, applied []*queryRecord) status.Document {
-	a := assembler{members, reports}
+func (a assembler) document(applied []*queryRecord) status.Document {
+	members, reports := a.members, a.reports
 	document := status.Document{Nodes: []status.Node{}, Queries: []status.Query{}, Links: []status.Link{}}
 	for _, m := range members {
 		document.Nodes = append(document.Nodes, a.node(m))
 	}
 	for _, record := range applied {
-		q := a.query(record)
-		if record.Trunk != nil {
-			trunk := a.trunkOf(record)
-			q = withTrunk(q, a.query(trunk), trunk != record.Trunk)
-		} else if old := record.Previous; old != nil && old.Trunk != nil && old.Trunk.Lost {
-			q.Rows.Lost = nil
-			q.Problems = append(q.Problems, old.Trunk.Home+" was revoked: what had been read for the shared work there, and had not reached this query, is lost")
-		}
-		document.Queries = append(document.Queries, q)
+		document.Queries = append(document.Queries, a.standing(record))
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		for _, q := range reports[name].Queries {
@@ -60,6 +54,34 @@ func assemble(members []mesh.Member, reports map[string]Report, applied []*query
 	return document
 }
 
+// standing describes an applied query, with the work that it shares.
+func (a assembler) standing(record *queryRecord) status.Query {
+	q := a.query(record)
+	if record.Trunk != nil {
+		trunk := a.trunkOf(record)
+		q = withTrunk(q, a.query(trunk), trunk != record.Trunk)
+	} else if old := record.Previous; old != nil && old.Trunk != nil && old.Trunk.Lost {
+		loss := old.Trunk.Home + " was revoked: what had been read for the shared work there, and had not reached this query, is lost"
+		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.now.Sub(old.Trunk.LostAt) < task.IncidentSpan {
+			q.Health, q.Reasons = worse(q.Health, status.Warning), append(q.Reasons, loss)
+		}
+	}
+	if record.orphanedBy(a.member(record.Home)) {
+		q.State, q.WaitingFor = status.Failed, []string{}
+		q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
+		q.Health, q.Reasons = status.Failing, []string{q.Error}
+	}
+	return q
+}
+
+func (a assembler) member(name string) (mesh.Member, bool) {
+	i, found := slices.BinarySearchFunc(a.members, name, func(m mesh.Member, name string) int { return cmp.Compare(m.Name, name) })
+	if !found {
+		return mesh.Member{}, false
+	}
+	return a.members[i], true
+}
+
 // trunkOf returns the trunk that a tap reads now.
 func (a assembler) trunkOf(tap *queryRecord) *queryRecord {
 	if a.part(tap.Trunk.Home, tap.TapID).Head != nil {
@@ -71,8 +93,11 @@ func (a assembler) trunkOf(tap *queryRecord) *queryRecord {
 func (a assembler) node(m mesh.Member) status.Node {
 	report := a.reports[m.Name]
 	node := status.Node{
-		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
+		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Version: report.Version, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
 		Load: report.Load, LastContact: m.LastContact.UTC(), ClockOffsetMS: status.Milliseconds(m.ClockOffset), Coordinate: m.Coordinate,
+	}
+	if m.Presumed && !a.reachable(m.Name) {
+		node.State = string(mesh.Unreachable)
 	}
 	maps.Copy(node.Labels, m.Labels)
 	for _, traffic := range report.Traffic {
@@ -133,153 +158,11 @@ func (a assembler) stall(node string, record *queryRecord) string {
 
 // unreadableQuery stands for a definition of which a node can read only the name.
 func unreadableQuery(name, node string) status.Query {
+	why := []string{node + ": its definition is from a newer release, and its data is kept: upgrade this node"}
 	return status.Query{
-		Name: name, State: status.Waiting, WaitingFor: []string{node}, Tasks: []status.Task{}, Moves: []status.Move{}, Rows: status.Rows{Lost: new(int64)},
-		Problems: []string{node + ": its definition is from a newer release, and its data is kept: upgrade this node"},
+		Name: name, State: status.Waiting, Health: status.Warning, Reasons: why, Problems: why,
+		WaitingFor: []string{node}, Tasks: []status.Task{}, Moves: []status.Move{}, Rows: rowsOf(task.Counters{}),
 	}
-}
-
-// queryTotals is a query's status while it is being added up. One that runs on each node has several homes.
-type queryTotals struct {
-	status.Query
-	counters          task.Counters
-	states            []string
-	sources, reached  int
-	offered, admitted float64
-	leastAdmitted     float64 // by the source that names the bottleneck
-	watermark         int64
-}
-
-func (a assembler) query(record *queryRecord) status.Query {
-	t := queryTotals{watermark: batch.MaxTime, Query: status.Query{
-		Name: record.Name, Home: record.Home, WaitingFor: []string{}, Tasks: []status.Task{}, Moves: []status.Move{}, Admitted: 1, Coverage: 1,
-	}}
-	homes := record.homes()
-	for _, name := range slices.Sorted(maps.Keys(a.reports)) {
-		if record.Home == spec.EachNode && a.part(name, record.ID).Head != nil && !slices.Contains(homes, name) {
-			homes = append(homes, name)
-		}
-		a.addTraffic(&t, name)
-	}
-	for _, home := range homes {
-		t.states = append(t.states, a.addHome(&t, record, home))
-	}
-	// The first of these that any home is in speaks for them all.
-	t.State = status.Starting
-	for _, state := range []string{status.Finished, status.Running, status.Starting, status.Waiting, status.Failed} {
-		if slices.Contains(t.states, state) {
-			t.State = state
-		}
-	}
-	if t.State == status.Finished {
-		t.LagMS = 0
-	}
-	c := t.counters
-	t.Rows.Read, t.Rows.Rejected, t.Rows.Errors, t.Rows.Late, t.Rows.Shed = c.Read, c.Rejected, c.Errors, c.Late, c.Shed
-	if c.Gaps == 0 {
-		t.Rows.Lost = &c.Lost
-	}
-	if t.offered > 0 {
-		t.Admitted = t.admitted / t.offered
-	}
-	if t.sources > 0 {
-		t.Coverage = float64(t.reached) / float64(t.sources)
-	}
-	if t.watermark != batch.MaxTime && t.watermark != batch.MinTime {
-		t.Watermark = time.Unix(0, t.watermark).UTC()
-	}
-	slices.Sort(t.WaitingFor)
-	t.WaitingFor = slices.Compact(t.WaitingFor)
-	return t.Query
-}
-
-func (a assembler) addTraffic(t *queryTotals, node string) {
-	relay := status.Task{ID: "relay-" + node, Kind: "relay", Node: node, Reason: "the direct link is down or too thin"}
-	for _, traffic := range a.reports[node].Traffic {
-		if traffic.Query != t.Name {
-			continue
-		}
-		if t.NetworkBytes += traffic.Bytes; traffic.Relayed {
-			relay.Bytes, relay.RTTMS = relay.Bytes+traffic.Bytes, a.rtt(node, traffic.To)
-		}
-	}
-	if relay.Bytes > 0 {
-		t.Tasks = append(t.Tasks, relay)
-	}
-}
-
-// addHome adds what runs under one home, and returns its state.
-func (a assembler) addHome(t *queryTotals, record *queryRecord, home string) string {
-	head := a.part(home, record.ID).Head
-	if head == nil {
-		head = a.standInHead(record, home)
-	}
-	var waiting []string
-	var read task.Counters
-	if stall := a.stall(home, record); stall != "" {
-		t.addProblems(home + ": " + stall)
-	}
-	for _, placed := range head.Tasks {
-		described := a.task(placed, head)
-		part := a.part(placed.Node, record.ID)
-		if stall := a.stall(placed.Node, record); stall != "" && placed.Kind != task.KindSink {
-			t.addProblems(placed.Node + ": " + stall)
-			waiting = append(waiting, placed.Node)
-		}
-		if i := slices.IndexFunc(part.Sources, func(s task.SourceReport) bool { return s.Task == placed.ID }); i >= 0 {
-			read = read.Plus(part.Sources[i].Counters)
-			if t.addSource(&described, part.Sources[i], placed.Node != home); described.Condition == "failing" && head.Gathers {
-				waiting = append(waiting, placed.Node)
-			}
-		}
-		for _, free := range part.Frees {
-			if free.Task == placed.ID {
-				described.Bytes, described.BytesPerSecond, described.StateBytes = free.Sent.Bytes, free.Sent.Rate, int64(free.State)
-				waiting = append(waiting, free.WaitingFor...)
-			}
-		}
-		if placed.Kind == task.KindSource {
-			if t.sources++; a.reachable(placed.Node) || described.Condition == "ended" && head.Sink.Finished {
-				t.reached++
-			} else if described.Condition = "unreachable"; head.Gathers {
-				waiting = append(waiting, placed.Node)
-			}
-		}
-		if record.Home == spec.EachNode && placed.Kind == task.KindSink {
-			described.ID += "-" + home
-		}
-		t.Tasks = append(t.Tasks, described)
-	}
-	sink := head.Sink
-	t.counters = t.counters.Plus(read.Max(sink.Counters)).Plus(sink.Own)
-	t.Rows.Emitted += sink.Emitted
-	t.Weight, t.Moves, t.watermark = max(t.Weight, head.Weight), append(t.Moves, head.Moves...), min(t.watermark, sink.Watermark)
-	if head.Predecessor != "" {
-		t.Problems = append(t.Problems, home+": "+head.Predecessor)
-	}
-	t.addProblems(sink.Notes...)
-	switch {
-	case sink.Failure != "":
-		t.Error = sink.Failure
-		return status.Failed
-	case sink.Finished:
-		return status.Finished
-	case !a.reachable(home):
-		waiting = append(waiting, home)
-	case sink.Trouble != "":
-		t.Problems = append(t.Problems, home+": the sink is failing: "+sink.Trouble)
-		return status.Waiting
-	}
-	if t.WaitingFor = append(t.WaitingFor, waiting...); len(waiting) > 0 {
-		return status.Waiting
-	}
-	// A source that is offline does not keep a query from running. A merge that is not yet in place does.
-	if sink.Greeted == 0 || slices.ContainsFunc(head.Tasks, func(placed task.Task) bool {
-		return slices.Contains(sink.Absent, placed.ID) && (placed.Free() || a.reachable(placed.Node))
-	}) {
-		return status.Starting
-	}
-	return status.Running
 }
 
 // standInHead describes a query whose home has not been heard, from the sources that have.
@@ -320,36 +203,4 @@ func (a assembler) task(placed task.Task, head *HeadReport) status.Task {
 		described.Steps = []string{"combine partial aggregates"}
 	}
 	return described
-}
-
-func (t *queryTotals) addSource(described *status.Task, source task.SourceReport, remote bool) {
-	described.Bytes, described.BytesPerSecond = source.Sent.Bytes, source.Sent.Rate
-	described.RawBytes, described.RawBytesPerSecond = source.Counters.RawBytes, source.Raw.Rate
-	described.Condition = source.Condition.State
-	if len(source.Helpers) > 0 {
-		described.Reason += "; it is short of CPU, and hands rows to " + strings.Join(source.Helpers, ", ")
-	}
-	if remote {
-		t.ShippedBytes += source.Raw.Bytes
-	}
-	t.Rows.Queued += source.Queued
-	if source.Bottleneck != "" && (t.Bottleneck == "" || source.Admitted < t.leastAdmitted) {
-		t.Bottleneck, t.leastAdmitted = source.Bottleneck, source.Admitted
-	}
-	t.LagMS = max(t.LagMS, source.Lag.Milliseconds())
-	t.offered, t.admitted = t.offered+source.Raw.Rate, t.admitted+source.Raw.Rate*source.Admitted
-	if t.addProblems(source.Notes...); source.Condition.Detail != "" {
-		t.Problems = append(t.Problems, described.Node+": "+source.Condition.State+": "+source.Condition.Detail)
-	}
-}
-
-// maxProblems is how many bad rows a query's status describes.
-const maxProblems = 20
-
-func (t *queryTotals) addProblems(problems ...string) {
-	for _, problem := range problems {
-		if len(t.Problems) < maxProblems && !slices.Contains(t.Problems, problem) {
-			t.Problems = append(t.Problems, problem)
-		}
-	}
 }

@@ -83,8 +83,12 @@ func forAdmins[Request, Reply any](n *Node, handle func(context.Context, Request
 }
 
 func (n *Node) serveCalls() {
-	serve(n, reportCall, func(_ context.Context, from string, _ struct{}) (Report, error) {
-		return n.Report(n.isAdmin(from) || from == n.name), nil
+	serve(n, reportCall, func(_ context.Context, from string, request reportRequest) (Report, error) {
+		report := n.Report(n.isAdmin(from) || from == n.name)
+		if request.Watch {
+			n.watchers.add(from, report.digest())
+		}
+		return report, nil
 	})
 	serve(n, detectCall, forAdmins(n, func(ctx context.Context, source spec.Source) (Detection, error) {
 		return n.Detect(ctx, source), nil

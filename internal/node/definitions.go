@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/home"
@@ -19,6 +20,8 @@ import (
 const (
 	definitionKind = "definition"
 	drainKind      = "drain"
+	// countsKind is named by a revoked node's identity, and has what it had counted, by query id.
+	countsKind = "counts"
 )
 
 const definitionVersion = 1
@@ -62,7 +65,8 @@ type queryRecord struct {
 	Formerly string `json:"formerly,omitempty"`
 	Promoted bool   `json:"promoted,omitempty"`
 	// Lost is set on a trunk whose home was revoked.
-	Lost bool `json:"lost,omitempty"`
+	Lost   bool      `json:"lost,omitempty"`
+	LostAt time.Time `json:"lost_at,omitzero"`
 	// Closed keeps other nodes from joining the founders.
 	Closed bool `json:"closed,omitempty"`
 	// Discard drops its results, for a trial.
@@ -126,6 +130,14 @@ func (all definitions) names(kind string) []string {
 	return names
 }
 
+// queries returns the applied queries, by name.
+func (all definitions) queries() (records []*queryRecord) {
+	for _, name := range all.names("query") {
+		records = append(records, all[key(name)].Query)
+	}
+	return records
+}
+
 // users returns the queries that read a source or write to a sink.
 func (all definitions) users(name string) []string {
 	return slices.DeleteFunc(all.names("query"), func(query string) bool {
@@ -152,8 +164,9 @@ func (n *Node) drained(name string) bool {
 }
 
 // orphaned reports whether a query's home has been revoked.
-func (n *Node) orphaned(r *queryRecord) bool {
-	m, known := n.mesh.Member(r.Home)
+func (n *Node) orphaned(r *queryRecord) bool { return r.orphanedBy(n.mesh.Member(r.Home)) }
+
+func (r *queryRecord) orphanedBy(m mesh.Member, known bool) bool {
 	return known && r.HomeID != "" && (m.State == mesh.Left || m.ID != r.HomeID)
 }
 

@@ -41,6 +41,7 @@ func (n *Node) follow() {
 		case now := <-tick.C:
 			n.mesh.SetLoad(n.tasks.CPU.Load(), n.tasks.CPU.Capacity())
 			n.reapAdHoc(now)
+			n.tellWatchers()
 			if n.forgetRetired(now); !settled {
 				settled = n.reconcile()
 			}

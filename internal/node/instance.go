@@ -139,10 +139,9 @@ func (in *instance) start() {
 		in.node.log.Warn("the store's logs were not listed", "error", err)
 	}
 	for i := range in.query.Inputs {
-		founder := slices.Contains(in.founders, home.Feeder{Input: i, Node: in.node.name, NodeID: in.node.identity.ID()})
 		// A private trunk's source may have been copied only in part.
 		begun := slices.Contains(logs, in.sourceLog(i)) && (in.original == nil || in.node.tasks.SourceBegun(in.sourceLog(i)))
-		if !in.adHoc && (founder || begun) {
+		if !in.adHoc && (in.isFounder(i) || begun) {
 			in.startSource(i, batch.MinTime)
 		}
 	}

@@ -72,17 +72,21 @@ func (n *Node) Remove(name string) (bool, error) {
 }
 
 // Revoke retires a node for good.
-func (n *Node) Revoke(name string) error {
+func (n *Node) Revoke(ctx context.Context, name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
 	}
 	if name == n.name {
 		return &InputError{errors.New("a node cannot revoke itself: ask another admin node")}
 	}
-	if err := n.mesh.Revoke(name); err != nil {
+	counts, err := n.finalCounts(ctx, name)
+	if err == nil {
+		err = n.mesh.Revoke(name)
+	}
+	if err != nil {
 		return err
 	}
-	return errors.Join(n.setDrained(name, false), n.unshare(name))
+	return errors.Join(n.catalog.Put(counts...), n.setDrained(name, false), n.unshare(name))
 }
 
 func (n *Node) checkMember(name string) error {

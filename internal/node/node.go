@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"log/slog"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +50,8 @@ type Config struct {
 	Name         string
 	Labels       map[string]string
 	OutboundOnly bool
+	// Version is the program's release.
+	Version string
 
 	Network           network.Network
 	Listen, Advertise string
@@ -93,6 +96,7 @@ type Node struct {
 	tasks    *task.Host
 	probes   probeCache
 	reports  reportCache
+	watchers watchers
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -104,6 +108,8 @@ type Node struct {
 	finishing atomic.Bool
 	// faults says, by the key of its name, why a definition cannot run here.
 	faults atomic.Pointer[map[string]string]
+	// deadlines has the running definitions that have a max_wait.
+	deadlines atomic.Pointer[wantedList]
 
 	// applying lets one change at a time read and write the catalog.
 	applying sync.Mutex
@@ -164,9 +170,14 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	close(linked)
 	n.serveCalls()
 	n.mesh.Handle(strainTopic, n.hearStrain)
+	n.mesh.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tellStrains)
 	<-n.ready
+	// They may be waiting to hear of a change from this node's last run.
+	for _, home := range slices.Compact(n.Homes()) {
+		n.mesh.Notify(home, healthTopic, nil)
+	}
 	return n, nil
 }
 

@@ -88,6 +88,9 @@ func (n *Node) reconcile() (settled bool) {
 	defer n.announce()
 	all := n.definitions()
 	queries, faults := wantedQueries(all), map[string]string{}
+	n.deadlines.Store(new(slices.DeleteFunc(slices.Clone(queries), func(w *wanted) bool {
+		return w.options.MaxWait == 0 || w.retired || w.record.Home == spec.EachNode
+	})))
 	for name, d := range all {
 		if d.unreadable {
 			faults[name] = "it is from a newer release: upgrade this node"

@@ -84,7 +84,7 @@ func TestRevokingTheLastSiteThatAQueryWaitsForEndsIt(t *testing.T) {
 	o.crash("b")
 	o.apply(source(", follow = false") + standing("q", "hq", "", copyAll))
 	o.expect("q.out", copies(1)...)
-	o.check(o.nodes["hq"].Revoke("b"))
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.await("the query to finish", func() bool { return o.query("hq", "q").State == status.Finished })
 	o.crash("hq")
 	o.start("hq")

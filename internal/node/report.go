@@ -1,26 +1,20 @@
 package node
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )
 
-// reportPatience is how long the status waits for a node before it uses that node's last report.
-const reportPatience = 2 * time.Second
-
 // Report is one node's part of the status. Nothing is sent until somebody asks, so an idle overlay stays quiet.
 type Report struct {
+	Version string                   `json:"version,omitempty"`
 	Sent    int64                    `json:"sent"`
 	Load    float64                  `json:"load"`
 	Traffic []link.Traffic           `json:"traffic,omitempty"`
@@ -47,6 +41,14 @@ type QueryReport struct {
 // AdHoc reports whether the query lasts only as long as the command that asked it.
 func (q *QueryReport) AdHoc() bool { return strings.HasPrefix(q.ID, adHocPrefix) }
 
+func (q QueryReport) source(id string) (task.SourceReport, bool) {
+	i := slices.IndexFunc(q.Sources, func(s task.SourceReport) bool { return s.Task == id })
+	if i < 0 {
+		return task.SourceReport{}, false
+	}
+	return q.Sources[i], true
+}
+
 // RunningFrees leaves out the merges and joins that have ended or moved away.
 func (q *QueryReport) RunningFrees() []task.FreeReport {
 	return slices.DeleteFunc(slices.Clone(q.Frees), func(f task.FreeReport) bool { return f.Stopped })
@@ -56,11 +58,12 @@ func (q *QueryReport) RunningFrees() []task.FreeReport {
 type HeadReport struct {
 	home.Report
 	Weight float64 `json:"weight"`
-	// Gathers is set if results wait for every source.
-	Gathers   bool       `json:"gathers,omitempty"`
-	EdgeSteps [][]string `json:"edge_steps,omitempty"`
-	RootSteps []string   `json:"root_steps,omitempty"`
-	SinkStep  string     `json:"sink_step,omitempty"`
+	// Gathers is set if results wait for every source, and HasDeadline if they do so only for max_wait.
+	Gathers     bool       `json:"gathers,omitempty"`
+	HasDeadline bool       `json:"has_deadline,omitempty"`
+	EdgeSteps   [][]string `json:"edge_steps,omitempty"`
+	RootSteps   []string   `json:"root_steps,omitempty"`
+	SinkStep    string     `json:"sink_step,omitempty"`
 	// Predecessor says why the query that this one replaced has not handed over.
 	Predecessor string `json:"predecessor,omitempty"`
 }
@@ -71,7 +74,7 @@ func (n *Node) Report(trusted bool) Report {
 	n.tasks.Links.Retire(func(query string) bool {
 		return strings.HasPrefix(query, adHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.query.Name == query })
 	})
-	report := Report{Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
+	report := Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
 	report.Sent, _ = n.mesh.Traffic()
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
@@ -87,7 +90,9 @@ func (n *Node) Report(trusted bool) Report {
 	for _, in := range running {
 		q := QueryReport{ID: in.query.ID, Name: in.query.Name, Local: in.local, Frees: in.freeReports(now), Head: in.headReport()}
 		for _, source := range in.openSources() {
-			q.Sources = append(q.Sources, source.Report(now))
+			reported := source.Report(now)
+			reported.Shipped = source.Shipped()
+			q.Sources = append(q.Sources, reported)
 		}
 		if q.Stall = in.stalled(); !trusted {
 			q.redact()
@@ -104,7 +109,7 @@ func (in *instance) headReport() *HeadReport {
 		return nil
 	}
 	q := in.query
-	report := &HeadReport{Weight: q.Tuning().Weight, Gathers: in.gathers(), RootSteps: q.RootSteps(), SinkStep: "print"}
+	report := &HeadReport{Weight: q.Tuning().Weight, Gathers: in.gathers(), HasDeadline: q.Tuning().MaxWait > 0, RootSteps: q.RootSteps(), SinkStep: "print"}
 	if head := in.head.Load(); head != nil {
 		report.Report = head.Report()
 	} else {
@@ -146,86 +151,25 @@ func (q *QueryReport) redact() {
 		}
 	}
 	hide(&q.Stall)
+	hideNotes := func(notes *[]string) {
+		if len(*notes) > 0 {
+			*notes = []string{"bad rows and warnings are not shown here: " + hidden}
+		}
+	}
 	for i := range q.Sources {
-		q.Sources[i].Notes = nil
-		hide(&q.Sources[i].Condition.Detail)
+		s := &q.Sources[i]
+		hideNotes(&s.Notes)
+		for _, text := range []*string{&s.Condition.Detail, &s.Warning.Text, &s.Loss.Text, &s.Repeat.Text} {
+			hide(text)
+		}
 	}
 	if head := q.Head; head != nil {
-		head.Sink.Notes, head.EdgeSteps, head.RootSteps = nil, nil, nil
+		head.EdgeSteps, head.RootSteps = nil, nil
+		hideNotes(&head.Sink.Notes)
 		hide(&head.Sink.Failure)
 		hide(&head.Sink.Trouble)
 		hide(&head.Predecessor)
 	}
-}
-
-// reportCache keeps each node's last report. Its zero value is ready to use.
-type reportCache struct {
-	mu   sync.Mutex
-	last map[string]Report
-}
-
-// Status asks every reachable node for its report, and puts them together.
-func (n *Node) Status(ctx context.Context) status.Document {
-	ctx, cancel := context.WithTimeout(ctx, reportPatience)
-	defer cancel()
-	members := n.mesh.Members()
-	fresh := make([]*Report, len(members))
-	var asks sync.WaitGroup
-	for i, m := range members {
-		if m.Name == n.name {
-			fresh[i] = new(n.Report(true))
-		} else if m.State == mesh.Alive {
-			asks.Go(func() {
-				if report, err := call[Report](ctx, n, m.Name, reportCall, struct{}{}); err == nil {
-					fresh[i] = &report
-				}
-			})
-		}
-	}
-	asks.Wait()
-	reports := map[string]Report{}
-	for i, m := range members {
-		if fresh[i] != nil {
-			reports[m.Name] = *fresh[i]
-		}
-	}
-	return n.StatusFrom(reports)
-}
-
-// StatusFrom puts reports together. For a node that has none, its last one stands in.
-func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
-	n.reports.mu.Lock()
-	reports := map[string]Report{}
-	for name, report := range n.reports.last {
-		report.Stale = true
-		reports[name] = report
-	}
-	maps.Copy(reports, fresh)
-	n.reports.last = reports
-	n.reports.mu.Unlock()
-
-	members, all := n.mesh.Members(), n.definitions()
-	var applied []*queryRecord
-	for _, name := range all.names("query") {
-		applied = append(applied, all[key(name)].Query)
-	}
-	document := assemble(members, reports, applied)
-	for i, record := range applied {
-		if q := &document.Queries[i]; n.orphaned(record) {
-			q.State, q.WaitingFor = status.Failed, []string{}
-			q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
-		}
-	}
-	for _, name := range all.names("") {
-		if all[key(name)].unreadable {
-			document.Queries = append(document.Queries, unreadableQuery(name, n.name))
-		}
-	}
-	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()
-	for i := range document.Nodes {
-		document.Nodes[i].Drained = n.drained(document.Nodes[i].Name)
-	}
-	return document
 }
 
 // Progress is how far a query has come, as its home sees it.

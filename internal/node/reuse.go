@@ -205,7 +205,7 @@ func (n *Node) unshare(revoked string) error {
 		if q == nil || q.Trunk == nil || q.Trunk.Home != revoked {
 			continue
 		}
-		if q.Trunk.Lost = true; q.Home != revoked {
+		if q.Trunk.Lost, q.Trunk.LostAt = true, time.Now().UTC(); q.Home != revoked {
 			q.Previous = nil
 			d.Query = &queryRecord{
 				ID: newQueryID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,

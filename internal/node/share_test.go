@@ -254,7 +254,7 @@ func TestAQueryWhoseSharedWorkIsRevokedGoesOnAloneAndSaysWhatItLost(t *testing.T
 
 	// The third window goes with the owner, and the rest of it is not taken for the whole.
 	o.crash("b")
-	o.check(o.nodes["hq"].Revoke("b"))
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.awaitReading("q")
 	o.log("a", 22, 31, 32, 41)
 	o.expect("q.out", window(1, 1), window(11, 2), window(31, 2))

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"hash/fnv"
+	"maps"
 	"slices"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -104,7 +105,7 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	}
 	config := task.SourceConfig{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
-		Quota: n.spoolShare, Watermark: watermark, Heir: heir,
+		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isFounder(input),
 	}
 	if in.tail != nil {
 		config.Edge, config.Open = &share.Edge{Tail: in.tail}, in.openTap
@@ -112,6 +113,9 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	}
 	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
 		config.Neighbours, config.Appeal = in.neighbours, in.appeal
+	}
+	if source.Watermark != nil && in.query.LateRule(input) != nil {
+		config.Verdict = func() (task.Verdict, bool) { return n.verdictOn(source.Name) }
 	}
 	config.Patient = source.Endless && !in.adHoc && !n.config.Throwaway
 	config.Open = func(start reader.Start) (task.Reader, error) {
@@ -123,6 +127,45 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 		return opened, nil
 	}
 	return n.tasks.OpenSource(in.query, config)
+}
+
+func (in *instance) isFounder(input int) bool {
+	return slices.Contains(in.founders, home.Feeder{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
+}
+
+// verdictOn says which results have gone out without this node's rows of a source. It reports false if no query that
+// reads the source has a max_wait.
+func (n *Node) verdictOn(source string) (verdict task.Verdict, wanted bool) {
+	verdict.Watermark = batch.MaxTime
+	for _, w := range *n.deadlines.Load() {
+		if !slices.Contains(w.record.Uses, key(source)) {
+			continue
+		}
+		in, _ := n.instance(w.record.ID)
+		if in != nil && !home.HasFreeRoot(in.query.Query) {
+			continue
+		}
+		heard := task.Verdict{Watermark: batch.MinTime}
+		if reading := in.sourceNamed(source); reading != nil {
+			heard = reading.Verdict()
+		}
+		verdict, wanted = verdict.Join(heard), true
+	}
+	return verdict, wanted
+}
+
+// sourceNamed returns the task that reads a source here, or nil if none has opened.
+func (in *instance) sourceNamed(name string) *task.Source {
+	if in == nil {
+		return nil
+	}
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.sources[in.inputNamed(name)].ready()
+}
+
+func (in *instance) inputNamed(source string) int {
+	return slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return key(i.Source.Name) == key(source) })
 }
 
 // newEdge returns an edge for the rows that a node reads.
@@ -138,9 +181,8 @@ func (in *instance) handOver(ctx context.Context, source string) (*task.Position
 	if in == nil {
 		return nil, nil
 	}
-	input := slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return key(i.Source.Name) == key(source) })
 	in.mu.Lock()
-	slot := in.sources[input]
+	slot := in.sources[in.inputNamed(source)]
 	in.mu.Unlock()
 	if slot == nil {
 		return nil, nil
@@ -170,17 +212,26 @@ func (s *sourceSlot) await(ctx context.Context) (*task.Source, error) {
 	}
 }
 
+// ready returns the source, or nil if it has not opened.
+func (s *sourceSlot) ready() *task.Source {
+	if s == nil {
+		return nil
+	}
+	select {
+	case <-s.opened:
+		return s.source
+	default:
+		return nil
+	}
+}
+
 func (in *instance) openSources() []*task.Source {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	var sources []*task.Source
-	for _, slot := range in.sources {
-		select {
-		case <-slot.opened:
-			if slot.err == nil {
-				sources = append(sources, slot.source)
-			}
-		default:
+	for _, input := range slices.Sorted(maps.Keys(in.sources)) {
+		if source := in.sources[input].ready(); source != nil {
+			sources = append(sources, source)
 		}
 	}
 	return sources

@@ -87,7 +87,7 @@ func TestRevokingANodeStopsWindowsWaitingForIt(t *testing.T) {
 	o.log("b", 2)
 	o.apply(patient + standing("q", "hq", "", counts))
 	o.crash("b")
-	o.check(o.nodes["hq"].Revoke("b"))
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.expect("q.out", window(1, 1))
 	if q := o.query("hq", "q"); q.Rows.Lost != nil {
 		t.Errorf("the status does not say that rows may be lost: %+v", q)

@@ -169,7 +169,7 @@ func TestANewNodeWithARevokedHomesNameDoesNotGoOnWithItsQueries(t *testing.T) {
 	o.apply(script)
 	o.expect("q.out", window(1, 1))
 	o.crash("b")
-	o.check(o.nodes["hq"].Revoke("b"))
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.add("b", unlabelled)
 	if q := o.query("hq", "q"); q.State != status.Failed || !strings.Contains(q.Error, "--replace") {
 		t.Errorf("got %s, %q", q.State, q.Error)

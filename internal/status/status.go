@@ -23,6 +23,8 @@ type Node struct {
 	Name   string            `json:"name"`
 	State  string            `json:"state"`
 	Labels map[string]string `json:"labels"`
+	// Version is its release. It is empty until the node has said.
+	Version string `json:"version"`
 	// ControlBytes is all that it sent besides query data, and DataBytes the rest.
 	ControlBytes int64 `json:"control_bytes"`
 	DataBytes    int64 `json:"data_bytes"`
@@ -46,11 +48,23 @@ const (
 	Failed   = "failed"
 )
 
+// The health of a query.
+const (
+	// OK means that its results are whole and fresh.
+	OK      = "ok"
+	Warning = "warning"
+	// Failing means that no results are being delivered.
+	Failing = "failing"
+)
+
 // Query is one query, and how whole and fresh its answers are.
 type Query struct {
 	Name  string `json:"name"`
 	State string `json:"state"`
-	// LagMS is how long the oldest rows have been waiting at their source.
+	// Reasons say why Health is not ok, the gravest first.
+	Health  string   `json:"health"`
+	Reasons []string `json:"reasons"`
+	// LagMS is how long the oldest rows have been waiting: at a source, for a node that is down, or for the sink.
 	LagMS      int64    `json:"lag_ms"`
 	WaitingFor []string `json:"waiting_for"`
 	Rows       Rows     `json:"rows"`
@@ -62,14 +76,15 @@ type Query struct {
 	// Admitted is the fraction of offered rows that is being taken in, and Bottleneck the resource that limits it.
 	Admitted   float64 `json:"admitted"`
 	Bottleneck string  `json:"bottleneck,omitempty"`
-	// Coverage is the fraction of its source nodes that can be reached.
+	// Coverage is the fraction of its sources whose rows are reaching its results.
 	Coverage float64 `json:"coverage"`
 	// Watermark is the event time up to which results are complete.
 	Watermark time.Time `json:"watermark,omitzero"`
-	// NetworkBytes is what crossed the network, and ShippedBytes what would have, had all input been sent to the sink.
+	// NetworkBytes is what crossed the network, and ShippedBytes what would have, had all input been compressed and
+	// sent to the sink.
 	NetworkBytes int64 `json:"network_bytes"`
 	ShippedBytes int64 `json:"shipped_bytes"`
-	// Error says why it failed. Problems has the first few bad rows, and faults that it is waiting out.
+	// Error says why it failed. Problems has faults that it is waiting out, and then the latest bad rows.
 	Error    string   `json:"error,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 }
@@ -83,9 +98,11 @@ type Rows struct {
 	Late     int64 `json:"late"`
 	Shed     int64 `json:"shed"`
 	Queued   int64 `json:"queued"`
-	// Lost is nil when rows were lost but their number is unknown.
-	Lost    *int64 `json:"lost"`
-	Emitted int64  `json:"emitted"`
+	// Lost is nil when rows were lost but their number is unknown. So is Repeated, for rows that may be written twice.
+	Lost     *int64 `json:"lost"`
+	Repeated *int64 `json:"repeated"`
+	// Emitted is what the sink's target has taken.
+	Emitted int64 `json:"emitted"`
 }
 
 // Task is a chain of operators on one node.
@@ -107,11 +124,14 @@ type Task struct {
 	BytesPerSecond float64 `json:"bytes_per_s"`
 	RTTMS          float64 `json:"rtt_ms"`
 	StateBytes     int64   `json:"state_bytes,omitempty"`
-	// For a source: the size and rate of its input, and whether it is reading, quiet, throttled, disconnected,
-	// unreadable, failing, unreachable, ended or failed.
+	// For a source: the size and rate of its input, and whether it is reading, quiet, throttled, missing,
+	// disconnected, unreadable, failing, unreachable, ended or failed.
 	RawBytes          int64   `json:"raw_bytes,omitempty"`
 	RawBytesPerSecond float64 `json:"raw_bytes_per_s,omitempty"`
 	Condition         string  `json:"condition,omitempty"`
+	// Rows is a source's or a sink's part of the query's, if its node has been heard. Problems has its latest bad rows.
+	Rows     *Rows    `json:"rows,omitempty"`
+	Problems []string `json:"problems,omitempty"`
 }
 
 // Move is a task's change of node.
@@ -141,6 +161,14 @@ func (d *Document) Query(name string) (Query, bool) {
 		}
 	}
 	return Query{}, false
+}
+
+// ControlBytes is what all nodes have sent besides query data.
+func (d *Document) ControlBytes() (total int64) {
+	for _, n := range d.Nodes {
+		total += n.ControlBytes
+	}
+	return total
 }
 
 // Milliseconds converts a duration for the document, to a tenth.

@@ -1,0 +1,377 @@
+package node
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// examplesPerTask is how many of a source's latest bad rows its task shows.
+const examplesPerTask = 5
+
+// queryTotals is a query's status while it is being added up. One that runs on each node has several homes.
+type queryTotals struct {
+	status.Query
+	assembler
+	record            *queryRecord
+	counters          task.Counters
+	emitted, queued   int64
+	lag               time.Duration
+	sources, covered  int
+	offered, admitted float64
+	leastAdmitted     float64 // by the source that names the bottleneck
+	watermark         int64
+	// A stop keeps a home from delivering any results. Warnings are the other reasons.
+	stops, warnings []string
+	faults          []string
+	examples        [][]string // by source
+	sinkNotes       []string
+}
+
+func (a assembler) query(record *queryRecord) status.Query {
+	t := queryTotals{assembler: a, record: record, watermark: batch.MaxTime, Query: status.Query{
+		Name: record.Name, Home: record.Home, WaitingFor: []string{}, Tasks: []status.Task{}, Moves: []status.Move{}, Admitted: 1, Coverage: 1,
+	}}
+	homes := record.homes()
+	for _, name := range slices.Sorted(maps.Keys(a.reports)) {
+		if record.Home == spec.EachNode && a.part(name, record.ID).Head != nil && !slices.Contains(homes, name) {
+			homes = append(homes, name)
+		}
+		t.addTraffic(name)
+	}
+	var states []string
+	delivering := false
+	for _, home := range homes {
+		stops := len(t.stops)
+		states = append(states, t.addHome(home))
+		delivering = delivering || len(t.stops) == stops
+	}
+	if len(homes) == 0 {
+		t.stops = append(t.stops, noSource)
+	}
+	// The first of these that any home is in speaks for them all.
+	t.State = status.Starting
+	for _, state := range []string{status.Finished, status.Running, status.Starting, status.Waiting, status.Failed} {
+		if slices.Contains(states, state) {
+			t.State = state
+		}
+	}
+	if t.Health, t.Reasons = status.OK, firstOfEach(t.stops, t.warnings); !delivering {
+		t.Health = status.Failing
+	} else if len(t.Reasons) > 0 {
+		t.Health = status.Warning
+	}
+	return t.finish()
+}
+
+const noSource = "no node matches its source"
+
+func (t *queryTotals) finish() status.Query {
+	if t.State == status.Finished {
+		t.lag, t.queued = 0, 0
+	}
+	t.Rows, t.LagMS = rowsOf(t.counters), t.lag.Milliseconds()
+	t.Rows.Emitted, t.Rows.Queued = t.emitted, t.queued
+	if t.offered > 0 {
+		t.Admitted = t.admitted / t.offered
+	}
+	if t.sources > 0 {
+		t.Coverage = float64(t.covered) / float64(t.sources)
+	}
+	if t.watermark != batch.MaxTime && t.watermark != batch.MinTime {
+		t.Watermark = time.Unix(0, t.watermark).UTC()
+	}
+	slices.Sort(t.WaitingFor)
+	t.WaitingFor = slices.Compact(t.WaitingFor)
+	// A noisy node must not hide the others' bad rows.
+	var examples []string
+	for _, notes := range t.examples {
+		examples = append(examples, latest(notes, max(1, (maxListed-len(t.faults))/len(t.examples)))...)
+	}
+	t.Problems = firstOfEach(t.faults, examples, t.sinkNotes)
+	return t.Query
+}
+
+func latest(notes []string, n int) []string { return notes[max(0, len(notes)-n):] }
+
+func rowsOf(c task.Counters) status.Rows {
+	rows := status.Rows{Read: c.Read, Rejected: c.Rejected, Errors: c.Errors, Late: c.Late, Shed: c.Shed}
+	if c.Gaps == 0 {
+		rows.Lost = &c.Lost
+	}
+	if c.Rereads == 0 {
+		rows.Repeated = &c.Repeated
+	}
+	return rows
+}
+
+func (t *queryTotals) addTraffic(node string) {
+	relay := status.Task{ID: "relay-" + node, Kind: "relay", Node: node, Reason: "the direct link is down or too thin"}
+	for _, traffic := range t.reports[node].Traffic {
+		if traffic.Query != t.Name {
+			continue
+		}
+		if t.NetworkBytes += traffic.Bytes; traffic.Relayed {
+			relay.Bytes, relay.RTTMS = relay.Bytes+traffic.Bytes, t.rtt(node, traffic.To)
+		}
+	}
+	if relay.Bytes > 0 {
+		t.Tasks = append(t.Tasks, relay)
+	}
+}
+
+// homeTotals adds what runs under one home.
+type homeTotals struct {
+	*queryTotals
+	home    string
+	head    *HeadReport
+	read    task.Counters
+	waiting []string
+	// Of its feeders, some are spoiled: out of reach, blind, or with no row that counts. Others are quiet.
+	feeders, spoiled, quiet int
+	useless                 bool
+}
+
+// addHome returns the home's state.
+func (t *queryTotals) addHome(home string) string {
+	h := homeTotals{queryTotals: t, home: home, head: t.part(home, t.record.ID).Head}
+	if h.head == nil {
+		h.head = t.standInHead(t.record, home)
+	}
+	sink := h.head.Sink
+	h.addSinkFaults()
+	warnings := len(t.warnings)
+	for _, placed := range h.head.Tasks {
+		h.addTask(placed)
+	}
+	// A quiet site beside one that sends only bad rows does not make up for it.
+	if h.feeders > 0 && !sink.Finished && (h.spoiled == h.feeders || h.useless && h.spoiled+h.quiet == h.feeders) {
+		t.stops, t.warnings = append(t.stops, t.warnings[warnings:]...), t.warnings[:warnings]
+	} else if h.feeders == 0 && sink.Greeted > 0 && !sink.Finished {
+		t.stops = append(t.stops, noSource)
+	}
+	found := sinkFindings(sink)
+	if h.warn(home, found); useless(sink.Recent) && !sink.Finished {
+		t.stops = append(t.stops, home+": "+found[0].text)
+	}
+	if t.record.Home != spec.EachNode {
+		h.read = h.read.Plus(t.revokedTotal(t.record))
+	}
+	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(task.Counters{Repeated: sink.Repeated})
+	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
+	t.Weight, t.Moves, t.watermark = max(t.Weight, h.head.Weight), append(t.Moves, h.head.Moves...), min(t.watermark, sink.Watermark)
+	t.sinkNotes = append(t.sinkNotes, sink.Notes...)
+	state := h.state()
+	if state == status.Starting {
+		t.warnings = append(t.warnings, home+": the query is starting")
+	}
+	return state
+}
+
+// addSinkFaults notes what keeps the home itself from delivering.
+func (h *homeTotals) addSinkFaults() {
+	sink := h.head.Sink
+	if sink.Failure != "" {
+		h.Error = sink.Failure
+		h.stops = append(h.stops, h.home+": the query has failed: "+sink.Failure)
+	}
+	if !h.reachable(h.home) && !sink.Finished {
+		h.stops = append(h.stops, h.outage(h.home))
+	}
+	faults := []string{h.stall(h.home, h.record), h.head.Predecessor}
+	if sink.Trouble != "" && sink.Failure == "" && h.reachable(h.home) {
+		faults = append(faults, "the sink is failing: "+sink.Trouble)
+	}
+	for _, fault := range faults {
+		if fault != "" {
+			h.stops, h.faults = append(h.stops, h.home+": "+fault), append(h.faults, h.home+": "+fault)
+		}
+	}
+}
+
+// outage counts the time for which a node has been out of reach as lag, and describes it.
+func (t *queryTotals) outage(node string) string {
+	m, _ := t.member(node)
+	if t.lag = max(t.lag, m.Silence); m.Silence < time.Second {
+		return node + " does not answer"
+	}
+	return fmt.Sprintf("%s has been unreachable for %s", node, m.Silence.Round(time.Second))
+}
+
+func (h *homeTotals) warn(node string, found []finding) {
+	for _, f := range found {
+		h.warnings = append(h.warnings, node+": "+f.text)
+	}
+}
+
+// holdUp notes a node that sends nothing. That stops all results, if they wait for every source without end.
+func (h *homeTotals) holdUp(reason string) {
+	if h.head.Gathers && !h.head.HasDeadline && !h.head.Sink.Finished {
+		h.stops = append(h.stops, reason)
+	} else {
+		h.warnings = append(h.warnings, reason)
+	}
+}
+
+func (h *homeTotals) addTask(placed task.Task) {
+	described, part := h.task(placed, h.head), h.part(placed.Node, h.record.ID)
+	stall := h.stall(placed.Node, h.record)
+	if stall != "" && placed.Kind != task.KindSink {
+		h.faults, h.waiting = append(h.faults, placed.Node+": "+stall), append(h.waiting, placed.Node)
+		h.holdUp(placed.Node + ": " + stall)
+	}
+	switch placed.Kind {
+	case task.KindSource:
+		h.addSource(&described, placed, part, stall != "")
+	case task.KindSink:
+		h.describeSink(&described)
+	default:
+		h.addFree(&described, placed, part)
+	}
+	h.Tasks = append(h.Tasks, described)
+}
+
+func (h *homeTotals) describeSink(described *status.Task) {
+	if h.record.Home == spec.EachNode {
+		described.ID += "-" + h.home
+	}
+	if h.part(h.home, h.record.ID).Head == nil {
+		return
+	}
+	sink := h.head.Sink
+	own := sink.Own.Plus(task.Counters{Repeated: sink.Repeated})
+	for _, placed := range h.head.Tasks {
+		own.Late -= sink.Misses[placed.ID].Late // they are shown at their source
+	}
+	described.Rows = new(rowsOf(own))
+	described.Rows.Emitted, described.Rows.Queued = sink.Emitted, sink.Queued
+}
+
+func (h *homeTotals) addFree(described *status.Task, placed task.Task, part QueryReport) {
+	active := placed.StandbyOf == "" && !h.head.Sink.Finished
+	if active && !placed.Fixed && !h.reachable(placed.Node) {
+		h.stops = append(h.stops, h.outage(placed.Node))
+	}
+	for _, free := range part.Frees {
+		if free.Task != placed.ID {
+			continue
+		}
+		described.Bytes, described.BytesPerSecond, described.StateBytes = free.Sent.Bytes, free.Sent.Rate, int64(free.State)
+		if h.waiting = append(h.waiting, free.WaitingFor...); !active || free.Stopped {
+			continue
+		}
+		h.queued, h.lag = h.queued+free.Queued, max(h.lag, free.Waited)
+		for _, node := range free.WaitingFor {
+			switch reason := "results are waiting for " + node; {
+			case !h.reachable(node):
+			case free.Waited > stuckAfter:
+				h.holdUp(reason)
+			default:
+				h.warnings = append(h.warnings, reason)
+			}
+		}
+	}
+}
+
+func (h *homeTotals) addSource(described *status.Task, placed task.Task, part QueryReport, stalled bool) {
+	source, heard := part.source(placed.ID)
+	miss := h.head.Sink.Misses[placed.ID]
+	if _, revoked := h.revoked[h.record.ID][placed.NodeID]; heard && !revoked {
+		h.read = h.read.Plus(source.Counters)
+	}
+	if heard {
+		h.describeSource(described, source, miss)
+	}
+	reached := h.reachable(placed.Node) || source.Ended && h.head.Sink.Finished
+	found := sourceFindings(source)
+	switch {
+	case !reached:
+		described.Condition = "unreachable"
+		h.holdUp(h.outage(placed.Node))
+		found = incidentFindings(source.Loss, source.Repeat) // the rest is out of date
+	case described.Condition == "failing":
+		h.holdUp(placed.Node + ": " + found[0].text)
+	case h.head.Sink.Finished:
+		found = slices.DeleteFunc(found, func(f finding) bool { return f.cause == "lag" })
+	}
+	if h.warn(placed.Node, found); h.head.Gathers && (!reached || described.Condition == "failing") {
+		h.waiting = append(h.waiting, placed.Node)
+	}
+	if missed(miss, h.now) {
+		h.warnings = append(h.warnings, placed.Node+": results have gone out without its rows, as it missed max_wait")
+	}
+	if miss.Behind() {
+		h.lag = max(h.lag, h.now.Sub(miss.Since))
+	}
+	h.sources, h.feeders = h.sources+1, h.feeders+1
+	switch {
+	case !reached || stalled || blind(source):
+		h.spoiled++
+		return
+	case useless(source.Recent):
+		h.spoiled, h.useless = h.spoiled+1, true
+	case source.Recent.Read == 0:
+		h.quiet++
+	}
+	if !miss.Behind() {
+		h.covered++
+	}
+}
+
+func (h *homeTotals) describeSource(described *status.Task, source task.SourceReport, miss task.Miss) {
+	described.Bytes, described.BytesPerSecond = source.Sent.Bytes, source.Sent.Rate
+	described.RawBytes, described.RawBytesPerSecond = source.Counters.RawBytes, source.Raw.Rate
+	described.Condition, described.Problems = source.Condition.State, latest(source.Notes, examplesPerTask)
+	described.Rows = new(rowsOf(source.Counters.Plus(task.Counters{Late: miss.Late})))
+	if !h.head.Sink.Finished {
+		described.Rows.Queued = source.Queued
+	}
+	if len(source.Helpers) > 0 {
+		described.Reason += "; it is short of CPU, and hands rows to " + strings.Join(source.Helpers, ", ")
+	}
+	if described.Node != h.home {
+		h.ShippedBytes += source.Shipped
+	}
+	if source.Bottleneck != "" && (h.Bottleneck == "" || source.Admitted < h.leastAdmitted) {
+		h.Bottleneck, h.leastAdmitted = source.Bottleneck, source.Admitted
+	}
+	h.queued, h.lag = h.queued+described.Rows.Queued, max(h.lag, source.Lag, source.Age)
+	h.offered, h.admitted = h.offered+source.Raw.Rate, h.admitted+source.Raw.Rate*source.Admitted
+	if len(source.Notes) > 0 {
+		h.examples = append(h.examples, source.Notes)
+	}
+	if source.Condition.Detail != "" {
+		h.faults = append(h.faults, described.Node+": "+source.Condition.State+": "+source.Condition.Detail)
+	}
+}
+
+func (h *homeTotals) state() string {
+	sink := h.head.Sink
+	switch {
+	case sink.Failure != "":
+		return status.Failed
+	case sink.Finished:
+		return status.Finished
+	case !h.reachable(h.home):
+		h.waiting = append(h.waiting, h.home)
+	case sink.Trouble != "":
+		return status.Waiting
+	}
+	if h.WaitingFor = append(h.WaitingFor, h.waiting...); len(h.waiting) > 0 {
+		return status.Waiting
+	}
+	// A source that is offline does not keep a query from running. A merge that is not yet in place does.
+	if sink.Greeted == 0 || slices.ContainsFunc(h.head.Tasks, func(placed task.Task) bool {
+		return slices.Contains(sink.Absent, placed.ID) && (placed.Free() || h.reachable(placed.Node))
+	}) {
+		return status.Starting
+	}
+	return status.Running
+}
