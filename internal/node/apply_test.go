@@ -187,7 +187,7 @@ func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
 		}
 	}
 	o.await("the bad row to be counted", func() bool { return o.query("a", "q").Rows.Rejected == 1 })
-	if mine, admins := o.query("a", "q").Problems, o.query("hq", "q").Problems; len(mine) > 0 || len(admins) == 0 {
+	if mine, admins := o.query("a", "q").Problems, o.query("hq", "q").Problems; len(mine) != 1 || !strings.HasPrefix(mine[0], "bad rows and warnings are not shown here") || len(admins) == 0 {
 		t.Errorf("the edge sees %q, and the admin %q", mine, admins)
 	}
 }

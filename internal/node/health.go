@@ -41,7 +41,7 @@ func sourceFindings(s task.SourceReport) (found []finding) {
 	}
 	found = append(found, rowFindings(s.Recent, "rows")...)
 	if s.Warning.Happened() {
-		found = append(found, finding{"warning", s.Warning.Text})
+		found = append(found, finding{"warning", because("its input needs attention", s.Warning.Text)})
 	}
 	found = append(found, incidentFindings(s.Loss, s.Repeat)...)
 	if lag := max(s.Lag, s.Age); lag > staleAfter {

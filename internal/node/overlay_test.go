@@ -245,8 +245,16 @@ func (c *collector) Rows(rows *batch.Batch) error {
 }
 
 func (c *collector) Note(text string) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.notes = append(c.notes, text)
 	return nil
+}
+
+func (c *collector) noted() []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.notes)
 }
 
 func (c *collector) lines() []string {

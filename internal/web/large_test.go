@@ -27,6 +27,7 @@ func largeStatus(age time.Duration, moved bool) status.Document {
 	}{{"eu", 0, 0}, {"us", -90, 20}, {"asia", 150, 10}, {"latam", -110, -80}, {"africa", 40, -75}}
 	document := status.Document{SeenFrom: "eu-0", AsOf: now}
 	q := status.Query{Name: "errors", State: status.Waiting, WaitingFor: []string{"us-7"}, Home: "eu-0", Weight: 1, Admitted: 1, Coverage: 0.99, Moves: []status.Move{}}
+	q.Health, q.Reasons = status.Failing, []string{"us-7 has been unreachable for 1h0m0s"}
 	q.Rows.Read, q.Rows.Lost = int64(5000*age.Seconds()), new(int64(0))
 	send := func(t status.Task, to string) {
 		q.Tasks = append(q.Tasks, t)

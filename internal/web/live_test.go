@@ -36,7 +36,11 @@ CREATE QUERY everything AS SELECT id, note AS "<b>", extra FROM orders;`
 // serveOverlay starts three real nodes with one query, and serves the first.
 func serveOverlay(t *testing.T) (*cluster.Cluster, *httptest.Server) {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"north": orders, "south": ""} {
+	var many []byte
+	for n := range 1000 {
+		many = fmt.Appendf(many, "{\"n\": %d}\n", n)
+	}
+	for name, text := range map[string]string{"north": orders, "south": "", "many": string(many)} {
 		if err := os.WriteFile(filepath.Join(dir, name+".jsonl"), []byte(text), 0o644); err != nil {
 			t.Fatal(err)
 		}
@@ -96,6 +100,9 @@ func TestOnRealNodes(t *testing.T) {
 	}
 	b.see("h1", "everything is not hearing from south")
 	b.shoot("three-nodes-one-down")
+	b.visit("#/sql")
+	b.value("$('#run').click()")
+	b.see(".notes", "south is unreachable")
 	if err := nodes.Event(emulate.Event{Node: "hq", State: emulate.Down}); err != nil {
 		t.Fatal(err)
 	}
@@ -106,6 +113,20 @@ func TestOnRealNodes(t *testing.T) {
 	b.await("$('.banner')", "null")
 }
 
+func TestABadRowIsOneClickFromTheOverview(t *testing.T) {
+	findBrowser(t)
+	_, server := serveOverlay(t)
+	b := openBrowser(t)
+	b.do(chromedp.Navigate(api.Access{URL: server.URL + "/weir", Token: token}.Dashboard()))
+	b.see(".verdict.warn a", "north: of 3 rows in the last 5 minutes, 1 rejected")
+	b.do(chromedp.Click(chromedp.CSS(".verdict a")))
+	b.await("$$('.by-node').map((row) => [...row.children].slice(0, 3).map((e) => e.textContent).join(' '))", "north 3 1,south 0 0")
+	b.see(".by-node .notes", "north.jsonl:2: rejected")
+	b.see(".by-node .notes", markup)
+	b.await("$$('main img').length", "0")
+	b.shoot("bad-row")
+}
+
 func signIn(b browser, url string) {
 	b.do(chromedp.Navigate(url + "/"))
 	b.tabTo("#token")
@@ -113,7 +134,7 @@ func signIn(b browser, url string) {
 	b.see(".failure", "did not accept")
 	b.shoot("sign-in")
 	b.value(fmt.Sprintf("location.href = %q", api.Access{URL: url, Token: token}.Dashboard()))
-	b.see("h1", "Every answer is whole and fresh")
+	b.see("h1", "everything is in need of a look")
 	b.await("location.hash", "#/")
 	b.do(chromedp.Reload())
 	b.await("$$('#map .node text').map((e) => e.textContent)", "hq,north,south")
@@ -167,6 +188,10 @@ func useConsole(b browser) {
 	b.see("#progress", "done, 1 row")
 	b.see(".notes", "rejected: 1 of 3 rows read")
 	b.await("$('.editor mark')", "null")
+
+	run("CREATE SOURCE many WITH (path = 'many.jsonl', follow = false, nodes = 'name=north');\nSELECT n FROM many ORDER BY n DESC")
+	b.see("#progress", "done, 1,000 rows")
+	b.await("[0, 199, 200, 399].map((i) => $$('.results td')[i].textContent)", "999,800,199,0")
 
 	run("SELECT id FROM orders")
 	b.see("#progress", "running")

@@ -1,12 +1,12 @@
 // @ts-check
 // The SQL console. A query lasts until it ends, is stopped, or the page is left.
 
-/** @import {Page, Status, Query, Column, Definition} from './types.js' */
+/** @import {Page, Status, Column, Definition} from './types.js' */
 import { ask, messageOf, Refusal, results } from './api.js';
 import { byId, h, redraw } from './dom.js';
 import { taskGraph, taskTable } from './graph.js';
-import { card, empty, notes, resultTable } from './parts.js';
-import { count, exact, size, visible } from './units.js';
+import { card, describeSaving, empty, notes, resultTable } from './parts.js';
+import { count, exact, visible } from './units.js';
 
 /**
  * @typedef {object} Run
@@ -17,10 +17,11 @@ import { count, exact, size, visible } from './units.js';
  * @property {string[][]} rows
  * @property {number} total
  * @property {string[]} notes
- * @property {Query[]} [plans]
+ * @property {Status} [trial]
  * @property {unknown} [error]
  */
 
+/** So many rows are kept from the start of a result, where a sorted one has its best, and as many of the latest. */
 const keptRows = 200, keptNotes = 50;
 
 /** @returns {Page} */
@@ -111,7 +112,8 @@ async function follow(run) {
   for await (const { columns, rows = [], note, counters } of results('query', run.stop.signal, run.sql)) {
     run.columns = columns ?? run.columns;
     run.total += rows.length;
-    run.rows = run.rows.concat(rows).slice(-keptRows);
+    run.rows = run.rows.concat(rows);
+    run.rows.splice(keptRows, run.rows.length - 2 * keptRows);
     if (note && run.notes.length < keptNotes) run.notes.push(note);
     for (const kind of /** @type {const} */ (['rejected', 'errors', 'late', 'shed'])) {
       if (counters?.[kind]) run.notes.push(`${kind}: ${exact(counters[kind])} of ${count(counters.read, 'row')} read`);
@@ -122,18 +124,17 @@ async function follow(run) {
 
 /** @param {Run} run */
 async function explain(run) {
-  /** @type {Status} */
-  const trial = await ask('explain', run.stop.signal, run.sql);
-  run.plans = trial.queries;
+  run.trial = await ask('explain', run.stop.signal, run.sql);
 }
 
 /** @param {Run} run */
-function outcome({ state, columns, rows, total, notes: lines, plans }) {
+function outcome({ state, columns, rows, total, notes: lines, trial }) {
   if (state === 'explaining') return card('Plan', null, empty('Trying it for a few seconds…'));
-  if (plans) {
-    return plans.map((q, i) => card(i ? 'Plan of ' + q.name : 'Plan', `the trial sent ${size(q.network_bytes)} for ${size(q.shipped_bytes)} read`, taskGraph(q, 'graph-' + i), taskTable(q)));
+  if (trial) {
+    return trial.queries.map((q, i) => card(i ? 'Plan of ' + q.name : 'Plan', 'the trial sent ' + describeSaving(q.network_bytes, q.shipped_bytes, trial.nodes),
+      taskGraph(q, 'graph-' + i), taskTable(q)));
   }
-  const progress = `${state}, ${count(total, 'row')}` + (total > rows.length ? `, of which the last ${rows.length} are shown` : '');
+  const progress = `${state}, ${count(total, 'row')}` + (total > rows.length ? `, of which the first ${keptRows} and the last ${keptRows} are shown` : '');
   return columns.length > 0 && card('Results', h('span', { id: 'progress' }, progress), notes(lines), resultTable(columns, rows));
 }
 

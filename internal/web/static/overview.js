@@ -8,7 +8,7 @@ import { h } from './dom.js';
 import { health, severity, staleMS } from './health.js';
 import { CostMap } from './map.js';
 import { badge, card, empty, queryLink, savingTile, tile } from './parts.js';
-import { ago, compact, count, duration, some, sum } from './units.js';
+import { ago, compact, count, duration, shorten, some, sum, visible } from './units.js';
 
 /** @param {Timeline} timeline @returns {Page} */
 export function overviewPage(timeline) {
@@ -37,7 +37,10 @@ function verdict({ queries: all, nodes }) {
     whole.length > 0 && (ailing.length > 0 ? `${some(whole.map((q) => q.name))} ${whole.length > 1 ? 'are' : 'is'} whole and fresh.` : `${count(whole.length, 'query is', 'queries are')} keeping up with all input.`),
     down.length > 0 && `${some(down)} cannot be reached.`,
   ];
-  return h('div', { class: `verdict ${tone}` }, h('h1', {}, headline), h('p', { class: 'muted' }, details.filter(Boolean).join(' ')));
+  const [worst] = ailing;
+  return h('div', { class: `verdict ${tone}` }, h('h1', {}, headline),
+    worst && h('p', {}, h('a', { href: queryLink(worst.name) }, visible(shorten(worst.reasons[0], 200)))),
+    h('p', { class: 'muted' }, details.filter(Boolean).join(' ')));
 }
 
 /** @param {Status} status @param {Timeline} timeline */
@@ -47,8 +50,8 @@ function tiles({ nodes, queries: all }, timeline) {
   return h('dl', { class: 'tiles' },
     tile('Nodes', `${alive} of ${members.length}`, 'can be reached', alive < members.length),
     tile('Rows a second', latest.length > 0 ? compact(sum(latest, (sample) => sample.offered)) : '–', 'over all queries'),
-    tile('Worst lag', duration(lag), lag > 0 ? 'in ' + all.find((q) => q.lag_ms === lag)?.name : 'at any source heard', lag > staleMS),
-    savingTile(all));
+    tile('Worst lag', duration(lag), lag > 0 ? 'in ' + all.find((q) => q.lag_ms === lag)?.name : 'in any query', lag > staleMS),
+    savingTile(all, nodes));
 }
 
 /** @param {Status} status @param {Timeline} timeline */

@@ -1,7 +1,7 @@
 // @ts-check
 // Pieces that several pages use.
 
-/** @import {Column, Query, Tone} from './types.js' */
+/** @import {Column, Member, Query, Tone} from './types.js' */
 /** @import {Child} from './dom.js' */
 import { h } from './dom.js';
 import { percent, shorten, size, sum, visible } from './units.js';
@@ -28,12 +28,15 @@ export function tile(name, value, detail, alarming) {
   return h('div', { class: 'tile' + (alarming ? ' alarming' : '') }, h('dt', {}, name), h('dd', { class: 'value' }, value), h('dd', { class: 'muted' }, detail));
 }
 
-/** Compares what was sent with shipping the input to the sink. Rows that were shed are no saving. @param {Query[]} queries */
-export function savingTile(queries) {
-  const sent = sum(queries, (q) => q.network_bytes), shipped = sum(queries, (q) => q.shipped_bytes * (1 - q.rows.shed / (q.rows.read || 1)));
+/** Compares what was sent with shipping the input compressed. @param {Query[]} queries @param {Member[]} nodes */
+export function savingTile(queries, nodes) {
+  const sent = sum(queries, (q) => q.network_bytes), shipped = sum(queries, (q) => q.shipped_bytes);
   if (shipped === 0) return tile('Traffic saved', '–', 'no input is far from its sink');
-  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', `${size(sent)} sent for ${size(shipped)} of input`);
+  return tile('Traffic saved', sent < shipped ? percent(1 - sent / shipped) : 'none', describeSaving(sent, shipped, nodes));
 }
+
+/** @param {number} sent @param {number} shipped @param {Member[]} nodes */
+export const describeSaving = (sent, shipped, nodes) => `${size(sent)} for ${size(shipped)} of compressed input; control took ${size(sum(nodes, (node) => node.control_bytes))}`;
 
 /** @param {Child[]} children */
 export const empty = (...children) => h('p', { class: 'empty' }, ...children);

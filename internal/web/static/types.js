@@ -13,6 +13,7 @@
  * @property {string} name
  * @property {string} state
  * @property {Record<string, string>} labels
+ * @property {string} version
  * @property {number} control_bytes
  * @property {number} data_bytes
  * @property {number} backlog_bytes
@@ -27,6 +28,8 @@
  * @typedef {object} Query
  * @property {string} name
  * @property {string} state
+ * @property {'ok'|'warning'|'failing'} health
+ * @property {string[]} reasons
  * @property {number} lag_ms
  * @property {string[]} waiting_for
  * @property {Counts} rows
@@ -43,7 +46,7 @@
  * @property {string} [error]
  * @property {string[]} [problems]
  *
- * @typedef {Record<'read'|'rejected'|'errors'|'late'|'shed'|'queued'|'emitted', number> & {lost: number|null}} Counts
+ * @typedef {Record<'read'|'rejected'|'errors'|'late'|'shed'|'queued'|'emitted', number> & Record<'lost'|'repeated', number|null>} Counts
  *
  * @typedef {object} Task
  * @property {string} id
@@ -60,6 +63,8 @@
  * @property {number} rtt_ms
  * @property {number} [state_bytes]
  * @property {string} [condition]
+ * @property {Counts} [rows]
+ * @property {string[]} [problems]
  *
  * @typedef {{task: string, from: string, to: string, reason: string, at: string}} Move
  * @typedef {{from: string, to: string, bytes: number, rtt_ms: number, queries?: Record<string, number>}} Link

@@ -1,0 +1,261 @@
+package node_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
+)
+
+// awaitHealth waits until the status and the metrics at hq agree on a health, and some reason holds the given text.
+func (o *overlay) awaitHealth(query, health, reason string) (q status.Query) {
+	o.t.Helper()
+	o.await(fmt.Sprintf("%s to be %s, for %q", query, health, reason), func() bool {
+		q = o.query("hq", query)
+		explained := health == status.OK && len(q.Reasons) == 0 || reason != "" && mentions(q.Reasons, reason)
+		return q.Health == health && explained && o.nodes["hq"].Health(o.t.Context())[query] == health
+	})
+	return q
+}
+
+func mentions(lines []string, text string) bool {
+	return slices.ContainsFunc(lines, func(line string) bool { return strings.Contains(line, text) })
+}
+
+func sourceAt(q status.Query, node string) status.Task {
+	return q.Tasks[slices.IndexFunc(q.Tasks, func(t status.Task) bool { return t.Kind == "source" && t.Node == node })]
+}
+
+func TestBadRowsAreCountedAndShownByNode(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "", copyAll) + standing("broken", "hq", "", "SELECT CAST('x' || s AS BIGINT) AS n FROM t"))
+	o.expect("q.out", copies(1, 2)...)
+	o.awaitHealth("q", status.OK, "")
+	o.awaitHealth("broken", status.Failing, "a: of 1 rows in the last 5 minutes, 1 failed in an expression")
+
+	o.append("b.jsonl", []byte(strings.Repeat(`{"s":"word"}`+"\n", 50)))
+	q := o.awaitHealth("q", status.Warning, "b: of 51 rows in the last 5 minutes, 50 rejected")
+	a, b := sourceAt(q, "a"), sourceAt(q, "b")
+	if a.Rows.Read != 1 || a.Rows.Rejected != 0 || len(a.Problems) > 0 || b.Rows.Rejected != 50 || !mentions(b.Problems, "'word'") {
+		t.Errorf("a has %+v %q, and b %+v %q", *a.Rows, a.Problems, *b.Rows, b.Problems)
+	}
+}
+
+func TestOneBadRowInThousandsIsTolerated(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", slices.Repeat([]int{1}, 1500)...)
+	o.append("a.jsonl", []byte("broken\n"))
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.awaitRead("hq", "q", 1501)
+	o.awaitHealth("q", status.OK, "")
+	o.append("a.jsonl", []byte("broken\n"))
+	o.awaitHealth("q", status.Warning, "2 rejected")
+}
+
+func TestAQueryWithNoInputIsNotOK(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.apply(patient + standing("q", "hq", "", copyAll) +
+		strings.NewReplacer("SOURCE t", "SOURCE u", "role=pop", "role=typo").Replace(patient) + standing("none", "hq", "", "SELECT s FROM u"))
+	o.awaitHealth("none", status.Failing, "no node matches")
+	o.awaitHealth("q", status.Failing, "a: its source is missing")
+	o.log("a", 1)
+	if q := o.awaitHealth("q", status.Warning, "b: its source is missing"); q.Coverage != 0.5 {
+		t.Errorf("coverage is %v", q.Coverage)
+	}
+	o.log("b")
+	o.awaitHealth("q", status.OK, "")
+}
+
+func TestRowsThatWaitForAFailingSinkAreQueuedAndNotEmitted(t *testing.T) {
+	var up atomic.Bool
+	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		if !up.Load() {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	}))
+	t.Cleanup(target.Close)
+	o := newOverlay(t, "a")
+	o.log("a", 1, 2, 3)
+	o.append("a.jsonl", []byte("broken\n"))
+	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', url = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
+	o.awaitHealth("q", status.Failing, "503")
+	o.log("a", 4, 5)
+	waiting := func() bool {
+		q := o.query("hq", "q")
+		return q.Rows.Emitted == 0 && q.Rows.Queued == 5 && q.LagMS > 0 && strings.HasPrefix(q.Reasons[0], "hq: the sink is failing")
+	}
+	o.await("five rows to be queued", waiting)
+	o.crash("hq")
+	o.start("hq")
+	o.await("five rows to be queued after a restart", waiting)
+	up.Store(true)
+	o.await("the rows to be taken, and none repeated", func() bool {
+		rows := o.query("hq", "q").Rows
+		return rows.Emitted == 5 && rows.Queued == 0 && *rows.Repeated == 0
+	})
+}
+
+func TestRowsThatWereSentTwiceAreReportedAcrossARestart(t *testing.T) {
+	var requests atomic.Int64
+	target := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
+		if requests.Add(1) == 1 {
+			panic(http.ErrAbortHandler) // it has the rows, and its answer is lost
+		}
+	}))
+	t.Cleanup(target.Close)
+	o := newOverlay(t, "a")
+	o.log("a", 1, 2, 3)
+	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', url = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
+	o.awaitHealth("q", status.Warning, "hq: rows may have been repeated")
+	o.nodes["hq"].Close()
+	o.start("hq")
+	if q := o.awaitHealth("q", status.Warning, "hq: rows may have been repeated"); *q.Rows.Repeated < 3 {
+		t.Errorf("%d rows are said to be repeated", *q.Rows.Repeated)
+	}
+}
+
+func TestAnOutageShowsInLagAndCoverage(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("windows", "hq", "", counts) + standing("q", "hq", "", copyAll))
+	o.awaitHealth("windows", status.OK, "")
+	o.crash("b")
+	o.awaitHealth("windows", status.Failing, "b has been unreachable for")
+	if q := o.awaitHealth("q", status.Warning, "b has been unreachable for"); q.Coverage != 0.5 || q.LagMS < 1000 {
+		t.Errorf("coverage is %v, and lag %d ms", q.Coverage, q.LagMS)
+	}
+	var out collector
+	o.background(func(ctx context.Context) {
+		_, _ = o.nodes["hq"].Query(ctx, node.Script{Text: counts}, &out)
+	})
+	o.await("an ad-hoc query to name b", func() bool { return mentions(out.noted(), "b is unreachable, and the query waits for it") })
+	o.start("b")
+	o.awaitHealth("q", status.OK, "")
+}
+
+func TestADeadSiteIsNotBackWhenTheHomeRestarts(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.crash("a")
+	o.crash("hq")
+	o.start("hq")
+	if a := o.status("hq").Nodes[0]; a.Name != "a" || a.State != "unreachable" {
+		t.Errorf("%s is %s", a.Name, a.State)
+	}
+}
+
+func TestRowsThatMissMaxWaitAreCountedOnceAndKept(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "max_wait = '1s'", counts) +
+		standing("late", "hq", "", "SELECT s FROM LATE(TUMBLE(t, ts, INTERVAL '10 seconds'))"))
+	o.awaitRead("hq", "q", 2)
+	o.cut("b", emulate.Down)
+	o.log("a", 30)
+	o.log("b", 3, 4)
+	o.expect("q.out", `{"first":1,"n":1,"_coverage":0.5}`)
+	if q := o.awaitHealth("q", status.Warning, "b: results have gone out without its rows"); q.Coverage != 0.5 || q.LagMS == 0 {
+		t.Errorf("coverage is %v, and lag %d ms", q.Coverage, q.LagMS)
+	}
+	// The merge is rebuilt while b is away, and again once its rows have been counted.
+	o.crash("hq")
+	o.start("hq")
+	o.cut("b", emulate.Up)
+	o.log("b", 31)
+	o.expect("late.out", copies(2, 3, 4)...)
+	o.await("b's rows to count as late", func() bool { return o.query("hq", "q").Rows.Late == 3 })
+	for _, name := range []string{"a", "b", "hq"} {
+		o.crash(name)
+		o.start(name)
+	}
+	o.log("a", 50)
+	o.log("b", 51)
+	o.await("the next window", func() bool { return len(o.lines("q.out")) == 2 })
+	o.await("both sites' counters", func() bool { return o.query("hq", "q").Rows.Read == 8 })
+	if q := o.query("hq", "q"); q.Rows.Late != 3 || sourceAt(q, "b").Rows.Late != 3 || sourceAt(q, "a").Rows.Late != 0 {
+		t.Errorf("%d rows are late, %d of them at b", q.Rows.Late, sourceAt(q, "b").Rows.Late)
+	}
+	o.expect("late.out", copies(2, 3, 4)...)
+}
+
+func TestStartingAtTheLatestRowLeavesOutThePartialWindow(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 2)
+	o.apply(source(", idle_timeout = '1h', start = 'latest'") + standing("q", "hq", "", counts))
+	o.log("a", 3, 11, 12, 21)
+	o.expect("q.out", window(11, 2))
+}
+
+func TestCountersDoNotFallWhenANodeIsRevoked(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2, 3, 4)
+	o.apply(patient + standing("windows", "hq", "", counts) + standing("q", "hq", "", copyAll))
+	o.awaitRead("hq", "windows", 4)
+	o.expect("q.out", copies(1, 2, 3, 4)...)
+	o.crash("b")
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
+	for read := int64(4); read < 6; read++ {
+		for _, name := range []string{"windows", "q"} {
+			o.await("every row to be counted", func() bool { return o.query("hq", name).Rows.Read == read })
+			if q := o.awaitHealth(name, status.Warning, "b was revoked"); q.Rows.Read != read || q.Rows.Lost != nil {
+				t.Errorf("%s has %+v, want %d read", name, q.Rows, read)
+			}
+		}
+		o.crash("hq")
+		o.start("hq")
+		o.log("a", 5)
+	}
+}
+
+func TestALossOutlastsARestart(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.expect("q.out", copies(1)...)
+	o.crash("a")
+	o.log("a", 2)
+	o.check(os.Remove(filepath.Join(o.files, "a.jsonl")))
+	o.log("a", 3)
+	o.start("a")
+	o.expect("q.out", copies(1, 3)...)
+	for _, name := range []string{"a", "hq"} {
+		o.crash(name)
+		o.start(name)
+	}
+	if q := o.awaitHealth("q", status.Warning, "a: rows were lost"); q.Rows.Lost != nil {
+		t.Errorf("%d rows are said to be lost, though nobody counted them", *q.Rows.Lost)
+	}
+}
+
+func TestAskingForHealthAgainCostsNoReport(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.awaitHealth("q", status.OK, "")
+	const times = 200
+	before := o.nodes["a"].Report(false).Sent
+	for range times {
+		o.nodes["hq"].Health(t.Context())
+	}
+	asked := o.nodes["a"].Report(false).Sent - before
+	for range times {
+		o.status("hq")
+	}
+	if gathered := o.nodes["a"].Report(false).Sent - before - asked; asked*10 > gathered {
+		t.Errorf("health cost %d bytes, and the status %d", asked, gathered)
+	}
+}
