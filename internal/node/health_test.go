@@ -89,7 +89,7 @@ func TestRowsThatWaitForAFailingSinkAreQueuedAndNotEmitted(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.log("a", 1, 2, 3)
 	o.append("a.jsonl", []byte("broken\n"))
-	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', url = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
+	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', endpoint = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
 	o.awaitHealth("q", status.Failing, "503")
 	o.log("a", 4, 5)
 	waiting := func() bool {
@@ -117,7 +117,7 @@ func TestRowsThatWereSentTwiceAreReportedAcrossARestart(t *testing.T) {
 	t.Cleanup(target.Close)
 	o := newOverlay(t, "a")
 	o.log("a", 1, 2, 3)
-	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', url = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
+	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', endpoint = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
 	o.awaitHealth("q", status.Warning, "hq: rows may have been repeated")
 	o.nodes["hq"].Close()
 	o.start("hq")
