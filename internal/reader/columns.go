@@ -41,7 +41,7 @@ func (w *columnWatch) review(s *shared, now time.Time, finished bool) {
 	w.done = true
 	for i, seen := range w.seen {
 		if !seen {
-			s.warn("the column %s of %s has not appeared in the input, so it is NULL: check its spelling", s.columns[i].Name, s.name)
+			s.hints = append(s.hints, fmt.Sprintf("the column %s of %s has not appeared in the input, so it is NULL: check its spelling", s.columns[i].Name, s.name))
 		}
 	}
 }

@@ -49,7 +49,8 @@ type Step struct {
 	Text func() []byte
 	// Lost counts rows that are gone unread, and Repeated those that may be read twice. -1 is an unknown number.
 	Lost, Repeated int64
-	Warnings       []string
+	// Warnings count against the query's health, and Hints do not.
+	Warnings, Hints []string
 	// CaughtUp says that nothing more is ready now.
 	CaughtUp bool
 }
@@ -80,9 +81,9 @@ type shared struct {
 	// needed says by column which values are wanted. Nil means all.
 	needed []bool
 	// wake has room for one signal, which any goroutine may send.
-	wake           chan struct{}
-	lost, repeated int64
-	warnings       []string
+	wake            chan struct{}
+	lost, repeated  int64
+	warnings, hints []string
 	// skipped is set by an input that begins after some of its rows.
 	skipped bool
 }
@@ -166,7 +167,7 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 		}
 		r.finished = r.end != nil
 		r.columns.review(&r.shared, now, r.finished)
-		if r.finished || r.lost != 0 || r.repeated != 0 || len(r.warnings) > 0 || r.least() > r.clock.watermark || r.behind {
+		if r.finished || r.lost != 0 || r.repeated != 0 || len(r.warnings)+len(r.hints) > 0 || r.least() > r.clock.watermark || r.behind {
 			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
 		}
 		r.show()
@@ -228,10 +229,10 @@ func (r *Reader) least() int64 {
 func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
 	r.clock.watermark = r.least()
 	step := Step{
-		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Repeated: r.repeated, Warnings: r.warnings,
+		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Repeated: r.repeated, Warnings: r.warnings, Hints: r.hints,
 		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
 	}
-	r.lost, r.repeated, r.warnings, r.behind = 0, 0, nil, !step.CaughtUp && chunk.Rows != r.empty
+	r.lost, r.repeated, r.warnings, r.hints, r.behind = 0, 0, nil, nil, !step.CaughtUp && chunk.Rows != r.empty
 	r.show()
 	return step
 }

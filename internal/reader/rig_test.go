@@ -197,7 +197,7 @@ func (t *tap) next(ctx context.Context) bool {
 		t.times = append(t.times, step.Chunk.Rows.Columns[column].Ints...)
 	}
 	t.marks, t.numbers = append(t.marks, step.Chunk.Watermarks...), append(t.numbers, step.Chunk.Lines...)
-	t.rejects, t.said, t.watermark = append(t.rejects, step.Chunk.Rejects...), append(t.said, step.Warnings...), step.Watermark
+	t.rejects, t.said, t.watermark = append(t.rejects, step.Chunk.Rejects...), slices.Concat(t.said, step.Warnings, step.Hints), step.Watermark
 	if step.Lost != 0 {
 		t.losses = append(t.losses, step.Lost)
 	}

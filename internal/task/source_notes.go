@@ -3,6 +3,7 @@ package task
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/batch"
@@ -38,7 +39,7 @@ func (r *reading) note(text string) {
 }
 
 func (r *reading) describe(now time.Time, step *reader.Step, problems []string) {
-	for _, warning := range step.Warnings {
+	for _, warning := range slices.Concat(step.Warnings, step.Hints) {
 		r.note(warning)
 	}
 	for i := 0; i < len(step.Chunk.Rejects) && r.rejects.take(now); i++ {
