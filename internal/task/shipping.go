@@ -1,9 +1,9 @@
 package task
 
 import (
+	"bytes"
+	"compress/flate"
 	"sync"
-
-	"github.com/weirstream/weir/internal/wire"
 )
 
 const (
@@ -15,8 +15,6 @@ const (
 
 // shipping estimates what it would cost to ship a source's input compressed, from samples of it.
 type shipping struct {
-	packer *wire.Packer
-
 	mu sync.Mutex
 	// bytes is the input, less what was shed.
 	bytes float64
@@ -25,6 +23,9 @@ type shipping struct {
 	gap, skip int64
 	// Earlier samples took raw bytes, and packed once compressed.
 	raw, packed int
+	// Until the first sample is whole, its first tried bytes give the ratio.
+	tried int
+	ratio float64
 }
 
 // add counts input of which a fraction was admitted. It calls text only when it wants a sample.
@@ -37,7 +38,7 @@ func (s *shipping) add(size int64, admitted float64, text func() []byte) {
 	}
 	more := text()
 	if s.sample = append(s.sample, more[:min(len(more), shippedBatch-len(s.sample))]...); len(s.sample) == shippedBatch {
-		s.raw, s.packed, s.sample = s.raw+shippedBatch, s.packed+len(s.packer.Pack(s.sample)), nil
+		s.raw, s.packed, s.sample = s.raw+shippedBatch, s.packed+deflatedSize(s.sample), nil
 		s.gap = min(max(2*s.gap, 8*shippedBatch), maxSampleGap)
 		s.skip = s.gap
 	}
@@ -46,9 +47,19 @@ func (s *shipping) add(size int64, admitted float64, text func() []byte) {
 func (s *shipping) cost() int64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	raw, packed := s.raw, s.packed
-	if raw == 0 {
-		raw, packed = len(s.sample), len(s.packer.Pack(s.sample))
+	if s.raw > 0 {
+		s.ratio = float64(s.packed) / float64(s.raw)
+	} else if len(s.sample) > s.tried*9/8 {
+		s.tried, s.ratio = len(s.sample), float64(deflatedSize(s.sample))/float64(len(s.sample))
 	}
-	return int64(s.bytes * min(1, float64(packed)/float64(max(1, raw))))
+	return int64(s.bytes * min(1, s.ratio))
+}
+
+// deflatedSize is what gzip, which most shippers use, makes of a text.
+func deflatedSize(text []byte) int {
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.DefaultCompression) // none of this can fail
+	_, _ = w.Write(text)
+	_ = w.Close()
+	return packed.Len()
 }

@@ -128,7 +128,6 @@ func (h *Host) OpenSource(q *Query, config SourceConfig) (*Source, error) {
 	s := &Source{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
 		layout: new(Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
-		shipped: shipping{packer: h.Packer},
 	}
 	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
 	s.journal.spool = &spool{log: log, quota: config.Quota}
