@@ -79,7 +79,11 @@ func (d *Decoder) commit(record []byte) error {
 				}
 			}
 		}
-		if err := d.convert(c, into); err != nil {
+		err := d.convert(c, into)
+		if err != nil && d.cutComment(c) {
+			err = d.convert(c, into)
+		}
+		if err != nil {
 			rows.Truncate(rows.Len)
 			if d.format.detected && !d.isNoRow(record) && !slices.Contains(d.outcome.Misfits, i) {
 				d.outcome.Misfits = append(d.outcome.Misfits, i)

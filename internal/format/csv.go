@@ -217,7 +217,7 @@ func (d *Decoder) decodeRecord(record []byte, line int64) {
 	fields, err := l.split(d.table.fields[:0], &d.arena, record)
 	d.table.fields = fields
 	switch {
-	case hasPrefix(record, l.Comment):
+	case isComment(record, l.Comment):
 		d.arena = d.arena[:0]
 		return
 	case err != nil:

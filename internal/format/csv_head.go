@@ -56,7 +56,7 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 			break
 		}
 		record := chomp(h.text[end : end+size])
-		if hasPrefix(record, h.comment) || len(g.rows) > 0 && isRemark(record) && !hasPrefix(g.rows[len(g.rows)-1].fields[0], "#") {
+		if isComment(record, h.comment) || len(g.rows) > 0 && isRemark(record) && !hasPrefix(g.rows[len(g.rows)-1].fields[0], "#") {
 			end += size
 			continue
 		}

@@ -19,7 +19,7 @@ var (
 // spans lines only if all its quotes are in order; otherwise its first line stands alone.
 func (l *Layout) recordSize(text []byte, final bool) int {
 	first := lineSize(text, final)
-	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.Dialect != "" || hasPrefix(text, l.Comment) || l.quotesAfter(text[:first], fieldStart) != inQuotes {
+	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.Dialect != "" || isComment(text, l.Comment) || l.quotesAfter(text[:first], fieldStart) != inQuotes {
 		return first
 	}
 	end := first

@@ -80,7 +80,11 @@ func (p *proof) order() scalar.Order {
 
 // findTotal notes a file's last row if it is labelled as a total, and one of its numbers is its column's sum.
 func (l *Layout) findTotal(h *fileHead, rows []row) {
-	if len(rows) < 3 || !h.whole && !h.growing || !isTotal(rows[len(rows)-1]) {
+	if !h.whole && !h.growing {
+		l.MayTotal = !slices.ContainsFunc(rows, isTotal)
+		return
+	}
+	if len(rows) < 3 || !isTotal(rows[len(rows)-1]) {
 		return
 	}
 	number := func(r row, i int) float64 {
@@ -101,6 +105,28 @@ func (l *Layout) findTotal(h *fileHead, rows []row) {
 			l.Total = last.lastLine(h)
 		}
 	}
+}
+
+// AtEnd returns the layout for a file's last block. A long file's sums are not at hand, so there a last row is the total
+// if it is labelled as one, and has nothing else but values.
+func (l *Layout) AtEnd(block []byte) *Layout {
+	if !l.MayTotal {
+		return l
+	}
+	text := l.text(new([]byte), block)
+	above := bytes.TrimRight(text, " \r\n\x1a"+string(l.Delimiter))
+	text = text[bytes.LastIndexByte(above, '\n')+1:]
+	line := chomp(text[:lineSize(text, true)])
+	fields, err := l.split(nil, new([]byte), line)
+	if err != nil || !isTotal(row{fields: fields}) || !slices.ContainsFunc(fields, isValue) {
+		return l
+	}
+	if words := slices.DeleteFunc(fields, func(field []byte) bool { return isValue(field) || isPlaceholder(trimSpace(field)) }); len(words) > 1 {
+		return l
+	}
+	last := *l
+	last.Total = string(line)
+	return &last
 }
 
 func isTotal(r row) bool {

@@ -306,6 +306,8 @@ type match struct {
 func (d *Decoder) columnOf(key []byte) match {
 	if m, ok := d.names[string(key)]; ok {
 		return m
+	} else if d.survey != nil && d.survey.overflowed {
+		return match{column: -1}
 	}
 	name := string(key)
 	wanted := cmp.Or(d.format.keys[name], name)

@@ -69,7 +69,7 @@ func Read(r *spec.OptionReader) *Format {
 	}
 	f.readTemplate(r)
 	f.readMultiline(r)
-	if f.comment, f.commentGiven = r.Lookup("comment"); strings.ContainsAny(f.comment, "\r\n") {
+	if f.comment, f.commentGiven = r.Lookup("comment"); strings.ContainsAny(f.comment, "\r\n") || strings.HasPrefix(f.comment, " ") {
 		r.Fail("comment", "comment: give the text that starts a line of comment, such as '#'")
 	}
 	if f.name == "" || f.Delimited() {

@@ -38,6 +38,8 @@ type Layout struct {
 	Order    scalar.Order    `json:"order,omitempty"`
 	// Total is a spreadsheet's row of totals as it is written, or empty.
 	Total string `json:"total,omitempty"`
+	// MayTotal says that the file is too long for that to be known, and that its first rows are not labelled as totals.
+	MayTotal bool `json:"may_total,omitempty"`
 	// Comment starts the lines of a table that are skipped.
 	Comment string `json:"comment,omitempty"`
 	// Dialect is "w3c" or "zeek" for a table with directives. There Unset stands for NULL, and Empty for empty text.

@@ -48,6 +48,9 @@ func (d *Decoder) observe(record []byte) {
 	// Once a block has this many more words than numbers in a column, the rest can only show that it is JSON.
 	const enoughWords = 4
 	s := d.survey
+	if s.overflowed {
+		return
+	}
 	for _, pair := range s.twins {
 		if d.columns[pair[0]].kind != absent && d.columns[pair[1]].kind != absent {
 			s.findings[pair[0]].Apart = true
@@ -79,6 +82,10 @@ func (d *Decoder) observeCell(i int, aside bool) {
 		k = kindInteger
 	} else {
 		k, doubt = d.classify(text, c.kind)
+	}
+	if k == kindText && d.cutComment(c) {
+		d.observeCell(i, aside)
+		return
 	}
 	if aside {
 		found.Aside |= k

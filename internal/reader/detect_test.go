@@ -42,6 +42,22 @@ func TestWhatComesLateInFiniteInputCounts(t *testing.T) {
 	r.wantColumns(r.detect("path", "*.csv"), "[{a DOUBLE} {b TEXT} {c TEXT}]")
 }
 
+func TestTheTotalOfALongTableIsNoRow(t *testing.T) {
+	rows := strings.Repeat("a,x,1\r\n", blockSize/4)
+	for input, rejected := range map[string]int{
+		rows + "Total,,65536\r\n,,\r\n": 1, rows + "Total,oil,5\r\n": 0, rows + "Total,,5\r\nb,x,1\r\n": 0, "Total,,5\r\n" + rows + "Total,,5\r\n": 0,
+	} {
+		r := newRig(t)
+		r.add("a.csv", "k,kind,n\r\n"+input)
+		s := r.open(r.detect("path", "a.csv").Source)
+		for s.next(r.Context()) {
+		}
+		if len(s.rejects) != rejected || len(s.values) < blockSize/4 {
+			t.Errorf("…%q: %d rows, and rejected %v", input[len(input)-30:], len(s.values), s.rejects)
+		}
+	}
+}
+
 func TestANodeWithNoValuesWidensNothing(t *testing.T) {
 	r := newRig(t)
 	r.add("empty.csv", "k,v\nx,-\n")

@@ -52,6 +52,8 @@ type work struct {
 	generate func(rows *batch.Batch)
 	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
 	skipped, tooLong bool
+	// last says that its file ends with data.
+	last bool
 	// advance moves the input's position past the block, and returns the number of its first line.
 	advance   func(lines int64) int64
 	firstLine int64
@@ -98,8 +100,11 @@ func (b *block) decode() {
 }
 
 func (b *block) decodeInto(out *batch.Chunk) (lines int64) {
-	if b.layout != nil {
-		return b.decoder.Decode(out, b.layout, b.data, 0, b.readAt)
+	if layout := b.layout; layout != nil {
+		if b.last {
+			layout = layout.AtEnd(b.data)
+		}
+		return b.decoder.Decode(out, layout, b.data, 0, b.readAt)
 	}
 	start := 0
 	for i := range b.messages {

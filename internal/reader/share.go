@@ -134,7 +134,7 @@ func (m *member) next(in *fileInput, f *file, b *block, most int, now time.Time)
 			}
 		}
 	}
-	if ok, err = f.next(in.settings, content, b, most, now); ok && !b.skipped && m.wanted(f.id, start.Offset, m) {
+	if ok, err = f.next(in.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(f.id, start.Offset, m) {
 		b.common = &commonBlock{id: f.id, start: start, end: f.cut, head: f.head, layout: f.layout, data: bytes.Clone(b.data), parser: m.parser}
 		m.blocks = append(m.blocks, b.common)
 	}

@@ -125,6 +125,7 @@ func (t *tape) next(s *settings, content io.ReaderAt, b *block, most int, now ti
 		placeAfter := func(n int) connector.Place { return connector.PlaceAfter(start+int64(n), b.buffer[:tail+n]) }
 		end.Place = placeAfter(length)
 		t.pass(b, layout, data[:length], end, placeAfter(min(length, connector.TailSize)), now)
+		b.last = errors.Is(err, io.EOF)
 		if !atEnd(err) || b.skipped && length < len(data) {
 			err = nil
 		}
