@@ -59,7 +59,9 @@ func nextDocument(text []byte, final bool) (start, end int) {
 	case rest[0] == '{' && size < 0:
 		size = objectEnd(rest)
 	case rest[0] == '{':
-	case size > 0 && size < len(rest) && (rest[size] == ',' || rest[size] == ']'):
+	case hasPrefix(rest, "null"):
+		size = len("null")
+	case size > 0 && size < len(rest) && (rest[size] == ',' || rest[size] == ']' || hasPrefix(unindent(rest[size:]), "{")):
 	case rest[0] == '"' && ^size == len(rest):
 	default:
 		if size = nextElement(rest); size == len(rest) {

@@ -125,6 +125,8 @@ func TestMessages(t *testing.T) {
 		{"csv", "a,1\nb,2\n", "a|1\nb|2"},
 		{"csv", "pid;msg\n1;a\n", "a|1"},
 		{"syslog", "<13>Jan 1 00:00:00 h app[1]: two\n lines\n\x00", "two\n lines|1"},
+		{"json", `{"pid":1}null{"pid":2} null null`, "NULL|1\nNULL|2\n!0 …\n!0 …\n!0 …"},
+		{"json", `null {"pid":1}{"pid":2}7 {"pid":3}`, "NULL|1\nNULL|2\nNULL|3\n!0 …\n!0 …"},
 		{"syslog", "<13>a[1]: x\n<13>a[2]: y\n", "x|1\ny|2"},
 	} {
 		var out batch.Chunk

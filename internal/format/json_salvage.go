@@ -10,14 +10,23 @@ import (
 // salvageLine reads a line that is not one valid object, for the reason given. It may be several, or one and a
 // comma, or nearly valid.
 func (d *Decoder) salvageLine(fault error, text []byte, line int64) {
-	object := trimSpace(text)
-	_, end := nextDocument(object, true)
-	if rest := bytes.TrimLeft(object[end:], " \t,"); hasPrefix(object, "{") && object[end-1] == '}' && end < len(object) && (len(rest) == 0 || rest[0] == '{') {
+	if values := trimSpace(text); isSequence(values) {
 		d.clearCells()
-		d.decodeDocuments(object, line)
+		d.decodeDocuments(values, line)
 		return
 	}
 	d.finish(d.salvage(fault, text), text, line)
+}
+
+// isSequence reports whether a line starts with an object or null, and goes on with another, or with a comma alone.
+func isSequence(line []byte) bool {
+	starts := func(text []byte) bool { return hasPrefix(text, "{") || hasPrefix(text, "null") }
+	if !starts(line) {
+		return false
+	}
+	_, end := nextDocument(line, true)
+	rest := bytes.TrimLeft(line[end:], " \t,")
+	return end < len(line) && (line[end-1] == '}' || string(line[:end]) == "null") && (len(rest) == 0 || starts(rest))
 }
 
 // salvage parses an object again if it has a fault, with what common programs write against the rules put right.
