@@ -34,6 +34,10 @@ func TestExitCodesAndMessages(t *testing.T) {
 		{`printf 'v\n1\n' > a.csv; printf 'v\nx\n' > b.csv; printf 'nodes: [{name: a}, {name: b}]' > two.yaml
 			weir run --overlay two.yaml "CREATE SOURCE t (v BIGINT) WITH (connector = 'file', path = '{node}.csv'); SELECT sum(v) AS v FROM t"`,
 			0, `{"v":1}` + "\n", "b: b.csv:2: rejected"},
+		{`printf '{"v":9}\n{"v":10}\n' > a.json; : > b.json; echo '{"v":"-"}' > c.json; echo '{"v' > d.json
+			printf 'nodes: [{name: b}, {name: a}, {name: c}, {name: d}]' > four.yaml
+			weir run --overlay four.yaml "SELECT max(v) AS v FROM '{node}.json'"`, 0, `{"v":10}` + "\n", "d: d.json:1: rejected"},
+		{`weir run "SELECT * FROM 'b.json'"`, 2, "", "b.json: the input is empty"},
 		{`weir run -o csv "` + numbers + `, format = 'json'); SELECT count(*) AS n FROM REJECTED(t)"`, 0, "n\n3\n", "t.csv:1: rejected"},
 		{`weir run "CREATE SOURCE t (a TEXT) WITH (path = 't.csv'); SELECT * FROM t"`, 2, "", "names none of the columns"},
 		{`weir run -o table "SELECT status AS a FROM 't.csv' LIMIT 1; SELECT status AS b FROM 't.csv' LIMIT 1" | tr -d ' \n─' | grep -Eo 'main(_2)?:[ab]200' | LC_ALL=C sort`,

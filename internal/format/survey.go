@@ -75,6 +75,17 @@ func (f *Finding) merge(later Finding) {
 	f.Doubt, f.Word = cmp.Or(f.Doubt, later.Doubt), cmp.Or(f.Word, later.Word)
 }
 
+// unreadable describes input of which no record can be read.
+type unreadable string
+
+func (u unreadable) Error() string { return string(u) }
+
+// FoundNoRow reports whether detection failed only for want of a row, which other input may have.
+func FoundNoRow(err error) bool {
+	_, bad := errors.AsType[unreadable](err)
+	return bad || errors.Is(err, ErrEmpty)
+}
+
 // Detected is the result of a survey.
 type Detected struct {
 	Columns batch.Schema
@@ -93,7 +104,7 @@ func (s *Survey) Result() (Detected, error) {
 	case s.Overflowed:
 		return d, fmt.Errorf("the input has more than %d columns: declare those that you need with CREATE SOURCE", maxDetectedColumns)
 	case len(s.Findings) == 0 && s.Fault != "":
-		return d, errors.New(s.Fault)
+		return d, unreadable(s.Fault)
 	case len(s.Findings) == 0:
 		return d, ErrEmpty
 	case s.Note != "":

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/format"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/plan"
@@ -37,16 +38,18 @@ type Script struct {
 // Detection is what one node found at a source's input.
 type Detection struct {
 	reader.Detection
-	// Fault says why the source cannot be read there. Missing is set if that is only for want of a file.
+	// Fault says why the source cannot be read there. Missing is set if that is only for want of a file, and
+	// Empty if for want of a row to detect from.
 	Fault   string `json:"fault,omitempty"`
 	Missing bool   `json:"missing,omitempty"`
+	Empty   bool   `json:"empty,omitempty"`
 }
 
 // Detect looks at a source's input on this node.
 func (n *Node) Detect(ctx context.Context, source spec.Source) Detection {
 	found, err := n.readers.Detect(ctx, source)
 	if err != nil {
-		return Detection{Fault: err.Error(), Missing: errors.Is(err, fs.ErrNotExist)}
+		return Detection{Fault: err.Error(), Missing: errors.Is(err, fs.ErrNotExist), Empty: format.FoundNoRow(err)}
 	}
 	return Detection{Detection: found}
 }
@@ -217,7 +220,7 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	}
 	_ = asks.Wait()
 	var holders []string
-	var missing error
+	var missing, empty error
 	merged := reader.Detection{Source: source}
 	detected := false
 	for i, name := range nodes {
@@ -231,6 +234,8 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 			// With no nodes named, the source is wherever its files are.
 			missing = fault
 			continue
+		case found[i].Empty:
+			empty = fault
 		case found[i].Fault != "":
 			return source, fault
 		case unreachable[i] || len(found[i].Source.Columns) == 0:
@@ -246,6 +251,8 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 	}
 	if len(holders) == 0 && missing != nil {
 		return source, missing
+	} else if !detected && empty != nil {
+		return source, empty
 	}
 	if !source.Endless || source.Options["connector"] == "stdin" {
 		c.holders[key(source.Name)] = holders

@@ -54,11 +54,15 @@ func (d Detection) withSurvey(survey *format.Survey) (Detection, error) {
 	return d, nil
 }
 
+func (d Detection) isBlank() bool {
+	return len(d.Source.Columns) == 0 || d.Source.Options["format"] == ""
+}
+
 // Widen merges what two nodes detected of one source. Either may have found nothing.
 func Widen(a, b Detection) (Detection, error) {
-	if len(b.Source.Columns) == 0 {
+	if b.isBlank() {
 		return a, nil
-	} else if len(a.Source.Columns) == 0 {
+	} else if a.isBlank() {
 		return b, nil
 	}
 	if err := sameFormat(a.Source.Name, a.Source.Options["format"], b.Source.Options["format"]); err != nil {
@@ -77,7 +81,7 @@ func Widen(a, b Detection) (Detection, error) {
 func sameFormat(source, ours, theirs string) error {
 	// Each file of a table has its own delimiter.
 	kind := func(name string) string { return strings.Replace(strings.ToLower(name), "tsv", "csv", 1) }
-	if ours != "" && theirs != "" && kind(ours) != kind(theirs) {
+	if kind(ours) != kind(theirs) {
 		return fmt.Errorf("the input of %s is %s in one place and %s in another: give it one format, or a narrower path", source, ours, theirs)
 	}
 	return nil

@@ -71,6 +71,16 @@ func TestANodeWithNoValuesWidensNothing(t *testing.T) {
 	}
 }
 
+func TestANodeWithNoInputYetTakesAnothersFormat(t *testing.T) {
+	columns := batch.Schema{{Name: "v", Type: batch.BigInt}}
+	blank, full := Detection{Source: spec.Source{Columns: columns}}, Detection{Source: spec.Source{Columns: columns, Options: options("format", "csv")}}
+	for _, pair := range [][2]Detection{{blank, full}, {full, blank}} {
+		if wide, err := Widen(pair[0], pair[1]); err != nil || wide.Source.Options["format"] != "csv" {
+			t.Error(wide, err)
+		}
+	}
+}
+
 func TestDetectionDoesNotWaitForAPipeThatHasNoEnd(t *testing.T) {
 	inBubble(t, func(r *rig) {
 		in, out := io.Pipe()
