@@ -81,6 +81,7 @@ func TestSyslog(t *testing.T) {
 		{"repeated parameters", "syslog", "structured_data JSON", `<1>1 - - - - - [o ip="1" x="" ip="2"][p ip="3"][o][o ip="4"]` + "\n" +
 			`<1>1 - - - - - [o` + strings.Repeat(` a="1"`, 40) + `]`,
 			`{"o":{"ip":["1","2","4"],"x":""},"p":{"ip":"3"}}` + "\n" + `{"o":{"a":[` + strings.Repeat(`"1",`, 39) + `"1"]}}`},
+		{"structured data as text", "syslog", "structured_data TEXT", "<1>1 - - - - - [o a=\"\xff\t\"]", `{"o":{"a":"\\xFF\t"}}`},
 		{"5424 of nothing", "syslog", "", "<0>1 - - - - - -", "NULL|NULL|NULL|NULL|NULL|kern|emerg|NULL|NULL"},
 		{"malformed", "syslog", "", "<192>x\nhello\n<1>1 - -\n<1>1 - - - - - [a x=\"1]", "!1 …priority…\n!2 …neither…\n!3 …cut short\n!4 …structured data…"},
 	})

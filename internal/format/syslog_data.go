@@ -46,7 +46,7 @@ func (d *Decoder) setStructuredData(text []byte) (rest []byte, ok bool) {
 	if i := d.slots[syslogData]; i >= 0 && (d.columns[i].needed || d.columns[i].typ != batch.JSON) {
 		start := len(d.arena)
 		d.arena = d.appendParameters(d.arena, parameters, gather(parameters))
-		d.set(syslogData, d.arena[start:])
+		d.columns[i].text, d.columns[i].kind = d.arena[start:], jsonOther
 	}
 	return text, true
 }
