@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/program"
+	"github.com/weirstream/weir/internal/connector/program"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/plan"
 )
 
 // Extensions is the code that a node adds to Weir's own, by the names that scripts call it. A name has lower-case

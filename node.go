@@ -17,9 +17,9 @@ import (
 
 	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/network"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/overlay/network"
 )
 
 // Config describes a node. Its fields mean what the flags of weir node do.

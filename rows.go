@@ -8,8 +8,8 @@ import (
 	"log/slog"
 	"slices"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 )
 
 // outbox hands JSON lines from a query's goroutines to the caller's loop.

@@ -14,10 +14,10 @@ import (
 	"iter"
 	"log/slog"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // Run runs a script on one node that lasts for the loop, and yields the rows of its queries that have no sink. Like

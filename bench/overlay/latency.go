@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/cluster"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
 type latencyBenchmark struct {

@@ -13,10 +13,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 type benchmarks struct {

@@ -11,11 +11,11 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
-	"github.com/weirstream/weir/internal/latency"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/optimise/latency"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 type migrationBenchmark struct {

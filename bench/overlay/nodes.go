@@ -7,9 +7,9 @@ import (
 	"runtime"
 	"time"
 
-	"github.com/weirstream/weir/internal/cluster"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
 type nodesBenchmark struct {

@@ -6,8 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/weirstream/weir/internal/cluster"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
 type steadyBenchmark struct {

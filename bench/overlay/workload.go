@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // workload is the paper's kind of query: a few producers, one aggregate, and a consumer.

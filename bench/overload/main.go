@@ -12,7 +12,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/sim/chart"
+	"github.com/weirstream/weir/internal/testbed/sim/chart"
 )
 
 func main() {

@@ -8,10 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 const (

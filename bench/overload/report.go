@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/sim/chart"
+	"github.com/weirstream/weir/internal/testbed/sim/chart"
 )
 
 // good is the score that counts as settled.

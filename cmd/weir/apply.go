@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/format"
 )
 
 type applyCommand struct {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/demo"
+	"github.com/weirstream/weir/internal/testbed/demo"
 )
 
 type demoCommand struct {

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/format"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
 // trialLength is how long explain runs a script whose input does not end sooner.

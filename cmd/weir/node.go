@@ -15,9 +15,9 @@ import (
 
 	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/network"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/overlay/network"
 )
 
 type nodeCommand struct {

@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/weirstream/weir/internal/latency"
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/sim/placement"
+	"github.com/weirstream/weir/internal/optimise/latency"
+	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/testbed/sim/placement"
 )
 
 type placeCommand struct {

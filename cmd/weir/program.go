@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/program"
+	"github.com/weirstream/weir/internal/connector/program"
+	"github.com/weirstream/weir/internal/engine/extension"
 )
 
 // programFlag declares the outside programs that queries may call.

@@ -12,12 +12,12 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // progressAfter is how long a run lasts before it shows its progress.

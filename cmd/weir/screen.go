@@ -9,8 +9,8 @@ import (
 
 	"golang.org/x/term"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/status"
 )
 

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/weirstream/weir/internal/flow/solve"
-	simflow "github.com/weirstream/weir/internal/sim/flow"
+	"github.com/weirstream/weir/internal/optimise/flow/solve"
+	simflow "github.com/weirstream/weir/internal/testbed/sim/flow"
 )
 
 type simFlowCommand struct {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/weirstream/weir/internal/latency"
-	"github.com/weirstream/weir/internal/sim/placement"
+	"github.com/weirstream/weir/internal/optimise/latency"
+	"github.com/weirstream/weir/internal/testbed/sim/placement"
 )
 
 // maxSimulatedQueries keeps a slip of the finger from filling the memory.

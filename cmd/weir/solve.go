@@ -8,9 +8,9 @@ import (
 	"math"
 	"os"
 
-	"github.com/weirstream/weir/internal/flow"
-	"github.com/weirstream/weir/internal/flow/network"
-	"github.com/weirstream/weir/internal/flow/solve"
+	"github.com/weirstream/weir/internal/optimise/flow"
+	"github.com/weirstream/weir/internal/optimise/flow/network"
+	"github.com/weirstream/weir/internal/optimise/flow/solve"
 )
 
 type solveCommand struct {

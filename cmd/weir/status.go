@@ -11,8 +11,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/weirstream/weir/internal/format"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/status"
 )
 

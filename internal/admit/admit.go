@@ -15,7 +15,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

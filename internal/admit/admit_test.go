@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/emulate"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 const (

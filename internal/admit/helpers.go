@@ -5,8 +5,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/weirstream/weir/internal/flow"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/optimise/flow"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

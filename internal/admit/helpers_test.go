@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 // crew is a model source's helpers. An errand has rowBytes for each row, and its outcome a tenth of that.

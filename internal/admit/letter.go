@@ -4,7 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 
-	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/optimise/flow"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/flow"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/optimise/flow"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

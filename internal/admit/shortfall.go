@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/optimise/flow"
 )
 
 // Shortfall is by how much a sampled source's rows do not fit.

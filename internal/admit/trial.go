@@ -3,7 +3,7 @@ package admit
 import (
 	"time"
 
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 // openingTrips is how many round trips a new path may take to reach its speed.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // declared is an environment for scripts that declare all that they use.

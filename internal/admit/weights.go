@@ -1,7 +1,7 @@
 package admit
 
 import (
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

@@ -11,10 +11,10 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weirstream/weir/internal/emulate"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/link/linktest"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/link/linktest"
 	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // world runs real controllers, hubs and schedulers in virtual time, under model tasks whose costs are known.

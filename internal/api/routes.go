@@ -5,9 +5,9 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/spec"
 )
 
 // done is the answer to a request that has no result.

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/engine/sql"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/sql"
 	"github.com/weirstream/weir/internal/web"
 )
 

@@ -14,7 +14,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // credentials names a connector's secrets. Their values are fetched at each connection, so a changed one takes effect.

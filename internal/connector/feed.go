@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // patience is how long a connector waits for a server to answer.

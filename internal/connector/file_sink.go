@@ -11,9 +11,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/format"
 )
 
 // framer cuts one TCP connection into messages.

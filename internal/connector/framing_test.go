@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirstream/weir/internal/format"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // frame passes text through a framer in pieces of a size.

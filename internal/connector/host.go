@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/store"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/net/netutil"
 
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 const (

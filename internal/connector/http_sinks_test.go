@@ -17,7 +17,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 func hostWith(secrets map[string]string) *Host {

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 )
 
 // A group of messages is sent, and then acknowledged, before the next. It ends at whichever limit it reaches first.

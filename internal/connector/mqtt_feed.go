@@ -7,7 +7,7 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // mqttFeed subscribes in a lasting session, and acknowledges each message once it is in the inbox.

@@ -12,8 +12,8 @@ import (
 
 	"github.com/eclipse/paho.golang/packets"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 type mqttTarget struct {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // natsServer is the options that a NATS source and sink have in common.

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/weirstream/weir/internal/extension"
+	"github.com/weirstream/weir/internal/engine/extension"
 )
 
 // tries writes one delivery as a sink's task does, and keeps the last report.

@@ -4,7 +4,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 // maxSeries bounds the label sets of one sink.

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 func scrape(t *testing.T, address string) string {

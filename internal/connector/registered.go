@@ -4,9 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // ReadRegisteredName reads the option that names a source or a sink which a Go program has registered.

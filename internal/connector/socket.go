@@ -11,7 +11,7 @@ import (
 
 	"golang.org/x/net/netutil"
 
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // socketFeed takes each UDP datagram, or each frame of a TCP connection, as a message.

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"io"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 )
 
 type stdoutTarget struct{ encoding }

@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/task"
 )
 

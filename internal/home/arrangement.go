@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

@@ -13,9 +13,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/task"
 )
 

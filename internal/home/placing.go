@@ -7,8 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/task"
 )
 

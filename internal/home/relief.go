@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/task"
 )
 

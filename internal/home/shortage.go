@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/flow"
+	"github.com/weirstream/weir/internal/optimise/flow"
 	"github.com/weirstream/weir/internal/task"
 )
 

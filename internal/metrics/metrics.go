@@ -5,9 +5,9 @@ package metrics
 import (
 	runtimemetrics "runtime/metrics"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

@@ -13,13 +13,13 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/mesh"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 func TestANodeDescribesOnlyItself(t *testing.T) {

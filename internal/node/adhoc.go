@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weirstream/weir/internal/catalog"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/reader"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/status"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/task"
 )
 

@@ -13,14 +13,14 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/format"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/reader"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 )
 
 // A node may take detectPatience to look at its input, and surveyPatience if it must read all of it to find the columns.

@@ -9,11 +9,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/catalog"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 )
 
 // The kinds of record that nodes keep in the catalog.

@@ -7,13 +7,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/operator"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/program"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/connector/program"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 )
 
 const (

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/catalog"
-	"github.com/weirstream/weir/internal/mesh"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 )
 
 const (

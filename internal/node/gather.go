@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/catalog"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

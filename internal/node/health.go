@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

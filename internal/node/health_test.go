@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // awaitHealth waits until the status and the metrics at hq agree on a health, and some reason holds the given text.

@@ -7,12 +7,12 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/plan"
 	"github.com/weirstream/weir/internal/share"
-	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/task"
 )
 

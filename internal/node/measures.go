@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/extension"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/status"
 )
 

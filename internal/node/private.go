@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/task"
 )
 

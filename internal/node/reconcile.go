@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // handOverGrace is how long a replaced query holds its place in a source's inbox, for its successor to take over.

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 func TestAQueryThatMatchedNoNodeCanBeReplaced(t *testing.T) {

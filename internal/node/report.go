@@ -6,9 +6,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/task"
 )
 

@@ -8,11 +8,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/catalog"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/place"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/spec"
+	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )

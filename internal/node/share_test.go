@@ -13,9 +13,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // hook is a webhook that appends what it is sent to NAME.out, unless it is stalled.

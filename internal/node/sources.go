@@ -8,10 +8,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/reader"
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/task"
 )

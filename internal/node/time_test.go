@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 func (o *overlay) logNow(site string, offset time.Duration, s int) {

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/weirstream/weir/internal/plan"
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/share"
-	"github.com/weirstream/weir/internal/spec"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"

@@ -13,10 +13,10 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/weirstream/weir/internal/catalog"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/identity"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/identity"
 )
 
 const foldersV1 = "../../testdata/folders/v1"

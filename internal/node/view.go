@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/mesh"
-	"github.com/weirstream/weir/internal/place"
+	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/overlay/mesh"
 	"github.com/weirstream/weir/internal/task"
 )
 

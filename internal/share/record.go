@@ -3,7 +3,7 @@ package share
 import (
 	"fmt"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"
 )

@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/store"
 )
 

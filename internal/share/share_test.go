@@ -6,8 +6,8 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/store"
 )

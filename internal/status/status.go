@@ -5,7 +5,7 @@ package status
 import (
 	"time"
 
-	"github.com/weirstream/weir/internal/costspace"
+	"github.com/weirstream/weir/internal/optimise/costspace"
 )
 
 // Document is the whole status.

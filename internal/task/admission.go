@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/admit"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

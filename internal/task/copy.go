@@ -10,8 +10,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/store"
 )
 

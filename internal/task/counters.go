@@ -1,7 +1,7 @@
 package task
 
 import (
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/admit"
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/admit"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 const (

@@ -6,9 +6,9 @@ import (
 	"testing"
 
 	"github.com/weirstream/weir/internal/admit"
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )

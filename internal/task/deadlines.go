@@ -3,7 +3,7 @@ package task
 import (
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 // deadlineSteps bounds the deadlines that are kept: they are at least this fraction of max_wait apart.

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"testing"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 var (

@@ -7,8 +7,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/wire"
 )
 

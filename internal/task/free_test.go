@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
 )
 
 // Reviews, heartbeats and the status all find a task by the id that its host gives it.

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"
 )

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 )
 
 // hub combines the partial aggregates of nearby sources, so that one copy crosses the long link to the root.

@@ -6,9 +6,9 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/operator"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/store"
 )
 

@@ -3,7 +3,7 @@ package task
 import (
 	"slices"
 
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
 )
 
 // The kinds of task.

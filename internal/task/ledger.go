@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/operator"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 )
 
 // maxMissedSpans bounds what is stored of a source that misses max_wait again and again. The oldest are forgotten.

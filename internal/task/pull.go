@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/link"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 // Each release costs a source a purge, so they are spaced out, unless so many bytes have come that one purge would have

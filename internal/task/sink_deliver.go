@@ -9,8 +9,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/store"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/batch"
-	"github.com/weirstream/weir/internal/reader"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 const (

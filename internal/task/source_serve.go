@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/operator"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 // Serve sends the source's frames to a consumer, until the connection or ctx ends.

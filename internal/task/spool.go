@@ -6,7 +6,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/weirstream/weir/internal/batch"
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/store"
 )
 

@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/admit"
-	"github.com/weirstream/weir/internal/link"
-	"github.com/weirstream/weir/internal/plan"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"

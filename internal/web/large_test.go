@@ -13,7 +13,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"github.com/weirstream/weir/internal/costspace"
+	"github.com/weirstream/weir/internal/optimise/costspace"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/web"
 )

@@ -16,9 +16,9 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/cluster"
-	"github.com/weirstream/weir/internal/emulate"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/cluster"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/weirstream/weir/internal/weblog"
+	"github.com/weirstream/weir/internal/testbed/weblog"
 )
 
 func main() {

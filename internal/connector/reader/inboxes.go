@@ -1,0 +1,315 @@
+package reader
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const inboxPrefix = "inbox/"
+
+// inboxes is a node's inboxes, and the feeds that fill them.
+type inboxes struct {
+	host *connector.Host
+
+	mu sync.Mutex
+	// all is by the name of the log. It is nil until the store has been listed.
+	all     map[string]*station
+	closed  bool
+	leaving sync.WaitGroup
+}
+
+// station is an inbox and its feed.
+type station struct {
+	*inbox
+	// The feed runs with the declared source's settings, or else with those of the latest reader.
+	declared *settings
+	reading  []*settings
+	// held is set while its source's definition cannot be read.
+	held bool
+	// last is what it last ran with. stop is nil unless it runs now.
+	last *settings
+	stop func()
+}
+
+// inboxName differs for two sources of one name that take their messages from different places.
+func inboxName(s *settings) string {
+	key := sha256.Sum256([]byte(s.feed.Key()))
+	return fmt.Sprintf("%s%x", inboxesOf(s.name), key[:6])
+}
+
+func inboxesOf(source string) string { return fmt.Sprintf("%s%.64s/", inboxPrefix, source) }
+
+func (x *inboxes) load() error {
+	if x.closed || x.host.Store == nil {
+		return errors.New("this node has no store in which to keep an inbox")
+	} else if x.all != nil {
+		return nil
+	}
+	names, err := x.host.Store.Names()
+	if err != nil {
+		return err
+	}
+	x.all = map[string]*station{}
+	for _, name := range names {
+		if !strings.HasPrefix(name, inboxPrefix) {
+			continue
+		}
+		if _, err := x.station(name); err != nil {
+			x.host.Logger().Error("cannot open an inbox", "error", err)
+		}
+	}
+	return nil
+}
+
+func (x *inboxes) station(name string) (*station, error) {
+	if err := x.load(); err != nil || x.all[name] != nil {
+		return x.all[name], err
+	}
+	log, err := x.host.Store.Log(name)
+	if err != nil {
+		return nil, err
+	}
+	box, err := openInbox(log, x.host.Spool)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w", name, err)
+	}
+	x.all[name] = &station{inbox: box}
+	return x.all[name], nil
+}
+
+// stationOf returns a source's inbox. One whose options have changed keeps the inbox that has its session on a server.
+func (x *inboxes) stationOf(s *settings) (*station, error) {
+	name := inboxName(s)
+	subscriber, ok := s.feed.(connector.Subscriber)
+	if x.load() != nil || x.all[name] != nil || !ok {
+		return x.station(name)
+	}
+	var found *station
+	for _, other := range slices.Sorted(maps.Keys(x.all)) {
+		st := x.all[other]
+		sameSource := other[:strings.LastIndex(other, "/")] == inboxPrefix+s.name
+		if sameSource && subscriber.Resumes(st.State()) && (found == nil || st.stop != nil) {
+			found = st
+		}
+	}
+	if found == nil {
+		return x.station(name)
+	}
+	return found, nil
+}
+
+func (x *inboxes) declare(sources []spec.Source, unreadable []string) map[string]error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_ = x.load() // it is reported below, if there is a push source
+	declared, faults := map[*station]*settings{}, map[string]error{}
+	for _, source := range sources {
+		s, err := readSettings(source, Defaults{})
+		if err == nil && s.feed != nil {
+			var st *station
+			st, err = x.stationOf(s)
+			declared[st] = s
+		}
+		if err != nil {
+			faults[source.Name], unreadable = err, append(unreadable, source.Name)
+		}
+	}
+	for name, st := range x.all {
+		st.held = slices.ContainsFunc(unreadable, func(source string) bool {
+			return strings.HasPrefix(strings.ToLower(name), strings.ToLower(inboxesOf(source)))
+		})
+		if !st.held {
+			st.declared = declared[st]
+		}
+	}
+	x.settle(true)
+	return faults
+}
+
+func (x *inboxes) open(cursor string, s *shared, saved *wire.Reader) (input, error) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	st, err := x.stationOf(s.settings)
+	if err != nil {
+		return nil, err
+	}
+	in := &inboxInput{shared: s, inbox: st.inbox, cursor: cursor, lane: newLane(x.host.Expand(strings.Join(strings.Fields(s.feed.Key()), " ")))}
+	if err := in.join(saved); err != nil {
+		return nil, err
+	}
+	for _, other := range x.all {
+		if other != st && x.forget(other, func(name string) bool { return name != cursor }) && other.holdsPast(in.formerly) {
+			s.lose(-1)
+			s.warn("%s now takes its messages from another place: those still unread from the old one are lost", s.name)
+		}
+	}
+	in.leave = sync.OnceFunc(func() {
+		st.change(func() { delete(st.readers, in) })
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		st.reading = slices.DeleteFunc(st.reading, func(other *settings) bool { return other == s.settings })
+		x.settle(false)
+	})
+	st.reading = append(st.reading, s.settings)
+	x.settle(false)
+	return in, nil
+}
+
+func (x *inboxes) keep(wanted func(cursor string) bool) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.load() != nil {
+		return
+	}
+	for name, st := range x.all {
+		if x.forget(st, wanted) && st.unused() {
+			x.remove(name, st)
+		}
+	}
+}
+
+// forget reports whether it has dropped any cursor.
+func (x *inboxes) forget(st *station, wanted func(cursor string) bool) (dropped bool) {
+	st.writing.Lock()
+	defer st.writing.Unlock()
+	st.change(func() {
+		before := len(st.cursors)
+		maps.DeleteFunc(st.cursors, func(cursor string, _ uint64) bool { return !wanted(cursor) })
+		dropped = len(st.cursors) < before
+	})
+	if dropped {
+		if err := st.saveRoll(); err != nil {
+			x.host.Logger().Warn("cannot store an inbox's cursors", "error", err)
+		}
+	}
+	return dropped
+}
+
+func (st *station) holdsPast(at mark) bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return st.head.number > at.number
+}
+
+func (st *station) unused() bool {
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return !st.held && st.declared == nil && len(st.reading) == 0 && len(st.cursors) == 0
+}
+
+// wanted returns what the feed should run with, or nil.
+func (st *station) wanted() *settings {
+	if st.declared == nil && len(st.reading) > 0 {
+		return st.reading[len(st.reading)-1]
+	}
+	return st.declared
+}
+
+// settle starts and stops feeds. Until the sources have been declared, an inbox that has not run may yet be wanted.
+func (x *inboxes) settle(declared bool) {
+	// All stop before any starts, so that one can take over another's port.
+	for name, st := range x.all {
+		if s := st.wanted(); st.stop != nil && (s == nil || x.closed || !sameFeed(s, st.last)) {
+			st.stop()
+			st.stop = nil
+		}
+		if (declared || st.last != nil) && !x.closed && st.unused() {
+			x.remove(name, st)
+		}
+	}
+	for _, st := range x.all {
+		if s := st.wanted(); s != nil && st.stop == nil && !x.closed {
+			x.start(st, s)
+		}
+	}
+}
+
+func sameFeed(a, b *settings) bool {
+	return maps.Equal(a.inputOptions(), b.inputOptions()) && (a.connector != "socket" || slices.Equal(a.columns, b.columns))
+}
+
+func (x *inboxes) start(st *station, s *settings) {
+	st.change(func() { st.dropsOldest, st.lossy = s.dropsOldest, !s.feed.Pausable() })
+	var told string
+	st.last, st.stop = s, persist(func(ctx context.Context) error { return s.feed.Run(ctx, x.host, st.inbox) }, func(fault error) {
+		// Readers warn of it themselves.
+		var unread bool
+		st.change(func() {
+			if unread = len(st.readers) == 0; st.up {
+				told = ""
+			}
+		})
+		if st.down(fault); fault != nil && unread && fault.Error() != told {
+			x.host.Logger().Warn("a source is down; trying again", "source", s.name, "error", fault)
+			told = fault.Error()
+		}
+	})
+}
+
+// persist runs something again after each fault, until stop is called. ended gets each fault, and at last nil.
+func persist(run func(context.Context) error, ended func(fault error)) (stop func()) {
+	const shortest, longest = 100 * time.Millisecond, 5 * time.Second
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	running.Go(func() {
+		defer ended(nil)
+		for pause := shortest; ctx.Err() == nil; pause = min(2*pause, longest) {
+			began := time.Now()
+			if err := run(ctx); ctx.Err() == nil {
+				ended(err)
+			}
+			if time.Since(began) > longest {
+				pause = shortest
+			}
+			select {
+			case <-time.After(pause):
+			case <-ctx.Done():
+			}
+		}
+	})
+	return func() { cancel(); running.Wait() }
+}
+
+func (x *inboxes) remove(name string, st *station) {
+	delete(x.all, name)
+	if err := x.host.Store.Remove(name); err != nil {
+		x.host.Logger().Warn("cannot remove an inbox", "error", err)
+	}
+	if st.last == nil {
+		return
+	}
+	if subscriber, ok := st.last.feed.(connector.Subscriber); ok {
+		var others []connector.Feed
+		for _, other := range x.all {
+			if s := other.wanted(); s != nil {
+				others = append(others, s.feed)
+			}
+		}
+		x.leaving.Go(func() {
+			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			defer cancel()
+			if err := subscriber.Leave(ctx, x.host, st.inbox, others); err != nil {
+				x.host.Logger().Debug("cannot end a source's session on its broker", "source", st.last.name, "error", err)
+			}
+		})
+	}
+}
+
+func (x *inboxes) close() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.closed = true
+	x.settle(false)
+	x.leaving.Wait()
+}

@@ -1,0 +1,295 @@
+package reader
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"runtime"
+	"slices"
+	"sort"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+)
+
+const (
+	// blockSize keeps a block and its columns in a core's own cache.
+	blockSize = 256 << 10
+	// maxAhead is the most blocks that one reader decodes at once.
+	maxAhead = 16
+)
+
+// block is a run of whole records from one lane. Its memory is used again and again.
+type block struct {
+	work
+	buffer  []byte
+	decoder *format.Decoder
+	decoded batch.Chunk
+	// lines counts the lines decoded, which are numbered from 0 until the block is handed on.
+	lines      int64
+	outcome    format.Outcome
+	watermarks []int64
+	// done is nil unless another goroutine decodes the block.
+	done chan error
+}
+
+// work is what an input puts in a block.
+type work struct {
+	lane   *lane
+	origin string
+	data   []byte
+	// layout is that of data's file. Without one, data is the messages.
+	layout   *format.Layout
+	messages []message
+	// current points to the layout of its file as of the blocks handed on.
+	current **format.Layout
+	readAt  time.Time
+	// common, if not nil, is the same block as other readers have it.
+	common *commonBlock
+	// generate, if not nil, makes the rows in place of any data.
+	generate func(rows *batch.Batch)
+	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
+	skipped, tooLong bool
+	// last says that its file ends with data.
+	last bool
+	// advance moves the input's position past the block, and returns the number of its first line.
+	advance   func(lines int64) int64
+	firstLine int64
+}
+
+// message is one piece of a block that came by itself.
+type message struct {
+	end int
+	// at is when it arrived, which completes a time that has no year.
+	at time.Time
+	// topic is empty unless a lane has many.
+	topic string
+	// rows counts the block's rows up to the end of this message, once it is decoded.
+	rows int
+}
+
+// addMessage appends a message to a block that has no layout.
+func (b *block) addMessage(data []byte, at time.Time) {
+	b.buffer = append(b.buffer[:len(b.data)], data...)
+	b.data = b.buffer
+	b.messages = append(b.messages, message{end: len(b.data), at: at})
+}
+
+func (b *block) decode() {
+	format.Reset(&b.decoded)
+	b.lines, b.outcome = 0, format.Outcome{}
+	switch {
+	case b.common != nil:
+		b.common.decode(b.readAt)
+		// Each reader numbers the lines for itself.
+		b.lines, b.outcome = b.common.lines, b.common.outcome
+		b.decoded.Lines = append(b.decoded.Lines, b.common.chunk.Lines...)
+		b.decoded.Rejects = append(b.decoded.Rejects, b.common.chunk.Rejects...)
+	case b.generate != nil:
+		b.generate(b.decoded.Rows)
+	case b.skipped:
+		if b.lines = b.layout.Lines(b.data); b.tooLong {
+			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.data))
+		}
+	default:
+		b.lines = b.decodeInto(&b.decoded)
+		b.outcome = b.decoder.Outcome()
+	}
+}
+
+func (b *block) decodeInto(out *batch.Chunk) (lines int64) {
+	if layout := b.layout; layout != nil {
+		if b.last {
+			layout = layout.AtEnd(b.data)
+		}
+		return b.decoder.Decode(out, layout, b.data, 0, b.readAt)
+	}
+	start := 0
+	for i := range b.messages {
+		m, rejected := &b.messages[i], len(out.Rejects)
+		b.decoder.DecodeMessage(out, b.data[start:m.end], m.at)
+		for j := rejected; j < len(out.Rejects); j++ {
+			out.Rejects[j].Origin = m.topic
+		}
+		start, m.rows = m.end, out.Rows.Len
+	}
+	return 0
+}
+
+// rawSize is what shipping the block as it came would take. Generated rows count as their columns.
+func (b *block) rawSize() int64 {
+	if b.generate != nil {
+		return int64(b.decoded.Rows.Size())
+	}
+	return int64(len(b.data))
+}
+
+func (b *block) rawText() []byte {
+	if b.generate == nil {
+		return b.data
+	}
+	var text []byte
+	for _, column := range b.decoded.Rows.Columns {
+		text, _ = binary.Append(text, binary.LittleEndian, column.Ints)
+		text, _ = binary.Append(text, binary.LittleEndian, column.Floats)
+		text = append(text, column.Bytes...)
+	}
+	return text
+}
+
+func (b *block) seen() []bool {
+	if b.common != nil {
+		return b.common.seen
+	}
+	return b.decoder.Seen()
+}
+
+// finish moves the position past the block, and returns its rows.
+func (b *block) finish() batch.Chunk {
+	if b.current != nil && *b.current != nil {
+		// It was decoded ahead, and a block before it has since brought another header.
+		if b.layout != *b.current {
+			b.layout, b.common = *b.current, nil
+			b.decode()
+		}
+		*b.current = cmp.Or(b.outcome.Layout, b.layout)
+	}
+	chunk := b.decoded
+	if chunk.Origin = b.origin; b.common != nil {
+		chunk.Rows = b.common.chunk.Rows
+	}
+	b.lane.pending--
+	if b.firstLine = b.advance(b.lines); b.layout == nil {
+		return chunk
+	}
+	for i := range chunk.Lines {
+		chunk.Lines[i] += b.firstLine
+	}
+	for i := range chunk.Rejects {
+		chunk.Rejects[i].Line += b.firstLine
+	}
+	return chunk
+}
+
+// rejecter returns a function that makes a reject of one of the block's rows. Rows keep no text, so it decodes the
+// block again.
+func (b *block) rejecter() func(row int, reason string) batch.Reject {
+	texts := b.decoder.Texts(func() { b.decodeInto(&batch.Chunk{}) })
+	return func(row int, reason string) batch.Reject {
+		reject := batch.Reject{Reason: reason}
+		if row < len(texts) { // a generated row has none
+			reject.Text = texts[row]
+		}
+		if i := sort.Search(len(b.messages), func(i int) bool { return b.messages[i].rows > row }); i < len(b.messages) {
+			reject.Origin = b.messages[i].topic
+		}
+		return reject
+	}
+}
+
+// queue decodes blocks, and hands them on in order. With one core, or one block, it starts no goroutine.
+type queue struct {
+	newBlock func() *block
+	run      func(ctx context.Context, work func()) error
+	depth    int
+	waiting  []*block
+	// undecoded has the waiting blocks that no worker has begun.
+	undecoded chan *block
+	free      []*block
+	lent      *block // the caller's until it next asks for a block
+
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup
+}
+
+func newQueue(s *settings, needed []bool, run func(context.Context, func()) error) *queue {
+	q := &queue{run: run, depth: 1, undecoded: make(chan *block, maxAhead)}
+	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.rate == 0 {
+		q.depth = min(4*cores, maxAhead)
+	}
+	if run == nil {
+		q.run = func(_ context.Context, work func()) error { work(); return nil }
+	}
+	q.newBlock = func() *block {
+		return &block{decoder: s.format.NewDecoder(s.columns, needed), decoded: batch.Chunk{Rows: batch.New(s.columns)}}
+	}
+	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q
+}
+
+func (q *queue) isEmpty() bool { return len(q.waiting) == 0 }
+func (q *queue) hasRoom() bool { return len(q.waiting) < q.depth }
+
+// spare returns an empty block, which stays spare until it is pushed.
+func (q *queue) spare() *block {
+	q.takeBack()
+	if len(q.free) == 0 {
+		q.free = append(q.free, q.newBlock())
+	}
+	b := q.free[len(q.free)-1]
+	b.work = work{messages: b.messages[:0]}
+	return b
+}
+
+func (q *queue) takeBack() {
+	// One that has grown for a very long line is let go.
+	if q.lent != nil && cap(q.lent.buffer) <= 4*blockSize {
+		q.lent.data, q.lent.common = nil, nil
+		q.free = append(q.free, q.lent)
+	}
+	q.lent = nil
+}
+
+func (q *queue) push(b *block) {
+	b.lane.pending++
+	q.free = slices.Delete(q.free, len(q.free)-1, len(q.free))
+	if q.waiting = append(q.waiting, b); len(q.waiting) == 1 {
+		return
+	}
+	for _, b := range q.waiting {
+		if b.done == nil {
+			b.done = make(chan error, 1)
+			q.undecoded <- b
+			q.workers.Go(q.decodeOldest)
+		}
+	}
+}
+
+// decodeOldest keeps to the order in which blocks are wanted. The runtime starts the newest goroutine first.
+func (q *queue) decodeOldest() {
+	b := <-q.undecoded
+	b.done <- q.run(q.ctx, b.decode)
+}
+
+// take returns the oldest block, decoded, or nil if there is none.
+func (q *queue) take(ctx context.Context) (*block, error) {
+	q.takeBack()
+	if q.isEmpty() {
+		return nil, nil
+	}
+	b := q.waiting[0]
+	var err error
+	if b.done == nil {
+		err = q.run(ctx, b.decode)
+	} else {
+		select {
+		case err = <-b.done:
+			b.done = nil
+		case <-ctx.Done():
+			err = ctx.Err()
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	q.waiting, q.lent = slices.Delete(q.waiting, 0, 1), b
+	return b, nil
+}
+
+func (q *queue) close() {
+	q.cancel()
+	q.workers.Wait()
+}

@@ -1,0 +1,301 @@
+// Package reader turns a node's inputs into chunks of rows, with watermarks and a position to resume from.
+//
+// An input cuts its bytes into blocks of whole records. Blocks are decoded on any core, and then judged and handed on
+// in the order in which they were cut, so the number of cores changes no result. Each file or partition is a lane with
+// a watermark of its own.
+package reader
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// checkpointVersion 2 adds the delay that rows have shown.
+const checkpointVersion = 2
+
+// Start says where a reader begins, and what it need decode.
+type Start struct {
+	// Checkpoint is nil at first.
+	Checkpoint []byte
+	// Watermark is the least that the reader's watermarks start at: batch.MinTime, or that of a running query.
+	Watermark int64
+	// Needed says by column which values are wanted. Nil means all.
+	Needed []bool
+	// Run, if not nil, is called to do each piece of decoding. It may be called from several goroutines.
+	Run func(ctx context.Context, work func()) error
+	// Most, if not nil, says about how many rows a step should hold at most, or 0 for no limit.
+	Most func() int
+	// Skipped, if not nil, is called by Open if start = 'latest' has passed over rows, or may have.
+	Skipped func()
+}
+
+// Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
+type Step struct {
+	// Chunk.Rows is never nil.
+	Chunk batch.Chunk
+	// Watermark is the least of all lanes, after the chunk. It is batch.MaxTime in the last step of finite input.
+	Watermark int64
+	// Bytes is the size of the raw input.
+	Bytes int64
+	// Text, if not nil, returns it.
+	Text func() []byte
+	// Lost counts rows that are gone unread, and Repeated those that may be read twice. -1 is an unknown number.
+	Lost, Repeated int64
+	// Warnings count against the query's health, and Hints do not.
+	Warnings, Hints []string
+	// CaughtUp says that nothing more is ready now.
+	CaughtUp bool
+}
+
+// input is one kind of source. Only its reader calls it, one call at a time.
+type input interface {
+	// read fills b with at most about `most` records, and reports false if none is ready. It does not wait. After the
+	// last record of finite input it returns io.EOF.
+	read(b *block, most int, now time.Time) (bool, error)
+	// ready reports whether read is known to have more.
+	ready() bool
+	// due is when read should be called again even if nothing wakes the reader.
+	due(now time.Time) time.Time
+	// least is the least watermark of the lanes that can still have rows. It reports false if there is none.
+	least() (int64, bool)
+	// condition leaves State empty unless there is a fault.
+	condition() Condition
+	// save and committed write and read the position of the blocks handed on so far.
+	save(w *wire.Writer)
+	committed(r *wire.Reader)
+	close()
+}
+
+// shared is what a reader lends to its input.
+type shared struct {
+	*settings
+	clock clock
+	// needed says by column which values are wanted. Nil means all.
+	needed []bool
+	// wake has room for one signal, which any goroutine may send.
+	wake            chan struct{}
+	lost, repeated  int64
+	warnings, hints []string
+	// skipped is set by an input that begins after some of its rows.
+	skipped bool
+}
+
+func (s *shared) warn(format string, args ...any) {
+	const most = 100
+	if len(s.warnings) < most {
+		s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
+	}
+}
+
+// lose counts lost rows; -1 stands for an unknown number.
+func (s *shared) lose(rows int64) { s.lost = addCounts(s.lost, rows) }
+
+// repeat likewise counts rows that may be read twice.
+func (s *shared) repeat(rows int64) { s.repeated = addCounts(s.repeated, rows) }
+
+func addCounts(a, b int64) int64 {
+	if a < 0 || b < 0 {
+		return -1
+	}
+	return a + b
+}
+
+func signal(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
+// Reader reads one source for one query. Condition and Committed may be called from any goroutine, and the other
+// methods from one at a time.
+type Reader struct {
+	shared
+	input   input
+	queue   *queue
+	pace    pace
+	most    func() int
+	columns columnWatch
+	empty   *batch.Batch
+	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
+	end      error
+	finished bool
+	// behind says that the last step promised more, so the caller is owed one that has caught up.
+	behind bool
+	// rows and bytes so far give the size of a row.
+	rows, bytes int64
+	lastRow     time.Time
+
+	// busy is held by whoever uses the input: the caller, or the standby while the caller is away.
+	busy        sync.Mutex
+	stopStandby func()
+
+	mu    sync.Mutex
+	shown snapshot
+}
+
+// Next waits until there are rows, the watermark moves, or there is news. After the last step it returns io.EOF. If
+// ctx ends, nothing is lost, and Next may be called again. Passing faults of an endless source are retried inside.
+func (r *Reader) Next(ctx context.Context) (Step, error) {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	for !r.finished {
+		if err := ctx.Err(); err != nil {
+			return Step{}, err
+		}
+		now := time.Now()
+		r.fill(now)
+		b, err := r.queue.take(ctx)
+		if err != nil {
+			return Step{}, err
+		}
+		if b != nil {
+			step := r.step(r.accept(b), b.rawSize())
+			step.Text = b.rawText
+			return step, nil
+		}
+		if r.end != nil && !errors.Is(r.end, io.EOF) {
+			return Step{}, r.end
+		}
+		r.finished = r.end != nil
+		r.columns.review(&r.shared, now, r.finished)
+		if r.finished || r.lost != 0 || r.repeated != 0 || len(r.warnings)+len(r.hints) > 0 || r.least() > r.clock.watermark || r.behind {
+			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
+		}
+		r.show()
+		r.wait(ctx, now)
+	}
+	return Step{}, io.EOF
+}
+
+// fill reads as far ahead as the queue has room.
+func (r *Reader) fill(now time.Time) {
+	for r.end == nil && r.queue.hasRoom() {
+		most := r.pace.credit(now)
+		if most == 0 {
+			return
+		}
+		if r.most != nil {
+			most = min(most, cmp.Or(r.most(), most))
+		}
+		b := r.queue.spare()
+		var ok bool
+		if ok, r.end = r.input.read(b, most, now); ok {
+			r.queue.push(b)
+		} else {
+			r.pace.forfeit()
+		}
+		if !ok || !r.input.ready() {
+			return
+		}
+	}
+}
+
+// accept moves the position past a decoded block, and judges its rows.
+func (r *Reader) accept(b *block) batch.Chunk {
+	now := time.Now()
+	chunk := b.finish()
+	count := int64(chunk.Rows.Len + len(chunk.Rejects))
+	r.rows, r.bytes, r.lastRow = r.rows+count, r.bytes+int64(len(b.data)), now
+	r.pace.spend(count, now)
+	r.columns.note(b.seen(), chunk.Rows.Len, now)
+	r.columns.review(&r.shared, now, false)
+	r.columns.report(&r.shared, b, now)
+	r.clock.judge(b, &chunk, now)
+	return chunk
+}
+
+func (r *Reader) least() int64 {
+	if r.finished {
+		return batch.MaxTime
+	}
+	least, ok := r.input.least()
+	if !ok && r.endless {
+		least = r.clock.front.watermark
+	} else if !ok {
+		least = batch.MinTime
+	}
+	return max(least, r.clock.watermark)
+}
+
+func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
+	r.clock.watermark = r.least()
+	step := Step{
+		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Repeated: r.repeated, Warnings: r.warnings, Hints: r.hints,
+		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
+	}
+	r.lost, r.repeated, r.warnings, r.hints, r.behind = 0, 0, nil, nil, !step.CaughtUp && chunk.Rows != r.empty
+	r.show()
+	return step
+}
+
+func (r *Reader) wait(ctx context.Context, now time.Time) {
+	wake, until := r.wake, r.input.due(now)
+	// Asking for credit starts the pace's clock, which must stand still while there is no input.
+	if !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
+		wake, until = nil, r.pace.next()
+	}
+	timer := time.NewTimer(time.Until(until))
+	defer timer.Stop()
+	r.busy.Unlock()
+	defer r.busy.Lock()
+	select {
+	case <-ctx.Done():
+	case <-wake:
+	case <-timer.C:
+	}
+}
+
+// Checkpoint returns the position and the watermarks as of the last step, or of the opening.
+func (r *Reader) Checkpoint() []byte {
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	var position wire.Writer
+	r.input.save(&position)
+	w := wire.Writer{Data: []byte{checkpointVersion}}
+	w.Text(r.connector)
+	w.Bytes(position.Data)
+	r.clock.save(&w)
+	r.pace.save(&w)
+	r.clock.saveDelay(&w)
+	return w.Data
+}
+
+// openCheckpoint returns the input's part of a checkpoint, and what follows it.
+func (r *Reader) openCheckpoint(checkpoint []byte) (position, rest *wire.Reader, err error) {
+	rest = &wire.Reader{Data: checkpoint}
+	if version := rest.Byte(); version < 1 || version > checkpointVersion {
+		return nil, nil, fmt.Errorf("the stored position has version %d, and this program reads up to version %d", version, checkpointVersion)
+	}
+	if connector := rest.Text(); connector != r.connector && rest.Err() == nil {
+		return nil, nil, errOtherConnector
+	}
+	return &wire.Reader{Data: rest.Bytes()}, rest, nil
+}
+
+var errOtherConnector = errors.New("the stored position is of another connector")
+
+// Committed says that a checkpoint is durable, so what came before it is not needed again.
+func (r *Reader) Committed(checkpoint []byte) {
+	if position, _, err := r.openCheckpoint(checkpoint); err == nil {
+		r.input.committed(position)
+	}
+}
+
+// Close ends the reader. What it has not committed can be read again.
+func (r *Reader) Close() error {
+	if r.stopStandby != nil {
+		r.stopStandby()
+	}
+	r.queue.close()
+	r.input.close()
+	return nil
+}

@@ -1,0 +1,208 @@
+package reader
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+)
+
+// A block is kept for the readers that are at most shareBytes behind it. No more than that is kept in all.
+const (
+	shareBytes  = 8 << 20
+	shareBlocks = 256
+)
+
+// convoys groups the readers that follow the same files in the same way.
+type convoys struct {
+	mu  sync.Mutex
+	all map[string]*convoy
+}
+
+// convoy lets readers that keep pace read and parse each block once. Whichever is first does the work. Each keeps its
+// own position, so nobody waits for one that lags, and that one reads alone until it has caught up.
+type convoy struct {
+	mu      sync.Mutex
+	members map[*member]bool
+	// parser decodes the columns that any member needs.
+	parser *parser
+	blocks []*commonBlock
+}
+
+// member is one reader's place in a convoy.
+type member struct {
+	*convoy
+	needed []bool
+	// at is how far it has cut each file.
+	at    map[connector.FileID]int64
+	leave func()
+}
+
+type parser struct {
+	needed   []bool
+	decoders sync.Pool
+}
+
+// commonBlock is a block that several readers hand on. Once decoded, it is read-only.
+type commonBlock struct {
+	id         connector.FileID
+	start, end position
+	head       connector.Place
+	layout     *format.Layout
+	data       []byte
+	parser     *parser
+
+	once    sync.Once
+	chunk   batch.Chunk
+	lines   int64
+	seen    []bool
+	outcome format.Outcome
+}
+
+func (cs *convoys) join(s *settings, needed []bool) *member {
+	key := fmt.Sprintf("%q %#v %t %q", s.inputOptions(), s.columns, s.detected, s.keys)
+	if needed == nil {
+		needed = slices.Repeat([]bool{true}, len(s.columns))
+	}
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	if cs.all[key] == nil {
+		cs.all[key] = &convoy{members: map[*member]bool{}}
+	}
+	m := &member{convoy: cs.all[key], needed: needed, at: map[connector.FileID]int64{}}
+	m.regroup(s, func() { m.members[m] = true })
+	m.leave = sync.OnceFunc(func() {
+		cs.mu.Lock()
+		defer cs.mu.Unlock()
+		if m.regroup(s, func() { delete(m.members, m) }); len(m.members) == 0 {
+			delete(cs.all, key)
+		}
+	})
+	return m
+}
+
+func (c *convoy) regroup(s *settings, change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	p := &parser{needed: make([]bool, len(s.columns))}
+	for m := range c.members {
+		for i, needed := range m.needed {
+			p.needed[i] = p.needed[i] || needed
+		}
+	}
+	p.decoders.New = func() any { return s.format.NewDecoder(s.columns, p.needed) }
+	c.parser, c.blocks = p, nil
+}
+
+// next is tape.next for a plain file that others may be reading too.
+func (m *member) next(in *fileInput, f *file, b *block, most int, now time.Time) (ok bool, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.at) > 2*len(in.files) {
+		clear(m.at) // most of those files are gone
+	}
+	defer func() {
+		m.at[f.id] = f.cut.Offset
+		m.prune()
+	}()
+	start, content := f.cut, io.ReaderAt(f.content)
+	if common := m.firstFrom(f); common != nil {
+		// A file may have been rewritten since the block was read.
+		more, valid := endsAt(f.content, common.end.Place)
+		switch {
+		case !valid:
+			m.blocks = slices.DeleteFunc(m.blocks, func(other *commonBlock) bool { return other.id == f.id })
+		case common.start == start:
+			f.pass(b, common.layout, common.data, common.end, common.head, now)
+			if b.common = common; !more {
+				return true, errNotYet
+			}
+			return true, nil
+		case common.start.Offset > start.Offset && f.layout != nil:
+			// Stop where the others' blocks start, to fall into step with them.
+			if ok, _ = f.next(in.settings, upTo{content, common.start.Offset}, b, most, now); ok {
+				return true, nil
+			}
+		}
+	}
+	if ok, err = f.next(in.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(f.id, start.Offset, m) {
+		b.common = &commonBlock{id: f.id, start: start, end: f.cut, head: f.head, layout: f.layout, data: bytes.Clone(b.data), parser: m.parser}
+		m.blocks = append(m.blocks, b.common)
+	}
+	return ok, err
+}
+
+// firstFrom returns the nearest block that f has yet to pass, and would read in the same way.
+func (c *convoy) firstFrom(f *file) (first *commonBlock) {
+	for _, b := range c.blocks {
+		if b.id == f.id && b.start.Offset >= f.cut.Offset && (first == nil || b.start.Offset < first.start.Offset) {
+			first = b
+		}
+	}
+	if first != nil && f.layout != nil && !reflect.DeepEqual(f.layout, first.layout) {
+		return nil
+	}
+	return first
+}
+
+// wanted reports whether some member but one will soon come to an offset.
+func (c *convoy) wanted(id connector.FileID, offset int64, except *member) bool {
+	for m := range c.members {
+		if behind := offset - m.at[id]; m != except && behind >= 0 && behind <= shareBytes {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *convoy) prune() {
+	c.blocks = slices.DeleteFunc(c.blocks, func(b *commonBlock) bool { return !c.wanted(b.id, b.start.Offset, nil) })
+	size := 0
+	for i, b := range slices.Backward(c.blocks) {
+		if size += len(b.data); size > shareBytes || len(c.blocks)-i > shareBlocks {
+			c.blocks = slices.Delete(c.blocks, 0, i+1)
+			break
+		}
+	}
+}
+
+// endsAt reports whether content has a place, and whether more follows it.
+func endsAt(content io.ReaderAt, place connector.Place) (more, valid bool) {
+	var buffer [connector.TailSize + 1]byte
+	tail := int(min(place.Offset, connector.TailSize))
+	n, _ := content.ReadAt(buffer[:tail+1], place.Offset-int64(tail))
+	return n > tail, n >= tail && connector.PlaceAfter(place.Offset, buffer[:tail]) == place
+}
+
+// upTo is content that seems not yet written past an offset.
+type upTo struct {
+	io.ReaderAt
+	end int64
+}
+
+func (u upTo) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := u.ReaderAt.ReadAt(p[:min(int64(len(p)), max(0, u.end-offset))], offset)
+	if n < len(p) && (err == nil || errors.Is(err, io.EOF)) {
+		err = errNotYet
+	}
+	return n, err
+}
+
+// decode decodes the block, unless another reader has.
+func (c *commonBlock) decode(now time.Time) {
+	c.once.Do(func() {
+		decoder := c.parser.decoders.Get().(*format.Decoder)
+		defer c.parser.decoders.Put(decoder)
+		c.lines = decoder.Decode(&c.chunk, c.layout, c.data, 0, now)
+		c.seen, c.outcome = slices.Clone(decoder.Seen()), decoder.Outcome()
+	})
+}

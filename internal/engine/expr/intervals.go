@@ -1,0 +1,214 @@
+package expr
+
+import (
+	"strconv"
+
+	"github.com/weirstream/weir/internal/engine/sql"
+)
+
+const (
+	errNotInterval problem = "not an interval such as '90 seconds' or '1 day 02:30:00'"
+	errMonths      problem = "months and years have no fixed length, so they can only be added to a timestamp or taken from one; " +
+		"use days, or group by date_trunc('month', time)"
+)
+
+// span is a length of time. Months are kept apart, because their length varies.
+type span struct{ months, nanos int64 }
+
+type unit struct {
+	name     string
+	synonyms string
+	span
+}
+
+var units = [...]unit{
+	{"second", "seconds s sec secs", span{nanos: second}},
+	{"minute", "minutes m min mins", span{nanos: minute}},
+	{"hour", "hours h hr hrs", span{nanos: hour}},
+	{"day", "days d dayofmonth", span{nanos: day}},
+	{"week", "weeks w weekofyear", span{nanos: week}},
+	{"millisecond", "milliseconds ms msec msecs msecond mseconds", span{nanos: millisecond}},
+	{"microsecond", "microseconds us usec usecs usecond useconds", span{nanos: microsecond}},
+	{"nanosecond", "nanoseconds ns", span{nanos: 1}},
+	{"month", "months mon mons", span{months: 1}},
+	{"quarter", "quarters", span{months: 3}},
+	{"year", "years y yr yrs", span{months: 12}},
+	{"decade", "decades", span{months: 120}},
+	{"century", "centuries", span{months: 1200}},
+}
+
+func findUnit(word []byte) (unit, bool) {
+	for _, u := range units {
+		if isOneOf(word, u.name) || isOneOf(word, u.synonyms) {
+			return u, true
+		}
+	}
+	return unit{}, false
+}
+
+func parseInterval(text []byte) (int64, error) {
+	total, err := parseSpan(text)
+	if err == nil && total.months != 0 {
+		return 0, errMonths
+	}
+	return total.nanos, err
+}
+
+// parseSpan reads amounts with units, then perhaps hours:minutes[:seconds], then perhaps "ago".
+func parseSpan(text []byte) (span, error) {
+	var total span
+	s := scanner{rest: trimSpace(text)}
+	for more := true; more; more = len(s.rest) > 0 {
+		sign := int64(1)
+		if s.accept("-") {
+			sign = -1
+		}
+		part, err := s.spanPart()
+		if err != nil {
+			return span{}, err
+		}
+		var monthsFit, nanosFit bool
+		total.months, monthsFit = multiplyAdd(part.months, sign, total.months)
+		if total.nanos, nanosFit = multiplyAdd(part.nanos, sign, total.nanos); !monthsFit || !nanosFit {
+			return span{}, errRange
+		}
+		if s.rest = skipSpace(s.rest); isOneOf(s.rest, "ago") {
+			return span{-total.months, -total.nanos}, nil
+		}
+	}
+	return total, nil
+}
+
+func (s *scanner) spanPart() (span, error) {
+	whole, fraction := s.number(18), int64(0)
+	u := unit{span: span{nanos: hour}}
+	var known bool
+	if s.accept(":") {
+		minutes, seconds := s.number(2), int64(0)
+		if s.accept(":") {
+			if seconds = s.number(2); s.accept(".") {
+				fraction = s.fraction()
+			}
+		}
+		known = minutes < 60 && seconds < 60
+		fraction += minutes*minute + seconds*second
+	} else {
+		if s.accept(".") {
+			fraction = s.fraction()
+		}
+		s.rest = skipSpace(s.rest)
+		if u, known = findUnit(s.word()); u.months != 0 && fraction != 0 {
+			return span{}, problem("a fraction of a month or year has no fixed length; use days")
+		}
+		fraction = fraction*(u.nanos/second) + fraction*(u.nanos%second)/second
+	}
+	if s.failed || !known {
+		return span{}, errNotInterval
+	}
+	months, monthsFit := multiply(whole, u.months)
+	nanos, nanosFit := multiplyAdd(whole, u.nanos, fraction)
+	if !monthsFit || !nanosFit {
+		return span{}, problem("an interval cannot pass 292 years")
+	}
+	return span{months, nanos}, nil
+}
+
+func appendInterval(dst []byte, v int64) []byte {
+	days, rest := v/day, v%day
+	if days != 0 {
+		if dst = append(strconv.AppendInt(dst, days, 10), " day"...); days != 1 && days != -1 {
+			dst = append(dst, 's')
+		}
+		if rest == 0 {
+			return dst
+		}
+		dst = append(dst, ' ')
+	}
+	if rest < 0 {
+		return appendClock(append(dst, '-'), -rest)
+	}
+	return appendClock(dst, rest)
+}
+
+func (b *Binder) interval(node *sql.Interval) (*Expr, error) {
+	if node.Unit == "" {
+		return b.cast(&sql.Cast{Pos: node.Pos, Value: node.Value, Type: interval})
+	}
+	u, _ := findUnit([]byte(node.Unit))
+	if u.months != 0 {
+		return nil, errMonths
+	}
+	return b.amount(node.Value, constInt(interval, u.nanos), u.nanos == second || u.nanos == millisecond)
+}
+
+// amount multiplies a unit by the n of INTERVAL n UNIT. As in DuckDB, most units drop a fraction of n.
+func (b *Binder) amount(node sql.Expr, unit *Expr, fractional bool) (*Expr, error) {
+	n, err := b.bind(node)
+	if err == nil && n.Type != integer {
+		if n, err = Cast(n, double); err == nil && !fractional {
+			if n, err = resolve("trunc", n); err == nil {
+				n, err = Cast(n, integer)
+			}
+		}
+	}
+	return thenCall("*", n, err, unit)
+}
+
+// calendarArithmetic binds a timestamp plus or minus an interval that is written with months. It returns nil for all else.
+func (b *Binder) calendarArithmetic(op string, nodes []sql.Expr) (*Expr, error) {
+	if op == "date_add" {
+		op = "+"
+	}
+	if op != "+" && op != "-" || len(nodes) != 2 {
+		return nil, nil
+	}
+	start := nodes[0]
+	months, rest, err := b.months(nodes[1])
+	if months == nil && err == nil && op == "+" {
+		start = nodes[1]
+		months, rest, err = b.months(nodes[0])
+	}
+	if months == nil {
+		return nil, err
+	}
+	if months, err = resolve(op, months); err != nil {
+		return nil, err
+	}
+	e, err := b.bind(start)
+	if err == nil && cost(e, timestamp) == unfit {
+		err = errMonths
+	}
+	e, err = thenCall(addMonthsOp, e, err, months)
+	return thenCall(op, e, err, constInt(interval, rest))
+}
+
+// months returns the number of months in a written interval, or nil if it has none, and the nanoseconds beside them.
+func (b *Binder) months(node sql.Expr) (*Expr, int64, error) {
+	var value sql.Expr
+	switch node := node.(type) {
+	case *sql.Cast:
+		if node.Type == interval {
+			value = node.Value
+		}
+	case *sql.Interval:
+		if u, _ := findUnit([]byte(node.Unit)); u.months != 0 {
+			e, err := b.amount(node.Value, constInt(integer, u.months), false)
+			return e, 0, err
+		}
+		value = node.Value
+	}
+	if written, ok := value.(*sql.Literal); ok {
+		if s, _ := parseSpan([]byte(written.Text)); s.months != 0 {
+			return constInt(integer, s.months), s.nanos, nil
+		}
+	}
+	return nil, 0, nil
+}
+
+func unitNames() []string {
+	names := make([]string, len(units))
+	for i, u := range units {
+		names[i] = u.name
+	}
+	return names
+}

@@ -1,0 +1,252 @@
+package expr
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+)
+
+const errNotNumber problem = "not a number; TRY_CAST gives NULL instead"
+
+// view reads bytes as a string without copying them. The string must not outlive the call that it is passed to.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+func isDigit(b byte) bool  { return b-'0' < 10 }
+func isLetter(b byte) bool { return (b|0x20)-'a' < 26 }
+func isSpace(b byte) bool  { return b == ' ' || b-'\t' < 5 }
+
+func trimSpace(s []byte) []byte {
+	s = skipSpace(s)
+	for len(s) > 0 && isSpace(s[len(s)-1]) {
+		s = s[:len(s)-1]
+	}
+	return s
+}
+
+func skipSpace(s []byte) []byte {
+	for len(s) > 0 && isSpace(s[0]) {
+		s = s[1:]
+	}
+	return s
+}
+
+// isOneOf reports whether s is among the words, which spaces divide, in any letter case.
+func isOneOf(s []byte, words string) bool {
+	for word := range strings.SplitSeq(words, " ") {
+		if len(word) == len(s) && strings.EqualFold(word, view(s)) {
+			return true
+		}
+	}
+	return false
+}
+
+func parseBoolean(s []byte) (int64, error) {
+	switch {
+	case isOneOf(s, "true t 1 yes y"):
+		return 1, nil
+	case isOneOf(s, "false f 0 no n"):
+		return 0, nil
+	}
+	return 0, problem("neither true nor false")
+}
+
+// decimal is a number in base ten, taken apart.
+type decimal struct {
+	negative        bool
+	whole, fraction []byte
+	exponent        int
+}
+
+func cutSign(s []byte) (negative bool, rest []byte) {
+	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
+		return s[0] == '-', s[1:]
+	}
+	return false, s
+}
+
+func cutDigits(s []byte) (digits, rest []byte) {
+	n := 0
+	for n < len(s) && isDigit(s[n]) {
+		n++
+	}
+	return s[:n], s[n:]
+}
+
+// cleanNumber removes the blanks around a number, and underscores between its digits.
+func cleanNumber(s []byte) []byte {
+	if s = trimSpace(s); bytes.IndexByte(s, '_') < 0 {
+		return s
+	}
+	var kept []byte
+	for i, b := range s {
+		if b != '_' || i == 0 || i == len(s)-1 || !isDigit(s[i-1]) || !isDigit(s[i+1]) {
+			kept = append(kept, b)
+		}
+	}
+	return kept
+}
+
+func scanDecimal(s []byte) (d decimal, ok bool) {
+	d.negative, s = cutSign(s)
+	if d.whole, s = cutDigits(s); len(s) > 0 && s[0] == '.' {
+		d.fraction, s = cutDigits(s[1:])
+	}
+	if len(s) > 0 && s[0]|0x20 == 'e' {
+		negative, rest := cutSign(s[1:])
+		digits, rest := cutDigits(rest)
+		for _, digit := range digits {
+			d.exponent = min(d.exponent*10+int(digit-'0'), 1<<26)
+		}
+		if negative {
+			d.exponent = -d.exponent
+		}
+		if len(digits) > 0 {
+			s = rest
+		}
+	}
+	return d, len(s) == 0 && len(d.whole)+len(d.fraction) > 0
+}
+
+// digit returns the digit at a place, counted from the first one written, with zeros all around.
+func (d decimal) digit(place int) byte {
+	switch {
+	case place < 0 || place >= len(d.whole)+len(d.fraction):
+		return '0'
+	case place < len(d.whole):
+		return d.whole[place]
+	}
+	return d.fraction[place-len(d.whole)]
+}
+
+// parseInteger rounds a fraction half away from zero, on its digits, so that nothing passes through a float.
+func parseInteger(s []byte) (batch.Int128, error) {
+	s = cleanNumber(s)
+	if len(s) > 2 && s[0] == '0' && (s[1]|0x20 == 'x' || s[1]|0x20 == 'b') {
+		v, err := strconv.ParseInt(view(s), 0, 64)
+		if err != nil {
+			return batch.Int128{}, errNotNumber
+		}
+		return batch.Widen(v), nil
+	}
+	d, ok := scanDecimal(s)
+	if !ok {
+		return batch.Int128{}, errNotNumber
+	}
+	first, written, point := 0, len(d.whole)+len(d.fraction), len(d.whole)+d.exponent
+	for first < written && d.digit(first) == '0' {
+		first++
+	}
+	switch {
+	case first == written:
+		return batch.Int128{}, nil
+	case point-first > maxDigits:
+		return batch.Int128{}, errRange
+	case point-first > 18:
+		return d.roundLong(first, point)
+	}
+	v := int64(0)
+	for place := first; place < point; place++ {
+		v = v*10 + int64(d.digit(place)-'0')
+	}
+	if v += bit(d.digit(point) >= '5'); d.negative {
+		v = -v
+	}
+	return batch.Widen(v), nil
+}
+
+func (d decimal) roundLong(first, point int) (batch.Int128, error) {
+	var v batch.Int128
+	sign := 1 - 2*bit(d.negative)
+	for place := first; place <= point; place++ {
+		next := int64(d.digit(place) - '0')
+		if place == point {
+			next = bit(next >= 5)
+		} else {
+			if v.Hi > math.MaxInt64/10 || v.Hi < math.MinInt64/10-1 {
+				return v, errRange
+			}
+			twice := v.Add(v)
+			fourfold := twice.Add(twice)
+			v = fourfold.Add(fourfold).Add(twice)
+		}
+		if v = v.Add(batch.Widen(sign * next)); v.Hi < 0 != d.negative {
+			return v, errRange
+		}
+	}
+	return v, nil
+}
+
+func parseFloat(s []byte) (float64, error) {
+	s = cleanNumber(s)
+	if _, ok := scanDecimal(s); !ok {
+		switch negative, word := cutSign(s); {
+		case isOneOf(word, "inf infinity"):
+			return math.Inf(int(-bit(negative))), nil
+		case isOneOf(word, "nan"):
+			return math.NaN(), nil
+		}
+		return 0, errNotNumber
+	}
+	v, err := strconv.ParseFloat(view(s), 64)
+	if err != nil && !errors.Is(err, strconv.ErrRange) {
+		return 0, errNotNumber
+	}
+	return v, nil
+}
+
+// appendFloat writes the shortest text that reads back as v, and shows that it is not an integer.
+func appendFloat(dst []byte, v float64) []byte {
+	switch size := math.Abs(v); {
+	case math.IsNaN(v):
+		return append(dst, "nan"...)
+	case math.IsInf(v, 1):
+		return append(dst, "inf"...)
+	case math.IsInf(v, -1):
+		return append(dst, "-inf"...)
+	case size != 0 && (size < 1e-4 || size >= 1e16):
+		return strconv.AppendFloat(dst, v, 'e', -1, 64)
+	}
+	return appendPlainFloat(dst, v)
+}
+
+func appendPlainFloat(dst []byte, v float64) []byte {
+	if dst = strconv.AppendFloat(dst, v, 'f', -1, 64); v == math.Trunc(v) {
+		return append(dst, ".0"...)
+	}
+	return dst
+}
+
+// appendJSONFloat writes a number that is not finite as a string, since JSON has no other way to hold it.
+func appendJSONFloat(dst []byte, v float64) []byte {
+	switch size := math.Abs(v); {
+	case math.IsNaN(v) || math.IsInf(v, 0):
+		return append(appendFloat(append(dst, '"'), v), '"')
+	case size == 0 || size >= 1e-6 && size < 1e21:
+		return appendPlainFloat(dst, v)
+	}
+	dst = strconv.AppendFloat(dst, v, 'e', -1, 64)
+	sign := bytes.LastIndexByte(dst, 'e') + 1
+	if dst[sign+1] == '0' {
+		dst = slices.Delete(dst, sign+1, sign+2)
+	}
+	if dst[sign] == '+' {
+		dst = slices.Delete(dst, sign, sign+1)
+	}
+	return dst
+}
+
+// appendPadded writes a number that is not negative with at least that many digits.
+func appendPadded(dst []byte, v int64, digits int) []byte {
+	for limit := int64(10); digits > 1; digits, limit = digits-1, limit*10 {
+		if v < limit {
+			dst = append(dst, '0')
+		}
+	}
+	return strconv.AppendInt(dst, v, 10)
+}

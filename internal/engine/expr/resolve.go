@@ -1,0 +1,221 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+)
+
+// maxFolded is the longest text that is computed ahead and kept as a constant.
+const maxFolded = 4 << 10
+
+// resolve applies the overload of a function that best fits the arguments.
+func resolve(name string, args ...*Expr) (*Expr, error) {
+	o, err := pick(name, args)
+	if err != nil {
+		return nil, err
+	}
+	e := &Expr{Type: o.result, op: o.name, kernel: o.kernel, shape: o.shape, args: make([]*Expr, len(args))}
+	for k, arg := range args {
+		if e.args[k], err = convert(arg, o.param(k)); err != nil {
+			return nil, err
+		}
+	}
+	if !o.kernel.seesNulls && slices.ContainsFunc(e.args, (*Expr).isNull) {
+		return constNull(e.Type).Shaped(e.shape), nil
+	}
+	if o.prepare != nil {
+		if e.kernel.row, err = o.prepare(e.args); err != nil {
+			return nil, err
+		}
+	}
+	return fold(e), nil
+}
+
+func pick(name string, args []*Expr) (*overload, error) {
+	overloads := functions()[name]
+	if overloads == nil {
+		return nil, unknownFunction(name)
+	}
+	var best *overload
+	var fitting []*overload
+	least := unfit
+	for _, o := range overloads {
+		if !o.takes(len(args)) {
+			continue
+		}
+		total := 0
+		for k, arg := range args {
+			total = min(total+cost(arg, o.param(k)), unfit)
+		}
+		if total < unfit {
+			fitting = append(fitting, o)
+		}
+		if total < least {
+			best, least = o, total
+		}
+	}
+	if best == nil {
+		return nil, mismatch(name, args, overloads)
+	}
+	for k, arg := range args {
+		differs := func(o *overload) bool { return isNumber(o.param(k)) && o.param(k) != best.param(k) }
+		if arg.Type == json && isNumber(best.param(k)) && slices.ContainsFunc(fitting, differs) {
+			return nil, errors.New("a JSON number may be whole or not; say which with ::BIGINT or ::DOUBLE")
+		}
+	}
+	return best, nil
+}
+
+func mismatch(name string, args []*Expr, overloads []*overload) error {
+	given := &overload{}
+	for _, arg := range args[:min(len(args), 8)] {
+		given.params = append(given.params, arg.Type)
+	}
+	if name == "+" && slices.Contains(given.params, text) {
+		return fmt.Errorf("there is no %s; join text with ||, or cast it to a number as in x::DOUBLE", given.signature(name))
+	}
+	var choices []string
+	for _, o := range overloads {
+		if !slices.Contains(o.params, huge) && (!isOperator(name) || o.takes(len(args))) {
+			choices = append(choices, o.signature(name))
+		}
+	}
+	return fmt.Errorf("there is no %s; write or cast it as %s", given.signature(name), strings.Join(choices, " or "))
+}
+
+const unfit = 1 << 30
+
+// cost ranks the conversions that need no CAST.
+func cost(e *Expr, to batch.Type) int {
+	switch from := e.Type; {
+	case from == to, to == anyType, e.isUntyped():
+		return 0
+	case from == integer && to == huge:
+		return 1
+	case isNumber(from) && to == double, from == json && to == text, from == text && to == json:
+		return 2
+	case from == huge && to == integer, from == json && (isNumber(to) || to == boolean || to == timestamp):
+		return 5
+	case e.loose:
+		if _, err := Cast(e, to); err != nil {
+			return 100 // chosen only to report the bad literal
+		}
+		return 3
+	}
+	return unfit
+}
+
+func isNumber(t batch.Type) bool { return t == integer || t == huge || t == double }
+
+// convert is a cast that the user did not write. Unlike CAST, it gives a JSON string's text without the quotes.
+func convert(e *Expr, to batch.Type) (*Expr, error) {
+	switch {
+	case to == anyType:
+		return e, nil
+	case e.Type == json && to == text:
+		return resolve("->>", e, constText("$"))
+	}
+	return Cast(e, to)
+}
+
+// Common returns the type that can hold the values of all the expressions, if there is one.
+func Common(list ...*Expr) (batch.Type, bool) {
+	common := anyType
+	for _, e := range list {
+		switch t := e.Type; {
+		case e.loose, t == common:
+		case common == anyType:
+			common = t
+		case width(t) > 0 && width(common) > 0:
+			if width(t) > width(common) {
+				common = t
+			}
+		case t.IsBytes() && common.IsBytes():
+			common = text
+		default:
+			return 0, false
+		}
+	}
+	switch {
+	case common != anyType:
+		return common, true
+	case slices.ContainsFunc(list, func(e *Expr) bool { return e.Type == text }):
+		return text, true
+	}
+	return integer, true
+}
+
+// width orders the types that widen into each other, and is 0 for the rest.
+func width(t batch.Type) int { return 1 + slices.Index(of(boolean, integer, huge, double), t) }
+
+// unify converts the expressions to their common type, and returns the shape that they then share.
+func unify(what string, list []*Expr) ([]*Expr, Shape, error) {
+	t, ok := Common(list...)
+	if t == json && slices.ContainsFunc(list, isPlainText) {
+		t = text
+	}
+	if !ok {
+		var types []string
+		for _, e := range list {
+			if name := e.Type.String(); !e.loose && !slices.Contains(types, name) {
+				types = append(types, name)
+			}
+		}
+		return nil, Shape{}, fmt.Errorf("%s cannot mix %s; cast them to one type, as in x::%s", what, strings.Join(types, " and "), types[0])
+	}
+	converted, err := mapAll(list, func(e *Expr) (*Expr, error) { return convert(e, t) })
+	if t == text {
+		return converted, Shape{}, err
+	}
+	return converted, SharedShape(list...), err
+}
+
+// isPlainText reports whether e is a text literal that is not meant as JSON.
+func isPlainText(e *Expr) bool {
+	value, ok := e.constantText()
+	return ok && e.loose && !validJSON([]byte(value))
+}
+
+func mapAll[T any](list []T, f func(T) (*Expr, error)) ([]*Expr, error) {
+	out := make([]*Expr, len(list))
+	for i, item := range list {
+		var err error
+		if out[i], err = f(item); err != nil {
+			return nil, err
+		}
+	}
+	return out, nil
+}
+
+// fold seals a new node, and computes it now if it reads no column.
+func fold(e *Expr) *Expr {
+	e.seal()
+	unguarded := e.args
+	switch e.op {
+	case caseOp, coalesceOp:
+		unguarded = e.args[:1]
+	case tryOp:
+		unguarded = nil
+	}
+	if at := slices.IndexFunc(unguarded, func(arg *Expr) bool { return arg.fault != nil }); at >= 0 {
+		e.fault = unguarded[at].fault
+	}
+	if len(e.columns) > 0 || e.size > maxSize {
+		return e
+	}
+	var f Failures
+	value := e.Eval(&batch.Batch{Len: 1}, &f)
+	switch {
+	case f.Count() > 0 && e.fault == nil:
+		e.fault = errors.New(f.First()[0].Reason)
+	case f.Count() == 0 && value.Size() > maxFolded:
+		e.fault = nil
+	case f.Count() == 0:
+		return Const(value).Shaped(e.shape)
+	}
+	return e
+}

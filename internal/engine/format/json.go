@@ -1,0 +1,176 @@
+package format
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/format/swar"
+)
+
+// Keys may be data, such as ids, so what is remembered about them is bounded.
+const (
+	maxCachedKeys    = 4096
+	maxCachedKeySize = 256
+)
+
+var errNotObject = errors.New("the line is not a JSON object")
+
+// key is the text that leads up to a value, such as `,"status":`. Lines mostly repeat their keys in order, so each
+// remembers what followed it, and comparing two words then stands for validating, unescaping and looking up a name.
+type key struct {
+	// words and masks are the first 16 bytes of text.
+	words, masks [2]uint64
+	text         []byte
+	match
+	// next is the key that last followed this one, and other the one before that.
+	next, other *key
+}
+
+func (k *key) starts(text *[16]byte) bool {
+	first, second := binary.LittleEndian.Uint64(text[:8]), binary.LittleEndian.Uint64(text[8:])
+	return (first^k.words[0])&k.masks[0]|(second^k.words[1])&k.masks[1] == 0
+}
+
+type keyCache struct {
+	// start stands before an object's first key.
+	start  key
+	byText map[string]*key
+}
+
+// parseJSON reads one object, with any space around it.
+func (d *Decoder) parseJSON(b []byte) error {
+	i := jsonscan.Space(b, 0)
+	if i == len(b) || b[i] != '{' {
+		return errNotObject
+	}
+	if i = d.scanObject(b, i); i >= 0 {
+		if i = jsonscan.Space(b, i); i == len(b) {
+			return nil
+		}
+		i = ^i
+	}
+	return errors.New(jsonscan.Explain(b, i))
+}
+
+// scanObject validates the object at i and fills the cells. It returns a position as jsonscan does.
+func (d *Decoder) scanObject(b []byte, i int) int {
+	previous := &d.keys.start
+	for {
+		k := previous.next
+		if k != nil && i+16 <= cap(b) && k.starts((*[16]byte)(b[i:i+16:i+16])) && (len(k.text) <= 16 || bytes.HasPrefix(b[i:], k.text)) {
+			i += len(k.text)
+		} else if k, i = d.nextKey(b, i, previous); k == nil {
+			return i
+		}
+		if i >= len(b) {
+			return ^len(b)
+		}
+
+		start, kind := i, jsonOther
+		switch c := b[i]; {
+		case c == '"':
+			// Plain ASCII is skipped here, which saves a call for most strings.
+			kind = jsonString
+			for i++; i < len(b) && i+8 <= cap(b); i += 8 {
+				if stops := swar.StringStops(swar.Load(b, i)); stops != 0 {
+					i += swar.First(stops)
+					break
+				}
+			}
+			if i < len(b) && b[i] == '"' {
+				i++
+			} else if end, escaped := jsonscan.String(b, start); escaped {
+				i, kind = end, jsonEscaped
+			} else {
+				i = end
+			}
+		case c-'1' <= 8 && i+8 <= cap(b):
+			// So are short whole numbers.
+			if i += swar.First(swar.NonDigits(swar.Load(b, i))); i >= len(b) || b[i] != ',' {
+				i = jsonscan.Number(b, start)
+			}
+		default:
+			start = jsonscan.Space(b, i)
+			i, kind = scanValue(b, start)
+		}
+		if i < 0 {
+			return i
+		}
+		if k.column >= 0 {
+			d.fill(k.match, kind, b[start:i])
+		} else if k.newKey != nil {
+			d.newKeys = append(d.newKeys, *k.newKey)
+		}
+		if i < len(b) && b[i] == '}' {
+			return i + 1
+		}
+		previous = k
+	}
+}
+
+func scanValue(b []byte, i int) (int, cellKind) {
+	switch {
+	case i < len(b) && b[i] == '"':
+		end, escaped := jsonscan.String(b, i)
+		if escaped {
+			return end, jsonEscaped
+		}
+		return end, jsonString
+	case i < len(b) && b[i] == 'n':
+		return jsonscan.Value(b, i, 1), null
+	}
+	return jsonscan.Value(b, i, 1), jsonOther
+}
+
+// nextKey reads a key that was not foreseen. With no key, it returns the object's end or a fault.
+func (d *Decoder) nextKey(b []byte, start int, previous *key) (*key, int) {
+	if k := previous.other; k != nil && bytes.HasPrefix(b[start:], k.text) {
+		previous.next, previous.other = k, previous.next
+		return k, start + len(k.text)
+	}
+	i := jsonscan.Space(b, start)
+	if previous == &d.keys.start {
+		if i = jsonscan.Space(b, i+1); i < len(b) && b[i] == '}' {
+			return nil, i + 1
+		}
+	} else {
+		switch {
+		case i < len(b) && b[i] == '}':
+			return nil, i + 1
+		case i == len(b) || b[i] != ',':
+			return nil, ^i
+		}
+		i = jsonscan.Space(b, i+1)
+	}
+	nameEnd, end := jsonscan.Key(b, i)
+	if end < 0 {
+		return nil, end
+	}
+	k := d.keys.byText[string(b[start:end])]
+	if k == nil {
+		d.scratch = jsonscan.Unescape(d.scratch[:0], b[i+1:nameEnd-1])
+		k = &key{match: d.columnOf(d.scratch)}
+		if end-start > maxCachedKeySize {
+			return k, end
+		}
+		d.keys.add(k, b[start:end])
+	}
+	if k != previous.next {
+		previous.next, previous.other = k, previous.next
+	}
+	return k, end
+}
+
+func (c *keyCache) add(k *key, text []byte) {
+	if c.byText == nil || len(c.byText) >= maxCachedKeys {
+		*c = keyCache{byText: map[string]*key{}}
+	}
+	k.text = bytes.Clone(text)
+	for i, b := range text[:min(len(text), 16)] {
+		k.words[i/8] |= uint64(b) << (i % 8 * 8)
+		k.masks[i/8] |= 0xff << (i % 8 * 8)
+	}
+	c.byText[string(text)] = k
+}

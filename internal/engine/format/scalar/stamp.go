@@ -1,0 +1,172 @@
+package scalar
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/format/swar"
+)
+
+const noYear = -1
+
+// stamp is a date and time as written.
+type stamp struct {
+	year, month, day, hour, minute, second, nanos int
+	// offset is in seconds east of UTC, if zoned.
+	offset int
+	zoned  bool
+}
+
+// exists reports whether the calendar and clock have this reading. A leap second counts, and runs into the next minute.
+func (s *stamp) exists() bool {
+	if s.month < 1 || s.month > 12 || s.day < 1 || s.hour > 23 || s.minute > 59 || s.second > 60 {
+		return false
+	}
+	return s.day <= 28 || s.day <= time.Date(s.year, time.Month(s.month+1), 0, 0, 0, 0, 0, time.UTC).Day()
+}
+
+// seconds returns the Unix time that the stamp would be in UTC.
+func (s *stamp) seconds() int64 {
+	return time.Date(s.year, time.Month(s.month), s.day, s.hour, s.minute, s.second, 0, time.UTC).Unix()
+}
+
+const accessLogSize = len("17/Nov/2013:06:31:30 -0500")
+
+// logMinute is an access log's timestamp without the two digits of its second.
+type logMinute struct{ date, middle, minute, zone uint64 }
+
+func logMinuteOf(text []byte) logMinute {
+	return logMinute{swar.Load(text, 0), swar.Load(text, 8), swar.Load(text, 10), swar.Load(text, 18) >> 16}
+}
+
+// accessLogStamp reads 17/Nov/2013:06:31:30 -0500 by position.
+func accessLogStamp(text []byte) (s stamp, ok bool) {
+	if len(text) != accessLogSize || text[2] != '/' || text[6] != '/' || text[11] != ':' || text[14] != ':' || text[17] != ':' || text[20] != ' ' {
+		return s, false
+	}
+	s = stamp{
+		year: pair(text, 7)*100 + pair(text, 9), month: monthOf(text[3:6]), day: pair(text, 0),
+		hour: pair(text, 12), minute: pair(text, 15), second: pair(text, 18), zoned: true,
+	}
+	s.offset, ok = offsetOf(text[21], pair(text, 22), pair(text, 24))
+	return s, ok && s.year <= 9999
+}
+
+// datePatterns are the dates that have one reading. Only countries that put the day first write points.
+var datePatterns = [...]string{
+	"%Y-%m-%d", "%Y/%m/%d", "%d/%b/%Y", "%d.%m.%Y", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%a, %d %b %Y", "%b %d, %Y", "%b %d %Y",
+	"%Y %b %d",
+}
+
+// anyStamp reads a date in any common form, with or without a time and a zone.
+func anyStamp(text []byte, order Order) (stamp, error) {
+	var s stamp
+	for _, pattern := range datePatterns {
+		if s.matchWithClock(pattern, text) {
+			return s, nil
+		}
+	}
+	if s.matchEitherOrder(text) {
+		if order == UnknownOrder {
+			return s, ErrOrder
+		}
+		if order == MonthFirst {
+			s.day, s.month = s.month, s.day
+		}
+		return s, nil
+	}
+	if s.matchWithClock("%d/%m/%y", text) && min(s.day, s.month) >= 1 && min(s.day, s.month) <= 12 && max(s.day, s.month) <= 31 {
+		return s, errShortYear
+	}
+	for _, pattern := range [...]string{
+		"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z", "%b %d %H:%M:%S %Y", "%b %d %H:%M:%S %Z",
+	} {
+		s = stamp{year: noYear}
+		if rest, ok := s.match(pattern, text); ok && len(rest) == 0 {
+			return s, nil
+		}
+	}
+	return s, errTime
+}
+
+// ProvesOrder returns the order that a date such as 31/01/2026 must be in.
+func ProvesOrder(text []byte) Order {
+	var s stamp
+	switch {
+	case !s.matchEitherOrder(text) || s.day > 12 == (s.month > 12):
+		return UnknownOrder
+	case s.day > 12:
+		return DayFirst
+	}
+	return MonthFirst
+}
+
+// matchEitherOrder reads the first number as the day.
+func (s *stamp) matchEitherOrder(text []byte) bool {
+	return s.matchWithClock("%d/%m/%Y", text) || s.matchWithClock("%d-%m-%Y", text)
+}
+
+func (s *stamp) matchWithClock(date string, text []byte) bool {
+	*s = stamp{}
+	text, ok := s.match(date, text)
+	if !ok || len(text) == 0 {
+		return ok
+	}
+	if text = bytes.TrimPrefix(text, []byte(",")); len(text) == 0 || text[0]|0x20 != 't' && text[0] != ' ' && text[0] != ':' {
+		return false
+	}
+	if text, ok = s.match("%H:%M", text[1:]); !ok {
+		return false
+	}
+	for _, optional := range [...]string{":%S", " %p", " %z"} {
+		attempt := *s
+		if rest, ok := attempt.match(optional, text); ok {
+			*s, text = attempt, rest
+		}
+	}
+	// Go prints a zone's name after its offset.
+	if name, found := bytes.CutPrefix(text, []byte(" ")); found && s.zoned {
+		text = bytes.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ")
+	}
+	return len(text) == 0
+}
+
+// pair reads two digits. Anything else gives a number too large for any part of a date.
+func pair(text []byte, i int) int {
+	tens, units := text[i]-'0', text[i+1]-'0'
+	if tens > 9 || units > 9 {
+		return 10_000
+	}
+	return int(tens)*10 + int(units)
+}
+
+func offsetOf(sign byte, hours, minutes int) (int, bool) {
+	offset := hours*3600 + minutes*60
+	if sign == '-' {
+		offset = -offset
+	}
+	return offset, (sign == '+' || sign == '-') && hours < 24 && minutes < 60
+}
+
+// cutFraction reads the digits after a second's point. Those past the ninth are dropped.
+func cutFraction(text []byte) (nanos int, rest []byte) {
+	n := 0
+	for ; n < len(text) && isDigit(text[n]); n++ {
+		if n < 9 {
+			nanos = nanos*10 + int(text[n]-'0')
+		}
+	}
+	return nanos * int(powersOfTen[max(9-n, 0)]), text[n:]
+}
+
+// monthOf returns the number of an English month's first three letters, or 0.
+func monthOf(name []byte) int {
+	const names = "janfebmaraprmayjunjulaugsepoctnovdec"
+	a, b, c := name[0]|0x20, name[1]|0x20, name[2]|0x20
+	for i := 0; i < len(names); i += 3 {
+		if names[i] == a && names[i+1] == b && names[i+2] == c {
+			return i/3 + 1
+		}
+	}
+	return 0
+}

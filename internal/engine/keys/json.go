@@ -1,0 +1,116 @@
+package keys
+
+import (
+	"bytes"
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+)
+
+// JSON is checked where it enters a column. Given malformed text, the code here still ends, and stays in bounds.
+
+// tokenOrder ranks tokens by their first byte, with 0 for any number. An array that ends sorts first, as a shorter list
+// does. An object that ends sorts last, since the fields that it lacks are NULL.
+const tokenOrder = `]"0[ft{n}`
+
+// CompareBytes orders two values of TEXT or JSON. JSON goes by value: numbers as numbers, strings as text, and arrays and
+// objects entry by entry, as they are written, with null last.
+func CompareBytes(t batch.Type, a, b []byte) int {
+	if t != batch.JSON {
+		return bytes.Compare(a, b)
+	}
+	switch {
+	case bytes.Equal(a, b):
+		return 0
+	case isPlainString(a) && isPlainString(b):
+		return bytes.Compare(a[1:len(a)-1], b[1:len(b)-1])
+	}
+	return compareJSON(a, b)
+}
+
+func compareJSON(a, b []byte) int {
+	for {
+		var x, y []byte
+		x, a = cutToken(a)
+		y, b = cutToken(b)
+		if len(x) == 0 || len(y) == 0 {
+			return cmp.Compare(len(x), len(y))
+		}
+		if sign := compareTokens(x, y); sign != 0 {
+			return sign
+		}
+	}
+}
+
+// cutToken returns the next bracket or scalar, which is empty at the end.
+func cutToken(s []byte) (token, rest []byte) {
+	for len(s) > 0 && separates(s[0]) {
+		s = s[1:]
+	}
+	n := min(1, len(s))
+	switch {
+	case n == 0 || isBracket(s[0]):
+	case s[0] == '"':
+		for n < len(s) && s[n] != '"' {
+			if s[n] == '\\' {
+				n++
+			}
+			n++
+		}
+		n = min(n+1, len(s))
+	default:
+		for n < len(s) && !separates(s[n]) && !isBracket(s[n]) {
+			n++
+		}
+	}
+	return s[:n], s[n:]
+}
+
+func separates(b byte) bool      { return b <= ' ' || b == ',' || b == ':' }
+func isBracket(b byte) bool      { return b|0x20 == '{' || b|0x20 == '}' }
+func isNumber(token []byte) bool { return token[0] == '-' || token[0]-'0' <= 9 }
+
+func compareTokens(x, y []byte) int {
+	switch {
+	case bytes.Equal(x, y):
+		return 0
+	case isNumber(x) && isNumber(y):
+		return compareNumbers(x, y)
+	case x[0] == '"' && y[0] == '"':
+		return bytes.Compare(textOf(x), textOf(y))
+	}
+	return cmp.Compare(rankOf(x), rankOf(y))
+}
+
+func rankOf(token []byte) int {
+	if isNumber(token) {
+		return strings.IndexByte(tokenOrder, '0')
+	}
+	return strings.IndexByte(tokenOrder, token[0])
+}
+
+func textOf(quoted []byte) []byte {
+	text := quoted[1:max(len(quoted)-1, 1)]
+	if bytes.IndexByte(text, '\\') < 0 {
+		return text
+	}
+	return jsonscan.Unescape(nil, text)
+}
+
+func compareNumbers(a, b []byte) int {
+	x, _ := strconv.ParseFloat(string(a), 64) // one out of range is infinite
+	y, _ := strconv.ParseFloat(string(b), 64)
+	if x != y {
+		return cmp.Compare(x, y)
+	}
+	// Long integers can round to one float.
+	a, b = appendNumber(nil, a), appendNumber(nil, b)
+	sign := cmp.Or(cmp.Compare(len(a), len(b)), bytes.Compare(a, b))
+	if x < 0 {
+		return -sign
+	}
+	return sign
+}

@@ -1,0 +1,118 @@
+package operator
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Aggregate is a GROUP BY. A group is due when its clock says that all rows with its time have arrived.
+type Aggregate struct {
+	Grouping
+	// Hop, if set, says that the input's times are the starts of panes, to be put together into these windows. The
+	// output's times, and the clock's Lag and Step, are then those of the windows' starts.
+	Hop Windows
+}
+
+func (a *Aggregate) hops() bool                       { return a.Hop.Size > 0 }
+func (a *Aggregate) key() string                      { return a.Grouping.key() + windowsKey(a.Hop) }
+func (a *Aggregate) reach(s *stage, _ int) int64      { return s.inlets[0].clock.Lag }
+func (a *Aggregate) grain() int64                     { return 0 }
+func (a *Aggregate) newCollector(in *inlet) collector { return newGroups(a, in) }
+func (a *Aggregate) newState(s *stage) state          { return aggregation{newGroups(a, s.inlets[0])} }
+func (a *Aggregate) splitKeys(in *inlet) []int        { return keys.Sequence[int](a.Keys)[in.clock.Column+1:] }
+
+// prune keeps every call, so that all uses of one aggregate share a stage.
+func (a *Aggregate) prune(_ []bool, inputs []Input) (Operator, [][]bool) {
+	return a, [][]bool{all(len(inputs[0].Types))}
+}
+
+// due returns when the first result that needs input with time t is due.
+func (a *Aggregate) due(clock Clock, t int64) int64 {
+	if a.hops() {
+		t = a.Hop.first(t)
+	}
+	return clock.due(t)
+}
+
+// aggregation is an Aggregate's state in a root.
+type aggregation struct{ *groups }
+
+func (a aggregation) add(_ int, rows *batch.Batch)         { a.groups.add(rows) }
+func (a aggregation) merge(_ int, rows *batch.Batch) error { return a.groups.merge(rows) }
+func (a aggregation) save(w *wire.Writer)                  { a.layout().save(w, a.live(), a.partial) }
+func (a aggregation) load(r *wire.Reader) error            { return a.layout().load(r, a.groups.merge) }
+
+func (a aggregation) next(from int64) int64 {
+	if a.index(); len(a.times) == 0 {
+		return batch.MaxTime
+	}
+	if a.spec.hops() {
+		return a.in.clock.due(max(a.firstOpen(from), a.spec.Hop.first(a.times[0])))
+	}
+	return a.in.clock.due(a.times[0])
+}
+
+func (a aggregation) advance(_ *pass, from, to int64, emit emitter) error {
+	if a.spec.hops() {
+		return a.hop(from, to, emit)
+	}
+	if a.spec.Keys == 0 && to == batch.MaxTime {
+		a.find(&batch.Batch{Len: 1}) // an aggregate of no rows still has a result
+	}
+	return a.drain(to, a.final, emit)
+}
+
+// firstOpen returns the start of the first window that was not due at a watermark.
+func (a aggregation) firstOpen(watermark int64) int64 {
+	if watermark == batch.MinTime || a.in.clock.Lag == Never {
+		return batch.MinTime
+	}
+	return Later(floor(Later(watermark, -a.in.clock.Lag), a.spec.Hop.Slide), a.spec.Hop.Slide)
+}
+
+// hop puts together each window that is due from its panes.
+func (a aggregation) hop(from, to int64, emit emitter) error {
+	if a.next(from) > to {
+		return nil
+	}
+	windows := newGroups(a.spec, a.in)
+	flush := func() error {
+		done := windows
+		windows = newGroups(a.spec, a.in)
+		return inPieces(done.sorted(keys.Sequence[int32](done.table.Len())), done.final, emit)
+	}
+	for start := a.firstOpen(from); len(a.times) > 0; {
+		if start = max(start, a.spec.Hop.first(a.times[0])); a.in.clock.due(start) > to {
+			break
+		}
+		a.assemble(windows, start)
+		for start = Later(start, a.spec.Hop.Slide); len(a.times) > 0 && (a.times[0] < start || start == batch.MaxTime); {
+			a.takeFirst()
+		}
+		if windows.size() >= pieceBytes/4 {
+			if err := flush(); err != nil {
+				return err
+			}
+		}
+	}
+	a.tidy()
+	return flush()
+}
+
+func (a aggregation) assemble(windows *groups, start int64) {
+	var ids []int32
+	panes, _ := slices.BinarySearch(a.times, Later(start, a.spec.Hop.Size))
+	for _, t := range a.times[:panes] {
+		ids = append(ids, a.byTime[t]...)
+	}
+	for piece := range slices.Chunk(ids, pieceRows) {
+		rows := a.partial(piece)
+		for row := range rows.Len {
+			rows.Columns[0].Ints[row] = start
+		}
+		mustMerge(windows.merge(rows))
+	}
+}

@@ -1,0 +1,290 @@
+package operator
+
+import (
+	"fmt"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Join pairs the rows of two inputs whose keys are equal, and whose times differ by Low to High (right less left). Its
+// output has the columns of both. A pair is due when both its rows are; a row with no match, when none can come.
+//
+// Either both clocks have the lag Never, or neither has. With no clock columns, every time counts as 0.
+type Join struct {
+	Keys      [2][]int
+	Low, High int64
+	// Condition, if set, is what else a pair must meet.
+	Condition *expr.Expr
+	// Outer says whose rows are kept when they have no match.
+	Outer  [2]bool
+	needed []bool
+}
+
+func (j *Join) grain() int64                     { return GCD(j.Low, j.High) }
+func (j *Join) splitKeys(in *inlet) []int        { return j.Keys[in.side] }
+func (j *Join) newCollector(in *inlet) collector { return &rowCollector{shape: in.layout} }
+
+func (j *Join) key() string {
+	return fmt.Sprint("join ", j.Keys, j.Low, j.High, j.Outer, j.needed, conditionKey(j.Condition))
+}
+
+func (j *Join) prune(needed []bool, inputs []Input) (Operator, [][]bool) {
+	pruned := *j
+	pruned.needed = needed
+	reads, width := withCondition(needed, j.Condition), len(inputs[0].Types)
+	return &pruned, [][]bool{with(reads[:width], j.Keys[0]...), with(reads[width:], j.Keys[1]...)}
+}
+
+// farthest returns the most by which the other side's time can be later than a side's in a pair.
+func (j *Join) farthest(side int) int64 {
+	if side == 0 {
+		return j.High
+	}
+	return -j.Low
+}
+
+// Linger returns how long after its time a row of one side is done with, given the lags of the two clocks.
+func (j *Join) Linger(side int, lags [2]int64) int64 {
+	return max(lags[side], Later(lags[1-side], j.farthest(side)))
+}
+
+func (j *Join) reach(s *stage, side int) int64 {
+	lags := [2]int64{s.inlets[0].clock.Lag, s.inlets[1].clock.Lag}
+	reach := j.Linger(side, lags)
+	if j.Outer[1-side] { // it decides whether its partners are emitted alone
+		reach = max(reach, Later(j.Linger(1-side, lags), j.farthest(side)))
+	}
+	return reach
+}
+
+func (j *Join) newState(s *stage) state {
+	state := &joining{spec: j}
+	var lags [2]int64
+	for i, in := range s.inlets {
+		if in.clock.Lag != Never {
+			lags[i] = in.clock.Lag
+		}
+	}
+	for i, in := range s.inlets {
+		state.sides[i] = &joinSide{queue: newQueue(in), active: in.empty(), lag: lags[i], linger: j.Linger(i, lags)}
+	}
+	state.table = keys.NewTable(typesOf(pick(state.sides[0].active, j.Keys[0])))
+	return state
+}
+
+// joining is a Join's state. Rows wait in a queue until they are due, and then enter one at a time in a fixed order:
+// each meets the other side's rows that have entered and not yet expired.
+type joining struct {
+	spec  *Join
+	sides [2]*joinSide
+	table *keys.Table
+}
+
+type joinSide struct {
+	queue
+	lag, linger int64
+	// active has rows in order of time. Those from expired up to entered can be met.
+	active           *batch.Batch
+	expired, entered int
+	keyOf            []int32 // -1 for a row that can match nothing
+	matched          []bool
+	// Each key's rows form a list. All three hold a row's number plus one.
+	head, tail, after []int32
+}
+
+func (s *joinSide) time(row int) int64 { return s.in.clock.at(s.active, row) }
+
+func (s *joinSide) enter() {
+	row, key := int32(s.entered), s.keyOf[s.entered]
+	switch s.entered++; {
+	case key < 0:
+		return
+	case s.head[key] == 0:
+		s.head[key] = row + 1
+	default:
+		s.after[s.tail[key]-1] = row + 1
+	}
+	s.tail[key] = row + 1
+}
+
+func (j *joining) add(side int, rows *batch.Batch) { keys.Append(j.sides[side].rows, rows) }
+
+func (j *joining) merge(side int, rows *batch.Batch) error {
+	j.add(side, rows)
+	return nil
+}
+
+func (j *joining) size() int {
+	size := j.table.Size() + 16*j.table.Len()
+	for _, s := range j.sides {
+		size += s.size() + s.active.Size() + 9*s.active.Len
+	}
+	return size
+}
+
+func (j *joining) next(int64) int64 {
+	next := batch.MaxTime
+	for i, s := range j.sides {
+		if next = min(next, s.next()); j.spec.Outer[i] && s.expired < s.entered {
+			next = min(next, Later(s.time(s.expired), s.linger))
+		}
+	}
+	return next
+}
+
+// activate appends rows, which have yet to enter.
+func (j *joining) activate(side int, rows *batch.Batch) {
+	s, columns := j.sides[side], pick(rows, j.spec.Keys[side])
+	ids := j.table.Add(nil, columns, rows.Len)
+	if s.in.clock.Column >= 0 {
+		columns = append(columns, rows.Columns[s.in.clock.Column])
+	}
+	for row := range ids {
+		if anyNull(columns, row) {
+			ids[row] = -1
+		}
+	}
+	keys.Append(s.active, rows)
+	s.keyOf = append(keys.Room(s.keyOf, len(ids)), ids...)
+	s.matched, s.after = keys.Extend(s.matched, s.active.Len), keys.Extend(s.after, s.active.Len)
+	for _, each := range j.sides {
+		each.head, each.tail = keys.Extend(each.head, j.table.Len()), keys.Extend(each.tail, j.table.Len())
+	}
+}
+
+func (j *joining) advance(p *pass, _, to int64, emit emitter) error {
+	pairs := &pairing{condition: j.spec.Condition, needed: j.spec.needed, pass: p, next: func(f flow) error { return emit(f.Batch) }}
+	for i, s := range j.sides {
+		_ = inPieces(s.sort(s.release(to)), s.rows.Take, func(rows *batch.Batch) error {
+			j.activate(i, rows)
+			return nil
+		})
+		s.tidy()
+		if pairs.sides[i] = s.active; j.spec.Outer[i] {
+			pairs.matched[i] = s.matched
+		}
+	}
+	for pairs.err == nil {
+		side, due := j.earliest(func(s *joinSide) (int, int, int64) { return s.entered, s.active.Len, s.lag })
+		if side < 0 {
+			break
+		}
+		j.expire(Later(due, -1), pairs)
+		j.meet(side, pairs)
+	}
+	j.expire(to, pairs)
+	err := pairs.flush()
+	j.tidy()
+	return err
+}
+
+// earliest returns the side whose row at a place, if that is before an end, comes first with a delay; or -1.
+func (j *joining) earliest(of func(*joinSide) (place, end int, delay int64)) (side int, at int64) {
+	side = -1
+	for i, s := range j.sides {
+		if place, end, delay := of(s); place < end {
+			if t := Later(s.time(place), delay); side < 0 || t < at {
+				side, at = i, t
+			}
+		}
+	}
+	return side, at
+}
+
+// meet pairs a side's next row with those of the other, and lets it enter.
+func (j *joining) meet(side int, pairs *pairing) {
+	s, other := j.sides[side], j.sides[1-side]
+	if key := s.keyOf[s.entered]; key >= 0 {
+		t := s.time(s.entered)
+		from, to := Later(t, -j.spec.farthest(1-side)), Later(t, j.spec.farthest(side))
+		var pair [2]int32
+		pair[side] = int32(s.entered)
+		for link := other.head[key]; link > 0 && other.time(int(link-1)) <= to; link = other.after[link-1] {
+			if other.time(int(link-1)) >= from {
+				pair[1-side] = link - 1
+				pairs.add(pair[0], pair[1])
+			}
+		}
+	}
+	s.enter()
+}
+
+// expire retires the rows that nothing due after the watermark can match.
+func (j *joining) expire(watermark int64, pairs *pairing) {
+	for {
+		side, at := j.earliest(func(s *joinSide) (int, int, int64) { return s.expired, s.entered, s.linger })
+		if side < 0 || at > watermark || at == batch.MaxTime && j.entering() {
+			return
+		}
+		s := j.sides[side]
+		if key := s.keyOf[s.expired]; key >= 0 {
+			s.head[key] = s.after[s.expired]
+		}
+		if j.spec.Outer[side] {
+			pair := [2]int32{-1, -1}
+			pair[side] = int32(s.expired)
+			pairs.add(pair[0], pair[1])
+		}
+		s.expired++
+	}
+}
+
+func (j *joining) entering() bool {
+	return j.sides[0].entered < j.sides[0].active.Len || j.sides[1].entered < j.sides[1].active.Len
+}
+
+// tidy forgets the rows that have expired, and their keys, once they outnumber the rest.
+func (j *joining) tidy() {
+	old := j.sides
+	if 2*(old[0].expired+old[1].expired) <= old[0].entered+old[1].entered {
+		return
+	}
+	j.table = keys.NewTable(typesOf(j.table.Keys.Columns))
+	for i, s := range old {
+		j.sides[i] = &joinSide{queue: s.queue, active: s.in.empty(), lag: s.lag, linger: s.linger}
+	}
+	for i, s := range old {
+		j.reenter(i, s.active.Slice(s.expired, s.entered))
+		copy(j.sides[i].matched, s.matched[s.expired:])
+	}
+}
+
+// reenter appends rows that have met their partners so far.
+func (j *joining) reenter(side int, rows *batch.Batch) {
+	j.activate(side, rows)
+	for range rows.Len {
+		j.sides[side].enter()
+	}
+}
+
+func (j *joining) save(w *wire.Writer) {
+	for _, s := range j.sides {
+		s.save(w)
+		s.in.save(w, keys.Sequence[int32](s.entered)[s.expired:], s.active.Take)
+		for _, matched := range s.matched[s.expired:s.entered] {
+			w.Bool(matched)
+		}
+	}
+}
+
+func (j *joining) load(r *wire.Reader) error {
+	for i, s := range j.sides {
+		if err := s.load(r); err != nil {
+			return err
+		}
+		err := s.in.load(r, func(rows *batch.Batch) error {
+			j.reenter(i, rows)
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+		for row := range s.matched {
+			s.matched[row] = r.Bool()
+		}
+	}
+	return r.Err()
+}

@@ -1,0 +1,89 @@
+package operator
+
+import (
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// Lookup joins each row with those of a fixed table, whose columns it appends.
+type Lookup struct {
+	Table *Table
+	Keys  []int
+	// Condition, if set, is what a pair must meet beside equal keys.
+	Condition *expr.Expr
+	// Outer keeps a row that has no match.
+	Outer  bool
+	Text   string
+	needed []bool
+}
+
+// Table is a lookup table, indexed by key. It is read-only.
+type Table struct {
+	rows    *batch.Batch
+	index   *keys.Table
+	matches [][]int32 // by key
+	digest  [sha256.Size]byte
+}
+
+// NewTable indexes rows by the given columns.
+func NewTable(rows *batch.Batch, keyColumns []int) *Table {
+	var w wire.Writer
+	rows.Encode(&w)
+	columns := pick(rows, keyColumns)
+	t := &Table{rows: rows, index: keys.NewTable(typesOf(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
+	ids := t.index.Add(nil, columns, rows.Len)
+	t.index.Index()
+	t.matches = make([][]int32, t.index.Len())
+	for row, id := range ids {
+		if !anyNull(columns, row) {
+			t.matches[id] = append(t.matches[id], int32(row))
+		}
+	}
+	return t
+}
+
+func typesOf(columns []batch.Column) []batch.Type {
+	types := make([]batch.Type, len(columns))
+	for i := range columns {
+		types[i] = columns[i].Type
+	}
+	return types
+}
+
+func (s Lookup) text() string { return s.Text }
+
+func (s Lookup) key() string {
+	return fmt.Sprintf("lookup %x %v %v %s", s.Table.digest, s.Keys, s.Outer, conditionKey(s.Condition))
+}
+
+func (s Lookup) prune(needed []bool) (Step, []bool) {
+	s.needed = needed
+	reads := with(withCondition(needed, s.Condition), s.Keys...)
+	return s, reads[:len(needed)-len(s.Table.rows.Columns)]
+}
+
+func (s Lookup) apply(p *pass, in flow, next func(flow) error) error {
+	pairs := pairing{
+		sides: [2]*batch.Batch{in.Batch, s.Table.rows}, origins: in.origins,
+		condition: s.Condition, needed: s.needed, pass: p, next: next,
+	}
+	if s.Outer {
+		pairs.matched[0] = make([]bool, in.Len)
+	}
+	for row, id := range s.Table.index.Find(nil, pick(in.Batch, s.Keys), in.Len) {
+		if id >= 0 {
+			for _, match := range s.Table.matches[id] {
+				pairs.add(int32(row), match)
+			}
+		}
+		if s.Outer {
+			pairs.add(int32(row), -1)
+		}
+	}
+	return pairs.flush()
+}

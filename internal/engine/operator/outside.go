@@ -1,0 +1,106 @@
+package operator
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
+)
+
+// Outside is the code that a node lends to a graph. A graph can be built without it, and a task that needs a part of it
+// must not be run where that is missing.
+type Outside struct {
+	// Pipe runs a program over JSON lines. Its error fails the query.
+	Pipe       func(program string, lines []byte) (extension.Piped, error)
+	Aggregates map[string]extension.Aggregate
+	Operators  map[string]extension.Operator
+}
+
+var errMissing = errors.New("this node does not have it")
+
+// EdgeNeeds returns the extensions that an input's edge calls.
+func (g *Graph) EdgeNeeds(input int) []extension.Need {
+	var needs []extension.Need
+	for _, f := range g.feeds {
+		if f.scan.Input != input {
+			continue
+		}
+		if needs = append(needs, stepNeeds(f.steps)...); f.to.stage != nil {
+			needs = append(needs, callNeeds(f.to.stage.Operator)...)
+		}
+	}
+	return needs
+}
+
+// RootNeeds returns the extensions that the root calls, which include those of a combiner.
+func (g *Graph) RootNeeds() []extension.Need {
+	var needs []extension.Need
+	for _, s := range g.stages {
+		if keyed, ok := s.Operator.(*Keyed); ok {
+			needs = append(needs, extension.Need{Kind: extension.OperatorKind, Name: keyed.Name})
+		}
+		needs = append(needs, callNeeds(s.Operator)...)
+		for _, out := range s.outlets {
+			needs = append(needs, stepNeeds(out.steps)...)
+		}
+	}
+	return needs
+}
+
+func stepNeeds(steps []Step) (needs []extension.Need) {
+	for _, step := range steps {
+		if program, ok := step.(Program); ok {
+			needs = append(needs, extension.Need{Kind: extension.ProgramKind, Name: program.Name})
+		}
+	}
+	return needs
+}
+
+func callNeeds(operator Operator) (needs []extension.Need) {
+	var calls []Call
+	switch operator := operator.(type) {
+	case *Aggregate:
+		calls = operator.Calls
+	case *Session:
+		calls = operator.Calls
+	}
+	for _, call := range calls {
+		if state, ok := call.New().(*registeredState); ok {
+			needs = append(needs, extension.Need{Kind: extension.AggregateKind, Name: state.name})
+		}
+	}
+	return needs
+}
+
+// Exchange says how rows cross to outside code and back, as JSON objects.
+type Exchange struct {
+	// Sent is the columns that it is given, under the names in Takes.
+	Sent         []int
+	Takes, Gives batch.Schema
+}
+
+func (e Exchange) encode(rows *batch.Batch) []byte {
+	return encodeJSON(e.Takes, &batch.Batch{Len: rows.Len, Columns: pick(rows, e.Sent)})
+}
+
+func encodeJSON(schema batch.Schema, rows *batch.Batch) []byte {
+	encoder, _ := format.NewEncoder("json", schema, nil) // JSON can hold any schema
+	return encoder.Append(nil, rows)
+}
+
+// splitLines returns lines without their ends, in slices that can be appended to safely.
+func splitLines(text []byte) [][]byte {
+	var lines [][]byte
+	for line := range bytes.Lines(text) {
+		lines = append(lines, slices.Clip(line[:len(line)-1]))
+	}
+	return lines
+}
+
+func newJSONDecoder(schema batch.Schema) *format.Decoder {
+	return format.Read(spec.Options{"format": "json"}.Reader()).NewDecoder(schema, nil)
+}

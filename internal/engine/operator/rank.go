@@ -1,0 +1,173 @@
+package operator
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
+)
+
+// Numbering says how a Rank numbers rows that tie.
+type Numbering int
+
+// The numberings, as SQL's row_number, rank and dense_rank give them.
+const (
+	RowNumber Numbering = iota
+	WithGaps
+	Dense
+)
+
+// Rank sorts rows as they fall due, and appends each one's number within its time and partition. It serves top-N,
+// ORDER BY, and the merging of streams in order of time.
+type Rank struct {
+	Partition []int
+	Order     []keys.Order
+	Numbering Numbering
+	// Keep, if set, is the greatest number that is wanted.
+	Keep int64
+}
+
+func (r *Rank) key() string {
+	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, listKey(r.Order, orderKey), r.Numbering, r.Keep)
+}
+
+func (r *Rank) reach(s *stage, _ int) int64 { return s.inlets[0].clock.Lag }
+func (r *Rank) grain() int64                { return 0 }
+func (r *Rank) splitKeys(*inlet) []int      { return r.Partition }
+func (r *Rank) newState(s *stage) state     { return &ranking{rank: r, queue: newQueue(s.inlets[0])} }
+
+func (r *Rank) newCollector(in *inlet) collector {
+	if r.Keep == 0 {
+		return &rowCollector{shape: in.layout}
+	}
+	return &leaderCollector{ranking: ranking{rank: r, queue: newQueue(in)}}
+}
+
+func (r *Rank) prune(needed []bool, _ []Input) (Operator, [][]bool) {
+	reads := with(needed[:len(needed)-1], r.Partition...)
+	for _, order := range r.Order {
+		reads[order.Column] = true
+	}
+	return r, [][]bool{reads}
+}
+
+// ranking is a Rank's state.
+type ranking struct {
+	queue
+	rank *Rank
+	// leaders is how many rows were left when those past Keep were last dropped.
+	leaders int
+}
+
+func (r *ranking) next(int64) int64 { return r.queue.next() }
+
+func (r *ranking) merge(side int, rows *batch.Batch) error {
+	r.add(side, rows)
+	return nil
+}
+
+func (r *ranking) add(_ int, rows *batch.Batch) {
+	keys.Append(r.rows, rows)
+	if r.rank.Keep > 0 && r.rows.Len > 2*r.leaders+pieceRows {
+		ids, _ := r.number(r.live())
+		r.keep(ids)
+		r.leaders = len(ids)
+	}
+}
+
+// number sorts rows, and returns those that are wanted with their numbers.
+func (r *ranking) number(ids []int32) (kept []int32, numbers []int64) {
+	// Equal objects sort together only in canonical form.
+	columns := slices.Concat(r.rows.Columns, keys.Canonical(pick(r.rows, r.rank.Partition)))
+	partition := keys.Ascending(keys.Sequence[int](len(columns))[len(r.rows.Columns):]...)
+	r.sortBy(columns, ids, slices.Concat(partition, r.rank.Order))
+	var place, number int64
+	var before int32
+	kept = ids[:0]
+	for i, id := range ids {
+		if i > 0 && (r.in.clock.at(r.rows, int(id)) != r.in.clock.at(r.rows, int(before)) || keys.CompareRows(columns, partition, id, before) != 0) {
+			place, number = 0, 0
+		}
+		switch place++; {
+		case r.rank.Numbering != RowNumber && place > 1 && keys.CompareRows(r.rows.Columns, r.rank.Order, id, before) == 0:
+		case r.rank.Numbering == Dense:
+			number++
+		default:
+			number = place
+		}
+		if before = id; r.rank.Keep == 0 || number <= r.rank.Keep {
+			kept, numbers = append(kept, id), append(numbers, number)
+		}
+	}
+	return kept, numbers
+}
+
+func (r *ranking) advance(_ *pass, _, to int64, emit emitter) error {
+	due := r.release(to)
+	if len(due) == 0 {
+		return nil
+	}
+	ids, numbers := r.number(due)
+	err := inPieces(ids, func(piece []int32) *batch.Batch {
+		rows := r.rows.Take(piece)
+		rows.Columns = append(rows.Columns, batch.Column{Type: batch.BigInt, Ints: numbers[:len(piece):len(piece)]})
+		numbers = numbers[len(piece):]
+		return rows
+	}, emit)
+	r.tidy()
+	r.leaders = min(r.leaders, r.rows.Len)
+	return err
+}
+
+// leaderCollector sends on only the rows that rank high enough among an edge's own.
+type leaderCollector struct {
+	ranking
+	// bar, if set, is a row that has the last wanted place in its time and partition.
+	bar *batch.Batch
+}
+
+func (c *leaderCollector) layout() layout { return c.in.layout }
+
+func (c *leaderCollector) add(rows *batch.Batch) {
+	var hopeful []int32
+	for row := 0; c.bar != nil && row < rows.Len; row++ {
+		if !c.beaten(rows, row) {
+			hopeful = append(hopeful, int32(row))
+		}
+	}
+	if c.bar != nil && len(hopeful) < rows.Len {
+		rows = rows.Take(hopeful)
+	}
+	keys.Append(c.rows, rows)
+	if c.rows.Len <= 2*c.leaders+pieceRows/16 {
+		return
+	}
+	ids, numbers := c.number(c.live())
+	if last := len(ids) - 1; numbers[last] == c.rank.Keep && len(c.rank.Order) > 0 {
+		c.bar = c.rows.Take(ids[last:])
+	}
+	c.keep(ids)
+	c.leaders = len(ids)
+}
+
+// beaten reports whether a row is sure to rank below the bar.
+func (c *leaderCollector) beaten(rows *batch.Batch, row int) bool {
+	if c.in.clock.at(rows, row) != c.in.clock.at(c.bar, 0) {
+		return false
+	}
+	for _, i := range c.rank.Partition {
+		if a, b := &rows.Columns[i], &c.bar.Columns[i]; a.IsNull(row) != b.IsNull(0) || keys.Compare(a, row, b, 0) != 0 {
+			return false
+		}
+	}
+	first := c.rank.Order[0]
+	a, b := &rows.Columns[first.Column], &c.bar.Columns[first.Column]
+	sign := keys.Compare(a, row, b, 0)
+	return sign != 0 && (sign < 0) == first.Descending && !a.IsNull(row) && !b.IsNull(0)
+}
+
+func (c *leaderCollector) flush(emit emitter) error {
+	ids, _ := c.number(c.live())
+	return inPieces(ids, c.rows.Take, emit)
+}

@@ -1,0 +1,314 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/aggregate"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/sql"
+)
+
+type computedKind int
+
+const (
+	aggregateCall computedKind = iota
+	windowCall
+	unnestCall
+)
+
+// computed is a call that needs an operator of its own.
+type computed struct {
+	kind   computedKind
+	syntax *sql.Call
+	key    string // the same for calls that compute the same
+	args   []*expr.Expr
+	// For an aggregate:
+	function aggregate.Function
+	filter   *expr.Expr
+	// result is its value, once its operator has been added.
+	result *expr.Expr
+}
+
+func (s *selection) uses(kind computedKind) bool {
+	return slices.ContainsFunc(s.computed, func(c *computed) bool { return c.kind == kind })
+}
+
+// imagine returns the column that stands for a call until its operator has been added.
+func (s *selection) imagine(c *computed, t batch.Type) *expr.Expr {
+	for _, arg := range c.args {
+		c.key += " " + arg.Key()
+	}
+	i := slices.IndexFunc(s.computed, func(other *computed) bool { return other.kind == c.kind && other.key == c.key })
+	if i < 0 {
+		i, s.computed = len(s.computed), append(s.computed, c)
+	}
+	return expr.Ref(len(s.source)+i, t)
+}
+
+// substituteAlias binds a name from the select list. A column of the same name comes first, except after GROUP BY,
+// where a column that is not a key can no longer be meant.
+func (s *selection) substituteAlias(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
+	if err := s.refuseRegistered(e); err != nil {
+		return nil, err
+	}
+	name, ok := e.(*sql.Name)
+	if !ok || len(name.Parts) != 1 {
+		return nil, nil
+	}
+	i := slices.IndexFunc(s.items, func(it *item) bool { return it.aliased && !it.binding && strings.EqualFold(it.name, name.Parts[0]) })
+	if i < 0 {
+		return nil, nil
+	}
+	if b.Knows(name) {
+		column, err := s.binder(&relation{columns: s.source}, nil).Bind(name)
+		if b != s.results || !s.grouped && !s.uses(aggregateCall) || err == nil && slices.ContainsFunc(s.keys, column.Equal) {
+			return nil, nil
+		}
+	}
+	if b == s.results {
+		return s.items[i].value, nil
+	}
+	return s.bindItem(b, s.items[i])
+}
+
+func (s *selection) substitute(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
+	call, ok := e.(*sql.Call)
+	if !ok {
+		return s.substituteAlias(b, e)
+	}
+	if call.Over != nil {
+		return s.bindWindowCall(b, call)
+	}
+	if result, ok := s.registered(call.Name); ok {
+		return s.bindRegistered(call, result)
+	}
+	if signature, ok := aggregate.Lookup(call.Name); ok {
+		return s.bindAggregate(call, signature)
+	}
+	switch call.Name {
+	case "unnest":
+		return s.bindUnnest(b, call)
+	case "median", "quantile", "quantile_cont", "quantile_disc":
+		return nil, s.errorf(call, "%s would have to keep every value; use approx_quantile(x, 0.5), which is within 1%%", call.Name)
+	case "first", "last":
+		return nil, s.errorf(call, "rows from many nodes have no order of their own; use arg_min(x, time) or arg_max(x, time)")
+	}
+	return nil, nil
+}
+
+func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature) (*expr.Expr, error) {
+	args, parameter := call.Args, 0.0
+	wanted := signature.Args
+	if signature.Parameter != 0 {
+		wanted++
+	}
+	switch {
+	case len(call.OrderBy) > 0:
+		return nil, s.errorf(call.OrderBy[0].Expr, "the order of its rows does not change %s; leave ORDER BY out", call.Name)
+	case call.Name == "count" && len(args) == 0:
+	case len(args) != wanted:
+		return nil, s.errorf(call, "%s is called as in %s", call.Name, signature.Example)
+	case signature.Parameter != 0:
+		value, err := s.constant(args[wanted-1], signature.Parameter)
+		if err != nil {
+			return nil, err
+		}
+		if args = args[:wanted-1]; value.Type == batch.Double {
+			parameter = value.Floats[0]
+		} else {
+			parameter = float64(value.Ints[0])
+		}
+	}
+	c := &computed{kind: aggregateCall, syntax: call}
+	var err error
+	if call.Filter != nil {
+		if c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean); err != nil {
+			return nil, err
+		}
+		c.key = c.filter.Key()
+	}
+	var types []batch.Type
+	var given []*expr.Expr
+	for _, arg := range args {
+		value, err := s.rows.Bind(arg)
+		if err != nil {
+			return nil, err
+		}
+		types, given = append(types, value.Type), append(given, value)
+	}
+	name := aggregate.Canonical(call.Name)
+	shape, err := s.resultShape(call, given)
+	if err != nil {
+		return nil, err
+	}
+	if name == "approx_top_k" {
+		types[0] = expr.Written(given[0]).Type
+	}
+	if c.function, err = aggregate.Bind(call.Name, types, parameter, call.Distinct); err != nil {
+		return nil, s.errorf(call, "%v", err)
+	}
+	if s.legacy() && name == "approx_count_distinct" { // its stored sketches hashed JSON as text
+		asText, _ := aggregate.Bind(name, []batch.Type{batch.Text}, 0, false)
+		c.function.New = asText.New
+	}
+	for i, arg := range args {
+		if types[i] != given[i].Type { // a list holds a date as text
+			arg = &sql.Cast{Pos: call.Pos, Value: arg, Type: types[i]}
+		}
+		value, err := s.rows.BindAs(arg, c.function.Args[i])
+		if err == nil && call.Filter != nil && value.CanFail() { // a row that the filter leaves out must not fail
+			value, err = s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
+		}
+		if err != nil {
+			return nil, err
+		}
+		c.args = append(c.args, value)
+	}
+	c.key = c.function.Key + c.key
+	return s.imagine(c, c.function.Result).Shaped(shape), nil
+}
+
+// resultShape returns what is known of an aggregate's result, and refuses one that would have to order what has no order.
+func (s *selection) resultShape(call *sql.Call, args []*expr.Expr) (expr.Shape, error) {
+	switch aggregate.Canonical(call.Name) {
+	case "approx_top_k":
+		return args[0].ListShape(), nil
+	case "any_value":
+		return args[0].Shape(), nil
+	case "min", "max", "arg_min", "arg_max":
+		return args[0].Shape(), s.ordered(call, args[len(args)-1])
+	}
+	return expr.Shape{}, nil
+}
+
+func numberings() map[string]operator.Numbering {
+	return map[string]operator.Numbering{"row_number": operator.RowNumber, "rank": operator.WithGaps, "dense_rank": operator.Dense}
+}
+
+func (s *selection) bindWindowCall(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {
+	if _, ok := numberings()[call.Name]; !ok {
+		return nil, s.errorf(call, "only row_number, rank and dense_rank can be used with OVER; for a moving aggregate, use HOP")
+	}
+	if len(call.Args) > 0 || call.Star || call.Filter != nil {
+		return nil, s.errorf(call, "%s takes no arguments", call.Name)
+	}
+	c := &computed{kind: windowCall, syntax: call, key: sql.Format(call)}
+	for _, e := range call.Children() {
+		value, err := b.Bind(e)
+		if err != nil {
+			return nil, err
+		}
+		c.args = append(c.args, value)
+	}
+	return s.imagine(c, batch.BigInt), s.ordered(call, c.args[len(call.Over.PartitionBy):]...)
+}
+
+func (s *selection) bindUnnest(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {
+	if len(call.Args) != 1 || call.Distinct || call.Filter != nil {
+		return nil, s.errorf(call, "unnest takes one list")
+	}
+	list, err := s.bindList(b, call.Args[0])
+	if err != nil {
+		return nil, err
+	}
+	first, known := !s.uses(unnestCall), len(s.computed)
+	items := s.imagine(&computed{kind: unnestCall, syntax: call, args: []*expr.Expr{list}}, batch.JSON)
+	if !first && len(s.computed) > known {
+		return nil, s.errorf(call, "a SELECT can unnest only one list; put the others in FROM, as in FROM t, unnest(t.tags) AS u(tag)")
+	}
+	return expr.Item(list, items), nil
+}
+
+// planEach adds the operator for each call of a kind.
+func (s *selection) planEach(kind computedKind, plan func(c *computed, args []*expr.Expr) error) error {
+	for _, c := range s.computed {
+		if c.kind != kind {
+			continue
+		}
+		args := make([]*expr.Expr, len(c.args))
+		for i, arg := range c.args {
+			var err error
+			if args[i], err = s.resolve(arg, c.syntax); err != nil {
+				return err
+			}
+		}
+		if err := plan(c, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *selection) planRank(c *computed, args []*expr.Expr) error {
+	over, places := c.syntax.Over, s.place(args...)
+	partition := places[:len(over.PartitionBy)]
+	clock := s.bestClock(partition)
+	if clock.Lag == operator.Never {
+		s.holdsAll(over, c.syntax.Name, "number the rows of each window, with PARTITION BY window_start")
+	}
+	s.query.PerNode = s.query.PerNode && s.keyedByNode(partition)
+	rank := &operator.Rank{Numbering: numberings()[c.syntax.Name]}
+	for _, i := range partition {
+		if _, fixed := s.distance(max(clock.Column, 0), i); !fixed || clock.Column < 0 {
+			rank.Partition = append(rank.Partition, i)
+		}
+	}
+	for i, key := range over.OrderBy {
+		rank.Order = append(rank.Order, keys.Order{Column: places[len(partition)+i], Descending: key.Descending, NullsFirst: key.NullsFirst})
+	}
+	s.columns = markKeys(s.columns, partition, clock.Column)
+	number := s.rank(rank, clock, sql.Format(c.syntax))
+	s.columns[number].Name, c.result = c.syntax.Name, s.ref(number)
+	return nil
+}
+
+// resolve rewrites a bound expression to read the relation as it now is.
+func (s *selection) resolve(e *expr.Expr, at sql.Expr) (*expr.Expr, error) {
+	var err error
+	resolved := e.Rewrite(func(sub *expr.Expr) *expr.Expr {
+		if _, constant := sub.Value(); constant {
+			return sub
+		}
+		if i := slices.IndexFunc(s.keyed, func(known substitution) bool { return known.from.Equal(sub) }); i >= 0 {
+			return s.keyed[i].to
+		}
+		switch i, ok := sub.Column(); {
+		case !ok:
+			return nil
+		case i >= len(s.source):
+			c := s.computed[i-len(s.source)]
+			if c.result != nil {
+				return c.result
+			}
+			err = s.errorf(c.syntax, "%s is computed too late to be used here; use a subquery, or QUALIFY for a window function", c.syntax.Name)
+		case s.grouped && err == nil:
+			name := s.source[i].Name
+			err = s.errorf(mention(at, name), "%s is not the same for a whole group; add it to GROUP BY, or use an aggregate such as any_value(%[1]s)", sql.QuoteName(name))
+		}
+		return sub
+	})
+	return resolved, err
+}
+
+// mention returns where an expression names a column outside any aggregate, or else the expression.
+func mention(e sql.Expr, column string) sql.Node {
+	var found sql.Node
+	sql.Walk(e, func(sub sql.Expr) bool {
+		if name, ok := sub.(*sql.Name); ok && found == nil && slices.ContainsFunc(name.Parts, func(part string) bool { return strings.EqualFold(part, column) }) {
+			found = name
+		}
+		if call, ok := sub.(*sql.Call); ok {
+			_, aggregates := aggregate.Lookup(call.Name)
+			return !aggregates
+		}
+		return true
+	})
+	if found == nil {
+		return e
+	}
+	return found
+}

@@ -1,0 +1,169 @@
+package plan
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const definitionVersion = 1
+
+// dialect numbers the rules by which a SELECT is planned. A stored query keeps its own, and with them its plan and state.
+const dialect = 1
+
+func (d Definition) legacy() bool { return d.Dialect == 0 }
+
+// Definition is all that a node needs to run a query. It is stored and sent as JSON.
+type Definition struct {
+	Version int        `json:"version"`
+	Name    string     `json:"name"`
+	Bare    bool       `json:"bare,omitempty"`
+	Select  string     `json:"select"`
+	Options Options    `json:"options"`
+	Sink    *spec.Sink `json:"sink,omitempty"`
+	// Sources are those that the query streams by name, and Files those that it streams by path.
+	Sources []spec.Source `json:"sources,omitempty"`
+	Files   []spec.Source `json:"files,omitempty"`
+	Tables  []Table       `json:"tables,omitempty"`
+	// Aggregates has the type of each registered aggregate that the query calls.
+	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
+	// Dialect is 0 in a definition that the first release stored, and otherwise the current one.
+	Dialect int `json:"dialect,omitempty"`
+	// Trunk is set if the query stops after the last stateful operator of its SELECT.
+	Trunk bool `json:"trunk,omitempty"`
+}
+
+// Table is a lookup table, as it was when the query was compiled.
+type Table struct {
+	Source spec.Source `json:"source"`
+	// File is set if the query names it by path.
+	File bool `json:"file,omitempty"`
+	// Rows is an encoded batch.
+	Rows []byte `json:"rows"`
+}
+
+// Definition returns what Load needs to make the same query.
+func (q *Query) Definition() Definition { return q.definition }
+
+// Load makes a query from its definition.
+func Load(d Definition) (*Query, error) {
+	if d.Version != definitionVersion {
+		return nil, fmt.Errorf("query %s is defined in version %d, which this release does not know; upgrade this node", d.Name, d.Version)
+	}
+	syntax, err := sql.Parse(d.Name, d.Select)
+	if err != nil {
+		return nil, err
+	}
+	var statement *sql.Query
+	if len(syntax.Statements) == 1 {
+		statement, _ = syntax.Statements[0].(*sql.Query)
+	}
+	if statement == nil {
+		return nil, fmt.Errorf("the definition of query %s is not one SELECT", d.Name)
+	}
+	script := &Script{syntax: syntax, env: recorded{d}}
+	q, err := script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
+	if err != nil || !d.Trunk {
+		return q, err
+	}
+	trunk, _, _, ok := q.Share()
+	if !ok {
+		return nil, fmt.Errorf("query %s has no trunk", d.Name)
+	}
+	trunk.Name, trunk.definition.Name = d.Name, d.Name
+	return trunk, nil
+}
+
+// Fingerprint is the same for two queries if one can go on with the other's state and sink. So it takes no notice of
+// layout, of the query's name, or of weight, utility and max_wait.
+func (q *Query) Fingerprint() string {
+	options := q.Options
+	options.Weight, options.Utility, options.MaxWait = 0, "", 0
+	columns := q.Output
+	if q.graph.Coverage {
+		columns = columns[:len(columns)-1]
+	}
+	return q.digest(identity{Options: options, Sink: q.Sink, Columns: columns, Limit: q.Limit})
+}
+
+// identity is hashed as JSON, and catalogs hold the hashes. A field that is added, here or below, must be left out when
+// it is zero.
+type identity struct {
+	Graph   []byte        `json:"Graph"`
+	Sources []spec.Source `json:"Sources"`
+	Options Options       `json:"Options"`
+	Sink    *spec.Sink    `json:"Sink"`
+	Columns batch.Schema  `json:"Columns"`
+	Limit   int64         `json:"Limit"`
+}
+
+func (q *Query) digest(id identity) string {
+	id.Graph = []byte(q.graph.Key())
+	for _, input := range q.Inputs {
+		// The columns count, and not how they were found. What dates change is in the graph.
+		input.Source.Detected, input.Source.Dates = false, nil
+		id.Sources = append(id.Sources, input.Source)
+	}
+	text, _ := json.Marshal(id) // it holds nothing that JSON cannot
+	sum := sha256.Sum256(text)
+	return hex.EncodeToString(sum[:16])
+}
+
+// recorded is an Environment that repeats what another said when the query was compiled.
+type recorded struct{ Definition }
+
+var errNotRecorded = errors.New("the query's definition does not describe it")
+
+func (recorded) Sink(string) (spec.Sink, bool) { return spec.Sink{}, false }
+func (recorded) Names() []string               { return nil }
+func (recorded) CheckSink(spec.Sink) error     { return nil }
+
+func (d recorded) Source(name string) (spec.Source, bool) {
+	return findSource(slices.Concat(d.Sources, d.tableSources(false)), func(s spec.Source) bool { return strings.EqualFold(s.Name, name) })
+}
+
+func (d recorded) Describe(file spec.Source) (spec.Source, error) {
+	files := d.Files
+	if file.Options["follow"] == "false" {
+		files = d.tableSources(true)
+	}
+	if source, ok := findSource(files, func(s spec.Source) bool { return s.Name == file.Name }); ok {
+		return source, nil
+	}
+	return file, errNotRecorded
+}
+
+func (d recorded) ReadTable(source spec.Source) (*batch.Batch, error) {
+	for _, table := range d.Tables {
+		if table.Source.Name == source.Name && table.Source.Options["path"] == source.Options["path"] {
+			return batch.Decode(&wire.Reader{Data: table.Rows})
+		}
+	}
+	return nil, errNotRecorded
+}
+
+func (d recorded) tableSources(files bool) []spec.Source {
+	var sources []spec.Source
+	for _, table := range d.Tables {
+		if table.File == files {
+			sources = append(sources, table.Source)
+		}
+	}
+	return sources
+}
+
+func findSource(sources []spec.Source, match func(spec.Source) bool) (spec.Source, bool) {
+	if i := slices.IndexFunc(sources, match); i >= 0 {
+		return sources[i], true
+	}
+	return spec.Source{}, false
+}

@@ -1,0 +1,268 @@
+package plan
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/engine/sql"
+)
+
+// scope is the CTEs that can be named, innermost first.
+type scope struct {
+	cte   sql.CTE
+	outer *scope
+}
+
+func (s *scope) find(name string) *scope {
+	for s != nil && !strings.EqualFold(s.cte.Name.Text, name) {
+		s = s.outer
+	}
+	return s
+}
+
+func (s *scope) names() []string {
+	if s == nil {
+		return nil
+	}
+	return append(s.outer.names(), s.cte.Name.Text)
+}
+
+// planTable plans part of a FROM clause. A join takes from where the conditions that it can apply.
+func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) (*relation, error) {
+	if c.tables++; c.tables > maxTables {
+		return nil, c.errorf(table, "the query has over %d tables once its CTEs are written out; split it", maxTables)
+	}
+	switch table := table.(type) {
+	case *sql.Join:
+		return c.planJoin(table, ctes, where)
+	case *sql.TableCall:
+		return c.planTableCall(table, ctes)
+	case *sql.Subquery:
+		r, err := c.planQuery(table.Query, ctes, false)
+		if err != nil {
+			return nil, err
+		}
+		return r, c.rename(r, "", table.Alias)
+	case *sql.Unnest:
+		return nil, c.errorf(table, "unnest needs a table before it, as in FROM t, unnest(t.tags) AS u(tag)")
+	case *sql.TableName:
+		if found := ctes.find(table.Name); found != nil {
+			return c.planCTE(found, table.Alias)
+		}
+	}
+	return c.planScan(table, ctes, operator.TimelyRows)
+}
+
+func (c *compiler) planCTE(found *scope, alias sql.Alias) (*relation, error) {
+	r, err := c.planQuery(found.cte.Query, found.outer, false)
+	if err != nil {
+		return nil, err
+	}
+	if err := c.rename(r, "", sql.Alias{Name: found.cte.Name, Columns: found.cte.Columns}); err != nil {
+		return nil, err
+	}
+	return r, c.rename(r, found.cte.Name.Text, alias)
+}
+
+// rename gives a relation its alias, or else its own name.
+func (c *compiler) rename(r *relation, name string, alias sql.Alias) error {
+	if alias.Name.Text != "" {
+		name = alias.Name.Text
+	}
+	r.columns = slices.Clone(r.columns)
+	for i := range r.columns {
+		r.columns[i].Table = name
+	}
+	visible := r.visible()
+	for i, column := range alias.Columns {
+		if i == len(visible) {
+			return c.errorf(column, "%s has only %d columns to name", name, len(visible))
+		}
+		r.columns[visible[i]].Name = column.Text
+	}
+	return nil
+}
+
+// named is a source as a FROM clause names it.
+type named struct {
+	spec.Source
+	file  bool
+	short string // what qualifies its columns if it has no alias
+	alias sql.Alias
+}
+
+// findSource finds or describes the source that a name or a path stands for.
+func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) (named, error) {
+	switch table := table.(type) {
+	case *sql.TableName:
+		source, ok := c.script.source(table.Name)
+		if ok && ctes.find(table.Name) == nil {
+			return named{Source: source, short: table.Name, alias: table.Alias}, nil
+		}
+		return named{}, c.script.unknown("source", table.Name, table,
+			"; declare it with CREATE SOURCE, or put a file's path in single quotes", ctes.names()...)
+	case *sql.File:
+		short, _, _ := strings.Cut(path.Base(table.Path), ".")
+		found := named{file: true, short: short, alias: table.Alias}
+		known, ok := findSource(c.query.definition.Files, func(s spec.Source) bool { return s.Name == table.Path })
+		if found.Source = known; ok && !asTable {
+			return found, nil
+		}
+		source := spec.Source{Name: table.Path, Options: spec.Options{"connector": "file", "path": table.Path}}
+		if asTable {
+			source.Options["follow"] = "false"
+		}
+		var err error
+		if found.Source, err = c.script.env.Describe(source); err != nil {
+			return found, c.errorf(table, "%v", err)
+		}
+		found.Name = table.Path
+		return found, nil
+	}
+	return named{}, c.errorf(table, "a source or a file is needed here")
+}
+
+// inputNumber returns the source's place among the query's inputs.
+func (c *compiler) inputNumber(source named) int {
+	q := c.query
+	list := &q.definition.Sources
+	if source.file {
+		list = &q.definition.Files
+	}
+	same := func(other spec.Source) bool {
+		return other.Name == source.Name && other.Options["path"] == source.Options["path"]
+	}
+	if !slices.ContainsFunc(*list, same) {
+		*list = append(*list, source.Source)
+	}
+	if i := slices.IndexFunc(q.Inputs, func(in Input) bool { return same(in.Source) }); i >= 0 {
+		return i
+	}
+	q.Inputs = append(q.Inputs, Input{Source: source.Source})
+	return len(q.Inputs) - 1
+}
+
+func columnsOf(schema batch.Schema) []column {
+	columns := make([]column, len(schema))
+	for i, field := range schema {
+		columns[i].Column = expr.Column{Name: field.Name, Type: field.Type, Shape: expr.Shape{Input: field.Type == batch.JSON}}
+	}
+	return columns
+}
+
+// markDates gives a source's dates their shape. Those that are declared lose any time of day, as in a cast.
+func (r *relation) markDates(source spec.Source) {
+	if len(source.Dates) == 0 {
+		return
+	}
+	values := r.refs()
+	for _, name := range source.Dates {
+		i := source.Columns.Index(name)
+		if i < 0 || r.columns[i].Type != batch.Timestamp {
+			continue // a damaged definition
+		}
+		r.columns[i].Shape = expr.Shape{Date: true}
+		if r.columns[i].time.timeline == nil { // a function would lose the watermark
+			values[i] = call("date", values[i])
+		}
+	}
+	if !source.Detected {
+		r.project(r.columns, values)
+	}
+}
+
+func perNode(path string) bool { return strings.Contains(path, spec.EachNode) }
+
+func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind) (*relation, error) {
+	source, err := c.findSource(table, ctes, false)
+	if err != nil {
+		return nil, err
+	}
+	schema := source.Columns
+	if kind == operator.RejectedRows {
+		schema = operator.RejectSchema()
+	}
+	scan := &operator.Scan{Input: c.inputNumber(source), Kind: kind, Width: len(schema), Time: -1, Sampled: c.sampling()}
+	if kind == operator.RejectedRows {
+		c.query.Inputs[scan.Input].ReadsRejects = true
+	}
+	r := &relation{
+		columns: columnsOf(schema), branches: []operator.Branch{{Scan: scan}},
+		endless: source.Endless, declared: !source.file, scattered: source.Nodes != "" || perNode(source.Options["path"]),
+	}
+	if source.Watermark != nil && kind != operator.RejectedRows {
+		scan.Time = schema.Index(source.Watermark.Column)
+	}
+	if scan.Time >= 0 && kind == operator.TimelyRows {
+		r.columns[scan.Time].time.timeline = &timeline{lag: 1, early: 1, step: 1, scans: []*operator.Scan{scan}}
+		r.columns[scan.Time].lineage.time = true
+	}
+	r.columns = append(r.columns, column{Column: expr.Column{Name: nodeName, Type: batch.Text, Hidden: true}, node: true})
+	if scan.Sampled {
+		r.columns = append(r.columns, sampleColumns()...)
+	}
+	if kind != operator.RejectedRows {
+		r.markDates(source.Source)
+	}
+	return r, c.rename(r, source.short, source.alias)
+}
+
+func sampleColumns() []column {
+	rate, weight := unnamed(batch.Double), unnamed(batch.BigInt)
+	rate.role, weight.role = sampleRate, sampleWeight
+	return []column{rate, weight}
+}
+
+// unnest appends a column with the items of a list, and returns their values.
+func (r *relation) unnest(list *expr.Expr) *expr.Expr {
+	text := "unnest " + list.Describe(r.schema().Names())
+	r.add(operator.Unnest{Column: r.place(list)[0], Text: text}, unnamed(batch.JSON))
+	r.windows = nil
+	return r.ref(len(r.columns) - 1)
+}
+
+func (c *compiler) bindList(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
+	list, err := b.Bind(e)
+	if err != nil {
+		return nil, err
+	}
+	if list.Type != batch.JSON && list.Type != batch.Text {
+		return nil, c.errorf(e, "unnest needs a list or a JSON array, not %s", list.Type)
+	}
+	return expr.Cast(list, batch.JSON)
+}
+
+// planUnnest plans FROM t, unnest(list).
+func (c *compiler) planUnnest(r *relation, join *sql.Join, unnest *sql.Unnest) error {
+	if join.Kind != sql.CrossJoin && join.Kind != sql.InnerJoin || join.Using != nil {
+		return c.errorf(join, "join with unnest by a comma or CROSS JOIN; to keep rows with no items, unnest a list that holds one NULL")
+	}
+	list, err := c.bindList(c.binder(r, nil), unnest.List)
+	if err != nil {
+		return err
+	}
+	item := expr.Item(list, r.unnest(list))
+	named := column{Column: expr.Column{Table: unnest.Alias.Name.Text, Name: "unnest", Type: item.Type, Shape: item.Shape()}}
+	switch alias := unnest.Alias; {
+	case len(alias.Columns) > 1:
+		return c.errorf(alias.Columns[1], "unnest gives only one column")
+	case len(alias.Columns) == 1:
+		named.Name = alias.Columns[0].Text
+	case alias.Name.Text != "":
+		named.Name = alias.Name.Text
+	}
+	r.project(append(slices.Clone(r.columns), named), append(r.refs(), item))
+	if join.On == nil {
+		return nil
+	}
+	condition, err := c.binder(r, nil).BindAs(join.On, batch.Boolean)
+	if err == nil {
+		r.filter(condition)
+	}
+	return err
+}

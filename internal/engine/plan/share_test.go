@@ -1,0 +1,116 @@
+package plan_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/plan"
+)
+
+// oneSourceCases returns the golden queries that read one source and keep state.
+func oneSourceCases(t *testing.T, w world) []*plan.Query {
+	var queries []*plan.Query
+	for _, c := range readGolden(t, "testdata/results.txt") {
+		script, _, _ := strings.Cut(c.script, reference)
+		if q := compile(t, w, "CREATE QUERY q INTO out WITH (max_wait = '1s') AS "+script); len(q.Inputs) == 1 && q.Kind != plan.Stateless {
+			queries = append(queries, q)
+		}
+	}
+	return queries
+}
+
+func TestATrunkAndItsTailGiveTheQuerysResults(t *testing.T) {
+	w, shared := auctions(1, 600, time.Millisecond, time.Second), 0
+	for _, q := range oneSourceCases(t, w) {
+		trunk, tail, _, ok := q.Share()
+		if !ok {
+			continue
+		}
+		shared++
+		trunk = reloaded(t, trunk)
+		whole, root := pushAll(t, q.NewRoot(), partsOf(t, w, q)), pushAll(t, trunk.NewRoot(), partsOf(t, w, trunk))
+		want := slices.Concat(advance(t, whole, epoch+60*second, 0.5), advance(t, whole, batch.MaxTime, 1))
+		rows := batch.New(trunk.Output)
+		for i, watermark := range []int64{epoch + 60*second, batch.MaxTime} {
+			err := root.Advance(watermark, float64(i+1)/2, func(piece *batch.Batch) error {
+				rows.Append(piece)
+				return nil
+			})
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		got, _ := tail.Apply(rows)
+		if sameLines(t, q.Definition().Select, linesOf(got), want); trunk.Sink != nil || !got.Fits(q.Output) {
+			t.Errorf("%s: the trunk has a sink, or the tail's rows do not fit", q.Definition().Select)
+		}
+	}
+	if shared < 30 {
+		t.Errorf("only %d queries have trunks", shared)
+	}
+}
+
+func TestKeysAndFingerprints(t *testing.T) {
+	const from = " FROM TUMBLE(bid, ts, INTERVAL '2 seconds') "
+	const base = "SELECT window_start, auction, sum(price) AS total, max(fee) AS f" + from + "GROUP BY window_start, auction"
+	w := auctions(1, 0, time.Second, time.Second)
+	first := compile(t, w, base)
+	_, _, firstKey, _ := first.Share()
+	for _, c := range []struct {
+		script               string
+		sameTrunk, sameQuery bool
+	}{
+		{"select window_start,b.auction, SUM(price) total, max(fee) f from tumble(bid, ts, interval '2' second) b group by 1, 2", true, true},
+		{"CREATE QUERY q WITH (weight = 9, utility = 'linear') AS " + base, true, true},
+		{"CREATE QUERY q WITH (max_wait = '1s') AS " + base, false, true},
+		{"CREATE QUERY q INTO out AS " + base, true, false},
+		{base + " HAVING sum(price) > 5", true, false},
+		{base + " LIMIT 5", true, false},
+		{"SELECT max(fee) * 2, window_end, sum(price)" + from + "GROUP BY window_start, window_end, auction", true, false},
+		{strings.Replace(base, "total", "amount", 1), true, false},
+		{strings.Replace(base, "2 seconds", "3 seconds", 1), false, false},
+		{strings.Replace(base, "GROUP", "WHERE price > 1 GROUP", 1), false, false},
+		{strings.Replace(base, "(bid,", "(plain,", 1), false, false},
+		{"CREATE QUERY q WITH (within = 'region=eu') AS " + base, false, false},
+	} {
+		q := compile(t, w, c.script)
+		if _, _, key, _ := q.Share(); (key == firstKey) != c.sameTrunk || (q.Fingerprint() == first.Fingerprint()) != c.sameQuery {
+			t.Errorf("%s: want the same trunk %v, and the same fingerprint %v", c.script, c.sameTrunk, c.sameQuery)
+		}
+	}
+	const lookup = "SELECT name FROM bid JOIN 'people.csv' ON bidder = id"
+	before := compile(t, w, lookup)
+	if w["people.csv"].nodes["a"][0][1] = "anna"; compile(t, w, lookup).Fingerprint() == before.Fingerprint() {
+		t.Error("a changed lookup table left the fingerprint as it was")
+	}
+}
+
+func TestRootsThatShareOutTheKeysGiveAllResults(t *testing.T) {
+	w, split := auctions(1, 600, time.Millisecond, time.Second), 0
+	for _, q := range oneSourceCases(t, w) {
+		if !q.Splittable {
+			continue
+		}
+		parts := partsOf(t, w, q)
+		want := advance(t, pushAll(t, q.NewRoot(), parts), batch.MaxTime, 1)
+		var got []string
+		for index := range 3 {
+			root := q.NewRoot()
+			for _, part := range parts {
+				pushAll(t, root, []operator.Part{q.Partition(part, index, 3)})
+			}
+			lines := advance(t, root, batch.MaxTime, 1)
+			if got = append(got, lines...); len(lines) > 0 && len(lines) < len(want) {
+				split++
+			}
+		}
+		sameLines(t, q.Definition().Select, sorted(got), sorted(want))
+	}
+	if split < 15 {
+		t.Errorf("only %d roots had a proper share", split)
+	}
+}

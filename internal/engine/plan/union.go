@@ -1,0 +1,143 @@
+package plan
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/sql"
+)
+
+// planQuery plans a query. Its relation has the visible columns, and then those of sampling.
+func (c *compiler) planQuery(query *sql.Query, ctes *scope, outermost bool) (*relation, error) {
+	for i, cte := range query.With {
+		if slices.ContainsFunc(query.With[:i], func(other sql.CTE) bool { return strings.EqualFold(other.Name.Text, cte.Name.Text) }) {
+			return nil, c.errorf(cte.Name, "the CTE %s is declared twice", cte.Name.Text)
+		}
+		ctes = &scope{cte, ctes}
+	}
+	var r *relation
+	var order []keys.Order
+	var err error
+	if len(query.Selects) == 1 {
+		r, order, err = c.planSelect(query.Selects[0], query.OrderBy, ctes)
+	} else {
+		r, order, err = c.planUnion(query, ctes)
+	}
+	if err != nil {
+		return nil, err
+	}
+	width := len(r.visible())
+	if c.sampling() {
+		width += len(sampleColumns())
+	}
+	if err := c.planOrder(r, query, order, outermost); err != nil {
+		return nil, err
+	}
+	if len(r.columns) > width {
+		r.keepFirst(width)
+	}
+	return r, nil
+}
+
+func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.Order, error) {
+	parts := make([]*relation, len(query.Selects))
+	var samples [][]*expr.Expr // for each column, a value of each part's type
+	for i, syntax := range query.Selects {
+		part, _, err := c.planSelect(syntax, nil, ctes)
+		if err != nil {
+			return nil, nil, err
+		}
+		if parts[i] = part; i == 0 {
+			samples = make([][]*expr.Expr, len(part.columns))
+		}
+		if len(part.columns) != len(samples) {
+			return nil, nil, c.errorf(syntax, "every SELECT of a UNION ALL needs as many columns as the first, which has %d; this has %d", len(parts[0].visible()), len(part.visible()))
+		}
+		for k, col := range part.columns {
+			samples[k] = append(samples[k], part.valueOf(k))
+			if _, ok := expr.Common(samples[k]...); !ok {
+				return nil, nil, c.errorf(syntax, "the column %s is %s here, but %s in the first SELECT of the UNION ALL; use CAST",
+					parts[0].columns[k].Name, col.Type, parts[0].columns[k].Type)
+			}
+			if err := expr.Mixable(samples[k]...); err != nil {
+				return nil, nil, c.errorf(syntax, "%v", err)
+			}
+		}
+	}
+	r := parts[0]
+	for i, part := range parts {
+		if err := part.conform(samples); err != nil {
+			return nil, nil, c.errorf(query.Selects[i], "%v", err)
+		}
+		if i == 0 {
+			continue
+		}
+		for k, t := range unionTimes(r.columns, part.columns) {
+			r.columns[k].time, r.columns[k].node = t, r.columns[k].node && part.columns[k].node
+			r.columns[k].lineage = r.columns[k].lineage.union(part.columns[k].lineage)
+		}
+		r.branches = append(r.branches, part.branches...)
+		r.absorb(part)
+	}
+	for k := range r.columns {
+		r.columns[k].Shape = c.unionShape(r.columns[k].Type, samples[k])
+	}
+	s := c.newSelection(r, nil)
+	for _, i := range r.visible() {
+		s.items = append(s.items, &item{name: r.columns[i].Name, value: r.ref(i)})
+	}
+	values, order, err := s.bindOrder(query.OrderBy)
+	if err == nil && len(s.computed) > 0 {
+		err = c.errorf(s.computed[0].syntax, "a UNION ALL can be ordered only by its columns")
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	for i, place := range r.place(values...) {
+		order[i].Column = place
+	}
+	return r, order, nil
+}
+
+func (c *compiler) unionShape(t batch.Type, samples []*expr.Expr) expr.Shape {
+	if t == batch.Text {
+		return expr.Shape{}
+	}
+	if !c.legacy() {
+		return expr.SharedShape(samples...)
+	}
+	var first expr.Shape
+	for _, e := range samples {
+		first = cmp.Or(first, expr.LegacyShape(e))
+	}
+	return first
+}
+
+// valueOf returns a column, or the constant that it is, since a NULL takes its type from the rest of a union.
+func (r *relation) valueOf(i int) *expr.Expr {
+	if r.columns[i].constant != nil {
+		return r.columns[i].constant
+	}
+	return r.ref(i)
+}
+
+// conform casts each column to the type that is common to its samples.
+func (r *relation) conform(samples [][]*expr.Expr) error {
+	columns, values := slices.Clone(r.columns), r.refs()
+	for i := range columns {
+		t, _ := expr.Common(samples[i]...)
+		var err error
+		if values[i], err = expr.Cast(r.valueOf(i), t); err != nil {
+			return err
+		}
+		if columns[i].numbering, columns[i].constant = nil, nil; t != columns[i].Type {
+			columns[i].Type, columns[i].time = t, eventTime{}
+		}
+	}
+	r.project(columns, values)
+	return nil
+}

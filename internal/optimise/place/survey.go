@@ -1,0 +1,153 @@
+package place
+
+import (
+	"math"
+	"time"
+
+	"github.com/weirstream/weir/internal/optimise/costspace"
+)
+
+const (
+	// noiseMillis is the least that an estimate is taken to be off by.
+	noiseMillis = 5
+	// Routes to peers within about alikeMillis of each other tend to miss their estimates alike.
+	alikeMillis = 30
+)
+
+// link is an unordered pair of nodes.
+type link uint64
+
+func linkOf(a, b int) link { return link(min(a, b))<<32 | link(max(a, b)) }
+
+func (l link) ends() (a, b int) { return int(l >> 32), int(l & math.MaxUint32) }
+
+// survey is what one decision has measured. It gathers pairs, so that they cost one call together.
+type survey struct {
+	overlay *Overlay
+	probe   Probe
+	millis  map[link]float64 // NaN while pending
+	pending []link
+	// misses records how far each node's measurements were from their estimates.
+	misses map[int][]miss
+	// guesses holds the corrected estimates until the next measurement.
+	guesses        map[link]float64
+	probes, rounds int
+	holes          int // pairs found unable to talk
+}
+
+type miss struct {
+	peer   *costspace.Point
+	millis float64
+}
+
+func newSurvey(overlay *Overlay, probe Probe) *survey {
+	return &survey{overlay: overlay, probe: probe, millis: map[link]float64{}, misses: map[int][]miss{}, guesses: map[link]float64{}}
+}
+
+// asked reports whether a pair is measured or about to be.
+func (s *survey) asked(a, b int) bool {
+	_, asked := s.millis[linkOf(a, b)]
+	return asked || a == b
+}
+
+func (s *survey) want(a, b int) {
+	if a != none && b != none && !s.asked(a, b) {
+		s.millis[linkOf(a, b)] = math.NaN()
+		s.pending = append(s.pending, linkOf(a, b))
+	}
+}
+
+func (s *survey) wantStreams(edges []edge, hosts []int) {
+	for _, e := range edges {
+		s.want(hosts[e.from], hosts[e.to])
+	}
+}
+
+// flush measures the pending pairs.
+func (s *survey) flush() {
+	answers := s.ask()
+	for i, l := range s.pending {
+		a, b := l.ends()
+		switch estimate := s.overlay.estimate(a, b); {
+		case s.probe == nil:
+			s.millis[l] = estimate
+		case i >= len(answers) || answers[i] < 0:
+			s.millis[l] = math.Inf(1)
+			s.holes++
+		default:
+			s.millis[l] = millis(answers[i])
+			// One detoured route says little about a node's others, so a miss counts only so far.
+			most := 2 * s.uncertainty(a, b, estimate)
+			by := max(-most, min(most, s.millis[l]-estimate))
+			s.misses[a] = append(s.misses[a], miss{&s.overlay.at(b).Point, by})
+			s.misses[b] = append(s.misses[b], miss{&s.overlay.at(a).Point, by})
+		}
+	}
+	s.pending = s.pending[:0]
+	clear(s.guesses)
+}
+
+func (s *survey) ask() []time.Duration {
+	if s.probe == nil || len(s.pending) == 0 {
+		return nil
+	}
+	pairs := make([]Pair, len(s.pending))
+	for i, l := range s.pending {
+		a, b := l.ends()
+		pairs[i] = Pair{s.overlay.name(a), s.overlay.name(b)}
+	}
+	s.probes += len(pairs)
+	s.rounds++
+	return s.probe(pairs)
+}
+
+func (s *survey) lookup(a, b int) (rtt float64, known bool) {
+	if a == b {
+		return 0, true
+	}
+	rtt, known = s.millis[linkOf(a, b)]
+	return rtt, known && !math.IsNaN(rtt)
+}
+
+// measured trusts measurements alone: any other pair cannot talk.
+func (s *survey) measured(a, b int) float64 {
+	if rtt, known := s.lookup(a, b); known {
+		return rtt
+	}
+	return math.Inf(1)
+}
+
+// expected is the measurement, or else the estimate, corrected by how both nodes' other estimates missed.
+func (s *survey) expected(a, b int) float64 {
+	if rtt, known := s.lookup(a, b); known {
+		return rtt
+	}
+	guess, known := s.guesses[linkOf(a, b)]
+	if !known {
+		estimate := s.overlay.estimate(a, b)
+		guess = max(estimate/2, estimate+s.bias(a, b)+s.bias(b, a))
+		s.guesses[linkOf(a, b)] = guess
+	}
+	return guess
+}
+
+// bias averages a node's misses, favouring those towards the peer's neighbourhood, and shrinks them towards zero.
+func (s *survey) bias(node, peer int) float64 {
+	var sum, total float64
+	at := &s.overlay.at(peer).Point
+	for _, m := range s.misses[node] {
+		weight := alikeMillis * alikeMillis / (alikeMillis*alikeMillis + at.SquaredDistance(m.peer))
+		sum += weight * m.millis
+		total += weight
+	}
+	return sum / (total + 1)
+}
+
+// uncertainty is the typical error of an estimate.
+func (s *survey) uncertainty(a, b int, estimate float64) float64 {
+	confidence := (s.overlay.at(a).Confidence + s.overlay.at(b).Confidence) / 2
+	return noiseMillis + 0.7*(1-confidence)*estimate
+}
+
+// holeChance is how likely a pair not yet measured is to be unable to talk.
+func (s *survey) holeChance() float64 { return float64(s.holes) / float64(s.probes+1) }

@@ -1,0 +1,165 @@
+package catalog
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/weirstream/weir/internal/overlay/identity"
+)
+
+const (
+	kindMember     = "member"     // named after the node
+	kindRevocation = "revocation" // named after the node's id
+	kindSite       = "site"       // named name/id, and signed by that node
+
+	maxSite = 8 << 10
+)
+
+// Site is what a node decides for itself, and may change at any start.
+type Site struct {
+	Address      string            `json:"address,omitempty"`
+	Labels       map[string]string `json:"labels,omitempty"`
+	OutboundOnly bool              `json:"outbound_only,omitempty"`
+	// Offers names the programs and registered code that the node has.
+	Offers map[string]string `json:"offers,omitempty"`
+}
+
+// Member is what an admin has decided about a node, with the node's latest Site.
+type Member struct {
+	Name        string            `json:"-"`
+	ID          string            `json:"id"`
+	Keys        identity.Keys     `json:"keys"`
+	Admin       bool              `json:"admin,omitempty"`
+	FixedLabels map[string]string `json:"fixed_labels,omitempty"` // from its token
+	Site        Site              `json:"site"`
+	Revoked     bool              `json:"-"`
+}
+
+// Labels returns the node's own labels, overridden by its token's.
+func (m Member) Labels() map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, m.Site.Labels)
+	maps.Copy(labels, m.FixedLabels)
+	return labels
+}
+
+// Admit records members.
+func (c *Catalog) Admit(members ...Member) error {
+	changes := make([]Change, len(members))
+	for i, member := range members {
+		if _, err := encodeSite(member.Site); err != nil {
+			return err
+		}
+		value, err := json.Marshal(member)
+		if err != nil {
+			return err
+		}
+		changes[i] = Change{kindMember, member.Name, value}
+	}
+	return c.Put(changes...)
+}
+
+// Revoke retires a node id for good.
+func (c *Catalog) Revoke(id string) error { return c.Put(Change{kindRevocation, id, []byte{}}) }
+
+// Revocation returns the signed record that retired a node id, for Merge, or nil if there is none.
+func (c *Catalog) Revocation(id string) []byte {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	if e := c.entries[key{kindRevocation, id}]; e != nil {
+		return encode([]*entry{e})
+	}
+	return nil
+}
+
+// SetSite records this node's own site. Any node may.
+func (c *Catalog) SetSite(site Site) error {
+	value, err := encodeSite(site)
+	if err != nil {
+		return err
+	}
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	e := newEntry(Change{kindSite, c.id.Name() + "/" + c.id.ID(), value}, 1, c.id.ID())
+	if old := c.entries[e.key()]; old != nil {
+		e.Version = old.Version + 1
+	}
+	e.signature = c.id.SignFor(identity.ForRecord, e.signed())
+	return c.commit([]*entry{e})
+}
+
+func encodeSite(site Site) ([]byte, error) {
+	value, err := json.Marshal(site)
+	if err == nil && len(value) > maxSite {
+		err = fmt.Errorf("a node's labels and address take %d bytes, and the most is %d", len(value), maxSite)
+	}
+	return value, err
+}
+
+// siteOwner returns the name of the node that a site record is about, if that node is its author.
+func siteOwner(e *entry) string {
+	if name, ok := strings.CutSuffix(e.Name, "/"+e.author); ok {
+		return name
+	}
+	return ""
+}
+
+// Member returns the holder of a name, which may be revoked.
+func (c *Catalog) Member(name string) (Member, bool) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	return c.member(name)
+}
+
+// MembersSince returns the members that may have changed after a mark, and the present mark. Zero gives all.
+func (c *Catalog) MembersSince(mark Mark) ([]Member, Mark) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	names := map[string]bool{}
+	for _, e := range c.entries {
+		switch {
+		case e.mark <= mark:
+		case e.Kind == kindMember:
+			names[e.Name] = true
+		case e.Kind == kindSite:
+			names[siteOwner(e)] = true
+		case e.Kind == kindRevocation: // rare, and it names an id
+			for k := range c.entries {
+				if k.kind == kindMember {
+					names[k.name] = true
+				}
+			}
+		}
+	}
+	var members []Member
+	for name := range names {
+		if member, ok := c.member(name); ok {
+			members = append(members, member)
+		}
+	}
+	return members, c.mark
+}
+
+func (c *Catalog) member(name string) (Member, bool) {
+	member, ok := parseMember(c.entries[key{kindMember, name}])
+	if !ok {
+		return Member{}, false
+	}
+	member.Revoked = c.entries[key{kindRevocation, member.ID}] != nil
+	var site Site
+	if e := c.entries[key{kindSite, name + "/" + member.ID}]; e != nil && json.Unmarshal(e.Value, &site) == nil {
+		member.Site = site
+	}
+	return member, true
+}
+
+func parseMember(e *entry) (Member, bool) {
+	var member Member
+	if e == nil || json.Unmarshal(e.Value, &member) != nil {
+		return Member{}, false
+	}
+	member.Name = e.Name
+	return member, true
+}

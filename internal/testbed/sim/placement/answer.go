@@ -1,0 +1,233 @@
+package placement
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/optimise/latency"
+	"github.com/weirstream/weir/internal/optimise/place"
+)
+
+// Answers is the output of weir place.
+type Answers struct {
+	Queries []Answer `json:"queries"`
+}
+
+// Answer is one query's placement.
+type Answer struct {
+	Name      string            `json:"name"`
+	Placement map[string]string `json:"placement"`
+	// Usage is scored on the matrix. It is nil if the placement uses a pair that cannot talk.
+	Usage   *float64          `json:"usage"`
+	Probes  int               `json:"probes"`
+	Reasons map[string]string `json:"reasons"`
+
+	operators []place.Operator
+}
+
+// ledger is a matrix's nodes and links, with what earlier queries have left of them.
+type ledger struct {
+	*queriesFile
+	matrix    *latency.Matrix
+	nodes     []place.Node          // in the order of the matrix
+	bandwidth map[[2]string]float64 // from, to
+}
+
+// PlaceFile places the queries of a JSON file in order, on nodes that have learned their coordinates from a matrix.
+func PlaceFile(ctx context.Context, matrix *latency.Matrix, path string, algorithm place.Algorithm, seed uint64) (*Answers, error) {
+	file, err := readQueriesFile(path)
+	if err != nil {
+		return nil, err
+	}
+	n := newNetwork(matrix, seed)
+	if algorithm != place.Optimal {
+		n.run(learningSamples)
+	}
+	l := &ledger{queriesFile: file, matrix: matrix, nodes: n.nodes(), bandwidth: map[[2]string]float64{}}
+	if err := cmp.Or(l.describeNodes(), l.describeLinks()); err != nil {
+		return nil, err
+	}
+	placer, err := newPlacer(matrix, l.nodes, algorithm)
+	if err != nil {
+		return nil, err
+	}
+	if len(l.bandwidth) > 0 {
+		placer.Bandwidth = func(from, to string) (float64, bool) {
+			limit, known := l.bandwidth[[2]string{from, to}]
+			return limit, known
+		}
+	}
+	answers, seeds, named := &Answers{Queries: []Answer{}}, rand.New(rand.NewPCG(seed, 5)), map[string]bool{}
+	for i, q := range file.Queries {
+		if q.Name == "" || named[q.Name] {
+			return nil, file.errorAt(fmt.Sprint("/queries/", i), "every query needs a name of its own, and %q is not one", q.Name)
+		}
+		named[q.Name], placer.Seed = true, seeds.Uint64()
+		answer, err := l.answer(placer, i)
+		if err = cmp.Or(err, ctx.Err()); err != nil {
+			return nil, err
+		}
+		answers.Queries = append(answers.Queries, answer)
+	}
+	return answers, nil
+}
+
+// node finds a node of the matrix that the file names at a JSON pointer.
+func (l *ledger) node(pointer, name string) (*place.Node, error) {
+	if i, known := l.matrix.Index(name); known {
+		return &l.nodes[i], nil
+	}
+	if name == "" {
+		return nil, l.errorAt(pointer, "a node's name is missing; give one from the first row of the latency matrix")
+	}
+	fix := "use a name from its first row"
+	if closest, found := spec.Closest(name, l.matrix.Names()); found {
+		fix = fmt.Sprintf("did you mean %q?", closest)
+	}
+	return nil, l.errorAt(pointer, "unknown node %q: it is not in the latency matrix; %s", name, fix)
+}
+
+func (l *ledger) describeNodes() error {
+	for i, given := range l.Nodes {
+		at := fmt.Sprint("/nodes/", i)
+		node, err := l.node(at, given.Name)
+		switch {
+		case err != nil:
+			return err
+		case slices.ContainsFunc(l.Nodes[:i], func(n fileNode) bool { return n.Name == given.Name }):
+			return l.errorAt(at, "node %q is described twice; keep one", given.Name)
+		case given.Load < 0 || given.Load > 1:
+			return l.errorAt(at+"/load", "a load is a share of the capacity, from 0 to 1")
+		case given.Capacity != nil && *given.Capacity <= 0:
+			return l.errorAt(at+"/capacity", "a capacity is above zero; leave it out for no limit")
+		case given.Capacity != nil:
+			node.Capacity = *given.Capacity
+		}
+		node.Labels, node.Coordinate.Load = given.Labels, given.Load
+	}
+	return nil
+}
+
+func (l *ledger) describeLinks() error {
+	for i, link := range l.Links {
+		at := fmt.Sprint("/links/", i)
+		if len(link.Between) != 2 {
+			return l.errorAt(at, `a link needs two nodes, as in "between": ["tokyo", "hq"]`)
+		}
+		limit, err := spec.ParseRate(link.Bandwidth)
+		if err != nil {
+			return l.errorAt(at, "bandwidth: %v", err)
+		}
+		for j, name := range link.Between {
+			if _, err := l.node(fmt.Sprint(at, "/between/", j), name); err != nil {
+				return err
+			}
+			l.bandwidth[[2]string{name, link.Between[1-j]}] = limit
+		}
+	}
+	return nil
+}
+
+func (l *ledger) query(at string, given fileQuery) (q place.Query, err error) {
+	if given.MaxDelay != "" {
+		if q.MaxDelay, err = time.ParseDuration(given.MaxDelay); err != nil || q.MaxDelay <= 0 {
+			return q, l.errorAt(at+"/max_delay", `%q is not a delay; write one above zero, like "150ms"`, given.MaxDelay)
+		}
+	}
+	for i, op := range given.Operators {
+		named := op.Allowed
+		if op.Node != "" {
+			named = append([]string{op.Node}, named...)
+		}
+		for _, name := range named {
+			if _, err := l.node(fmt.Sprint(at, "/operators/", i), name); err != nil {
+				return q, err
+			}
+		}
+		q.Operators = append(q.Operators, place.Operator{Name: op.Name, Pin: op.Node, Within: op.Within, Allowed: op.Allowed, Demand: op.Demand})
+	}
+	for i, s := range given.Streams {
+		if s.Rate == nil {
+			return q, l.errorAt(fmt.Sprint(at, "/streams/", i), `the stream from %q to %q has no "rate"; give bytes a second`, s.From, s.To)
+		}
+		q.Streams = append(q.Streams, place.Stream{From: s.From, To: s.To, Rate: *s.Rate})
+	}
+	return q, nil
+}
+
+func (l *ledger) answer(placer place.Placer, i int) (Answer, error) {
+	at, name := fmt.Sprint("/queries/", i), l.Queries[i].Name
+	q, err := l.query(at, l.Queries[i])
+	if err != nil {
+		return Answer{}, err
+	}
+	p, err := placer.Place(q)
+	if bad, ok := errors.AsType[place.QueryError](err); ok {
+		if bad.Stream >= 0 {
+			at = fmt.Sprint(at, "/streams/", bad.Stream)
+		} else if bad.Operator >= 0 {
+			at = fmt.Sprint(at, "/operators/", bad.Operator)
+		}
+		return Answer{}, l.errorAt(at, "query %q: %v", name, err)
+	}
+	if err != nil {
+		return Answer{}, fmt.Errorf("query %q: %w", name, err)
+	}
+	l.charge(placer.Overlay, q, p.Hosts)
+	answer := Answer{Name: name, Placement: p.Hosts, Probes: p.Probes, Reasons: p.Reasons, operators: q.Operators}
+	if usage, usable := trueUsage(l.matrix, q, p.Hosts); usable {
+		answer.Usage = &usage
+	}
+	return answer, nil
+}
+
+// charge takes what a query uses from the nodes and the thin links.
+func (l *ledger) charge(overlay *place.Overlay, q place.Query, hosts map[string]string) {
+	for _, op := range q.Operators {
+		if i, _ := l.matrix.Index(hosts[op.Name]); l.nodes[i].Capacity > 0 {
+			node := &l.nodes[i]
+			node.Coordinate.Load += op.Demand / node.Capacity
+			overlay.SetLoad(node.Name, node.Coordinate.Load)
+		}
+	}
+	for _, s := range q.Streams {
+		link := [2]string{hosts[s.From], hosts[s.To]}
+		if left, limited := l.bandwidth[link]; limited {
+			l.bandwidth[link] = max(0, left-s.Rate)
+		}
+	}
+}
+
+// String lists each query's usage, and each operator's node and why.
+func (a *Answers) String() string {
+	return table(func(w *tabwriter.Writer) {
+		for _, q := range a.Queries {
+			usage := "unusable"
+			if q.Usage != nil {
+				usage = fmt.Sprintf("usage %.1f bytes in flight", *q.Usage)
+			}
+			fmt.Fprintf(w, "%s: %s, %d pairs probed\n", printable(q.Name), usage, q.Probes)
+			for _, op := range q.operators {
+				fmt.Fprintf(w, "  %s\t%s\t%s\n", printable(op.Name), printable(q.Placement[op.Name]), printable(q.Reasons[op.Name]))
+			}
+		}
+	})
+}
+
+// printable quotes text that would break a table or drive a terminal.
+func printable(text string) string {
+	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+		return strconv.Quote(text)
+	}
+	return text
+}
