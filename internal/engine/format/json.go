@@ -100,8 +100,6 @@ func (d *Decoder) scanObject(b []byte, i int) int {
 		}
 		if k.column >= 0 {
 			d.fill(k.match, kind, b[start:i])
-		} else if k.newKey != nil {
-			d.newKeys = append(d.newKeys, *k.newKey)
 		}
 		if i < len(b) && b[i] == '}' {
 			return i + 1
@@ -152,12 +150,14 @@ func (d *Decoder) nextKey(b []byte, start int, previous *key) (*key, int) {
 	if k == nil {
 		d.scratch = jsonscan.Unescape(d.scratch[:0], b[i+1:nameEnd-1])
 		k = &key{match: d.columnOf(d.scratch)}
-		if end-start > maxCachedKeySize {
-			return k, end
+		if end-start <= maxCachedKeySize {
+			d.keys.add(k, b[start:end])
 		}
-		d.keys.add(k, b[start:end])
 	}
-	if k != previous.next {
+	// A new key is never foreseen, so that only this path need look for one.
+	if k.newKey != nil {
+		d.newKeys = append(d.newKeys, *k.newKey)
+	} else if k.text != nil && k != previous.next {
 		previous.next, previous.other = k, previous.next
 	}
 	return k, end
