@@ -35,6 +35,9 @@ type Start struct {
 	Most func() int
 	// Skipped, if not nil, is called by Open if start = 'latest' has passed over rows, or may have.
 	Skipped func()
+	// Awaited, if not nil, returns the next watermark that matters to the caller, or batch.MaxTime if none does. A quiet
+	// reader need not wake for an earlier one. Only Next calls it, and the caller ends Next's context if it falls.
+	Awaited func() int64
 }
 
 // Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
