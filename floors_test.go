@@ -12,12 +12,12 @@ import (
 
 // floors lists the folders of internal from the bottom up, as docs/architecture.md does from the top down.
 var floors = []string{
-	"schedule wire atomicfile jsonfile", "store", "engine", "optimise", "overlay", "connector", "status", "task share admit", "home",
+	"schedule wire atomicfile jsonfile", "store", "engine", "protocol", "optimise", "overlay", "connector", "status", "task share admit", "home",
 	"node", "api web metrics", "testbed",
 }
 
 // offline folders use no network.
-var offline = []string{"engine", "optimise"}
+var offline = []string{"engine", "protocol", "optimise"}
 
 func floorOf(t *testing.T, path string) (folder string, floor int) {
 	folder = strings.Split(path, "/")[0]

@@ -6,7 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 const (
@@ -18,8 +19,8 @@ const (
 
 // Pressure is what a query's tasks on one node are short of at this moment.
 type Pressure struct {
-	Strains []Strain          `json:"strains,omitempty"`
-	Free    []task.FreeReport `json:"free,omitempty"`
+	Strains []Strain       `json:"strains,omitempty"`
+	Free    []merge.Report `json:"free,omitempty"`
 	// Uplink is the node's budget in bytes a second, if it has one.
 	Uplink float64 `json:"uplink,omitempty"`
 }
@@ -55,13 +56,13 @@ func (h *Home) Appeal(ctx context.Context, from string, s Strain) (moved bool) {
 }
 
 // survey asks all of the query's nodes what they are short of. A move made for one source alone could fail the others.
-func (h *Home) survey(ctx context.Context, layout *task.Layout) {
+func (h *Home) survey(ctx context.Context, layout *protocol.Layout) {
 	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
 	defer cancel()
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	for _, m := range h.Overlay.Members() {
-		if !m.Alive || !slices.ContainsFunc(layout.Tasks, func(t task.Task) bool { return t.Node == m.Name }) {
+		if !m.Alive || !slices.ContainsFunc(layout.Tasks, func(t protocol.Task) bool { return t.Node == m.Name }) {
 			continue
 		}
 		calls.Go(func() {

@@ -5,7 +5,10 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 func newAppealRig(t *testing.T) *shortRig {
@@ -51,8 +54,8 @@ func TestAnAppealThatNoHostCouldMeetIsRefusedWithoutProbes(t *testing.T) {
 }
 
 func TestATaskDoesNotMoveBehindAnUplinkThatItsOutputWouldFill(t *testing.T) {
-	report := task.FreeReport{Sent: task.Flow{Rate: 600}, Yield: 0.6, Received: map[string]task.Flow{"a": {Rate: 1000}}}
-	layout := &task.Layout{Tasks: []task.Task{{ID: "a", Node: "a"}, {ID: "join", Node: "near", Inputs: []string{"a"}}, {ID: "sink", Node: "hq", Inputs: []string{"join"}}}}
+	report := merge.Report{Sent: task.Flow{Rate: 600}, Yield: 0.6, Received: map[string]task.Flow{"a": {Rate: 1000}}}
+	layout := &protocol.Layout{Tasks: []protocol.Task{{ID: "a", Node: "a"}, {ID: "join", Node: "near", Inputs: []string{"a"}}, {ID: "sink", Node: "hq", Inputs: []string{"join"}}}}
 	for share, want := range map[float64]string{0.8: "a", 0.4: ""} {
 		r := newAppealRig(t)
 		r.strains.add(r.now, Strain{Task: "a", Share: share, Delivered: 1000, Bottleneck: "uplink on a"})
@@ -64,9 +67,9 @@ func TestATaskDoesNotMoveBehindAnUplinkThatItsOutputWouldFill(t *testing.T) {
 }
 
 func TestAStrainIsOutdatedByAMoveButNotByANewStandby(t *testing.T) {
-	layout := &task.Layout{Tasks: []task.Task{
-		{ID: "a", Kind: task.KindSource, Epoch: 1}, {ID: "merge", Kind: task.KindMerge, Epoch: 3},
-		{ID: "standby", Kind: task.KindMerge, StandbyOf: "merge", Epoch: 4}, {ID: "sink", Kind: task.KindSink, Epoch: 4},
+	layout := &protocol.Layout{Tasks: []protocol.Task{
+		{ID: "a", Kind: protocol.KindSource, Epoch: 1}, {ID: "merge", Kind: protocol.KindMerge, Epoch: 3},
+		{ID: "standby", Kind: protocol.KindMerge, StandbyOf: "merge", Epoch: 4}, {ID: "sink", Kind: protocol.KindSink, Epoch: 4},
 	}}
 	for version, want := range map[uint64]bool{0: false, 2: true, 3: false} {
 		if got := (Strain{Layout: version}).predates(layout); got != want {
@@ -76,15 +79,15 @@ func TestAStrainIsOutdatedByAMoveButNotByANewStandby(t *testing.T) {
 }
 
 // appealOn has a merge of a and b on a host, whose sources each offer 2000 bytes a second and of which a's uplink is 1000.
-func appealOn(t *testing.T, host string, report task.FreeReport, strain Strain) Proposal {
-	layout := &task.Layout{Tasks: []task.Task{
+func appealOn(t *testing.T, host string, report merge.Report, strain Strain) Proposal {
+	layout := &protocol.Layout{Tasks: []protocol.Task{
 		{ID: "a", Node: "a"}, {ID: "b", Node: "b"}, {ID: "merge", Node: host, Inputs: []string{"a", "b"}}, {ID: "sink", Node: "hq", Inputs: []string{"merge"}},
 	}}
 	r := newAppealRig(t)
 	report.Received = map[string]task.Flow{"a": {Rate: 2000}, "b": {Rate: 2000}}
 	r.strains.add(r.now, strain)
 	r.strains.setBudget("a", 1000)
-	shortage := r.strains.assess(r.now, layout, map[string]task.FreeReport{"merge": report})
+	shortage := r.strains.assess(r.now, layout, map[string]merge.Report{"merge": report})
 	return r.reviewer.Propose(r.placer, layout, report, ReviewRequest{Task: "merge", Allowed: anyHost(), Urgent: true, Shortage: shortage}, r.now)
 }
 
@@ -92,7 +95,7 @@ func TestAMergeThatWaitsForItsWindowsIsNotTakenToSendNothing(t *testing.T) {
 	// The share is that of a throttle which has just met a burst.
 	strain := Strain{Task: "a", Share: 0.001, Delivered: 1000, Offered: 2000, Bottleneck: "uplink on a"}
 	for yield, want := range map[float64]string{0: "", 0.9: "", 0.1: "a"} {
-		if got := appealOn(t, "near", task.FreeReport{Sent: task.Flow{Rate: 20}, Yield: yield}, strain).Hosts["merge"]; got != want {
+		if got := appealOn(t, "near", merge.Report{Sent: task.Flow{Rate: 20}, Yield: yield}, strain).Hosts["merge"]; got != want {
 			t.Errorf("with a yield of %v, it moved to %q, want %q", yield, got, want)
 		}
 	}
@@ -102,7 +105,7 @@ func TestABlockedTaskMovesWhereMuchLessIsShedThoughNotNothing(t *testing.T) {
 	strain := Strain{Task: "b", Share: 0.25, Delivered: 500, Offered: 2000, Bottleneck: "merge on a"}
 	// Anywhere else, a's uplink is overloaded twofold.
 	for yield, want := range map[float64]bool{1: true, 0.55: false} {
-		report := task.FreeReport{Sent: task.Flow{Rate: 1500}, Yield: yield, Effort: task.Effort{Blocked: true}}
+		report := merge.Report{Sent: task.Flow{Rate: 1500}, Yield: yield, Effort: merge.Effort{Blocked: true}}
 		if got := appealOn(t, "a", report, strain); got.Relief != want {
 			t.Errorf("with a yield of %v: %+v", yield, got)
 		}
@@ -115,7 +118,7 @@ func TestASourceWhoseRowsDoNotWaitOrThatIsCatchingUpHasNoStrain(t *testing.T) {
 		delivered float64
 		want      bool
 	}{"held back": {time.Second, 1000, true}, "between bursts": {0, 1000, false}, "replaying": {time.Second, 9000, false}} {
-		report := task.SourceReport{Admitted: 0.1, Bottleneck: "link to hq on a", Offered: 2000, Lag: c.lag, Delivered: c.delivered}
+		report := source.Report{Admitted: 0.1, Bottleneck: "link to hq on a", Offered: 2000, Lag: c.lag, Delivered: c.delivered}
 		if _, got := StrainOf("q", report); got != c.want {
 			t.Errorf("%s: %v, want %v", name, got, c.want)
 		}
@@ -128,7 +131,7 @@ func TestATaskMayReturnToANodeWhoseBudgetHasBeenRaised(t *testing.T) {
 		r.strains.setBudget("a", 1000)
 		r.run(reviewInterval, anyHost(), r.on("near", "uplink on a"))
 		r.strains.setBudget("a", budget)
-		r.effort = task.Effort{Cores: 0.1, Starved: true}
+		r.effort = merge.Effort{Cores: 0.1, Starved: true}
 		if r.run(reviewInterval, anyHost(), r.on("a", "cpu on a")); len(r.moves) != want {
 			t.Errorf("with a budget of %v, it moved to %q", budget, r.moves)
 		}
@@ -136,14 +139,14 @@ func TestATaskMayReturnToANodeWhoseBudgetHasBeenRaised(t *testing.T) {
 }
 
 func TestAStandbyDoesNotLeaveAShortUplinkThatItSendsNothingOver(t *testing.T) {
-	layout := &task.Layout{Tasks: []task.Task{
+	layout := &protocol.Layout{Tasks: []protocol.Task{
 		{ID: "a", Node: "a"}, {ID: "merge", Node: "near", Inputs: []string{"a"}}, {ID: "copy", Node: "a", Inputs: []string{"a"}, StandbyOf: "merge"},
 		{ID: "sink", Node: "hq", Inputs: []string{"merge", "copy"}},
 	}}
 	r := newAppealRig(t)
 	r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: 1000, Offered: 2000, Bottleneck: "uplink on a"})
 	request := ReviewRequest{Task: "copy", Allowed: []string{"a", "next", "hq"}, Urgent: true, Shortage: r.strains.assess(r.now, layout, nil)}
-	report := task.FreeReport{Received: map[string]task.Flow{"a": {Rate: 9000}}}
+	report := merge.Report{Received: map[string]task.Flow{"a": {Rate: 9000}}}
 	if got := r.reviewer.Propose(r.placer, layout, report, request, r.now); got.Hosts != nil {
 		t.Errorf("%+v", got)
 	}

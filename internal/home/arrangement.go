@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
 )
 
 // maxMoves is how many of a query's latest moves are remembered.
@@ -83,17 +83,17 @@ func standbyID(root string) string { return root + "-standby" }
 func HasFreeRoot(q *plan.Query) bool { return q.Kind != plan.Stateless && !q.PerNode }
 
 // layout returns the tasks, with the sink on home.
-func (a *arrangement) layout(q *plan.Query, home string) []task.Task {
-	var tasks []task.Task
+func (a *arrangement) layout(q *plan.Query, home string) []protocol.Task {
+	var tasks []protocol.Task
 	byNode, byHub := map[string][]string{}, map[string][]string{}
 	for _, feeder := range a.Feeders {
 		id := feeder.SourceID(q)
-		tasks = append(tasks, task.Task{ID: id, Kind: task.KindSource, Node: feeder.Node, NodeID: feeder.NodeID, Input: feeder.Input})
+		tasks = append(tasks, protocol.Task{ID: id, Kind: protocol.KindSource, Node: feeder.Node, NodeID: feeder.NodeID, Input: feeder.Input})
 		byNode[feeder.Node] = append(byNode[feeder.Node], id)
 		byHub[a.Hubs[id]] = append(byHub[a.Hubs[id]], id)
 	}
-	sink, upstream := task.Task{ID: task.SinkID, Kind: task.KindSink, Node: home}, byHub[""]
-	add := func(t task.Task) string {
+	sink, upstream := protocol.Task{ID: protocol.SinkID, Kind: protocol.KindSink, Node: home}, byHub[""]
+	add := func(t protocol.Task) string {
 		t.Kind = q.Kind.String()
 		tasks = append(tasks, t)
 		return t.ID
@@ -103,15 +103,15 @@ func (a *arrangement) layout(q *plan.Query, home string) []task.Task {
 		sink.Inputs = upstream
 	case q.PerNode:
 		for _, node := range slices.Sorted(maps.Keys(byNode)) {
-			sink.Inputs = append(sink.Inputs, add(task.Task{ID: q.Kind.String() + "-at-" + node, Node: node, Inputs: byNode[node], Fixed: true}))
+			sink.Inputs = append(sink.Inputs, add(protocol.Task{ID: q.Kind.String() + "-at-" + node, Node: node, Inputs: byNode[node], Fixed: true}))
 		}
 	default:
 		for _, id := range a.with(hubRole) {
-			upstream = append(upstream, add(task.Task{ID: id, Node: a.Free[id].Node, Inputs: byHub[id]}))
+			upstream = append(upstream, add(protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: byHub[id]}))
 		}
 		roots := a.with(rootRole)
 		for i, id := range roots {
-			root := task.Task{ID: id, Node: a.Free[id].Node, Inputs: upstream}
+			root := protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: upstream}
 			if len(roots) > 1 {
 				root.Share, root.Shares = i, len(roots)
 			}

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // suspectAfter is how long a host may be silent before it is given no new task, and a standby takes over from it.
@@ -51,7 +51,7 @@ func (h *Home) ask(ctx context.Context, node string) {
 	}
 }
 
-func (h *Home) takeReports(node string, reports []task.FreeReport) {
+func (h *Home) takeReports(node string, reports []merge.Report) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if _, hosts := h.heard[node]; hosts {
@@ -72,7 +72,7 @@ func (h *Home) silent(node string, limit time.Duration) bool {
 	return known && node != h.Node && time.Since(heard) > limit
 }
 
-func (h *Home) lastReport(id string) task.FreeReport {
+func (h *Home) lastReport(id string) merge.Report {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.reports[id]

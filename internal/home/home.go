@@ -16,7 +16,10 @@ import (
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/sink"
 )
 
 // beatInterval is how often the home looks its query over, and asks after the free tasks.
@@ -42,7 +45,7 @@ type Overlay interface {
 	Changed() <-chan struct{}
 	Placer(ctx context.Context) (place.Placer, error)
 	// Beat asks a node about the query's free tasks there.
-	Beat(ctx context.Context, node, query string) ([]task.FreeReport, error)
+	Beat(ctx context.Context, node, query string) ([]merge.Report, error)
 	// Pressure asks a node what the query's tasks there are short of.
 	Pressure(ctx context.Context, node, query string) (Pressure, error)
 	// Review asks a task's host whether it would do better elsewhere.
@@ -53,7 +56,7 @@ type Overlay interface {
 type Config struct {
 	Node    string
 	Query   *task.Query
-	Sink    *task.Sink
+	Sink    *sink.Task
 	Overlay Overlay
 	Log     *slog.Logger
 	// Founders feed the query from its start.
@@ -80,16 +83,16 @@ type Home struct {
 
 	mu      sync.Mutex
 	current arrangement
-	layout  *task.Layout
+	layout  *protocol.Layout
 	// heard is when each host of a free task last answered, and reports what it said, by task.
 	heard   map[string]time.Time
-	reports map[string]task.FreeReport
+	reports map[string]merge.Report
 	strains strains
 }
 
 // New recovers what was decided before a restart.
 func New(config Config) (*Home, error) {
-	h := &Home{Config: config, hearing: make(chan struct{}, 1), heard: map[string]time.Time{}, reports: map[string]task.FreeReport{}}
+	h := &Home{Config: config, hearing: make(chan struct{}, 1), heard: map[string]time.Time{}, reports: map[string]merge.Report{}}
 	var memo json.RawMessage
 	if h.layout, memo = config.Sink.Layout(); memo != nil {
 		if err := json.Unmarshal(memo, &h.current); err != nil {
@@ -152,7 +155,7 @@ func (h *Home) decide(change func(*arrangement) error) error {
 	if err != nil {
 		return err
 	}
-	layout = &task.Layout{Query: h.Query.ID, Tasks: next.layout(h.Query.Query, h.Node), AdHoc: h.AdHoc}
+	layout = &protocol.Layout{Query: h.Query.ID, Tasks: next.layout(h.Query.Query, h.Node), AdHoc: h.AdHoc}
 	if err := h.Sink.Arrange(layout, memo); err != nil {
 		return err
 	}
@@ -169,7 +172,7 @@ func (h *Home) decide(change func(*arrangement) error) error {
 	return nil
 }
 
-func (h *Home) arrangement() (arrangement, *task.Layout) {
+func (h *Home) arrangement() (arrangement, *protocol.Layout) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	return h.current, h.layout

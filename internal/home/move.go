@@ -9,8 +9,9 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/sink"
 )
 
 // movePatience is how long a move waits for its task to be in place.
@@ -82,11 +83,11 @@ func (h *Home) checkFree(a *arrangement, id string) error {
 
 // Report is a home's part of the status.
 type Report struct {
-	Tasks   []task.Task       `json:"tasks"`
+	Tasks   []protocol.Task   `json:"tasks"`
 	Reasons map[string]string `json:"reasons,omitempty"`
 	Pinned  []string          `json:"pinned,omitempty"`
 	Moves   []status.Move     `json:"moves,omitempty"`
-	Sink    task.SinkReport   `json:"sink"`
+	Sink    sink.Report       `json:"sink"`
 }
 
 // Report says where the query's tasks are, and why.

@@ -9,7 +9,8 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/optimise/place"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 const (
@@ -125,13 +126,13 @@ func (h *Home) rate(a *arrangement, from, to string) float64 {
 	if report := h.lastReport(from); report.Sent.Rate > 0 && h.measured(report) {
 		return report.Sent.Rate
 	}
-	if to == task.SinkID && h.Query.Kind == plan.Join {
+	if to == protocol.SinkID && h.Query.Kind == plan.Join {
 		return guessedRate * max(1, float64(len(a.Feeders))/2)
 	}
 	return guessedRate
 }
 
-func (h *Home) measured(report task.FreeReport) bool {
+func (h *Home) measured(report merge.Report) bool {
 	for _, flow := range report.Received {
 		if flow.Rate > 0 {
 			return true

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/place"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 const (
@@ -64,7 +64,7 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 
 // output is the bytes a second that a task would send if nothing were held back. Where links are limited, a guess that is
 // too low would move it behind one, so until it has answered some input it is taken to pass on all.
-func (s Shortage) output(report task.FreeReport) float64 {
+func (s Shortage) output(report merge.Report) float64 {
 	if len(s.Limits) == 0 {
 		return report.Sent.Rate
 	}

@@ -7,7 +7,8 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/place"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // Measuring must not cost more than it can save, so a query that sends little is measured seldom.
@@ -35,7 +36,7 @@ type Reviewer struct {
 }
 
 // Propose places a task afresh from the rates that its host has measured, with its other neighbours where they are.
-func (r *Reviewer) Propose(placer place.Placer, layout *task.Layout, report task.FreeReport, request ReviewRequest, now time.Time) Proposal {
+func (r *Reviewer) Propose(placer place.Placer, layout *protocol.Layout, report merge.Report, request ReviewRequest, now time.Time) Proposal {
 	t, _ := layout.Find(request.Task)
 	q, total := neighbourhood(layout, report, request)
 	short := request.Shortage.constrain(&placer, &q)
@@ -95,12 +96,12 @@ func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate, budg
 
 // neighbourhood describes a task and its streams for the placer, and returns their summed rate. A stream that is held back
 // counts at the rate that it would have otherwise, and the output grows with it.
-func neighbourhood(layout *task.Layout, report task.FreeReport, request ReviewRequest) (q place.Query, total float64) {
+func neighbourhood(layout *protocol.Layout, report merge.Report, request ReviewRequest) (q place.Query, total float64) {
 	t, _ := layout.Find(request.Task)
-	free := func(t task.Task) place.Operator {
+	free := func(t protocol.Task) place.Operator {
 		return place.Operator{Name: t.ID, Current: t.Node, Allowed: request.Allowed, Demand: request.Cores[t.ID]}
 	}
-	add := func(other task.Task, from, to string, rate float64) {
+	add := func(other protocol.Task, from, to string, rate float64) {
 		operator := place.Operator{Name: other.ID, Pin: other.Node}
 		if slices.Contains(request.Hubs, other.ID) {
 			operator = free(other)

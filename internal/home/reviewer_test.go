@@ -5,7 +5,9 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // reviewRig has a merge on near, whose sources are as far from it as slow says, and 30 ms from next.
@@ -40,11 +42,11 @@ func newReviewRig(t *testing.T) *reviewRig {
 
 // review goes on for a while at the given rate of each stream, and returns the first move proposed.
 func (r *reviewRig) review(length time.Duration, rate float64) string {
-	layout := &task.Layout{Tasks: []task.Task{
+	layout := &protocol.Layout{Tasks: []protocol.Task{
 		{ID: "a", Node: "a"}, {ID: "b", Node: "b"}, {ID: "merge", Node: "near", Inputs: []string{"a", "b"}}, {ID: "sink", Node: "hq", Inputs: []string{"merge"}},
 	}}
 	flow := task.Flow{Rate: rate}
-	report := task.FreeReport{Sent: flow, Received: map[string]task.Flow{"a": flow, "b": flow}}
+	report := merge.Report{Sent: flow, Received: map[string]task.Flow{"a": flow, "b": flow}}
 	for end := r.now.Add(length); r.now.Before(end); r.now = r.now.Add(reviewInterval) {
 		request := ReviewRequest{Task: "merge", Allowed: []string{"a", "b", "near", "next", "hq"}, Settling: r.settling}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {

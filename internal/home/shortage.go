@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 const (
@@ -40,13 +42,13 @@ type Strain struct {
 }
 
 // StrainOf returns a source's strain, if it has one. A cut link delivers nothing, and is not a shortage.
-func StrainOf(query string, r task.SourceReport) (Strain, bool) {
+func StrainOf(query string, r source.Report) (Strain, bool) {
 	s := Strain{Query: query, Task: r.Task, Share: r.Admitted, Delivered: r.Delivered, Offered: r.Offered, Bottleneck: r.Bottleneck}
 	return s, s.holds() && s.Share < strainedBelow && r.Lag >= leastWait
 }
 
 // StrainFrom returns the strain of a source that is about to shed, however little.
-func StrainFrom(query string, s task.Shortfall) Strain {
+func StrainFrom(query string, s source.Shortfall) Strain {
 	return Strain{Query: query, Task: s.Task, Share: s.Share, Delivered: s.Delivered, Offered: s.Offered, Bottleneck: s.Bottleneck, Layout: s.Layout}
 }
 
@@ -63,8 +65,8 @@ func (s Strain) holds() bool {
 }
 
 // predates reports whether a free task has been moved or rebuilt since the strain was measured.
-func (s Strain) predates(layout *task.Layout) bool {
-	return s.Layout > 0 && slices.ContainsFunc(layout.Tasks, func(t task.Task) bool { return t.Free() && t.StandbyOf == "" && t.Epoch > s.Layout })
+func (s Strain) predates(layout *protocol.Layout) bool {
+	return s.Layout > 0 && slices.ContainsFunc(layout.Tasks, func(t protocol.Task) bool { return t.Free() && t.StandbyOf == "" && t.Epoch > s.Layout })
 }
 
 // Shortage is what a review must know of the resources that a query is, or has been, short of.
@@ -157,7 +159,7 @@ func (m *strains) remember(now time.Time, shortage Shortage) {
 }
 
 // assess traces each strain to the resource behind it.
-func (m *strains) assess(now time.Time, layout *task.Layout, reports map[string]task.FreeReport) Shortage {
+func (m *strains) assess(now time.Time, layout *protocol.Layout, reports map[string]merge.Report) Shortage {
 	maps.DeleteFunc(m.bySource, func(_ string, s dated[Strain]) bool { return now.Sub(s.at) > strainLife })
 	m.limits = slices.DeleteFunc(m.limits, func(l dated[Limit]) bool { return now.Sub(l.at) > limitLife })
 	shortage, counted := Shortage{Wanted: map[string]float64{}}, map[string]bool{}
@@ -184,8 +186,8 @@ func (s *Shortage) addUnlessKnown(l Limit) {
 }
 
 // trace adds one strain. counted has the tasks whose streams are already in the limits.
-func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, reports map[string]task.FreeReport, counted map[string]bool) {
-	limit := func(sender task.Task, to string, rate float64) {
+func (s *Shortage) trace(strain Strain, source protocol.Task, layout *protocol.Layout, reports map[string]merge.Report, counted map[string]bool) {
+	limit := func(sender protocol.Task, to string, rate float64) {
 		l := Limit{From: sender.Node, To: to, Rate: rate, Binding: true}
 		if i := slices.IndexFunc(s.Limits, l.sameLink); i < 0 {
 			s.Limits = append(s.Limits, l)
@@ -226,10 +228,10 @@ func (s *Shortage) trace(strain Strain, source task.Task, layout *task.Layout, r
 	}
 }
 
-func consumerOf(layout *task.Layout, id string) (task.Task, bool) {
-	i := slices.IndexFunc(layout.Tasks, func(t task.Task) bool { return t.StandbyOf == "" && slices.Contains(t.Inputs, id) })
+func consumerOf(layout *protocol.Layout, id string) (protocol.Task, bool) {
+	i := slices.IndexFunc(layout.Tasks, func(t protocol.Task) bool { return t.StandbyOf == "" && slices.Contains(t.Inputs, id) })
 	if i < 0 {
-		return task.Task{}, false
+		return protocol.Task{}, false
 	}
 	return layout.Tasks[i], true
 }

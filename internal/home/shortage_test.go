@@ -6,14 +6,16 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // shortRig has a merge of a and b that starts on near, its best host by round trips, and takes every move proposed.
 type shortRig struct {
 	*reviewRig
 	host    string
-	effort  task.Effort
+	effort  merge.Effort
 	urgent  bool
 	state   int
 	thinTo  []string
@@ -35,7 +37,7 @@ func newShortRig(t *testing.T, change func(nodes []place.Node)) *shortRig {
 // run asks held, before each review, what holds a back to half of its rate.
 func (r *shortRig) run(length time.Duration, allowed []string, held func() string) {
 	for end := r.now.Add(length); r.now.Before(end); r.now = r.now.Add(reviewInterval) {
-		layout := &task.Layout{Tasks: []task.Task{
+		layout := &protocol.Layout{Tasks: []protocol.Task{
 			{ID: "a", Node: "a"}, {ID: "b", Node: "b"}, {ID: "merge", Node: r.host, Inputs: []string{"a", "b"}}, {ID: "sink", Node: "hq", Inputs: []string{"merge"}},
 		}}
 		fromA := task.Flow{Rate: 2000}
@@ -43,10 +45,10 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 			fromA.Rate = 1000
 			r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneck, ThinTo: r.thinTo})
 		}
-		report := task.FreeReport{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Yield: 0.03, Effort: r.effort}
+		report := merge.Report{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Yield: 0.03, Effort: r.effort}
 		request := ReviewRequest{
 			Task: "merge", Allowed: allowed, Urgent: r.urgent, Cores: map[string]float64{"merge": r.effort.Cores},
-			Shortage: r.strains.assess(r.now, layout, map[string]task.FreeReport{"merge": report}),
+			Shortage: r.strains.assess(r.now, layout, map[string]merge.Report{"merge": report}),
 		}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
 			r.host, r.reviewer, r.moves = proposal.Hosts["merge"], Reviewer{}, append(r.moves, proposal.Hosts["merge"]+": "+proposal.Reason)
@@ -114,7 +116,7 @@ func TestAStarvedTaskMovesOnlyWhereItGetsMore(t *testing.T) {
 		r := newShortRig(t, func(nodes []place.Node) {
 			nodes[0].Capacity, nodes[0].Coordinate.Load, nodes[1].Capacity = 0.1, 1, cores
 		})
-		r.effort = task.Effort{Cores: 0.1, Starved: true}
+		r.effort = merge.Effort{Cores: 0.1, Starved: true}
 		r.run(2*reviewInterval, []string{"near", "next"}, r.on("near", "cpu on near"))
 		r.want(t, want...)
 	}

@@ -8,8 +8,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // Node is what there is to say of a node.
@@ -84,13 +85,13 @@ func (e exposition) addQuery(q node.QueryReport) {
 	e.add("weir_rows_emitted_total", "Results that the sink's target has taken.", float64(sink.Emitted), labels...)
 	e.add("weir_sink_queued_rows", "Results that are committed, and wait for the sink's target.", float64(sink.Queued), labels...)
 	sink.Own.Repeated = sink.Repeated
-	e.addDropped(sink.Own, "query", q.Name, "task", task.SinkID)
+	e.addDropped(sink.Own, "query", q.Name, "task", protocol.SinkID)
 	if sink.Watermark != batch.MinTime && sink.Watermark != batch.MaxTime {
 		e.add("weir_query_watermark_timestamp_seconds", "The event time up to which results are complete.", float64(sink.Watermark/1e6)/1e3, labels...)
 	}
 }
 
-func (e exposition) addSource(source task.SourceReport, labels ...string) {
+func (e exposition) addSource(source source.Report, labels ...string) {
 	counters := source.Counters
 	e.add("weir_rows_read_total", "Rows read, with those rejected, late and shed.", float64(counters.Read), labels...)
 	e.add("weir_rows_rejected_total", "Rows that were malformed or not of the declared type.", float64(counters.Rejected), labels...)
@@ -109,7 +110,7 @@ func (e exposition) addSource(source task.SourceReport, labels ...string) {
 }
 
 // addDropped adds the counters that rise both at sources and, for what is found further on, at the sink.
-func (e exposition) addDropped(counters task.Counters, labels ...string) {
+func (e exposition) addDropped(counters protocol.Counters, labels ...string) {
 	e.add("weir_rows_errors_total", "Rows dropped because an expression failed.", float64(counters.Errors), labels...)
 	e.add("weir_rows_late_total", "Rows that came after their window had closed.", float64(counters.Late), labels...)
 	e.add("weir_rows_repeated_total", "Rows that may have been written twice.", float64(counters.Repeated), labels...)

@@ -17,7 +17,8 @@ import (
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/mesh"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/source"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -66,13 +67,13 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 
 // everyMetric has a part of each kind, under a name that needs escaping.
 func everyMetric() string {
-	source := task.SourceReport{Task: "source-a"}
-	source.Counters.Read, source.Condition.State = 1<<40, "quiet"
+	read := source.Report{Task: "source-a"}
+	read.Counters.Read, read.Condition.State = 1<<40, "quiet"
 	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []mesh.Member{{State: mesh.Alive}}, Report: node.Report{
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []node.QueryReport{
-			{Name: "a\"\\\n\xff", Sources: []task.SourceReport{source}, Frees: []task.FreeReport{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(node.HeadReport)},
+			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Frees: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(node.HeadReport)},
 			{ID: "adhoc-1", Name: "adhoc-1", Head: new(node.HeadReport)},
 		},
 	}}))

@@ -13,7 +13,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // adHocPrefix starts the id of an ad-hoc query, so that it can never stand in for one of the catalog.
@@ -47,7 +49,7 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	defer in.workers.Done()
 	in.serving.Add(1)
 	defer in.serving.Add(-1)
-	if wanted.Kind != task.KindSource {
+	if wanted.Kind != protocol.KindSource {
 		return in.serveFree(conn, hello)
 	}
 	source, err := in.startSource(wanted.Input, startOf(wanted)).await(in.ctx)
@@ -61,7 +63,7 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 }
 
 // startOf returns the watermark at which a source joined its query.
-func startOf(source task.Task) int64 {
+func startOf(source protocol.Task) int64 {
 	if source.Start == nil {
 		return batch.MinTime
 	}
@@ -69,36 +71,36 @@ func startOf(source task.Task) int64 {
 }
 
 // authorise allows only a link that follows from a signed definition, and from a layout signed by that query's home.
-func (n *Node) authorise(peer string, hello task.Hello) (*instance, task.Task, error) {
+func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol.Task, error) {
 	layout, signer := hello.Layout, hello.Signed.Home
 	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
-		return nil, task.Task{}, err
+		return nil, protocol.Task{}, err
 	}
 	wanted, _ := layout.Find(hello.Task)
 	consumer, _ := layout.Find(hello.Consumer)
 	if wanted.Node != n.name || consumer.Node != peer || !slices.Contains(consumer.Inputs, wanted.ID) {
-		return nil, task.Task{}, fmt.Errorf("the layout has no link from %s here to %s", hello.Task, peer)
+		return nil, protocol.Task{}, fmt.Errorf("the layout has no link from %s here to %s", hello.Task, peer)
 	}
 	in, err := n.instanceFor(layout, signer)
 	if err != nil {
-		return nil, task.Task{}, err
+		return nil, protocol.Task{}, err
 	}
 	if in.home != signer {
-		return nil, task.Task{}, fmt.Errorf("%s is not the query's home", signer)
+		return nil, protocol.Task{}, fmt.Errorf("%s is not the query's home", signer)
 	}
 	// The home may be any node, so what the definition promises is checked here, where the data is.
 	self, _ := n.mesh.Member(n.name)
 	other, _ := n.mesh.Member(peer)
 	if within := in.query.Options.Within; !within.Matches(other.Name, other.Labels) {
-		return nil, task.Task{}, fmt.Errorf("%s is not within '%s'", peer, within)
+		return nil, protocol.Task{}, fmt.Errorf("%s is not within '%s'", peer, within)
 	}
-	if wanted.Kind == task.KindSource && !in.mayRead(wanted, self.ID, self.Labels) {
-		return nil, task.Task{}, fmt.Errorf("the query does not read %s", wanted.ID)
+	if wanted.Kind == protocol.KindSource && !in.mayRead(wanted, self.ID, self.Labels) {
+		return nil, protocol.Task{}, fmt.Errorf("the query does not read %s", wanted.ID)
 	}
 	return in, wanted, nil
 }
 
-func (in *instance) mayRead(source task.Task, nodeID string, labels map[string]string) bool {
+func (in *instance) mayRead(source protocol.Task, nodeID string, labels map[string]string) bool {
 	if source.Input < 0 || source.Input >= len(in.query.Inputs) || source.NodeID != nodeID {
 		return false
 	}
@@ -107,7 +109,7 @@ func (in *instance) mayRead(source task.Task, nodeID string, labels map[string]s
 	return in.sources[source.Input] != nil || in.query.Inputs[source.Input].Source.Nodes.Matches(source.Node, labels)
 }
 
-func (n *Node) instanceFor(layout *task.Layout, signer string) (*instance, error) {
+func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, error) {
 	if in, _ := n.instance(layout.Query); in != nil {
 		return in, nil
 	}
@@ -143,11 +145,11 @@ type reviewState struct {
 	reviewer home.Reviewer
 }
 
-func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
+func (in *instance) serveFree(conn *link.Conn, hello protocol.Hello) error {
 	if err := in.checkHost(); err != nil {
 		return err
 	}
-	free, err := in.node.tasks.NewFree(in.query, hello)
+	free, err := merge.New(in.node.tasks, in.query, hello)
 	if err != nil {
 		return err
 	}
@@ -159,20 +161,20 @@ func (in *instance) serveFree(conn *link.Conn, hello task.Hello) error {
 		defer in.mu.Unlock()
 		delete(in.frees, free)
 		last := free.Report(time.Now())
-		in.stopped[last.Task] = task.FreeReport{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent, Stopped: true}
+		in.stopped[last.Task] = merge.Report{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent, Stopped: true}
 	}()
 	return free.Serve(in.ctx, conn)
 }
 
-func (in *instance) freeReports(now time.Time) []task.FreeReport {
+func (in *instance) freeReports(now time.Time) []merge.Report {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	var reports []task.FreeReport
+	var reports []merge.Report
 	for free := range in.frees {
 		reports = append(reports, free.Report(now))
 	}
 	for id, last := range in.stopped {
-		if !slices.ContainsFunc(reports, func(r task.FreeReport) bool { return r.Task == id }) {
+		if !slices.ContainsFunc(reports, func(r merge.Report) bool { return r.Task == id }) {
 			reports = append(reports, last)
 		}
 	}
@@ -181,8 +183,8 @@ func (in *instance) freeReports(now time.Time) []task.FreeReport {
 
 // propose reconsiders where one of the tasks here runs.
 func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (home.Proposal, error) {
-	var layout *task.Layout
-	var report task.FreeReport
+	var layout *protocol.Layout
+	var report merge.Report
 	var state *reviewState
 	now := time.Now()
 	in.mu.Lock()

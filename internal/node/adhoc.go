@@ -12,8 +12,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/sink"
 )
 
 // endPatience is how long the end of an ad-hoc query waits for other nodes to hear of it. The rest drop it on their own.
@@ -145,7 +146,7 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 		var reported <-chan struct{}
 		notes := warnings
 		if head := in.head.Load(); head != nil {
-			var report task.SinkReport
+			var report sink.Report
 			report, reported = head.Sink.Report()
 			notes = slices.Concat(warnings, report.Notes, in.absentees(head.Report().Tasks))
 		}
@@ -173,13 +174,13 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 }
 
 // absentees names the nodes that have some of the query's input, and cannot be reached.
-func (in *instance) absentees(tasks []task.Task) (notes []string) {
+func (in *instance) absentees(tasks []protocol.Task) (notes []string) {
 	effect := ", so its rows are missing until it is back"
 	if in.gathers() && in.query.Tuning().MaxWait == 0 {
 		effect = ", and the query waits for it"
 	}
 	for _, t := range tasks {
-		if m, _ := in.node.mesh.Member(t.Node); t.Kind == task.KindSource && m.State == mesh.Unreachable {
+		if m, _ := in.node.mesh.Member(t.Node); t.Kind == protocol.KindSource && m.State == mesh.Unreachable {
 			notes = append(notes, t.Node+" is unreachable"+effect)
 		}
 	}

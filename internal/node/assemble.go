@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -19,7 +20,7 @@ type assembler struct {
 	members []mesh.Member
 	reports map[string]Report
 	// revoked is what revoked nodes had counted, by query id and then by node identity.
-	revoked map[string]map[string]task.Counters
+	revoked map[string]map[string]protocol.Counters
 }
 
 func (a assembler) document(applied []*queryRecord) status.Document {
@@ -161,7 +162,7 @@ func unreadableQuery(name, node string) status.Query {
 	why := []string{node + ": its definition is from a newer release, and its data is kept: upgrade this node"}
 	return status.Query{
 		Name: name, State: status.Waiting, Health: status.Warning, Reasons: why, Problems: why,
-		WaitingFor: []string{node}, Tasks: []status.Task{}, Moves: []status.Move{}, Rows: rowsOf(task.Counters{}),
+		WaitingFor: []string{node}, Tasks: []status.Task{}, Moves: []status.Move{}, Rows: rowsOf(protocol.Counters{}),
 	}
 }
 
@@ -172,34 +173,34 @@ func (a assembler) standInHead(record *queryRecord, home string) *HeadReport {
 	for _, node := range slices.Sorted(maps.Keys(a.reports)) {
 		for _, source := range a.part(node, record.ID).Sources {
 			if record.Home != spec.EachNode {
-				head.Tasks = append(head.Tasks, task.Task{ID: source.Task, Kind: task.KindSource, Node: node})
+				head.Tasks = append(head.Tasks, protocol.Task{ID: source.Task, Kind: protocol.KindSource, Node: node})
 			}
 		}
 	}
-	head.Tasks = append(head.Tasks, task.Task{ID: task.SinkID, Kind: task.KindSink, Node: home})
+	head.Tasks = append(head.Tasks, protocol.Task{ID: protocol.SinkID, Kind: protocol.KindSink, Node: home})
 	return head
 }
 
-func (a assembler) task(placed task.Task, head *HeadReport) status.Task {
+func (a assembler) task(placed protocol.Task, head *HeadReport) status.Task {
 	described := status.Task{
 		ID: placed.ID, Kind: placed.Kind, Node: placed.Node, Inputs: placed.Inputs, StandbyOf: placed.StandbyOf, Free: placed.Free(),
 		Reason: head.Reasons[placed.ID], Pinned: slices.Contains(head.Pinned, placed.ID), Steps: head.RootSteps,
 	}
-	var consumer task.Task
-	if i := slices.IndexFunc(head.Tasks, func(other task.Task) bool { return slices.Contains(other.Inputs, placed.ID) }); i >= 0 {
+	var consumer protocol.Task
+	if i := slices.IndexFunc(head.Tasks, func(other protocol.Task) bool { return slices.Contains(other.Inputs, placed.ID) }); i >= 0 {
 		consumer = head.Tasks[i]
 		described.RTTMS = a.rtt(placed.Node, consumer.Node)
 	}
 	switch {
-	case placed.Kind == task.KindSource:
+	case placed.Kind == protocol.KindSource:
 		if described.Steps, described.Reason = nil, "the data is here"; placed.Input >= 0 && placed.Input < len(head.EdgeSteps) {
 			described.Steps = head.EdgeSteps[placed.Input]
 		}
-	case placed.Kind == task.KindSink:
+	case placed.Kind == protocol.KindSink:
 		described.Steps, described.Reason = []string{head.SinkStep}, "the results are wanted here"
 	case placed.Fixed:
 		described.Reason = "it needs only this node's rows"
-	case consumer.Kind != task.KindSink:
+	case consumer.Kind != protocol.KindSink:
 		described.Steps = []string{"combine partial aggregates"}
 	}
 	return described

@@ -9,7 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // What nodes ask of each other. Requests and replies are JSON, packed.
@@ -96,7 +96,7 @@ func (n *Node) serveCalls() {
 	serve(n, sinkCall, forAdmins(n, func(_ context.Context, sink spec.Sink) (string, error) { return n.sinkFault(sink), nil }))
 	serve(n, moveCall, forAdmins(n, n.moveHere))
 	serve(n, tailCall, forAdmins(n, n.tailHere))
-	serve(n, beatCall, func(_ context.Context, from, query string) ([]task.FreeReport, error) {
+	serve(n, beatCall, func(_ context.Context, from, query string) ([]merge.Report, error) {
 		if in := n.instanceOf(query, from); in != nil {
 			return in.freeReports(time.Now()), nil
 		}

@@ -11,8 +11,8 @@ import (
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
 )
 
 const (
@@ -117,13 +117,13 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 }
 
 func (n *Node) assembler(reports map[string]Report) assembler {
-	a := assembler{now: time.Now(), members: n.mesh.Members(), reports: reports, revoked: map[string]map[string]task.Counters{}}
+	a := assembler{now: time.Now(), members: n.mesh.Members(), reports: reports, revoked: map[string]map[string]protocol.Counters{}}
 	for _, record := range n.catalog.List(countsKind) {
-		var byQuery map[string]task.Counters
+		var byQuery map[string]protocol.Counters
 		_ = json.Unmarshal(record.Value, &byQuery) // then the sink's own counts stand
 		for id, counters := range byQuery {
 			if a.revoked[id] == nil {
-				a.revoked[id] = map[string]task.Counters{}
+				a.revoked[id] = map[string]protocol.Counters{}
 			}
 			a.revoked[id][record.Name] = counters
 		}
@@ -215,12 +215,12 @@ func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, 
 	if leaving.State == mesh.Left {
 		return nil, nil
 	}
-	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]task.Counters{}
+	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]protocol.Counters{}
 	for _, record := range n.definitions().queries() {
 		if record.Trunk != nil {
 			record = a.trunkOf(record)
 		}
-		if counters := a.countedBy(name, record); counters != (task.Counters{}) {
+		if counters := a.countedBy(name, record); counters != (protocol.Counters{}) {
 			counts[record.ID] = counters
 		}
 	}
@@ -229,17 +229,17 @@ func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, 
 }
 
 // countedBy returns a node's part of a query's counters. If the node is gone, that is what the others leave over.
-func (a assembler) countedBy(node string, record *queryRecord) (own task.Counters) {
+func (a assembler) countedBy(node string, record *queryRecord) (own protocol.Counters) {
 	for _, source := range a.part(node, record.ID).Sources {
 		own = own.Plus(source.Counters)
 	}
 	head := a.part(record.Home, record.ID).Head
-	if head == nil || !slices.ContainsFunc(head.Tasks, func(t task.Task) bool { return t.Kind == task.KindSource && t.Node == node }) {
+	if head == nil || !slices.ContainsFunc(head.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
 		return own
 	}
 	rest := head.Sink.Counters.Minus(a.revokedTotal(record))
 	for _, t := range head.Tasks {
-		if t.Kind != task.KindSource || t.Node == node {
+		if t.Kind != protocol.KindSource || t.Node == node {
 			continue
 		}
 		source, heard := a.part(t.Node, record.ID).source(t.ID)
@@ -251,7 +251,7 @@ func (a assembler) countedBy(node string, record *queryRecord) (own task.Counter
 	return own.Max(rest)
 }
 
-func (a assembler) revokedTotal(record *queryRecord) (total task.Counters) {
+func (a assembler) revokedTotal(record *queryRecord) (total protocol.Counters) {
 	for _, counters := range a.revoked[record.ID] {
 		total = total.Plus(counters)
 	}

@@ -8,8 +8,11 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/sink"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 const (
@@ -26,16 +29,16 @@ const (
 type finding struct{ cause, text string }
 
 // blind reports whether a source cannot see its input.
-func blind(s task.SourceReport) bool {
+func blind(s source.Report) bool {
 	return slices.Contains([]string{reader.Missing, reader.Unreadable, reader.Disconnected, "failing", "failed"}, s.Condition.State)
 }
 
 // useless reports whether none of the recent rows could count.
-func useless(recent task.Counters) bool {
+func useless(recent protocol.Counters) bool {
 	return recent.Read > 0 && recent.Rejected+recent.Errors+recent.Late >= recent.Read
 }
 
-func sourceFindings(s task.SourceReport) (found []finding) {
+func sourceFindings(s source.Report) (found []finding) {
 	if c := s.Condition; blind(s) || c.State == reader.Throttled && c.Detail != "" {
 		found = append(found, finding{c.State, because("its source is "+c.State, c.Detail)})
 	}
@@ -50,7 +53,7 @@ func sourceFindings(s task.SourceReport) (found []finding) {
 	return found
 }
 
-func sinkFindings(s task.SinkReport) []finding {
+func sinkFindings(s sink.Report) []finding {
 	found := slices.Concat(rowFindings(s.Recent, "results"), incidentFindings(s.Loss, s.Repeat))
 	if s.Lag > staleAfter && s.Trouble == "" {
 		found = append(found, finding{"lag", fmt.Sprintf("results have been waiting for the sink for %s", s.Lag.Round(time.Second))})
@@ -58,7 +61,7 @@ func sinkFindings(s task.SinkReport) []finding {
 	return found
 }
 
-func rowFindings(recent task.Counters, noun string) []finding {
+func rowFindings(recent protocol.Counters, noun string) []finding {
 	if (recent.Rejected+recent.Errors+recent.Late+recent.Shed)*toleratedRows <= recent.Read {
 		return nil
 	}
@@ -72,8 +75,8 @@ func rowFindings(recent task.Counters, noun string) []finding {
 	return []finding{{fmt.Sprint("rows", useless(recent)), text}}
 }
 
-func incidentFindings(loss, repeat task.Incident) (found []finding) {
-	for i, incident := range []task.Incident{loss, repeat} {
+func incidentFindings(loss, repeat protocol.Incident) (found []finding) {
+	for i, incident := range []protocol.Incident{loss, repeat} {
 		if what := [...]string{"rows were lost", "rows may have been repeated"}[i]; incident.Happened() {
 			found = append(found, finding{what, because(what+" at "+incident.At.Format(time.RFC3339), incident.Text)})
 		}
@@ -120,7 +123,9 @@ func (r *Report) digest() string {
 }
 
 // missed reports whether results are going out without a source, or lately have.
-func missed(m task.Miss, now time.Time) bool { return m.Behind() || now.Sub(m.At) < task.RecentSpan }
+func missed(m protocol.Miss, now time.Time) bool {
+	return m.Behind() || now.Sub(m.At) < task.RecentSpan
+}
 
 func worse(a, b string) string {
 	if a == status.Failing || b == status.OK {

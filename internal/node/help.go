@@ -10,7 +10,8 @@ import (
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/mesh"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 const (
@@ -46,13 +47,13 @@ func (in *instance) neighbours() []string {
 }
 
 // help works for a source that a layout signed by its query's home puts on the peer.
-func (n *Node) help(conn *link.Conn, hello task.Hello) error {
+func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	layout, signer := hello.Layout, hello.Signed.Home
 	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return err
 	}
-	source, _ := layout.Find(hello.Task)
-	if source.Kind != task.KindSource || source.Node != conn.Peer() {
+	helped, _ := layout.Find(hello.Task)
+	if helped.Kind != protocol.KindSource || helped.Node != conn.Peer() {
 		return fmt.Errorf("the layout has no source %s on %s", hello.Task, conn.Peer())
 	}
 	if n.tasks.CPU.Load() >= helperLoad {
@@ -63,7 +64,7 @@ func (n *Node) help(conn *link.Conn, hello task.Hello) error {
 		return err
 	}
 	self, _ := n.mesh.Member(n.name)
-	if in.home != signer || !in.mayHelp(self) || source.Input < 0 || source.Input >= len(in.query.Inputs) {
+	if in.home != signer || !in.mayHelp(self) || helped.Input < 0 || helped.Input >= len(in.query.Inputs) {
 		return errors.New("it may not work for this query")
 	}
 	if !in.enter() {
@@ -72,5 +73,5 @@ func (n *Node) help(conn *link.Conn, hello task.Hello) error {
 	defer in.workers.Done()
 	in.serving.Add(1)
 	defer in.serving.Add(-1)
-	return n.tasks.Help(in.ctx, conn, in.query, hello, in.newEdge(source.Input, source.Node))
+	return source.Help(in.ctx, n.tasks, conn, in.query, hello, in.newEdge(helped.Input, helped.Node))
 }

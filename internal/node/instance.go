@@ -14,6 +14,9 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/sink"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // logPrefix starts the name of every query's logs. The query's id follows.
@@ -68,9 +71,9 @@ type instance struct {
 
 	mu      sync.Mutex
 	sources map[int]*sourceSlot
-	frees   map[*task.Free]*reviewState
+	frees   map[*merge.Task]*reviewState
 	// stopped has what free tasks had sent when they last stopped, for the status of a query that has ended.
-	stopped map[string]task.FreeReport
+	stopped map[string]merge.Report
 }
 
 func (n *Node) newInstance(record *queryRecord) (*instance, error) {
@@ -82,7 +85,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	in := &instance{
 		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed,
 		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
-		sources: map[int]*sourceSlot{}, frees: map[*task.Free]*reviewState{}, stopped: map[string]task.FreeReport{},
+		sources: map[int]*sourceSlot{}, frees: map[*merge.Task]*reviewState{}, stopped: map[string]merge.Report{},
 	}
 	in.ctx, in.cancel = context.WithCancel(n.ctx)
 	in.attachExtensions()
@@ -140,7 +143,7 @@ func (in *instance) start() {
 	}
 	for i := range in.query.Inputs {
 		// A private trunk's source may have been copied only in part.
-		begun := slices.Contains(logs, in.sourceLog(i)) && (in.original == nil || in.node.tasks.SourceBegun(in.sourceLog(i)))
+		begun := slices.Contains(logs, in.sourceLog(i)) && (in.original == nil || source.Begun(in.node.tasks, in.sourceLog(i)))
 		if !in.adHoc && (in.isFounder(i) || begun) {
 			in.startSource(i, batch.MinTime)
 		}
@@ -222,7 +225,7 @@ func (in *instance) runHead() error {
 	if err := in.awaitLog(logName); err != nil {
 		return err
 	}
-	sink, err := n.tasks.OpenSink(in.query, task.SinkConfig{
+	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: logName, Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
 		Impatient: in.impatient(), Closed: closed, Retired: in.retired,
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -43,7 +44,7 @@ func (in *instance) copyTrunk(ctx context.Context, id string) error {
 }
 
 // serveCopy copies one of a trunk's sources here into a private trunk, if the trunk's home asks.
-func (n *Node) serveCopy(conn *link.Conn, hello task.Hello) error {
+func (n *Node) serveCopy(conn *link.Conn, hello protocol.Hello) error {
 	if err := n.mesh.Verify(conn.Peer(), hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return err
 	}
@@ -55,7 +56,7 @@ func (n *Node) serveCopy(conn *link.Conn, hello task.Hello) error {
 	source, _ := hello.Layout.Find(hello.Task)
 	self, _ := n.mesh.Member(n.name)
 	if trunk == nil || private.original == nil || private.original.query.ID != trunk.query.ID ||
-		source.Kind != task.KindSource || !trunk.mayRead(source, self.ID, self.Labels) {
+		source.Kind != protocol.KindSource || !trunk.mayRead(source, self.ID, self.Labels) {
 		return fmt.Errorf("%s may not have %s copied", conn.Peer(), hello.Task)
 	}
 	if !private.enter() {
@@ -69,7 +70,7 @@ func (n *Node) serveCopy(conn *link.Conn, hello task.Hello) error {
 }
 
 // copySource starts a private trunk's source from a copy of the shared one's log, unless it has started already.
-func (in *instance) copySource(trunk *instance, source task.Task) error {
+func (in *instance) copySource(trunk *instance, source protocol.Task) error {
 	in.copying.Lock()
 	defer in.copying.Unlock()
 	in.mu.Lock()

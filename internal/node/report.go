@@ -9,7 +9,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/sink"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // Report is one node's part of the status. Nothing is sent until somebody asks, so an idle overlay stays quiet.
@@ -28,12 +30,12 @@ type Report struct {
 
 // QueryReport is what runs of one query on one node.
 type QueryReport struct {
-	ID      string              `json:"id"`
-	Name    string              `json:"name"`
-	Local   bool                `json:"local,omitempty"`
-	Sources []task.SourceReport `json:"sources,omitempty"`
-	Frees   []task.FreeReport   `json:"frees,omitempty"`
-	Head    *HeadReport         `json:"head,omitempty"`
+	ID      string          `json:"id"`
+	Name    string          `json:"name"`
+	Local   bool            `json:"local,omitempty"`
+	Sources []source.Report `json:"sources,omitempty"`
+	Frees   []merge.Report  `json:"frees,omitempty"`
+	Head    *HeadReport     `json:"head,omitempty"`
 	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
 	Stall string `json:"stall,omitempty"`
 }
@@ -41,17 +43,17 @@ type QueryReport struct {
 // AdHoc reports whether the query lasts only as long as the command that asked it.
 func (q *QueryReport) AdHoc() bool { return strings.HasPrefix(q.ID, adHocPrefix) }
 
-func (q QueryReport) source(id string) (task.SourceReport, bool) {
-	i := slices.IndexFunc(q.Sources, func(s task.SourceReport) bool { return s.Task == id })
+func (q QueryReport) source(id string) (source.Report, bool) {
+	i := slices.IndexFunc(q.Sources, func(s source.Report) bool { return s.Task == id })
 	if i < 0 {
-		return task.SourceReport{}, false
+		return source.Report{}, false
 	}
 	return q.Sources[i], true
 }
 
 // RunningFrees leaves out the merges and joins that have ended or moved away.
-func (q *QueryReport) RunningFrees() []task.FreeReport {
-	return slices.DeleteFunc(slices.Clone(q.Frees), func(f task.FreeReport) bool { return f.Stopped })
+func (q *QueryReport) RunningFrees() []merge.Report {
+	return slices.DeleteFunc(slices.Clone(q.Frees), func(f merge.Report) bool { return f.Stopped })
 }
 
 // HeadReport is what only a query's home knows.
@@ -175,7 +177,7 @@ func (q *QueryReport) redact() {
 // Progress is how far a query has come, as its home sees it.
 type Progress struct {
 	Query string
-	task.SinkReport
+	sink.Report
 }
 
 // Progress returns that of each query whose home is this node. It is cheap, and asks no other node.
@@ -187,7 +189,7 @@ func (n *Node) Progress() []Progress {
 		}
 		progress := Progress{Query: in.query.Name}
 		if head := in.head.Load(); head != nil {
-			progress.SinkReport, _ = head.Sink.Report()
+			progress.Report, _ = head.Sink.Report()
 		} else if failure := in.headFailure.Load(); failure != nil {
 			progress.Failure = *failure
 		}

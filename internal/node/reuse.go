@@ -13,8 +13,8 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
 )
 
 // A new query looks for a trunk to tap this far from where its own merge would go, and among this many nodes.
@@ -98,7 +98,7 @@ func (a *application) asTrunk(running *queryRecord, document func() status.Docum
 	now, _ := current.Query(running.Name)
 	// The trunk has no predecessor, so the query must have taken over from its own everywhere.
 	takingOver := running.Previous != nil && (now.State != status.Running || slices.ContainsFunc(now.Tasks, func(t status.Task) bool {
-		return t.Kind == task.KindSource && slices.Contains([]string{"", "unreachable", "failing"}, t.Condition)
+		return t.Kind == protocol.KindSource && slices.Contains([]string{"", "unreachable", "failing"}, t.Condition)
 	}))
 	if takingOver || now.State == status.Failed {
 		return nil

@@ -13,13 +13,13 @@ import (
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/share"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // sourceSlot is a source task that may still be opening.
 type sourceSlot struct {
 	opened chan struct{}
-	source *task.Source
+	source *source.Task
 	err    error
 }
 
@@ -87,8 +87,8 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 	return slot
 }
 
-func (in *instance) openSource(input int, watermark int64) (*task.Source, error) {
-	n, source := in.node, in.query.Inputs[input].Source
+func (in *instance) openSource(input int, watermark int64) (*source.Task, error) {
+	n, declared := in.node, in.query.Inputs[input].Source
 	if err := in.holdSource(input); err != nil {
 		return nil, err
 	}
@@ -96,37 +96,37 @@ func (in *instance) openSource(input int, watermark int64) (*task.Source, error)
 	if predecessor != nil && predecessor.trunk != nil && in.trunk == nil {
 		predecessor = predecessor.trunkInUse()
 	}
-	heir, err := predecessor.handOver(in.ctx, source.Name)
+	heir, err := predecessor.handOver(in.ctx, declared.Name)
 	if err != nil {
 		return nil, err
 	}
 	if err := in.awaitLog(in.sourceLog(input)); err != nil {
 		return nil, err
 	}
-	config := task.SourceConfig{
+	config := source.Config{
 		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
 		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isFounder(input),
 	}
 	if in.tail != nil {
 		config.Edge, config.Open = &share.Edge{Tail: in.tail}, in.openTap
-		return n.tasks.OpenSource(in.query, config)
+		return source.Open(n.tasks, in.query, config)
 	}
 	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
 		config.Neighbours, config.Appeal = in.neighbours, in.appeal
 	}
-	if source.Watermark != nil && in.query.LateRule(input) != nil {
-		config.Verdict = func() (task.Verdict, bool) { return n.verdictOn(source.Name) }
+	if declared.Watermark != nil && in.query.LateRule(input) != nil {
+		config.Verdict = func() (source.Verdict, bool) { return n.verdictOn(declared.Name) }
 	}
-	config.Patient = source.Endless && !in.adHoc && !n.config.Throwaway
-	config.Open = func(start reader.Start) (task.Reader, error) {
-		opened, err := n.readers.Open(in.cursor(input), source, start)
+	config.Patient = declared.Endless && !in.adHoc && !n.config.Throwaway
+	config.Open = func(start reader.Start) (source.Reader, error) {
+		opened, err := n.readers.Open(in.cursor(input), declared, start)
 		if err != nil {
 			return nil, err
 		}
 		in.forgetFormerCursor(input)
 		return opened, nil
 	}
-	return n.tasks.OpenSource(in.query, config)
+	return source.Open(n.tasks, in.query, config)
 }
 
 func (in *instance) isFounder(input int) bool {
@@ -135,18 +135,18 @@ func (in *instance) isFounder(input int) bool {
 
 // verdictOn says which results have gone out without this node's rows of a source. It reports false if no query that
 // reads the source has a max_wait.
-func (n *Node) verdictOn(source string) (verdict task.Verdict, wanted bool) {
+func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
 	verdict.Watermark = batch.MaxTime
 	for _, w := range *n.deadlines.Load() {
-		if !slices.Contains(w.record.Uses, key(source)) {
+		if !slices.Contains(w.record.Uses, key(name)) {
 			continue
 		}
 		in, _ := n.instance(w.record.ID)
 		if in != nil && !home.HasFreeRoot(in.query.Query) {
 			continue
 		}
-		heard := task.Verdict{Watermark: batch.MinTime}
-		if reading := in.sourceNamed(source); reading != nil {
+		heard := source.Verdict{Watermark: batch.MinTime}
+		if reading := in.sourceNamed(name); reading != nil {
 			heard = reading.Verdict()
 		}
 		verdict, wanted = verdict.Join(heard), true
@@ -155,7 +155,7 @@ func (n *Node) verdictOn(source string) (verdict task.Verdict, wanted bool) {
 }
 
 // sourceNamed returns the task that reads a source here, or nil if none has opened.
-func (in *instance) sourceNamed(name string) *task.Source {
+func (in *instance) sourceNamed(name string) *source.Task {
 	if in == nil {
 		return nil
 	}
@@ -169,7 +169,7 @@ func (in *instance) inputNamed(source string) int {
 }
 
 // newEdge returns an edge for the rows that a node reads.
-func (in *instance) newEdge(input int, node string) task.Edge {
+func (in *instance) newEdge(input int, node string) source.Edge {
 	// Both sides of a sampled join must hash their keys alike, on every node.
 	seed := fnv.New64a()
 	seed.Write([]byte(in.query.ID))
@@ -177,7 +177,7 @@ func (in *instance) newEdge(input int, node string) task.Edge {
 }
 
 // handOver returns where a replaced query stopped reading a source, or nil if it did not read it here.
-func (in *instance) handOver(ctx context.Context, source string) (*task.Position, error) {
+func (in *instance) handOver(ctx context.Context, source string) (*source.Position, error) {
 	if in == nil {
 		return nil, nil
 	}
@@ -203,7 +203,7 @@ func (in *instance) handOver(ctx context.Context, source string) (*task.Position
 	return &position, ctx.Err()
 }
 
-func (s *sourceSlot) await(ctx context.Context) (*task.Source, error) {
+func (s *sourceSlot) await(ctx context.Context) (*source.Task, error) {
 	select {
 	case <-s.opened:
 		return s.source, s.err
@@ -213,7 +213,7 @@ func (s *sourceSlot) await(ctx context.Context) (*task.Source, error) {
 }
 
 // ready returns the source, or nil if it has not opened.
-func (s *sourceSlot) ready() *task.Source {
+func (s *sourceSlot) ready() *source.Task {
 	if s == nil {
 		return nil
 	}
@@ -225,10 +225,10 @@ func (s *sourceSlot) ready() *task.Source {
 	}
 }
 
-func (in *instance) openSources() []*task.Source {
+func (in *instance) openSources() []*source.Task {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	var sources []*task.Source
+	var sources []*source.Task
 	for _, input := range slices.Sorted(maps.Keys(in.sources)) {
 		if source := in.sources[input].ready(); source != nil {
 			sources = append(sources, source)

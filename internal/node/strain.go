@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 const strainTopic = "node.strain"
@@ -15,7 +15,7 @@ const strainTopic = "node.strain"
 func (n *Node) tellStrains() {
 	tick := time.NewTicker(home.StrainInterval)
 	defer tick.Stop()
-	var strained []*task.Source
+	var strained []*source.Task
 	for {
 		select {
 		case now := <-tick.C:
@@ -32,7 +32,7 @@ func (n *Node) tellStrains() {
 
 // tellStrains returns the sources that are held back, and tells of those that also were the time before. One look alone
 // may catch a link that has just come back.
-func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained []*task.Source) {
+func (in *instance) tellStrains(now time.Time, before []*source.Task) (strained []*source.Task) {
 	if !home.HasFreeRoot(in.query.Query) {
 		return nil
 	}
@@ -52,7 +52,7 @@ func (in *instance) tellStrains(now time.Time, before []*task.Source) (strained 
 }
 
 // withThinLinks adds what the source's relays have shown, so that no move need find it out.
-func withThinLinks(strain home.Strain, source *task.Source) home.Strain {
+func withThinLinks(strain home.Strain, source *source.Task) home.Strain {
 	strain.ThinTo = source.ThinnerThan(strain.Wanted())
 	return strain
 }
@@ -68,7 +68,7 @@ func (n *Node) hearStrain(from string, payload []byte) {
 }
 
 // appeal asks the query's home for a move. No answer is a refusal: the rows must go one way or the other.
-func (in *instance) appeal(ctx context.Context, source *task.Source, shortfall task.Shortfall) bool {
+func (in *instance) appeal(ctx context.Context, source *source.Task, shortfall source.Shortfall) bool {
 	began := time.Now()
 	moved, err := call[bool](ctx, in.node, in.home, appealCall, withThinLinks(home.StrainFrom(in.query.ID, shortfall), source))
 	in.node.log.Debug("asked for a move before shedding", "query", in.query.Name, "task", shortfall.Task, "bottleneck", shortfall.Bottleneck,

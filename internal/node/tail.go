@@ -13,7 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -139,7 +139,7 @@ func (n *Node) Tail(ctx context.Context, name string, recent int, follow bool, o
 		q, _ := document.Query(record.Name)
 		homes = nil
 		for _, t := range q.Tasks {
-			if t.Kind == task.KindSink && !slices.Contains(homes, t.Node) {
+			if t.Kind == protocol.KindSink && !slices.Contains(homes, t.Node) {
 				homes = append(homes, t.Node)
 			}
 		}

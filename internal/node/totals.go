@@ -9,8 +9,9 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // examplesPerTask is how many of a source's latest bad rows its task shows.
@@ -21,7 +22,7 @@ type queryTotals struct {
 	status.Query
 	assembler
 	record            *queryRecord
-	counters          task.Counters
+	counters          protocol.Counters
 	emitted, queued   int64
 	lag               time.Duration
 	sources, covered  int
@@ -101,7 +102,7 @@ func (t *queryTotals) finish() status.Query {
 
 func latest(notes []string, n int) []string { return notes[max(0, len(notes)-n):] }
 
-func rowsOf(c task.Counters) status.Rows {
+func rowsOf(c protocol.Counters) status.Rows {
 	rows := status.Rows{Read: c.Read, Rejected: c.Rejected, Errors: c.Errors, Late: c.Late, Shed: c.Shed}
 	if c.Gaps == 0 {
 		rows.Lost = &c.Lost
@@ -132,7 +133,7 @@ type homeTotals struct {
 	*queryTotals
 	home    string
 	head    *HeadReport
-	read    task.Counters
+	read    protocol.Counters
 	waiting []string
 	// Of its feeders, some are spoiled: out of reach, blind, or with no row that counts. Others are quiet.
 	feeders, spoiled, quiet int
@@ -164,7 +165,7 @@ func (t *queryTotals) addHome(home string) string {
 	if t.record.Home != spec.EachNode {
 		h.read = h.read.Plus(t.revokedTotal(t.record))
 	}
-	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(task.Counters{Repeated: sink.Repeated})
+	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated})
 	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
 	t.Weight, t.Moves, t.watermark = max(t.Weight, h.head.Weight), append(t.Moves, h.head.Moves...), min(t.watermark, sink.Watermark)
 	t.sinkNotes = append(t.sinkNotes, sink.Notes...)
@@ -220,17 +221,17 @@ func (h *homeTotals) holdUp(reason string) {
 	}
 }
 
-func (h *homeTotals) addTask(placed task.Task) {
+func (h *homeTotals) addTask(placed protocol.Task) {
 	described, part := h.task(placed, h.head), h.part(placed.Node, h.record.ID)
 	stall := h.stall(placed.Node, h.record)
-	if stall != "" && placed.Kind != task.KindSink {
+	if stall != "" && placed.Kind != protocol.KindSink {
 		h.faults, h.waiting = append(h.faults, placed.Node+": "+stall), append(h.waiting, placed.Node)
 		h.holdUp(placed.Node + ": " + stall)
 	}
 	switch placed.Kind {
-	case task.KindSource:
+	case protocol.KindSource:
 		h.addSource(&described, placed, part, stall != "")
-	case task.KindSink:
+	case protocol.KindSink:
 		h.describeSink(&described)
 	default:
 		h.addFree(&described, placed, part)
@@ -246,7 +247,7 @@ func (h *homeTotals) describeSink(described *status.Task) {
 		return
 	}
 	sink := h.head.Sink
-	own := sink.Own.Plus(task.Counters{Repeated: sink.Repeated})
+	own := sink.Own.Plus(protocol.Counters{Repeated: sink.Repeated})
 	for _, placed := range h.head.Tasks {
 		own.Late -= sink.Misses[placed.ID].Late // they are shown at their source
 	}
@@ -254,7 +255,7 @@ func (h *homeTotals) describeSink(described *status.Task) {
 	described.Rows.Emitted, described.Rows.Queued = sink.Emitted, sink.Queued
 }
 
-func (h *homeTotals) addFree(described *status.Task, placed task.Task, part QueryReport) {
+func (h *homeTotals) addFree(described *status.Task, placed protocol.Task, part QueryReport) {
 	active := placed.StandbyOf == "" && !h.head.Sink.Finished
 	if active && !placed.Fixed && !h.reachable(placed.Node) {
 		h.stops = append(h.stops, h.outage(placed.Node))
@@ -280,7 +281,7 @@ func (h *homeTotals) addFree(described *status.Task, placed task.Task, part Quer
 	}
 }
 
-func (h *homeTotals) addSource(described *status.Task, placed task.Task, part QueryReport, stalled bool) {
+func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, part QueryReport, stalled bool) {
 	source, heard := part.source(placed.ID)
 	miss := h.head.Sink.Misses[placed.ID]
 	if _, revoked := h.revoked[h.record.ID][placed.NodeID]; heard && !revoked {
@@ -325,11 +326,11 @@ func (h *homeTotals) addSource(described *status.Task, placed task.Task, part Qu
 	}
 }
 
-func (h *homeTotals) describeSource(described *status.Task, source task.SourceReport, miss task.Miss) {
+func (h *homeTotals) describeSource(described *status.Task, source source.Report, miss protocol.Miss) {
 	described.Bytes, described.BytesPerSecond = source.Sent.Bytes, source.Sent.Rate
 	described.RawBytes, described.RawBytesPerSecond = source.Counters.RawBytes, source.Raw.Rate
 	described.Condition, described.Problems = source.Condition.State, latest(source.Notes, examplesPerTask)
-	described.Rows = new(rowsOf(source.Counters.Plus(task.Counters{Late: miss.Late})))
+	described.Rows = new(rowsOf(source.Counters.Plus(protocol.Counters{Late: miss.Late})))
 	if !h.head.Sink.Finished {
 		described.Rows.Queued = source.Queued
 	}
@@ -368,7 +369,7 @@ func (h *homeTotals) state() string {
 		return status.Waiting
 	}
 	// A source that is offline does not keep a query from running. A merge that is not yet in place does.
-	if sink.Greeted == 0 || slices.ContainsFunc(h.head.Tasks, func(placed task.Task) bool {
+	if sink.Greeted == 0 || slices.ContainsFunc(h.head.Tasks, func(placed protocol.Task) bool {
 		return slices.Contains(sink.Absent, placed.ID) && (placed.Free() || h.reachable(placed.Node))
 	}) {
 		return status.Starting

@@ -7,10 +7,12 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/sink"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 var errTrunkNotReady = errors.New("the log of its shared part cannot be opened yet")
@@ -47,7 +49,7 @@ func (in *instance) becomeTrunk(w *wanted) (err error) {
 		if w.heir != nil {
 			heirLog = sinkLog(w.heir.ID)
 		}
-		err = n.tasks.Promote(in.query.ID, sinkLog(in.query.ID), heirLog)
+		err = sink.Promote(n.tasks, in.query.ID, sinkLog(in.query.ID), heirLog)
 	}
 	if err == nil {
 		in.shared, err = share.Open(in.query.ID, config)
@@ -81,7 +83,7 @@ func (in *instance) forgetFormerCursor(input int) {
 	}
 }
 
-func (in *instance) openTap(start reader.Start) (task.Reader, error) {
+func (in *instance) openTap(start reader.Start) (source.Reader, error) {
 	if in.trunk == nil || in.trunk.shared == nil {
 		return nil, errors.New("its shared part is not running")
 	}
@@ -98,7 +100,7 @@ func withTrunk(tap, trunk status.Query, private bool) status.Query {
 	q := trunk
 	q.Name, q.Home, q.Weight, q.Tasks = tap.Name, tap.Home, tap.Weight, nil
 	for _, t := range trunk.Tasks {
-		if t.Kind == task.KindSink {
+		if t.Kind == protocol.KindSink {
 			t.Rows = nil
 			t.ID, t.Kind, t.Steps, t.Reason = shareID, shareID, []string{"keep results for each query that shares them"}, "the first query's sink is here"
 			if private {
@@ -109,10 +111,10 @@ func withTrunk(tap, trunk status.Query, private bool) status.Query {
 	}
 	for _, t := range tap.Tasks {
 		switch t.Kind {
-		case task.KindSource:
+		case protocol.KindSource:
 			t.Rows = nil
 			t.ID, t.Kind, t.Inputs, t.Steps, t.Reason = tapID, tapID, []string{shareID}, []string{"apply this query's own filter and select list"}, "the shared results are here"
-		case task.KindSink:
+		case protocol.KindSink:
 			t.Inputs = []string{tapID}
 		}
 		q.Tasks = append(q.Tasks, t)

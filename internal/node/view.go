@@ -9,7 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/mesh"
-	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // overlayView is the overlay as a query's home sees it. A local query sees only its own node.
@@ -48,8 +48,8 @@ func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
 	return place.Placer{Overlay: overlay, Algorithm: v.node.config.Placement, Probe: probe, Seed: v.node.config.Seed}, err
 }
 
-func (v overlayView) Beat(ctx context.Context, node, query string) ([]task.FreeReport, error) {
-	return call[[]task.FreeReport](ctx, v.node, node, beatCall, query)
+func (v overlayView) Beat(ctx context.Context, node, query string) ([]merge.Report, error) {
+	return call[[]merge.Report](ctx, v.node, node, beatCall, query)
 }
 
 func (v overlayView) Pressure(ctx context.Context, node, query string) (home.Pressure, error) {

@@ -6,6 +6,34 @@ import (
 	"time"
 )
 
+// stopwatch sums waits, and counts one that is still going on. Its zero value is ready to use.
+type stopwatch struct {
+	mu    sync.Mutex
+	past  time.Duration
+	since time.Time
+}
+
+func (w *stopwatch) start(now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.since = now
+}
+
+func (w *stopwatch) stop(now time.Time) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.past, w.since = w.past+now.Sub(w.since), time.Time{}
+}
+
+func (w *stopwatch) Total(now time.Time) time.Duration {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.since.IsZero() {
+		return w.past
+	}
+	return w.past + max(now.Sub(w.since), 0)
+}
+
 // meterMemory is how long a meter takes to forget: long enough to smooth the bursts of closing windows.
 const meterMemory = 10 * time.Second
 
@@ -15,15 +43,15 @@ type Flow struct {
 	Rate  float64 `json:"rate"`
 }
 
-// meter measures a Flow. Its zero value is ready to use.
-type meter struct {
+// Meter measures a Flow. Its zero value is ready to use.
+type Meter struct {
 	mu           sync.Mutex
 	total        int64
 	recent       float64
 	first, since time.Time
 }
 
-func (m *meter) add(now time.Time, bytes int) {
+func (m *Meter) Add(now time.Time, bytes int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.decay(now)
@@ -31,7 +59,7 @@ func (m *meter) add(now time.Time, bytes int) {
 	m.recent += float64(bytes)
 }
 
-func (m *meter) decay(now time.Time) {
+func (m *Meter) decay(now time.Time) {
 	if m.first.IsZero() {
 		m.first, m.since = now, now
 	}
@@ -39,7 +67,7 @@ func (m *meter) decay(now time.Time) {
 	m.since = now
 }
 
-func (m *meter) flow(now time.Time) Flow {
+func (m *Meter) Flow(now time.Time) Flow {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.decay(now)

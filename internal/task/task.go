@@ -1,9 +1,10 @@
-// Package task runs a query's tasks: sources, merges and joins, and the sink.
+// Package task has what a query's tasks share: the node's services, and the two ends of a link. The tasks themselves are
+// in the packages source, merge and sink.
 //
-//	reader ─► Source ══► hub ══► root ══► Sink ─► connector
-//	          durable    free tasks, in memory    durable
+//	reader ─► source ══► combiner ══► root ══► sink ─► connector
+//	          durable    merges, in memory     durable
 //
-// A consumer dials its producers and says where to resume. A free task lives exactly as long as the connection from its
+// A consumer dials its producers and says where to resume. A merge lives exactly as long as the connection from its
 // consumer. So a crash, a lost node and a move are one mechanism: the sink dials again from what it has committed, and
 // the new tasks rebuild their state from the frames that the sources still hold. Releases flow back from the sink and
 // tell the sources what they may drop.
@@ -60,8 +61,8 @@ func (q *Query) Tuning() plan.Options {
 	return q.Options
 }
 
-// linkOptions gives a link its fraction of the query's weight.
-func (q *Query) linkOptions(fraction float64) link.Options {
+// LinkOptions gives a link its fraction of the query's weight.
+func (q *Query) LinkOptions(fraction float64) link.Options {
 	return link.Options{Query: q.Name, Weight: q.Tuning().Weight * fraction, MayRelay: q.MayRelay}
 }
 
@@ -85,22 +86,22 @@ func sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// backoff spaces out attempts. Its zero value starts short.
-type backoff struct{ next time.Duration }
+// Backoff spaces out attempts. Its zero value starts short.
+type Backoff struct{ next time.Duration }
 
-func (b *backoff) wait(ctx context.Context) bool {
+func (b *Backoff) Wait(ctx context.Context) bool {
 	b.next = min(max(2*b.next, 25*time.Millisecond), 3*time.Second)
 	return sleep(ctx, b.next)
 }
 
-// persist tries until it succeeds or ctx ends, as after a full disk or a broker's outage. Meanwhile trouble says why.
-func persist(ctx context.Context, log *slog.Logger, trouble *watched[string], attempt func() error) error {
-	var pause backoff
+// Persist tries until it succeeds or ctx ends, as after a full disk or a broker's outage. Meanwhile trouble says why.
+func Persist(ctx context.Context, log *slog.Logger, trouble *Watched[string], attempt func() error) error {
+	var pause Backoff
 	for {
 		err := attempt()
 		if err == nil {
-			if trouble.get() != "" {
-				trouble.set("")
+			if trouble.Get() != "" {
+				trouble.Set("")
 				log.Info("recovered")
 			}
 			return nil
@@ -108,11 +109,11 @@ func persist(ctx context.Context, log *slog.Logger, trouble *watched[string], at
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if trouble.get() != err.Error() {
-			trouble.set(err.Error())
+		if trouble.Get() != err.Error() {
+			trouble.Set(err.Error())
 			log.Warn("trying again", "error", err)
 		}
-		if !pause.wait(ctx) {
+		if !pause.Wait(ctx) {
 			return ctx.Err()
 		}
 	}

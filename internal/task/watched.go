@@ -2,21 +2,21 @@ package task
 
 import "sync"
 
-// watched is a value that goroutines can wait on. Its zero value is ready to use.
-type watched[T any] struct {
+// Watched is a value that goroutines can wait on. Its zero value is ready to use.
+type Watched[T any] struct {
 	mu      sync.Mutex
 	value   T
 	changed chan struct{}
 }
 
-func (w *watched[T]) get() T {
+func (w *Watched[T]) Get() T {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return w.value
 }
 
-// watch returns the value, and a channel that closes when it is next set.
-func (w *watched[T]) watch() (T, <-chan struct{}) {
+// Watch returns the value, and a channel that closes when it is next set.
+func (w *Watched[T]) Watch() (T, <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.changed == nil {
@@ -25,9 +25,9 @@ func (w *watched[T]) watch() (T, <-chan struct{}) {
 	return w.value, w.changed
 }
 
-func (w *watched[T]) set(value T) { w.update(func(v *T) { *v = value }) }
+func (w *Watched[T]) Set(value T) { w.Update(func(v *T) { *v = value }) }
 
-func (w *watched[T]) update(change func(*T)) {
+func (w *Watched[T]) Update(change func(*T)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change(&w.value)

@@ -1,0 +1,25 @@
+package protocol
+
+// Hello is a consumer's first message.
+type Hello struct {
+	Signed SignedLayout `json:"signed"`
+	// Task is the producer that is wanted, and Consumer the task that wants it.
+	Task     string `json:"task"`
+	Consumer string `json:"consumer"`
+	// Help turns the hello round: it comes from the source Task, and asks the node to do some of its work.
+	Help bool `json:"help,omitempty"`
+	// After is the last frame of a source that the consumer has.
+	After uint64 `json:"after,omitempty"`
+	// Columns is how many the sink expects. Setting max_wait adds one, and nodes do not hear of that at the same time.
+	Columns int `json:"columns,omitempty"`
+	// Trunk is set if the sink expects a trunk's results. Nodes do not hear at the same time that a query has become one.
+	Trunk bool `json:"trunk,omitempty"`
+	// CopyFor makes the hello a request from the home: to copy the source Task for the query with this id.
+	CopyFor string `json:"copy_for,omitempty"`
+	// Snapshot is the state from which a root starts.
+	Snapshot []byte  `json:"snapshot,omitempty"`
+	Release  Release `json:"release"`
+
+	// Layout is Signed, decoded. Whoever accepts the connection checks the signature.
+	Layout *Layout `json:"-"`
+}

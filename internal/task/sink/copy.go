@@ -1,0 +1,126 @@
+package sink
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/task"
+)
+
+var errConfirmed = errors.New("confirmed")
+
+// Copy prepares the query with another id to go on after the delivery that is being written. Only the sink's target may
+// call it, from Write, and it may do so again until that query has started.
+func (s *Task) Copy(ctx context.Context, id, logName string) error {
+	s.mu.Lock()
+	sources, signed := s.stored.Layout.Sources(), s.signed
+	s.mu.Unlock()
+	var asks errgroup.Group
+	for _, source := range sources {
+		asks.Go(func() error {
+			hello := protocol.Hello{Signed: signed, Task: source.ID, Consumer: protocol.SinkID, CopyFor: id}
+			err := s.host.Pull(ctx, s.query, source.Node, hello, new(task.Watched[protocol.Release]), func(protocol.Frame) error { return errConfirmed })
+			if errors.Is(err, errConfirmed) {
+				return nil
+			}
+			return fmt.Errorf("copy %s: %w", source.ID, err)
+		})
+	}
+	if err := asks.Wait(); err != nil {
+		return err
+	}
+	return s.copyLog(id, logName)
+}
+
+func (s *Task) copyLog(id, logName string) (err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	accounts, layout := s.state.Clone(), *s.stored.Layout
+	for id, c := range accounts.Cuts {
+		if c.Snapshot > 0 {
+			if _, c.Snapshot, err = copyEntries(s.host, s.config.LogName+"/"+id, logName+"/"+id, protocol.SnapshotRecord, c.Snapshot, c.Snapshot); err != nil {
+				return err
+			}
+			accounts.Cuts[id] = c
+		}
+	}
+	layout.Query = id
+	stored, err := json.Marshal(protocol.StoredLayout{Layout: &layout, Memo: s.stored.Memo})
+	if err != nil {
+		return err
+	}
+	return storeState(s.host, logName, &accounts, store.Record{Kind: protocol.LayoutRecord, Data: stored})
+}
+
+// copyEntries copies the entries from first to last, and returns the places of the copies of those two.
+func copyEntries(h *task.Host, fromLog, toLog string, kind store.Kind, first, last uint64) (newFirst, newLast uint64, err error) {
+	from, err := h.Store.Log(fromLog)
+	if err != nil {
+		return 0, 0, err
+	}
+	to, err := h.Store.Log(toLog)
+	for next := first; err == nil && next <= last; {
+		entry, found, err := from.Next(kind, next)
+		if err != nil || !found {
+			return 0, 0, cmp.Or(err, fmt.Errorf("a record is missing from the log %s", fromLog))
+		}
+		if newLast, err = to.Append(store.Record{Kind: kind, Data: entry.Data}); err != nil {
+			return 0, 0, err
+		}
+		newFirst, next = cmp.Or(newFirst, newLast), entry.Seq+1
+	}
+	return newFirst, newLast, err
+}
+
+func storeState(h *task.Host, logName string, l *protocol.SinkState, with ...store.Record) error {
+	log, err := h.Store.Log(logName)
+	if err != nil {
+		return err
+	}
+	data, err := l.Encode()
+	if err == nil {
+		_, err = log.Append(append(with, store.Record{Kind: protocol.CommitRecord, Data: data})...)
+	}
+	return err
+}
+
+// Promote turns the sink's log of a query into that of its trunk, once. What concerns the query's target, the count of
+// rows and the delivery that may be unfinished, goes to heirLog, or is dropped if that is empty. Neither sink may be open.
+func Promote(h *task.Host, id, logName, heirLog string) error {
+	log, err := h.Store.Log(logName)
+	if err != nil {
+		return err
+	}
+	var old protocol.SinkState
+	entry, found, err := log.Last(protocol.CommitRecord)
+	if found {
+		old, err = protocol.DecodeSinkState(entry.Data)
+	}
+	if err != nil || old.Promoted {
+		return err
+	}
+	if d := old.Pending; d != nil && heirLog != "" {
+		d.ID = deliveryID(h, id, old.Deliveries)
+		for i := range d.Units {
+			if u := &d.Units[i]; u.First > 0 {
+				if u.First, u.Last, err = copyEntries(h, logName+"/"+u.Input, heirLog+"/"+u.Input, protocol.StagedRecord, u.First, u.Last); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if heirLog != "" {
+		if err := storeState(h, heirLog, &protocol.SinkState{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}); err != nil {
+			return err
+		}
+	}
+	old.Pending, old.Promoted, old.Repeated, old.Repeat = nil, true, 0, protocol.Incident{}
+	return storeState(h, logName, &old)
+}

@@ -1,0 +1,122 @@
+package source
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/schedule"
+)
+
+// intake is what a source has taken in since it started, for its node's admission control.
+type intake struct {
+	mu   sync.Mutex
+	seen admit.Observation
+}
+
+func (i *intake) update(change func(*admit.Observation)) {
+	i.mu.Lock()
+	defer i.mu.Unlock()
+	change(&i.seen)
+}
+
+// sheds reports whether rows that do not fit are dropped. Finite input that is not paced never goes stale, so it waits.
+func (s *Task) sheds() bool {
+	source := s.query.Inputs[s.config.Input].Source
+	return s.query.Options.Overload == "sample" && (source.Endless || source.Options["rate"] != "")
+}
+
+// Shortfall is by how much a source task's rows do not fit.
+type Shortfall struct {
+	admit.Shortfall
+	Task string
+}
+
+// Shortfall reports whether the source sheds, or is on course to.
+func (s *Task) Shortfall() (Shortfall, bool) {
+	shortfall, short := s.gate.Shortfall()
+	return Shortfall{shortfall, s.config.ID}, short
+}
+
+// ThinnerThan lists the neighbours on the source's way whose links cannot carry a rate.
+func (s *Task) ThinnerThan(rate float64) []string {
+	if conn := s.observe().Conn; conn != nil {
+		return conn.ThinnerThan(rate)
+	}
+	return nil
+}
+
+// appeal looks for a way not to shed: helpers for a source that is short of CPU, or else a move.
+func (r *reading) appeal(ctx, readCtx context.Context) {
+	r.gate.Appeal(readCtx, func(holding context.Context, shortfall admit.Shortfall) bool {
+		if shortfall.OwnCPU && r.pool.reinforce(ctx, time.Now()) {
+			return true
+		}
+		r.mu.Lock()
+		layout := r.layout
+		r.mu.Unlock()
+		inTheWay := func(t protocol.Task) bool { return t.Free() && (!shortfall.OwnCPU || t.Node == r.host.Node) }
+		return r.config.Appeal != nil && slices.ContainsFunc(layout.Tasks, inTheWay) &&
+			r.config.Appeal(holding, r.Task, Shortfall{shortfall, r.config.ID})
+	})
+}
+
+// weight is the source's part of its query's.
+func (s *Task) weight() float64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.query.Tuning().Weight / float64(max(1, s.sources))
+}
+
+// decode runs the reader's work on the source's CPU share. It is counted apart, because shedding does not save it.
+func (s *Task) decode(ctx context.Context, work func()) error {
+	return s.cpu.Spend(ctx, func() time.Duration {
+		cost := schedule.Measure(work)
+		s.intake.update(func(o *admit.Observation) { o.Decoding += cost })
+		return cost
+	})
+}
+
+func (s *Task) countRead(rows int, fraction float64) {
+	s.intake.update(func(o *admit.Observation) {
+		o.Read, o.Admitted = o.Read+int64(rows), o.Admitted+fraction*float64(rows)
+	})
+}
+
+func (s *Task) countFramed(frames []protocol.Frame) {
+	bytes := 0
+	for i := range frames {
+		bytes += len(frames[i].Body) + frameOverhead
+	}
+	if len(frames) > 0 || s.query.Kind == plan.Stateless {
+		s.intake.update(func(o *admit.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
+	}
+}
+
+// frameOverhead is about what a frame takes beyond its body.
+const frameOverhead = 48
+
+func (s *Task) observe() (o admit.Observation) {
+	s.intake.update(func(seen *admit.Observation) { o = *seen })
+	if input := s.progress.Get().reader; input != nil {
+		o.Behind = input.Condition().BacklogRows
+	}
+	if s.query.Kind == plan.Stateless {
+		o.Pending = o.Admitted - o.Framed
+	}
+	o.Weight, o.Linear, o.Waiting = s.weight(), s.query.Tuning().Utility == "linear", s.journal.spool.backlog().bytes
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	o.Layout = s.layout.Version
+	// Of a task and its standby, or of roots that share the keys, one stands for all.
+	for conn, consumer := range s.consumers {
+		if o.Conn == nil || consumer < o.Consumer || consumer == o.Consumer && conn.ID() < o.Conn.ID() {
+			o.Conn, o.Consumer = conn, consumer
+		}
+	}
+	return o
+}

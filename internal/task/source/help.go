@@ -1,0 +1,113 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// outcome is what an edge made of a job.
+type outcome struct {
+	tally operator.Tally
+	parts []operator.Part
+	cost  time.Duration
+	// admitted is about how many rows were not shed. It is not sent back.
+	admitted int64
+}
+
+// operate does a job on an empty edge, and leaves it empty.
+func operate(edge Edge, e protocol.Job) (o outcome, err error) {
+	o.admitted = int64(math.Round(e.Admit * float64(e.Chunk.Rows.Len)))
+	o.cost = schedule.Measure(func() {
+		o.tally, err = edge.Push(e.Chunk, e.Admit)
+		o.parts = edge.Flush()
+	})
+	return o, err
+}
+
+func encodeOutcome(h *task.Host, o outcome) []byte {
+	w := wire.Writer{Data: []byte{protocol.JobVersion}}
+	for _, count := range []int64{o.tally.Late, o.tally.Errors, o.tally.Shed, int64(o.cost)} {
+		w.Uint(uint64(count))
+	}
+	w.Count(len(o.tally.Problems))
+	for _, problem := range o.tally.Problems {
+		w.Text(problem)
+	}
+	w.Bytes(h.PackParts(o.parts))
+	return w.Data
+}
+
+func decodeOutcome(h *task.Host, data []byte) (o outcome, err error) {
+	r := wire.Reader{Data: data}
+	if version := r.Byte(); version != protocol.JobVersion {
+		return o, fmt.Errorf("job version %d is not known to this release", version)
+	}
+	o.tally, o.cost = operator.Tally{Late: int64(r.Uint()), Errors: int64(r.Uint()), Shed: int64(r.Uint())}, time.Duration(r.Uint())
+	for range r.Count() {
+		o.tally.Problems = protocol.AddNotes(o.tally.Problems, r.Text())
+	}
+	body := r.Bytes()
+	if slices.Min([]int64{o.tally.Late, o.tally.Errors, o.tally.Shed, int64(o.cost)}) < 0 {
+		r.Fail()
+	}
+	if err = r.Err(); err == nil {
+		o.parts, err = h.UnpackParts(body)
+	}
+	return o, err
+}
+
+// Help does the jobs of another node's source on the given edge, until the connection or ctx ends. It keeps nothing
+// between jobs, so losing it costs only the time to do them again.
+func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hello protocol.Hello, edge Edge) error {
+	source, _ := hello.Layout.Find(hello.Task)
+	input, fraction := q.Inputs[source.Input], 1/float64(len(hello.Layout.Sources()))
+	cpu := h.CPU.Share(q.Tuning().Weight * fraction)
+	defer cpu.Close()
+	var admitted atomic.Int64
+	defer h.Admission.AddHelper(conn, cpu, admitted.Load)()
+	conn.Configure(q.LinkOptions(fraction))
+	for reply := []byte{protocol.JobVersion}; ; { // the first says that it is ready
+		if err := conn.Send(ctx, reply); err != nil {
+			return err
+		}
+		message, err := conn.Receive(ctx)
+		if err != nil {
+			return err
+		}
+		if stopped := cpu.Run(ctx, func() {
+			var o outcome
+			o, err = runJob(h, message, input.Source.Columns, input.Needed, edge)
+			admitted.Add(o.admitted)
+			reply = encodeOutcome(h, o)
+		}); stopped != nil {
+			return stopped
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func runJob(h *task.Host, packed []byte, columns batch.Schema, needed []bool, edge Edge) (outcome, error) {
+	data, err := h.Packer.Unpack(packed)
+	if err != nil {
+		return outcome{}, err
+	}
+	e, err := protocol.DecodeJob(data, columns, needed)
+	if err != nil {
+		return outcome{}, err
+	}
+	return operate(edge, e)
+}

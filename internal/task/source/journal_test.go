@@ -1,0 +1,158 @@
+package source
+
+import (
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+// declaredOnly is the world of a script that declares all that it uses.
+type declaredOnly struct{ plan.Environment }
+
+func (declaredOnly) Source(string) (spec.Source, bool) { return spec.Source{}, false }
+
+func (declaredOnly) Sink(string) (spec.Sink, bool) { return spec.Sink{}, false }
+
+func (declaredOnly) Describe(s spec.Source) (spec.Source, error) { return s, nil }
+
+// journalOpener returns a function that recovers a journal, of a count by key, from one and the same log.
+func journalOpener(t *testing.T) func() *journal {
+	script, err := plan.Compile("", "CREATE SOURCE t (k BIGINT) WITH (path = 't'); SELECT k, count(*) FROM t GROUP BY k", declaredOnly{})
+	must(t, err)
+	logs, err := store.Open(t.TempDir(), false)
+	must(t, err)
+	t.Cleanup(logs.Close)
+	log, err := logs.Log("source")
+	must(t, err)
+	return func() *journal {
+		q := &task.Query{Query: script.Queries[0]}
+		j := &journal{
+			host: &task.Host{Store: logs, Packer: wire.NewPacker()}, query: q, log: slog.New(slog.DiscardHandler), trouble: new(task.Watched[string]),
+			combiner: q.NewCombiner(), spool: &spool{log: log, quota: func() int64 { return 1 << 30 }},
+		}
+		found, err := j.recover()
+		if must(t, err); !found {
+			j.last = protocol.FirstCheckpoint(batch.MinTime)
+		}
+		return j
+	}
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// commitKey commits one row, and two frames with bodies of a size. It returns their numbers.
+func commitKey(t *testing.T, j *journal, key int64, size int) []uint64 {
+	edge := j.query.NewEdge(0, "", 0)
+	_, err := edge.Push(&batch.Chunk{Rows: &batch.Batch{Len: 1, Columns: []batch.Column{{Type: batch.BigInt, Ints: []int64{key}}}}}, 1)
+	must(t, err)
+	next := j.last
+	next.Reader = fmt.Append(nil, key)
+	_, err = j.combine(&next, edge.Flush(), false)
+	must(t, err)
+	frames := []protocol.Frame{protocol.NewFrame(protocol.DataFrame), protocol.NewFrame(protocol.DataFrame)}
+	frames[0].Body, frames[1].Body = make([]byte, size), make([]byte, size)
+	j.stamp(&next, frames, 1, nil)
+	must(t, j.commit(t.Context(), next, frames))
+	return []uint64{frames[0].Seq, frames[1].Seq}
+}
+
+func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
+	open, rng := journalOpener(t), rand.New(rand.NewPCG(1, 0))
+	j := open()
+	for key := range int64(60) {
+		seqs := commitKey(t, j, key, 8<<10)
+		if rng.IntN(2) == 0 {
+			last, _, err := j.spool.log.Last(protocol.StateRecord)
+			must(t, err)
+			must(t, j.spool.log.Delete(last))
+		} else {
+			j.spool.attach(seqs[1], 0)
+			must(t, j.spool.release(batch.MinTime, seqs[1]))
+		}
+		j = open()
+		groups := 0
+		for _, part := range j.combiner.Peek() {
+			groups += part.Rows.Len
+		}
+		if j.damage != "" || j.last.Seq != seqs[1] || string(j.last.Reader) != fmt.Sprint(key) || groups != int(key)+1 {
+			t.Fatalf("after key %d it is at %s, with %d groups: %s", key, j.last.Reader, groups, j.damage)
+		}
+	}
+}
+
+func TestACommitThatOnlyItsBundleHoldsSurvivesASecondCrash(t *testing.T) {
+	open := journalOpener(t)
+	j := open()
+	commitKey(t, j, 0, 8<<10)
+	// The second is too small to be worth a copy of its checkpoint.
+	for key, size := range []int{8 << 10, 0} {
+		seqs := commitKey(t, j, int64(key+1), size)
+		last, _, err := j.spool.log.Last(protocol.StateRecord)
+		must(t, err)
+		must(t, j.spool.log.Delete(last))
+		if j = open(); j.last.Seq != seqs[1] {
+			t.Fatalf("after key %d it is back at %s: %s", key+1, j.last.Reader, j.damage)
+		}
+	}
+}
+
+func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
+	j := journalOpener(t)()
+	c := j.spool.attach(0, 0)
+	var want, got []uint64
+	// The first round passes what a cursor may hold, and the second has a bundle that takes several messages.
+	for _, sizes := range [][]int{{1 << 20, 1 << 20, 1 << 20, 10}, {10, 3 << 20, 10}, {10}, {0, 10}} {
+		for _, size := range sizes {
+			want = append(want, commitKey(t, j, 0, size)...)
+		}
+		if c.readyBytes > runAhead+2*slices.Max(sizes) {
+			t.Errorf("the cursor holds %d bytes", c.readyBytes)
+		}
+		for {
+			f, found, err := j.spool.read(t.Context(), c)
+			if must(t, err); !found {
+				break
+			}
+			got = append(got, f.Seq)
+			j.spool.markSent(c, f.Seq)
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("got frames %d, want %d", got, want)
+		}
+	}
+}
+
+func TestACopyOfALogHasItsFramesAndOpenAggregates(t *testing.T) {
+	j := journalOpener(t)()
+	for key := range int64(3 * copyBundles) {
+		commitKey(t, j, key, 8)
+	}
+	source := &Task{host: j.host, query: j.query, journal: *j}
+	for range 2 {
+		must(t, source.CopyLog("copy"))
+	}
+	log, err := j.host.Store.Log("copy")
+	must(t, err)
+	copied := &journal{host: j.host, query: j.query, spool: &spool{log: log, quota: j.spool.quota}}
+	_, err = copied.recover()
+	must(t, err)
+	got, want := copied.combiner.Peek()[0].Rows.Len, 3*copyBundles
+	if copied.damage != "" || got != want || copied.spool.backlog() != j.spool.backlog() || !slices.Equal(copied.last.Reader, j.last.Reader) {
+		t.Errorf("the copy has %d of %d groups, and %+v of %+v: %s", got, want, copied.spool.backlog(), j.spool.backlog(), copied.damage)
+	}
+}

@@ -1,0 +1,65 @@
+package source
+
+import (
+	"bytes"
+	"compress/flate"
+	"sync"
+)
+
+const (
+	// shippedBatch is about what a log shipper compresses at a time.
+	shippedBatch = 128 << 10
+	// The gap between samples doubles up to this, at which they cost a fast scan under 1%.
+	maxSampleGap = 64 << 20
+)
+
+// shipping estimates what it would cost to ship a source's input compressed, from samples of it.
+type shipping struct {
+	mu sync.Mutex
+	// bytes is the input, less what was shed.
+	bytes float64
+	// sample is the one being gathered. The next begins after skip more bytes.
+	sample    []byte
+	gap, skip int64
+	// Earlier samples took raw bytes, and packed once compressed.
+	raw, packed int
+	// Until the first sample is whole, its first tried bytes give the ratio.
+	tried int
+	ratio float64
+}
+
+// add counts input of which a fraction was admitted. It calls text only when it wants a sample.
+func (s *shipping) add(size int64, admitted float64, text func() []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.bytes += float64(size) * admitted
+	if s.skip -= size; s.skip >= 0 || size == 0 || text == nil {
+		return
+	}
+	more := text()
+	if s.sample = append(s.sample, more[:min(len(more), shippedBatch-len(s.sample))]...); len(s.sample) == shippedBatch {
+		s.raw, s.packed, s.sample = s.raw+shippedBatch, s.packed+deflatedSize(s.sample), nil
+		s.gap = min(max(2*s.gap, 8*shippedBatch), maxSampleGap)
+		s.skip = s.gap
+	}
+}
+
+func (s *shipping) cost() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.raw > 0 {
+		s.ratio = float64(s.packed) / float64(s.raw)
+	} else if len(s.sample) > s.tried*9/8 {
+		s.tried, s.ratio = len(s.sample), float64(deflatedSize(s.sample))/float64(len(s.sample))
+	}
+	return int64(s.bytes * min(1, s.ratio))
+}
+
+// deflatedSize is what gzip, which most shippers use, makes of a text.
+func deflatedSize(text []byte) int {
+	var packed bytes.Buffer
+	w, _ := flate.NewWriter(&packed, flate.DefaultCompression) // none of this can fail
+	_, _ = w.Write(text)
+	_ = w.Close()
+	return packed.Len()
+}

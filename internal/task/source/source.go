@@ -1,0 +1,220 @@
+// Package source is the task that reads one input of a query on one node: read, decode, operate, commit. It keeps its
+// frames in a spool, and sends them to whichever consumer dials it.
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// Reader is a source's input, as [reader.Reader] gives it.
+type Reader interface {
+	Next(ctx context.Context) (reader.Step, error)
+	Checkpoint() []byte
+	Committed(checkpoint []byte)
+	Condition() reader.Condition
+	Close() error
+}
+
+// Edge is the stateless work that a source does on its rows, as [operator.Edge] does it.
+type Edge interface {
+	Push(chunk *batch.Chunk, admit float64) (operator.Tally, error)
+	Flush() []operator.Part
+	Size() int
+	Merging() bool
+}
+
+// Config describes a source task.
+type Config struct {
+	// ID is the task's id, and Input says which of the query's inputs it reads.
+	ID    string
+	Input int
+	// LogName names its durable log, which may hold up to Quota bytes.
+	LogName string
+	Quota   func() int64
+	Open    func(reader.Start) (Reader, error)
+	Edge    Edge
+	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
+	Neighbours func() []string
+	// Appeal, if set, asks for a task to be moved off a short resource, and reports whether one was.
+	Appeal func(context.Context, *Task, Shortfall) bool
+	// Watermark is where a new source starts.
+	Watermark int64
+	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
+	Heir *Position
+	// Founder is set if the source began with its query, so that no result has been emitted without it.
+	Founder bool
+	// Verdict is set on a query of late rows. It reports false if no other query of the source has a max_wait.
+	Verdict func() (Verdict, bool)
+	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
+	Patient bool
+}
+
+// Position is where a source stopped reading.
+type Position struct {
+	Reader    []byte
+	Watermark int64
+	// Latest is the greatest event time read. One of several files may be far ahead of the watermark.
+	Latest int64
+}
+
+// Task is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
+type Task struct {
+	host    *task.Host
+	query   *task.Query
+	config  Config
+	log     *slog.Logger
+	cpu     *schedule.Share
+	journal journal
+	sent    task.Meter
+	raw     task.Meter
+	shipped shipping
+	// born is when its log was begun, as a frame's number, if that was in this process.
+	born uint64
+
+	// stopping ends when the source is told to stop reading. Its cause says how.
+	stopping context.Context
+	stop     context.CancelCauseFunc
+	progress task.Watched[sourceProgress]
+	trouble  task.Watched[string]
+	intake   intake
+	gate     *admit.Gate
+	// done closes when it has stopped reading.
+	done chan struct{}
+
+	mu        sync.Mutex
+	layout    *protocol.Layout
+	signed    protocol.SignedLayout
+	sources   int                   // in the layout
+	consumers map[*link.Conn]string // their task ids
+	verdicts  map[int]Verdict       // by the root's share
+}
+
+// sourceProgress is what the reading goroutine shows to the others.
+type sourceProgress struct {
+	reader   Reader
+	counters protocol.Counters
+	position Position
+	history  task.History
+	// warning is the reader's latest.
+	warning, loss, repeat protocol.Incident
+	notes                 []string
+	helpers               []string
+	ended                 bool
+	failure               error
+}
+
+// How a source is told to stop reading.
+var (
+	errFinish = errors.New("finish")
+	errRetire = errors.New("retire")
+)
+
+// Open recovers a source task from its log.
+func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
+	log, err := h.Store.Log(config.LogName)
+	if err != nil {
+		return nil, err
+	}
+	s := &Task{
+		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
+		layout: new(protocol.Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
+	}
+	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
+	s.journal.spool = &spool{log: log, quota: config.Quota}
+	found, err := s.journal.recover()
+	if err != nil {
+		return nil, err
+	}
+	if !found {
+		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
+	}
+	s.stopping, s.stop = context.WithCancelCause(context.Background())
+	s.cpu = h.CPU.Share(q.Tuning().Weight)
+	s.gate = h.Admission.AddSource(admit.Source{Query: q.ID, Sheds: s.sheds(), CPU: s.cpu, Observe: s.observe})
+	s.publish(&s.journal.last, nil)
+	s.progress.Update(func(p *sourceProgress) { p.history = task.History{s.journal.last.Troubled}.Current(time.Now()) })
+	return s, nil
+}
+
+func (s *Task) firstCheckpoint() protocol.Checkpoint {
+	heir := s.config.Heir
+	if heir == nil {
+		return protocol.FirstCheckpoint(s.config.Watermark)
+	}
+	first := protocol.FirstCheckpoint(heir.Watermark)
+	first.Reader, first.Latest, first.Missed = heir.Reader, heir.Latest, max(heir.Latest, s.latestTime(heir.Watermark))
+	return first
+}
+
+// latestTime returns the event time of the rows that brought the source to a watermark, or MinTime if there is none.
+func (s *Task) latestTime(watermark int64) int64 {
+	w := s.query.Inputs[s.config.Input].Source.Watermark
+	if w == nil || watermark == batch.MinTime || watermark == batch.MaxTime {
+		return batch.MinTime
+	}
+	return watermark + w.Allowance.Nanoseconds()
+}
+
+// Run reads until the input ends, the source is told to stop, or ctx ends.
+func (s *Task) Run(ctx context.Context) {
+	defer close(s.done)
+	defer s.cpu.Close()
+	context.AfterFunc(ctx, s.gate.Close) // its backlog is still sent after it has stopped reading
+	if s.journal.last.Ended {
+		return
+	}
+	err := s.read(ctx)
+	for pause := (task.Backoff{}); err != nil && s.config.Patient && ctx.Err() == nil; err = s.read(ctx) {
+		if s.trouble.Get() != err.Error() {
+			s.log.Warn("the source will be read again from its last commit", "error", err)
+		}
+		s.trouble.Set(err.Error())
+		s.config.Edge.Flush()
+		if !pause.Wait(ctx) {
+			return
+		}
+	}
+	if err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("source %s on %s: %w", s.query.Inputs[s.config.Input].Source.Name, s.host.Node, err)
+		s.log.Error("the source has failed", "error", err)
+		s.progress.Update(func(p *sourceProgress) { p.failure = err })
+		s.journal.spool.moved.Set(struct{}{})
+	}
+}
+
+// Finish stops reading as if the input had ended, so that open windows close.
+func (s *Task) Finish() { s.stop(errFinish) }
+
+// Retire stops reading for good, and leaves open windows open. What was read is still delivered.
+func (s *Task) Retire() { s.stop(errRetire) }
+
+// Done closes when Run has returned.
+func (s *Task) Done() <-chan struct{} { return s.done }
+
+// Position returns where reading stands, as committed.
+func (s *Task) Position() Position { return s.progress.Get().position }
+
+func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
+	s.progress.Update(func(p *sourceProgress) {
+		if c.Counters != p.counters && p.reader != nil {
+			p.history = p.history.Note(time.Now(), p.counters)
+		}
+		p.loss, p.repeat = c.Loss, c.Repeat
+		p.counters, p.ended, p.notes = c.Counters, c.Ended, protocol.AddNotes(p.notes, notes...)
+		p.position = Position{Reader: c.Reader, Watermark: c.Watermark, Latest: c.Latest}
+	})
+}
