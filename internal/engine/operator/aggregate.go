@@ -46,13 +46,10 @@ func (a aggregation) save(w *wire.Writer)                  { a.layout().save(w, 
 func (a aggregation) load(r *wire.Reader) error            { return a.layout().load(r, a.groups.merge) }
 
 func (a aggregation) next(from int64) int64 {
-	if a.index(); len(a.times) == 0 {
-		return batch.MaxTime
-	}
 	if a.spec.hops() {
-		return a.in.clock.due(max(a.firstOpen(from), a.spec.Hop.first(a.times[0])))
+		return max(a.deadline(), a.in.clock.due(a.firstOpen(from)))
 	}
-	return a.in.clock.due(a.times[0])
+	return a.deadline()
 }
 
 func (a aggregation) advance(_ *pass, from, to int64, emit emitter) error {
@@ -78,6 +75,7 @@ func (a aggregation) hop(from, to int64, emit emitter) error {
 	if a.next(from) > to {
 		return nil
 	}
+	a.index()
 	windows := newGroups(a.spec, a.in)
 	flush := func() error {
 		done := windows

@@ -2,6 +2,8 @@ package operator
 
 import (
 	"fmt"
+
+	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 // Combiner merges partial aggregates on their way to the root, and holds them until the root needs them. So a group
@@ -48,6 +50,17 @@ func (c *Combiner) Drain(watermark int64) []Part {
 		}
 	}
 	return parts
+}
+
+// Deadline returns the earliest watermark at which Drain returns anything, or MaxTime.
+func (c *Combiner) Deadline() int64 {
+	deadline := batch.MaxTime
+	for _, g := range c.groups {
+		if g != nil {
+			deadline = min(deadline, g.deadline())
+		}
+	}
+	return deadline
 }
 
 // Peek returns all that it holds, and keeps it.

@@ -129,6 +129,18 @@ func (g *groups) takeFirst() []int32 {
 	return ids
 }
 
+// deadline returns when the earliest group is due.
+func (g *groups) deadline() int64 {
+	if g.in.clock.Lag == Never {
+		return batch.MaxTime
+	}
+	g.index()
+	if len(g.times) == 0 {
+		return batch.MaxTime
+	}
+	return g.spec.due(g.in.clock, g.times[0])
+}
+
 // drain takes out the groups whose earliest window is due, and emits them in order.
 func (g *groups) drain(watermark int64, take func([]int32) *batch.Batch, emit emitter) error {
 	if g.in.clock.Lag == Never && watermark < batch.MaxTime {

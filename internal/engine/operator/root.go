@@ -155,6 +155,16 @@ func (r *Root) Advance(watermark int64, coverage float64, emit func(*batch.Batch
 	return nil
 }
 
+// Deadline returns the next watermark at which anything falls due, or MaxTime if nothing does before the input ends.
+// Until the next Push, an Advance to any earlier watermark emits nothing.
+func (r *Root) Deadline() int64 {
+	deadline := batch.MaxTime
+	for _, s := range r.states {
+		deadline = min(deadline, s.next(r.watermark))
+	}
+	return deadline
+}
+
 // pour takes a stage's output to all that read it.
 func (r *Root) pour(from *stage, rows *batch.Batch, output emitter) error {
 	rows = r.whole(from, rows)

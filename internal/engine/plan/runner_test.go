@@ -199,7 +199,11 @@ func (r *runner) combine(c *operator.Combiner, parts []operator.Part, watermark 
 			passed = append(passed, part)
 		}
 	}
-	return append(passed, c.Drain(watermark)...)
+	deadline, drained := c.Deadline(), c.Drain(watermark)
+	if watermark < batch.MaxTime && (deadline <= watermark) != (len(drained) > 0) {
+		r.t.Fatalf("a combiner with deadline %d gave %d parts at %d", deadline, len(drained), watermark)
+	}
+	return append(passed, drained...)
 }
 
 func (r *runner) deliver(part operator.Part) {
@@ -235,7 +239,14 @@ func (r *runner) advance() {
 	if r.watermark = watermark; watermark == batch.MaxTime {
 		r.early = len(r.lines)
 	}
+	deadline, before := r.root.Deadline(), len(r.lines)
 	r.check(r.root.Advance(watermark, 1, r.emit))
+	if watermark < deadline && len(r.lines) > before {
+		r.t.Fatalf("rows came at %d, before the deadline %d", watermark, deadline)
+	}
+	if next := r.root.Deadline(); next <= watermark && watermark < batch.MaxTime {
+		r.t.Fatalf("the deadline %d has not moved past %d", next, watermark)
+	}
 	r.count(r.root.TakeTally())
 	r.hold = max(r.hold, r.root.Hold())
 }

@@ -215,3 +215,26 @@ func TestWindowsAfterAnIntervalJoinCloseNoSoonerThanTheyMay(t *testing.T) {
 		}
 	}
 }
+
+func TestTheDeadlineIsWhenTheNextResultIsDue(t *testing.T) {
+	w := timeline(1, 4, 23)
+	for text, deadlines := range map[string][]int64{
+		perTen:   {10 * second, 30 * second},
+		sessions: {9*second + 1, 28*second + 1},
+		"SELECT window_end, count(*) FROM HOP(t, ts, INTERVAL '10 seconds', INTERVAL '20 seconds') GROUP BY ALL": {
+			10 * second, 20 * second, 30 * second, 40 * second,
+		},
+		"SELECT count(*) FROM t": nil,
+	} {
+		q := compile(t, w, text)
+		root := pushAll(t, q.NewRoot(), partsOf(t, w, q))
+		for _, want := range deadlines {
+			if got := root.Deadline() - epoch; got != want || len(advance(t, root, epoch+got, 1)) != 1 {
+				t.Errorf("%s: the deadline is %d, want one row at %d", text, got, want)
+			}
+		}
+		if got := root.Deadline(); got != batch.MaxTime {
+			t.Errorf("%s: nothing is left to fall due, but the deadline is %d", text, got)
+		}
+	}
+}
