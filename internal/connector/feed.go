@@ -65,6 +65,8 @@ type Parcel struct {
 	// Gap, if not empty, says why messages never reached the feed. GapSize is their number, or 0 if that is unknown.
 	Gap     string
 	GapSize int64
+	// Repeats counts the messages that the feed may have stored before.
+	Repeats int64
 	// State, if not nil, is what the feed needs in order to resume after these messages.
 	State []byte
 }

@@ -121,6 +121,9 @@ func (s *mqttSubscription) store(arrived []packets.Packet) error {
 		if isNew {
 			parcel.Messages, parcel.Topics = append(parcel.Messages, m.Payload), append(parcel.Topics, m.Topic)
 		}
+		if isNew && m.Duplicate {
+			parcel.Repeats++
+		}
 		changed = changed || changes
 		switch m.QoS {
 		case 1:

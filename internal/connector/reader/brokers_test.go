@@ -102,6 +102,10 @@ func TestMQTTAcknowledgesOnlyWhatIsStored(t *testing.T) {
 			return len(s.values) == 3
 		})
 		s.want("1 2 3")
+		// NATS does not mark what it sends again on a new connection.
+		if s.repeated == 0 && !strings.HasSuffix(r.Name(), "/nats") {
+			r.Errorf("no message is said to have been sent again: %q", s.said)
+		}
 	})
 }
 

@@ -100,7 +100,7 @@ func (in *inboxInput) observe() (heldUp bool) {
 
 func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 	heldUp, attentive := in.observe(), in.clock.attentive(now)
-	var lost int64
+	var lost, repeats int64
 	var gaps []gap
 	from := in.cut
 	for in.fault = nil; in.ready() && len(b.data) < blockSize && len(b.messages) < most; {
@@ -113,6 +113,7 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 		}
 		r := in.current
 		if in.cut.number <= r.number {
+			repeats += r.repeats
 			if lost, in.cut = lost+r.number-in.cut.number, r.mark; r.gap != "" {
 				gaps = append(gaps, gap{r.gap, r.gapSize})
 			}
@@ -145,6 +146,10 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 	b.lane, b.origin = in.lane, in.lane.name
 	b.advance = func(int64) int64 {
 		in.done = end
+		if repeats > 0 {
+			in.warn("%s: the broker has sent %d messages again, as they were not acknowledged", in.name, repeats)
+			in.repeat(repeats)
+		}
 		in.reportLoss(lost, gaps)
 		return 0
 	}

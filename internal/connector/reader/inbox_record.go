@@ -40,6 +40,7 @@ type record struct {
 	// gap says why messages were lost before these, and gapSize how many, or 0 if that is unknown.
 	gap      string
 	gapSize  int64
+	repeats  int64
 	messages [][]byte
 	// topics has one for each message, or is empty.
 	topics []string
@@ -50,6 +51,7 @@ func newRecord(head mark, dropped int64, group []*put, now time.Time) (r record,
 	r = record{mark: mark{number: head.number + dropped, bytes: head.bytes}, arrived: now}
 	for _, p := range group {
 		r.number, r.messages, r.topics = r.number+p.Dropped, append(r.messages, p.Messages...), append(r.topics, p.Topics...)
+		r.repeats += p.Repeats
 		if r.gap == "" {
 			r.gap, r.gapSize = p.Gap, p.GapSize
 		} else if p.Gap != "" {
@@ -82,6 +84,7 @@ func (r *record) encode(size int64) []byte {
 		w.Bytes(m)
 	}
 	w.Int(r.gapSize)
+	w.Int(r.repeats)
 	w.Count(len(r.topics))
 	for _, topic := range r.topics {
 		w.Text(topic)
@@ -101,7 +104,7 @@ func decodeRecord(entry store.Entry) (*record, error) {
 	}
 	// Older records end here.
 	if len(in.Data) > 0 {
-		r.gapSize, r.topics = in.Int(), make([]string, in.Count())
+		r.gapSize, r.repeats, r.topics = in.Int(), in.Int(), make([]string, in.Count())
 		for i := range r.topics {
 			r.topics[i] = in.Text()
 		}

@@ -141,6 +141,7 @@ type tap struct {
 	rejects         []batch.Reject
 	said            []string
 	losses          []int64
+	repeated        int64
 	watermark       int64
 	over            bool
 	saved           []byte
@@ -198,6 +199,7 @@ func (t *tap) next(ctx context.Context) bool {
 	}
 	t.marks, t.numbers = append(t.marks, step.Chunk.Watermarks...), append(t.numbers, step.Chunk.Lines...)
 	t.rejects, t.said, t.watermark = append(t.rejects, step.Chunk.Rejects...), slices.Concat(t.said, step.Warnings, step.Hints), step.Watermark
+	t.repeated += step.Repeated
 	if step.Lost != 0 {
 		t.losses = append(t.losses, step.Lost)
 	}
