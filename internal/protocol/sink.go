@@ -84,10 +84,10 @@ type Delivery struct {
 type Unit struct {
 	Input string `json:"lane"`
 	// Those that were too many for memory are in the input's log, from First to Last. The rest follow the state.
-	First  uint64 `json:"first,omitempty"`
-	Last   uint64 `json:"last,omitempty"`
-	Inline int    `json:"inline"`
-	Bodies [][]byte
+	First  uint64   `json:"first,omitempty"`
+	Last   uint64   `json:"last,omitempty"`
+	Inline int      `json:"inline"`
+	Bodies [][]byte `json:"-"`
 }
 
 func (l *SinkState) Cut(id string) Cut {
@@ -134,11 +134,11 @@ func (l *SinkState) RetireInputs(now time.Time, old, next *Layout) (notes []stri
 		l.Retired.Gaps++
 		notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
 		l.Loss = Incident{At: now.UTC(), Text: notes[len(notes)-1]}
-		for _, id := range old.Tasks {
-			if id.ID == t.ID || id.Fixed && id.Node == t.Node {
-				c := l.Cut(id.ID)
+		for _, input := range old.Tasks {
+			if input.ID == t.ID || input.Fixed && input.Node == t.Node {
+				c := l.Cut(input.ID)
 				l.Departed, l.Retired = l.Departed.Plus(c.Counters), l.Retired.Plus(c.Own)
-				delete(l.Cuts, id.ID)
+				delete(l.Cuts, input.ID)
 			}
 		}
 	}
