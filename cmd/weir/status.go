@@ -84,6 +84,9 @@ func nodeTable(document status.Document) table {
 		if slices.Sort(notes); n.State == "unreachable" && !n.LastContact.IsZero() {
 			notes = append(notes, fmt.Sprintf("last heard %s ago", time.Since(n.LastContact).Round(time.Second)))
 		}
+		if n.Upgrade != "" {
+			notes = append(notes, n.Upgrade)
+		}
 		t = append(t, []string{n.Name, n.State, n.Version, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
 			spec.FormatSize(float64(n.DataBytes)), spec.FormatSize(float64(n.ControlBytes)), strings.Join(notes, ", ")})
 	}

@@ -96,6 +96,7 @@ func (a assembler) node(m mesh.Member) status.Node {
 	node := status.Node{
 		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Version: report.Version, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
 		Load: report.Load, LastContact: m.LastContact.UTC(), ClockOffsetMS: status.Milliseconds(m.ClockOffset), Coordinate: m.Coordinate,
+		Upgrade: m.Mismatch,
 	}
 	if m.Presumed && !a.reachable(m.Name) {
 		node.State = string(mesh.Unreachable)

@@ -200,7 +200,11 @@ func (h *homeTotals) addSinkFaults() {
 // outage counts the time for which a node has been out of reach as lag, and describes it.
 func (t *queryTotals) outage(node string) string {
 	m, _ := t.member(node)
-	if t.lag = max(t.lag, m.Silence); m.Silence < time.Second {
+	t.lag = max(t.lag, m.Silence)
+	if m.Mismatch != "" {
+		return m.Mismatch
+	}
+	if m.Silence < time.Second {
 		return node + " does not answer"
 	}
 	return fmt.Sprintf("%s has been unreachable for %s", node, m.Silence.Round(time.Second))

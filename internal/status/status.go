@@ -25,6 +25,8 @@ type Node struct {
 	Labels map[string]string `json:"labels"`
 	// Version is its release. It is empty until the node has said.
 	Version string `json:"version"`
+	// Upgrade says which node to upgrade, if this one's release keeps it from another.
+	Upgrade string `json:"upgrade,omitempty"`
 	// ControlBytes is all that it sent besides query data, and DataBytes the rest.
 	ControlBytes int64 `json:"control_bytes"`
 	DataBytes    int64 `json:"data_bytes"`

@@ -33,6 +33,8 @@ type outbox struct {
 
 	// Positions in the stream: read <= arrived <= cut <= written, and cut <= limit.
 	read, arrived, cut, written, limit uint64
+	// What is written beyond urgent is lazy: nothing waits for it to arrive.
+	urgent uint64
 }
 
 type part struct {

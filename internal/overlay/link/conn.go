@@ -59,7 +59,12 @@ func (c *Conn) SetWeight(weight float64) {
 }
 
 // Send queues a message, which the caller must not touch again. It blocks while the Conn's small buffer is full.
-func (c *Conn) Send(ctx context.Context, message []byte) error {
+func (c *Conn) Send(ctx context.Context, message []byte) error { return c.SendWithin(ctx, message, 0) }
+
+// SendWithin is Send for a small message that is in no hurry, such as a release. It leaves with the next write to the
+// peer, of any Conn, or after wait, and its acknowledgement costs no packet either. Order is kept, and Flush hurries it.
+// Through a relay it leaves at once.
+func (c *Conn) SendWithin(ctx context.Context, message []byte, wait time.Duration) error {
 	if len(message) > maxMessage {
 		return fmt.Errorf("a message of %d bytes is over a link's limit of %d", len(message), maxMessage)
 	}
@@ -71,7 +76,11 @@ func (c *Conn) Send(ctx context.Context, message []byte) error {
 		if s.err != nil || !s.hasRoom(now) {
 			return false
 		}
-		c.hub.core.write(now, s, message)
+		if wait > 0 && s.mayBeLazy(message) {
+			c.hub.core.writeLazily(now, s, message, wait)
+		} else {
+			c.hub.core.write(now, s, message)
+		}
 		return true
 	})
 }
@@ -93,6 +102,7 @@ func (c *Conn) Receive(ctx context.Context) (message []byte, err error) {
 // Flush waits until all that was sent has reached the peer's node, so that Close drops nothing.
 func (c *Conn) Flush(ctx context.Context) error {
 	s := c.stream
+	c.hub.step(s.hurry)
 	return c.await(ctx, s.drained, func(time.Time) bool { return s.err == nil && s.out.arrived == s.out.written })
 }
 

@@ -183,7 +183,7 @@ func TestRestartOfEitherEndResetsAnIdleConn(t *testing.T) {
 			time.Sleep(time.Minute)
 			w.net.Apply(emulate.Event{Node: restarted, State: emulate.Up})
 			w.start(restarted)
-			w.sites[survivor].SendData(restarted, []byte{0}) // as a heartbeat would, this finds the dead socket
+			w.sites[survivor].SendData(restarted, []byte{0}, 0, true) // as a heartbeat would, this finds the dead socket
 			w.expectEnd(map[string]*Conn{"a": a, "b": b}[survivor], time.Second, restarted+" has restarted")
 		})
 	}
@@ -192,14 +192,14 @@ func TestRestartOfEitherEndResetsAnIdleConn(t *testing.T) {
 // void is a Transport that takes everything and delivers nothing.
 type void struct{}
 
-func (void) HandleData(func(string, []byte))                {}
-func (void) HandleConnect(func(string))                     {}
-func (void) SendData(string, []byte) bool                   { return true }
-func (void) Connected(string) bool                          { return true }
-func (void) Traffic() (int64, int64)                        { return 0, 0 }
-func (void) Relays(string) []string                         { return nil }
-func (void) Seal(_ string, plain []byte) ([]byte, error)    { return plain, nil }
-func (void) Unseal(_ string, sealed []byte) ([]byte, error) { return sealed, nil }
+func (void) HandleData(func(string, []byte))                   {}
+func (void) HandleConnect(func(string))                        {}
+func (void) SendData(string, []byte, time.Duration, bool) bool { return true }
+func (void) Connected(string) bool                             { return true }
+func (void) Traffic() (int64, int64)                           { return 0, 0 }
+func (void) Relays(string) []string                            { return nil }
+func (void) Seal(_ string, plain []byte) ([]byte, error)       { return plain, nil }
+func (void) Unseal(_ string, sealed []byte) ([]byte, error)    { return sealed, nil }
 
 func FuzzPackets(f *testing.F) {
 	data := frame{kind: frameData, conn: 7, seq: 1, data: []byte("\x02hi")}.encode()
@@ -214,6 +214,28 @@ func FuzzPackets(f *testing.F) {
 		defer h.Close()
 		for _, p := range [][]byte{first, second, first} {
 			h.step(func(now time.Time) { h.core.receive(now, "b", p); h.core.tick(now) })
+		}
+	})
+}
+
+func TestLazyMessagesKeepOrderAndSurviveLoss(t *testing.T) {
+	inWorld(t, two, func(w *world) {
+		a, b := w.connect("a", "b", Options{})
+		w.crossing(a, b)
+		w.net.Loss.Store(30)
+		for i := range byte(100) {
+			if err := a.SendWithin(w.ctx, []byte{i}, time.Duration(i%4)*time.Second); err != nil {
+				w.Fatal(err)
+			}
+			time.Sleep(time.Second)
+		}
+		w.net.Loss.Store(100)
+		_ = a.SendWithin(w.ctx, []byte{100}, time.Second)
+		w.net.Loss.Store(0)
+		for i := range byte(101) {
+			if got := w.receive(b); got[0] != i {
+				w.Fatalf("got %d, want %d", got[0], i)
+			}
 		}
 	})
 }

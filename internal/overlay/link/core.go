@@ -69,10 +69,8 @@ func (c *core) write(now time.Time, s *stream, message []byte) {
 		wake(s.twin.readable)
 		return
 	}
-	if !s.waiting() {
-		s.movedAt = now
-	}
 	s.out.add(message)
+	s.hurry(now)
 	c.activate(s)
 }
 
@@ -155,9 +153,9 @@ func (c *core) takeFrame(now time.Time, peer string, h *hop, data []byte) {
 	}
 	key := streamKey{peer, f.conn}
 	s := c.index[key]
-	if s == nil && f.boot == 0 && (f.kind == frameData || f.kind == frameClose) && len(c.streams) < maxStreams {
+	if s == nil && f.boot == 0 && f.kind != frameAck && f.kind != frameGone && len(c.streams) < maxStreams {
 		s = c.add(now, key, Options{})
-		if s.boot = c.boot; f.kind == frameData {
+		if s.boot = c.boot; f.kind != frameClose {
 			c.accept(s)
 		}
 	}
@@ -197,10 +195,17 @@ func (c *core) takeFor(now time.Time, s *stream, h *hop, f frame) {
 	case f.kind == frameAck:
 		l.window.noise = 2 * c.noise
 		err = s.takeAck(now, l, f)
+		if len(s.out.lost) > 0 {
+			s.hurry(now)
+		}
 		c.activate(s)
 	default:
 		if err = s.takeData(now, l, f); err == nil {
-			c.sendFrame(now, s, l, s.acknowledgement(now, l), 0)
+			ack := s.acknowledgement(now, l)
+			if f.kind == frameLazy && s.in.arrived > f.offset {
+				ack.wait = lazyAckWait
+			}
+			c.sendFrame(now, s, l, ack, 0)
 		}
 	}
 	if err != nil {
@@ -247,7 +252,11 @@ func (c *core) wokeLate(now time.Time, late time.Duration) {
 func (c *core) tick(now time.Time) time.Duration {
 	c.chargeControl(now)
 	busy := false
+	c.countConns()
 	c.streams = slices.DeleteFunc(c.streams, func(s *stream) bool {
+		if !s.hurryAt.IsZero() && !now.Before(s.hurryAt) {
+			s.hurry(now)
+		}
 		switch age := now.Sub(s.closedAt); {
 		case s.err == nil && s.waiting():
 			c.tend(now, s)
@@ -283,6 +292,19 @@ func (c *core) keepConnected(now time.Time, s *stream) {
 	for _, l := range s.lanes {
 		if !l.down && l.seen+l.window.sent > 0 {
 			c.check(now, l.hop)
+		}
+	}
+}
+
+func (c *core) countConns() {
+	for _, h := range c.hops {
+		h.conns = 0
+	}
+	for _, s := range c.streams {
+		for _, l := range s.lanes {
+			if s.err == nil && !l.down && l.seen+l.window.sent > 0 {
+				l.hop.conns++
+			}
 		}
 	}
 }

@@ -12,6 +12,7 @@ const (
 	checkEvery     = 20 * time.Millisecond
 	maxWaiting     = 64 // small packets held for a neighbour while it connects
 	connectWait    = 3 * time.Second
+	gatherWait     = 2 * time.Millisecond // a small packet waits for those of a neighbour's other Conns, to share a write
 )
 
 // hop is this node's side of the connection to one neighbour.
@@ -23,6 +24,7 @@ type hop struct {
 	waiting   []packet
 	waitingAt time.Time
 
+	conns   int // open ones that use it
 	window  window
 	probes  backoff
 	pacedAt time.Time // when it last had room, and the uplink had none
@@ -72,7 +74,10 @@ func (c *core) transmit(now time.Time, h *hop, p packet, numbered bool) {
 	}
 	p.ack, h.owed = h.owed, 0
 	data := p.encode()
-	if !c.transport.SendData(h.name, data) {
+	if h.conns > 1 {
+		p.wait = max(p.wait, gatherWait)
+	}
+	if !c.transport.SendData(h.name, data, p.wait, numbered || p.answered) {
 		c.setConnected(now, h, false)
 		if !numbered && p.holds != holdsNothing && len(h.waiting) < maxWaiting {
 			h.waiting, h.waitingAt = append(h.waiting, p), now
@@ -115,6 +120,7 @@ func (c *core) sendFrame(now time.Time, s *stream, l *lane, f frame, payload int
 		if l.relayed && f.kind != frameAck {
 			p.holds, p.label = holdsOnward, label{uint32(s.id), s.laneWeight(now, l), s.options.Query, payload}
 		}
+		p.wait, p.answered = f.wait, f.kind == frameData || f.kind == frameClose
 		c.transmit(now, l.hop, p, f.kind == frameData && len(f.data) > 0)
 	}
 }

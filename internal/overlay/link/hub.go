@@ -25,7 +25,9 @@ type Transport interface {
 	HandleData(handle func(neighbour string, packet []byte))
 	// HandleConnect sets who is told of each new connection to a peer, direct or not.
 	HandleConnect(handle func(peer string))
-	SendData(neighbour string, packet []byte) bool
+	// SendData keeps packets in order. One may wait to share a write with others, and leaves with the first that does.
+	// Answered says that the neighbour is expected to send something back at once.
+	SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool
 	Connected(peer string) bool
 	Relays(peer string) []string
 	// Traffic counts all bytes on its sockets, the hub's and others'.

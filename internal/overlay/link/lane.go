@@ -163,7 +163,7 @@ func (c *core) tend(now time.Time, s *stream) {
 			l.fail(&s.out)
 		}
 		starved := s.out.unsent() > 0 && s.out.cut == s.out.limit
-		needed := l.window.silent(now, patience) || l.window.inFlight == 0 && (s.unconfirmed || starved)
+		needed := l.window.silent(now, patience) || l.window.inFlight == 0 && (s.unconfirmed || starved || len(l.carrying) > 0)
 		if l.down {
 			needed = !l.relayed
 		}

@@ -3,6 +3,7 @@ package link
 import (
 	"encoding/binary"
 	"math"
+	"time"
 
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -26,6 +27,10 @@ type packet struct {
 	node   string // the far end: where a frame is going, or where it came from
 	label  label  // with holdsOnward
 	body   []byte
+
+	// These are for the transport, and are not sent.
+	wait     time.Duration
+	answered bool
 }
 
 // label is all that a relay learns of a frame.
@@ -79,6 +84,7 @@ const (
 	frameAck          // for one lane
 	frameClose        // asks for a frameGone
 	frameGone         // the sender has no such Conn
+	frameLazy         // data whose acknowledgement is in no hurry
 )
 
 // frame is what the two ends of a Conn say to each other.
@@ -93,6 +99,8 @@ type frame struct {
 	unread uint64 // ack: bytes that have arrived, and wait for Receive
 	credit uint64 // ack: bytes that may be sent beyond offset
 	data   []byte // or the reason for closing
+
+	wait time.Duration // how long it may wait for a write; not sent
 }
 
 func (f frame) encode() []byte {
@@ -116,7 +124,7 @@ func decodeFrame(data []byte) (frame, error) {
 	if f.kind == frameAck {
 		f.gap, f.unread, f.credit = r.Uint(), r.Uint(), r.Uint()
 	}
-	if f.kind > frameGone || f.offset > math.MaxInt64 || f.credit > maxCredit {
+	if f.kind > frameLazy || f.offset > math.MaxInt64 || f.credit > maxCredit {
 		r.Fail()
 	}
 	f.data = r.Data

@@ -118,6 +118,15 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 	seg := s.out.next(size)
 	f := s.frame(frameData)
 	f.seq, f.offset, f.data = l.window.send(now, len(seg.data)), seg.offset, seg.data
+	c.carry(now, s, l, f, seg)
+	if s.hasRoom(now) {
+		wake(s.writable)
+	}
+	return len(seg.data)
+}
+
+// carry sends the frame that holds a segment, and remembers it until it has arrived.
+func (c *core) carry(now time.Time, s *stream, l *lane, f frame, seg *segment) {
 	l.carrying = append(l.carrying, carried{f.seq, seg})
 	l.pace.Add(now, float64(len(seg.data)))
 	c.sendFrame(now, s, l, f, seg.payload)
@@ -126,10 +135,6 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 	} else {
 		l.fail(&s.out)
 	}
-	if s.hasRoom(now) {
-		wake(s.writable)
-	}
-	return len(seg.data)
 }
 
 // control follows what the transport sends besides the hub's packets.

@@ -36,6 +36,7 @@ type stream struct {
 	widenUntil  time.Time
 	waitingFrom time.Time // since when bytes have been waiting for the network, or zero
 	movedAt     time.Time // the last progress, or the start of the wait for it
+	hurryAt     time.Time // when its lazy bytes are overdue, or zero
 	search      backoff   // for relays
 	searches    int
 	delivered   schedule.Meter
@@ -76,8 +77,8 @@ func (s *stream) mayUse(l *lane) bool {
 	return !l.relayed || s.options.MayRelay == nil || s.options.MayRelay(l.hop.name)
 }
 
-// waiting reports that something has yet to reach the peer.
-func (s *stream) waiting() bool { return s.unconfirmed || s.out.arrived < s.out.written }
+// waiting reports that something urgent has yet to reach the peer.
+func (s *stream) waiting() bool { return s.unconfirmed || s.out.arrived < s.out.urgent }
 
 func (s *stream) hasRoom(now time.Time) bool {
 	if s.twin != nil {
@@ -130,6 +131,7 @@ func (s *stream) takeAck(now time.Time, l *lane, f frame) error {
 	s.unconfirmed, s.searches = false, 0
 	l.takeAck(now, o, f)
 	if o.arrived == o.written {
+		s.hurryAt = time.Time{}
 		wake(s.drained)
 	}
 	return nil

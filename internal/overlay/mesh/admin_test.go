@@ -201,10 +201,10 @@ func TestOnlyCertifiedNodesConnect(t *testing.T) {
 			certificates []tls.Certificate
 			welcome      bool
 		}{
-			"a member":        {[]string{protocolSession}, []tls.Certificate{member}, true},
-			"no certificate":  {[]string{protocolSession}, nil, false},
-			"another overlay": {[]string{protocolSession}, []tls.Certificate{*stranger.Certificate()}, false},
-			"a later version": {[]string{"weir/2"}, []tls.Certificate{member}, false},
+			"a member":        {Spoken().protocols(), []tls.Certificate{member}, true},
+			"no certificate":  {Spoken().protocols(), nil, false},
+			"another overlay": {Spoken().protocols(), []tls.Certificate{*stranger.Certificate()}, false},
+			"a later version": {[]string{"weir/99"}, []tls.Certificate{member}, false},
 			"no version":      {nil, []tls.Certificate{member}, false},
 		} {
 			raw, err := o.net.Node("a").Dial(o.Context(), o.net.Address("hq"))
@@ -213,7 +213,7 @@ func TestOnlyCertifiedNodesConnect(t *testing.T) {
 			config.Certificates = c.certificates
 			first := make([]byte, 1)
 			_, err = io.ReadFull(tls.Client(raw, config), first)
-			if greeted := err == nil && frameKind(first[0]) == frameAck; greeted != c.welcome {
+			if greeted := err == nil && frameKind(first[0]) == frameHello; greeted != c.welcome {
 				o.Errorf("%s: greeted is %t (%v)", name, greeted, err)
 			}
 			raw.Close()

@@ -97,7 +97,7 @@ func BenchmarkData(b *testing.B) {
 	b.SetBytes(int64(len(packet)))
 	for b.Loop() {
 		window <- struct{}{}
-		if !nodes[0].SendData("n01", packet) {
+		if !nodes[0].SendData("n01", packet, 0, true) {
 			b.Fatal("a packet was refused")
 		}
 	}

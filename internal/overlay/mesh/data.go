@@ -2,6 +2,7 @@ package mesh
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/weirstream/weir/internal/overlay/identity"
 )
@@ -14,9 +15,13 @@ const (
 
 // SendData queues a packet of up to 1 MB for a direct neighbour, and never blocks. The caller must not change it
 // afterwards. The result is false if the queue is full or there is no connection, which it then starts.
-func (m *Mesh) SendData(neighbour string, packet []byte) bool {
-	s := m.neighbour(neighbour)
-	return s != nil && s.send(frame{frameData, packet})
+// The packet may wait to share a write with others. After one that is answered, silence means that the connection is broken.
+func (m *Mesh) SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool {
+	s, kind := m.neighbour(neighbour), frameQuietData
+	if answered {
+		kind = frameData
+	}
+	return s != nil && s.sendWithin(frame{kind, packet}, wait)
 }
 
 // Connected reports whether a direct connection is up and answering, and starts one if not.

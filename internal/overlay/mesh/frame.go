@@ -9,12 +9,8 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// The wire protocol's version is in the TLS handshake (ALPN), and in the first byte of each UDP packet.
-const (
-	protocolSession = "weir/1"
-	protocolJoin    = "weir-join/1"
-	packetVersion   = 1
-)
+// packetVersion is the first byte of each UDP packet.
+const packetVersion = 2
 
 const (
 	maxFrame   = 1 << 20
@@ -24,7 +20,7 @@ const (
 
 type frameKind byte
 
-// A NATS message holds one or more frames. A frame is its kind, a varint length and a body. A node skips kinds that it does not know.
+// A frame is its kind, a varint length and a body. A node skips kinds that it does not know.
 const (
 	frameHello      frameKind = iota + 1 // report, catalog digest
 	frameRefuse                          // reason, the receiver's revocation if any
@@ -35,6 +31,7 @@ const (
 	framePing                            // stamp, then from an outbound-only node its report and round trip
 	framePong                            // the ping's stamp, clock, report
 	frameData                            // a link's packet
+	frameQuietData                       // one that needs no answer
 	frameRequest                         // id, method, payload
 	frameReply                           // id, failed, payload or error
 	frameCancel                          // id
@@ -57,7 +54,9 @@ type frame struct {
 }
 
 // expectsAnswer tells the frames after which silence means trouble.
-func (k frameKind) expectsAnswer() bool { return k != frameAck && k != framePong }
+func (k frameKind) expectsAnswer() bool {
+	return k != frameAck && k != framePong && k != frameQuietData && k != frameReply
+}
 
 // isWork tells the frames that make a session worth keeping.
 func (k frameKind) isWork() bool { return k >= frameData && k <= frameRelay }

@@ -48,10 +48,10 @@ func TestOversizedFrameIsRefusedUnread(t *testing.T) {
 
 func TestOutboxIsBoundedAndControlGoesFirst(t *testing.T) {
 	out, queued := outbox{ready: newSignal()}, 0
-	for out.push(frame{frameData, make([]byte, 64<<10)}) {
+	for out.push(frame{frameData, make([]byte, 64<<10)}, 1) {
 		queued += 64 << 10
 	}
-	if queued > maxQueued || queued < maxQueued*9/10 || !out.push(frame{kind: frameAck}) {
+	if queued > maxQueued || queued < maxQueued*9/10 || !out.push(frame{kind: frameAck}, 1) {
 		t.Fatalf("%d bytes of data were queued, or control was refused", queued)
 	}
 	if batch, _ := out.fill(nil, 1); frameKind(batch[0]) != frameAck {

@@ -70,10 +70,10 @@ func (m *Mesh) dialDirect(ctx context.Context, p *peer, address string) {
 // finishDial shakes hands on a connection that we opened, and ends the try.
 func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err error) {
 	var who identity.Subject
-	var c *carrier
+	var conn *tls.Conn
 	var metered *meter
 	if err == nil {
-		config := tlsConfig([]string{protocolSession}, func(state tls.ConnectionState) (err error) {
+		config := tlsConfig(m.versions.protocols(), func(state tls.ConnectionState) (err error) {
 			if who, err = certified(m.id.Overlay(), state); err != nil {
 				return err
 			}
@@ -84,19 +84,21 @@ func (m *Mesh) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err
 		})
 		config.Certificates = []tls.Certificate{*m.id.Certificate()}
 		metered = m.meter(raw, relay)
-		conn := tls.Client(metered, config)
-		if err = handshake(m.ctx, conn); err == nil {
-			c, err = m.carry(conn, true)
-		}
+		conn = tls.Client(metered, config)
+		err = handshake(m.ctx, conn)
+	}
+	if err == nil && m.versions.agreed(conn) == 0 {
+		m.disagree(conn, p.name, true)
+		err = errors.New("no version of the protocol suits both")
 	}
 	m.mu.Lock()
 	if err != nil && try.tries == 0 {
 		m.log.Debug("cannot connect", "peer", p.name, "relay", relay, "error", err)
 	}
-	m.backOff(try, m.sponsor != nil || p.outbound())
+	m.backOff(try, m.sponsor != nil || p.outbound() || p.mismatch != "")
 	m.mu.Unlock()
 	if err == nil {
-		m.open(c, metered, who, relay, true)
+		m.open(conn, metered, who, relay, true)
 	}
 }
 
@@ -114,13 +116,13 @@ func handshake(ctx context.Context, conn *tls.Conn) error {
 // accept shakes hands on a connection that another node opened.
 func (m *Mesh) accept(raw net.Conn, relay string) {
 	var who identity.Subject
-	config := tlsConfig([]string{protocolSession, protocolJoin}, func(state tls.ConnectionState) (err error) {
+	config := tlsConfig(append(m.versions.protocols(), protocolJoin, protocolFirstJoin), func(state tls.ConnectionState) (err error) {
 		switch state.NegotiatedProtocol {
-		case protocolJoin:
-		case protocolSession:
-			who, err = certified(m.id.Overlay(), state)
-		default:
+		case protocolJoin, protocolFirstJoin:
+		case "":
 			err = errors.New("it does not speak Weir's protocol")
+		default:
+			who, err = certified(m.id.Overlay(), state)
 		}
 		return err
 	})
@@ -131,14 +133,14 @@ func (m *Mesh) accept(raw net.Conn, relay string) {
 		m.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
 		return
 	}
-	if conn.ConnectionState().NegotiatedProtocol == protocolJoin {
+	if who.Name == "" {
 		m.serveJoin(conn)
 	} else if reason := m.standing(who); reason != nil {
 		m.refuse(conn, who, reason)
-	} else if c, err := m.carry(conn, false); err != nil {
-		m.log.Debug("a connection failed", "peer", who.Name, "error", err)
+	} else if m.versions.agreed(conn) == 0 {
+		m.disagree(conn, who.Name, false)
 	} else {
-		m.open(c, metered, who, relay, false)
+		m.open(conn, metered, who, relay, false)
 	}
 }
 

@@ -54,6 +54,7 @@ func (m *Mesh) tend(s *session, now instant) {
 	m.sendUnsent(p)
 	if s.owed.elapsed(now) > ackDelay || s.meter.unfinished.elapsed(now) > ackDelay {
 		s.meter.unfinished.stop()
+		s.owed.stop()
 		s.send(frame{kind: frameAck})
 	}
 	busy := m.site.OutboundOnly && now > s.pingedAt+time.Second && s.meter.moved.Load() > s.pingedWith+busyBytes

@@ -1,6 +1,7 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"encoding/json"
@@ -24,11 +25,12 @@ const (
 )
 
 type joinRequest struct {
-	Token string        `json:"token"`
-	Name  string        `json:"name"`
-	Keys  identity.Keys `json:"keys"`
-	Site  catalog.Site  `json:"site"`
-	Proof []byte        `json:"proof"` // that it holds the key, bound to this connection
+	Token    string        `json:"token"`
+	Name     string        `json:"name"`
+	Keys     identity.Keys `json:"keys"`
+	Site     catalog.Site  `json:"site"`
+	Versions Versions      `json:"versions"` // the first release leaves them out
+	Proof    []byte        `json:"proof"`    // that it holds the key, bound to this connection
 }
 
 type joinReply struct {
@@ -51,15 +53,23 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 	if err != nil {
 		return nil, err
 	}
-	request := joinRequest{Token: token, Name: p.Name, Keys: applicant.Keys(), Site: siteOf(p)}
+	request := joinRequest{Token: token, Name: p.Name, Keys: applicant.Keys(), Site: siteOf(p), Versions: Spoken()}
 	for began := time.Now(); ; {
 		var failures []string
+		var refusal string
 		for _, address := range parsed.Addresses {
 			reply, err := askToJoin(ctx, net, address, parsed, applicant, request)
-			if err == nil {
+			switch {
+			case err != nil:
+				failures = append(failures, fmt.Sprintf("%s: %v", address, err))
+			case reply.Refusal != "": // another admin may be of this node's release
+				refusal = cmp.Or(refusal, reply.Refusal)
+			default:
 				return settle(dir, applicant, reply)
 			}
-			failures = append(failures, fmt.Sprintf("%s: %v", address, err))
+		}
+		if refusal != "" {
+			return nil, fmt.Errorf("cannot join: %s", refusal)
 		}
 		// While an admin can be asked, its clock decides, since a new box's may not be set.
 		if err := parsed.CheckExpiry(time.Now()); err != nil {
@@ -81,8 +91,9 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 		return reply, err
 	}
 	defer closeWithin(ctx, raw, joinTimeout)()
-	conn := tls.Client(raw, tlsConfig([]string{protocolJoin}, func(state tls.ConnectionState) error {
-		who, err := certified(token.Overlay, state)
+	var who identity.Subject
+	conn := tls.Client(raw, tlsConfig([]string{protocolJoin, protocolFirstJoin}, func(state tls.ConnectionState) (err error) {
+		who, err = certified(token.Overlay, state)
 		if err == nil && !who.Admin { // any other member could keep the token for itself
 			err = fmt.Errorf("node %s is not an admin", who.Name)
 		}
@@ -90,6 +101,15 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 	}))
 	if err := handshake(ctx, conn); err != nil {
 		return reply, err
+	}
+	if conn.ConnectionState().NegotiatedProtocol == protocolFirstJoin {
+		// The first release would admit this node and then not understand it. It does refuse, and log, a name with a comma.
+		reply.Refusal = Mismatch(request.Name, request.Versions.Newest, who.Name, 1)
+		request.Name += " cannot join, " + reply.Refusal
+		if json.NewEncoder(conn).Encode(request) == nil {
+			_ = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(new(joinReply))
+		}
+		return reply, nil
 	}
 	request.Proof = applicant.Prove(challenge(conn))
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
@@ -102,9 +122,6 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 func challenge(conn *tls.Conn) []byte { return sharedSecret(conn, "join", 32) }
 
 func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identity.Identity, error) {
-	if reply.Refusal != "" {
-		return nil, fmt.Errorf("cannot join: %s", reply.Refusal)
-	}
 	return applicant.Accept(reply.Grant, func(id *identity.Identity) error {
 		records, err := catalog.Open(dir, id)
 		if err != nil {
@@ -143,6 +160,9 @@ func (m *Mesh) admit(request joinRequest, challenge []byte) (reply joinReply, er
 	if _, err := m.id.Pair(request.Keys); err != nil || !identity.Verify(request.Keys.Signing, identity.ForJoin, challenge, request.Proof) {
 		return reply, errors.New("the node's keys are not valid")
 	}
+	if err := m.checkVersions(request); err != nil {
+		return reply, err
+	}
 	m.admitting.Lock()
 	defer m.admitting.Unlock()
 	member := catalog.Member{Name: request.Name, ID: identity.NewID(), Keys: request.Keys, Admin: token.Admin, FixedLabels: token.Labels, Site: request.Site}
@@ -176,4 +196,17 @@ func (m *Mesh) checkToken(text string) (identity.Token, error) {
 		return token, errors.New("the join token comes from a node that was revoked: get a new one with `weir token`")
 	}
 	return token, token.CheckExpiry(time.Now())
+}
+
+// checkVersions keeps its refusal for the status, until another node asks to join.
+func (m *Mesh) checkVersions(request joinRequest) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.self.mismatch = ""
+	if m.versions.Overlaps(request.Versions) {
+		return nil
+	}
+	reason := Mismatch(m.id.Name(), m.versions.Newest, request.Name, max(request.Versions.Newest, 1))
+	m.self.mismatch = request.Name + " could not join; " + reason
+	return errors.New(reason)
 }

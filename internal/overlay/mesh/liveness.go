@@ -58,7 +58,7 @@ func (m *Mesh) judge(p *peer, now instant) {
 	switch {
 	case p.member.Revoked:
 		state = Left
-	case p == m.self, !stopped && now < p.aliveUntil+3*m.lag:
+	case p == m.self, !stopped && p.mismatch == "" && now < p.aliveUntil+3*m.lag:
 		state = Alive
 	}
 	if state == p.state || !p.listed() {
@@ -94,7 +94,7 @@ func (m *Mesh) learn(p *peer, r report) {
 	if p == m.self || r.boot == 0 || !restarted && r.samples < p.report.samples {
 		return
 	}
-	p.report = r
+	p.report, p.mismatch = r, ""
 	if !restarted {
 		return
 	}

@@ -39,6 +39,9 @@ type Member struct {
 	Presumed bool
 	// Silence is about how long there has been no sign of life, if it is unreachable or presumed.
 	Silence time.Duration
+	// Mismatch says which node to upgrade, if its release and this node's cannot talk. In this node's own entry,
+	// it is about the last node that could not join for that reason.
+	Mismatch string
 }
 
 func (m *Mesh) small() bool { return m.active <= smallOverlay }
@@ -106,7 +109,7 @@ func (m *Mesh) describe(p *peer) Member {
 	member := Member{
 		Name: p.name, ID: p.member.ID, Labels: p.labels, Admin: p.member.Admin, OutboundOnly: p.outbound(),
 		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: p.clockOffset, Offers: p.member.Site.Offers,
-		Cores: float64(r.millicores) / 1000,
+		Cores: float64(r.millicores) / 1000, Mismatch: p.mismatch,
 	}
 	if contact != 0 {
 		member.LastContact = time.Now().Add(contact - m.now())

@@ -1,8 +1,8 @@
 // Package mesh connects a node to the other members of its overlay: it says who is alive and how far away, carries
 // calls and packets to them, and keeps the catalog in step with theirs.
 //
-// Two nodes talk over a session. Either may dial, directly or through one relay that sees only ciphertext, and is then
-// a client of the other's embedded NATS server, inside mutual TLS. A small overlay keeps a session for every pair.
+// Two nodes talk over a session. Either may dial, directly or through one relay that sees only ciphertext, and frames
+// then go both ways inside mutual TLS. A small overlay keeps a session for every pair.
 // A large one keeps a few for each node, and opens others on demand.
 //
 // Failures are detected by memberlist's gossip, whose packets are sealed for one pair.
@@ -68,7 +68,7 @@ type Mesh struct {
 	traffic  traffic
 	handlers handlers
 	gossip   gossip
-	broker   *broker
+	versions Versions
 	listener net.Listener   // nil if outbound-only
 	packets  net.PacketConn // likewise
 
@@ -109,7 +109,7 @@ func Start(c Config) (*Mesh, error) {
 		id: c.Identity, catalog: c.Catalog, network: c.Network, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		site: catalog.Site{Labels: c.Labels, OutboundOnly: c.OutboundOnly, Offers: c.Offers},
 		boot: newUnique(), started: time.Now(), tracker: costspace.NewTracker(random.Uint64()),
-		broker: newBroker(), nudge: newSignal(), behind: newSignal(),
+		versions: Spoken(), nudge: newSignal(), behind: newSignal(),
 		random: random, peers: map[string]*peer{}, changed: make(chan struct{}),
 	}
 	m.gossip.due = newSignal()
@@ -174,7 +174,6 @@ func (m *Mesh) Abort() {
 		m.packets.Close()
 	}
 	m.workers.Wait()
-	m.broker.stop()
 }
 
 // seal stops anything new from starting, and returns the open sessions.

@@ -97,7 +97,7 @@ func TestNoticesAndDataArriveInOrder(t *testing.T) {
 		notices, packets := make(chan string, 50), make(chan string, 50)
 		a.Handle("count", func(from string, payload []byte) { notices <- from + string(payload) })
 		a.HandleData(func(from string, packet []byte) { packets <- from + string(packet) })
-		if hq.SendData("a", nil) {
+		if hq.SendData("a", nil, 0, true) {
 			o.Error("data was taken with no connection")
 		}
 		for i := range byte(50) {
@@ -105,7 +105,7 @@ func TestNoticesAndDataArriveInOrder(t *testing.T) {
 		}
 		time.Sleep(2 * time.Second)
 		for i := range byte(50) {
-			hq.SendData("a", []byte{i})
+			hq.SendData("a", []byte{i}, 0, true)
 		}
 		for i := range byte(50) {
 			if want, notice, packet := "hq"+string(i), <-notices, <-packets; notice != want || packet != want {

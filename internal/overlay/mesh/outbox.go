@@ -1,6 +1,8 @@
 package mesh
 
 import (
+	"cmp"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -12,7 +14,8 @@ const (
 	maxQueued     = 8 << 20 // bytes of control frames, and again of data
 	maxQueuedBulk = 4 * maxMessage
 	frameCost     = 32      // what a queued frame counts for, beyond its body
-	batchSize     = 8 << 10 // a NATS message takes frames until it is this large, and arrives whole
+	batchSize     = 8 << 10 // a write takes frames until it is this large, and TLS delivers it whole
+	forever       = time.Duration(math.MaxInt64)
 
 	// A message over twice pieceSize is cut up. Only a window of pieces is in flight, because a socket's buffer
 	// would take in seconds of a thin link, and whatever came next would wait behind them.
@@ -24,11 +27,13 @@ const (
 )
 
 // outbox orders a session's frames: control first, then pieces of large messages, then data. A full queue refuses.
+// Frames wait until one of them is due or they fill a write, and then all leave together.
 type outbox struct {
 	ready signal
 
 	mu            sync.Mutex
 	control, data queue
+	dueAt         instant // zero while both queues are empty
 	finished      bool
 
 	transfers  []transfer
@@ -67,16 +72,18 @@ func (q *queue) fill(batch []byte) []byte {
 	return batch
 }
 
-func (o *outbox) push(f frame) bool {
+func (o *outbox) push(f frame, due instant) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	defer o.ready.fire()
 	switch {
 	case o.finished:
 		return false
-	case f.kind == frameData:
+	case f.kind == frameData || f.kind == frameQuietData:
+		o.dueAt = min(cmp.Or(o.dueAt, due), due)
 		return o.data.push(f)
 	case len(f.body) <= 2*pieceSize || !f.kind.mayBeCut():
+		o.dueAt = min(cmp.Or(o.dueAt, due), due)
 		return o.control.push(f)
 	case o.bulkSize+len(f.body) > maxQueuedBulk:
 		return false
@@ -91,12 +98,15 @@ func (o *outbox) push(f frame) bool {
 
 func (k frameKind) mayBeCut() bool { return k == frameRequest || k == frameReply || k == frameNotice }
 
-// finish makes f the last frame, after the control frames that are waiting.
+// finish makes f the last frame. Data that would hold it up is dropped.
 func (o *outbox) finish(f frame) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	o.control.push(f)
-	o.finished, o.data, o.transfers = true, queue{}, nil
+	if o.data.size > batchSize {
+		o.data = queue{}
+	}
+	o.data.push(f)
+	o.finished, o.dueAt, o.transfers = true, 1, nil
 	o.ready.fire()
 }
 
@@ -106,18 +116,31 @@ func (o *outbox) isFinished() bool {
 	return o.finished
 }
 
-// fill puts the next frames, if any, in an empty batch. They are of one priority, and a piece goes alone.
-func (o *outbox) fill(batch []byte, now instant) (filled []byte, finished bool) {
+// fill puts the next write in an empty batch, or else says how long until there is one.
+func (o *outbox) fill(batch []byte, now instant) (filled []byte, wait time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if batch = o.control.fill(batch); len(batch) > 0 {
-		return batch, o.finished
-	}
-	if len(o.transfers) > 0 && len(o.inFlight) < o.window {
+	queued, piece := o.control.size+o.data.size, len(o.transfers) > 0 && len(o.inFlight) < o.window
+	switch {
+	case piece && o.control.size == 0:
 		o.inFlight = append(o.inFlight, now)
-		return o.nextPiece().appendTo(batch), false
+		return o.nextPiece().appendTo(batch), 0
+	case queued == 0:
+		o.dueAt = 0
+		return batch, forever
+	case now < o.dueAt && queued < batchSize && !piece:
+		return batch, o.dueAt - now
 	}
-	return o.data.fill(batch), o.finished
+	// Control arrives only when the whole write has, so it takes little data along.
+	batch = o.control.fill(batch)
+	if len(batch) == 0 || queued <= pieceSize {
+		batch = o.data.fill(batch)
+	}
+	o.dueAt = now
+	if o.control.size+o.data.size == 0 {
+		o.dueAt = 0
+	}
+	return batch, 0
 }
 
 func (o *outbox) nextPiece() frame {

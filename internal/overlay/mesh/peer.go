@@ -37,6 +37,9 @@ type peer struct {
 	packetsTo   net.Addr
 	packetsTill instant
 
+	mismatch string // why its release and this one cannot talk
+	watchers *watch
+
 	sessions        []*session
 	sealedFor       bool // data has gone to it through a relay, since it started
 	direct, relayed attempt

@@ -1,12 +1,15 @@
 package mesh
 
 import (
+	"bufio"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
@@ -21,7 +24,7 @@ type session struct {
 	m       *Mesh
 	peer    *peer
 	peerID  string
-	carrier *carrier
+	conn    *tls.Conn
 	meter   *meter
 	relay   string // empty if direct
 	dialled bool
@@ -52,20 +55,21 @@ type session struct {
 	ward       *ward          // set while we are its sponsor
 }
 
-// open starts a session on a carrier.
-func (m *Mesh) open(c *carrier, metered *meter, who identity.Subject, relay string, dialled bool) {
+// open starts a session on a connection whose handshake is done.
+func (m *Mesh) open(conn *tls.Conn, metered *meter, who identity.Subject, relay string, dialled bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.closed {
-		c.close(errClosed)
+		conn.NetConn().Close()
 		return
 	}
 	p := m.peerNamed(who.Name)
 	s := &session{
-		m: m, peer: p, peerID: who.ID, carrier: c, meter: metered, relay: relay, dialled: dialled, opened: m.now(),
+		m: m, peer: p, peerID: who.ID, conn: conn, meter: metered, relay: relay, dialled: dialled, opened: m.now(),
 		calls: map[uint64]chan reply{}, serving: map[uint64]context.CancelFunc{}, streams: map[uint64]*stream{},
 	}
-	s.ctx, s.close = c.ctx, c.close
+	s.ctx, s.close = context.WithCancelCause(m.ctx)
+	context.AfterFunc(s.ctx, func() { conn.NetConn().Close() }) // unlike the TLS layer's, this never waits for a dead peer
 	s.out.ready = newSignal()
 	s.worked.Store(int64(s.opened))
 	if m.catalog.Revocation(who.ID) != nil { // since the handshake
@@ -103,7 +107,10 @@ func (s *session) run() {
 func (s *session) usable() bool { return !s.stalled && s.ctx.Err() == nil }
 
 // send queues a frame, and reports whether there was room.
-func (s *session) send(f frame) bool {
+func (s *session) send(f frame) bool { return s.sendWithin(f, 0) }
+
+// sendWithin lets a frame wait, to share a write with others.
+func (s *session) sendWithin(f frame, wait time.Duration) bool {
 	now := s.m.now()
 	if f.kind.isWork() {
 		s.worked.Store(int64(now))
@@ -111,54 +118,39 @@ func (s *session) send(f frame) bool {
 	if f.kind.expectsAnswer() {
 		s.meter.unanswered.start(now)
 	}
-	s.owed.stop()
-	return s.out.push(f)
+	return s.out.push(f, now+wait)
 }
 
 func (s *session) write() error {
 	var batch []byte
-	for {
-		var finished bool
-		batch, finished = s.out.fill(batch[:0], s.m.now())
-		switch {
-		case len(batch) > 0:
-			if err := s.carrier.publish(batch); err != nil {
-				return err
-			}
-		case finished:
-			// Hanging up could overtake the last frame inside NATS, so the peer, which reads it, hangs up first.
-			err := s.carrier.drain(0)
-			if err == nil {
-				await(s.ctx, nil, goodbyeWait)
-			}
-			return errors.Join(err, errClosed)
-		default:
-			select {
-			case <-s.out.ready:
-			case <-s.ctx.Done():
-				return nil
-			}
+	for s.ctx.Err() == nil {
+		var wait time.Duration
+		batch, wait = s.out.fill(batch[:0], s.m.now())
+		if len(batch) == 0 {
+			await(s.ctx, s.out.ready, wait)
+			continue
+		}
+		s.owed.stop()
+		if _, err := s.conn.Write(batch); err != nil {
+			return err
 		}
 	}
+	return nil
 }
 
 func (s *session) read() error {
-	for pieces := (assembly{}); ; {
-		message, err := s.carrier.receive()
+	r, pieces := bufio.NewReaderSize(s.conn, 512), assembly{}
+	for s.ctx.Err() == nil {
+		f, err := readFrame(r)
 		if err != nil {
 			return err
 		}
 		s.meter.unfinished.stop()
-		for r := (wire.Reader{Data: message}); len(r.Data) > 0 && s.ctx.Err() == nil; {
-			f := frame{frameKind(r.Byte()), r.Bytes()}
-			if err = r.Err(); err == nil {
-				err = s.take(f, pieces)
-			}
-			if err != nil {
-				return fmt.Errorf("frame of kind %d: %w", f.kind, err)
-			}
+		if err := s.take(f, pieces); err != nil {
+			return fmt.Errorf("frame of kind %d: %w", f.kind, err)
 		}
 	}
+	return nil
 }
 
 func (s *session) take(f frame, pieces assembly) (err error) {
@@ -180,7 +172,7 @@ func (s *session) take(f frame, pieces assembly) (err error) {
 func (s *session) receive(f frame) error {
 	m, r := s.m, &wire.Reader{Data: f.body}
 	switch f.kind {
-	case frameData:
+	case frameData, frameQuietData:
 		if handle := m.handlers.data.Load(); handle != nil {
 			(*handle)(s.peer.name, f.body)
 		}

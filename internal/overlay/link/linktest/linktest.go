@@ -153,7 +153,8 @@ func (t *Transport) queue(peer string) chan []byte {
 func (t *Transport) HandleConnect(handle func(string)) { t.onUp = handle }
 func (t *Transport) Connected(peer string) bool        { return t.queue(peer) != nil }
 
-func (t *Transport) SendData(neighbour string, packet []byte) bool {
+// SendData lets no packet wait.
+func (t *Transport) SendData(neighbour string, packet []byte, _ time.Duration, _ bool) bool {
 	t.net.Packets.Add(1)
 	if rand.Int64N(100) < t.net.Loss.Load() {
 		return true
