@@ -32,7 +32,7 @@ function fieldsOf(status) {
       name: 'State', order: (node) => ['unreachable', 'alive', 'left'].indexOf(node.state),
       show: (node) => badge(node.state === 'alive' ? 'good' : node.state === 'left' ? 'idle' : 'bad', node.state),
     },
-    { name: 'Version', order: (node) => node.version, show: (node) => visible(node.version) },
+    { name: 'Version', order: (node) => node.version, show: (node) => (node.upgrade ? badge('bad', visible(node.upgrade)) : visible(node.version)) },
     { name: 'Labels', order: (node) => tagsOf(node).join(), show: (node) => tagsOf(node).map((tag) => h('span', { class: 'tag' }, visible(tag))) },
     figure('Last contact', silence, (ms) => (ms === Infinity ? 'never' : ago(ms))),
     figure('Backlog', (node) => node.backlog_bytes, size),

@@ -14,6 +14,7 @@
  * @property {string} state
  * @property {Record<string, string>} labels
  * @property {string} version
+ * @property {string} [upgrade]
  * @property {number} control_bytes
  * @property {number} data_bytes
  * @property {number} backlog_bytes
