@@ -7,7 +7,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/node"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/source"
@@ -16,7 +16,7 @@ import (
 // Node is what there is to say of a node.
 type Node struct {
 	Name    string
-	Members []mesh.Member
+	Members []membership.Member
 	Report  node.Report
 	// Health is by the name of each query that has its home here.
 	Health map[string]string
@@ -43,7 +43,7 @@ func Text(n Node) []byte {
 
 func (e exposition) addNode(n Node) {
 	e.add("weir_build_info", "The node's name and version.", 1, "node", n.Name, "version", n.Report.Version)
-	for _, state := range []mesh.State{mesh.Alive, mesh.Unreachable, mesh.Left} {
+	for _, state := range []membership.State{membership.Alive, membership.Unreachable, membership.Left} {
 		for _, m := range n.Members {
 			e.add("weir_nodes", "Members of the overlay, as this node sees them.", oneIf(m.State == state), "state", string(state))
 		}

@@ -16,7 +16,7 @@ import (
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/task/merge"
 	"github.com/weirstream/weir/internal/task/source"
 	"github.com/weirstream/weir/internal/testbed/cluster"
@@ -69,7 +69,7 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 func everyMetric() string {
 	read := source.Report{Task: "source-a"}
 	read.Counters.Read, read.Condition.State = 1<<40, "quiet"
-	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []mesh.Member{{State: mesh.Alive}}, Report: node.Report{
+	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []membership.Member{{State: membership.Alive}}, Report: node.Report{
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []node.QueryReport{

@@ -73,7 +73,7 @@ func startOf(source protocol.Task) int64 {
 // authorise allows only a link that follows from a signed definition, and from a layout signed by that query's home.
 func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol.Task, error) {
 	layout, signer := hello.Layout, hello.Signed.Home
-	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
+	if err := n.members.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return nil, protocol.Task{}, err
 	}
 	wanted, _ := layout.Find(hello.Task)
@@ -89,8 +89,8 @@ func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol
 		return nil, protocol.Task{}, fmt.Errorf("%s is not the query's home", signer)
 	}
 	// The home may be any node, so what the definition promises is checked here, where the data is.
-	self, _ := n.mesh.Member(n.name)
-	other, _ := n.mesh.Member(peer)
+	self, _ := n.members.Member(n.name)
+	other, _ := n.members.Member(peer)
 	if within := in.query.Options.Within; !within.Matches(other.Name, other.Labels) {
 		return nil, protocol.Task{}, fmt.Errorf("%s is not within '%s'", peer, within)
 	}
@@ -119,7 +119,7 @@ func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, e
 		var syncing sync.WaitGroup
 		defer syncing.Wait()
 		defer cancel()
-		syncing.Go(func() { _ = n.mesh.Sync(ctx, signer) })
+		syncing.Go(func() { _ = n.members.Sync(ctx, signer) })
 		return n.awaitInstance(ctx, layout.Query)
 	}
 	if !n.isAdmin(signer) || !strings.HasPrefix(layout.Query, adHocPrefix) || signer == n.name {

@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/sink"
@@ -180,7 +180,7 @@ func (in *instance) absentees(tasks []protocol.Task) (notes []string) {
 		effect = ", and the query waits for it"
 	}
 	for _, t := range tasks {
-		if m, _ := in.node.mesh.Member(t.Node); t.Kind == protocol.KindSource && m.State == mesh.Unreachable {
+		if m, _ := in.node.members.Member(t.Node); t.Kind == protocol.KindSource && m.State == membership.Unreachable {
 			notes = append(notes, t.Node+" is unreachable"+effect)
 		}
 	}

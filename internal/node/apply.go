@@ -10,7 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -210,8 +210,8 @@ func (a *application) handedOver(old *queryRecord) bool {
 	document := a.node.Status(a.ctx)
 	q, _ := document.Query(old.Name)
 	absent := slices.ContainsFunc(q.WaitingFor, func(name string) bool {
-		m, _ := a.node.mesh.Member(name)
-		return m.State != mesh.Left
+		m, _ := a.node.members.Member(name)
+		return m.State != membership.Left
 	})
 	return !absent && q.State != status.Starting
 }
@@ -227,7 +227,7 @@ func (a *application) checkReplaceable(old *queryRecord) error {
 		return a.refuse(old.Name, "its last replacement has not started yet: try again once weir status shows it running")
 	}
 	for _, t := range q.Tasks {
-		if m, _ := a.node.mesh.Member(t.Node); m.State == mesh.Unreachable && !t.Free {
+		if m, _ := a.node.members.Member(t.Node); m.State == membership.Unreachable && !t.Free {
 			return a.refuse(old.Name, fmt.Sprintf("%s cannot be reached, and may hold rows of the old query: wait for it, or run weir revoke %s", t.Node, t.Node))
 		}
 	}

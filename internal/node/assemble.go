@@ -8,7 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
@@ -17,7 +17,7 @@ import (
 // assembler makes the status document from the nodes' reports.
 type assembler struct {
 	now     time.Time
-	members []mesh.Member
+	members []membership.Member
 	reports map[string]Report
 	// revoked is what revoked nodes had counted, by query id and then by node identity.
 	revoked map[string]map[string]protocol.Counters
@@ -75,10 +75,10 @@ func (a assembler) standing(record *queryRecord) status.Query {
 	return q
 }
 
-func (a assembler) member(name string) (mesh.Member, bool) {
-	i, found := slices.BinarySearchFunc(a.members, name, func(m mesh.Member, name string) int { return cmp.Compare(m.Name, name) })
+func (a assembler) member(name string) (membership.Member, bool) {
+	i, found := slices.BinarySearchFunc(a.members, name, func(m membership.Member, name string) int { return cmp.Compare(m.Name, name) })
 	if !found {
-		return mesh.Member{}, false
+		return membership.Member{}, false
 	}
 	return a.members[i], true
 }
@@ -91,7 +91,7 @@ func (a assembler) trunkOf(tap *queryRecord) *queryRecord {
 	return tap.Trunk
 }
 
-func (a assembler) node(m mesh.Member) status.Node {
+func (a assembler) node(m membership.Member) status.Node {
 	report := a.reports[m.Name]
 	node := status.Node{
 		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Version: report.Version, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
@@ -99,7 +99,7 @@ func (a assembler) node(m mesh.Member) status.Node {
 		Upgrade: m.Mismatch,
 	}
 	if m.Presumed && !a.reachable(m.Name) {
-		node.State = string(mesh.Unreachable)
+		node.State = string(membership.Unreachable)
 	}
 	maps.Copy(node.Labels, m.Labels)
 	for _, traffic := range report.Traffic {

@@ -31,7 +31,7 @@ func call[Reply, Request any](ctx context.Context, n *Node, to, method string, r
 	var reply Reply
 	data, err := pack(n, request)
 	if err == nil {
-		data, err = n.mesh.Call(ctx, to, method, data)
+		data, err = n.members.Call(ctx, to, method, data)
 	}
 	if err == nil {
 		err = unpack(n, data, &reply)
@@ -40,7 +40,7 @@ func call[Reply, Request any](ctx context.Context, n *Node, to, method string, r
 }
 
 func serve[Request, Reply any](n *Node, method string, handle func(ctx context.Context, from string, request Request) (Reply, error)) {
-	n.mesh.Serve(method, func(ctx context.Context, from string, data []byte) ([]byte, error) {
+	n.members.Serve(method, func(ctx context.Context, from string, data []byte) ([]byte, error) {
 		var request Request
 		if err := unpack(n, data, &request); err != nil {
 			return nil, err
@@ -67,7 +67,7 @@ func unpack[T any](n *Node, packed []byte, into *T) error {
 }
 
 func (n *Node) isAdmin(name string) bool {
-	m, _ := n.mesh.Member(name)
+	m, _ := n.members.Member(name)
 	return m.Admin
 }
 

@@ -20,7 +20,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
 // A node may take detectPatience to look at its input, and surveyPatience if it must read all of it to find the columns.
@@ -59,7 +59,7 @@ type compiler struct {
 	ctx      context.Context
 	node     *Node
 	applied  definitions
-	members  []mesh.Member
+	members  []membership.Member
 	defaults reader.Defaults
 	detect   func(ctx context.Context, node string, source spec.Source) (Detection, error)
 
@@ -72,7 +72,7 @@ type compiler struct {
 func (n *Node) newCompiler(ctx context.Context, defaults reader.Defaults) *compiler {
 	c := &compiler{
 		ctx: ctx, node: n, applied: n.definitions(), defaults: defaults,
-		members:  slices.DeleteFunc(n.mesh.Members(), func(m mesh.Member) bool { return m.State == mesh.Left }),
+		members:  slices.DeleteFunc(n.members.Members(), func(m membership.Member) bool { return m.State == membership.Left }),
 		declared: map[string]spec.Source{}, holders: map[string][]string{},
 	}
 	c.detect = func(ctx context.Context, node string, source spec.Source) (Detection, error) {
@@ -130,9 +130,9 @@ func (c *compiler) CheckSink(sink spec.Sink) error {
 	}
 	// A node that cannot be asked now reports its fault in the status instead.
 	fault := ""
-	if m, _ := c.node.mesh.Member(sink.Node); sink.Node == "" || !c.defaults.Follow {
+	if m, _ := c.node.members.Member(sink.Node); sink.Node == "" || !c.defaults.Follow {
 		fault = c.node.sinkFault(sink)
-	} else if m.State == mesh.Alive {
+	} else if m.State == membership.Alive {
 		ctx, cancel := context.WithTimeout(c.ctx, detectPatience)
 		defer cancel()
 		fault, _ = call[string](ctx, c.node, sink.Node, sinkCall, sink)
@@ -199,7 +199,7 @@ func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
 }
 
 func (c *compiler) ask(node string, source spec.Source) (found Detection, unreachable bool) {
-	if m, _ := c.node.mesh.Member(node); m.State != mesh.Alive {
+	if m, _ := c.node.members.Member(node); m.State != membership.Alive {
 		return found, true
 	}
 	found, err := c.detect(c.ctx, node, source)
@@ -275,7 +275,7 @@ func (c *compiler) homeOf(q *plan.Query) string {
 // record decides where a query lives and which nodes found it, and checks that they are within its bounds.
 func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, error) {
 	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
-	if m, known := c.node.mesh.Member(r.Home); known {
+	if m, known := c.node.members.Member(r.Home); known {
 		r.HomeID = m.ID
 	}
 	if q.Sink != nil {

@@ -13,7 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
 // The kinds of record that nodes keep in the catalog.
@@ -164,10 +164,10 @@ func (n *Node) drained(name string) bool {
 }
 
 // orphaned reports whether a query's home has been revoked.
-func (n *Node) orphaned(r *queryRecord) bool { return r.orphanedBy(n.mesh.Member(r.Home)) }
+func (n *Node) orphaned(r *queryRecord) bool { return r.orphanedBy(n.members.Member(r.Home)) }
 
-func (r *queryRecord) orphanedBy(m mesh.Member, known bool) bool {
-	return known && r.HomeID != "" && (m.State == mesh.Left || m.ID != r.HomeID)
+func (r *queryRecord) orphanedBy(m membership.Member, known bool) bool {
+	return known && r.HomeID != "" && (m.State == membership.Left || m.ID != r.HomeID)
 }
 
 // homes returns the query's home, or those of its founders if it runs on each node.

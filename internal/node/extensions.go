@@ -13,7 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
 const (
@@ -133,7 +133,7 @@ func connectorNeeds(kind extension.Kind, options spec.Options) []extension.Need 
 // checkExtensions refuses a query that some node would have to run without an extension.
 func (c *compiler) checkExtensions(q *plan.Query, r *queryRecord) error {
 	demand := func(node, role string, needs []extension.Need) error {
-		m, _ := c.node.mesh.Member(node)
+		m, _ := c.node.members.Member(node)
 		if need, lacks := extension.Offers(m.Offers).Lacks(needs); lacks {
 			return fmt.Errorf("node %s, which %s, has no %s: %s%s", node, role, need, need.Fix(), c.offeredHint(need))
 		}
@@ -153,11 +153,11 @@ func (c *compiler) checkExtensions(q *plan.Query, r *queryRecord) error {
 	if local || q.PerNode {
 		return nil
 	}
-	hosts := slices.DeleteFunc(slices.Clone(c.members), func(m mesh.Member) bool {
+	hosts := slices.DeleteFunc(slices.Clone(c.members), func(m membership.Member) bool {
 		return m.OutboundOnly && m.Name != r.Home || !q.Options.Within.Matches(m.Name, m.Labels)
 	})
 	for _, need := range q.RootNeeds() {
-		hosts = slices.DeleteFunc(hosts, func(m mesh.Member) bool { _, offered := m.Offers[need.String()]; return !offered })
+		hosts = slices.DeleteFunc(hosts, func(m membership.Member) bool { _, offered := m.Offers[need.String()]; return !offered })
 		if len(hosts) == 0 {
 			return fmt.Errorf("no node that could host its %s has the %s: %s%s", q.Kind, need, need.Fix(), c.offeredHint(need))
 		}

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
 const (
@@ -27,7 +27,7 @@ func (n *Node) follow() {
 	tick, sweep := time.NewTicker(houseKeeping), time.NewTimer(abandonedAfter)
 	defer tick.Stop()
 	defer sweep.Stop()
-	applied, members := n.catalog.Changed(), n.mesh.Changed()
+	applied, members := n.catalog.Changed(), n.members.Changed()
 	settled := n.reconcile()
 	close(n.ready)
 	for {
@@ -36,10 +36,10 @@ func (n *Node) follow() {
 			applied = n.catalog.Changed()
 			settled = n.reconcile()
 		case <-members:
-			members = n.mesh.Changed()
+			members = n.members.Changed()
 			n.announce()
 		case now := <-tick.C:
-			n.mesh.SetLoad(n.tasks.CPU.Load(), n.tasks.CPU.Capacity())
+			n.members.SetLoad(n.tasks.CPU.Load(), n.tasks.CPU.Capacity())
 			n.reapAdHoc(now)
 			n.tellWatchers()
 			if n.forgetRetired(now); !settled {
@@ -130,7 +130,7 @@ func (n *Node) reapAdHoc(now time.Time) {
 		if !in.adHoc || in.home == n.name {
 			continue
 		}
-		if m, _ := n.mesh.Member(in.home); m.State == mesh.Alive && in.serving.Load() > 0 {
+		if m, _ := n.members.Member(in.home); m.State == membership.Alive && in.serving.Load() > 0 {
 			in.wantedAt = now
 		} else if now.Sub(in.wantedAt) > abandonedAfter {
 			n.discard(in)

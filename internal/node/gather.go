@@ -10,7 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 )
@@ -85,7 +85,7 @@ func (c *reportCache) complete(fresh map[string]Report) map[string]Report {
 func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Report {
 	ctx, cancel := context.WithTimeout(ctx, reportPatience)
 	defer cancel()
-	members := n.mesh.Members()
+	members := n.members.Members()
 	fresh := make([]*Report, len(members))
 	var asks sync.WaitGroup
 	for i, m := range members {
@@ -98,7 +98,7 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 		switch {
 		case m.Name == n.name:
 			fresh[i] = new(n.Report(true))
-		case m.State != mesh.Alive:
+		case m.State != membership.Alive:
 			n.reports.outdate(m.Name)
 		case request.Watch:
 			asks.Go(func() { fresh[i] = n.reports.watch(m.Name, ask) })
@@ -117,7 +117,7 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 }
 
 func (n *Node) assembler(reports map[string]Report) assembler {
-	a := assembler{now: time.Now(), members: n.mesh.Members(), reports: reports, revoked: map[string]map[string]protocol.Counters{}}
+	a := assembler{now: time.Now(), members: n.members.Members(), reports: reports, revoked: map[string]map[string]protocol.Counters{}}
 	for _, record := range n.catalog.List(countsKind) {
 		var byQuery map[string]protocol.Counters
 		_ = json.Unmarshal(record.Value, &byQuery) // then the sink's own counts stand
@@ -203,7 +203,7 @@ func (n *Node) tellWatchers() {
 	current := report.digest()
 	for node, digest := range w.digests {
 		if digest != current {
-			n.mesh.Notify(node, healthTopic, nil)
+			n.members.Notify(node, healthTopic, nil)
 			delete(w.digests, node)
 		}
 	}
@@ -211,8 +211,8 @@ func (n *Node) tellWatchers() {
 
 // finalCounts returns the record of what a node has counted, so that no total falls when it is revoked.
 func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, error) {
-	leaving, _ := n.mesh.Member(name)
-	if leaving.State == mesh.Left {
+	leaving, _ := n.members.Member(name)
+	if leaving.State == membership.Left {
 		return nil, nil
 	}
 	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]protocol.Counters{}

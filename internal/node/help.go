@@ -9,7 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task/source"
 )
@@ -22,7 +22,7 @@ const (
 )
 
 // mayHelp is true of the nodes that could also host the query's free tasks.
-func (in *instance) mayHelp(m mesh.Member) bool {
+func (in *instance) mayHelp(m membership.Member) bool {
 	_, lacks := extension.Offers(m.Offers).Lacks(in.query.Needs())
 	return !lacks && !m.OutboundOnly && !in.node.drained(m.Name) && in.query.Options.Within.Matches(m.Name, m.Labels)
 }
@@ -30,15 +30,15 @@ func (in *instance) mayHelp(m mesh.Member) bool {
 // neighbours returns the nodes that could take some of a source's work, nearest in the cost space first.
 func (in *instance) neighbours() []string {
 	n := in.node
-	self, _ := n.mesh.Member(n.name)
+	self, _ := n.members.Member(n.name)
 	distance := map[string]float64{}
 	var names []string
-	for _, m := range n.mesh.Members() {
-		rtt, measured := n.mesh.RTT(m.Name)
+	for _, m := range n.members.Members() {
+		rtt, measured := n.members.RTT(m.Name)
 		if !measured {
 			rtt = self.Coordinate.Estimate(m.Coordinate)
 		}
-		if m.Name != n.name && m.State == mesh.Alive && m.Coordinate.Load < helperLoad && rtt < helperReach && in.mayHelp(m) {
+		if m.Name != n.name && m.State == membership.Alive && m.Coordinate.Load < helperLoad && rtt < helperReach && in.mayHelp(m) {
 			names, distance[m.Name] = append(names, m.Name), 1000*rtt.Seconds()+m.Coordinate.LoadMillis()
 		}
 	}
@@ -49,7 +49,7 @@ func (in *instance) neighbours() []string {
 // help works for a source that a layout signed by its query's home puts on the peer.
 func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	layout, signer := hello.Layout, hello.Signed.Home
-	if err := n.mesh.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
+	if err := n.members.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return err
 	}
 	helped, _ := layout.Find(hello.Task)
@@ -63,7 +63,7 @@ func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	if err != nil {
 		return err
 	}
-	self, _ := n.mesh.Member(n.name)
+	self, _ := n.members.Member(n.name)
 	if in.home != signer || !in.mayHelp(self) || helped.Input < 0 || helped.Input >= len(in.query.Inputs) {
 		return errors.New("it may not work for this query")
 	}

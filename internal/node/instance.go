@@ -90,7 +90,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	in.ctx, in.cancel = context.WithCancel(n.ctx)
 	in.attachExtensions()
 	in.query.MayRelay = func(name string) bool {
-		m, known := n.mesh.Member(name)
+		m, known := n.members.Member(name)
 		return known && compiled.Options.Within.Matches(m.Name, m.Labels)
 	}
 	if record.Trunk != nil {
@@ -115,7 +115,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 
 // runLocally makes this node the home and the only feeder, if it has any of the query's input.
 func (in *instance) runLocally() {
-	self, _ := in.node.mesh.Member(in.node.name)
+	self, _ := in.node.members.Member(in.node.name)
 	listed := in.founders
 	in.local, in.founders = true, nil
 	for i, input := range in.query.Inputs {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -81,7 +81,7 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	}
 	counts, err := n.finalCounts(ctx, name)
 	if err == nil {
-		err = n.mesh.Revoke(name)
+		err = n.members.Revoke(name)
 	}
 	if err != nil {
 		return err
@@ -93,11 +93,11 @@ func (n *Node) checkMember(name string) error {
 	if err := n.requireAdmin(); err != nil {
 		return err
 	}
-	if _, known := n.mesh.Member(name); known {
+	if _, known := n.members.Member(name); known {
 		return nil
 	}
 	var names []string
-	for _, m := range n.mesh.Members() {
+	for _, m := range n.members.Members() {
 		names = append(names, m.Name)
 	}
 	return &InputError{fmt.Errorf("there is no node %s%s", name, spec.Hint(name, names))}
@@ -119,8 +119,8 @@ func (n *Node) Drain(ctx context.Context, name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(n.mesh.Members(), func(m mesh.Member) bool {
-		return m.Name != name && m.State == mesh.Alive && !m.OutboundOnly && !n.drained(m.Name)
+	if !slices.ContainsFunc(n.members.Members(), func(m membership.Member) bool {
+		return m.Name != name && m.State == membership.Alive && !m.OutboundOnly && !n.drained(m.Name)
 	}) {
 		return &InputError{fmt.Errorf("no other node could take the tasks of %s", name)}
 	}

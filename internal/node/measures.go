@@ -9,7 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -72,7 +72,7 @@ func (n *Node) measure(what string, every time.Duration) extension.Source {
 func (n *Node) roundTripGauge() gauge {
 	turn := 0
 	return func(ctx context.Context, _ float64) []measurement {
-		peers := slices.DeleteFunc(n.mesh.Members(), func(m mesh.Member) bool { return m.Name == n.name || m.State == mesh.Left })
+		peers := slices.DeleteFunc(n.members.Members(), func(m membership.Member) bool { return m.Name == n.name || m.State == membership.Left })
 		var rows []measurement
 		var pairs [][2]string
 		for range min(len(peers), peersPerRound) {
@@ -80,7 +80,7 @@ func (n *Node) roundTripGauge() gauge {
 			rows, pairs = append(rows, measurement{Peer: peer.Name, PeerState: string(peer.State)}), append(pairs, [2]string{n.name, peer.Name})
 			turn++
 		}
-		for i, rtt := range n.mesh.Measure(ctx, pairs) {
+		for i, rtt := range n.members.Measure(ctx, pairs) {
 			if rtt > 0 {
 				rows[i].RTTMS = new(status.Milliseconds(rtt))
 			}
@@ -90,9 +90,9 @@ func (n *Node) roundTripGauge() gauge {
 }
 
 func (n *Node) loadGauge() gauge {
-	sentBefore, receivedBefore := n.mesh.Traffic()
+	sentBefore, receivedBefore := n.members.Traffic()
 	return func(_ context.Context, seconds float64) []measurement {
-		sent, received := n.mesh.Traffic()
+		sent, received := n.members.Traffic()
 		report := n.Report(false)
 		row := measurement{CPU: report.Load, SentRate: float64(sent-sentBefore) / seconds, ReceivedRate: float64(received-receivedBefore) / seconds}
 		sentBefore, receivedBefore = sent, received

@@ -25,7 +25,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/overlay/network"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
@@ -90,7 +90,7 @@ type Node struct {
 	folder   *folder
 	identity *identity.Identity
 	catalog  *catalog.Catalog
-	mesh     *mesh.Mesh
+	members  *membership.Membership
 	outside  *connector.Host
 	readers  *reader.Hub
 	tasks    *task.Host
@@ -154,7 +154,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
 	n.readers = reader.NewHub(n.outside)
-	n.mesh, err = mesh.Start(mesh.Config{
+	n.members, err = membership.Start(membership.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
 		Labels: config.Labels, Offers: config.Extensions.Offers(), OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,
 	})
@@ -162,21 +162,21 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	linked := make(chan struct{})
-	n.tasks.Links = link.NewHub(link.Config{Self: n.name, Transport: n.mesh, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
+	n.tasks.Links = link.NewHub(link.Config{Self: n.name, Transport: n.members, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
 		<-linked
 		n.accept(conn)
 	}})
-	n.tasks.Admission = admit.Start(admit.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.mesh})
+	n.tasks.Admission = admit.Start(admit.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.members})
 	close(linked)
 	n.serveCalls()
-	n.mesh.Handle(strainTopic, n.hearStrain)
-	n.mesh.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
+	n.members.Handle(strainTopic, n.hearStrain)
+	n.members.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tellStrains)
 	<-n.ready
 	// They may be waiting to hear of a change from this node's last run.
 	for _, home := range slices.Compact(n.Homes()) {
-		n.mesh.Notify(home, healthTopic, nil)
+		n.members.Notify(home, healthTopic, nil)
 	}
 	return n, nil
 }
@@ -197,7 +197,7 @@ func (n *Node) enter(ctx context.Context) (err error) {
 			if _, err := identity.ParseToken(c.Join); err != nil {
 				return &InputError{err}
 			}
-			n.identity, err = mesh.Join(ctx, c.Network, c.Dir, c.Join, profile)
+			n.identity, err = membership.Join(ctx, c.Network, c.Dir, c.Join, profile)
 		} else {
 			profile.Admin = true
 			n.identity, err = identity.Found(c.Dir, profile)
@@ -218,7 +218,7 @@ func (n *Node) enter(ctx context.Context) (err error) {
 func (n *Node) Name() string { return n.name }
 
 // Members returns the nodes that this one knows of, itself included. It asks none of them.
-func (n *Node) Members() []mesh.Member { return n.mesh.Members() }
+func (n *Node) Members() []membership.Member { return n.members.Members() }
 
 // Close stops the node. Its queries go on from where they were when it starts again.
 func (n *Node) Close() { n.stop(closing) }
@@ -239,8 +239,8 @@ const (
 
 func (n *Node) stop(how stopping) {
 	gently := how == closing
-	if n.mesh != nil && !gently {
-		n.mesh.Abort()
+	if n.members != nil && !gently {
+		n.members.Abort()
 	}
 	n.mu.Lock()
 	n.cancel() // under mu, so that no instance is added after
@@ -254,11 +254,11 @@ func (n *Node) stop(how stopping) {
 	if how == abandoning {
 		n.readers.Declare(nil, nil)
 	}
-	if n.mesh != nil {
+	if n.members != nil {
 		n.tasks.Admission.Close()
 		n.tasks.Links.Close()
 		if gently {
-			_ = n.mesh.Close()
+			_ = n.members.Close()
 		}
 	}
 	if n.tasks != nil {
@@ -295,7 +295,7 @@ func (n *Node) Token(ttl time.Duration, admin bool, labels map[string]string) (s
 	if err := n.requireAdmin(); err != nil {
 		return "", err
 	}
-	return n.mesh.Token(ttl, admin, labels)
+	return n.members.Token(ttl, admin, labels)
 }
 
 // InputError is a fault in what a user asked for, found before anything ran.

@@ -45,7 +45,7 @@ func (in *instance) copyTrunk(ctx context.Context, id string) error {
 
 // serveCopy copies one of a trunk's sources here into a private trunk, if the trunk's home asks.
 func (n *Node) serveCopy(conn *link.Conn, hello protocol.Hello) error {
-	if err := n.mesh.Verify(conn.Peer(), hello.Signed.JSON, hello.Signed.Signature); err != nil {
+	if err := n.members.Verify(conn.Peer(), hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return err
 	}
 	private, err := n.awaitInstance(n.ctx, hello.CopyFor)
@@ -54,7 +54,7 @@ func (n *Node) serveCopy(conn *link.Conn, hello protocol.Hello) error {
 	}
 	trunk := n.instanceOf(hello.Layout.Query, conn.Peer())
 	source, _ := hello.Layout.Find(hello.Task)
-	self, _ := n.mesh.Member(n.name)
+	self, _ := n.members.Member(n.name)
 	if trunk == nil || private.original == nil || private.original.query.ID != trunk.query.ID ||
 		source.Kind != protocol.KindSource || !trunk.mayRead(source, self.ID, self.Labels) {
 		return fmt.Errorf("%s may not have %s copied", conn.Peer(), hello.Task)

@@ -116,7 +116,7 @@ func (n *Node) reconcile() (settled bool) {
 			n.remove(in)
 		}
 	}
-	self, _ := n.mesh.Member(n.name)
+	self, _ := n.members.Member(n.name)
 	var sources []spec.Source
 	for _, name := range slices.Sorted(maps.Keys(all)) {
 		if source := all[name].Source; source != nil && source.Nodes.Matches(self.Name, self.Labels) {

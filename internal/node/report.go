@@ -77,7 +77,7 @@ func (n *Node) Report(trusted bool) Report {
 		return strings.HasPrefix(query, adHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.query.Name == query })
 	})
 	report := Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
-	report.Sent, _ = n.mesh.Traffic()
+	report.Sent, _ = n.members.Traffic()
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
 		if !trusted {
@@ -85,7 +85,7 @@ func (n *Node) Report(trusted bool) Report {
 		}
 	}
 	for _, traffic := range report.Traffic {
-		if rtt, ok := n.mesh.RTT(traffic.To); ok {
+		if rtt, ok := n.members.RTT(traffic.To); ok {
 			report.RTTs[traffic.To] = rtt
 		}
 	}

@@ -119,7 +119,7 @@ func (a *application) promote(running queryRecord, trunk *queryRecord) error {
 }
 
 func (a *application) tap(record, trunk *queryRecord, id string) {
-	m, _ := a.node.mesh.Member(trunk.Home)
+	m, _ := a.node.members.Member(trunk.Home)
 	record.Trunk, record.TapID, record.Closed, record.Founders = trunk, id, true, []home.Feeder{{Node: m.Name, NodeID: m.ID}}
 }
 

@@ -45,7 +45,7 @@ func (in *instance) tellStrains(now time.Time, before []*source.Task) (strained 
 			continue
 		}
 		if payload, err := pack(in.node, withThinLinks(strain, source)); err == nil {
-			in.node.mesh.Notify(in.home, strainTopic, payload)
+			in.node.members.Notify(in.home, strainTopic, payload)
 		}
 	}
 	return strained

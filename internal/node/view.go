@@ -8,7 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/optimise/place"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/task/merge"
 )
 
@@ -20,10 +20,10 @@ type overlayView struct {
 
 func (v overlayView) Members() []home.Member {
 	var members []home.Member
-	for _, m := range v.node.mesh.Members() {
+	for _, m := range v.node.members.Members() {
 		if !v.local || m.Name == v.node.name {
 			members = append(members, home.Member{
-				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == mesh.Alive, Left: m.State == mesh.Left,
+				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == membership.Alive, Left: m.State == membership.Left,
 				OutboundOnly: m.OutboundOnly, Drained: v.node.drained(m.Name), Offers: m.Offers,
 			})
 		}
@@ -38,13 +38,13 @@ func (v overlayView) Changed() <-chan struct{} {
 
 func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
 	var nodes []place.Node
-	for _, m := range v.node.mesh.Members() {
-		if m.State != mesh.Left {
+	for _, m := range v.node.members.Members() {
+		if m.State != membership.Left {
 			nodes = append(nodes, place.Node{Name: m.Name, Labels: m.Labels, Coordinate: m.Coordinate, Capacity: m.Cores})
 		}
 	}
 	overlay, err := place.NewOverlay(nodes)
-	probe := func(pairs []place.Pair) []time.Duration { return v.node.probes.measure(ctx, v.node.mesh, pairs) }
+	probe := func(pairs []place.Pair) []time.Duration { return v.node.probes.measure(ctx, v.node.members, pairs) }
 	return place.Placer{Overlay: overlay, Algorithm: v.node.config.Placement, Probe: probe, Seed: v.node.config.Seed}, err
 }
 
@@ -74,7 +74,7 @@ type probe struct {
 	at  time.Time
 }
 
-func (c *probeCache) measure(ctx context.Context, m *mesh.Mesh, pairs []place.Pair) []time.Duration {
+func (c *probeCache) measure(ctx context.Context, m *membership.Membership, pairs []place.Pair) []time.Duration {
 	rtts := make([]time.Duration, len(pairs))
 	var stale [][2]string
 	var positions []int

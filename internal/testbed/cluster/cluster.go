@@ -23,7 +23,7 @@ import (
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/identity"
-	"github.com/weirstream/weir/internal/overlay/mesh"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -94,7 +94,7 @@ func Start(config Config) (_ *Cluster, err error) {
 			Name: n.Name, Labels: n.Labels, Admin: i == 0, OutboundOnly: n.OutboundOnly, Address: nodeConfig.Listen, Offers: nodeConfig.Extensions.Offers(),
 		})
 	}
-	if err := mesh.Provision(dirs, profiles); err != nil {
+	if err := membership.Provision(dirs, profiles); err != nil {
 		return nil, err
 	}
 	var starts errgroup.Group

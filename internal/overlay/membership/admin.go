@@ -1,0 +1,172 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/identity"
+)
+
+const (
+	methodRenew       = "mesh.renew"
+	upkeepEvery       = time.Minute
+	renewalRetry      = time.Hour
+	maxTokenAddresses = 4
+)
+
+// Token returns a join token, which any number of nodes may use until it expires.
+func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {
+	if !m.id.Admin() {
+		return "", identity.ErrNotAdmin
+	}
+	if ttl <= 0 {
+		return "", fmt.Errorf("a token cannot last %s: give a time such as 1h", ttl)
+	}
+	var addresses []string
+	m.mu.Lock()
+	for _, p := range m.admins() {
+		if p.reachable() && len(addresses) < maxTokenAddresses {
+			addresses = append(addresses, p.member.Site.Address)
+		}
+	}
+	m.mu.Unlock()
+	if len(addresses) == 0 {
+		return "", errors.New("no admin node accepts connections, so nothing could join: start one without --outbound-only")
+	}
+	return m.id.Mint(identity.Token{Expires: time.Now().Add(ttl), Admin: admin, Labels: labels, Addresses: addresses})
+}
+
+// admins returns the admin nodes that are alive, this one first.
+func (m *Membership) admins() (admins []*peer) {
+	if m.id.Admin() && m.self.current() {
+		admins = append(admins, m.self)
+	}
+	for _, p := range m.members {
+		if p != m.self && p.member.Admin && p.state == Alive {
+			admins = append(admins, p)
+		}
+	}
+	return admins
+}
+
+// Revoke retires a node for good. Its name is then free for a new node.
+func (m *Membership) Revoke(name string) error {
+	member, ok := m.catalog.Member(name)
+	switch {
+	case !m.id.Admin():
+		return identity.ErrNotAdmin
+	case !ok:
+		return unknownNode(name)
+	case name == m.id.Name():
+		return errors.New("a node cannot revoke itself: ask another admin node")
+	case member.Revoked:
+		return nil
+	}
+	defer m.refresh()
+	return m.catalog.Revoke(member.ID)
+}
+
+// Provision founds an overlay without a network. Each folder gets an identity and the list of members, and the first
+// profile is the founder's. Its labels are fixed, like a token's. Nothing but the founder's folder waits for the disk.
+func Provision(dirs []string, profiles []identity.Profile) error {
+	if len(dirs) == 0 || len(dirs) != len(profiles) {
+		return fmt.Errorf("cannot provision %d nodes in %d folders", len(profiles), len(dirs))
+	}
+	founder, err := identity.Found(dirs[0], profiles[0])
+	if err != nil {
+		return err
+	}
+	members, names := make([]catalog.Member, len(profiles)), map[string]bool{}
+	for i, p := range profiles {
+		if names[p.Name] {
+			return fmt.Errorf("two nodes are named %s", p.Name)
+		}
+		names[p.Name] = true
+		id := founder
+		if i > 0 {
+			if id, err = founder.Issue(dirs[i], p); err != nil {
+				return err
+			}
+		}
+		members[i] = catalog.Member{Name: p.Name, ID: id.ID(), Keys: id.Keys(), Admin: id.Admin(), FixedLabels: p.Labels, Site: siteOf(p)}
+	}
+	records, err := catalog.Open(dirs[0], founder)
+	if err != nil {
+		return err
+	}
+	err = records.Admit(members...)
+	for _, dir := range dirs[1:] {
+		err = errors.Join(err, records.CopyTo(dir))
+	}
+	return err
+}
+
+func siteOf(p identity.Profile) catalog.Site {
+	if p.OutboundOnly {
+		p.Address = ""
+	}
+	return catalog.Site{Address: p.Address, Labels: p.Labels, OutboundOnly: p.OutboundOnly, Offers: p.Offers}
+}
+
+// publishSelf records this start's address and labels, if the catalog says otherwise.
+func (m *Membership) publishSelf() error {
+	listed, ok := m.catalog.Member(m.id.Name())
+	if !ok && m.id.Admin() {
+		return m.catalog.Admit(catalog.Member{Name: m.id.Name(), ID: m.id.ID(), Keys: m.id.Keys(), Admin: true, Site: m.site})
+	}
+	own := listed
+	own.Site = m.site
+	if !ok || listed.ID != m.id.ID() || own.Site.Address == listed.Site.Address && maps.Equal(own.Site.Offers, listed.Site.Offers) &&
+		own.Site.OutboundOnly == listed.Site.OutboundOnly && maps.Equal(own.Labels(), listed.Labels()) {
+		return nil
+	}
+	return m.catalog.SetSite(m.site)
+}
+
+func (m *Membership) upkeepLoop() {
+	for renewAt := instant(0); m.sleep(upkeepEvery); {
+		if err := m.publishSelf(); err != nil {
+			m.log.Warn("cannot record this node's address and labels", "error", err)
+		}
+		m.mu.Lock()
+		admins := m.admins()
+		m.mu.Unlock()
+		if len(admins) == 0 || m.now() < renewAt || !m.id.RenewalDue(time.Now()) {
+			continue
+		}
+		renewAt = m.now() + renewalRetry
+		if err := m.renew(admins); err != nil {
+			m.log.Info("cannot renew the certificate yet", "error", err)
+		}
+	}
+}
+
+func (m *Membership) renew(admins []*peer) (err error) {
+	for _, admin := range admins {
+		ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
+		var certificate []byte
+		certificate, err = m.Call(ctx, admin.name, methodRenew, nil)
+		cancel()
+		if err == nil {
+			return m.id.Renew(certificate)
+		}
+	}
+	return err
+}
+
+// serveRenew certifies what the catalog says of the caller, so there is nothing that it could ask for.
+func (m *Membership) serveRenew(_ context.Context, from string, _ []byte) ([]byte, error) {
+	member, ok := m.catalog.Member(from)
+	if !ok || member.Revoked {
+		return nil, unknownNode(from)
+	}
+	return m.id.Certify(subjectOf(member), time.Now())
+}
+
+func subjectOf(m catalog.Member) identity.Subject {
+	return identity.Subject{Name: m.Name, ID: m.ID, Admin: m.Admin, Key: m.Keys.Signing}
+}

@@ -1,0 +1,279 @@
+package membership
+
+import (
+	"context"
+	"errors"
+	"log"
+	"log/slog"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/hashicorp/memberlist"
+
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const (
+	// memberlist wants an IP address for every node. Packets are routed by name, so all have this one, which is
+	// reserved for examples and never dialled.
+	nominalIP   = "192.0.2.1"
+	nominalPort = 1
+
+	rejoinAfter = 5 * time.Second
+	doubtWithin = 6 * time.Second
+	detourEvery = time.Minute
+	// A node gossips a change of its coordinate or load at most once in this time for each member,
+	// which bounds the whole overlay's rate.
+	reportEvery    = 300 * time.Millisecond
+	minReportEvery = 5 * time.Second
+)
+
+// gossip runs memberlist, once there is someone to gossip with.
+type gossip struct {
+	due       signal
+	size      atomic.Int64 // of the overlay
+	transport atomic.Pointer[gossipTransport]
+}
+
+func (g *gossip) receive(packet []byte) {
+	if t := g.transport.Load(); t != nil {
+		select {
+		case t.packets <- &memberlist.Packet{Buf: packet, From: &net.UDPAddr{IP: net.ParseIP(nominalIP), Port: nominalPort}, Timestamp: time.Now()}:
+		default:
+		}
+	}
+}
+
+func (g *gossip) accept(conn net.Conn) {
+	if t := g.transport.Load(); t != nil {
+		select {
+		case t.streams <- conn:
+			return
+		default:
+		}
+	}
+	conn.Close()
+}
+
+// broadcast spreads a message, in place of any earlier one with its name.
+func (g *gossip) broadcast(name string, message []byte) {
+	if t := g.transport.Load(); t != nil {
+		t.broadcasts.QueueBroadcast(rumour{name, message})
+	}
+}
+
+type rumour struct {
+	name    string
+	message []byte
+}
+
+func (r rumour) Name() string                          { return r.name }
+func (r rumour) Message() []byte                       { return r.message }
+func (r rumour) Finished()                             {}
+func (r rumour) Invalidates(memberlist.Broadcast) bool { return false }
+
+func (m *Membership) gossipLoop() {
+	for !m.hasCompany() {
+		if !await(m.ctx, m.gossip.due, time.Hour) {
+			return
+		}
+	}
+	list, err := m.startGossip()
+	if err != nil {
+		m.log.Error("cannot start gossip", "error", err)
+		return
+	}
+	defer func() { _ = list.Shutdown() }() // it fails only if the transport does
+	var told report
+	for toldAt := m.now(); await(m.ctx, m.gossip.due, time.Second); {
+		if name := m.nextIntroduction(); name != "" {
+			if _, err := list.Join([]string{name + "/" + nominalIP}); err != nil {
+				m.log.Debug("cannot exchange gossip", "peer", name, "error", err)
+			}
+			m.gossip.due.fire()
+		}
+		m.mu.Lock()
+		own, interval := m.ownReport(), max(minReportEvery, reportEvery*time.Duration(m.active))
+		m.mu.Unlock()
+		if m.now() > toldAt+interval && own.differs(told) {
+			told, toldAt = own, m.now()
+			_ = list.UpdateNode(time.Nanosecond) // it fails only in that it does not wait for the broadcast
+		}
+	}
+}
+
+func (m *Membership) hasCompany() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.ContainsFunc(m.members, func(p *peer) bool { return p != m.self && p.reachable() })
+}
+
+// nextIntroduction returns a peer to exchange all gossip with: one that has a session though memberlist does not count
+// it as alive, or any, if some member is about to be given up. A broadcast can miss a node.
+func (m *Membership) nextIntroduction() string {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	now, inDoubt := m.now(), false
+	var neighbours []*peer
+	for _, p := range m.members {
+		if s := m.best(p); s != nil && s.boot != 0 && p.reachable() && now > p.joinAt {
+			if !p.gossiping {
+				p.joinAt = now + rejoinAfter
+				return p.name
+			}
+			neighbours = append(neighbours, p)
+		}
+		inDoubt = inDoubt || p != m.self && p.state == Alive && p.aliveUntil < now+doubtWithin && !m.saidToBeAlive(p)
+	}
+	if !inDoubt || len(neighbours) == 0 || now < m.askAt {
+		return ""
+	}
+	m.askAt = now + doubtWithin/3 + 3*m.lag
+	return neighbours[m.random.IntN(len(neighbours))].name
+}
+
+// mayGossipWith rations the sessions that gossip opens. memberlist asks for one at every probe that times out,
+// which is worth it only where UDP does not work at all.
+func (m *Membership) mayGossipWith(name string) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p, now := m.other(name), m.now()
+	switch {
+	case p == nil:
+		return false
+	case m.best(p) != nil:
+		return true
+	case m.overloaded(), now < max(m.detourAt, rejoinAfter) && now < m.packetAt+2*rejoinAfter:
+		return false
+	}
+	m.detourAt = now + detourEvery
+	return true
+}
+
+func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
+	t := &gossipTransport{m: m, packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn, 64)}
+	t.broadcasts = memberlist.TransmitLimitedQueue{RetransmitMult: 3, NumNodes: func() int { return int(m.gossip.size.Load()) }}
+	m.gossip.transport.Store(t)
+	c := memberlist.DefaultLANConfig()
+	c.Name, c.BindPort, c.RequireNodeNames = m.id.Name(), nominalPort, true
+	c.Transport, c.Delegate, c.Events = t, t, t
+	c.Logger = log.New(debugWriter{m.log}, "", 0)
+	// Slow enough for a satellite link, and a failure is still known in about ten seconds.
+	c.ProbeInterval, c.ProbeTimeout = 2*time.Second, time.Second
+	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 3
+	c.RetransmitMult, c.GossipInterval = 3, tick
+	c.UDPBufferSize = 1200      // with the seal and the name, it fits any IPv6 path
+	c.EnableCompression = false // its LZW tables cost more than these small packets save
+	return memberlist.Create(c)
+}
+
+type debugWriter struct{ log *slog.Logger }
+
+func (w debugWriter) Write(line []byte) (int, error) {
+	w.log.Debug("gossip", "message", string(line))
+	return len(line), nil
+}
+
+// gossipTransport is memberlist's network and its delegate. memberlist calls it with its own locks held,
+// so the mesh never calls memberlist with Membership.mu held.
+type gossipTransport struct {
+	m          *Membership
+	packets    chan *memberlist.Packet
+	streams    chan net.Conn
+	broadcasts memberlist.TransmitLimitedQueue
+}
+
+func (t *gossipTransport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+	return net.ParseIP(nominalIP).To4(), nominalPort, nil
+}
+
+func (t *gossipTransport) PacketCh() <-chan *memberlist.Packet { return t.packets }
+func (t *gossipTransport) StreamCh() <-chan net.Conn           { return t.streams }
+func (t *gossipTransport) Shutdown() error                     { return nil }
+
+func (t *gossipTransport) WriteTo(packet []byte, address string) (time.Time, error) {
+	return t.WriteToAddress(packet, memberlist.Address{Addr: address})
+}
+
+func (t *gossipTransport) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
+	return t.DialAddressTimeout(memberlist.Address{Addr: address}, timeout)
+}
+
+// WriteToAddress prefers a session, which also works through a relay and where UDP is blocked.
+func (t *gossipTransport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	var s *session
+	t.m.mu.Lock()
+	p := t.m.other(to.Name)
+	ok := p != nil && p.reachable() && !t.m.closed && !t.m.self.member.Revoked
+	if ok {
+		s = t.m.best(p)
+	}
+	t.m.mu.Unlock()
+	if s != nil {
+		s.send(frame{frameGossip, slices.Clone(packet)})
+	} else if ok {
+		t.m.sendPacket(p, frame{frameGossip, packet})
+	}
+	return time.Now(), nil
+}
+
+func (t *gossipTransport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	if !t.m.mayGossipWith(to.Name) {
+		return nil, errors.New("there is no connection to spare")
+	}
+	ctx, cancel := context.WithTimeout(t.m.ctx, timeout)
+	defer cancel()
+	s, err := t.m.reach(ctx, to.Name)
+	if err != nil {
+		return nil, err
+	}
+	return s.openStream("")
+}
+
+func (t *gossipTransport) NodeMeta(int) []byte {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	var w wire.Writer
+	t.m.ownReport().write(&w)
+	return w.Data
+}
+
+func (t *gossipTransport) NotifyJoin(node *memberlist.Node)   { t.note(node, true) }
+func (t *gossipTransport) NotifyUpdate(node *memberlist.Node) { t.note(node, true) }
+func (t *gossipTransport) NotifyLeave(node *memberlist.Node)  { t.note(node, false) }
+
+func (t *gossipTransport) note(node *memberlist.Node, alive bool) {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	if p := t.m.rumoured(node.Name); p != nil {
+		if p.gossiping = alive; alive {
+			t.m.learn(p, readReport(&wire.Reader{Data: node.Meta}))
+		}
+	}
+}
+
+func (t *gossipTransport) GetBroadcasts(overhead, limit int) [][]byte {
+	return t.broadcasts.GetBroadcasts(overhead, limit)
+}
+
+func (t *gossipTransport) NotifyMsg(vouches []byte) {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	t.m.receiveVouches(&wire.Reader{Data: vouches})
+}
+
+func (t *gossipTransport) MergeRemoteState(vouches []byte, _ bool) { t.NotifyMsg(vouches) }
+
+func (t *gossipTransport) LocalState(bool) []byte {
+	t.m.mu.Lock()
+	defer t.m.mu.Unlock()
+	var w wire.Writer
+	for _, p := range t.m.members {
+		for _, v := range p.vouches {
+			v.write(&w)
+		}
+	}
+	return w.Data
+}

@@ -1,0 +1,190 @@
+package membership
+
+import (
+	"context"
+	"crypto/ed25519"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const (
+	dialTimeout      = 10 * time.Second
+	handshakeTimeout = 30 * time.Second
+	refusalWait      = 3 * time.Second
+)
+
+// tlsConfig trusts one overlay's authority instead of the system's roots and host names.
+func tlsConfig(protocols []string, verify func(tls.ConnectionState) error) *tls.Config {
+	return &tls.Config{
+		MinVersion:             tls.VersionTLS13,
+		NextProtos:             protocols,
+		InsecureSkipVerify:     true, // VerifyConnection does it
+		VerifyConnection:       verify,
+		ClientAuth:             tls.RequestClientCert, // a node that is joining has none
+		SessionTicketsDisabled: true,
+		// On thin links, the hybrid key exchange would add 2 kB to each handshake, and small records their overhead.
+		CurvePreferences:            []tls.CurveID{tls.X25519},
+		DynamicRecordSizingDisabled: true,
+	}
+}
+
+func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.Subject, error) {
+	if len(state.PeerCertificates) == 0 {
+		return identity.Subject{}, errors.New("it has no certificate")
+	}
+	return identity.Inspect(overlay, state.PeerCertificates[0])
+}
+
+// standing decides whether a certified node may connect. A listed member may, however old its certificate:
+// otherwise a long outage, or a clock that was reset, would need a visit to the site.
+func (m *Membership) standing(who identity.Subject) error {
+	member, listed := m.catalog.Member(who.Name)
+	switch {
+	case m.catalog.Revocation(who.ID) != nil:
+		return revokedNode(who.Name)
+	case who.Name == m.id.Name(), listed && (member.ID != who.ID || !who.Key.Equal(member.Keys.Signing)):
+		return fmt.Errorf("the name %s belongs to another node", who.Name)
+	case !listed && time.Now().After(who.Expires):
+		return fmt.Errorf("the certificate of %s has expired, and it is not listed as a member", who.Name)
+	}
+	return nil
+}
+
+func (m *Membership) dialDirect(ctx context.Context, p *peer, address string) {
+	conn, err := m.network.Dial(ctx, address)
+	if err == nil {
+		m.mu.Lock()
+		p.direct.answered = true
+		m.mu.Unlock()
+	}
+	m.finishDial(p, &p.direct, conn, "", err)
+}
+
+// finishDial shakes hands on a connection that we opened, and ends the try.
+func (m *Membership) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err error) {
+	var who identity.Subject
+	var conn *tls.Conn
+	var metered *meter
+	if err == nil {
+		config := tlsConfig(m.versions.protocols(), func(state tls.ConnectionState) (err error) {
+			if who, err = certified(m.id.Overlay(), state); err != nil {
+				return err
+			}
+			if who.Name != p.name {
+				return fmt.Errorf("node %s answered instead", who.Name)
+			}
+			return m.standing(who)
+		})
+		config.Certificates = []tls.Certificate{*m.id.Certificate()}
+		metered = m.meter(raw, relay)
+		conn = tls.Client(metered, config)
+		err = handshake(m.ctx, conn)
+	}
+	if err == nil && m.versions.agreed(conn) == 0 {
+		m.disagree(conn, p.name, true)
+		err = errors.New("no version of the protocol suits both")
+	}
+	m.mu.Lock()
+	if err != nil && try.tries == 0 {
+		m.log.Debug("cannot connect", "peer", p.name, "relay", relay, "error", err)
+	}
+	m.backOff(try, m.sponsor != nil || p.outbound() || p.mismatch != "")
+	m.mu.Unlock()
+	if err == nil {
+		m.open(conn, metered, who, relay, true)
+	}
+}
+
+// handshake closes the connection if it fails.
+func handshake(ctx context.Context, conn *tls.Conn) error {
+	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
+	defer cancel()
+	err := conn.HandshakeContext(ctx)
+	if err != nil {
+		conn.NetConn().Close()
+	}
+	return err
+}
+
+// accept shakes hands on a connection that another node opened.
+func (m *Membership) accept(raw net.Conn, relay string) {
+	var who identity.Subject
+	config := tlsConfig(append(m.versions.protocols(), protocolJoin, protocolFirstJoin), func(state tls.ConnectionState) (err error) {
+		switch state.NegotiatedProtocol {
+		case protocolJoin, protocolFirstJoin:
+		case "":
+			err = errors.New("it does not speak Weir's protocol")
+		default:
+			who, err = certified(m.id.Overlay(), state)
+		}
+		return err
+	})
+	config.Certificates = []tls.Certificate{*m.id.Certificate()}
+	metered := m.meter(raw, relay)
+	conn := tls.Server(metered, config)
+	if err := handshake(m.ctx, conn); err != nil {
+		m.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
+		return
+	}
+	if who.Name == "" {
+		m.serveJoin(conn)
+	} else if reason := m.standing(who); reason != nil {
+		m.refuse(conn, who, reason)
+	} else if m.versions.agreed(conn) == 0 {
+		m.disagree(conn, who.Name, false)
+	} else {
+		m.open(conn, metered, who, relay, false)
+	}
+}
+
+// sharedSecret is known to both ends of one connection, and to nobody else.
+func sharedSecret(conn *tls.Conn, use string, size int) []byte {
+	state := conn.ConnectionState()
+	secret, err := state.ExportKeyingMaterial("EXPORTER-weir-"+use, nil, size)
+	if err != nil {
+		panic(err) // TLS 1.3 always has it
+	}
+	return secret
+}
+
+// closeWithin closes a connection after d, when ctx ends, or when the result is called.
+func closeWithin(ctx context.Context, conn net.Conn, d time.Duration) context.CancelFunc {
+	ctx, cancel := context.WithTimeout(ctx, d)
+	context.AfterFunc(ctx, func() { conn.Close() })
+	return cancel
+}
+
+// sendLast writes a connection's last message, and waits for the peer to close. Closing first, with bytes unread,
+// would reset the connection before the message is read.
+func sendLast(conn net.Conn, message []byte) {
+	if _, err := conn.Write(message); err == nil {
+		_, _ = io.Copy(io.Discard, conn)
+	}
+}
+
+func (m *Membership) refuse(conn *tls.Conn, who identity.Subject, reason error) {
+	defer closeWithin(m.ctx, conn.NetConn(), refusalWait)()
+	m.log.Debug("refused a node", "peer", who.Name, "reason", reason)
+	sendLast(conn, newFrame(frameRefuse, func(w *wire.Writer) {
+		w.Text(reason.Error())
+		w.Bytes(m.catalog.Revocation(who.ID))
+	}).appendTo(nil))
+}
+
+// receiveRefusal believes a revocation only by its signature. Knowing of it, the node stops dialling.
+func (m *Membership) receiveRefusal(s *session, r *wire.Reader) error {
+	reason, revocation := r.Text(), r.Bytes()
+	m.mu.Lock()
+	if s.peer.direct.tries <= 1 {
+		m.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
+	}
+	m.mu.Unlock()
+	return errors.Join(fmt.Errorf("refused: %q", reason), m.catalog.Merge(revocation))
+}

@@ -1,0 +1,212 @@
+package membership
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/network"
+)
+
+const (
+	joinPatience = time.Minute     // for an admin to be reached
+	joinTimeout  = 2 * time.Minute // for the exchange itself
+	// A new node gets this much of the catalog at once, members first, and the rest when it has started.
+	maxJoinRecords = 256 << 10
+	maxJoinRequest = 64 << 10
+)
+
+type joinRequest struct {
+	Token    string        `json:"token"`
+	Name     string        `json:"name"`
+	Keys     identity.Keys `json:"keys"`
+	Site     catalog.Site  `json:"site"`
+	Versions Versions      `json:"versions"` // the first release leaves them out
+	Proof    []byte        `json:"proof"`    // that it holds the key, bound to this connection
+}
+
+type joinReply struct {
+	Refusal string         `json:"refusal,omitempty"`
+	Grant   identity.Grant `json:"grant"`
+	Records []byte         `json:"records,omitempty"`
+}
+
+// Join trades a token for an identity, which it leaves in dir with a catalog. The token decides whether the node is
+// an admin. Join keeps trying for a minute if no admin can be reached.
+func Join(ctx context.Context, net network.Network, dir, token string, p identity.Profile) (*identity.Identity, error) {
+	if err := identity.CheckName(p.Name); err != nil {
+		return nil, err
+	}
+	parsed, err := identity.ParseToken(token)
+	if err != nil {
+		return nil, err
+	}
+	applicant, err := identity.Apply(dir)
+	if err != nil {
+		return nil, err
+	}
+	request := joinRequest{Token: token, Name: p.Name, Keys: applicant.Keys(), Site: siteOf(p), Versions: Spoken()}
+	for began := time.Now(); ; {
+		var failures []string
+		var refusal string
+		for _, address := range parsed.Addresses {
+			reply, err := askToJoin(ctx, net, address, parsed, applicant, request)
+			switch {
+			case err != nil:
+				failures = append(failures, fmt.Sprintf("%s: %v", address, err))
+			case reply.Refusal != "": // another admin may be of this node's release
+				refusal = cmp.Or(refusal, reply.Refusal)
+			default:
+				return settle(dir, applicant, reply)
+			}
+		}
+		if refusal != "" {
+			return nil, fmt.Errorf("cannot join: %s", refusal)
+		}
+		// While an admin can be asked, its clock decides, since a new box's may not be set.
+		if err := parsed.CheckExpiry(time.Now()); err != nil {
+			return nil, err
+		}
+		if time.Since(began) > joinPatience || !await(ctx, nil, time.Second) {
+			return nil, fmt.Errorf("cannot join, because no admin node answers (%s): check that it runs, its --advertise, and any firewall",
+				strings.Join(failures, "; "))
+		}
+	}
+}
+
+func askToJoin(ctx context.Context, net network.Network, address string, token identity.Token, applicant *identity.Applicant,
+	request joinRequest) (reply joinReply, err error) {
+	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := net.Dial(dialling, address)
+	if err != nil {
+		return reply, err
+	}
+	defer closeWithin(ctx, raw, joinTimeout)()
+	var who identity.Subject
+	conn := tls.Client(raw, tlsConfig([]string{protocolJoin, protocolFirstJoin}, func(state tls.ConnectionState) (err error) {
+		who, err = certified(token.Overlay, state)
+		if err == nil && !who.Admin { // any other member could keep the token for itself
+			err = fmt.Errorf("node %s is not an admin", who.Name)
+		}
+		return err
+	}))
+	if err := handshake(ctx, conn); err != nil {
+		return reply, err
+	}
+	if conn.ConnectionState().NegotiatedProtocol == protocolFirstJoin {
+		// The first release would admit this node and then not understand it. It does refuse, and log, a name with a comma.
+		reply.Refusal = Mismatch(request.Name, request.Versions.Newest, who.Name, 1)
+		request.Name += " cannot join, " + reply.Refusal
+		if json.NewEncoder(conn).Encode(request) == nil {
+			_ = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(new(joinReply))
+		}
+		return reply, nil
+	}
+	request.Proof = applicant.Prove(challenge(conn))
+	if err := json.NewEncoder(conn).Encode(request); err != nil {
+		return reply, err
+	}
+	err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&reply)
+	return reply, err
+}
+
+func challenge(conn *tls.Conn) []byte { return sharedSecret(conn, "join", 32) }
+
+func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identity.Identity, error) {
+	return applicant.Accept(reply.Grant, func(id *identity.Identity) error {
+		records, err := catalog.Open(dir, id)
+		if err != nil {
+			return err
+		}
+		return records.Merge(reply.Records)
+	})
+}
+
+func (m *Membership) serveJoin(conn *tls.Conn) {
+	defer closeWithin(m.ctx, conn.NetConn(), joinTimeout)()
+	var request joinRequest
+	if json.NewDecoder(io.LimitReader(conn, maxJoinRequest)).Decode(&request) != nil {
+		return
+	}
+	reply, err := m.admit(request, challenge(conn))
+	if err != nil {
+		m.log.Warn("refused to let a node join", "from", conn.RemoteAddr(), "reason", err)
+		reply = joinReply{Refusal: err.Error()}
+	} else {
+		m.log.Info("a node joined", "peer", request.Name, "from", conn.RemoteAddr())
+	}
+	if message, err := json.Marshal(reply); err == nil {
+		sendLast(conn, message)
+	}
+}
+
+func (m *Membership) admit(request joinRequest, challenge []byte) (reply joinReply, err error) {
+	token, err := m.checkToken(request.Token)
+	if err != nil {
+		return reply, err
+	}
+	if err := identity.CheckName(request.Name); err != nil {
+		return reply, err
+	}
+	if _, err := m.id.Pair(request.Keys); err != nil || !identity.Verify(request.Keys.Signing, identity.ForJoin, challenge, request.Proof) {
+		return reply, errors.New("the node's keys are not valid")
+	}
+	if err := m.checkVersions(request); err != nil {
+		return reply, err
+	}
+	m.admitting.Lock()
+	defer m.admitting.Unlock()
+	member := catalog.Member{Name: request.Name, ID: identity.NewID(), Keys: request.Keys, Admin: token.Admin, FixedLabels: token.Labels, Site: request.Site}
+	if holder, taken := m.catalog.Member(request.Name); taken && !holder.Revoked {
+		if !holder.Keys.Signing.Equal(request.Keys.Signing) {
+			return reply, fmt.Errorf("the name %[1]s is taken: choose another with --name or, if that node is gone for good, run `weir revoke %[1]s` first", request.Name)
+		}
+		member.ID = holder.ID // its last try was cut short
+	}
+	if reply.Grant, err = m.id.Grant(subjectOf(member), time.Now()); err != nil {
+		return reply, err
+	}
+	if err := m.catalog.Admit(member); err != nil {
+		return reply, err
+	}
+	m.refresh()
+	reply.Records, _, err = m.catalog.Missing(nil, maxJoinRecords)
+	return reply, err
+}
+
+func (m *Membership) checkToken(text string) (identity.Token, error) {
+	token, err := identity.ParseToken(text)
+	switch {
+	case err != nil:
+		return token, err
+	case !m.id.Admin():
+		return token, identity.ErrNotAdmin
+	case !token.Overlay.Equal(m.id.Overlay()):
+		return token, errors.New("the join token is for another overlay")
+	case m.catalog.Revocation(token.Issuer) != nil:
+		return token, errors.New("the join token comes from a node that was revoked: get a new one with `weir token`")
+	}
+	return token, token.CheckExpiry(time.Now())
+}
+
+// checkVersions keeps its refusal for the status, until another node asks to join.
+func (m *Membership) checkVersions(request joinRequest) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.self.mismatch = ""
+	if m.versions.Overlaps(request.Versions) {
+		return nil
+	}
+	reason := Mismatch(m.id.Name(), m.versions.Newest, request.Name, max(request.Versions.Newest, 1))
+	m.self.mismatch = request.Name + " could not join; " + reason
+	return errors.New(reason)
+}
