@@ -50,7 +50,7 @@ func (d Detection) withSurvey(survey *format.Survey) (Detection, error) {
 		return d, err
 	}
 	d.Source.Columns, d.Source.Keys, d.Source.Detected, d.Survey = result.Columns, result.Keys, true, survey
-	d.Source.Dates = result.Dates
+	d.Source.Dates, d.Source.Outlines = result.Dates, result.Outlines
 	return d, nil
 }
 

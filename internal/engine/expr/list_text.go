@@ -22,12 +22,12 @@ func (c *call) appendElement(dst, value []byte, t batch.Type, shape Shape) []byt
 		return append(dst, "NULL"...)
 	case kind == '[' && shape.Depth > 0:
 		return c.appendList(dst, value, shape)
-	case kind == '"':
-		return appendUnquoted(dst, value)
 	case t == double:
-		if v, err := parseFloat(value); err == nil {
+		if v, err := parseFloat(bytes.Trim(value, `"`)); err == nil {
 			return appendFloat(dst, v)
 		}
+	case kind == '"':
+		return appendUnquoted(dst, value)
 	}
 	return c.appendNormal(dst, value)
 }
@@ -39,7 +39,7 @@ func (c *call) appendList(dst, list []byte, shape Shape) []byte {
 	for item := items.next(); item != nil; item, separator = items.next(), ", " {
 		dst = append(dst, separator...)
 		switch {
-		case kindOf(item) != '"':
+		case kindOf(item) != '"' || t == double:
 			dst = c.appendElement(dst, item, t, inner)
 		case t == json:
 			dst = c.appendNormal(dst, item)

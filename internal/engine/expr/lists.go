@@ -84,7 +84,7 @@ func concatLists(name string, args []*Expr) (*Expr, error) {
 		return nil, err
 	}
 	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isList() && !e.isNull() }) && shape.Item != text || shape.Depth == 0 {
-		shape = Shape{Depth: 1, Item: json} // nothing is known of an input's elements
+		shape = Shape{Depth: 1, Item: json, Outline: shape.Outline} // nothing is known of an input's elements
 	}
 	op := "list_concat"
 	if name == "||" {
@@ -172,7 +172,7 @@ func subscript(op string, value, key *Expr) (*Expr, error) {
 	case value.Type != json:
 		return nil, fmt.Errorf("%s has no elements; only JSON, lists and text do", value.Type)
 	case !value.isList() && op == "[]":
-		return resolve(fieldOp, value, key)
+		return fieldOf(value, key)
 	case cost(key, integer) == unfit:
 		return nil, fmt.Errorf("a list's elements are numbered from 1, but this index is %s", key.Type)
 	}

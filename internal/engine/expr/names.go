@@ -68,12 +68,12 @@ func (b *Binder) name(node *sql.Name) (*Expr, error) {
 		return nil, fmt.Errorf("%s is ambiguous; write %s.%[1]s or %[3]s.%[1]s", name, sql.QuoteName(first.Table), sql.QuoteName(second.Table))
 	}
 	e := Ref(found[0], first.Type).Shaped(first.Shape)
-	for _, field := range fields {
+	for _, key := range fields {
 		if e.Type != json {
-			return nil, fmt.Errorf("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(field))
+			return nil, fmt.Errorf("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(key))
 		}
 		var err error
-		if e, err = resolve(fieldOp, e, constText(field)); err != nil {
+		if e, err = fieldOf(e, constText(key)); err != nil {
 			return nil, err
 		}
 	}

@@ -225,8 +225,12 @@ func appendPlainFloat(dst []byte, v float64) []byte {
 // appendJSONFloat writes a number that is not finite as a string, since JSON has no other way to hold it.
 func appendJSONFloat(dst []byte, v float64) []byte {
 	switch size := math.Abs(v); {
-	case math.IsNaN(v) || math.IsInf(v, 0):
-		return append(appendFloat(append(dst, '"'), v), '"')
+	case math.IsNaN(v):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(v, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(v, -1):
+		return append(dst, `"-Infinity"`...)
 	case size == 0 || size >= 1e-6 && size < 1e21:
 		return appendPlainFloat(dst, v)
 	}

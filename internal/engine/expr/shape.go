@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -18,6 +19,9 @@ type Shape struct {
 	Date bool
 	// Input is set for a whole JSON column of a source, which holds nested values, unlike many of its fields.
 	Input bool
+	// Outline has the keys that detection found in the value's objects, in order, as in {"b":{},"a":{"x":{}}}. It looks
+	// through arrays.
+	Outline string
 }
 
 // Shape returns what is known of the expression's values.
@@ -40,11 +44,11 @@ func (e *Expr) isDate() bool { return e.shape.Date && !e.isList() }
 func (e *Expr) ListShape() Shape {
 	switch {
 	case e.isList():
-		return Shape{Depth: e.shape.Depth + 1, Item: e.shape.Item, Date: e.shape.Date}
+		return Shape{Depth: e.shape.Depth + 1, Item: e.shape.Item, Date: e.shape.Date, Outline: e.shape.Outline}
 	case e.isUntyped():
 		return Shape{Depth: 1}
 	}
-	return Shape{Depth: 1, Item: e.Type, Date: e.shape.Date}
+	return Shape{Depth: 1, Item: e.Type, Date: e.shape.Date, Outline: e.shape.Outline}
 }
 
 // element describes the elements of a value of this shape.
@@ -54,9 +58,9 @@ func (s Shape) element() (batch.Type, Shape) {
 		s.Depth--
 		return json, s
 	case s.Item == anyType:
-		return json, Shape{}
+		return json, Shape{Outline: s.Outline}
 	}
-	return s.Item, Shape{Date: s.Date}
+	return s.Item, Shape{Date: s.Date, Outline: s.Outline}
 }
 
 // listName is the type of a list, as DuckDB writes it.
@@ -87,11 +91,13 @@ func SharedShape(alternatives ...*Expr) Shape {
 
 // merge returns a shape that holds the values of both, and whether their elements can be compared.
 func (s Shape) merge(other Shape) (Shape, bool) {
+	outline := cmp.Or(s.Outline, other.Outline)
+	s.Outline, other.Outline = outline, outline
 	switch {
 	case s == other:
 		return s, true
 	case s.Depth == 0 || other.Depth == 0:
-		return Shape{}, true
+		return Shape{Outline: outline}, true
 	case s.Item == anyType && s.Depth <= other.Depth:
 		return other, true
 	case other.Item == anyType && other.Depth <= s.Depth:

@@ -19,6 +19,9 @@ func callShaped(name string, args []*Expr) (*Expr, error) {
 		if err = Ordered(args...); err == nil {
 			args, err = alikeShapes(args)
 		}
+		if outline := sharedOutline(args); err == nil && outline != "" {
+			return orderByOutline(name, args, outline)
+		}
 	case "=", "<>", "IS DISTINCT FROM", "nullif":
 		args, err = alikeShapes(args)
 	case "IN":
@@ -112,8 +115,8 @@ func alternatives(values []*Expr) ([]*Expr, error) {
 	return literalsAsDates(widenLists(values))
 }
 
-// isField reports whether e is JSON of which nothing more is known.
-func isField(e *Expr) bool { return e.Type == json && e.shape == Shape{} }
+// isField reports whether e is JSON that is neither a list nor a whole column.
+func isField(e *Expr) bool { return e.Type == json && !e.isList() && !e.shape.Input }
 
 // isNumeral reports whether e is a text literal that spells a number.
 func isNumeral(e *Expr) bool {
@@ -161,8 +164,8 @@ func inShaped(args []*Expr) (*Expr, error) {
 		return e.Type == json && (e.isList() || e.shape.Input || len(entries) == 1 && !e.isConstant())
 	}
 	scalar := value.Type != json && !value.isUntyped() && !looksLikeJSON(value)
-	field := isField(value) && slices.ContainsFunc(entries, func(e *Expr) bool { return e.shape != Shape{} })
-	if !scalar && !field || !slices.ContainsFunc(entries, searched) {
+	member := isField(value) && slices.ContainsFunc(entries, func(e *Expr) bool { return e.isList() || e.shape.Input || e.shape.Date })
+	if !scalar && !member || !slices.ContainsFunc(entries, searched) {
 		args, err := alikeShapes(args)
 		if err != nil {
 			return nil, err

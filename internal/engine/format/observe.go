@@ -87,6 +87,11 @@ func (d *Decoder) observeCell(i int, aside bool) {
 		d.observeCell(i, aside)
 		return
 	}
+	if k == kindNested && found.sampled < sampledValues {
+		var path [maxMemberPath]byte
+		found.Members.observe(path[:0], text, 0)
+		found.sampled++
+	}
 	if aside {
 		found.Aside |= k
 		return

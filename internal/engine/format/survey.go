@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -39,6 +40,9 @@ type Finding struct {
 	Numbers int64  `json:"numbers,omitempty"`
 	Words   int64  `json:"words,omitempty"`
 	Word    string `json:"word,omitempty"`
+	// Members has the keys of nested objects, from a sample of the nested values.
+	Members members `json:"members,omitempty"`
+	sampled int
 }
 
 // SurveyOf returns a survey that gives these columns.
@@ -73,6 +77,10 @@ func (f *Finding) merge(later Finding) {
 	f.Kinds, f.Aside, f.Apart = f.Kinds|later.Kinds, f.Aside|later.Aside, f.Apart || later.Apart
 	f.Numbers, f.Words = f.Numbers+later.Numbers, f.Words+later.Words
 	f.Doubt, f.Word = cmp.Or(f.Doubt, later.Doubt), cmp.Or(f.Word, later.Word)
+	f.Members = slices.Clip(f.Members) // another survey may share it
+	for _, path := range later.Members {
+		f.Members.add([]byte(path))
+	}
 }
 
 // unreadable describes input of which no record can be read.
@@ -93,6 +101,8 @@ type Detected struct {
 	Keys map[string]string
 	// Dates names the TIMESTAMP columns that have only dates.
 	Dates []string
+	// Outlines has the keys of each JSON column's objects.
+	Outlines map[string]string
 	// Notes tell of choices that the user may not expect.
 	Notes []string
 }
@@ -122,6 +132,12 @@ func (s *Survey) Result() (Detected, error) {
 		}
 		if typ == batch.Timestamp && (found.Kinds|found.Aside)&kindClock == 0 {
 			d.Dates = append(d.Dates, name)
+		}
+		if len(found.Members) > 0 {
+			if d.Outlines == nil {
+				d.Outlines = map[string]string{}
+			}
+			d.Outlines[name] = string(found.Members.appendOutline(nil, ""))
 		}
 		if d.Columns = append(d.Columns, batch.Field{Name: name, Type: typ}); name != found.Key {
 			if d.Keys == nil {

@@ -14,7 +14,10 @@ import (
 
 // tokenOrder ranks tokens by their first byte, with 0 for any number. An array that ends sorts first, as a shorter list
 // does. An object that ends sorts last, since the fields that it lacks are NULL.
-const tokenOrder = `]"0[ft{n}`
+//
+// Strings from "A" on rank as A, above the numbers. That keeps text in order, and puts "-Infinity", "Infinity" and "NaN"
+// where they belong among numbers.
+const tokenOrder = `]"0A[ft{n}`
 
 // CompareBytes orders two values of TEXT or JSON. JSON goes by value: numbers as numbers, strings as text, and arrays and
 // objects entry by entry, as they are written, with null last.
@@ -88,6 +91,9 @@ func compareTokens(x, y []byte) int {
 func rankOf(token []byte) int {
 	if isNumber(token) {
 		return strings.IndexByte(tokenOrder, '0')
+	}
+	if token[0] == '"' && string(textOf(token)) >= "A" {
+		return strings.IndexByte(tokenOrder, 'A')
 	}
 	return strings.IndexByte(tokenOrder, token[0])
 }

@@ -168,8 +168,21 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		}
 		c.args = append(c.args, value)
 	}
+	c.orderByKey(name)
 	c.key = c.function.Key + c.key
 	return s.imagine(c, c.function.Result).Shaped(shape), nil
+}
+
+// orderByKey makes an aggregate that finds an extreme go by its argument's sort key, if that is not the argument itself.
+func (c *computed) orderByKey(name string) {
+	if !slices.Contains([]string{"min", "max", "arg_min", "arg_max"}, name) {
+		return
+	}
+	value, by := c.args[0], c.args[len(c.args)-1]
+	if key := expr.SortKey(by); key != by {
+		c.args = []*expr.Expr{value, key}
+		c.function, _ = aggregate.Bind("arg_"+strings.TrimPrefix(name, "arg_"), []batch.Type{value.Type, key.Type}, 0, false) // it takes any types
+	}
 }
 
 // resultShape returns what is known of an aggregate's result, and refuses one that would have to order what has no order.
@@ -204,7 +217,14 @@ func (s *selection) bindWindowCall(b *expr.Binder, call *sql.Call) (*expr.Expr, 
 		}
 		c.args = append(c.args, value)
 	}
-	return s.imagine(c, batch.BigInt), s.ordered(call, c.args[len(call.Over.PartitionBy):]...)
+	sorted := c.args[len(call.Over.PartitionBy):]
+	if err := s.ordered(call, sorted...); err != nil {
+		return nil, err
+	}
+	for i, value := range sorted {
+		sorted[i] = expr.SortKey(value)
+	}
+	return s.imagine(c, batch.BigInt), nil
 }
 
 func (s *selection) bindUnnest(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {

@@ -109,8 +109,8 @@ type identity struct {
 func (q *Query) digest(id identity) string {
 	id.Graph = []byte(q.graph.Key())
 	for _, input := range q.Inputs {
-		// The columns count, and not how they were found. What dates change is in the graph.
-		input.Source.Detected, input.Source.Dates = false, nil
+		// The columns count, and not how they were found. What dates and outlines change is in the graph.
+		input.Source.Detected, input.Source.Dates, input.Source.Outlines = false, nil, nil
 		id.Sources = append(id.Sources, input.Source)
 	}
 	text, _ := json.Marshal(id) // it holds nothing that JSON cannot

@@ -155,8 +155,11 @@ func columnsOf(schema batch.Schema) []column {
 	return columns
 }
 
-// markDates gives a source's dates their shape. Those that are declared lose any time of day, as in a cast.
-func (r *relation) markDates(source spec.Source) {
+// markShapes gives a source's objects and dates their shapes. Declared dates lose any time of day, as in a cast.
+func (r *relation) markShapes(source spec.Source) {
+	for i, field := range source.Columns {
+		r.columns[i].Shape.Outline = source.Outlines[field.Name]
+	}
 	if len(source.Dates) == 0 {
 		return
 	}
@@ -207,7 +210,7 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 		r.columns = append(r.columns, sampleColumns()...)
 	}
 	if kind != operator.RejectedRows {
-		r.markDates(source.Source)
+		r.markShapes(source.Source)
 	}
 	return r, c.rename(r, source.short, source.alias)
 }

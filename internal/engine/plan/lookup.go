@@ -77,7 +77,7 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) (*relation, error) {
 			"declare it as a source with a nodes option", spec.FormatSize(float64(size)), spec.FormatSize(maxTableBytes))
 	}
 	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{}}, table: rows}
-	r.markDates(source.Source)
+	r.markShapes(source.Source)
 	return r, c.rename(r, source.short, source.alias)
 }
 

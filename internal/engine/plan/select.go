@@ -252,5 +252,8 @@ func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orde
 	if s.syntax.Distinct {
 		s.planDistinct()
 	}
+	for i, key := range order {
+		order[i].Column = s.place(expr.SortKey(s.ref(key.Column)))[0]
+	}
 	return nil
 }

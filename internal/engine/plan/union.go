@@ -97,6 +97,9 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 	if err != nil {
 		return nil, nil, err
 	}
+	for i, value := range values {
+		values[i] = expr.SortKey(value)
+	}
 	for i, place := range r.place(values...) {
 		order[i].Column = place
 	}

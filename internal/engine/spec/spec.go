@@ -29,6 +29,8 @@ type Source struct {
 	Keys     map[string]string `json:"keys,omitempty"`
 	// Dates names the TIMESTAMP columns that are declared as DATE, or in which only dates were found.
 	Dates []string `json:"dates,omitempty"`
+	// Outlines has the keys that were found in each JSON column's objects, in order, as in {"b":{},"a":{"x":{}}}.
+	Outlines map[string]string `json:"outlines,omitempty"`
 }
 
 // Watermark is a WATERMARK clause.

@@ -1,0 +1,125 @@
+package expr
+
+import (
+	"slices"
+	"strconv"
+)
+
+// DuckDB makes structs of the input's objects, and orders them by their fields in the order in which it first saw those.
+// [Shape.Outline] has that order.
+
+// SortKey returns what to order by in place of e, which is e itself unless it has objects with an outline.
+func SortKey(e *Expr) *Expr { return sortKey(e, e.shape.Outline) }
+
+func sortKey(e *Expr, outline string) *Expr {
+	if outline == "" || e.Type != json {
+		return e
+	}
+	keys := []byte(outline)
+	row := func(c *call) error {
+		c.spare = c.appendRanked(c.spare[:0], c.json(0), keys)
+		return c.giveText(c.canonical.Of(c.spare))
+	}
+	return fold(&Expr{Type: json, op: "sort_key", detail: outline, args: []*Expr{e}, kernel: kernel{row: row, total: true}})
+}
+
+// appendRanked writes a value with each key's place in the outline for its name, so that its canonical form has the members
+// in that order. Keys that the outline lacks come last, by name.
+func (c *call) appendRanked(dst, value, outline []byte) []byte {
+	const firstRank = 1000 // so that all have four digits
+	if len(outline) == 0 {
+		return append(dst, value...)
+	}
+	switch kindOf(value) {
+	case '[':
+		dst = append(dst, '[')
+		items := inside(value, '[')
+		for item := items.next(); item != nil; item = items.next() {
+			dst = c.appendRanked(separate(dst), item, outline)
+		}
+		return append(dst, ']')
+	case '{':
+		dst = append(dst, '{')
+		members := inside(value, '{')
+		for key := members.next(); key != nil; key = members.next() {
+			dst = append(separate(dst), '"')
+			place, inner := outlined(outline, key)
+			if inner == nil {
+				dst = append(append(dst, '~'), key[1:]...)
+			} else {
+				dst = append(strconv.AppendInt(dst, firstRank+place, 10), '"')
+			}
+			dst = c.appendRanked(append(dst, ':'), members.next(), inner)
+		}
+		return append(dst, '}')
+	}
+	return append(dst, value...)
+}
+
+// outlined returns the place of a quoted key in an outline, and its own outline, which is nil if it is not there.
+func outlined(outline, key []byte) (place int64, inner []byte) {
+	for members := inside(outline, '{'); ; place++ {
+		name, inner := members.next(), members.next()
+		if inner == nil || sameString(name, key) {
+			return place, inner
+		}
+	}
+}
+
+func sameString(a, b []byte) bool {
+	if slices.Contains(a, '\\') || slices.Contains(b, '\\') {
+		a, b = appendUnquoted(nil, a), appendUnquoted(nil, b)
+	}
+	return slices.Equal(a, b)
+}
+
+// fieldOf builds value.name and value[key].
+func fieldOf(value, key *Expr) (*Expr, error) {
+	e, err := resolve(fieldOp, value, key)
+	if err != nil {
+		return nil, err
+	}
+	outline := value.shape.Outline
+	if key.Type != integer {
+		name, _ := key.constantText()
+		outline = string(new(call).member([]byte(outline), []byte(name)))
+	}
+	if outline == "{}" {
+		return e, nil
+	}
+	return e.Shaped(Shape{Outline: outline}), nil
+}
+
+// sharedOutline returns the first outline among values that are all JSON, or are written as it.
+func sharedOutline(values []*Expr) string {
+	at := slices.IndexFunc(values, func(e *Expr) bool { return e.shape.Outline != "" })
+	if at < 0 || slices.ContainsFunc(values, func(e *Expr) bool { return e.Type != json && !e.isUntyped() && !looksLikeJSON(e) }) {
+		return ""
+	}
+	return values[at].shape.Outline
+}
+
+// orderByOutline builds a comparison, greatest or least of values that have an outline.
+func orderByOutline(name string, values []*Expr, outline string) (*Expr, error) {
+	values, err := mapAll(values, func(e *Expr) (*Expr, error) { return convert(e, json) })
+	if err != nil {
+		return nil, err
+	}
+	keys, _ := mapAll(values, func(e *Expr) (*Expr, error) { return sortKey(e, outline), nil })
+	ordered, err := Call(name, keys...)
+	if err != nil || name != "greatest" && name != "least" {
+		return ordered, err
+	}
+	var branches []*Expr
+	for k, key := range keys[:len(keys)-1] {
+		wins, err := Call("=", key, ordered)
+		if err != nil {
+			return nil, err
+		}
+		branches = append(branches, wins, values[k])
+	}
+	if branches == nil {
+		return values[0], nil
+	}
+	return choice(append(branches, values[len(values)-1]))
+}
