@@ -1,9 +1,11 @@
 package aggregate
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -144,5 +146,11 @@ func TestSketchesTakeEqualJSONAsOneValue(t *testing.T) {
 	}
 	if got := merged(t, "approx_top_k", 1, sites...); string(got.At(0)) != "[[1.0,2]]" {
 		t.Errorf("the most frequent is %s", got.At(0))
+	}
+}
+
+func TestAQuantileOfTimesPointsToEpoch(t *testing.T) {
+	if _, err := Bind("approx_quantile", []batch.Type{batch.Timestamp}, 0.5, false); !strings.Contains(fmt.Sprint(err), "epoch(") {
+		t.Error(err)
 	}
 }

@@ -117,6 +117,9 @@ func Bind(name string, args []batch.Type, parameter float64, distinct bool) (Fun
 }
 
 func notNumeric(t batch.Type) error {
+	if t == batch.Timestamp || t == batch.Interval {
+		return fmt.Errorf("needs a number, not %s; take its seconds with epoch(...)", t)
+	}
 	return fmt.Errorf("needs a number, not %s; convert it with CAST(... AS DOUBLE)", t)
 }
 

@@ -211,6 +211,10 @@ func (f *Format) findHeader(grids []grid, g grid, columns batch.Schema) (grid, i
 	}
 	if header < 0 {
 		found := appendVisible(nil, clip(bytes.Join(g.rows[first].fields, []byte(", ")), 200))
+		if f.header == "" && g.isData(first) && len(g.rows[first].fields) != len(columns) {
+			return g, 0, fmt.Errorf("the file has no header, and its first row (%s) does not have one field for each of the columns (%s): "+
+				"declare a column for each field, in order", found, strings.Join(columns.Names(), ", "))
+		}
 		return g, 0, fmt.Errorf("the header (%s) names none of the columns (%s): use its names, or take fields by position "+
 			"with header = false, and skip = 1 to pass over a header", found, strings.Join(columns.Names(), ", "))
 	}

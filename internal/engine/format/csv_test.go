@@ -99,3 +99,10 @@ func TestEverySavingOfATableReadsTheSame(t *testing.T) {
 	}
 	checkReadings(t, readings)
 }
+
+func TestAFileWithNoHeaderAndOtherFieldsIsRefusedAsSuch(t *testing.T) {
+	_, err := formatOf(t, "csv").Begin([]byte("b,2\nc,3\n"), true, schemaOf("s TEXT, t BIGINT, h BIGINT"))
+	if err == nil || !matches(err.Error(), "the file has no header, and its first row (b, 2)…declare a column for each field…") {
+		t.Error(err)
+	}
+}

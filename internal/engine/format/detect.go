@@ -39,19 +39,19 @@ func (f *Format) DetectName(path string, sample []byte) (string, error) {
 	} else if name = containerOf(text); name != "" {
 		return name, nil
 	} else if f.multiline != nil {
-		return f.sniff(sample, text, "syslog")
+		return f.sniff(path, sample, text, "syslog")
 	} else if name = dialectOf(text); name != "" && f.header == "" {
 		return name, nil
 	}
 	if f.delimiter != 0 || f.header != "" || f.trim {
 		return "csv", nil
 	}
-	return f.sniff(sample, text, "json", "combined", "syslog", "logfmt")
+	return f.sniff(path, sample, text, "json", "combined", "syslog", "logfmt")
 }
 
 // sniff returns the first of some formats that reads most of the sample, and else tells a table from plain lines. text
 // is the sample in UTF-8.
-func (f *Format) sniff(sample, text []byte, names ...string) (string, error) {
+func (f *Format) sniff(path string, sample, text []byte, names ...string) (string, error) {
 	trial := *f
 	for _, trial.name = range names {
 		l, err := trial.Begin(sample, true, nil)
@@ -77,11 +77,11 @@ func (f *Format) sniff(sample, text []byte, names ...string) (string, error) {
 	for _, delimiter := range f.delimiters() {
 		grids = append(grids, splitHead(&h, delimiter, 2*maxTitleRows))
 	}
-	// A log whose lines all have one comma is no table, so a table needs a header or a value. If a space follows the
-	// comma, as in a sentence, it needs a column of values.
+	// A log whose lines all have one comma is no table, so a table needs a header or a value. If its first line reads
+	// as a sentence, it needs a column of values.
 	if g := likeliest(grids, 0); g.width > 1 && 4*g.regular >= 3*len(g.rows) {
 		first := g.rows[g.firstFullRow()]
-		if slices.ContainsFunc(first.fields[1:], func(field []byte) bool { return hasPrefix(field, " ") }) && !g.hasColumnOfValues() {
+		if first.isSentence(path) && !g.hasColumnOfValues() {
 			return "lines", nil
 		}
 		if first.hasValue() || !slices.ContainsFunc(first.fields, func(name []byte) bool { return bytes.ContainsAny(name, ":[=") }) {
@@ -89,6 +89,14 @@ func (f *Format) sniff(sample, text []byte, names ...string) (string, error) {
 		}
 	}
 	return "lines", nil
+}
+
+// isSentence reports whether a space follows a delimiter, or in a file that is named as a log, stands anywhere.
+func (r row) isSentence(path string) bool {
+	if strings.Contains(strings.ToLower(filepath.Base(path)), ".log") {
+		return slices.ContainsFunc(r.fields, func(field []byte) bool { return bytes.Contains(field, []byte(" ")) })
+	}
+	return slices.ContainsFunc(r.fields[1:], func(field []byte) bool { return hasPrefix(field, " ") })
 }
 
 // startsWithCommaStamp recognises the logs of Python and Log4j, whose 09:30:00,123 INFO is no pair of fields.

@@ -38,6 +38,8 @@ const (
 	kindPadded
 	// kindClock qualifies a time that is more than a date.
 	kindClock
+	// kindInfinite qualifies kindNonFinite. With no number beside it, INF is a word, such as a log's level.
+	kindInfinite
 
 	kindNumber = kindInteger | kindFraction | kindExponent
 )
@@ -65,7 +67,7 @@ func (k kinds) typ() batch.Type {
 		return batch.Boolean
 	case main == kindTime:
 		return batch.Timestamp
-	case main&^kindNumber != 0, k&(kindExponent|kindFraction) == kindExponent, k.areVersions():
+	case main&^kindNumber != 0, main == 0 && k&kindInfinite != 0, k&(kindExponent|kindFraction) == kindExponent, k.areVersions():
 		return batch.Text
 	case k&kindHuge != 0 && main == kindInteger && k&kindNonFinite == 0:
 		return batch.HugeInt
@@ -159,8 +161,10 @@ func classifyTime(text []byte, at int64) kinds {
 
 // classifyNumber returns the kinds of text that reads as v.
 func (d *Decoder) classifyNumber(text []byte, cell cellKind, v float64) kinds {
-	if math.IsNaN(v) || math.IsInf(v, 0) {
+	if math.IsNaN(v) {
 		return kindNonFinite
+	} else if math.IsInf(v, 0) {
+		return kindNonFinite | kindInfinite
 	}
 	written := text
 	if d.notation.Mark != scalar.Point || !isPlain(text) {

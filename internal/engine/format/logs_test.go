@@ -104,6 +104,7 @@ func TestSyslogDialects(t *testing.T) {
 		"<14>Mar  1 10:00:00 2026 sw %%10SHELL/5/LOGIN: a":           local + "sw|%%10SHELL/5/LOGIN|NULL|user|info|a",
 		"2026-03-01 10:00:00 nas smbd[4]: a":                         local + "nas|smbd|4|NULL|NULL|a",
 		"2026-03-01T10:00:00+0100 2001:db8::1 app: a":                local + "2001:db8::1|app|NULL|NULL|NULL|a",
+		"<187>52: RP/0/CPU0:Mar  1 10:00:00.000 : ifmgr[1]: a":       local + "NULL|ifmgr|1|local7|err|a",
 		"<187>52: Mar  1 10:00:00.000: %LINK-3-UPDOWN: a: b":         local + "NULL|%LINK-3-UPDOWN|NULL|local7|err|a: b",
 		"<187>52: sw1: 000049: *Mar  1 2026 10:00:00 UTC: %A-3-B: a": utc + "sw1|%A-3-B|NULL|local7|err|a",
 		"<187>52: .Mar  1 10:00:00 Berlin: %A-3-B: a":                local + "NULL|%A-3-B|NULL|local7|err|a",

@@ -213,6 +213,8 @@ func (f *Finding) typ(partial bool) (_ batch.Type, why string) {
 		return typ, ""
 	case f.Word != "":
 		return typ, fmt.Sprintf("it has '%s' among its numbers: if that means no value, set nullstr", f.Word)
+	case k&(kindBoolean|kindTime) != 0:
+		return typ, "it has Booleans or times among its numbers: declare the columns to read it as one type"
 	case versionName.MatchString(f.Key):
 		return typ, ""
 	}

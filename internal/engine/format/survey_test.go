@@ -39,7 +39,7 @@ func TestTypesDoNotDependOnWhereValuesAre(t *testing.T) {
 		"1234 12e4": "TEXT", "12E345 7": "TEXT", "12e4 0.5": "DOUBLE", "1e+05 3": "DOUBLE", "1e-3 3": "DOUBLE",
 		"1.9 1.10": "TEXT", "1.1 1.10 2.0": "TEXT", "1.10 9.99": "DOUBLE", "1.9 1.10 1.05": "DOUBLE", "9.5 10.50 12.25": "DOUBLE", "1.9 1.25": "DOUBLE",
 		"1.1 1.10 2": "TEXT", "2026.1.2 2026.10.11": "TEXT", "2026.01.02": "TIMESTAMP", "12345678901234567.89 1.5": "TEXT",
-		"9 . --- (null) <NA> undefined": "BIGINT", "9 .5": "DOUBLE",
+		"9 . --- (null) <NA> undefined": "BIGINT", "9 .5": "DOUBLE", "INF INF": "TEXT", "INF 9": "DOUBLE", "NaN -": "DOUBLE",
 		"9007199254740993 1": "BIGINT", "9007199254740993 0.5": "TEXT", "9007199254740992 0.5": "DOUBLE",
 		"9223372036854775808 -1": "HUGEINT", "18446744073709551001 0.5": "TEXT", strings.Repeat("9", 39) + " 1": "TEXT",
 	} {
@@ -93,6 +93,7 @@ func TestDetectedColumns(t *testing.T) {
 		{"csv", "p,q\na,1\nb,2\nx,y,z\n1,2,3\n1,2,3\n1,2,3\n1,2,3\n", "x BIGINT…\n\n\n\n\n2 rows with values stand above the header…"},
 		{"csv", "os_version\n22.10\n22.04\n", "os_version TEXT\n22.10\n22.04"},
 		{"json", objects("v", `"3.9"`, `"3.10"`, `"4"`), "v TEXT\n3.9\n3.10\n4\nthe column v is TEXT, as a number would change…"},
+		{"json", objects("v", "1", "0", "true"), "v TEXT\n1\n0\ntrue\nthe column v is TEXT, as it has Booleans or times among its numbers…"},
 		{"json", objects("v", "3.9", "3.10"), "v DOUBLE\n3.9\n3.1"},
 		{"json", objects("v", `"0.100"`, `"-"`, `""`, `"2.250"`), "v DOUBLE\n0.1\nNULL\nNULL\n2.25"},
 		{"json", objects("v", "18446744073709551615", "-2", "null"), "v HUGEINT\n18446744073709551615\n-2\nNULL"},

@@ -133,6 +133,11 @@ func (h *bsdHeader) readCisco(text []byte) (rest []byte, ok bool) {
 			break
 		}
 		word, after := cutWord(text)
+		// IOS XR joins the card's place to the time, as in RP/0/RSP0/CPU0:Mar 1.
+		if place, _, joined := bytes.Cut(word, []byte(":")); joined && !endsInColon(word) && bytes.Contains(place, []byte("/CPU")) {
+			text = text[len(place):]
+			continue
+		}
 		if !endsInColon(word) || word[0] == '%' {
 			break
 		}
