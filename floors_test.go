@@ -12,7 +12,8 @@ import (
 
 // floors lists the folders of internal from the bottom up, as docs/architecture.md does from the top down.
 var floors = []string{
-	"schedule wire atomicfile jsonfile", "store", "engine", "protocol", "optimise", "overlay", "connector", "status", "task share admit", "home",
+	"schedule wire atomicfile jsonfile", "store", "engine", "protocol", "optimise", "overlay", "connector", "status", "admission",
+	"task share", "home",
 	"node", "api web metrics", "testbed",
 }
 

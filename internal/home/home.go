@@ -1,53 +1,33 @@
-// Package home steers one query from its sink's node. It lists the query's sources, places its free tasks, replaces
-// those that are lost, and carries out moves. It is the only writer of the query's layout, so nothing is elected: while
-// the home is down, results have nowhere to go, and the sources spool.
 package home
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
 	"slices"
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task"
-	"github.com/weirstream/weir/internal/task/merge"
 	"github.com/weirstream/weir/internal/task/sink"
 )
 
-// beatInterval is how often the home looks its query over, and asks after the free tasks.
-const beatInterval = time.Second
+// movePatience is how long a move waits for its task to be in place.
+const movePatience = 20 * time.Second
 
-// callPatience is how long the home waits for a host to answer one call.
-const callPatience = 8 * time.Second
-
-// Member is what the home needs to know about a node.
-type Member struct {
-	Name, ID string
-	Labels   map[string]string
-	// Alive is false while it is unreachable, and Left is set once it is revoked.
-	Alive, Left           bool
-	OutboundOnly, Drained bool
-	Offers                extension.Offers
-}
-
-// Overlay is the home's view of the other nodes.
+// Overlay is the home's view of the other nodes. Whoever provides it calls Refresh when the members change.
 type Overlay interface {
 	Members() []Member
-	// Changed closes when the members, or what is drained, next change.
-	Changed() <-chan struct{}
+	// Watch reports how long a node has been silent while that is over two seconds, and 0 when it is heard again.
+	Watch(node string, report func(silence time.Duration)) (stop func())
 	Placer(ctx context.Context) (place.Placer, error)
-	// Beat asks a node about the query's free tasks there.
-	Beat(ctx context.Context, node, query string) ([]merge.Report, error)
-	// Pressure asks a node what the query's tasks there are short of.
-	Pressure(ctx context.Context, node, query string) (Pressure, error)
+	// Load asks a node for its report on a query.
+	Load(ctx context.Context, node, query string) (LoadReport, error)
 	// Review asks a task's host whether it would do better elsewhere.
 	Review(ctx context.Context, node string, request ReviewRequest) (Proposal, error)
 }
@@ -60,7 +40,7 @@ type Config struct {
 	Overlay Overlay
 	Log     *slog.Logger
 	// Founders feed the query from its start.
-	Founders []Feeder
+	Founders []SourceNode
 	// Closed keeps other nodes from joining them.
 	Closed bool
 	// AdHoc is the definition of a query that is not in the catalog.
@@ -71,139 +51,304 @@ type Config struct {
 	LostAfter time.Duration
 }
 
-// Home steers a query.
+// Home drives a query's machine. It is safe for concurrent use. It has goroutines only while it stores, measures or calls.
 type Home struct {
 	Config
-
-	// deciding is held for the whole of a decision, which may wait for measurements.
-	deciding sync.Mutex
-	// hearing is held for the whole of an appeal, and guards when one was last refused.
-	hearing   chan struct{}
-	refusedAt time.Time
+	ctx    context.Context
+	cancel context.CancelFunc
+	ready  chan struct{} // closed once the machine has had a view
+	work   sync.WaitGroup
 
 	mu      sync.Mutex
-	current arrangement
-	layout  *protocol.Layout
-	// heard is when each host of a free task last answered, and reports what it said, by task.
-	heard   map[string]time.Time
-	reports map[string]merge.Report
-	strains strains
+	machine *machine
+	timer   *time.Timer
+	tickets uint64
+	waiting map[uint64]chan answer
+	watches map[string]func()
+	// stale is set from a call of Refresh until a view is taken, and refreshing while a goroutine is taking views.
+	stale, refreshing bool
 }
 
 // New recovers what was decided before a restart.
 func New(config Config) (*Home, error) {
-	h := &Home{Config: config, hearing: make(chan struct{}, 1), heard: map[string]time.Time{}, reports: map[string]merge.Report{}}
-	var memo json.RawMessage
-	if h.layout, memo = config.Sink.Layout(); memo != nil {
-		if err := json.Unmarshal(memo, &h.current); err != nil {
-			return nil, fmt.Errorf("recover the layout of %s: %w", config.Query.Name, err)
-		}
+	q := query{
+		Query: config.Query.Query, id: config.Query.ID, home: config.Node,
+		founders: config.Founders, closed: config.Closed, adHoc: config.AdHoc, stateLimit: config.StateLimit, lostAfter: config.LostAfter,
 	}
+	m, err := newMachine(q, keptBy(config.Sink), time.Now())
+	if err != nil {
+		return nil, err
+	}
+	h := &Home{Config: config, machine: m, ready: make(chan struct{}), waiting: map[uint64]chan answer{}, watches: map[string]func(){}}
+	h.refreshing = true // Run takes the first view
+	h.ctx, h.cancel = context.WithCancel(context.Background())
+	config.Sink.OnAlert(h.Refresh)
 	return h, nil
+}
+
+func keptBy(s *sink.Task) (kept protocol.StoredLayout) {
+	kept.Layout, kept.Memo = s.Layout()
+	return kept
 }
 
 // Run runs the sink and steers the query, until it finishes or fails, or ctx ends.
 func (h *Home) Run(ctx context.Context) {
-	ctx, cancel := context.WithCancel(ctx)
-	var helpers sync.WaitGroup
-	helpers.Go(func() { h.steer(ctx) })
-	if HasFreeRoot(h.Query.Query) {
-		helpers.Go(func() { h.beat(ctx) })
-		helpers.Go(func() { h.review(ctx) })
-	}
+	defer context.AfterFunc(ctx, h.cancel)()
+	h.step(h.view())
+	close(h.ready)
+	h.takeViews()
 	h.Sink.Run(ctx)
-	cancel()
-	helpers.Wait()
+
+	h.mu.Lock()
+	h.cancel()
+	h.watch(nil)
+	h.wakeAt(time.Time{})
+	h.mu.Unlock()
+	h.work.Wait()
 }
 
-func (h *Home) steer(ctx context.Context) {
-	tick := time.NewTicker(beatInterval / 2)
-	defer tick.Stop()
+// Refresh has the home look again at the members, the sink and the query's options. It never blocks for long.
+func (h *Home) Refresh() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stale = true
+	if !h.refreshing && h.ctx.Err() == nil {
+		h.refreshing = true
+		h.work.Go(h.takeViews)
+	}
+}
+
+// takeViews runs once at a time, so that views reach the machine in order.
+func (h *Home) takeViews() {
 	for {
-		changed := h.Overlay.Changed()
-		err := h.decide(func(a *arrangement) error {
-			members := h.Overlay.Members()
-			h.updateFeeders(a, members)
-			if HasFreeRoot(h.Query.Query) {
-				h.updateFree(ctx, a, members)
-			}
-			h.watchState(ctx, a, members)
-			return ctx.Err()
-		})
-		if err != nil && ctx.Err() == nil {
-			h.Log.Warn("the layout was not changed", "error", err)
-		}
-		select {
-		case <-tick.C:
-		case <-changed:
-		case <-ctx.Done():
+		h.mu.Lock()
+		stale := h.stale
+		h.stale, h.refreshing = false, stale
+		h.mu.Unlock()
+		if !stale {
 			return
 		}
+		h.step(h.view())
 	}
 }
 
-// decide changes a copy of the arrangement, and puts it into effect if it differs.
-func (h *Home) decide(change func(*arrangement) error) error {
-	h.deciding.Lock()
-	defer h.deciding.Unlock()
-	before, layout := h.arrangement()
-	next := before.clone()
-	if err := change(&next); err != nil || layout.Version > 0 && reflect.DeepEqual(before.clone(), next) {
-		return err
+func (h *Home) view() view {
+	q, s := h.Query, h.Sink
+	report, _ := s.Report()
+	return view{members: h.Overlay.Members(), maxWait: q.Tuning().MaxWait > 0, sink: sinkState{
+		version: report.Greeted, pressed: report.Pressed, oversize: report.Oversize, snapshot: !s.CanSplit(freeID(q.Query, 1)),
+	}}
+}
+
+func (h *Home) step(in message) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.stepLocked(in)
+}
+
+func (h *Home) stepLocked(in message) {
+	if h.ctx.Err() != nil {
+		return
 	}
-	memo, err := json.Marshal(next)
-	if err != nil {
-		return err
+	for _, a := range h.machine.Step(time.Now(), in) {
+		switch a := a.(type) {
+		case watch:
+			h.watch(a.nodes)
+		case answer:
+			h.waiting[a.ticket] <- a
+			delete(h.waiting, a.ticket)
+		default:
+			h.work.Go(func() { h.perform(a) })
+		}
 	}
-	layout = &protocol.Layout{Query: h.Query.ID, Tasks: next.layout(h.Query.Query, h.Node), AdHoc: h.AdHoc}
-	if err := h.Sink.Arrange(layout, memo); err != nil {
-		return err
+	h.wakeAt(h.machine.Deadline())
+}
+
+func (h *Home) wakeAt(deadline time.Time) {
+	if h.timer != nil {
+		h.timer.Stop()
 	}
-	for _, move := range next.Moves {
-		if !slices.Contains(before.Moves, move) {
+	if !deadline.IsZero() {
+		h.timer = time.AfterFunc(time.Until(deadline), func() { h.step(tick{}) })
+	}
+}
+
+func (h *Home) watch(nodes []string) {
+	for node, stop := range h.watches {
+		if !slices.Contains(nodes, node) {
+			stop()
+			delete(h.watches, node)
+		}
+	}
+	for _, node := range nodes {
+		if h.watches[node] == nil {
+			h.watches[node] = h.startWatch(node)
+		}
+	}
+}
+
+// startWatch returns what ends the watch, which must be called with the lock held.
+func (h *Home) startWatch(node string) func() {
+	stopped := false
+	stop := h.Overlay.Watch(node, func(silence time.Duration) {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		if !stopped {
+			h.stepLocked(silent{node, silence})
+		}
+	})
+	return func() {
+		stopped = true
+		stop()
+	}
+}
+
+// perform does an action that may take a while, and gives the machine its outcome.
+func (h *Home) perform(a action) {
+	switch a := a.(type) {
+	case store:
+		h.store(a)
+	case fail:
+		h.Sink.Fail(h.ctx, a.reason)
+	case findHost:
+		h.within(a.deadline, func(ctx context.Context) message {
+			tree, err := h.findHost(ctx, a)
+			return placed{a.id, tree, err}
+		})
+	case askReview:
+		h.within(a.deadline, func(ctx context.Context) message {
+			proposal, _ := h.Overlay.Review(ctx, a.node, a.request) // a host that fails proposes nothing
+			return reviewed{a.id, proposal}
+		})
+	case askReport:
+		h.within(a.deadline, func(ctx context.Context) message {
+			report, err := h.Overlay.Load(ctx, a.node, h.Query.ID)
+			if err != nil {
+				return tick{}
+			}
+			report.Paused = nil
+			return reported{id: a.id, from: a.node, report: report}
+		})
+	}
+}
+
+// within drops an outcome that is late: a search that was cut short has taken the pairs that it did not measure for unreachable.
+func (h *Home) within(deadline time.Time, work func(context.Context) message) {
+	ctx, cancel := context.WithDeadline(h.ctx, deadline)
+	defer cancel()
+	if outcome := work(ctx); ctx.Err() == nil {
+		h.step(outcome)
+	}
+}
+
+func (h *Home) store(a store) {
+	err := h.Sink.Arrange(a.layout, a.memo)
+	if err != nil && h.ctx.Err() == nil {
+		h.Log.Warn("the layout was not changed", "error", err)
+	}
+	if err == nil {
+		for _, move := range a.moves {
 			h.Log.Info("moved a task", "task", move.Task, "from", move.From, "to", move.To, "reason", move.Reason)
 		}
 	}
-	layout, _ = h.Sink.Layout()
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.current, h.layout = next, layout
-	clear(h.strains.bySource) // they were about the old layout
-	return nil
+	h.step(stored{a.id, keptBy(h.Sink), err})
+	h.Refresh()
 }
 
-func (h *Home) arrangement() (arrangement, *protocol.Layout) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.current, h.layout
-}
-
-// updateFeeders adds matching nodes that have joined, and drops those that were revoked. An unreachable one stays, and
-// windows wait for it.
-func (h *Home) updateFeeders(a *arrangement, members []Member) {
-	if _, layout := h.arrangement(); layout.Version == 0 {
-		a.Feeders = slices.Clone(h.Founders)
+func (h *Home) findHost(ctx context.Context, a findHost) (tree place.MergeTree, err error) {
+	placer, err := h.Overlay.Placer(ctx)
+	switch {
+	case err != nil:
+	case a.combiners && optimises(placer):
+		tree, err = placer.PlaceMergeTree(a.graph, a.task, nil)
+	default:
+		tree.Placement, err = placer.Place(a.graph)
 	}
-	a.Feeders = slices.DeleteFunc(a.Feeders, func(f Feeder) bool {
-		m, known := find(members, f.Node)
-		return known && (m.Left || m.ID != f.NodeID)
-	})
-	a.dropEmptyHubs(h.Query.Query)
-	for i, input := range h.Query.Inputs {
-		for _, m := range members {
-			joins := !h.Closed && input.Source.Endless && m.Alive && input.Source.Nodes.Matches(m.Name, m.Labels) &&
-				h.Query.Options.Within.Matches(m.Name, m.Labels)
-			if feeder := (Feeder{Input: i, Node: m.Name, NodeID: m.ID}); joins && !slices.Contains(a.Feeders, feeder) {
-				a.Feeders = append(a.Feeders, feeder)
-			}
+	if err != nil {
+		h.Log.Debug("no placement", "task", a.task, "error", err)
+	}
+	return tree, err
+}
+
+// request gives the machine a message that has a ticket, and waits for the answer.
+func (h *Home) request(ctx context.Context, with func(ticket uint64) message) answer {
+	reply := make(chan answer, 1)
+	for ready := h.ready; ; {
+		select {
+		case <-ready:
+			ready = nil
+			h.mu.Lock()
+			h.tickets++
+			ticket := h.tickets
+			h.waiting[ticket] = reply
+			h.mu.Unlock()
+			h.step(with(ticket))
+		case a := <-reply:
+			return a
+		case <-ctx.Done():
+			return answer{err: ctx.Err()}
+		case <-h.ctx.Done():
+			return answer{err: Refusal{errors.New("the query has ended")}}
 		}
 	}
 }
 
-func find(members []Member, name string) (Member, bool) {
-	i := slices.IndexFunc(members, func(m Member) bool { return m.Name == name })
-	if i < 0 {
-		return Member{}, false
+// TakeReport takes a node's report. If a source has paused, it waits to say whether a task has moved for it.
+func (h *Home) TakeReport(ctx context.Context, from string, report LoadReport) (moved bool) {
+	if report.Paused != nil {
+		return h.request(ctx, func(ticket uint64) message { return reported{ticket: ticket, from: from, report: report} }).moved
 	}
-	return members[i], true
+	select {
+	case <-h.ready:
+		h.step(reported{from: from, report: report})
+	default: // another will come
+	}
+	return false
+}
+
+// Move puts a task on a node and pins it there, and returns once it runs.
+func (h *Home) Move(ctx context.Context, id, node string) error {
+	if err := h.request(ctx, func(ticket uint64) message { return pin{ticket, id, node} }).err; err != nil {
+		return err
+	}
+	_, layout := h.stored()
+	if err := h.Sink.Await(ctx, layout.Version, movePatience); err != nil {
+		return fmt.Errorf("%s has not started on %s; it will be placed again if that node is lost: %w", id, node, err)
+	}
+	a, _ := h.stored()
+	return a.checkOn(id, node)
+}
+
+// Unpin lets a task move again of its own accord.
+func (h *Home) Unpin(ctx context.Context, id string) error {
+	return h.request(ctx, func(ticket uint64) message { return pin{ticket: ticket, task: id} }).err
+}
+
+func (h *Home) stored() (assignment, *protocol.Layout) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.machine.current, h.machine.layout
+}
+
+// Report is a home's part of the status.
+type Report struct {
+	Tasks   []protocol.Task   `json:"tasks"`
+	Reasons map[string]string `json:"reasons,omitempty"`
+	Pinned  []string          `json:"pinned,omitempty"`
+	Moves   []status.Move     `json:"moves,omitempty"`
+	Sink    sink.Report       `json:"sink"`
+}
+
+// Report says where the query's tasks are, and why.
+func (h *Home) Report() Report {
+	a, layout := h.stored()
+	report := Report{Tasks: layout.Tasks, Reasons: map[string]string{}, Moves: a.Moves}
+	report.Sink, _ = h.Sink.Report()
+	for id, t := range a.Free {
+		report.Reasons[id] = t.Reason
+		if t.Pinned {
+			report.Pinned = append(report.Pinned, id)
+		}
+	}
+	return report
 }

@@ -17,12 +17,13 @@ const (
 	lightState, lightTraffic = 8 << 20, time.Minute
 )
 
-// constrain tells the placer what a shortage rules out for the first operator and its hubs. It says what the current hosts are short of, if anything.
+// constrain tells the placer what a shortage rules out for the first operator and its combiners. It says what the current hosts are short of, if anything.
 func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string) {
 	hosts, inUse := map[string]string{}, map[[2]string]float64{}
 	for i := range q.Operators {
 		operator := &q.Operators[i]
-		if hosts[operator.Name] = operator.Pin + operator.Current; operator.Pin == "" && slices.Contains(s.Starved, operator.Name) {
+		hosts[operator.Name] = operator.Pin + operator.Current
+		if operator.Pin == "" && slices.Contains(s.Starved, operator.Name) {
 			operator.Demand, operator.Avoid = reliefRoom*operator.Demand, []string{operator.Current}
 			cause = operator.Current + " was short of CPU"
 		}
@@ -45,7 +46,8 @@ func (s Shortage) constrain(placer *place.Placer, q *place.Query) (cause string)
 	for _, stream := range q.Streams {
 		from, to := hosts[stream.From], hosts[stream.To]
 		if limit, known := bandwidth(from, to); known && from != to && inUse[[2]string{from, to}] > limit {
-			if cause = fmt.Sprintf("the link from %s to %s was too thin", from, to); stream.From == q.Operators[0].Name {
+			cause = fmt.Sprintf("the link from %s to %s was too thin", from, to)
+			if stream.From == q.Operators[0].Name {
 				overload = max(overload, inUse[[2]string{from, to}]/max(limit, idleRate))
 			}
 		}
@@ -130,7 +132,8 @@ func avoidable(placer place.Placer, q place.Query) bool {
 func reliefPolicy(state int, rate float64, urgent bool) place.Policy {
 	policy := place.DefaultPolicy()
 	excess := max(float64(state)-max(lightState, rate*lightTraffic.Seconds()), 0)
-	if policy.Dwell = time.Duration(min(excess/max(rate, idleRate), policy.Payback.Seconds()) * float64(time.Second)); !urgent {
+	policy.Dwell = time.Duration(min(excess/max(rate, idleRate), policy.Payback.Seconds()) * float64(time.Second))
+	if !urgent {
 		policy.Dwell += reviewInterval / 2
 	}
 	return policy

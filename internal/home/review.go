@@ -1,122 +1,268 @@
 package home
 
 import (
-	"context"
 	"slices"
 	"time"
+
+	"github.com/weirstream/weir/internal/optimise/admit"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 const (
-	// reviewInterval is how often each host reconsiders where its tasks run.
+	// reviewInterval is the least time between two routine rounds.
 	reviewInterval = 2 * time.Second
-	// reviewPatience leaves time for several rounds of probes on a slow network.
-	reviewPatience = 30 * time.Second
 	// settleFor is how long a first placement is on trial.
 	settleFor = 45 * time.Second
+	// surveyPatience is how long a node that does not report may hold up a round.
+	surveyPatience = time.Second
+	// refusalLife is for how long a refusal also answers the query's other sources.
+	refusalLife = reviewInterval
 )
 
-// ReviewRequest asks a host to reconsider one of its tasks.
-type ReviewRequest struct {
-	Query string `json:"query"`
-	Task  string `json:"task"`
-	// Hubs are its inputs that may move with it. Moved one at a time, a hub and its root would hold each other in place.
-	Hubs    []string `json:"hubs,omitempty"`
-	Allowed []string `json:"allowed"`
-	// Settling says that the tasks are where guessed rates and first measurements put them, a short while ago.
-	Settling bool `json:"settling,omitempty"`
-	// Urgent says that a source is waiting for the answer, and will shed unless something moves.
-	Urgent bool `json:"urgent,omitempty"`
-	// Cores is what the task and its hubs use.
-	Cores    map[string]float64 `json:"cores,omitempty"`
-	Shortage Shortage           `json:"shortage"`
+// reviews is the home's side of looking for better hosts. A node's report sets off a round, so a quiet query has none.
+type reviews struct {
+	round     *round
+	wanted    bool      // a report has come since the last round began
+	nextAt    time.Time // the earliest time for a routine round
+	paused    []pausedSource
+	refusedAt time.Time
 }
 
-// Proposal is a host's answer. Hosts is empty if the tasks should stay.
-type Proposal struct {
-	Hosts  map[string]string `json:"hosts,omitempty"`
-	Reason string            `json:"reason,omitempty"`
-	// Relief says that the move is away from a shortage.
-	Relief bool `json:"relief,omitempty"`
+// pausedSource waits to hear whether it must shed.
+type pausedSource struct {
+	ticket    uint64
+	shortfall source.Shortfall
+	until     time.Time
+	heard     bool // the round under way knows of it
 }
 
-// review takes the hosts' proposals one at a time, so that neighbours do not chase each other.
-func (h *Home) review(ctx context.Context) {
-	tick := time.NewTicker(reviewInterval)
-	defer tick.Stop()
-	for began := time.Now(); ; {
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return
+// round asks the hosts for proposals one at a time, and takes only the first, so that neighbours do not chase each other.
+// Under a shortage it first surveys the query's nodes: a move made for one source alone could fail the others.
+type round struct {
+	phase    phase
+	urgent   bool
+	id       uint64    // of what it waits for
+	deadline time.Time // likewise
+	awaited  []string  // the nodes that have yet to report
+	shortage Shortage
+	requests []ReviewRequest // the first is under way
+	asked    protocol.Task   // its task, as it was then
+}
+
+type phase int
+
+const (
+	surveying phase = iota
+	asking
+	moving
+)
+
+func (r *reviews) deadline() (deadline time.Time) {
+	if r.round != nil {
+		deadline = r.round.deadline
+	} else if r.wanted {
+		deadline = r.nextAt
+	}
+	for _, p := range r.paused {
+		deadline = earliest(deadline, p.until)
+	}
+	return deadline
+}
+
+func (m *machine) takeReport(now time.Time, in reported) {
+	for _, report := range in.report.Free {
+		if t, ok := m.layout.Find(report.Task); ok && t.Node == in.from {
+			m.reports[report.Task] = report
 		}
-		a, _ := h.arrangement()
-		for _, request := range h.reviews(&a, h.shortage()) {
-			request.Settling = len(a.Moves) == 0 && time.Since(began) < settleFor
-			if h.reviewTask(ctx, a.Free[request.Task].Node, request) {
-				break
-			}
+	}
+	for _, s := range in.report.Shortfalls {
+		m.noteShortfall(now, in.from, s)
+	}
+	m.shortages.setBudget(in.from, in.report.Uplink)
+	switch r := &m.reviews; {
+	case in.report.Paused != nil:
+		r.paused = append(r.paused, pausedSource{ticket: in.ticket, shortfall: *in.report.Paused, until: now.Add(admit.LongestPause)})
+		if t, _ := m.layout.Find(in.report.Paused.Task); t.Node != in.from {
+			r.paused[len(r.paused)-1].until = now
+		}
+	case in.id == 0:
+		r.wanted = true
+	case r.round != nil && r.round.id == in.id:
+		r.round.awaited = slices.DeleteFunc(r.round.awaited, func(node string) bool { return node == in.from })
+	}
+}
+
+func (m *machine) noteShortfall(now time.Time, from string, s source.Shortfall) {
+	if t, ok := m.layout.Find(s.Task); ok && t.Node == from && holds(s) && !predates(s, m.layout) {
+		m.shortages.add(now, s)
+	}
+}
+
+// review answers the paused sources that it can, and moves the rounds on.
+func (m *machine) review(now time.Time) {
+	r := &m.reviews
+	if r.round != nil && r.round.phase == asking && !now.Before(r.round.deadline) {
+		m.askNext(now, r.round.requests[1:])
+	}
+	m.answerPaused(func(p pausedSource) bool {
+		return predates(p.shortfall, m.layout) || !now.Before(p.until) || now.Sub(r.refusedAt) < refusalLife
+	})
+	urgent := len(r.paused) > 0
+	if r.round != nil && r.round.phase != moving && r.round.urgent != urgent {
+		r.round = nil // a paused source cannot wait for a routine round, and an urgent one is for nobody else
+	}
+	if r.round == nil && (urgent || r.wanted && !now.Before(r.nextAt)) {
+		m.beginRound(now, urgent)
+	}
+	if r.round != nil && r.round.phase == surveying && (len(r.round.awaited) == 0 || !now.Before(r.round.deadline)) {
+		m.endSurvey(now)
+		m.review(now)
+	}
+}
+
+func (m *machine) answerPaused(due func(pausedSource) bool) {
+	m.reviews.paused = slices.DeleteFunc(m.reviews.paused, func(p pausedSource) bool {
+		if due(p) {
+			m.do(answer{ticket: p.ticket, moved: predates(p.shortfall, m.layout)})
+		}
+		return due(p)
+	})
+}
+
+func (m *machine) beginRound(now time.Time, urgent bool) {
+	r := &round{urgent: urgent, id: m.newID(), deadline: now.Add(surveyPatience)}
+	m.reviews.round, m.reviews.wanted, m.reviews.nextAt = r, false, now.Add(reviewInterval)
+	if len(m.requests(Shortage{})) == 0 || !urgent && !m.shortages.expire(now) {
+		return
+	}
+	for _, n := range m.view.members {
+		// Sources that are held back report of their own accord. Those that are about to be do not.
+		wanted := func(t protocol.Task) bool { return t.Node == n.Name && (urgent || t.Free()) }
+		if n.Alive && slices.ContainsFunc(m.layout.Tasks, wanted) {
+			r.awaited = append(r.awaited, n.Name)
+			m.do(askReport{id: r.id, node: n.Name, deadline: r.deadline})
 		}
 	}
 }
 
-// reviews lists what is to be asked of the hosts.
-func (h *Home) reviews(a *arrangement, shortage Shortage) []ReviewRequest {
-	pinned := func(id string) bool { return a.Free[id].Pinned }
-	hubs, members := slices.DeleteFunc(a.with(hubRole), pinned), h.Overlay.Members()
+func (m *machine) endSurvey(now time.Time) {
+	r := m.reviews.round
+	for i, p := range m.reviews.paused {
+		t, _ := m.layout.Find(p.shortfall.Task)
+		m.noteShortfall(now, t.Node, p.shortfall)
+		m.reviews.paused[i].heard = true
+	}
+	r.shortage = m.shortages.assess(now, m.layout, m.reports)
 	var requests []ReviewRequest
-	roots := slices.Concat(a.with(rootRole), a.with(standbyRole))
-	for _, id := range roots {
-		// Copies and shares of a root are there to use other nodes.
-		var apart []string
-		for _, other := range roots {
-			if other != id {
-				apart = append(apart, a.Free[other].Node)
-			}
-		}
-		if !pinned(id) {
-			requests, hubs = append(requests, ReviewRequest{Query: h.Query.ID, Task: id, Hubs: hubs, Allowed: h.candidates(members, apart...)}), nil
-		}
+	if !r.urgent || r.shortage.binds() {
+		requests = m.requests(r.shortage)
 	}
-	for _, id := range hubs {
-		requests = append(requests, ReviewRequest{Query: h.Query.ID, Task: id, Allowed: h.candidates(members)})
-	}
-	for i := range requests {
-		r := &requests[i]
-		r.Shortage, r.Cores = shortage, map[string]float64{}
-		for _, id := range append([]string{r.Task}, r.Hubs...) {
-			r.Cores[id] = h.lastReport(id).Cores
-		}
-	}
-	return slices.DeleteFunc(requests, func(r ReviewRequest) bool { return len(r.Allowed) < 2 })
+	m.askNext(now, requests)
 }
 
-func (h *Home) reviewTask(ctx context.Context, host string, request ReviewRequest) (moved bool) {
-	ctx, cancel := context.WithTimeout(ctx, reviewPatience)
-	defer cancel()
-	_, before := h.arrangement()
-	asked, _ := before.Find(request.Task)
-	proposal, err := h.Overlay.Review(ctx, host, request)
-	// A search that was cut short has taken the pairs that it did not measure for unreachable.
-	if err != nil || ctx.Err() != nil || len(proposal.Hosts) == 0 {
+func (m *machine) askNext(now time.Time, requests []ReviewRequest) {
+	r := m.reviews.round
+	if len(requests) == 0 {
+		m.endRound(now)
+		return
+	}
+	request := requests[0]
+	request.Urgent = r.urgent
+	request.Settling = !r.urgent && len(m.current.Moves) == 0 && now.Sub(m.beganAt) < settleFor
+	r.phase, r.requests, r.id, r.deadline = asking, requests, m.newID(), now.Add(probePatience)
+	r.asked, _ = m.layout.Find(request.Task)
+	if r.asked.Node == "" { // it has gone since the round began
+		m.askNext(now, requests[1:])
+		return
+	}
+	m.do(askReview{id: r.id, node: r.asked.Node, request: request, deadline: r.deadline})
+}
+
+func (m *machine) takeReview(now time.Time, in reviewed) {
+	r := m.reviews.round
+	if r == nil || r.phase != asking || r.id != in.id {
+		return
+	}
+	if len(in.proposal.Hosts) == 0 {
+		m.askNext(now, r.requests[1:])
+		return
+	}
+	r.phase, r.deadline = moving, time.Time{}
+	moved := false
+	m.edits = append(m.edits, edit{
+		apply: func(d *decision) error {
+			moved = d.accept(r.asked, r.requests[0], in.proposal)
+			return nil
+		},
+		done: func(now time.Time, err error) {
+			if moved && err == nil && in.proposal.Relief {
+				m.shortages.remember(now, r.shortage)
+			}
+			m.endRound(now)
+		},
+	})
+}
+
+// endRound answers the sources that the round was for. If nothing has moved for them, the others need not ask.
+func (m *machine) endRound(now time.Time) {
+	r := &m.reviews
+	refused := slices.ContainsFunc(r.paused, func(p pausedSource) bool { return p.heard && !predates(p.shortfall, m.layout) })
+	if refused && r.round.shortage.binds() {
+		r.refusedAt = now
+	}
+	m.answerPaused(func(p pausedSource) bool { return p.heard })
+	r.round = nil
+}
+
+// accept makes the moves of a proposal. The review took a while: since then the task may have been rebuilt or pinned, and
+// a node drained, lost or given a copy of it.
+func (d *decision) accept(asked protocol.Task, request ReviewRequest, proposal Proposal) (moved bool) {
+	if t, _ := d.layout.Find(asked.ID); t.Epoch != asked.Epoch {
 		return false
 	}
-	err = h.decide(func(a *arrangement) error {
-		_, layout := h.arrangement()
-		if t, ok := layout.Find(request.Task); !ok || t.Node != host || t.Epoch != asked.Epoch {
-			return nil
+	for _, id := range append([]string{request.Task}, request.Combiners...) {
+		t, exists := d.next.Free[id]
+		to := proposal.Hosts[id]
+		if exists && !t.Pinned && to != t.Node && slices.Contains(request.Allowed, to) && slices.Contains(d.allowedFor(id), to) {
+			d.next.move(id, to, proposal.Reason, d.now)
+			moved = true
 		}
-		// The review took a while, and a node may have been drained or lost since.
-		allowed := h.candidates(h.Overlay.Members())
-		for _, id := range append([]string{request.Task}, request.Hubs...) {
-			t, exists := a.Free[id]
-			if to := proposal.Hosts[id]; exists && !t.Pinned && to != t.Node && slices.Contains(request.Allowed, to) && slices.Contains(allowed, to) {
-				a.move(id, to, proposal.Reason, time.Now())
-				if proposal.Relief {
-					h.relieved(request.Shortage)
-				}
-			}
+	}
+	return moved
+}
+
+// allowedFor returns the nodes to which a review may move a task. Copies and shares of a root are there to use other nodes.
+func (m *machine) allowedFor(id string) []string {
+	var apart []string
+	for other, t := range m.current.Free {
+		if other != id && t.Role != combinerRole && m.current.Free[id].Role != combinerRole {
+			apart = append(apart, t.Node)
 		}
-		return nil
-	})
-	return err == nil
+	}
+	return m.candidates(apart...)
+}
+
+// requests lists what is to be asked of the hosts.
+func (m *machine) requests(shortage Shortage) (requests []ReviewRequest) {
+	a := &m.current
+	add := func(id string, combiners []string) {
+		r := ReviewRequest{Query: m.query.id, Task: id, Combiners: combiners, Allowed: m.allowedFor(id), Shortage: shortage, Cores: map[string]float64{}}
+		for _, id := range append([]string{id}, combiners...) {
+			r.Cores[id] = m.reports[id].Cores
+		}
+		if len(r.Allowed) > 1 {
+			requests = append(requests, r)
+		}
+	}
+	pinned := func(id string) bool { return a.Free[id].Pinned }
+	combiners := slices.DeleteFunc(a.with(combinerRole), pinned)
+	for _, id := range slices.DeleteFunc(slices.Concat(a.with(rootRole), a.with(standbyRole)), pinned) {
+		add(id, combiners)
+		combiners = nil
+	}
+	for _, id := range combiners {
+		add(id, nil)
+	}
+	return requests
 }

@@ -12,10 +12,11 @@ import (
 
 // reviewRig has a merge on near, whose sources are as far from it as slow says, and 30 ms from next.
 type reviewRig struct {
-	reviewer Reviewer
+	reviewer *Reviewer
 	placer   place.Placer
 	slow     time.Duration
 	probes   int
+	reports  int
 	settling bool
 	now      time.Time
 }
@@ -25,7 +26,7 @@ func newReviewRig(t *testing.T) *reviewRig {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := &reviewRig{slow: 10 * time.Millisecond, now: time.Unix(1e9, 0)}
+	r := &reviewRig{reviewer: new(Reviewer), slow: 10 * time.Millisecond, now: time.Unix(1e9, 0)}
 	r.placer = place.Placer{Overlay: overlay, Probe: func(pairs []place.Pair) (rtts []time.Duration) {
 		for _, pair := range pairs {
 			rtt := 200 * time.Millisecond
@@ -48,6 +49,10 @@ func (r *reviewRig) review(length time.Duration, rate float64) string {
 	flow := task.Flow{Rate: rate}
 	report := merge.Report{Sent: flow, Received: map[string]task.Flow{"a": flow, "b": flow}}
 	for end := r.now.Add(length); r.now.Before(end); r.now = r.now.Add(reviewInterval) {
+		if !r.reviewer.Due(report, stateLimit, r.now) {
+			continue
+		}
+		r.reports++
 		request := ReviewRequest{Task: "merge", Allowed: []string{"a", "b", "near", "next", "hq"}, Settling: r.settling}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
 			return proposal.Hosts["merge"]
@@ -83,7 +88,21 @@ func TestAQueryThatSendsLittleIsMeasuredSeldom(t *testing.T) {
 	const rate = 20
 	r := newReviewRig(t)
 	r.review(time.Hour, rate)
-	if spent, sent := r.probes*probeBytes, 3*rate*3600; r.probes == 0 || spent > sent/2 {
+	if spent, sent := (r.probes+r.reports*reportProbes)*probeBytes, 3*rate*3600; r.probes == 0 || spent > sent/2 {
 		t.Errorf("probes took %d bytes, for %d of data", spent, sent)
+	}
+}
+
+func TestAQuietTaskIsNeverReportedAndALargeOneSoon(t *testing.T) {
+	r := newReviewRig(t)
+	if r.review(time.Hour, 1); r.reports+r.probes > 0 {
+		t.Errorf("it sent %d reports and %d probes", r.reports, r.probes)
+	}
+	r.review(reviewInterval, 20)
+	for state, want := range map[int]bool{0: false, stateLimit: true} {
+		r.now = r.now.Add(reviewInterval)
+		if got := r.reviewer.Due(merge.Report{State: state, Sent: task.Flow{Rate: 20}}, stateLimit, r.now); got != want {
+			t.Errorf("with a state of %d, that it is due is %v", state, got)
+		}
 	}
 }

@@ -2,25 +2,28 @@ package home
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/source"
 )
 
 // shortRig has a merge of a and b that starts on near, its best host by round trips, and takes every move proposed.
 type shortRig struct {
 	*reviewRig
-	host    string
-	effort  merge.Effort
-	urgent  bool
-	state   int
-	thinTo  []string
-	strains strains
-	moves   []string
+	host      string
+	effort    merge.Effort
+	urgent    bool
+	state     int
+	thinTo    []string
+	shortages shortages
+	moves     []string
 }
 
 func newShortRig(t *testing.T, change func(nodes []place.Node)) *shortRig {
@@ -43,18 +46,18 @@ func (r *shortRig) run(length time.Duration, allowed []string, held func() strin
 		fromA := task.Flow{Rate: 2000}
 		if bottleneck := held(); bottleneck != "" {
 			fromA.Rate = 1000
-			r.strains.add(r.now, Strain{Task: "a", Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneck, ThinTo: r.thinTo})
+			r.shortages.add(r.now, source.Shortfall{Task: "a", Shortfall: admit.Shortfall{Share: 0.5, Delivered: fromA.Rate, Bottleneck: bottleneckOf(bottleneck)}, ThinTo: r.thinTo})
 		}
 		report := merge.Report{State: r.state, Sent: task.Flow{Rate: fromA.Rate / 10}, Received: map[string]task.Flow{"a": fromA, "b": {Rate: 2000}}, Yield: 0.03, Effort: r.effort}
 		request := ReviewRequest{
 			Task: "merge", Allowed: allowed, Urgent: r.urgent, Cores: map[string]float64{"merge": r.effort.Cores},
-			Shortage: r.strains.assess(r.now, layout, map[string]merge.Report{"merge": report}),
+			Shortage: r.shortages.assess(r.now, layout, map[string]merge.Report{"merge": report}),
 		}
 		if proposal := r.reviewer.Propose(r.placer, layout, report, request, r.now); proposal.Hosts != nil {
-			r.host, r.reviewer, r.moves = proposal.Hosts["merge"], Reviewer{}, append(r.moves, proposal.Hosts["merge"]+": "+proposal.Reason)
-			clear(r.strains.bySource)
+			r.host, r.reviewer, r.moves = proposal.Hosts["merge"], new(Reviewer), append(r.moves, proposal.Hosts["merge"]+": "+proposal.Reason)
+			clear(r.shortages.bySource)
 			if proposal.Relief {
-				r.strains.remember(r.now, request.Shortage)
+				r.shortages.remember(r.now, request.Shortage)
 			}
 		}
 	}
@@ -69,6 +72,13 @@ func (r *shortRig) want(t *testing.T, moves ...string) {
 	if !slices.Equal(r.moves, moves) {
 		t.Errorf("it moved to %q, want %q", r.moves, moves)
 	}
+}
+
+// bottleneckOf reads a bottleneck as status shows it.
+func bottleneckOf(text string) admit.Bottleneck {
+	name, node, _ := strings.Cut(text, " on ")
+	resources := map[string]admit.Resource{"cpu": admit.CPU, "uplink": admit.Uplink, "link": admit.OneLink, "merge": admit.Consumer}
+	return admit.Bottleneck{Resource: resources[strings.Fields(name)[0]], Node: node, Name: name}
 }
 
 func anyHost() []string { return []string{"a", "b", "near", "next", "hq"} }
@@ -93,7 +103,7 @@ func TestATaskLeavesAThinUplinkThatWasFirstTakenForAThinLink(t *testing.T) {
 func TestAPassingShortageRulesOutNoHost(t *testing.T) {
 	r := newShortRig(t, func([]place.Node) {})
 	r.host = "next"
-	r.strains.add(r.now.Add(-strainLife), Strain{Task: "a", Share: 0.5, Delivered: 1000, Bottleneck: "uplink on a"})
+	r.shortages.add(r.now.Add(-shortfallLife), source.Shortfall{Task: "a", Shortfall: admit.Shortfall{Share: 0.5, Delivered: 1000, Bottleneck: bottleneckOf("uplink on a")}})
 	r.run(time.Minute, anyHost(), r.on("", ""))
 	r.want(t, "near: usage down 50%")
 }

@@ -139,12 +139,6 @@ func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, e
 	return n.add(in)
 }
 
-// reviewState is what a host remembers between reviews of one task.
-type reviewState struct {
-	mu       sync.Mutex
-	reviewer home.Reviewer
-}
-
 func (in *instance) serveFree(conn *link.Conn, hello protocol.Hello) error {
 	if err := in.checkHost(); err != nil {
 		return err
@@ -154,7 +148,7 @@ func (in *instance) serveFree(conn *link.Conn, hello protocol.Hello) error {
 		return err
 	}
 	in.mu.Lock()
-	in.frees[free] = new(reviewState)
+	in.frees[free] = new(home.Reviewer)
 	in.mu.Unlock()
 	defer func() {
 		in.mu.Lock()
@@ -185,25 +179,21 @@ func (in *instance) freeReports(now time.Time) []merge.Report {
 func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (home.Proposal, error) {
 	var layout *protocol.Layout
 	var report merge.Report
-	var state *reviewState
+	var reviewer *home.Reviewer
 	now := time.Now()
 	in.mu.Lock()
 	for free, s := range in.frees {
 		if r := free.Report(now); r.Task == request.Task && r.Epoch >= report.Epoch {
-			layout, report, state = free.Layout(), r, s
+			layout, report, reviewer = free.Layout(), r, s
 		}
 	}
 	in.mu.Unlock()
-	if state != nil && request.Urgent {
-		state = new(reviewState) // it must not wait for a routine review
-	}
-	if state == nil || !state.mu.TryLock() {
+	if reviewer == nil {
 		return home.Proposal{}, nil
 	}
-	defer state.mu.Unlock()
 	placer, err := overlayView{node: in.node}.Placer(ctx)
 	if err != nil {
 		return home.Proposal{}, err
 	}
-	return state.reviewer.Propose(placer, layout, report, request, now), nil
+	return reviewer.Propose(placer, layout, report, request, now), nil
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // What nodes ask of each other. Requests and replies are JSON, packed.
@@ -19,10 +18,9 @@ const (
 	sinkCall     = "node.check-sink"
 	moveCall     = "node.move"
 	tailCall     = "node.tail"
-	beatCall     = "node.beat"
 	reviewCall   = "node.review"
-	appealCall   = "node.appeal"
-	pressureCall = "node.pressure"
+	loadCall     = "node.load"
+	takeLoadCall = "node.take-load"
 	endCall      = "node.end"
 	runningCall  = "node.running"
 )
@@ -96,24 +94,18 @@ func (n *Node) serveCalls() {
 	serve(n, sinkCall, forAdmins(n, func(_ context.Context, sink spec.Sink) (string, error) { return n.sinkFault(sink), nil }))
 	serve(n, moveCall, forAdmins(n, n.moveHere))
 	serve(n, tailCall, forAdmins(n, n.tailHere))
-	serve(n, beatCall, func(_ context.Context, from, query string) ([]merge.Report, error) {
-		if in := n.instanceOf(query, from); in != nil {
-			return in.freeReports(time.Now()), nil
-		}
-		return nil, nil
-	})
 	serve(n, reviewCall, func(ctx context.Context, from string, request home.ReviewRequest) (home.Proposal, error) {
 		if in := n.instanceOf(request.Query, from); in != nil {
 			return in.propose(ctx, request)
 		}
 		return home.Proposal{}, nil
 	})
-	serve(n, appealCall, n.hearAppeal)
-	serve(n, pressureCall, func(_ context.Context, from, query string) (home.Pressure, error) {
+	serve(n, takeLoadCall, n.takeLoad)
+	serve(n, loadCall, func(_ context.Context, from, query string) (home.LoadReport, error) {
 		if in := n.instanceOf(query, from); in != nil {
-			return in.pressure(time.Now()), nil
+			return in.load(time.Now()), nil
 		}
-		return home.Pressure{}, nil
+		return home.LoadReport{}, nil
 	})
 	serve(n, runningCall, func(_ context.Context, _, query string) (bool, error) {
 		in := n.instanceOf(query, n.name)
@@ -152,7 +144,7 @@ func (n *Node) moveHere(ctx context.Context, request MoveRequest) (refusal strin
 		err = head.Move(ctx, request.Task, request.Node)
 	}
 	if err == nil && request.Unpin {
-		err = head.Unpin(request.Task)
+		err = head.Unpin(ctx, request.Task)
 	}
 	if errors.As(err, new(home.Refusal)) {
 		return err.Error(), nil

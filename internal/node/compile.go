@@ -297,7 +297,7 @@ func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, err
 			if !within.Matches(m.Name, m.Labels) {
 				return nil, refuse(fmt.Sprintf("it reads on %s, which is not within '%s': narrow the source's nodes option", m.Name, within))
 			}
-			r.Founders = append(r.Founders, home.Feeder{Input: i, Node: m.Name, NodeID: m.ID})
+			r.Founders = append(r.Founders, home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID})
 		}
 		if len(r.Founders) == before && (!input.Source.Endless || !c.defaults.Follow) {
 			return nil, refuse(fmt.Sprintf("no node matches nodes = '%s' of the source %s", input.Source.Nodes, input.Source.Name))

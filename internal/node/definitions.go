@@ -50,7 +50,7 @@ type queryRecord struct {
 	// HomeID is that node's identity. A new node of the same name has none of its ledger, and must not go on as if it had.
 	HomeID string `json:"home_id,omitempty"`
 	// Founders start reading at once. A node that comes later waits to be told the query's watermark.
-	Founders []home.Feeder `json:"founders"`
+	Founders []home.SourceNode `json:"founders"`
 	// Uses names its sources and its sink.
 	Uses []string `json:"uses"`
 	// Key is equal for queries that could share a trunk. If Trunk is set, this query only taps that one's results.

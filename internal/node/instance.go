@@ -29,7 +29,7 @@ type instance struct {
 	node     *Node
 	query    *task.Query
 	home     string
-	founders []home.Feeder
+	founders []home.SourceNode
 	closed   bool
 	// local is set for a query that runs separately on each node.
 	local bool
@@ -71,7 +71,7 @@ type instance struct {
 
 	mu      sync.Mutex
 	sources map[int]*sourceSlot
-	frees   map[*merge.Task]*reviewState
+	frees   map[*merge.Task]*home.Reviewer
 	// stopped has what free tasks had sent when they last stopped, for the status of a query that has ended.
 	stopped map[string]merge.Report
 }
@@ -85,7 +85,7 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	in := &instance{
 		node: n, query: &task.Query{Query: compiled, ID: record.ID}, home: record.Home, founders: record.Founders, closed: record.Closed,
 		sink: compiled.Sink, results: newFeed(), wantedAt: time.Now(), headDone: make(chan struct{}),
-		sources: map[int]*sourceSlot{}, frees: map[*merge.Task]*reviewState{}, stopped: map[string]merge.Report{},
+		sources: map[int]*sourceSlot{}, frees: map[*merge.Task]*home.Reviewer{}, stopped: map[string]merge.Report{},
 	}
 	in.ctx, in.cancel = context.WithCancel(n.ctx)
 	in.attachExtensions()
@@ -119,7 +119,7 @@ func (in *instance) runLocally() {
 	listed := in.founders
 	in.local, in.founders = true, nil
 	for i, input := range in.query.Inputs {
-		feeder := home.Feeder{Input: i, Node: self.Name, NodeID: self.ID}
+		feeder := home.SourceNode{Input: i, Node: self.Name, NodeID: self.ID}
 		matches := input.Source.Nodes.Matches(self.Name, self.Labels) && in.query.Options.Within.Matches(self.Name, self.Labels)
 		if slices.Contains(listed, feeder) || matches && input.Source.Endless {
 			in.home, in.founders = self.Name, append(in.founders, feeder)

@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -166,13 +166,13 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		<-linked
 		n.accept(conn)
 	}})
-	n.tasks.Admission = admit.Start(admit.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.members})
+	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.members})
 	close(linked)
 	n.serveCalls()
-	n.members.Handle(strainTopic, n.hearStrain)
+	n.members.Handle(loadTopic, n.hearLoads)
 	n.members.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
 	n.workers.Go(n.follow)
-	n.workers.Go(n.tellStrains)
+	n.workers.Go(n.tendHomes)
 	<-n.ready
 	// They may be waiting to hear of a change from this node's last run.
 	for _, home := range slices.Compact(n.Homes()) {

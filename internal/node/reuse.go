@@ -120,7 +120,7 @@ func (a *application) promote(running queryRecord, trunk *queryRecord) error {
 
 func (a *application) tap(record, trunk *queryRecord, id string) {
 	m, _ := a.node.members.Member(trunk.Home)
-	record.Trunk, record.TapID, record.Closed, record.Founders = trunk, id, true, []home.Feeder{{Node: m.Name, NodeID: m.ID}}
+	record.Trunk, record.TapID, record.Closed, record.Founders = trunk, id, true, []home.SourceNode{{Node: m.Name, NodeID: m.ID}}
 }
 
 func (a *application) othersWillShare(record *queryRecord, q *plan.Query) bool {

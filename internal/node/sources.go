@@ -104,7 +104,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 		return nil, err
 	}
 	config := source.Config{
-		ID: home.Feeder{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
+		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
 		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isFounder(input),
 	}
 	if in.tail != nil {
@@ -112,7 +112,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 		return source.Open(n.tasks, in.query, config)
 	}
 	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
-		config.Neighbours, config.Appeal = in.neighbours, in.appeal
+		config.Neighbours, config.AskForMove = in.neighbours, in.askForMove
 	}
 	if declared.Watermark != nil && in.query.LateRule(input) != nil {
 		config.Verdict = func() (source.Verdict, bool) { return n.verdictOn(declared.Name) }
@@ -130,7 +130,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 }
 
 func (in *instance) isFounder(input int) bool {
-	return slices.Contains(in.founders, home.Feeder{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
+	return slices.Contains(in.founders, home.SourceNode{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
 }
 
 // verdictOn says which results have gone out without this node's rows of a source. It reports false if no query that

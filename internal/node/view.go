@@ -9,7 +9,6 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/membership"
-	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // overlayView is the overlay as a query's home sees it. A local query sees only its own node.
@@ -31,9 +30,8 @@ func (v overlayView) Members() []home.Member {
 	return members
 }
 
-func (v overlayView) Changed() <-chan struct{} {
-	_, changed := v.node.instance("")
-	return changed
+func (v overlayView) Watch(node string, report func(silence time.Duration)) (stop func()) {
+	return v.node.members.Watch(node, report)
 }
 
 func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
@@ -48,12 +46,8 @@ func (v overlayView) Placer(ctx context.Context) (place.Placer, error) {
 	return place.Placer{Overlay: overlay, Algorithm: v.node.config.Placement, Probe: probe, Seed: v.node.config.Seed}, err
 }
 
-func (v overlayView) Beat(ctx context.Context, node, query string) ([]merge.Report, error) {
-	return call[[]merge.Report](ctx, v.node, node, beatCall, query)
-}
-
-func (v overlayView) Pressure(ctx context.Context, node, query string) (home.Pressure, error) {
-	return call[home.Pressure](ctx, v.node, node, pressureCall, query)
+func (v overlayView) Load(ctx context.Context, node, query string) (home.LoadReport, error) {
+	return call[home.LoadReport](ctx, v.node, node, loadCall, query)
 }
 
 func (v overlayView) Review(ctx context.Context, node string, request home.ReviewRequest) (home.Proposal, error) {

@@ -21,6 +21,7 @@ type CPU struct {
 	waiting []*turn
 	timer   *time.Timer
 	used    Meter
+	worked  chan struct{}
 }
 
 // Share is one task's claim on a CPU.
@@ -42,7 +43,7 @@ type turn struct {
 
 // NewCPU returns a gate with a budget of cores, or with none for 0.
 func NewCPU(cores float64) *CPU {
-	c := new(CPU)
+	c := &CPU{worked: make(chan struct{}, 1)}
 	c.SetCores(cores)
 	return c
 }
@@ -74,6 +75,9 @@ func (c *CPU) Load() float64 {
 	defer c.mu.Unlock()
 	return min(c.used.Rate(time.Now())/cores, 1)
 }
+
+// Worked has a value for one receiver if work has been charged since it last took one.
+func (c *CPU) Worked() <-chan struct{} { return c.worked }
 
 // Share adds a claim with a weight.
 func (c *CPU) Share(weight float64) *Share {
@@ -175,6 +179,10 @@ func (s *Share) settle(prepaid, cost time.Duration) {
 	s.used += cost
 	s.usual += (cost - s.usual) / 4
 	c.used.Add(now, cost.Seconds())
+	select {
+	case c.worked <- struct{}{}:
+	default:
+	}
 	if c.budget.Rate() > 0 {
 		s.flow.Correct((cost - prepaid).Seconds())
 		c.budget.Spend(now, (cost - prepaid).Seconds())

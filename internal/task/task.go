@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
@@ -30,7 +30,7 @@ type Host struct {
 	Store     *store.Store
 	Links     *link.Hub
 	CPU       *schedule.CPU
-	Admission *admit.Controller
+	Admission *admission.Controller
 	Packer    *wire.Packer
 	Log       *slog.Logger
 	// StateLimit is the bytes of state at which a query fails, to spare the node.

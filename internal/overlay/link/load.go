@@ -53,6 +53,13 @@ func (h *Hub) Load() Load {
 	return load
 }
 
+// Uplink is the Budget of Load, alone.
+func (h *Hub) Uplink() float64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.core.uplink.Rate()
+}
+
 // Weigh sets weights that stand in for these flows' own, until the next call. It keeps the map.
 func (h *Hub) Weigh(weights map[FlowID]float64) {
 	h.mu.Lock()

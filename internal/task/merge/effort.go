@@ -4,15 +4,15 @@ import (
 	"context"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
 )
 
 // worker describes the task to its node's admission control.
-func (f *Task) worker() admit.Worker {
-	return admit.Worker{Query: f.query.ID, Task: f.self.ID, CPU: f.cpu, Received: func() (bytes int64) {
+func (f *Task) worker() admission.Worker {
+	return admission.Worker{Query: f.query.ID, Task: f.self.ID, CPU: f.cpu, Received: func() (bytes int64) {
 		now := time.Now()
 		for _, in := range f.inputs {
 			bytes += in.received.Flow(now).Bytes

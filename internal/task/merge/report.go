@@ -8,7 +8,7 @@ import (
 	"github.com/weirstream/weir/internal/task"
 )
 
-// Report is a merge's part of the status, and its host's heartbeat.
+// Report is a merge's part of the status, and of its host's reports to the home.
 type Report struct {
 	Task  string    `json:"task"`
 	Epoch uint64    `json:"epoch"`

@@ -134,6 +134,7 @@ func (s *Task) runInput(ctx context.Context, l *input) {
 		err := s.pullInput(ctx, l, &pause)
 		if failed, ok := errors.AsType[task.Failure](err); ok && failed.Oversize {
 			s.reportOversize(l, failed.Error())
+			s.alert()
 			return
 		} else if ok {
 			_ = s.hand(ctx, arrivedUnit{from: l, failure: err})
@@ -217,6 +218,7 @@ func (s *Task) pullInput(ctx context.Context, l *input, pause *task.Backoff) err
 			return nil
 		case protocol.PressureFrame:
 			s.progress.Update(func(r *Report) { r.Pressed = true })
+			s.alert()
 			return nil
 		}
 		if *pause = (task.Backoff{}); t.Kind == protocol.KindSource {

@@ -55,6 +55,7 @@ type Task struct {
 	trouble  task.Watched[string]
 	// attempts is as it was stored when the sink opened.
 	attempts protocol.Attempts
+	alert    func()
 
 	// mu orders commits and changes of layout. It is not held while rows are written out.
 	mu      sync.Mutex
@@ -76,7 +77,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", protocol.SinkID), store: log,
 		units: make(chan arrivedUnit, waitingUnits), inputs: map[string]*input{}, stored: protocol.StoredLayout{Layout: new(protocol.Layout)},
-		arranged: make(chan struct{}, 1),
+		arranged: make(chan struct{}, 1), alert: func() {},
 	}
 	entry, found, err := log.Last(protocol.CommitRecord)
 	if found {
@@ -141,6 +142,9 @@ func (s *Task) Run(ctx context.Context) {
 		}
 	})
 }
+
+// OnAlert sets, before Run, what is called when the report becomes Pressed or Oversize.
+func (s *Task) OnAlert(alert func()) { s.alert = alert }
 
 // Layout returns the stored layout, which has version 0 before the first, and the memo stored with it.
 func (s *Task) Layout() (*protocol.Layout, json.RawMessage) {

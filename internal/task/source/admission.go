@@ -6,8 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/schedule"
 )
@@ -15,10 +16,10 @@ import (
 // intake is what a source has taken in since it started, for its node's admission control.
 type intake struct {
 	mu   sync.Mutex
-	seen admit.Observation
+	seen admission.Observation
 }
 
-func (i *intake) update(change func(*admit.Observation)) {
+func (i *intake) update(change func(*admission.Observation)) {
 	i.mu.Lock()
 	defer i.mu.Unlock()
 	change(&i.seen)
@@ -33,26 +34,30 @@ func (s *Task) sheds() bool {
 // Shortfall is by how much a source task's rows do not fit.
 type Shortfall struct {
 	admit.Shortfall
-	Task string
+	Task string `json:"task"`
+	// ThinTo lists the neighbours on its way whose links are too thin for it, so that no move need find that out.
+	ThinTo []string `json:"thin_to,omitempty"`
 }
 
-// Shortfall reports whether the source sheds, or is on course to.
+// Shortfall reports whether the source is held back, or is on course to shed.
 func (s *Task) Shortfall() (Shortfall, bool) {
-	shortfall, short := s.gate.Shortfall()
-	return Shortfall{shortfall, s.config.ID}, short
-}
-
-// ThinnerThan lists the neighbours on the source's way whose links cannot carry a rate.
-func (s *Task) ThinnerThan(rate float64) []string {
-	if conn := s.observe().Conn; conn != nil {
-		return conn.ThinnerThan(rate)
+	if shortfall, short := s.gate.Shortfall(); short {
+		return s.withThinLinks(shortfall), true
 	}
-	return nil
+	return Shortfall{}, false
 }
 
-// appeal looks for a way not to shed: helpers for a source that is short of CPU, or else a move.
-func (r *reading) appeal(ctx, readCtx context.Context) {
-	r.gate.Appeal(readCtx, func(holding context.Context, shortfall admit.Shortfall) bool {
+func (s *Task) withThinLinks(shortfall admit.Shortfall) Shortfall {
+	described := Shortfall{Shortfall: shortfall, Task: s.config.ID}
+	if conn := s.observe().Conn; conn != nil {
+		described.ThinTo = conn.ThinnerThan(shortfall.Wanted())
+	}
+	return described
+}
+
+// pause looks for a way not to shed: helpers for a source that is short of CPU, or else a move.
+func (r *reading) pause(ctx, readCtx context.Context) {
+	r.gate.Pause(readCtx, func(holding context.Context, shortfall admit.Shortfall) bool {
 		if shortfall.OwnCPU && r.pool.reinforce(ctx, time.Now()) {
 			return true
 		}
@@ -60,8 +65,8 @@ func (r *reading) appeal(ctx, readCtx context.Context) {
 		layout := r.layout
 		r.mu.Unlock()
 		inTheWay := func(t protocol.Task) bool { return t.Free() && (!shortfall.OwnCPU || t.Node == r.host.Node) }
-		return r.config.Appeal != nil && slices.ContainsFunc(layout.Tasks, inTheWay) &&
-			r.config.Appeal(holding, r.Task, Shortfall{shortfall, r.config.ID})
+		return r.config.AskForMove != nil && slices.ContainsFunc(layout.Tasks, inTheWay) &&
+			r.config.AskForMove(holding, r.withThinLinks(shortfall))
 	})
 }
 
@@ -76,15 +81,18 @@ func (s *Task) weight() float64 {
 func (s *Task) decode(ctx context.Context, work func()) error {
 	return s.cpu.Spend(ctx, func() time.Duration {
 		cost := schedule.Measure(work)
-		s.intake.update(func(o *admit.Observation) { o.Decoding += cost })
+		s.intake.update(func(o *admission.Observation) { o.Decoding += cost })
 		return cost
 	})
 }
 
 func (s *Task) countRead(rows int, fraction float64) {
-	s.intake.update(func(o *admit.Observation) {
+	s.intake.update(func(o *admission.Observation) {
 		o.Read, o.Admitted = o.Read+int64(rows), o.Admitted+fraction*float64(rows)
 	})
+	if rows > 0 {
+		s.gate.Wake()
+	}
 }
 
 func (s *Task) countFramed(frames []protocol.Frame) {
@@ -93,15 +101,16 @@ func (s *Task) countFramed(frames []protocol.Frame) {
 		bytes += len(frames[i].Body) + frameOverhead
 	}
 	if len(frames) > 0 || s.query.Kind == plan.Stateless {
-		s.intake.update(func(o *admit.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
+		s.intake.update(func(o *admission.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
+		s.gate.Wake()
 	}
 }
 
 // frameOverhead is about what a frame takes beyond its body.
 const frameOverhead = 48
 
-func (s *Task) observe() (o admit.Observation) {
-	s.intake.update(func(seen *admit.Observation) { o = *seen })
+func (s *Task) observe() (o admission.Observation) {
+	s.intake.update(func(seen *admission.Observation) { o = *seen })
 	if input := s.progress.Get().reader; input != nil {
 		o.Behind = input.Condition().BacklogRows
 	}

@@ -6,9 +6,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/schedule"
@@ -27,18 +28,18 @@ const (
 // It belongs to the source's reading goroutine.
 type helperPool struct {
 	*Task
-	helpers []*helper
-	roster  admit.Roster
-	replies chan reply
-	out     []*pending // in the order of the input
-	parts   []operator.Part
-	size    int // of parts, and of those in out
-	tally   operator.Tally
+	helpers  []*helper
+	balancer admit.Balancer
+	replies  chan reply
+	out      []*pending // in the order of the input
+	parts    []operator.Part
+	size     int // of parts, and of those in out
+	tally    operator.Tally
 	hiring
 }
 
 type helper struct {
-	admit.Hand
+	admit.Helper
 	conn    *link.Conn
 	stop    context.CancelFunc // ends the goroutine that listens to it
 	hiredAt time.Time
@@ -74,17 +75,17 @@ func (c *helperPool) push(ctx context.Context, chunk *batch.Chunk, admit float64
 // deal waits until some node has room for a job, and gives it to that one.
 func (c *helperPool) deal(ctx context.Context, e protocol.Job) error {
 	for {
-		var hands []*admit.Hand
+		var hands []*admit.Helper
 		for _, h := range c.helpers {
 			if h.ready {
-				hands = append(hands, &h.Hand)
+				hands = append(hands, &h.Helper)
 			}
 		}
 		if len(hands) == 0 {
 			return c.runHere(ctx, e)
 		}
-		hand, dealt := c.roster.Deal(hands, c.gate.Parts(), max(e.Chunk.Rows.Len, 1))
-		if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return &h.Hand == hand }); i >= 0 {
+		hand, dealt := c.balancer.Deal(hands, c.gate.Parts(), max(e.Chunk.Rows.Len, 1))
+		if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return &h.Helper == hand }); i >= 0 {
 			return c.send(ctx, c.helpers[i], e)
 		}
 		if dealt || len(c.out) == 0 {
@@ -199,7 +200,7 @@ func (c *helperPool) hear(ctx context.Context, r reply) error {
 			return stopped
 		}
 		if err == nil {
-			c.intake.update(func(o *admit.Observation) {
+			c.intake.update(func(o *admission.Observation) {
 				o.Handed, o.Borrowed = o.Handed+p.admitted, o.Borrowed+p.cost
 				o.Out, o.Back = o.Out+int64(len(p.packed)), o.Back+int64(len(r.message))
 			})

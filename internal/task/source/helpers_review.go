@@ -7,7 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
 )
@@ -99,7 +100,7 @@ func (c *helperPool) hire(ctx context.Context, now time.Time) {
 		options := c.query.LinkOptions(c.weight() / c.query.Tuning().Weight)
 		options.MayRelay = func(string) bool { return false } // raw rows are not worth two hops
 		listening, stop := context.WithCancel(ctx)
-		h := &helper{Hand: admit.Hand{Node: node}, conn: c.host.Links.Dial(node, options), stop: stop, hiredAt: now}
+		h := &helper{Helper: admit.Helper{Node: node}, conn: c.host.Links.Dial(node, options), stop: stop, hiredAt: now}
 		c.listeners.Go(func() { h.listen(listening, c.replies) })
 		_ = h.conn.Send(ctx, c.host.Pack(greeting)) // a failure shows when it is to answer
 		c.helpers, c.tried[node] = append(c.helpers, h), now
@@ -156,5 +157,5 @@ func (c *helperPool) publishHelpers() {
 		}
 	}
 	c.progress.Update(func(p *sourceProgress) { p.helpers = nodes })
-	c.intake.update(func(seen *admit.Observation) { seen.Helpers = conns })
+	c.intake.update(func(seen *admission.Observation) { seen.Helpers = conns })
 }

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/weirstream/weir/internal/admit"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/schedule"
@@ -25,7 +25,7 @@ func TestThePoolKeepsInputOrderWhoeverWorksAndFails(t *testing.T) {
 		host: host, query: q, config: Config{Edge: q.NewEdge(0, "", 0)}, log: slog.New(slog.DiscardHandler), cpu: schedule.NewCPU(0).Share(1),
 	}}
 	hire := func(name string) (*helper, *link.Conn) {
-		h := &helper{Hand: admit.Hand{Node: name}, conn: host.Links.Dial("a", link.Options{}), stop: func() {}, ready: true}
+		h := &helper{Helper: admit.Helper{Node: name}, conn: host.Links.Dial("a", link.Options{}), stop: func() {}, ready: true}
 		c.helpers = append(c.helpers, h)
 		return h, <-accepted
 	}

@@ -83,8 +83,8 @@ func (s *Task) read(ctx context.Context) error {
 // loop returns nil at the end of the input. Only waiting is cut short by readCtx, never the work on a step.
 func (r *reading) loop(ctx, readCtx context.Context) error {
 	for readCtx.Err() == nil {
-		appealing := r.samples() && r.gate.MustAppeal()
-		if r.dirty && (appealing || !time.Now().Before(r.commitDue())) {
+		pausing := r.samples() && r.gate.MustPause()
+		if r.dirty && (pausing || !time.Now().Before(r.commitDue())) {
 			if err := r.commit(ctx); err != nil {
 				return err
 			}
@@ -92,8 +92,8 @@ func (r *reading) loop(ctx, readCtx context.Context) error {
 				return err
 			}
 		}
-		if appealing {
-			r.appeal(ctx, readCtx)
+		if pausing {
+			r.pause(ctx, readCtx)
 		}
 		if more, err := r.giveMissed(ctx); err != nil {
 			return err

@@ -26,8 +26,6 @@ type Report struct {
 	Lag        time.Duration    `json:"lag,omitempty"`
 	Admitted   float64          `json:"admitted"`
 	Bottleneck string           `json:"bottleneck,omitempty"`
-	Delivered  float64          `json:"delivered,omitempty"` // bytes a second, to its fastest consumer
-	Offered    float64          `json:"offered,omitempty"`   // bytes a second, if nothing held it back
 	Raw        task.Flow        `json:"raw"`
 	Sent       task.Flow        `json:"sent"`
 	Condition  reader.Condition `json:"condition"`
@@ -47,7 +45,7 @@ func (s *Task) Report(now time.Time) Report {
 		Task: s.config.ID, Counters: progress.counters, Recent: progress.history.Growth(now, progress.counters),
 		Warning: progress.warning.Within(now, task.RecentSpan), Loss: progress.loss.Within(now, task.IncidentSpan), Repeat: progress.repeat.Within(now, task.IncidentSpan),
 		Backlog:  waiting.bytes,
-		Admitted: admission.Share, Bottleneck: admission.Bottleneck, Lag: admission.Lag, Offered: admission.Offered,
+		Admitted: admission.Share, Bottleneck: admission.Bottleneck.String(), Lag: admission.Lag,
 		Raw: s.raw.Flow(now), Sent: s.sent.Flow(now), Helpers: progress.helpers, Notes: progress.notes, Ended: progress.ended,
 		KeepsRejects: s.query.Inputs[s.config.Input].ReadsRejects,
 	}
@@ -74,7 +72,7 @@ func (s *Task) Report(now time.Time) Report {
 	report.Consumers = len(s.consumers)
 	for conn := range s.consumers {
 		stats := conn.Stats()
-		report.Relays, report.Delivered = append(report.Relays, stats.Relays...), max(report.Delivered, stats.Rate)
+		report.Relays = append(report.Relays, stats.Relays...)
 	}
 	return report
 }

@@ -60,6 +60,7 @@ func (s *Task) enrol(conn *link.Conn, hello protocol.Hello) error {
 		return fmt.Errorf("%s no longer feeds a task on %s", s.config.ID, conn.Peer())
 	}
 	s.consumers[conn] = hello.Consumer
+	s.gate.Wake()
 	return nil
 }
 

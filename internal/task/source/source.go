@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/admit"
+	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
@@ -49,8 +49,8 @@ type Config struct {
 	Edge    Edge
 	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
 	Neighbours func() []string
-	// Appeal, if set, asks for a task to be moved off a short resource, and reports whether one was.
-	Appeal func(context.Context, *Task, Shortfall) bool
+	// AskForMove, if set, asks for a task to be moved off a short resource, and reports whether one was.
+	AskForMove func(context.Context, Shortfall) bool
 	// Watermark is where a new source starts.
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
@@ -91,7 +91,7 @@ type Task struct {
 	progress task.Watched[sourceProgress]
 	trouble  task.Watched[string]
 	intake   intake
-	gate     *admit.Gate
+	gate     *admission.Gate
 	// done closes when it has stopped reading.
 	done chan struct{}
 
@@ -144,7 +144,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.cpu = h.CPU.Share(q.Tuning().Weight)
-	s.gate = h.Admission.AddSource(admit.Source{Query: q.ID, Sheds: s.sheds(), CPU: s.cpu, Observe: s.observe})
+	s.gate = h.Admission.AddSource(admission.Source{Query: q.ID, Sheds: s.sheds(), CPU: s.cpu, Observe: s.observe})
 	s.publish(&s.journal.last, nil)
 	s.progress.Update(func(p *sourceProgress) { p.history = task.History{s.journal.last.Troubled}.Current(time.Now()) })
 	return s, nil

@@ -1,9 +1,10 @@
-package admit
+package admission
 
 import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
@@ -49,9 +50,9 @@ links: [{between: [a, hq], state: down}, {between: [b, hq], bandwidth: 100kB/s},
 func TestNothingIsShedWhileASlowMoveIsMade(t *testing.T) {
 	inWorld(t, threeNodes, func(w *world) {
 		w.shrink("a", "hq", 102e3)
-		f, appeals := &feed{name: "feed", node: "a", rate: 500, weight: 1, direct: true}, 0
-		f.relieve = func(s Shortfall) bool {
-			if appeals++; s.Bottleneck != "link to hq on a" || !near(s.Share, 1.0/3, 0.3) || !near(s.Delivered, 100e3, 0.3) {
+		f, asked := &feed{name: "feed", node: "a", rate: 500, weight: 1, direct: true}, 0
+		f.relieve = func(s admit.Shortfall) bool {
+			if asked++; s.Bottleneck.String() != "link to hq on a" || !near(s.Share, 1.0/3, 0.3) || !near(s.Delivered, 100e3, 0.3) {
 				w.Errorf("the shortfall is %+v, want a third on the link to hq", s)
 			}
 			time.Sleep(2 * time.Second)
@@ -62,19 +63,19 @@ func TestNothingIsShedWhileASlowMoveIsMade(t *testing.T) {
 		time.Sleep(settle)
 		f.locked(func() { f.rate = 3000 })
 		w.expect(settle, feeds, 3000)
-		if w.expectNoShedding(f); appeals != 1 {
-			w.Errorf("it appealed %d times", appeals)
+		if w.expectNoShedding(f); asked != 1 {
+			w.Errorf("it asked %d times", asked)
 		}
 	})
 }
 
-func TestAMoveThatDoesNotHelpIsFollowedByAnotherAppeal(t *testing.T) {
+func TestAMoveThatDoesNotHelpIsFollowedByAnotherRequest(t *testing.T) {
 	inWorld(t, threeNodes, func(w *world) {
 		w.shrink("a", "hq", 102e3)
 		w.shrink("a", "b", 102e3)
 		f, blamed := &feed{name: "feed", node: "a", rate: 500, weight: 1, direct: true}, []string{}
-		f.relieve = func(s Shortfall) bool {
-			if blamed = append(blamed, s.Bottleneck); len(blamed) == 1 {
+		f.relieve = func(s admit.Shortfall) bool {
+			if blamed = append(blamed, s.Bottleneck.String()); len(blamed) == 1 {
 				w.connect(f, "b")
 			}
 			return len(blamed) == 1
@@ -83,7 +84,7 @@ func TestAMoveThatDoesNotHelpIsFollowedByAnotherAppeal(t *testing.T) {
 		time.Sleep(settle)
 		f.locked(func() { f.rate = 3000 })
 		if w.expect(flooded, feeds, 1000); len(blamed) != 2 || blamed[1] != "link to b on a" {
-			w.Errorf("it appealed against %q", blamed)
+			w.Errorf("it blamed %q", blamed)
 		}
 	})
 }
@@ -93,8 +94,8 @@ func TestARefusalThatTakesASecondAddsLittleLag(t *testing.T) {
 	worstLag := func(wait time.Duration) (worst time.Duration) {
 		inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 102kB/s}]", func(w *world) {
 			f := &feed{name: "feed", node: "a", rate: 500, weight: 1}
-			f.relieve = func(s Shortfall) bool {
-				if s.Bottleneck != "uplink on a" {
+			f.relieve = func(s admit.Shortfall) bool {
+				if s.Bottleneck.String() != "uplink on a" {
 					w.Errorf("the bottleneck is %q", s.Bottleneck)
 				}
 				time.Sleep(wait)
@@ -114,18 +115,18 @@ func TestARefusalThatTakesASecondAddsLittleLag(t *testing.T) {
 	}
 }
 
-func TestALinkThatIsCutDuringAnAppealShedsNothing(t *testing.T) {
+func TestALinkThatIsCutDuringAPauseShedsNothing(t *testing.T) {
 	inWorld(t, "nodes: [{name: hq}, {name: a}]", func(w *world) {
 		f := &feed{name: "feed", node: "a", rate: 1000, weight: 1}
-		f.relieve = func(Shortfall) bool {
+		f.relieve = func(admit.Shortfall) bool {
 			w.net.Apply(emulate.Event{Between: [2]string{"a", "hq"}, State: emulate.Down})
-			time.Sleep(longestHold)
+			time.Sleep(admit.LongestPause)
 			return false
 		}
 		w.start(f)
 		time.Sleep(settle)
 		w.shrink("a", "hq", 30e3)
-		time.Sleep(3 * longestHold)
+		time.Sleep(3 * admit.LongestPause)
 		w.expectNoShedding(f)
 	})
 }

@@ -1,9 +1,10 @@
-package admit
+package admission
 
 import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
@@ -139,8 +140,8 @@ func TestSheddingAndMessagesStopWithTheShortage(t *testing.T) {
 	inWorld(t, "nodes: [{name: hq}, {name: a}]\nlinks: [{between: [a, hq], bandwidth: 205kB/s}]", func(w *world) {
 		feeds := w.start(&feed{name: "feed", node: "a", rate: 1600, weight: 1})
 		f := feeds[0]
-		if w.expect(settle, feeds, 1600); f.shed() > 0 || w.letters.Load() > 0 {
-			w.Errorf("with room, %.0f rows were shed and %d bytes of messages sent", f.shed(), w.letters.Load())
+		if w.expect(settle, feeds, 1600); f.shed() > 0 || w.messages.Load() > 0 {
+			w.Errorf("with room, %.0f rows were shed and %d bytes of messages sent", f.shed(), w.messages.Load())
 		}
 		f.locked(func() { f.rate = 6000 })
 		time.Sleep(time.Second)
@@ -149,9 +150,9 @@ func TestSheddingAndMessagesStopWithTheShortage(t *testing.T) {
 		time.Sleep(settle)
 		shed := f.shed()
 		time.Sleep(settle)
-		letters := w.letters.Load()
-		if w.expect(0, feeds, 1000); f.shed() > shed+0.5 || w.letters.Load() > letters {
-			w.Errorf("afterwards, %.0f rows were shed and %d bytes of messages sent", f.shed()-shed, w.letters.Load()-letters)
+		messages := w.messages.Load()
+		if w.expect(0, feeds, 1000); f.shed() > shed+0.5 || w.messages.Load() > messages {
+			w.Errorf("afterwards, %.0f rows were shed and %d bytes of messages sent", f.shed()-shed, w.messages.Load()-messages)
 		}
 	})
 }
@@ -184,45 +185,53 @@ func TestShortCutShedsNothing(t *testing.T) {
 	})
 }
 
-func FuzzLetters(f *testing.F) {
-	source, now := newPlanner("a", time.Time{}), time.Unix(1, 0)
-	r := source.add(now, routeKey{"a", 7})
-	r.consumer, r.paths, r.source.offered, r.source.bytesPerRow = "hq", []string{"hq", "b"}, 10, 10
-	r.helpers = []helper{{node: "hq", conn: 8, part: 0.5}}
-	r.source.utility.Kind, r.source.utility.Weight = "proportional", 1
-	source.declare(r)
-	source.tick(now)
-	f.Add(source.takeLetters()["hq"])
-	f.Fuzz(func(_ *testing.T, letter []byte) {
-		p := newPlanner("hq", now)
-		p.receive(now, "a", letter)
-		p.tick(now)
-		p.linkWeights()
+func TestAnIdleSourceIsNotObservedAndACalmOneSeldom(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a}]", func(w *world) {
+		f := w.start(&feed{name: "feed", node: "a", rate: 1, weight: 1, delays: true})[0]
+		observationsIn := func(span time.Duration) int64 {
+			time.Sleep(settle)
+			before := f.observations.Load()
+			time.Sleep(span)
+			return f.observations.Load() - before
+		}
+		if got := observationsIn(time.Minute); got == 0 || got > 300 {
+			w.Errorf("at a row a second, it was observed %d times in a minute", got)
+		}
+		f.locked(func() { f.rate = 0 })
+		if got := observationsIn(time.Minute); got > 0 || w.messages.Load() > 0 {
+			w.Errorf("while idle, it was observed %d times, and %d bytes of messages were sent", got, w.messages.Load())
+		}
 	})
 }
 
-func TestFrameCountedTwiceIsNoLag(t *testing.T) {
-	var h history
-	for i, queued := range []float64{0, 900, 0, 0} {
-		h.add(sample{at: time.Unix(int64(i), 0), delivered: float64(min(i/2, 1) * 450), queued: queued})
+func TestAFloodThatWakesASourceIsShedAsSoon(t *testing.T) {
+	shedAfter := func(before float64) (took time.Duration) {
+		inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 102kB/s}]", func(w *world) {
+			f := w.start(&feed{name: "feed", node: "a", rate: before, weight: 1})[0]
+			time.Sleep(time.Minute)
+			f.locked(func() { f.rate = 3000 })
+			for ; f.shed() == 0 && took < time.Minute; took += step {
+				time.Sleep(step)
+			}
+		})
+		return took
 	}
-	if age := h.age(func(s sample) float64 { return s.delivered + s.queued }, h.last().delivered); age != 0 {
-		t.Errorf("an empty queue is %v old", age)
+	if asleep, awake := shedAfter(0), shedAfter(1); asleep > awake+2*admit.Interval {
+		t.Errorf("it shed after %v from sleep, and after %v while it was watched", asleep, awake)
 	}
 }
 
-func TestThrottleCutsAtOnceWhenThePathHalves(t *testing.T) {
-	r := reading{offered: 3000, bytesPerRow: 1, flowing: true, queueGrows: true, queue: 2700, queuedFor: time.Second, drain: 1700, meanDrain: 1850, latestDrain: 1000}
-	th := throttle{fraction: 2.0 / 3, active: true}
-	if th.step(time.Time{}, r, 2000); th.fraction*r.offered > r.latestDrain {
-		t.Errorf("it admits %.0f rows a second where %.0f drain", th.fraction*r.offered, r.latestDrain)
-	}
-}
-
-func TestGapBetweenFramesIsNoShrinking(t *testing.T) {
-	r := reading{offered: 1750, bytesPerRow: 100, flowing: true, queueGrows: true, queue: 37700, queuedFor: 2 * interval, drain: 20300, meanDrain: 35000}
-	th := throttle{fraction: 0.25, active: true}
-	if th.step(time.Time{}, r, 430); th.fraction < 0.2 {
-		t.Errorf("it cut its fraction from 0.25 to %.3f", th.fraction)
-	}
+func TestADelayedSourceHasAShortfallOnlyWhileItIsHeldBack(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 102kB/s}]", func(w *world) {
+		f := w.start(&feed{name: "feed", node: "a", rate: 2000, weight: 1, delays: true})[0]
+		time.Sleep(settle)
+		if s, _ := f.gate.Shortfall(); !s.Lasting || s.Bottleneck.Resource != admit.Uplink || !near(s.Delivered, 100e3, 0.1) || !near(s.Wanted(), 200e3, 0.1) {
+			w.Errorf("its shortfall is %+v, want half on the uplink", s)
+		}
+		f.locked(func() { f.rate = 100 })
+		time.Sleep(3 * settle)
+		if s, short := f.gate.Shortfall(); short {
+			w.Errorf("with room, its shortfall is %+v", s)
+		}
+	})
 }

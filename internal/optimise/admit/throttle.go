@@ -69,7 +69,7 @@ func (r reading) overloaded(waiting, comes, drains float64, age time.Duration, g
 	if age >= evidence && delay > leastDelay && sure && grows && comes > drains && r.smooth {
 		return true
 	}
-	return r.seasoned && age >= historySpan-interval && delay > staleDelay && comes > 0 && waiting > catchUp*(drains-comes)
+	return r.seasoned && age >= historySpan-Interval && delay > staleDelay && comes > 0 && waiting > catchUp*(drains-comes)
 }
 
 func (r reading) linkOverloaded() bool {
@@ -121,7 +121,7 @@ func (t *throttle) step(now time.Time, r reading, planned float64) {
 }
 
 // relaxed is the fraction where little waits, and so what drains says nothing of what could.
-func (t *throttle) relaxed() float64 { return t.fraction * math.Exp(3*interval.Seconds()) }
+func (t *throttle) relaxed() float64 { return t.fraction * math.Exp(3*Interval.Seconds()) }
 
 func (t *throttle) linkFraction(r reading, planned float64) float64 {
 	wanted, due := r.offered*r.bytesPerRow, planned*r.bytesPerRow

@@ -6,7 +6,6 @@ import (
 	"strconv"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
-	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -19,25 +18,20 @@ const (
 	mostlyWaiting = 0.5
 )
 
-// helper is a node that does some of a source's work, as the stream's course lists it.
+// helper is a node that does some of a source's work, as the stream's header lists it.
 type helper struct {
 	node string
 	conn uint32  // from the source
 	part float64 // of the source's rows
 }
 
-func helperKey(source string, conn uint32) uint32 {
-	return workerKey(source, strconv.FormatUint(uint64(conn), 16))
-}
-
-// AddHelper makes the work that this node does for the source at the other end of conn a part of that source's stream,
-// until remove is called. Rows counts those that it has admitted so far.
-func (c *Controller) AddHelper(conn *link.Conn, cpu *schedule.Share, rows func() int64) (remove func()) {
-	return c.addWorker(helperKey(conn.Peer(), conn.ID()), Worker{CPU: cpu, Received: rows})
+// HelperKey names the work that a node does for the source at the other end of a link.
+func HelperKey(source string, conn uint32) uint32 {
+	return WorkerKey(source, strconv.FormatUint(uint64(conn), 16))
 }
 
 // helperOn returns the stream's helper on a node, if it has one there.
-func (c *course) helperOn(node string) (helper, bool) {
+func (c *header) helperOn(node string) (helper, bool) {
 	if i := slices.IndexFunc(c.helpers, func(h helper) bool { return h.node == node }); i >= 0 {
 		return c.helpers[i], true
 	}
@@ -45,7 +39,7 @@ func (c *course) helperOn(node string) (helper, bool) {
 }
 
 // keptPart is the part of a stream's rows that its source works on itself.
-func (c *course) keptPart() float64 {
+func (c *header) keptPart() float64 {
 	kept := 1.0
 	for _, h := range c.helpers {
 		kept -= h.part
@@ -54,14 +48,14 @@ func (c *course) keptPart() float64 {
 }
 
 // setHelpers lists the nodes at the ends of conns, and moves their parts towards the optimiser's splits.
-func (c *course) setHelpers(conns []*link.Conn, splits []flow.Split) {
+func (c *header) setHelpers(conns []LinkID, splits []flow.Split) {
 	var helpers []helper
 	for _, conn := range conns {
-		h, known := c.helperOn(conn.Peer())
+		h, known := c.helperOn(conn.Peer)
 		if !known {
 			h.part = 1 / float64(len(conns))
 		}
-		h.node, h.conn = conn.Peer(), conn.ID()
+		h.node, h.conn = conn.Peer, conn.Conn
 		for _, split := range splits {
 			if split.To == (flow.Place{Node: h.node, Stage: helpStage}) {
 				h.part += planStep * (split.Fraction - h.part)
@@ -75,8 +69,6 @@ func (c *course) setHelpers(conns []*link.Conn, splits []flow.Split) {
 // Parts gives, by node, the part of the source's rows that each helper should work on. The rest are the source's own.
 // It is nil until the optimiser has a plan.
 func (g *Gate) Parts() map[string]float64 {
-	g.controller.mu.Lock()
-	defer g.controller.mu.Unlock()
 	if g.route == nil || g.fits == 0 {
 		return nil
 	}
@@ -98,38 +90,38 @@ func (g *Gate) unusedHelp() float64 {
 	return max(g.fits*(1-g.route.keptPart())*r.handle-g.history.rate(borrowedSeconds, drainSpan), 0)
 }
 
-// Hand is a helper, and the pieces of work that it has yet to return.
-type Hand struct {
+// Helper is a node, and the pieces of work that it has yet to return.
+type Helper struct {
 	Node  string
 	Holds int
 	turns schedule.Flow
 }
 
-// Roster deals a source's work out in given parts. A node that has its hands full is passed over, so one that does
+// Balancer deals a source's work out in given parts. A node that has its hands full is passed over, so one that does
 // better than planned gets more. The zero value is ready to use.
-type Roster struct {
+type Balancer struct {
 	fair schedule.Fair
-	own  Hand
+	own  Helper
 }
 
-// Deal picks the hand for a piece of so many rows, or nil for the source itself. It reports false if all must wait.
+// Deal picks the helper for a piece of so many rows, or nil for the source itself. It reports false if all must wait.
 // Without parts, helpers get equal ones.
-func (r *Roster) Deal(hands []*Hand, parts map[string]float64, rows int) (to *Hand, dealt bool) {
+func (r *Balancer) Deal(helpers []*Helper, parts map[string]float64, rows int) (to *Helper, dealt bool) {
 	handed := 0.0
-	for _, h := range hands {
+	for _, h := range helpers {
 		part, planned := parts[h.Node]
 		if !planned {
-			part = 1 / float64(len(hands))
+			part = 1 / float64(len(helpers))
 		}
 		h.turns.Weight, handed = part, handed+part
 	}
-	pieces := float64(piecesEach * len(hands))
+	pieces := float64(piecesEach * len(helpers))
 	if r.own.turns.Weight = 1 - handed; r.own.turns.Weight >= leastPart {
 		// While the source pays for a piece of its own it deals nothing, so the others must hold that long's work too.
 		to, pieces = &r.own, pieces+handed/r.own.turns.Weight
 	}
 	r.fair.Slack = float64(piecesEach * rows)
-	for _, h := range hands {
+	for _, h := range helpers {
 		// With room in proportion to its part, each takes about as long over what it holds.
 		room := max(math.Round(pieces*h.turns.Weight/handed), 1)
 		if h.turns.Weight >= leastPart && float64(h.Holds) < room && (to == nil || r.fair.Start(&h.turns) < r.fair.Start(&to.turns)) {

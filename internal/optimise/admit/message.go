@@ -8,29 +8,29 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// A letter is its version, and then any number of notes.
-const letterVersion = 2
+// A message between nodes is its version, and then any number of entries.
+const messageVersion = 2
 
 const maxPaths = 16 // and helpers
 
-// note is one of the optimiser's messages. On its way downstream it also carries the stream's course.
-type note struct {
+// entry is one of the optimiser's messages. On its way downstream it also carries the stream's header.
+type entry struct {
 	message flow.Message
-	course  *course
+	header  *header
 }
 
-func (n note) appendTo(letter []byte) []byte {
+func (n entry) appendTo(data []byte) []byte {
 	message, err := n.message.MarshalBinary()
 	if err != nil {
-		return letter
+		return data
 	}
-	w := wire.Writer{Data: letter}
-	if len(letter) == 0 {
-		w.Byte(letterVersion)
+	w := wire.Writer{Data: data}
+	if len(data) == 0 {
+		w.Byte(messageVersion)
 	}
 	w.Bytes(message)
-	w.Bool(n.course != nil)
-	if c := n.course; c != nil {
+	w.Bool(n.header != nil)
+	if c := n.header; c != nil {
 		w.Text(c.from)
 		w.Uint(uint64(c.conn))
 		w.Text(c.consumer)
@@ -55,28 +55,28 @@ func (n note) appendTo(letter []byte) []byte {
 	return w.Data
 }
 
-// readLetter returns a letter's notes, up to the first fault.
-func readLetter(letter []byte) (notes []note) {
-	r := wire.Reader{Data: letter}
-	if r.Byte() != letterVersion {
+// readMessage returns a message's entries, up to the first fault.
+func readMessage(data []byte) (entries []entry) {
+	r := wire.Reader{Data: data}
+	if r.Byte() != messageVersion {
 		return nil
 	}
 	for len(r.Data) > 0 {
-		var n note
+		var n entry
 		err := n.message.UnmarshalBinary(r.Bytes())
 		if r.Bool() {
-			n.course = readCourse(&r)
+			n.header = readHeader(&r)
 		}
 		if err != nil || r.Err() != nil {
 			break
 		}
-		notes = append(notes, n)
+		entries = append(entries, n)
 	}
-	return notes
+	return entries
 }
 
-func readCourse(r *wire.Reader) *course {
-	c := &course{routeKey: routeKey{r.Text(), uint32(r.Uint())}, consumer: r.Text()}
+func readHeader(r *wire.Reader) *header {
+	c := &header{routeKey: routeKey{r.Text(), uint32(r.Uint())}, consumer: r.Text()}
 	for range r.Count() {
 		if c.paths = append(c.paths, r.Text()); len(c.paths) > maxPaths {
 			r.Fail()

@@ -1,4 +1,4 @@
-package admit
+package admission
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/link/linktest"
 	"github.com/weirstream/weir/internal/schedule"
@@ -20,11 +21,11 @@ import (
 // world runs real controllers, hubs and schedulers in virtual time, under model tasks whose costs are known.
 type world struct {
 	*testing.T
-	ctx     context.Context
-	net     *linktest.Net
-	sites   map[string]*site
-	tasks   sync.WaitGroup
-	letters atomic.Int64 // bytes
+	ctx      context.Context
+	net      *linktest.Net
+	sites    map[string]*site
+	tasks    sync.WaitGroup
+	messages atomic.Int64 // bytes
 }
 
 type site struct {
@@ -37,7 +38,7 @@ type site struct {
 func (s *site) Handle(_ string, handle func(string, []byte)) { s.handle = handle }
 
 func (s *site) Notify(to, _ string, payload []byte) {
-	s.w.letters.Add(int64(len(payload)))
+	s.w.messages.Add(int64(len(payload)))
 	time.AfterFunc(50*time.Millisecond, func() { s.w.sites[to].handle(s.config.Self, payload) })
 }
 
@@ -82,10 +83,10 @@ type feed struct {
 	direct               bool          // it takes no relay
 	decode, handle, take time.Duration // for each row
 
-	// relieve answers its appeals. Without it, they are refused at once.
-	relieve func(Shortfall) bool
+	// relieve is asked for a move. Without it, that is refused at once.
+	relieve func(admit.Shortfall) bool
 
-	crew  crew
+	pool  pool
 	gate  *Gate
 	mu    sync.Mutex
 	seen  Observation
@@ -95,6 +96,7 @@ type feed struct {
 
 	delivered, bytes atomic.Int64
 	worstLag         atomic.Int64
+	observations     atomic.Int64
 }
 
 func (f *feed) locked(do func()) {
@@ -105,7 +107,7 @@ func (f *feed) locked(do func()) {
 
 func (w *world) start(feeds ...*feed) []*feed {
 	for _, f := range feeds {
-		f.seen = Observation{Weight: f.weight, Linear: f.linear, Consumer: "merge"}
+		f.seen = Observation{Progress: admit.Progress{Weight: f.weight, Linear: f.linear, Consumer: "merge"}}
 		w.connect(f, cmp.Or(f.to, "hq"))
 		for _, node := range f.helpers {
 			w.hire(f, node)
@@ -115,6 +117,7 @@ func (w *world) start(feeds ...*feed) []*feed {
 		share := w.sites[f.node].config.CPU.Share(f.weight)
 		f.gate = w.sites[f.node].AddSource(Source{Query: f.name, Sheds: !f.delays, CPU: share, Observe: func() (o Observation) {
 			f.locked(func() { o, o.Behind = f.seen, int64(f.due)-f.seen.Read })
+			f.observations.Add(1)
 			return o
 		}})
 		w.tasks.Go(func() { f.offer(w.ctx) })
@@ -164,24 +167,28 @@ func (f *feed) read(ctx context.Context, share *schedule.Share) {
 		admitted, decoding := f.gate.Fraction()*float64(rows), time.Duration(rows)*f.decode
 		if rows == 0 {
 			time.Sleep(step)
-		} else if f.crew.hand(ctx, f.gate, rows, admitted) {
+		} else if f.pool.hand(ctx, f.gate, rows, admitted) {
 			_ = share.Spend(ctx, func() time.Duration { return decoding })
 		} else {
 			_ = share.Spend(ctx, func() time.Duration { return decoding + time.Duration(admitted*float64(f.handle)) })
 		}
-		appealing := f.gate.MustAppeal()
+		pausing, changed := f.gate.MustPause(), rows > 0
 		f.locked(func() {
 			o := &f.seen
 			o.Read, o.Admitted, o.Pending, o.Decoding = o.Read+int64(rows), o.Admitted+admitted, o.Pending+admitted, o.Decoding+decoding
-			if whole := math.Floor(o.Pending); whole > 0 && (appealing || time.Since(framedAt) >= 200*time.Millisecond) {
+			if whole := math.Floor(o.Pending); whole > 0 && (pausing || time.Since(framedAt) >= 200*time.Millisecond) {
 				frame := make([]byte, int(whole)*rowBytes)
 				binary.BigEndian.PutUint64(frame, uint64(oldest.UnixNano()))
+				changed = true
 				f.spool, oldest, framedAt = append(f.spool, frame), time.Time{}, time.Now()
 				o.Pending, o.Framed, o.Produced, o.Waiting = o.Pending-whole, o.Framed+whole, o.Produced+int64(len(frame)), o.Waiting+int64(len(frame))
 			}
 		})
-		if appealing {
-			f.gate.Appeal(ctx, func(_ context.Context, s Shortfall) bool { return f.relieve != nil && f.relieve(s) })
+		if changed {
+			f.gate.Wake()
+		}
+		if pausing {
+			f.gate.Pause(ctx, func(_ context.Context, s admit.Shortfall) bool { return f.relieve != nil && f.relieve(s) })
 		}
 	}
 }
@@ -239,7 +246,7 @@ func (w *world) expect(settle time.Duration, feeds []*feed, want ...float64) {
 
 func (w *world) expectBottleneck(f *feed, want string) {
 	w.Helper()
-	if got := f.gate.State().Bottleneck; got != want {
+	if got := f.gate.State().Bottleneck.String(); got != want {
 		w.Errorf("the bottleneck of %s is %q, want %q", f.name, got, want)
 	}
 }
@@ -248,3 +255,5 @@ func (f *feed) shed() (rows float64) {
 	f.locked(func() { rows = float64(f.seen.Read) - f.seen.Admitted })
 	return rows
 }
+
+func near(a, b, tolerance float64) bool { return math.Abs(a-b) <= tolerance*max(a, b) }

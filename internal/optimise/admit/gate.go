@@ -3,11 +3,9 @@ package admit
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
-	"github.com/weirstream/weir/internal/overlay/link"
 )
 
 const (
@@ -32,11 +30,11 @@ const (
 // Gate is one source's admission.
 type Gate struct {
 	controller *Controller
-	source     Source
+	query      string
+	sheds      bool
+	share
 
-	// These belong to the controller's goroutine.
 	seen                        Observation
-	conn                        link.ConnStats
 	taken                       float64 // bytes. It dips as messages are sent, since their lengths count as unacknowledged too
 	flowingFrom, disturbedAt    time.Time
 	movedAt                     time.Time // when its consumer was last replaced
@@ -45,16 +43,16 @@ type Gate struct {
 	bytesPerRow, decode, handle ratio
 	work, out, back             ratio // for each row handed to a helper
 	reading                     reading
+	measuredAt                  time.Time
 	planned                     float64 // rows a second
 	cost                        float64 // of one more row, when that last moved
-	shortAt, wholeAt            time.Time
+	shortAt, wholeAt, unheldAt  time.Time
 
-	// These are guarded by the controller's lock.
 	route     *route  // while it is in the optimiser
 	fits      float64 // rows a second by the plan, whether or not that rate is in use
 	admitted  float64 // rows a second
 	throttle  throttle
-	appeal    appeal
+	pause     pause
 	flow      outflow
 	shortfall Shortfall
 	fraction  float64
@@ -62,20 +60,19 @@ type Gate struct {
 	state     State
 }
 
-// Fraction is the probability with which to admit rows now.
-func (g *Gate) Fraction() float64 {
-	g.controller.mu.Lock()
-	defer g.controller.mu.Unlock()
-	return g.fraction
+// NewGate puts a source of a query under control, until the gate is closed. If it sheds, rows that do not fit are dropped.
+// Otherwise they wait.
+func (c *Controller) NewGate(query string, sheds bool) *Gate {
+	return &Gate{controller: c, query: query, sheds: sheds, throttle: throttle{fraction: 1}, fraction: 1, state: State{Share: 1}}
 }
+
+// Fraction is the probability with which to admit rows now.
+func (g *Gate) Fraction() float64 { return g.fraction }
 
 // Most is how many rows to take at a time, or 0 for no limit. Work is paid for after it is done, so a large piece on a
 // small budget would stop every query on the node for seconds.
-func (g *Gate) Most() int {
+func (g *Gate) Most(cores float64) int {
 	const piece, fewest, unknown, plenty = 0.08, 16, 128, 8192 // seconds of the budget, and rows
-	cores := g.controller.config.CPU.Cores()
-	g.controller.mu.Lock()
-	defer g.controller.mu.Unlock()
 	switch {
 	case cores == 0 || g.rowCost > 0 && g.rowCost*plenty < piece*cores:
 		return 0
@@ -86,48 +83,65 @@ func (g *Gate) Most() int {
 }
 
 // State says how the source is being admitted.
-func (g *Gate) State() State {
-	g.controller.mu.Lock()
-	defer g.controller.mu.Unlock()
-	return g.state
-}
+func (g *Gate) State() State { return g.state }
 
 // Close ends control of the source. Its state stays as it was.
 func (g *Gate) Close() {
-	c := g.controller
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.gates = slices.DeleteFunc(c.gates, func(other *Gate) bool { return other == g })
 	if g.route != nil {
 		g.route.heardAt = time.Time{}
 	}
 }
 
-func (g *Gate) observe(now time.Time) {
-	o, before := g.source.Observe(), g.conn
-	if g.conn = (link.ConnStats{}); o.Conn != nil {
-		g.conn = o.Conn.Stats()
+// Pace is how soon the source is to be observed again, or 0 if not before it has rows, frames or a consumer that are new.
+func (g *Gate) Pace() time.Duration {
+	if len(g.history) == 0 || g.route != nil || g.throttle.active || g.pause.active() || len(g.seen.Helpers) > 0 {
+		return Interval
 	}
-	if o.Conn != nil && o.Conn.Peer() == g.controller.config.Self {
-		g.conn.Paths = []string{o.Conn.Peer()}
+	last, earlier := g.history.last(), g.history.ago(historySpan)
+	waits := last.behind > 0 || queuedBytes(last) > 0 && (g.seen.Link.open() || last.queued != earlier.queued)
+	switch {
+	case !waits && last.read == earlier.read:
+		return 0
+	case waits || g.sheds:
+		return Interval
 	}
-	stalled := g.conn.Stalled - 2*g.conn.RoundTrip
-	if g.conn.Outbid {
+	return calmInterval
+}
+
+// Observe takes a measurement of the source, and runs both layers for it. Cores is the node's budget, or 0.
+func (g *Gate) Observe(now time.Time, o Observation, cores float64) {
+	if g.Pace() == 0 {
+		g.history.fill(now.Add(-Interval))
+		g.unheldAt, g.unrelayedAt = now, now
+	}
+	if o.Link.Peer == g.controller.self {
+		o.Link.Paths = []string{o.Link.Peer}
+	}
+	g.measure(now, o)
+	g.decide(now, cores > 0)
+}
+
+func (g *Gate) measure(now time.Time, o Observation) {
+	l, before := o.Link, g.seen.Link
+	replaced := l.LinkID != before.LinkID
+	stalled := l.Stalled - 2*l.RoundTrip
+	if l.Outbid {
 		stalled = 0
 	}
-	if stalled > pausedAfter || len(g.conn.Paths) > len(before.Paths) && before.Sent > 0 {
+	if stalled > pausedAfter || len(l.Paths) > len(before.Paths) && before.Sent > 0 {
 		g.disturbedAt = now
 	}
-	if o.Conn == nil || o.Conn != g.seen.Conn || stalled > cutAfter {
-		g.flowingFrom, before = now, g.conn
+	if !l.open() || replaced || stalled > cutAfter {
+		g.flowingFrom, before = now, l
 	}
-	if o.Conn != g.seen.Conn && g.taken > 0 {
+	if replaced && g.taken > 0 {
 		g.movedAt = now
 	}
-	if g.seen = o; !g.spills() || g.unrelayedAt.IsZero() {
+	g.seen = o
+	if !l.spills() || g.unrelayedAt.IsZero() {
 		g.unrelayedAt = now
 	}
-	used := g.source.CPU.Used() + o.Borrowed
+	used := o.Used + o.Borrowed
 	g.bytesPerRow.observe(now, float64(o.Produced), o.Framed)
 	g.decode.observe(now, o.Decoding.Seconds(), float64(o.Read))
 	g.handle.observe(now, (used - o.Decoding).Seconds(), o.Admitted)
@@ -136,24 +150,23 @@ func (g *Gate) observe(now time.Time) {
 	g.back.observe(now, float64(o.Back), o.Handed)
 	s := sample{
 		at: now, read: float64(o.Read), behind: float64(o.Behind), admitted: o.Admitted,
-		queued:  float64(o.Waiting + g.conn.Unacked + g.conn.Unread),
+		queued:  float64(o.Waiting + l.Unacked + l.Unread),
 		pending: o.Pending * g.bytesPerRow.value(), cpu: used.Seconds(), borrowed: o.Borrowed.Seconds(),
-		waited: g.source.CPU.Waited().Seconds(),
+		waited: o.Waited.Seconds(),
 	}
-	if g.taken += float64(taken(g.conn) - taken(before)); len(g.history) > 0 {
+	g.taken += float64(l.taken() - before.taken())
+	if len(g.history) > 0 {
 		s.delivered = max(g.taken, g.history.last().delivered)
 		s.queued = max(s.queued-(s.delivered-g.taken), 0)
 	}
 	g.history.add(s)
-	peak := g.reading.peakDrain * math.Exp(-interval.Seconds()/historySpan.Seconds())
-	g.reading = g.read(now)
+	peak := g.reading.peakDrain * math.Exp(-now.Sub(g.measuredAt).Seconds()/historySpan.Seconds())
+	g.reading, g.measuredAt = g.read(now), now
 	g.reading.peakDrain = max(g.reading.drain, peak)
 }
 
-func taken(c link.ConnStats) int64 { return c.Sent - c.Unacked - c.Unread }
-
 func (g *Gate) read(now time.Time) reading {
-	h, last, trip := g.history, g.history.last(), g.conn.RoundTrip
+	h, last, trip := g.history, g.history.last(), g.seen.Link.RoundTrip
 	r := reading{
 		offered:  max(h.rate(offeredRows, evidence), h.rate(offeredRows, 2*time.Second), 0),
 		read:     h.rate(readRows, drainSpan),
@@ -178,19 +191,19 @@ func (g *Gate) read(now time.Time) reading {
 	}
 	r.queue = max(queuedBytes(last)-r.drain*trip.Seconds(), 0)
 	r.backedUp = h.age(queuedBytes, max(r.drain, r.latestDrain)*(trip+evidence).Seconds()) >= evidence
-	if r.queuedFor < historySpan-interval {
+	if r.queuedFor < historySpan-Interval {
 		r.queuedFor = max(r.queuedFor-trip, 0)
 	}
 	return r
 }
 
 // decide runs the throttle, and keeps the optimiser up to date with the source.
-func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
-	r := g.reading
+func (g *Gate) decide(now time.Time, cpuBudget bool) {
+	c, r := g.controller, g.reading
 	queued, starved := r.queuedFor >= evidence, cpuBudget && r.waiting > 0.3
 	var plan flow.Admission
 	if g.route != nil {
-		plan = p.admission(g.route)
+		plan = c.admission(g.route)
 	}
 	if queued || starved || len(g.seen.Helpers) > 0 || g.throttle.active || plan.Cost > 0 && r.offered > 0 {
 		g.shortAt = now
@@ -198,24 +211,27 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 	if g.route != nil && now.Sub(g.route.since) < planTrusted {
 		plan = flow.Admission{}
 	}
-	if g.fits, g.admitted = plan.Rate, r.admitted; plan.Room < leastRoom {
+	g.fits, g.admitted = plan.Rate, r.admitted
+	if plan.Room < leastRoom {
 		plan.Rate = 0
 	}
 	if g.route != nil && (!near(plan.Rate, g.planned, 0.1) || !near(plan.Rate, g.passing(), 0.2)) {
-		p.stirredAt = now
+		c.changedAt = now
 	}
 	if !near(plan.Cost, g.cost, 0.05) { // prices that are still on their way move the rates only later
-		g.cost, p.stirredAt = plan.Cost, now
+		g.cost, c.changedAt = plan.Cost, now
 	}
 	if plan.Rate > 0 && g.planned > 0 {
 		plan.Rate = g.planned + planStep*(plan.Rate-g.planned)
 	}
-	if g.planned = plan.Rate; g.source.Sheds {
+	g.planned = plan.Rate
+	if g.sheds {
 		g.steer(now, plan.Rate)
-		g.shortfall = g.fallsShort(plan)
 	}
 	g.state = g.describe(plan, queued, starved)
-	if g.rowCost = r.decode + g.fraction*r.handle; len(g.seen.Helpers) > 0 {
+	g.assess(now, plan)
+	g.rowCost = r.decode + g.fraction*r.handle
+	if len(g.seen.Helpers) > 0 {
 		kept := 1.0 / 8 // at least, since helpers may have small budgets too
 		if g.route != nil && plan.Known {
 			kept = max(kept, g.route.keptPart())
@@ -223,18 +239,18 @@ func (g *Gate) decide(now time.Time, p *planner, cpuBudget bool) {
 		g.rowCost = max(r.decode, g.rowCost*kept)
 	}
 
-	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.conn.Paths) > 0 && !g.appeal.runsDry(now)
-	if g.route != nil && (!wanted || g.route.conn != g.seen.Conn.ID()) {
-		p.remove(g.route)
+	wanted := r.flowing && now.Sub(g.shortAt) < planKept && len(g.seen.Link.Paths) > 0 && !g.pause.runsDry(now)
+	if g.route != nil && (!wanted || g.route.conn != g.seen.Link.Conn) {
+		c.remove(g.route)
 		g.route = nil
 	}
 	if wanted {
 		if g.route == nil {
-			g.route = p.add(now, routeKey{p.self, g.seen.Conn.ID()})
+			g.route = c.add(now, routeKey{c.self, g.seen.Link.Conn})
 		}
 		var splits []flow.Split
 		if plan.Known {
-			splits = p.node.Splits(g.route.name, readStage, nil)
+			splits = c.node.Splits(g.route.name, readStage, nil)
 		}
 		g.route.setHelpers(g.seen.Helpers, splits)
 		g.declare(now, plan)
@@ -254,7 +270,7 @@ func (g *Gate) passing() float64 {
 // offer is the rate that the optimiser may admit. Rows that wait count, up to a few times what passes.
 func (g *Gate) offer() float64 {
 	r := g.reading
-	if g.source.Sheds && r.offered > 0 {
+	if g.sheds && r.offered > 0 {
 		return r.offered
 	}
 	waiting, passing := r.behind, r.read
@@ -269,7 +285,7 @@ func (g *Gate) offer() float64 {
 
 func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	r, rt, o := g.reading, g.route, g.seen
-	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Conn.Peer(), g.conn.Paths, workerKey(g.source.Query, o.Consumer)
+	rt.heardAt, rt.consumer, rt.paths, rt.worker = now, o.Link.Peer, g.seen.Link.Paths, WorkerKey(g.query, o.Consumer)
 	if plan.Known && plan.Fraction > nearlyWhole {
 		g.wholeAt = now
 	}
@@ -277,7 +293,7 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	rt.weight, rt.whole, rt.rate = o.Weight, !plan.Limited || searching, r.drain
 	rt.heldBy = plan.Bottleneck.Node
 	src := rt.source
-	src.share, src.utility = g.source.CPU, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}
+	src.share, src.utility = &g.share, flow.Utility{Kind: flow.Proportional, Weight: o.Weight}
 	if o.Linear {
 		src.utility.Kind = flow.Linear
 	}
@@ -291,7 +307,8 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	src.outPerRow.follow(g.out.value())
 	rt.backPerRow.follow(g.back.value())
 	handle, used := r.handle-work, r.cpu-g.history.rate(borrowedSeconds, drainSpan)
-	if src.fixedCPU, src.usedCPU = 0, used; g.source.Sheds {
+	src.fixedCPU, src.usedCPU = 0, used
+	if g.sheds {
 		src.cpuPerRow.follow(handle)
 		src.fixedCPU, src.usedCPU = r.decode*r.offered, max(used-r.decode*r.read, 0)
 	} else {
@@ -301,49 +318,11 @@ func (g *Gate) declare(now time.Time, plan flow.Admission) {
 	if plan.Known && rt.whole {
 		rows *= wholeRoom
 	}
-	if rt.claim = rows * float64(src.bytesPerRow); rows > 0 && g.source.Sheds && r.queue < 2*staleDelay*r.peakDrain {
+	rt.claim = rows * float64(src.bytesPerRow)
+	if rows > 0 && g.sheds && r.queue < 2*staleDelay*r.peakDrain {
 		rt.claim = max(rt.claim, min(r.queue/clearTime, max(r.peakDrain, 3*rt.claim)))
 	}
 	rt.rows = rows
-}
-
-func (g *Gate) describe(plan flow.Admission, queued, starved bool) State {
-	r, self := g.reading, g.controller.config.Self
-	state := State{Share: g.fraction, Lag: r.behindFor + r.queuedFor + g.conn.RoundTrip/2, Offered: r.offered * r.bytesPerRow}
-	if r.queuedFor >= historySpan-interval && r.flowing && r.drain > 0 || r.behindFor >= historySpan-interval && r.read > 0 {
-		state.Lag = max(state.Lag, time.Duration(min(r.linkDelay()+r.readDelay(), 1e9)*float64(time.Second)))
-	}
-	slowReader := r.behindFor >= time.Second
-	if !g.source.Sheds && r.offered > 0 && (queued || slowReader) {
-		state.Share = min(g.passing()/r.offered, 1)
-	}
-	switch {
-	case state.Share == 1 && state.Lag < time.Second:
-	case plannedBottleneck(plan) != "":
-		state.Bottleneck = plannedBottleneck(plan)
-	case g.seen.Conn == nil:
-	case g.throttle.active && !g.throttle.byCPU || queued && !starved:
-		state.Bottleneck = g.queueBottleneck()
-	case starved || slowReader || g.throttle.active:
-		state.Bottleneck = flow.CPU + " on " + self
-	}
-	return state
-}
-
-func plannedBottleneck(plan flow.Admission) string {
-	if !plan.Limited || plan.Bottleneck.Name == "" || plan.Bottleneck.Name == flow.Silent {
-		return ""
-	}
-	return plan.Bottleneck.Name + " on " + plan.Bottleneck.Node
-}
-
-// queueBottleneck names what the source's frames are waiting for.
-func (g *Gate) queueBottleneck() string {
-	peer := g.seen.Conn.Peer()
-	if g.conn.Unread > g.conn.Unacked {
-		return cmp.Or(g.seen.Consumer, "the consumer") + " on " + peer
-	}
-	return flow.Link(peer) + " on " + g.controller.config.Self
 }
 
 // rounded keeps three decimals, since the fraction is written into every sampled row.

@@ -39,6 +39,17 @@ func (h *history) add(s sample) {
 	*h = append(*h, s)
 }
 
+// fill repeats the last sample up to a time, for a source that has been idle since.
+func (h *history) fill(until time.Time) {
+	s := h.last()
+	for back := historySpan; back >= 0; back -= Interval {
+		s.at = until.Add(-back)
+		if s.at.Sub(h.last().at) >= Interval {
+			h.add(s)
+		}
+	}
+}
+
 func (h history) last() sample { return h[len(h)-1] }
 
 // ago returns the latest sample that is at least that old, or else the oldest.
@@ -71,7 +82,7 @@ func (h history) age(come func(sample) float64, gone float64) (age time.Duration
 // smooth reports whether the samples of the last span came on time. If not, the whole process was held up.
 func (h history) smooth(span time.Duration) bool {
 	for i := len(h) - 1; i > 0 && h.last().at.Sub(h[i].at) < span; i-- {
-		if h[i].at.Sub(h[i-1].at) > 5*interval/2 {
+		if h[i].at.Sub(h[i-1].at) > 5*Interval/2 {
 			return false
 		}
 	}

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
-	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -32,8 +31,8 @@ type routeKey struct {
 
 func (k routeKey) stream() string { return fmt.Sprintf("%s/%x", k.from, k.conn) }
 
-// course is what a source tells the nodes on its stream's way.
-type course struct {
+// header is what a source tells the nodes on its stream's way.
+type header struct {
 	routeKey
 	consumer string   // its node
 	paths    []string // the consumer's node, for the direct one, and relays
@@ -52,19 +51,19 @@ type course struct {
 
 // route is a stream in the optimiser, as one node on its way knows it.
 type route struct {
-	course
+	header
 	name           string
 	since, heardAt time.Time
 	source         *origin // at its source
 	cpuPerByte     steady  // at its consumer
-	helping        *worker // at a helper, while it has the work
+	helping        *Worker // at a helper, while it has the work
 	helpPerRow     steady  // seconds that it takes there
 	dismissed      bool    // the work has ended, which its source will not say
 }
 
 // origin is what only a stream's source knows.
 type origin struct {
-	share                           *schedule.Share
+	share                           *share
 	utility                         flow.Utility
 	offered, bytesPerRow, cpuPerRow steady
 	workPerRow, outPerRow           steady  // the seconds that a helper can take over, and the bytes that handing them costs
@@ -73,23 +72,24 @@ type origin struct {
 	splits                          map[string]float64
 }
 
-// worker is a task that takes streams, and what that costs.
-type worker struct {
-	Worker
+// Worker is a task that takes streams, or a helper's work for one, and what that costs.
+type Worker struct {
+	share
 	cost  ratio // seconds a byte, or at a helper a row
 	used  schedule.Meter
 	cores float64 // that it uses now
 	last  time.Duration
 }
 
-func workerKey(query, task string) uint32 { return crc32.ChecksumIEEE([]byte(query + "/" + task)) }
+// WorkerKey names a task that takes streams.
+func WorkerKey(query, task string) uint32 { return crc32.ChecksumIEEE([]byte(query + "/" + task)) }
 
-func (w *worker) observe(now time.Time) {
-	used := w.CPU.Used()
+// Observe takes the CPU time that it has used so far, and the bytes that it has taken, or at a helper the rows.
+func (w *Worker) Observe(now time.Time, used time.Duration, received int64) {
 	if now.Sub(w.cost.countedAt) < historySpan {
 		w.used.Add(now, (used - w.last).Seconds())
 	}
-	w.cost.observe(now, used.Seconds(), float64(w.Received()))
+	w.cost.observe(now, used.Seconds(), float64(received))
 	w.last, w.cores = used, w.used.Rate(now)
 }
 
@@ -145,7 +145,7 @@ func sendRows(to flow.Place, seconds, bytes float64) flow.Edge {
 
 // leg is one way by which a stream's data leaves a node.
 type leg struct {
-	link.FlowID
+	FlowID
 	part  float64 // of the stream
 	claim float64 // bytes a second, if it carried all of it
 }
@@ -155,16 +155,16 @@ func (r *route) legs(self string) (legs []leg) {
 	case r.consumer == self:
 	case r.source != nil:
 		for _, next := range r.paths {
-			legs = append(legs, leg{link.FlowID{From: self, Next: next, Conn: r.conn}, r.source.splits[next], r.claim})
+			legs = append(legs, leg{FlowID{From: self, Next: next, Conn: r.conn}, r.source.splits[next], r.claim})
 		}
 	case slices.Contains(r.paths, self):
-		legs = append(legs, leg{link.FlowID{From: r.from, Next: r.consumer, Conn: r.conn}, r.split, r.claim})
+		legs = append(legs, leg{FlowID{From: r.from, Next: r.consumer, Conn: r.conn}, r.split, r.claim})
 	}
 	for _, h := range r.helpers {
 		if r.source != nil {
-			legs = append(legs, leg{link.FlowID{From: self, Next: h.node, Conn: h.conn}, h.part, r.rows * float64(r.source.outPerRow)})
+			legs = append(legs, leg{FlowID{From: self, Next: h.node, Conn: h.conn}, h.part, r.rows * float64(r.source.outPerRow)})
 		} else if h.node == self && !r.dismissed {
-			legs = append(legs, leg{link.FlowID{From: self, Next: r.from, Conn: h.conn}, h.part, r.rows * float64(r.backPerRow)})
+			legs = append(legs, leg{FlowID{From: self, Next: r.from, Conn: h.conn}, h.part, r.rows * float64(r.backPerRow)})
 		}
 	}
 	return legs

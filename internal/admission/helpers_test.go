@@ -1,4 +1,4 @@
-package admit
+package admission
 
 import (
 	"context"
@@ -9,36 +9,37 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 )
 
-// crew is a model source's helpers. An errand has rowBytes for each row, and its outcome a tenth of that.
-type crew struct {
-	roster   Roster
-	hands    []*Hand
+// pool is a model source's helpers. A request has rowBytes for each row, and its outcome a tenth of that.
+type pool struct {
+	balancer admit.Balancer
+	hands    []*admit.Helper
 	conns    []*link.Conn
 	rows     []*atomic.Int64 // that each has worked on
-	returned chan *Hand
+	returned chan *admit.Helper
 }
 
 func (w *world) hire(f *feed, node string) {
-	at, c, hand, rows := w.sites[node], &f.crew, &Hand{Node: node}, new(atomic.Int64)
+	at, c, hand, rows := w.sites[node], &f.pool, &admit.Helper{Node: node}, new(atomic.Int64)
 	options := link.Options{Query: f.name, Weight: f.weight, MayRelay: func(string) bool { return false }}
 	out := w.sites[f.node].config.Links.Dial(node, options)
 	in, share := <-at.accepted, at.config.CPU.Share(f.weight)
 	in.Configure(options)
 	at.AddHelper(in, share, rows.Load)
 	if c.returned == nil {
-		c.returned = make(chan *Hand, 100)
+		c.returned = make(chan *admit.Helper, 100)
 	}
 	c.hands, c.conns, c.rows = append(c.hands, hand), append(c.conns, out), append(c.rows, rows)
 	f.seen.Helpers = c.conns
 	w.tasks.Go(func() {
-		for errand, err := in.Receive(w.ctx); err == nil; errand, err = in.Receive(w.ctx) {
-			admitted := int64(binary.BigEndian.Uint64(errand))
+		for request, err := in.Receive(w.ctx); err == nil; request, err = in.Receive(w.ctx) {
+			admitted := int64(binary.BigEndian.Uint64(request))
 			_ = share.Spend(w.ctx, func() time.Duration { return time.Duration(admitted) * f.handle })
 			rows.Add(admitted)
-			_ = in.Send(w.ctx, errand[:len(errand)/10])
+			_ = in.Send(w.ctx, request[:len(request)/10])
 		}
 	})
 	w.tasks.Go(func() {
@@ -55,16 +56,16 @@ func (w *world) hire(f *feed, node string) {
 }
 
 // hand reports whether a helper has taken the rows.
-func (c *crew) hand(ctx context.Context, g *Gate, rows int, admitted float64) bool {
+func (c *pool) hand(ctx context.Context, g *Gate, rows int, admitted float64) bool {
 	for len(c.hands) > 0 && ctx.Err() == nil {
 		for len(c.returned) > 0 {
 			(<-c.returned).Holds--
 		}
-		to, dealt := c.roster.Deal(c.hands, g.Parts(), rows)
+		to, dealt := c.balancer.Deal(c.hands, g.Parts(), rows)
 		if to != nil {
-			errand := make([]byte, rows*rowBytes)
-			binary.BigEndian.PutUint64(errand, uint64(math.Round(admitted)))
-			_ = c.conns[slices.Index(c.hands, to)].Send(ctx, errand)
+			request := make([]byte, rows*rowBytes)
+			binary.BigEndian.PutUint64(request, uint64(math.Round(admitted)))
+			_ = c.conns[slices.Index(c.hands, to)].Send(ctx, request)
 		}
 		if dealt {
 			return to != nil
@@ -78,7 +79,7 @@ func (c *crew) hand(ctx context.Context, g *Gate, rows int, admitted float64) bo
 func (w *world) expectHelp(helped []float64, feeds []*feed, want ...float64) {
 	w.Helper()
 	time.Sleep(flooded)
-	c := &feeds[0].crew
+	c := &feeds[0].pool
 	var before []int64
 	for _, rows := range c.rows {
 		before = append(before, rows.Load())
