@@ -41,6 +41,9 @@ func (c statusCommand) Run(ctx context.Context, out console) error {
 	}
 	var unwell []string
 	for _, q := range document.Queries {
+		if c.Check && q.Health == "" {
+			return fmt.Errorf("%s runs a release that does not report health: upgrade it", format.Visible(document.SeenFrom))
+		}
 		if q.Health != status.OK {
 			unwell = append(unwell, format.Visible(q.Name))
 		}

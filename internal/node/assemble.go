@@ -20,7 +20,7 @@ type assembler struct {
 	members []membership.Member
 	reports map[string]Report
 	// revoked is what revoked nodes had counted, by query id and then by node identity.
-	revoked map[string]map[string]protocol.Counters
+	revoked map[string]map[string]finalCount
 }
 
 func (a assembler) document(applied []*queryRecord) status.Document {

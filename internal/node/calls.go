@@ -81,7 +81,12 @@ func forAdmins[Request, Reply any](n *Node, handle func(context.Context, Request
 }
 
 func (n *Node) serveCalls() {
-	serve(n, reportCall, func(_ context.Context, from string, request reportRequest) (Report, error) {
+	serve(n, reportCall, func(ctx context.Context, from string, request reportRequest) (Report, error) {
+		select {
+		case <-n.recovered:
+		case <-ctx.Done():
+			return Report{}, ctx.Err()
+		}
 		report := n.Report(n.isAdmin(from) || from == n.name)
 		if request.Watch {
 			n.watchers.add(from, report.digest())

@@ -31,8 +31,9 @@ type reportRequest struct {
 
 // reportCache keeps each node's last report. Its zero value is ready to use.
 type reportCache struct {
-	mu   sync.Mutex
-	last map[string]Report
+	mu     sync.Mutex
+	last   map[string]Report
+	silent silentReports
 	// watched has the reports whose nodes have not told of a change since.
 	watched map[string]*watch
 }
@@ -78,6 +79,7 @@ func (c *reportCache) complete(fresh map[string]Report) map[string]Report {
 	}
 	maps.Copy(reports, fresh)
 	c.last = reports
+	c.silent.keep(reports)
 	return reports
 }
 
@@ -117,13 +119,13 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 }
 
 func (n *Node) assembler(reports map[string]Report) assembler {
-	a := assembler{now: time.Now(), members: n.members.Members(), reports: reports, revoked: map[string]map[string]protocol.Counters{}}
+	a := assembler{now: time.Now(), members: n.members.Members(), reports: reports, revoked: map[string]map[string]finalCount{}}
 	for _, record := range n.catalog.List(countsKind) {
-		var byQuery map[string]protocol.Counters
+		var byQuery map[string]finalCount
 		_ = json.Unmarshal(record.Value, &byQuery) // then the sink's own counts stand
 		for id, counters := range byQuery {
 			if a.revoked[id] == nil {
-				a.revoked[id] = map[string]protocol.Counters{}
+				a.revoked[id] = map[string]finalCount{}
 			}
 			a.revoked[id][record.Name] = counters
 		}
@@ -209,19 +211,30 @@ func (n *Node) tellWatchers() {
 	}
 }
 
+// finalCount is a revoked node's part of a query's rows. It has emitted some only if the query runs on each node.
+type finalCount struct {
+	protocol.Counters
+	Emitted int64 `json:"emitted,omitempty"`
+}
+
 // finalCounts returns the record of what a node has counted, so that no total falls when it is revoked.
 func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, error) {
 	leaving, _ := n.members.Member(name)
 	if leaving.State == membership.Left {
 		return nil, nil
 	}
-	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]protocol.Counters{}
+	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]finalCount{}
 	for _, record := range n.definitions().queries() {
 		if record.Trunk != nil {
 			record = a.trunkOf(record)
 		}
-		if counters := a.countedBy(name, record); counters != (protocol.Counters{}) {
-			counts[record.ID] = counters
+		final := finalCount{Counters: a.countedBy(name, record)}
+		if head := a.part(name, record.ID).Head; head != nil && record.Home == spec.EachNode {
+			sink := head.Sink
+			final = finalCount{final.Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated}), sink.Emitted}
+		}
+		if final != (finalCount{}) {
+			counts[record.ID] = final
 		}
 	}
 	value, err := json.Marshal(counts)
@@ -252,8 +265,8 @@ func (a assembler) countedBy(node string, record *queryRecord) (own protocol.Cou
 }
 
 func (a assembler) revokedTotal(record *queryRecord) (total protocol.Counters) {
-	for _, counters := range a.revoked[record.ID] {
-		total = total.Plus(counters)
+	for _, final := range a.revoked[record.ID] {
+		total = total.Plus(final.Counters)
 	}
 	return total
 }

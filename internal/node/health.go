@@ -18,9 +18,9 @@ import (
 const (
 	// One bad row in this many is tolerated.
 	toleratedRows = 1000
-	// Results are no longer fresh after staleAfter, and not being delivered after stuckAfter.
+	// Results are no longer fresh after staleAfter, and not being delivered after stuckAfter, which outlasts the default idle_timeout.
 	staleAfter = 5 * time.Second
-	stuckAfter = time.Minute
+	stuckAfter = 70 * time.Second
 	// maxListed bounds a query's reasons and its problems.
 	maxListed = 20
 )
@@ -31,6 +31,11 @@ type finding struct{ cause, text string }
 // blind reports whether a source cannot see its input.
 func blind(s source.Report) bool {
 	return slices.Contains([]string{reader.Missing, reader.Unreadable, reader.Disconnected, "failing", "failed"}, s.Condition.State)
+}
+
+// pausing reports whether a source keeps up with its input, and would let time pass before results count as stuck.
+func pausing(s source.Report) bool {
+	return !blind(s) && max(s.Lag, s.Age) <= staleAfter && s.Condition.IdleTimeout > 0 && s.Condition.IdleTimeout < stuckAfter
 }
 
 // useless reports whether none of the recent rows could count.
@@ -53,6 +58,11 @@ func sourceFindings(s source.Report) (found []finding) {
 	return found
 }
 
+// lastingFindings are those that hold whatever has become of a source since its report.
+func lastingFindings(s source.Report, now time.Time) []finding {
+	return incidentFindings(s.Loss.Within(now, task.IncidentSpan), s.Repeat.Within(now, task.IncidentSpan))
+}
+
 func sinkFindings(s sink.Report) []finding {
 	found := slices.Concat(rowFindings(s.Recent, "results"), incidentFindings(s.Loss, s.Repeat))
 	if s.Lag > staleAfter && s.Trouble == "" {
@@ -62,7 +72,7 @@ func sinkFindings(s sink.Report) []finding {
 }
 
 func rowFindings(recent protocol.Counters, noun string) []finding {
-	if (recent.Rejected+recent.Errors+recent.Late+recent.Shed)*toleratedRows <= recent.Read {
+	if recent.Dropped()*toleratedRows <= recent.Read {
 		return nil
 	}
 	var parts []string
@@ -109,7 +119,7 @@ func (r *Report) digest() string {
 			fmt.Fprintln(&text, f.Task, f.WaitingFor, f.Waited > stuckAfter)
 		}
 		if h := q.Head; h != nil {
-			fmt.Fprintln(&text, h.Sink.Greeted, h.Sink.Absent, h.Sink.Finished, h.Sink.Failure != "", h.Sink.Trouble != "", h.Predecessor != "")
+			fmt.Fprintln(&text, h.Sink.Greeted, h.Sink.Absent, h.Sink.Finished, h.Sink.Failure != "", h.Sink.Trouble != "", h.Sink.Stuck > stuckAfter, h.Predecessor != "")
 			for _, t := range h.Tasks {
 				fmt.Fprintln(&text, t.ID, missed(h.Sink.Misses[t.ID], time.Now()))
 			}

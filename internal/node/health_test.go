@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
@@ -50,6 +51,19 @@ func TestBadRowsAreCountedAndShownByNode(t *testing.T) {
 	a, b := sourceAt(q, "a"), sourceAt(q, "b")
 	if a.Rows.Read != 1 || a.Rows.Rejected != 0 || len(a.Problems) > 0 || b.Rows.Rejected != 50 || !mentions(b.Problems, "'word'") {
 		t.Errorf("a has %+v %q, and b %+v %q", *a.Rows, a.Problems, *b.Rows, b.Problems)
+	}
+}
+
+func TestAnOutageIsNamedBeforeBadRows(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.append("a.jsonl", []byte("broken\n"))
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.awaitRead("hq", "q", 3)
+	o.crash("b")
+	if q := o.awaitHealth("q", status.Warning, "b has been unreachable"); !strings.HasPrefix(q.Reasons[0], "b has been") {
+		t.Errorf("the reasons are %q", q.Reasons)
 	}
 }
 
@@ -238,6 +252,134 @@ func TestALossOutlastsARestart(t *testing.T) {
 	}
 	if q := o.awaitHealth("q", status.Warning, "a: rows were lost"); q.Rows.Lost != nil {
 		t.Errorf("%d rows are said to be lost, though nobody counted them", *q.Rows.Lost)
+	}
+}
+
+func TestBadRowsOutlastARestart(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.append("a.jsonl", []byte("broken\n"))
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.awaitRead("hq", "q", 2)
+	for range 2 {
+		o.crash("a")
+		o.start("a")
+	}
+	o.log("a", 2)
+	o.awaitHealth("q", status.Warning, "a: of 3 rows in the last 5 minutes, 1 rejected")
+}
+
+func TestAQueryOfRejectedRowsIsNotFailingWhileItDeliversThem(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.append("a.jsonl", []byte("broken\n"))
+	o.apply(patient + standing("q", "hq", "", copyAll) + standing("bad", "hq", "", "SELECT text FROM REJECTED(t)"))
+	o.awaitHealth("q", status.Failing, "1 rejected")
+	o.awaitHealth("bad", status.Warning, "1 rejected")
+}
+
+func TestASiteThatPausesWithinItsIdleTimeoutIsNotAwaited(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1, 21)
+	o.log("b", 2)
+	o.apply(source("") + standing("q", "hq", "", counts) +
+		strings.Replace(patient, "SOURCE t", "SOURCE u", 1) + standing("patient", "hq", "", strings.Replace(counts, "(t,", "(u,", 1)))
+	o.awaitHealth("patient", status.Warning, "results are waiting for b")
+	var q status.Query
+	o.await("the wait to show as lag", func() bool {
+		q = o.query("hq", "q")
+		return q.LagMS > 5000 || q.Rows.Emitted > 0
+	})
+	if q.Health != status.OK || q.State != status.Running || len(q.WaitingFor) > 0 {
+		t.Errorf("it is %s and %s, for %q", q.State, q.Health, q.Reasons)
+	}
+	o.crash("b")
+	o.awaitHealth("q", status.Failing, "b has been unreachable")
+}
+
+func TestAFinishedQueryStaysOKWhateverBecomesOfItsSites(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("limited", "hq", "", copyAll+" LIMIT 2") + standing("q", "hq", "", copyAll) +
+		strings.Replace(source(", follow = false"), "SOURCE t", "SOURCE u", 1) + standing("finite", "hq", "", "SELECT s FROM u"))
+	finished := func() bool {
+		return o.query("hq", "limited").State == status.Finished && o.query("hq", "finite").State == status.Finished
+	}
+	o.await("both to finish", finished)
+	o.append("a.jsonl", []byte("broken\n"))
+	o.awaitRead("hq", "limited", 3)
+	o.crash("b")
+	o.crash("hq")
+	o.start("hq")
+	o.awaitHealth("q", status.Warning, "b has been unreachable")
+	o.await("both to be finished still", finished)
+	for _, name := range []string{"limited", "finite"} {
+		if q := o.awaitHealth(name, status.OK, ""); q.Coverage != 1 {
+			t.Errorf("%s has coverage %v", name, q.Coverage)
+		}
+	}
+}
+
+func TestAQueryOnEachNodeDoesNotWaitForOneThatIsRevoked(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2, 3)
+	o.apply(patient + "CREATE SINK o WITH (connector = 'file', path = '{node}.out', format = 'json', node = '{node}'); CREATE QUERY q INTO o AS " + copyAll)
+	o.await("every row to be written", func() bool { return o.query("hq", "q").Rows.Emitted == 3 })
+	o.crash("b")
+	if q := o.query("a", "q"); q.Coverage != 0.5 {
+		t.Errorf("coverage is %v at a node that never had b's report", q.Coverage)
+	}
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
+	for range 2 {
+		o.await("the query to be ok", func() bool { return o.query("hq", "q").Health == status.OK })
+		if q := o.query("hq", "q"); q.Rows.Read != 3 || q.Rows.Emitted != 3 || q.Coverage != 1 {
+			t.Errorf("it has %+v, and coverage %v", q.Rows, q.Coverage)
+		}
+		o.crash("hq")
+		o.start("hq")
+	}
+}
+
+func TestNothingIsCoveredWhileTheHomeIsDown(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(patient + standing("q", "hq", "", copyAll))
+	o.expect("q.out", copies(1)...)
+	o.crash("hq")
+	if q := o.query("a", "q"); q.Health != status.Failing || q.Coverage != 0 {
+		t.Errorf("it is %s, with coverage %v", q.Health, q.Coverage)
+	}
+}
+
+func TestADeadSitesCountersOutlastARestartOfTheHome(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 2, 3)
+	o.apply(patient + standing("q", "hq", "", copyAll+" WHERE s > 9"))
+	o.awaitRead("hq", "q", 3)
+	o.crash("a")
+	o.awaitHealth("q", status.Failing, "a has been unreachable")
+	o.crash("hq")
+	o.start("hq")
+	if q := o.awaitHealth("q", status.Failing, "a has been unreachable for at least"); q.Rows.Read != 3 {
+		t.Errorf("%d rows are said to be read", q.Rows.Read)
+	}
+}
+
+func TestCountersDoNotDipWhileANodeStarts(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 2)
+	o.apply(patient + standing("q", "hq", "", counts))
+	o.awaitRead("hq", "q", 2)
+	for range 5 {
+		o.crash("a")
+		began := time.Now()
+		o.start("a")
+		// On a machine that is too slow, the node gives up waiting for its tasks.
+		if report := o.nodes["a"].Report(true); time.Since(began) < time.Second &&
+			(len(report.Queries) == 0 || len(report.Queries[0].Sources) == 0 || report.Queries[0].Sources[0].Counters.Read != 2) {
+			t.Fatalf("its first report has %+v", report.Queries)
+		}
 	}
 }
 

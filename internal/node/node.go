@@ -118,13 +118,15 @@ type Node struct {
 	instances map[string]*instance
 	// changed closes when the instances, the members or the catalog next change.
 	changed chan struct{}
+	// recovered closes once its tasks have read their counters back.
+	recovered chan struct{}
 }
 
 // Start opens the data folder and runs the node. Only a first join waits for the network, for as long as ctx allows.
 func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	config.Spool, config.StateLimit = cmp.Or(config.Spool, DefaultSpool), cmp.Or(config.StateLimit, DefaultStateLimit)
 	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
-	n := &Node{config: config, instances: map[string]*instance{}, changed: make(chan struct{}), ready: make(chan struct{})}
+	n := &Node{config: config, instances: map[string]*instance{}, changed: make(chan struct{}), ready: make(chan struct{}), recovered: make(chan struct{})}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -143,6 +145,12 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	logs, err := store.Open(filepath.Join(config.Dir, "store"), !config.Throwaway)
 	if err != nil {
 		return nil, err
+	}
+	if !config.Throwaway {
+		var unread error
+		if n.reports.last, unread = n.reports.silent.open(config.Dir); unread != nil {
+			n.log.Warn("the last reports of unreachable nodes were not read", "error", unread)
+		}
 	}
 	n.tasks = &task.Host{
 		Node: n.name, Store: logs, CPU: schedule.NewCPU(config.CPU), Packer: wire.NewPacker(), Log: n.log,
@@ -174,6 +182,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready
+	n.awaitRecovery()
 	// They may be waiting to hear of a change from this node's last run.
 	for _, home := range slices.Compact(n.Homes()) {
 		n.members.Notify(home, healthTopic, nil)

@@ -106,6 +106,26 @@ func (n *Node) Report(trusted bool) Report {
 	return report
 }
 
+// awaitRecovery holds reports back until the tasks have opened their logs, since totals would seem to fall without them.
+// It waits only so long, because the status must explain a task that cannot open.
+func (n *Node) awaitRecovery() {
+	defer close(n.recovered)
+	deadline := time.Now().Add(reportPatience / 2)
+	for slices.ContainsFunc(n.running(), (*instance).opening) && time.Now().Before(deadline) {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (in *instance) opening() bool {
+	if in.home == in.node.name && !in.dormant() && in.head.Load() == nil {
+		return true
+	}
+	opened := len(in.openSources())
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return opened < len(in.sources)
+}
+
 func (in *instance) headReport() *HeadReport {
 	if in.home != in.node.name || in.dormant() {
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/source"
@@ -47,6 +48,12 @@ func (a assembler) query(record *queryRecord) status.Query {
 		}
 		t.addTraffic(name)
 	}
+	if record.Home == spec.EachNode {
+		homes = slices.DeleteFunc(homes, a.hasLeft)
+		for _, final := range a.revoked[record.ID] {
+			t.counters, t.emitted = t.counters.Plus(final.Counters), t.emitted+final.Emitted
+		}
+	}
 	var states []string
 	delivering := false
 	for _, home := range homes {
@@ -70,6 +77,11 @@ func (a assembler) query(record *queryRecord) status.Query {
 		t.Health = status.Warning
 	}
 	return t.finish()
+}
+
+func (a assembler) hasLeft(node string) bool {
+	m, _ := a.member(node)
+	return m.State == membership.Left
 }
 
 const noSource = "no node matches its source"
@@ -135,6 +147,10 @@ type homeTotals struct {
 	head    *HeadReport
 	read    protocol.Counters
 	waiting []string
+	// graveEnd is where the next of the graver warnings goes, ahead of the rest.
+	graveEnd int
+	// unopened has the nodes that answer, and do not run their source.
+	unopened []string
 	// Of its feeders, some are spoiled: out of reach, blind, or with no row that counts. Others are quiet.
 	feeders, spoiled, quiet int
 	useless                 bool
@@ -149,8 +165,13 @@ func (t *queryTotals) addHome(home string) string {
 	sink := h.head.Sink
 	h.addSinkFaults()
 	warnings := len(t.warnings)
+	h.graveEnd = warnings
 	for _, placed := range h.head.Tasks {
 		h.addTask(placed)
+	}
+	// A home that is out of reach may have no source that has been heard.
+	if h.feeders == 0 && !h.reachable(home) && !sink.Finished {
+		t.sources++
 	}
 	// A quiet site beside one that sends only bad rows does not make up for it.
 	if h.feeders > 0 && !sink.Finished && (h.spoiled == h.feeders || h.useless && h.spoiled+h.quiet == h.feeders) {
@@ -172,6 +193,10 @@ func (t *queryTotals) addHome(home string) string {
 	state := h.state()
 	if state == status.Starting {
 		t.warnings = append(t.warnings, home+": the query is starting")
+		return state
+	}
+	for _, node := range h.unopened {
+		t.warnings = append(t.warnings, node+": its source has not started")
 	}
 	return state
 }
@@ -189,6 +214,8 @@ func (h *homeTotals) addSinkFaults() {
 	faults := []string{h.stall(h.home, h.record), h.head.Predecessor}
 	if sink.Trouble != "" && sink.Failure == "" && h.reachable(h.home) {
 		faults = append(faults, "the sink is failing: "+sink.Trouble)
+	} else if sink.Stuck > stuckAfter && h.reachable(h.home) {
+		faults = append(faults, fmt.Sprintf("the sink has taken no results for %s", sink.Stuck.Round(time.Second)))
 	}
 	for _, fault := range faults {
 		if fault != "" {
@@ -207,6 +234,9 @@ func (t *queryTotals) outage(node string) string {
 	if m.Silence < time.Second {
 		return node + " does not answer"
 	}
+	if m.LastContact.IsZero() { // it may have been down long before this node started
+		return fmt.Sprintf("%s has been unreachable for at least %s", node, m.Silence.Round(time.Second))
+	}
 	return fmt.Sprintf("%s has been unreachable for %s", node, m.Silence.Round(time.Second))
 }
 
@@ -218,17 +248,17 @@ func (h *homeTotals) warn(node string, found []finding) {
 
 // holdUp notes a node that sends nothing. That stops all results, if they wait for every source without end.
 func (h *homeTotals) holdUp(reason string) {
-	if h.head.Gathers && !h.head.HasDeadline && !h.head.Sink.Finished {
+	if h.head.Gathers && !h.head.HasDeadline {
 		h.stops = append(h.stops, reason)
 	} else {
-		h.warnings = append(h.warnings, reason)
+		h.warnings, h.graveEnd = slices.Insert(h.warnings, h.graveEnd, reason), h.graveEnd+1
 	}
 }
 
 func (h *homeTotals) addTask(placed protocol.Task) {
 	described, part := h.task(placed, h.head), h.part(placed.Node, h.record.ID)
 	stall := h.stall(placed.Node, h.record)
-	if stall != "" && placed.Kind != protocol.KindSink {
+	if stall != "" && placed.Kind != protocol.KindSink && !h.head.Sink.Finished {
 		h.faults, h.waiting = append(h.faults, placed.Node+": "+stall), append(h.waiting, placed.Node)
 		h.holdUp(placed.Node + ": " + stall)
 	}
@@ -269,11 +299,12 @@ func (h *homeTotals) addFree(described *status.Task, placed protocol.Task, part 
 			continue
 		}
 		described.Bytes, described.BytesPerSecond, described.StateBytes = free.Sent.Bytes, free.Sent.Rate, int64(free.State)
-		if h.waiting = append(h.waiting, free.WaitingFor...); !active || free.Stopped {
+		awaited := slices.DeleteFunc(slices.Clone(free.WaitingFor), func(node string) bool { return free.Waited <= stuckAfter && h.pauses(node) })
+		if h.waiting = append(h.waiting, awaited...); !active || free.Stopped {
 			continue
 		}
 		h.queued, h.lag = h.queued+free.Queued, max(h.lag, free.Waited)
-		for _, node := range free.WaitingFor {
+		for _, node := range awaited {
 			switch reason := "results are waiting for " + node; {
 			case !h.reachable(node):
 			case free.Waited > stuckAfter:
@@ -285,6 +316,12 @@ func (h *homeTotals) addFree(described *status.Task, placed protocol.Task, part 
 	}
 }
 
+// pauses reports whether all is well with a node, except that it has no new rows. That is nothing to page for.
+func (h *homeTotals) pauses(node string) bool {
+	sources := h.part(node, h.record.ID).Sources
+	return h.reachable(node) && len(sources) > 0 && !slices.ContainsFunc(sources, func(s source.Report) bool { return !s.Ended && !pausing(s) })
+}
+
 func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, part QueryReport, stalled bool) {
 	source, heard := part.source(placed.ID)
 	miss := h.head.Sink.Misses[placed.ID]
@@ -294,38 +331,47 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 	if heard {
 		h.describeSource(described, source, miss)
 	}
-	reached := h.reachable(placed.Node) || source.Ended && h.head.Sink.Finished
-	found := sourceFindings(source)
+	h.sources, h.feeders = h.sources+1, h.feeders+1
+	if missed(miss, h.now) {
+		h.warnings = append(h.warnings, placed.Node+": results have gone out without its rows, as it missed max_wait")
+	}
+	reached, found := h.reachable(placed.Node), sourceFindings(source)
+	if h.head.Sink.Finished {
+		// A source that has not ended is read past a LIMIT, and nothing that it finds now is in the results.
+		if !reached || !source.Ended {
+			found = lastingFindings(source, h.now)
+		}
+		if h.warn(placed.Node, slices.DeleteFunc(found, func(f finding) bool { return f.cause == "lag" })); !miss.Behind() {
+			h.covered++
+		}
+		return
+	}
 	switch {
 	case !reached:
 		described.Condition = "unreachable"
 		h.holdUp(h.outage(placed.Node))
-		found = incidentFindings(source.Loss, source.Repeat) // the rest is out of date
+		found = lastingFindings(source, h.now)
 	case described.Condition == "failing":
 		h.holdUp(placed.Node + ": " + found[0].text)
-	case h.head.Sink.Finished:
-		found = slices.DeleteFunc(found, func(f finding) bool { return f.cause == "lag" })
+	case !heard && !stalled:
+		h.unopened = append(h.unopened, placed.Node)
 	}
 	if h.warn(placed.Node, found); h.head.Gathers && (!reached || described.Condition == "failing") {
 		h.waiting = append(h.waiting, placed.Node)
 	}
-	if missed(miss, h.now) {
-		h.warnings = append(h.warnings, placed.Node+": results have gone out without its rows, as it missed max_wait")
-	}
 	if miss.Behind() {
 		h.lag = max(h.lag, h.now.Sub(miss.Since))
 	}
-	h.sources, h.feeders = h.sources+1, h.feeders+1
 	switch {
 	case !reached || stalled || blind(source):
 		h.spoiled++
 		return
-	case useless(source.Recent):
+	case useless(source.Recent) && !(source.KeepsRejects && source.Recent.Rejected > 0):
 		h.spoiled, h.useless = h.spoiled+1, true
 	case source.Recent.Read == 0:
 		h.quiet++
 	}
-	if !miss.Behind() {
+	if heard && !miss.Behind() && h.reachable(h.home) {
 		h.covered++
 	}
 }

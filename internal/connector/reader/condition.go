@@ -22,6 +22,8 @@ type Condition struct {
 	Detail       string
 	BacklogBytes int64
 	BacklogRows  int64
+	// IdleTimeout is how long it is quiet before its watermark moves by itself.
+	IdleTimeout time.Duration
 }
 
 // snapshot is what Condition works from.
@@ -34,6 +36,7 @@ type snapshot struct {
 
 func (r *Reader) show() {
 	shown := snapshot{Condition: r.input.condition(), pace: r.pace, lastRow: r.lastRow}
+	shown.IdleTimeout = r.idle
 	if wait := r.clock.patience(time.Now()); shown.State == "" && shown.Detail == "" && wait > max(r.idle, time.Duration(r.clock.allowance)) {
 		shown.Detail = fmt.Sprintf("rows have come up to %s after their time, so windows wait %s while it is quiet",
 			r.clock.delay.Round(time.Second), wait.Round(time.Second))
