@@ -18,23 +18,22 @@ type Aggregate struct {
 
 func (a *Aggregate) hops() bool                       { return a.Hop.Size > 0 }
 func (a *Aggregate) key() string                      { return a.Grouping.key() + windowsKey(a.Hop) }
-func (a *Aggregate) reach(s *stage, _ int) int64      { return s.inlets[0].clock.Lag }
-func (a *Aggregate) grain() int64                     { return 0 }
 func (a *Aggregate) newCollector(in *inlet) collector { return newGroups(a, in) }
 func (a *Aggregate) newState(s *stage) state          { return aggregation{newGroups(a, s.inlets[0])} }
-func (a *Aggregate) splitKeys(in *inlet) []int        { return keys.Sequence[int](a.Keys)[in.clock.Column+1:] }
+
+func (a *Aggregate) traits(clocks []Clock) traits {
+	clock := clocks[0]
+	in := a.input(clock)
+	in.newCombiner = func(in *inlet) *groups { return newGroups(a, in) }
+	if a.hops() {
+		in.due = func(t int64) int64 { return clock.due(a.Hop.first(t)) }
+	}
+	return traits{inputs: []inputTraits{in}, expands: a.hops(), needs: in.edgeNeeds}
+}
 
 // prune keeps every call, so that all uses of one aggregate share a stage.
 func (a *Aggregate) prune(_ []bool, inputs []Input) (Operator, [][]bool) {
 	return a, [][]bool{all(len(inputs[0].Types))}
-}
-
-// due returns when the first result that needs input with time t is due.
-func (a *Aggregate) due(clock Clock, t int64) int64 {
-	if a.hops() {
-		t = a.Hop.first(t)
-	}
-	return clock.due(t)
 }
 
 // aggregation is an Aggregate's state in a root.
@@ -42,19 +41,20 @@ type aggregation struct{ *groups }
 
 func (a aggregation) add(_ int, rows *batch.Batch)         { a.groups.add(rows) }
 func (a aggregation) merge(_ int, rows *batch.Batch) error { return a.groups.merge(rows) }
+func (a aggregation) replayAfter(int64) int64              { return batch.MaxTime }
 func (a aggregation) save(w *wire.Writer)                  { a.layout().save(w, a.live(), a.partial) }
 func (a aggregation) load(r *wire.Reader) error            { return a.layout().load(r, a.groups.merge) }
 
-func (a aggregation) next(from int64) int64 {
-	if a.spec.hops() {
-		return max(a.deadline(), a.in.clock.due(a.firstOpen(from)))
+func (a aggregation) deadline(watermark int64) int64 {
+	if a.spec.hops() { // a pane stays until its last window is due
+		return max(a.groups.deadline(), a.in.clock.due(a.firstOpen(watermark)))
 	}
-	return a.deadline()
+	return a.groups.deadline()
 }
 
-func (a aggregation) advance(_ *pass, from, to int64, emit emitter) error {
+func (a aggregation) advance(rt *runtime, to int64, emit emitter) error {
 	if a.spec.hops() {
-		return a.hop(from, to, emit)
+		return a.hop(rt.watermark, to, emit)
 	}
 	if a.spec.Keys == 0 && to == batch.MaxTime {
 		a.find(&batch.Batch{Len: 1}) // an aggregate of no rows still has a result
@@ -72,7 +72,7 @@ func (a aggregation) firstOpen(watermark int64) int64 {
 
 // hop puts together each window that is due from its panes.
 func (a aggregation) hop(from, to int64, emit emitter) error {
-	if a.next(from) > to {
+	if a.deadline(from) > to {
 		return nil
 	}
 	a.index()
@@ -96,7 +96,7 @@ func (a aggregation) hop(from, to int64, emit emitter) error {
 			}
 		}
 	}
-	a.tidy()
+	a.compact()
 	return flush()
 }
 

@@ -5,6 +5,8 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/aggregate"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/keys"
 )
 
 // Grouping is what aggregates and sessions have in common. The first Keys columns of the input are the keys, and the
@@ -34,13 +36,22 @@ func (g *Grouping) key() string {
 	return key
 }
 
-// countColumn returns the column of partial rows that counts their rows.
-func (g *Grouping) countColumn() int {
-	column := g.Keys
-	for _, call := range g.Calls[:g.Count] {
-		column += len(call.New().Partial(nil))
+// input describes an input whose parts are partial aggregates.
+func (g *Grouping) input(clock Clock) inputTraits {
+	counts := g.Keys
+	for _, width := range newAccumulators(g.Calls).widths[:g.Count] {
+		counts += width
 	}
-	return column
+	in := inputTraits{
+		retention: clock.Lag, keys: keys.Sequence[int](g.Keys)[clock.Column+1:], due: clock.due, edgeVerb: "partial",
+		count: func(rows *batch.Batch, row int) int64 { return rows.Columns[counts].Ints[row] },
+	}
+	for _, call := range g.Calls {
+		if state, ok := call.New().(*registeredState); ok {
+			in.edgeNeeds = append(in.edgeNeeds, extension.Need{Kind: extension.AggregateKind, Name: state.name})
+		}
+	}
+	return in
 }
 
 // accumulators are the states of a grouping's calls.

@@ -17,8 +17,8 @@ type Combiner struct {
 func (g *Graph) NewCombiner() *Combiner {
 	c := &Combiner{graph: g, groups: make([]*groups, len(g.ports))}
 	for port, in := range g.ports {
-		if aggregate := in.aggregate(); aggregate != nil {
-			c.groups[port] = newGroups(aggregate, in)
+		if in.newCombiner != nil {
+			c.groups[port] = in.newCombiner(in)
 		}
 	}
 	return c

@@ -25,11 +25,10 @@ func (in *inlet) part(rows *batch.Batch) Part {
 	if in.stage == nil {
 		return p
 	}
-	_, sessions := in.stage.Operator.(*Session)
 	for row := range rows.Len {
 		t := in.clock.at(rows, row)
-		if sessions {
-			t = spanEnd(rows, row)
+		if in.end != nil {
+			t = in.end(rows, row)
 		}
 		p.Horizon = max(p.Horizon, t)
 	}
@@ -63,8 +62,9 @@ type collector interface {
 	// layout describes what it hands on.
 	layout() layout
 	add(rows *batch.Batch)
-	// flush hands on all that it holds, in memory that it does not touch again.
-	flush(emit emitter) error
+	// flush hands on all that it holds, in memory that it does not touch again. It returns the collector for the rows
+	// that follow, or nil for a new one.
+	flush(emit emitter) collector
 	size() int
 }
 
@@ -73,8 +73,7 @@ type Edge struct {
 	graph      *Graph
 	feeds      []*feed
 	reads      []bool
-	collectors []collector // by port; nil while empty
-	unmerged   []int       // by port, how many more rows go without merging
+	collectors []collector // by port; nil until it is needed
 	node       string
 	salt       uint64
 	draws      uint64
@@ -87,7 +86,7 @@ func (g *Graph) NewEdge(input, width int, node string, seed uint64) *Edge {
 	e := &Edge{
 		graph: g, reads: g.Reads(input, width), collectors: make([]collector, len(g.ports)), node: node,
 		salt: keys.Mix(seed), draws: keys.Mix(keys.Mix(seed^xxhash.Sum64String(node)) + uint64(input)),
-		sequence: []int32{}, unmerged: make([]int, len(g.ports)),
+		sequence: []int32{},
 	}
 	for _, f := range g.feeds {
 		if f.scan.Input == input {
@@ -112,7 +111,7 @@ func (e *Edge) Push(c *batch.Chunk, admit float64) (Tally, error) {
 		}
 		err := runSteps(p, f.steps, e.read(p, f, min(admit, 1)), func(rows *batch.Batch) error {
 			if e.collectors[f.to.port] == nil {
-				e.collectors[f.to.port] = e.newCollector(f.to)
+				e.collectors[f.to.port] = f.to.newCollector()
 			}
 			e.collectors[f.to.port].add(only(rows, f.to.needed))
 			return nil
@@ -123,14 +122,6 @@ func (e *Edge) Push(c *batch.Chunk, admit float64) (Tally, error) {
 	}
 	e.draws += uint64(c.Rows.Len + len(c.Rejects))
 	return p.Tally, nil
-}
-
-func (e *Edge) newCollector(in *inlet) collector {
-	c := in.newCollector()
-	if g, ok := c.(*groups); ok && e.unmerged[in.port] > 0 {
-		return g.unmerged()
-	}
-	return c
 }
 
 func (e *Edge) check(c *batch.Chunk) error {
@@ -155,14 +146,8 @@ func (e *Edge) check(c *batch.Chunk) error {
 func (e *Edge) Flush() []Part {
 	var parts []Part
 	for port, c := range e.collectors {
-		if g, ok := c.(*groups); ok && g.barelyMerges() {
-			e.unmerged[port] = unmergedRows
-		} else if u, ok := c.(*unmerged); ok {
-			e.unmerged[port] -= u.added
-		}
 		if c != nil {
-			_ = c.flush(e.graph.ports[port].collect(&parts))
-			e.collectors[port] = nil
+			e.collectors[port] = c.flush(e.graph.ports[port].collect(&parts))
 		}
 	}
 	return parts
@@ -170,7 +155,7 @@ func (e *Edge) Flush() []Part {
 
 // Merging reports whether what it holds shrinks by waiting, as partial aggregates do unless nearly every key is new.
 func (e *Edge) Merging() bool {
-	return !slices.ContainsFunc(e.unmerged, func(rows int) bool { return rows > 0 })
+	return !slices.ContainsFunc(e.collectors, isUnmerged)
 }
 
 // Size returns the bytes held.
@@ -204,11 +189,9 @@ func (c *rowCollector) add(rows *batch.Batch) {
 	c.bytes += max(size, 1)
 }
 
-func (c *rowCollector) flush(emit emitter) error {
+func (c *rowCollector) flush(emit emitter) collector {
 	for _, rows := range c.pieces {
-		if err := cut(rows, emit); err != nil {
-			return err
-		}
+		_ = cut(rows, emit)
 	}
 	return nil
 }

@@ -44,23 +44,6 @@ type Input struct {
 	Clock    Clock
 }
 
-// Operator is an *Aggregate, *Session, *Join, *Rank or *Keyed.
-type Operator interface {
-	// prune returns an operator that need make only these columns, and the columns which that one reads of each input.
-	prune(needed []bool, inputs []Input) (Operator, [][]bool)
-	// key is the same for operators that compute the same. Stored state rests on it: see key.go.
-	key() string
-	// reach returns how long after its time a row of an input can still affect the output.
-	reach(s *stage, side int) int64
-	// grain returns a number that, with the steps and lags of its clocks, divides every due time.
-	grain() int64
-	// splitKeys returns the columns of an input's parts by which the state falls into independent shares.
-	splitKeys(in *inlet) []int
-	// newCollector returns what an edge does with the rows for an input.
-	newCollector(in *inlet) collector
-	newState(s *stage) state
-}
-
 // Graph is a query that is ready to run. Columns that nothing reads are pruned, and equal stages are run once.
 type Graph struct {
 	stages []*stage // each after those that feed it
@@ -68,6 +51,8 @@ type Graph struct {
 	ports  []*inlet
 	output *inlet
 	key    string
+	// interleaves is set if the output is a union.
+	interleaves bool
 	// Coverage makes a root append the share of nodes that it heard from.
 	Coverage bool
 	// SplitsByBytes shares out JSON keys as they are written, for roots whose stored state was shared out that way.
@@ -76,18 +61,22 @@ type Graph struct {
 
 type stage struct {
 	Operator
-	id      int
+	traits  traits
+	index   int
+	visible int
 	text    string
 	key     string
 	inlets  []*inlet
 	outlets []outlet
-	// delay is how long after its due time a row of the output can still affect the query's results.
-	delay int64
+	// delay is how long after its due time a row of the output can still affect the query's results. warmUp is
+	// the same for a query that starts in mid-stream, and whose cumulative state starts afresh with it.
+	delay, warmUp int64
 }
 
 // inlet is an input of a stage, or with no stage the query's output.
 type inlet struct {
 	layout
+	inputTraits
 	stage *stage
 	side  int
 	clock Clock
@@ -108,13 +97,14 @@ type feed struct {
 
 // Build makes the graph whose output is the union of the branches. They start either all at scans or all at stages.
 func Build(branches []Branch, output []batch.Type) *Graph {
-	g := &Graph{output: &inlet{layout: fullLayout(output), clock: NoClock(), port: -1}}
+	g := &Graph{output: &inlet{layout: fullLayout(output), clock: NoClock(), port: -1}, interleaves: len(branches) > 1}
 	key, connect := g.prepare(branches, g.output)
 	connect()
 	for _, s := range slices.Backward(g.stages) {
 		for _, out := range s.outlets {
 			if to := out.to; to.stage != nil {
 				s.delay = max(s.delay, Later(to.reach(), -to.clock.Early))
+				s.warmUp = max(s.warmUp, Later(to.warmUp(), -to.clock.Early))
 			}
 		}
 	}
@@ -139,7 +129,7 @@ func (g *Graph) prepare(branches []Branch, to *inlet) (key string, connect func(
 		} else {
 			s := g.stage(branch.Stage, needed)
 			from, outlets = append(from, s), append(outlets, outlet{steps, to})
-			fmt.Fprintf(&text, "(stage %d", s.id)
+			fmt.Fprintf(&text, "(stage %d", s.index)
 		}
 		for _, step := range steps {
 			text.WriteString("; " + step.key())
@@ -159,21 +149,32 @@ func (g *Graph) prepare(branches []Branch, to *inlet) (key string, connect func(
 
 func (g *Graph) stage(planned *Stage, needed []bool) *stage {
 	operator, reads := planned.Operator.prune(needed, planned.Inputs)
-	s := &stage{Operator: operator, text: planned.Text, key: operator.key()}
+	var clocks []Clock
+	for _, input := range planned.Inputs {
+		clocks = append(clocks, input.Clock)
+	}
+	s := &stage{Operator: operator, traits: operator.traits(clocks), visible: planned.Visible, text: planned.Text, key: operator.key()}
 	var connects []func()
 	for side, input := range planned.Inputs {
-		in := &inlet{layout: layout{input.Types, with(reads[side], input.Clock.Column)}, stage: s, side: side, clock: input.Clock, port: -1}
+		in := &inlet{
+			layout: layout{input.Types, with(reads[side], input.Clock.Column)}, inputTraits: s.traits.inputs[side],
+			stage: s, side: side, clock: input.Clock, port: -1,
+		}
 		key, connect := g.prepare(input.Branches, in)
 		s.inlets, connects = append(s.inlets, in), append(connects, connect)
 		s.key += " <- " + inletKey(in) + key
 	}
 	if i := slices.IndexFunc(g.stages, func(other *stage) bool { return other.key == s.key }); i >= 0 {
+		// Equal stages may differ in whether a column is idle, and the one that shows more serves both.
+		if same := g.stages[i]; s.visible > same.visible {
+			same.Operator, same.visible = s.Operator, s.visible
+		}
 		return g.stages[i]
 	}
 	for _, connect := range connects {
 		connect()
 	}
-	s.id, g.stages = len(g.stages), append(g.stages, s)
+	s.index, g.stages = len(g.stages), append(g.stages, s)
 	return s
 }
 
@@ -182,7 +183,15 @@ func (s *stage) feedsStage() bool {
 }
 
 // reach returns how long after its time a row can still affect the query's results.
-func (in *inlet) reach() int64 { return Later(in.stage.reach(in.stage, in.side), in.stage.delay) }
+func (in *inlet) reach() int64 {
+	if in.stage.traits.cumulative {
+		return Never
+	}
+	return Later(in.retention, in.stage.delay)
+}
+
+// warmUp is reach for a query that starts in mid-stream.
+func (in *inlet) warmUp() int64 { return Later(in.retention, in.stage.warmUp) }
 
 func (in *inlet) newCollector() collector {
 	if in.stage == nil {

@@ -42,7 +42,7 @@ func (g *groups) size() int {
 func (g *groups) find(rows *batch.Batch) []int32 {
 	// A group that has been taken out must not be found again.
 	if g.taken > 0 && rows.Len > 0 && (g.in.clock.Column < 0 || slices.Min(rows.Columns[0].Ints) <= g.takenTo) {
-		g.renew()
+		g.rebuild()
 	}
 	g.ids = g.table.Add(g.ids, rows.Columns[:g.spec.Keys], rows.Len)
 	g.grow(g.table.Len())
@@ -81,12 +81,16 @@ func (g *groups) sorted(ids []int32) []int32 {
 }
 
 // flush is an edge's. It sorts only what is quick to sort, since a combiner sorts what crosses a link.
-func (g *groups) flush(emit emitter) error {
+func (g *groups) flush(emit emitter) collector {
 	ids := keys.Sequence[int32](g.table.Len())
 	if len(ids) <= pieceRows {
 		g.sorted(ids)
 	}
-	return inPieces(ids, g.partial, emit)
+	_ = inPieces(ids, g.partial, emit)
+	if g.barelyMerges() {
+		return &unmerged{rowCollector{shape: g.layout()}, g.spec, unmergedRows}
+	}
+	return nil
 }
 
 // index lists the groups that are new by their time.
@@ -121,7 +125,7 @@ func (g *groups) live() []int32 {
 	return ids
 }
 
-// takeFirst takes out the groups of the earliest time. They can be read until the next tidy.
+// takeFirst takes out the groups of the earliest time. They can be read until the next compact.
 func (g *groups) takeFirst() []int32 {
 	ids := g.byTime[g.times[0]]
 	delete(g.byTime, g.times[0])
@@ -138,7 +142,7 @@ func (g *groups) deadline() int64 {
 	if len(g.times) == 0 {
 		return batch.MaxTime
 	}
-	return g.spec.due(g.in.clock, g.times[0])
+	return g.in.due(g.times[0])
 }
 
 // drain takes out the groups whose earliest window is due, and emits them in order.
@@ -148,21 +152,21 @@ func (g *groups) drain(watermark int64, take func([]int32) *batch.Batch, emit em
 	}
 	g.index()
 	var ids []int32
-	for len(g.times) > 0 && g.spec.due(g.in.clock, g.times[0]) <= watermark {
+	for len(g.times) > 0 && g.in.due(g.times[0]) <= watermark {
 		ids = append(ids, g.sorted(g.takeFirst())...)
 	}
 	err := inPieces(ids, take, emit)
-	g.tidy()
+	g.compact()
 	return err
 }
 
-func (g *groups) tidy() {
+func (g *groups) compact() {
 	if 2*g.taken > g.table.Len() {
-		g.renew()
+		g.rebuild()
 	}
 }
 
-func (g *groups) renew() {
+func (g *groups) rebuild() {
 	fresh := newGroups(g.spec, g.in)
 	mustMerge(inPieces(g.live(), g.partial, fresh.merge))
 	*g = *fresh

@@ -23,8 +23,6 @@ type Join struct {
 	needed []bool
 }
 
-func (j *Join) grain() int64                     { return GCD(j.Low, j.High) }
-func (j *Join) splitKeys(in *inlet) []int        { return j.Keys[in.side] }
 func (j *Join) newCollector(in *inlet) collector { return &rowCollector{shape: in.layout} }
 
 func (j *Join) key() string {
@@ -46,18 +44,22 @@ func (j *Join) farthest(side int) int64 {
 	return -j.Low
 }
 
-// Linger returns how long after its time a row of one side is done with, given the lags of the two clocks.
-func (j *Join) Linger(side int, lags [2]int64) int64 {
+// Lifetime returns how long after its time a row of one side is done with, given the lags of the two clocks.
+func (j *Join) Lifetime(side int, lags [2]int64) int64 {
 	return max(lags[side], Later(lags[1-side], j.farthest(side)))
 }
 
-func (j *Join) reach(s *stage, side int) int64 {
-	lags := [2]int64{s.inlets[0].clock.Lag, s.inlets[1].clock.Lag}
-	reach := j.Linger(side, lags)
-	if j.Outer[1-side] { // it decides whether its partners are emitted alone
-		reach = max(reach, Later(j.Linger(1-side, lags), j.farthest(side)))
+func (j *Join) traits(clocks []Clock) traits {
+	t := traits{granularity: GCD(j.Low, j.High), monotonic: !j.Outer[0] && !j.Outer[1]}
+	lags := [2]int64{clocks[0].Lag, clocks[1].Lag}
+	for side, clock := range clocks {
+		retention := j.Lifetime(side, lags)
+		if j.Outer[1-side] { // it decides whether its partners are emitted alone
+			retention = max(retention, Later(j.Lifetime(1-side, lags), j.farthest(side)))
+		}
+		t.inputs = append(t.inputs, inputTraits{retention: retention, keys: j.Keys[side], due: clock.due})
 	}
-	return reach
+	return t
 }
 
 func (j *Join) newState(s *stage) state {
@@ -69,9 +71,9 @@ func (j *Join) newState(s *stage) state {
 		}
 	}
 	for i, in := range s.inlets {
-		state.sides[i] = &joinSide{queue: newQueue(in), active: in.empty(), lag: lags[i], linger: j.Linger(i, lags)}
+		state.sides[i] = &joinSide{queue: newQueue(in), active: in.empty(), lag: lags[i], lifetime: j.Lifetime(i, lags)}
 	}
-	state.table = keys.NewTable(typesOf(pick(state.sides[0].active, j.Keys[0])))
+	state.byKey = newKeyed[[2]rowList](typesOf(pick(state.sides[0].active, j.Keys[0])))
 	return state
 }
 
@@ -80,34 +82,40 @@ func (j *Join) newState(s *stage) state {
 type joining struct {
 	spec  *Join
 	sides [2]*joinSide
-	table *keys.Table
+	byKey keyed[[2]rowList]
 }
+
+// rowList is the ends of a list of one side's active rows. They and the links hold a row's number plus one.
+type rowList struct{ head, tail int32 }
 
 type joinSide struct {
 	queue
-	lag, linger int64
+	lag, lifetime int64
 	// active has rows in order of time. Those from expired up to entered can be met.
 	active           *batch.Batch
 	expired, entered int
 	keyOf            []int32 // -1 for a row that can match nothing
 	matched          []bool
-	// Each key's rows form a list. All three hold a row's number plus one.
-	head, tail, after []int32
+	after            []int32 // the links of the rowLists
 }
 
 func (s *joinSide) time(row int) int64 { return s.in.clock.at(s.active, row) }
 
-func (s *joinSide) enter() {
-	row, key := int32(s.entered), s.keyOf[s.entered]
-	switch s.entered++; {
-	case key < 0:
+// enter puts a side's next row at the end of its key's list.
+func (j *joining) enter(side int) {
+	s := j.sides[side]
+	key := s.keyOf[s.entered]
+	s.entered++
+	if key < 0 {
 		return
-	case s.head[key] == 0:
-		s.head[key] = row + 1
-	default:
-		s.after[s.tail[key]-1] = row + 1
 	}
-	s.tail[key] = row + 1
+	list, link := &j.byKey.values[key][side], int32(s.entered)
+	if list.head == 0 {
+		list.head = link
+	} else {
+		s.after[list.tail-1] = link
+	}
+	list.tail = link
 }
 
 func (j *joining) add(side int, rows *batch.Batch) { keys.Append(j.sides[side].rows, rows) }
@@ -118,27 +126,30 @@ func (j *joining) merge(side int, rows *batch.Batch) error {
 }
 
 func (j *joining) size() int {
-	size := j.table.Size() + 16*j.table.Len()
+	size := j.byKey.size()
 	for _, s := range j.sides {
 		size += s.size() + s.active.Size() + 9*s.active.Len
 	}
 	return size
 }
 
-func (j *joining) next(int64) int64 {
-	next := batch.MaxTime
+func (j *joining) replayAfter(int64) int64 { return batch.MaxTime }
+
+func (j *joining) deadline(watermark int64) int64 {
+	deadline := batch.MaxTime
 	for i, s := range j.sides {
-		if next = min(next, s.next()); j.spec.Outer[i] && s.expired < s.entered {
-			next = min(next, Later(s.time(s.expired), s.linger))
+		deadline = min(deadline, s.deadline(watermark))
+		if j.spec.Outer[i] && s.expired < s.entered {
+			deadline = min(deadline, Later(s.time(s.expired), s.lifetime))
 		}
 	}
-	return next
+	return deadline
 }
 
 // activate appends rows, which have yet to enter.
 func (j *joining) activate(side int, rows *batch.Batch) {
 	s, columns := j.sides[side], pick(rows, j.spec.Keys[side])
-	ids := j.table.Add(nil, columns, rows.Len)
+	ids := j.byKey.find(nil, columns, rows.Len)
 	if s.in.clock.Column >= 0 {
 		columns = append(columns, rows.Columns[s.in.clock.Column])
 	}
@@ -150,20 +161,18 @@ func (j *joining) activate(side int, rows *batch.Batch) {
 	keys.Append(s.active, rows)
 	s.keyOf = append(keys.Room(s.keyOf, len(ids)), ids...)
 	s.matched, s.after = keys.Extend(s.matched, s.active.Len), keys.Extend(s.after, s.active.Len)
-	for _, each := range j.sides {
-		each.head, each.tail = keys.Extend(each.head, j.table.Len()), keys.Extend(each.tail, j.table.Len())
-	}
 }
 
-func (j *joining) advance(p *pass, _, to int64, emit emitter) error {
-	pairs := &pairing{condition: j.spec.Condition, needed: j.spec.needed, pass: p, next: func(f flow) error { return emit(f.Batch) }}
+func (j *joining) advance(rt *runtime, to int64, emit emitter) error {
+	pairs := &pairing{condition: j.spec.Condition, needed: j.spec.needed, pass: &rt.pass, next: func(f flow) error { return emit(f.Batch) }}
 	for i, s := range j.sides {
 		_ = inPieces(s.sort(s.release(to)), s.rows.Take, func(rows *batch.Batch) error {
 			j.activate(i, rows)
 			return nil
 		})
-		s.tidy()
-		if pairs.sides[i] = s.active; j.spec.Outer[i] {
+		s.compact()
+		pairs.sides[i] = s.active
+		if j.spec.Outer[i] {
 			pairs.matched[i] = s.matched
 		}
 	}
@@ -177,7 +186,7 @@ func (j *joining) advance(p *pass, _, to int64, emit emitter) error {
 	}
 	j.expire(to, pairs)
 	err := pairs.flush()
-	j.tidy()
+	j.compact()
 	return err
 }
 
@@ -202,26 +211,26 @@ func (j *joining) meet(side int, pairs *pairing) {
 		from, to := Later(t, -j.spec.farthest(1-side)), Later(t, j.spec.farthest(side))
 		var pair [2]int32
 		pair[side] = int32(s.entered)
-		for link := other.head[key]; link > 0 && other.time(int(link-1)) <= to; link = other.after[link-1] {
+		for link := j.byKey.values[key][1-side].head; link > 0 && other.time(int(link-1)) <= to; link = other.after[link-1] {
 			if other.time(int(link-1)) >= from {
 				pair[1-side] = link - 1
 				pairs.add(pair[0], pair[1])
 			}
 		}
 	}
-	s.enter()
+	j.enter(side)
 }
 
 // expire retires the rows that nothing due after the watermark can match.
 func (j *joining) expire(watermark int64, pairs *pairing) {
 	for {
-		side, at := j.earliest(func(s *joinSide) (int, int, int64) { return s.expired, s.entered, s.linger })
+		side, at := j.earliest(func(s *joinSide) (int, int, int64) { return s.expired, s.entered, s.lifetime })
 		if side < 0 || at > watermark || at == batch.MaxTime && j.entering() {
 			return
 		}
 		s := j.sides[side]
 		if key := s.keyOf[s.expired]; key >= 0 {
-			s.head[key] = s.after[s.expired]
+			j.byKey.values[key][side].head = s.after[s.expired]
 		}
 		if j.spec.Outer[side] {
 			pair := [2]int32{-1, -1}
@@ -236,15 +245,15 @@ func (j *joining) entering() bool {
 	return j.sides[0].entered < j.sides[0].active.Len || j.sides[1].entered < j.sides[1].active.Len
 }
 
-// tidy forgets the rows that have expired, and their keys, once they outnumber the rest.
-func (j *joining) tidy() {
+// compact forgets the rows that have expired, and their keys, once they outnumber the rest.
+func (j *joining) compact() {
 	old := j.sides
 	if 2*(old[0].expired+old[1].expired) <= old[0].entered+old[1].entered {
 		return
 	}
-	j.table = keys.NewTable(typesOf(j.table.Keys.Columns))
+	j.byKey.keep(nil)
 	for i, s := range old {
-		j.sides[i] = &joinSide{queue: s.queue, active: s.in.empty(), lag: s.lag, linger: s.linger}
+		j.sides[i] = &joinSide{queue: s.queue, active: s.in.empty(), lag: s.lag, lifetime: s.lifetime}
 	}
 	for i, s := range old {
 		j.reenter(i, s.active.Slice(s.expired, s.entered))
@@ -256,7 +265,7 @@ func (j *joining) tidy() {
 func (j *joining) reenter(side int, rows *batch.Batch) {
 	j.activate(side, rows)
 	for range rows.Len {
-		j.sides[side].enter()
+		j.enter(side)
 	}
 }
 

@@ -26,11 +26,8 @@ var errMissing = errors.New("this node does not have it")
 func (g *Graph) EdgeNeeds(input int) []extension.Need {
 	var needs []extension.Need
 	for _, f := range g.feeds {
-		if f.scan.Input != input {
-			continue
-		}
-		if needs = append(needs, stepNeeds(f.steps)...); f.to.stage != nil {
-			needs = append(needs, callNeeds(f.to.stage.Operator)...)
+		if f.scan.Input == input {
+			needs = slices.Concat(needs, stepNeeds(f.steps), f.to.edgeNeeds)
 		}
 	}
 	return needs
@@ -40,10 +37,7 @@ func (g *Graph) EdgeNeeds(input int) []extension.Need {
 func (g *Graph) RootNeeds() []extension.Need {
 	var needs []extension.Need
 	for _, s := range g.stages {
-		if keyed, ok := s.Operator.(*Keyed); ok {
-			needs = append(needs, extension.Need{Kind: extension.OperatorKind, Name: keyed.Name})
-		}
-		needs = append(needs, callNeeds(s.Operator)...)
+		needs = append(needs, s.traits.needs...)
 		for _, out := range s.outlets {
 			needs = append(needs, stepNeeds(out.steps)...)
 		}
@@ -55,22 +49,6 @@ func stepNeeds(steps []Step) (needs []extension.Need) {
 	for _, step := range steps {
 		if program, ok := step.(Program); ok {
 			needs = append(needs, extension.Need{Kind: extension.ProgramKind, Name: program.Name})
-		}
-	}
-	return needs
-}
-
-func callNeeds(operator Operator) (needs []extension.Need) {
-	var calls []Call
-	switch operator := operator.(type) {
-	case *Aggregate:
-		calls = operator.Calls
-	case *Session:
-		calls = operator.Calls
-	}
-	for _, call := range calls {
-		if state, ok := call.New().(*registeredState); ok {
-			needs = append(needs, extension.Need{Kind: extension.AggregateKind, Name: state.name})
 		}
 	}
 	return needs

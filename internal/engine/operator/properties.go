@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -26,15 +25,12 @@ func (g *Graph) Joins() bool {
 
 // Combinable reports whether every port carries partial aggregates.
 func (g *Graph) Combinable() bool {
-	return !slices.ContainsFunc(g.ports, func(in *inlet) bool { return in.aggregate() == nil })
+	return !slices.ContainsFunc(g.ports, func(in *inlet) bool { return in.newCombiner == nil })
 }
 
-func (in *inlet) aggregate() *Aggregate {
-	if in.stage == nil {
-		return nil
-	}
-	aggregate, _ := in.stage.Operator.(*Aggregate)
-	return aggregate
+// NeedsSnapshots reports whether some state outlives every watermark, so that its input is never released otherwise.
+func (g *Graph) NeedsSnapshots() bool {
+	return slices.ContainsFunc(g.stages, func(s *stage) bool { return s.traits.cumulative })
 }
 
 // Reads returns which of an input's columns the graph reads.
@@ -67,26 +63,26 @@ func (g *Graph) LateRule(input int) (rule func(t, watermark int64) bool) {
 
 // Round returns the watermark, lowered to the last time at which anything can fall due.
 func (g *Graph) Round(watermark int64) int64 {
-	var grain int64
+	var granularity int64
 	for _, s := range g.stages {
 		for _, in := range s.inlets {
 			if in.clock.Lag != Never {
-				grain = GCD(grain, in.clock.Step, in.clock.Lag, s.grain())
+				granularity = GCD(granularity, in.clock.Step, in.clock.Lag, s.traits.granularity)
 			}
 		}
 	}
 	switch {
 	case watermark == batch.MaxTime:
 		return watermark
-	case grain == 0:
+	case granularity == 0:
 		return batch.MinTime
 	}
-	return floor(watermark, grain)
+	return floor(watermark, granularity)
 }
 
 // Splittable reports whether several roots can each own a share of the keys.
 func (g *Graph) Splittable() bool {
-	return len(g.stages) == 1 && len(g.stages[0].splitKeys(g.stages[0].inlets[0])) > 0
+	return len(g.stages) == 1 && len(g.stages[0].inlets[0].keys) > 0
 }
 
 // Partition returns the rows of a part whose keys belong to one of several roots. A part of the wrong shape comes back
@@ -96,7 +92,7 @@ func (g *Graph) Partition(p Part, index, of int) Part {
 	if err != nil || of <= 1 || !g.Splittable() {
 		return p
 	}
-	columns := pick(rows, in.stage.splitKeys(in))
+	columns := pick(rows, in.keys)
 	if !g.SplitsByBytes {
 		columns = keys.Canonical(columns)
 	}
@@ -127,11 +123,8 @@ func (g *Graph) EdgeSteps(input int) []string {
 			lines = append(lines, "sample when overloaded")
 		}
 		lines = append(lines, describeSteps(f.steps)...)
-		switch collector := f.to.newCollector().(type) {
-		case *groups, *spans:
-			lines = append(lines, "partial "+f.to.stage.text)
-		case *leaderCollector:
-			lines = append(lines, fmt.Sprintf("keep the first %d of %s", collector.rank.Keep, f.to.stage.text))
+		if f.to.edgeVerb != "" {
+			lines = append(lines, f.to.edgeVerb+" "+f.to.stage.text)
 		}
 	}
 	return lines

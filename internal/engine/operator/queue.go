@@ -11,50 +11,47 @@ type queue struct {
 	in   *inlet
 	rows *batch.Batch
 	// waiting has those of the first indexed rows that have not been released.
-	waiting timeHeap
+	waiting timers
 	indexed int
 }
 
-func newQueue(in *inlet) queue { return queue{in: in, rows: in.empty()} }
+func newQueue(in *inlet) queue {
+	return queue{in: in, rows: in.empty(), waiting: timers{clock: in.clock}}
+}
 
-func (q *queue) size() int { return q.rows.Size() + 16*q.rows.Len }
+func (q *queue) size() int               { return q.rows.Size() + 16*q.rows.Len }
+func (q *queue) replayAfter(int64) int64 { return batch.MaxTime }
 
-func (q *queue) next() int64 {
+func (q *queue) deadline(int64) int64 {
 	if q.in.clock.Lag == Never {
 		return batch.MaxTime
 	}
 	for ; q.indexed < q.rows.Len; q.indexed++ {
-		q.waiting.push(timed{q.in.clock.at(q.rows, q.indexed), int32(q.indexed)})
+		q.waiting.set(int32(q.indexed), q.in.clock.at(q.rows, q.indexed))
 	}
-	if len(q.waiting) == 0 {
-		return batch.MaxTime
-	}
-	return q.in.clock.due(q.waiting[0].time)
+	return q.waiting.deadline()
 }
 
-// release takes out the rows that are due. They can be read until the next tidy.
+// release takes out the rows that are due. They can be read until the next compact.
 func (q *queue) release(watermark int64) []int32 {
 	clock := q.in.clock
 	if clock.Lag == Never && watermark < batch.MaxTime {
 		return nil
 	}
-	var due []int32
-	for len(q.waiting) > 0 && clock.due(q.waiting[0].time) <= watermark {
-		due = append(due, q.waiting.pop().id)
-	}
+	due := q.waiting.fire(watermark)
 	for ; q.indexed < q.rows.Len; q.indexed++ {
 		if t := clock.at(q.rows, q.indexed); clock.due(t) <= watermark {
 			due = append(keys.Room(due, 1), int32(q.indexed))
 		} else {
-			q.waiting.push(timed{t, int32(q.indexed)})
+			q.waiting.set(int32(q.indexed), t)
 		}
 	}
 	return due
 }
 
 func (q *queue) live() []int32 {
-	ids := make([]int32, 0, len(q.waiting)+q.rows.Len-q.indexed)
-	for _, entry := range q.waiting {
+	ids := make([]int32, 0, len(q.waiting.heap)+q.rows.Len-q.indexed)
+	for _, entry := range q.waiting.heap {
 		ids = append(ids, entry.id)
 	}
 	for id := q.indexed; id < q.rows.Len; id++ {
@@ -63,13 +60,13 @@ func (q *queue) live() []int32 {
 	return ids
 }
 
-func (q *queue) tidy() {
-	if 2*(q.indexed-len(q.waiting)) > q.rows.Len {
+func (q *queue) compact() {
+	if 2*(q.indexed-len(q.waiting.heap)) > q.rows.Len {
 		q.keep(q.live())
 	}
 }
 
-func (q *queue) keep(ids []int32) { *q = queue{in: q.in, rows: q.rows.Take(ids)} }
+func (q *queue) keep(ids []int32) { q.rows, q.waiting.heap, q.indexed = q.rows.Take(ids), nil, 0 }
 
 // sort orders rows by time, then as given, then by every value.
 func (q *queue) sort(ids []int32, given ...keys.Order) []int32 {

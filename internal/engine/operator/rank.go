@@ -32,16 +32,21 @@ func (r *Rank) key() string {
 	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, listKey(r.Order, orderKey), r.Numbering, r.Keep)
 }
 
-func (r *Rank) reach(s *stage, _ int) int64 { return s.inlets[0].clock.Lag }
-func (r *Rank) grain() int64                { return 0 }
-func (r *Rank) splitKeys(*inlet) []int      { return r.Partition }
-func (r *Rank) newState(s *stage) state     { return &ranking{rank: r, queue: newQueue(s.inlets[0])} }
+func (r *Rank) traits(clocks []Clock) traits {
+	in := inputTraits{retention: clocks[0].Lag, keys: r.Partition, due: clocks[0].due}
+	if r.Keep > 0 {
+		in.edgeVerb = fmt.Sprintf("keep the first %d of", r.Keep)
+	}
+	return traits{inputs: []inputTraits{in}}
+}
+
+func (r *Rank) newState(s *stage) state { return &ranking{rank: r, queue: newQueue(s.inlets[0])} }
 
 func (r *Rank) newCollector(in *inlet) collector {
 	if r.Keep == 0 {
 		return &rowCollector{shape: in.layout}
 	}
-	return &leaderCollector{ranking: ranking{rank: r, queue: newQueue(in)}}
+	return &topCollector{ranking: ranking{rank: r, queue: newQueue(in)}}
 }
 
 func (r *Rank) prune(needed []bool, _ []Input) (Operator, [][]bool) {
@@ -56,11 +61,9 @@ func (r *Rank) prune(needed []bool, _ []Input) (Operator, [][]bool) {
 type ranking struct {
 	queue
 	rank *Rank
-	// leaders is how many rows were left when those past Keep were last dropped.
-	leaders int
+	// kept is how many rows were left when those past Keep were last dropped.
+	kept int
 }
-
-func (r *ranking) next(int64) int64 { return r.queue.next() }
 
 func (r *ranking) merge(side int, rows *batch.Batch) error {
 	r.add(side, rows)
@@ -69,10 +72,10 @@ func (r *ranking) merge(side int, rows *batch.Batch) error {
 
 func (r *ranking) add(_ int, rows *batch.Batch) {
 	keys.Append(r.rows, rows)
-	if r.rank.Keep > 0 && r.rows.Len > 2*r.leaders+pieceRows {
+	if r.rank.Keep > 0 && r.rows.Len > 2*r.kept+pieceRows {
 		ids, _ := r.number(r.live())
 		r.keep(ids)
-		r.leaders = len(ids)
+		r.kept = len(ids)
 	}
 }
 
@@ -103,7 +106,7 @@ func (r *ranking) number(ids []int32) (kept []int32, numbers []int64) {
 	return kept, numbers
 }
 
-func (r *ranking) advance(_ *pass, _, to int64, emit emitter) error {
+func (r *ranking) advance(_ *runtime, to int64, emit emitter) error {
 	due := r.release(to)
 	if len(due) == 0 {
 		return nil
@@ -115,59 +118,60 @@ func (r *ranking) advance(_ *pass, _, to int64, emit emitter) error {
 		numbers = numbers[len(piece):]
 		return rows
 	}, emit)
-	r.tidy()
-	r.leaders = min(r.leaders, r.rows.Len)
+	r.compact()
+	r.kept = min(r.kept, r.rows.Len)
 	return err
 }
 
-// leaderCollector sends on only the rows that rank high enough among an edge's own.
-type leaderCollector struct {
+// topCollector sends on only the rows that rank high enough among an edge's own.
+type topCollector struct {
 	ranking
-	// bar, if set, is a row that has the last wanted place in its time and partition.
-	bar *batch.Batch
+	// threshold, if set, is a row that has the last wanted place in its time and partition.
+	threshold *batch.Batch
 }
 
-func (c *leaderCollector) layout() layout { return c.in.layout }
+func (c *topCollector) layout() layout { return c.in.layout }
 
-func (c *leaderCollector) add(rows *batch.Batch) {
-	var hopeful []int32
-	for row := 0; c.bar != nil && row < rows.Len; row++ {
+func (c *topCollector) add(rows *batch.Batch) {
+	var candidates []int32
+	for row := 0; c.threshold != nil && row < rows.Len; row++ {
 		if !c.beaten(rows, row) {
-			hopeful = append(hopeful, int32(row))
+			candidates = append(candidates, int32(row))
 		}
 	}
-	if c.bar != nil && len(hopeful) < rows.Len {
-		rows = rows.Take(hopeful)
+	if c.threshold != nil && len(candidates) < rows.Len {
+		rows = rows.Take(candidates)
 	}
 	keys.Append(c.rows, rows)
-	if c.rows.Len <= 2*c.leaders+pieceRows/16 {
+	if c.rows.Len <= 2*c.kept+pieceRows/16 {
 		return
 	}
 	ids, numbers := c.number(c.live())
 	if last := len(ids) - 1; numbers[last] == c.rank.Keep && len(c.rank.Order) > 0 {
-		c.bar = c.rows.Take(ids[last:])
+		c.threshold = c.rows.Take(ids[last:])
 	}
 	c.keep(ids)
-	c.leaders = len(ids)
+	c.kept = len(ids)
 }
 
-// beaten reports whether a row is sure to rank below the bar.
-func (c *leaderCollector) beaten(rows *batch.Batch, row int) bool {
-	if c.in.clock.at(rows, row) != c.in.clock.at(c.bar, 0) {
+// beaten reports whether a row is sure to rank below the threshold.
+func (c *topCollector) beaten(rows *batch.Batch, row int) bool {
+	if c.in.clock.at(rows, row) != c.in.clock.at(c.threshold, 0) {
 		return false
 	}
 	for _, i := range c.rank.Partition {
-		if a, b := &rows.Columns[i], &c.bar.Columns[i]; a.IsNull(row) != b.IsNull(0) || keys.Compare(a, row, b, 0) != 0 {
+		if a, b := &rows.Columns[i], &c.threshold.Columns[i]; a.IsNull(row) != b.IsNull(0) || keys.Compare(a, row, b, 0) != 0 {
 			return false
 		}
 	}
 	first := c.rank.Order[0]
-	a, b := &rows.Columns[first.Column], &c.bar.Columns[first.Column]
+	a, b := &rows.Columns[first.Column], &c.threshold.Columns[first.Column]
 	sign := keys.Compare(a, row, b, 0)
 	return sign != 0 && (sign < 0) == first.Descending && !a.IsNull(row) && !b.IsNull(0)
 }
 
-func (c *leaderCollector) flush(emit emitter) error {
+func (c *topCollector) flush(emit emitter) collector {
 	ids, _ := c.number(c.live())
-	return inPieces(ids, c.rows.Take, emit)
+	_ = inPieces(ids, c.rows.Take, emit)
+	return nil
 }

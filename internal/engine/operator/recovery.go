@@ -13,16 +13,15 @@ import (
 const snapshotVersion = 1
 
 // findHold works back from the output. For each stage it finds a due time after which a rebuilt root must get the
-// stage's output right, and from that a time after which it needs the stage's input. Only sessions reach back further
-// than the horizons of parts allow for.
+// stage's output right, and from that a time after which it needs the stage's input.
 func (r *Root) findHold() int64 {
-	hold := r.watermark
+	hold := r.rt.watermark
 	if hold == batch.MinTime || hold == batch.MaxTime {
 		return hold
 	}
 	neededAfter := map[*inlet]int64{}
 	for i, s := range slices.Backward(r.graph.stages) {
-		exactAfter := r.watermark
+		exactAfter := r.rt.watermark
 		for _, out := range s.outlets {
 			if out.to.stage != nil {
 				exactAfter = min(exactAfter, Later(neededAfter[out.to], out.to.clock.Early))
@@ -33,15 +32,13 @@ func (r *Root) findHold() int64 {
 				neededAfter[in] = batch.MinTime // and no horizon is ever passed
 				continue
 			}
-			t := Later(exactAfter, -s.reach(s, in.side))
+			t := Later(exactAfter, -in.retention)
 			if step := in.clock.Step; step > 1 && t > batch.MinTime { // no row has a time between two steps
 				t = Later(floor(t, step), step-1)
 			}
-			if open, ok := r.states[i].(*sessions); ok {
-				t = min(t, open.neededAfter(exactAfter))
-			}
-			if neededAfter[in] = t; in.port >= 0 {
-				hold = min(hold, Later(t, in.reach()))
+			neededAfter[in] = min(t, r.states[i].replayAfter(exactAfter))
+			if in.port >= 0 {
+				hold = min(hold, Later(neededAfter[in], in.reach()))
 			}
 		}
 	}
@@ -55,48 +52,19 @@ func (r *Root) Hold() int64 { return r.hold }
 // Missed says that input with event times up to the given one may be missing. The root then withholds every result
 // that could be partial. It must be told before it advances past that time, and a rebuilt root must be told again.
 func (r *Root) Missed(upTo int64) {
-	if upTo <= r.missed {
+	if upTo <= r.rt.missed {
 		return
 	}
-	r.missed = upTo
-	if !slices.ContainsFunc(r.graph.stages, (*stage).summarises) {
+	r.rt.missed = upTo
+	if !slices.ContainsFunc(r.graph.stages, func(s *stage) bool { return !s.traits.monotonic }) {
 		return
 	}
 	for _, in := range r.graph.ports {
 		// A result with no window is of whatever was read.
-		if in.echo() != Never {
-			r.muted = max(r.muted, Later(Later(upTo, in.clock.Offset), in.echo()))
+		if in.warmUp() != Never {
+			r.rt.withhold(Later(Later(upTo, in.clock.Offset), in.warmUp()))
 		}
 	}
-	for i, s := range r.graph.stages {
-		if _, ok := s.Operator.(*Session); ok && s.feedsStage() && !slices.Contains(r.paced, r.states[i]) {
-			r.paced = append(r.paced, r.states[i])
-		}
-	}
-}
-
-// summarises reports whether a missing row can make a result of the stage wrong, rather than just absent.
-func (s *stage) summarises() bool {
-	join, ok := s.Operator.(*Join)
-	return !ok || join.Outer[0] || join.Outer[1]
-}
-
-// whole removes from a stage's output the sessions that may have begun in missed input, and mutes what rests on them.
-func (r *Root) whole(from *stage, rows *batch.Batch) *batch.Batch {
-	session, ok := from.Operator.(*Session)
-	if !ok || r.missed == batch.MinTime {
-		return rows
-	}
-	var kept []int32
-	for row, start := range rows.Columns[0].Ints {
-		if start > Later(r.missed, session.Gap) {
-			kept = append(kept, int32(row))
-		} else if from.feedsStage() {
-			end := rows.Columns[len(rows.Columns)-1].Ints[row]
-			r.muted = max(r.muted, Later(from.inlets[0].clock.due(end), from.echo()))
-		}
-	}
-	return rows.Take(kept)
 }
 
 // Snapshot returns the state and the watermark: a version, a hash of the graph, and then each stage's rows.
@@ -104,10 +72,10 @@ func (r *Root) Snapshot() []byte {
 	var w wire.Writer
 	w.Byte(snapshotVersion)
 	w.Uint(xxhash.Sum64String(r.graph.key))
-	w.Int(r.watermark)
+	w.Int(r.rt.watermark)
 	w.Int(r.hold)
-	w.Int(r.missed)
-	w.Int(r.muted)
+	w.Int(r.rt.missed)
+	w.Int(r.rt.withheld)
 	for _, s := range r.states {
 		s.save(&w)
 	}
@@ -124,9 +92,9 @@ func (r *Root) Restore(snapshot []byte) error {
 		return fmt.Errorf("%w: the snapshot is of another query", wire.ErrCorrupt)
 	}
 	restored := r.graph.NewRoot()
-	restored.MaxSize, restored.watermark, restored.hold = r.MaxSize, data.Int(), data.Int()
+	restored.MaxSize, restored.rt.watermark, restored.hold = r.MaxSize, data.Int(), data.Int()
 	restored.Missed(data.Int())
-	restored.muted = data.Int()
+	restored.rt.withheld = data.Int()
 	for _, s := range restored.states {
 		if err := s.load(&data); err != nil {
 			return fmt.Errorf("restore a snapshot: %w", err)

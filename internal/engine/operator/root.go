@@ -5,59 +5,27 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/wire"
 )
 
 // ErrTooBig means that a root's state has passed its MaxSize.
 var ErrTooBig = errors.New("the query's state is over its limit")
-
-// state is a stage's memory in one root.
-type state interface {
-	// add takes in rows from another stage, and merge takes in those of a part.
-	add(side int, rows *batch.Batch)
-	merge(side int, rows *batch.Batch) error
-	// advance emits what falls due after one watermark and up to another.
-	advance(p *pass, from, to int64, emit emitter) error
-	// next returns a watermark before which nothing that it holds falls due.
-	next(from int64) int64
-	size() int
-	save(w *wire.Writer)
-	load(r *wire.Reader) error
-}
 
 // Root holds all of a query's state.
 type Root struct {
 	// MaxSize, if set, makes Advance fail with ErrTooBig rather than let one stage flood another beyond so many bytes.
 	MaxSize int
 
-	graph     *Graph
-	states    []state
-	paced     []state
-	watermark int64
-	hold      int64
-	missed    int64 // input up to this event time may be missing
-	muted     int64 // results that are due up to this watermark may be partial
-	pass      pass
+	graph  *Graph
+	states []state // by stage
+	rt     runtime
+	hold   int64
 }
 
 // NewRoot returns a root with no state.
 func (g *Graph) NewRoot() *Root {
-	r := &Root{graph: g, watermark: batch.MinTime, hold: batch.MinTime, missed: batch.MinTime, muted: batch.MinTime}
-	outputs := 0
+	r := &Root{graph: g, rt: runtime{watermark: batch.MinTime, missed: batch.MinTime, withheld: batch.MinTime}, hold: batch.MinTime}
 	for _, s := range g.stages {
 		r.states = append(r.states, s.newState(s))
-		for _, out := range s.outlets {
-			if out.to.stage == nil {
-				outputs++
-			}
-		}
-	}
-	// Time moves from one due time to the next where the results of several stages must interleave, and where
-	// overlapping windows would otherwise pile up in the stage after them.
-	for i, s := range g.stages {
-		if a, ok := s.Operator.(*Aggregate); outputs > 1 || ok && a.hops() && s.feedsStage() {
-			r.paced = append(r.paced, r.states[i])
-		}
 	}
 	return r
 }
@@ -68,24 +36,15 @@ func (r *Root) Push(p Part) error {
 	if err != nil {
 		return err
 	}
-	return r.states[in.stage.id].merge(in.side, r.timely(in, rows))
+	return r.states[in.stage.index].merge(in.side, r.timely(in, rows))
 }
 
-// timing returns when a row of a part falls due, from its time, and how many of the source's rows it stands for.
-func (in *inlet) timing(rows *batch.Batch) (due func(t int64) int64, weight func(row int) int64) {
-	due, count := in.clock.due, -1
-	switch operator := in.stage.Operator.(type) {
-	case *Aggregate:
-		due, count = func(t int64) int64 { return operator.due(in.clock, t) }, operator.countColumn()
-	case *Session:
-		count = operator.countColumn()
+// weight returns how many of the source's rows a row of a part stands for.
+func (in *inlet) weight(rows *batch.Batch, row int) int64 {
+	if in.count == nil {
+		return 1
 	}
-	return due, func(row int) int64 {
-		if count < 0 {
-			return 1
-		}
-		return max(1, rows.Columns[count].Ints[row])
-	}
+	return max(1, in.count(rows, row))
 }
 
 // Overdue counts the rows behind a part that fall due after one watermark and up to another.
@@ -94,30 +53,28 @@ func (r *Root) Overdue(p Part, from, to int64) (late int64) {
 	if err != nil {
 		return 0 // Push reports it
 	}
-	due, weight := in.timing(rows)
 	for row := range rows.Len {
-		if at := due(in.clock.at(rows, row)); from < at && at <= to {
-			late += weight(row)
+		if at := in.due(in.clock.at(rows, row)); from < at && at <= to {
+			late += in.weight(rows, row)
 		}
 	}
 	return late
 }
 
 func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
-	due, weight := in.timing(rows)
 	earliest := batch.MaxTime
 	for row := range rows.Len {
 		earliest = min(earliest, in.clock.at(rows, row))
 	}
-	if due(earliest) > r.watermark {
+	if in.due(earliest) > r.rt.watermark {
 		return rows
 	}
 	var kept []int32
 	for row := range rows.Len {
-		if due(in.clock.at(rows, row)) > r.watermark {
+		if in.due(in.clock.at(rows, row)) > r.rt.watermark {
 			kept = append(kept, int32(row))
 		} else {
-			r.pass.Late += weight(row)
+			r.rt.Late += in.weight(rows, row)
 		}
 	}
 	return rows.Take(kept)
@@ -127,7 +84,7 @@ func (r *Root) timely(in *inlet, rows *batch.Batch) *batch.Batch {
 // is of no more use.
 func (r *Root) Advance(watermark int64, coverage float64, emit func(*batch.Batch) error) error {
 	output := func(rows *batch.Batch) error {
-		if r.watermark < r.muted {
+		if r.rt.watermark < r.rt.withheld {
 			return nil
 		}
 		if r.graph.Coverage {
@@ -135,24 +92,34 @@ func (r *Root) Advance(watermark int64, coverage float64, emit func(*batch.Batch
 		}
 		return cut(rows, emit)
 	}
-	for r.watermark < watermark {
-		to := watermark
-		if r.watermark < r.muted {
-			to = min(to, r.muted)
-		}
-		for _, s := range r.paced {
-			to = min(to, max(s.next(r.watermark), r.watermark+1))
-		}
+	for r.rt.watermark < watermark {
+		to := r.nextStop(watermark)
 		for i, s := range r.graph.stages {
-			err := r.states[i].advance(&r.pass, r.watermark, to, func(rows *batch.Batch) error { return r.pour(s, rows, output) })
+			err := r.states[i].advance(&r.rt, to, func(rows *batch.Batch) error { return r.forward(s, rows, output) })
 			if err != nil {
 				return err
 			}
 		}
-		r.watermark = to
+		r.rt.watermark = to
 	}
 	r.hold = max(r.hold, r.findHold())
 	return nil
+}
+
+// nextStop returns how far all stages can advance in one go. Time moves from one due time to the next where the results
+// of several stages must interleave, would pile up in a later stage, or may cause a later stage's to be withheld.
+func (r *Root) nextStop(to int64) int64 {
+	now := r.rt.watermark
+	if now < r.rt.withheld {
+		to = min(to, r.rt.withheld)
+	}
+	for i, s := range r.graph.stages {
+		withholds := s.traits.withholds && r.rt.missed != batch.MinTime
+		if r.graph.interleaves || (s.traits.expands || withholds) && s.feedsStage() {
+			to = min(to, max(r.states[i].deadline(now), now+1))
+		}
+	}
+	return to
 }
 
 // Deadline returns the next watermark at which anything falls due, or MaxTime if nothing does before the input ends.
@@ -160,20 +127,19 @@ func (r *Root) Advance(watermark int64, coverage float64, emit func(*batch.Batch
 func (r *Root) Deadline() int64 {
 	deadline := batch.MaxTime
 	for _, s := range r.states {
-		deadline = min(deadline, s.next(r.watermark))
+		deadline = min(deadline, s.deadline(r.rt.watermark))
 	}
 	return deadline
 }
 
-// pour takes a stage's output to all that read it.
-func (r *Root) pour(from *stage, rows *batch.Batch, output emitter) error {
-	rows = r.whole(from, rows)
+// forward takes a stage's output to all that read it.
+func (r *Root) forward(from *stage, rows *batch.Batch, output emitter) error {
 	for _, out := range from.outlets {
-		err := runSteps(&r.pass, out.steps, flow{Batch: rows}, func(rows *batch.Batch) error {
+		err := runSteps(&r.rt.pass, out.steps, flow{Batch: rows}, func(rows *batch.Batch) error {
 			if out.to.stage == nil {
 				return output(rows)
 			}
-			r.states[out.to.stage.id].add(out.to.side, only(rows, out.to.needed))
+			r.states[out.to.stage.index].add(out.to.side, only(rows, out.to.needed))
 			if r.MaxSize > 0 && r.Size() > r.MaxSize {
 				return ErrTooBig
 			}
@@ -188,13 +154,13 @@ func (r *Root) pour(from *stage, rows *batch.Batch, output emitter) error {
 
 // TakeTally returns the rows dropped since the last call.
 func (r *Root) TakeTally() Tally {
-	tally := r.pass.Tally
-	r.pass.Tally = Tally{}
+	tally := r.rt.Tally
+	r.rt.Tally = Tally{}
 	return tally
 }
 
 // HasLate reports whether the tally has late rows.
-func (r *Root) HasLate() bool { return r.pass.Late > 0 }
+func (r *Root) HasLate() bool { return r.rt.Late > 0 }
 
 // Size returns the bytes of state.
 func (r *Root) Size() int {

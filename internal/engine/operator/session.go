@@ -16,11 +16,19 @@ type Session struct {
 }
 
 func (s *Session) key() string                      { return fmt.Sprint("session ", s.Grouping.key(), " ", s.Gap) }
-func (s *Session) reach(st *stage, _ int) int64     { return Later(st.inlets[0].clock.Lag, s.Gap) }
-func (s *Session) grain() int64                     { return s.Gap }
-func (s *Session) splitKeys(*inlet) []int           { return keys.Sequence[int](s.Keys)[1:] }
 func (s *Session) newCollector(in *inlet) collector { return newSpans(s, in) }
-func (s *Session) newState(st *stage) state         { return &sessions{spans: newSpans(s, st.inlets[0])} }
+
+func (s *Session) traits(clocks []Clock) traits {
+	in := s.input(clocks[0])
+	in.retention, in.keys, in.end = Later(in.retention, s.Gap), keys.Sequence[int](s.Keys)[1:], spanEnd
+	return traits{inputs: []inputTraits{in}, granularity: s.Gap, withholds: true, needs: in.edgeNeeds}
+}
+
+func (s *Session) newState(st *stage) state {
+	state := &sessions{}
+	state.start(newSpans(s, st.inlets[0]))
+	return state
+}
 
 func (s *Session) prune(_ []bool, inputs []Input) (Operator, [][]bool) {
 	return s, [][]bool{all(len(inputs[0].Types))}
@@ -29,9 +37,9 @@ func (s *Session) prune(_ []bool, inputs []Input) (Operator, [][]bool) {
 // sessions is a Session's state in a root.
 type sessions struct {
 	*spans
-	// Open spans by their times. An entry is put right, or dropped, when it comes to the top.
-	byFirst, byLast timeHeap
-	indexed         int
+	// Each open span has a timer for its end, once it is among the first indexed. starts finds the earliest to begin.
+	ends, starts timers
+	indexed      int
 	// recent has the closed sessions on which later stages may still rest, less any that started no earlier than one
 	// that closed after it.
 	recent []closure
@@ -41,54 +49,60 @@ type closure struct{ due, first int64 }
 
 func (s *sessions) add(_ int, rows *batch.Batch)         { s.spans.add(rows) }
 func (s *sessions) merge(_ int, rows *batch.Batch) error { return s.spans.merge(rows) }
-func (s *sessions) due(last int64) int64                 { return s.in.clock.due(Later(last, s.spec.Gap)) }
 
-func (s *sessions) index() {
+// start takes over spans that have no timers yet.
+func (s *sessions) start(spans *spans) {
+	s.spans, s.indexed = spans, 0
+	s.ends = timers{clock: s.in.clock, current: func(id int32) (int64, bool) { return s.end(id), s.all[id].into == id }}
+	s.starts = timers{current: func(id int32) (int64, bool) { return s.all[id].first, s.all[id].into == id }}
+}
+
+func (s *sessions) end(id int32) int64 { return Later(s.all[id].last, s.spec.Gap) }
+
+func (s *sessions) setTimers() {
 	for _, id := range s.moved {
-		s.byFirst.push(timed{s.all[id].first, id})
+		s.starts.set(id, s.all[id].first)
 	}
-	for s.moved = s.moved[:0]; s.indexed < len(s.all); s.indexed++ {
-		s.byLast.push(timed{s.all[s.indexed].last, int32(s.indexed)})
+	s.moved = s.moved[:0]
+	for ; s.indexed < len(s.all); s.indexed++ {
+		s.ends.set(int32(s.indexed), s.end(int32(s.indexed)))
 	}
 }
 
-func (s *sessions) next(int64) int64 {
-	for s.index(); len(s.byLast) > 0; {
-		top := s.byLast[0]
-		span := s.all[top.id]
-		if span.into == top.id && span.last == top.time {
-			return s.due(top.time)
-		}
-		if s.byLast.pop(); span.into == top.id {
-			s.byLast.push(timed{span.last, top.id})
-		}
-	}
-	return batch.MaxTime
+func (s *sessions) deadline(int64) int64 {
+	s.setTimers()
+	return s.ends.deadline()
 }
 
-func (s *sessions) advance(_ *pass, from, to int64, emit emitter) error {
-	var ids []int32
-	for s.next(from) <= to && len(s.byLast) > 0 {
-		id := s.byLast.pop().id
-		span := &s.all[id]
-		span.into, s.byKey[span.key] = closed, s.byKey[span.key][1:]
-		s.remember(closure{s.due(span.last), span.first})
-		ids = append(ids, id)
+func (s *sessions) advance(rt *runtime, to int64, emit emitter) error {
+	s.setTimers()
+	var whole []int32
+	for _, id := range s.ends.fire(to) {
+		span, due := &s.all[id], s.in.clock.due(s.end(id))
+		span.into, s.open.values[span.key] = closed, s.open.values[span.key][1:]
+		s.ended++
+		s.remember(closure{due, span.first})
+		// A session that may have begun in missed input is left out, and so is what rests on it.
+		if rt.missed == batch.MinTime || span.first > Later(rt.missed, s.spec.Gap) {
+			whole = append(whole, id)
+		} else if stage := s.in.stage; stage.feedsStage() {
+			rt.withhold(Later(due, stage.warmUp))
+		}
 	}
-	if len(ids) == 0 {
-		return nil
-	}
-	err := inPieces(s.sorted(ids), s.final, emit)
-	if s.ended += len(ids); 2*s.ended > len(s.all) {
+	err := inPieces(s.sorted(whole), s.final, emit)
+	if 2*s.ended > len(s.all) {
 		fresh := newSpans(s.spec, s.in)
 		mustMerge(inPieces(s.live(), s.partial, fresh.merge))
-		*s = sessions{spans: fresh, recent: s.recent}
+		s.start(fresh)
 	}
 	return err
 }
 
 // sorted orders spans by their last times, and then by their keys.
 func (s *sessions) sorted(ids []int32) []int32 {
+	if len(ids) < 2 {
+		return ids
+	}
 	columns, lasts := s.identify(ids)
 	columns[0] = lasts
 	order := keys.Sequence[int32](len(ids))
@@ -117,21 +131,15 @@ func (s *sessions) remember(c closure) {
 	s.recent = append(s.recent, c)
 }
 
-// neededAfter returns a time such that later input is enough to rebuild every session that falls due after exactAfter.
-// It leaves a whole gap before the earliest, so that no stray row from before can join it.
-func (s *sessions) neededAfter(exactAfter int64) int64 {
-	for len(s.recent) > 0 && s.recent[0].due <= exactAfter {
+// replayAfter leaves a whole gap before the earliest session, so that no stray row from before can join it.
+func (s *sessions) replayAfter(watermark int64) int64 {
+	for len(s.recent) > 0 && s.recent[0].due <= watermark {
 		s.recent = s.recent[1:]
 	}
-	for s.index(); len(s.byFirst) > 0 && s.all[s.byFirst[0].id].into != s.byFirst[0].id; {
-		s.byFirst.pop()
-	}
-	first := batch.MaxTime
+	s.setTimers()
+	first := s.starts.earliest()
 	if len(s.recent) > 0 {
-		first = s.recent[0].first
-	}
-	if len(s.byFirst) > 0 {
-		first = min(first, s.byFirst[0].time)
+		first = min(first, s.recent[0].first)
 	}
 	return Later(first, -s.spec.Gap-1)
 }

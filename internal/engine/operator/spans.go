@@ -20,11 +20,10 @@ const closed = -1
 
 // spans groups rows into sessions. Its partial rows have a span's first time, its keys, its states and its length.
 type spans struct {
-	spec  *Session
-	in    *inlet
-	table *keys.Table
-	byKey [][]int32 // the open spans, in order of time
-	all   []span
+	spec *Session
+	in   *inlet
+	open keyed[[]int32] // the open spans, in order of time
+	all  []span
 	accumulators
 	ids   []int32
 	ended int     // how many are not open
@@ -32,7 +31,7 @@ type spans struct {
 }
 
 func newSpans(spec *Session, in *inlet) *spans {
-	return &spans{spec: spec, in: in, table: keys.NewTable(in.types[1:spec.Keys]), accumulators: newAccumulators(spec.Calls)}
+	return &spans{spec: spec, in: in, open: newKeyed[[]int32](in.types[1:spec.Keys]), accumulators: newAccumulators(spec.Calls)}
 }
 
 func spanEnd(partial *batch.Batch, row int) int64 {
@@ -45,7 +44,7 @@ func (s *spans) size() int {
 	if len(s.all) == 0 {
 		return 0
 	}
-	return s.table.Size() + 32*len(s.byKey) + 64*len(s.all) + s.accumulators.size()
+	return s.open.size() + 8*len(s.open.values) + 64*len(s.all) + s.accumulators.size()
 }
 
 func (s *spans) add(rows *batch.Batch) {
@@ -58,8 +57,7 @@ func (s *spans) merge(rows *batch.Batch) error {
 
 // find returns the span of each row, having joined the spans that the rows bridge.
 func (s *spans) find(rows *batch.Batch, last func(row int) int64) []int32 {
-	s.ids = s.table.Add(s.ids, rows.Columns[1:s.spec.Keys], rows.Len)
-	s.byKey = keys.Extend(s.byKey, s.table.Len())
+	s.ids = s.open.find(s.ids, rows.Columns[1:s.spec.Keys], rows.Len)
 	var absorbed []int32
 	for row, key := range s.ids {
 		s.ids[row] = s.place(key, rows.Columns[0].Ints[row], last(row), &absorbed)
@@ -75,7 +73,7 @@ func (s *spans) find(rows *batch.Batch, last func(row int) int64) []int32 {
 }
 
 func (s *spans) place(key int32, first, last int64, absorbed *[]int32) int32 {
-	open := s.byKey[key]
+	open := s.open.values[key]
 	from := sort.Search(len(open), func(i int) bool { return Later(s.all[open[i]].last, s.spec.Gap) >= first })
 	to := from
 	for to < len(open) && s.all[open[to]].first <= Later(last, s.spec.Gap) {
@@ -84,7 +82,7 @@ func (s *spans) place(key int32, first, last int64, absorbed *[]int32) int32 {
 	if from == to {
 		id := int32(len(s.all))
 		s.all, s.moved = append(keys.Room(s.all, 1), span{first, last, key, id}), append(keys.Room(s.moved, 1), id)
-		s.byKey[key] = slices.Insert(open, from, id)
+		s.open.values[key] = slices.Insert(open, from, id)
 		return id
 	}
 	id := open[from]
@@ -95,7 +93,7 @@ func (s *spans) place(key int32, first, last int64, absorbed *[]int32) int32 {
 	for _, other := range open[from+1 : to] {
 		s.all[other].into, *absorbed = id, append(*absorbed, other)
 	}
-	s.byKey[key] = slices.Delete(open, from+1, to)
+	s.open.values[key] = slices.Delete(open, from+1, to)
 	return id
 }
 
@@ -111,7 +109,7 @@ func (s *spans) survivors(ids []int32) []int32 {
 	return ids
 }
 
-func (s *spans) live() []int32 { return slices.Concat(s.byKey...) }
+func (s *spans) live() []int32 { return slices.Concat(s.open.values...) }
 
 // identify returns the spans' first times and keys, and a column of their last times.
 func (s *spans) identify(ids []int32) ([]batch.Column, batch.Column) {
@@ -119,7 +117,7 @@ func (s *spans) identify(ids []int32) ([]batch.Column, batch.Column) {
 	for i, id := range ids {
 		firsts[i], lasts[i], keyIDs[i] = s.all[id].first, s.all[id].last, s.all[id].key
 	}
-	columns := append([]batch.Column{{Type: batch.Timestamp, Ints: firsts}}, s.table.Take(keyIDs).Columns...)
+	columns := append([]batch.Column{{Type: batch.Timestamp, Ints: firsts}}, s.open.table.Take(keyIDs).Columns...)
 	return columns, batch.Column{Type: batch.Timestamp, Ints: lasts}
 }
 
@@ -132,8 +130,9 @@ func (s *spans) partial(ids []int32) *batch.Batch {
 }
 
 // flush hands spans on in the order in which they were made, which is nearly that of time.
-func (s *spans) flush(emit emitter) error {
+func (s *spans) flush(emit emitter) collector {
 	ids := s.live()
 	slices.Sort(ids)
-	return inPieces(ids, s.partial, emit)
+	_ = inPieces(ids, s.partial, emit)
+	return nil
 }

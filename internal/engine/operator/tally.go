@@ -16,11 +16,11 @@ type Tally struct {
 	Problems []string
 }
 
-// A fate is a reason for which a row was dropped.
-type fate uint8
+// A dropReason is a reason for which a row was dropped.
+type dropReason uint8
 
 const (
-	late fate = iota + 1
+	late dropReason = iota + 1
 	failed
 	shed
 )
@@ -29,9 +29,9 @@ const (
 type pass struct {
 	Tally
 	chunk *batch.Chunk
-	// fates has an entry for each row of the chunk, so that one dropped by several branches is counted once.
-	fates []fate
-	salt  uint64
+	// dropped has an entry for each row of the chunk, so that one dropped by several branches is counted once.
+	dropped []dropReason
+	salt    uint64
 }
 
 // flow is rows on their way through steps.
@@ -61,15 +61,15 @@ func (f flow) take(rows []int32, needed []bool) flow {
 }
 
 // drop counts a row as dropped, and reports whether the caller should describe it.
-func (p *pass) drop(f flow, row int, why fate) bool {
+func (p *pass) drop(f flow, row int, why dropReason) bool {
 	if f.origins != nil {
-		if p.fates == nil {
-			p.fates = make([]fate, p.chunk.Rows.Len)
+		if p.dropped == nil {
+			p.dropped = make([]dropReason, p.chunk.Rows.Len)
 		}
-		if p.fates[f.origins[row]] != 0 {
+		if p.dropped[f.origins[row]] != 0 {
 			return false
 		}
-		p.fates[f.origins[row]] = why
+		p.dropped[f.origins[row]] = why
 	}
 	switch why {
 	case late:

@@ -4,7 +4,6 @@ import (
 	"math"
 
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/keys"
 )
 
 // Never is the lag of a clock whose rows are complete only when the input ends.
@@ -71,37 +70,3 @@ type Windows struct{ Slide, Size int64 }
 
 // first returns the start of the earliest window that ends after t.
 func (w Windows) first(t int64) int64 { return Later(floor(Later(t, -w.Size), w.Slide), w.Slide) }
-
-// timed is an entry of a timeHeap.
-type timed struct {
-	time int64
-	id   int32
-}
-
-// timeHeap is a binary heap with the earliest time at index 0. container/heap would allocate for each entry.
-type timeHeap []timed
-
-func (h *timeHeap) push(entry timed) {
-	entries := append(keys.Room(*h, 1), entry)
-	i := len(entries) - 1
-	for ; i > 0 && entries[(i-1)/2].time > entry.time; i = (i - 1) / 2 {
-		entries[i] = entries[(i-1)/2]
-	}
-	entries[i], *h = entry, entries
-}
-
-func (h *timeHeap) pop() timed {
-	entries, n := *h, len(*h)-1
-	top, last, i := entries[0], entries[n], 0
-	for child := 1; child < n; child = 2*i + 1 {
-		if child+1 < n && entries[child+1].time < entries[child].time {
-			child++
-		}
-		if last.time <= entries[child].time {
-			break
-		}
-		entries[i], i = entries[child], child
-	}
-	entries[i], *h = last, entries[:n]
-	return top
-}

@@ -21,18 +21,28 @@ func (g *groups) barelyMerges() bool {
 // own, and leaves the hashing to the combiner or the root, which would repeat it anyway.
 type unmerged struct {
 	rowCollector
-	spec  *Aggregate
-	added int
+	spec *Aggregate
+	// left is for how many more rows it stands in.
+	left int
 }
 
-func (g *groups) unmerged() *unmerged {
-	return &unmerged{rowCollector: rowCollector{shape: g.layout()}, spec: g.spec}
+func isUnmerged(c collector) bool {
+	_, is := c.(*unmerged)
+	return is
 }
 
 func (u *unmerged) add(rows *batch.Batch) {
 	ids, each := keys.Sequence[int32](rows.Len), newAccumulators(u.spec.Calls)
-	u.added += rows.Len
+	u.left -= rows.Len
 	each.grow(rows.Len)
 	each.add(ids, rows)
 	u.rowCollector.add(&batch.Batch{Len: rows.Len, Columns: each.partial(rows.Columns[:u.spec.Keys:u.spec.Keys], ids)})
+}
+
+func (u *unmerged) flush(emit emitter) collector {
+	u.rowCollector.flush(emit)
+	if u.left <= 0 {
+		return nil
+	}
+	return &unmerged{rowCollector{shape: u.shape}, u.spec, u.left}
 }

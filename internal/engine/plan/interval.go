@@ -138,7 +138,7 @@ func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
 	}
 	var columns []column
 	for side, r := range j.sides {
-		held := heldUntil(r.columns, clocks[side], join.Linger(side, [2]int64{clocks[0].Lag, clocks[1].Lag}))
+		held := heldUntil(r.columns, clocks[side], join.Lifetime(side, [2]int64{clocks[0].Lag, clocks[1].Lag}))
 		// Clocks are part of a snapshot's key, so a query that could run without this keeps those that it had.
 		if (left.endless || right.endless) && !c.legacy() {
 			rebindWindows(r.columns, held)

@@ -80,7 +80,7 @@ func (c *compiler) planOutside(call *sql.TableCall, ctes *scope) (*relation, err
 	case piped:
 		r.pipe(operator.Program{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
 	default:
-		err = c.planKeyed(call, r, &operator.Keyed{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
+		err = c.planKeyed(call, r, &operator.Process{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
 	}
 	if err != nil || call.Alias.Name.Text == "" {
 		return r, err
@@ -134,7 +134,7 @@ func (r *relation) pipe(step operator.Program) {
 	r.columns = columns
 }
 
-func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.Keyed) error {
+func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.Process) error {
 	for _, column := range call.Columns {
 		if keyed.Takes.Index(column.Name.Text) >= 0 {
 			return c.errorf(column.Name, "an operator's columns are added to its table's, which has %s already; choose another name", column.Name.Text)
