@@ -10,6 +10,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/keys"
 )
 
+// EncodingVersion numbers the forms of partial rows. Nodes that run one query must have the same.
+const EncodingVersion = 1
+
 // State is one function's state for groups that are numbered from 0.
 type State interface {
 	// Grow makes room for this many groups.

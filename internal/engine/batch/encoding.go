@@ -10,10 +10,10 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// An encoded batch is: version, rows, columns, then for each column its type, a flag and a bitmap if it has NULLs, and
-// its values. Integers are varints, divided by their common power of ten, and differenced when that is shorter. Floats
-// are written byte plane by byte plane, which compresses better. Text is its lengths, then its bytes.
-const encodingVersion = 1
+// EncodingVersion starts an encoded batch. Then come rows, columns, and for each column its type, a flag and a bitmap if it
+// has NULLs, and its values. Integers are varints, divided by their common power of ten, and differenced when that is
+// shorter. Floats are written byte plane by byte plane, which compresses better. Text is its lengths, then its bytes.
+const EncodingVersion = 1
 
 // maxBareRows bounds a batch with no columns, whose size says nothing of its length.
 const maxBareRows = 1 << 30
@@ -23,7 +23,7 @@ const runLength = 256
 
 // Encode appends the batch, uncompressed. Every column must have all its values.
 func (b *Batch) Encode(w *wire.Writer) {
-	w.Byte(encodingVersion)
+	w.Byte(EncodingVersion)
 	w.Count(b.Len)
 	w.Count(len(b.Columns))
 	for i := range b.Columns {
@@ -33,7 +33,7 @@ func (b *Batch) Encode(w *wire.Writer) {
 
 // Decode takes one batch from r. Its text shares r's memory.
 func Decode(r *wire.Reader) (*Batch, error) {
-	if version := r.Byte(); version != encodingVersion {
+	if version := r.Byte(); version != EncodingVersion {
 		return nil, fmt.Errorf("%w: batch encoding %d is not known to this release", wire.ErrCorrupt, version)
 	}
 	rows := r.Uint()

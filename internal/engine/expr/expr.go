@@ -130,6 +130,18 @@ func (e *Expr) constantText() (string, bool) {
 // Key identifies the expression by its structure. It is not readable.
 func (e *Expr) Key() string { return string(e.key[:]) }
 
+// AppendDefinition writes out what the expression computes from columns with these names. Stored ids rest on it.
+func (e *Expr) AppendDefinition(dst []byte, names []string) []byte {
+	if e.op == columnOp {
+		return fmt.Appendf(dst, " %q", names[e.index])
+	}
+	dst = fmt.Appendf(dst, " (%q %s %q", e.op, e.Type, e.detail)
+	for _, arg := range e.args {
+		dst = arg.AppendDefinition(dst, names)
+	}
+	return append(dst, ')')
+}
+
 // Equal reports whether two expressions have the same structure, and so the same values.
 func (e *Expr) Equal(other *Expr) bool { return e.key == other.key }
 

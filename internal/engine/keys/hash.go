@@ -13,6 +13,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 )
 
+// HashVersion numbers the values that Hash gives. Nodes that run one query must have the same.
+const HashVersion = 1
+
 const nullHash = 0x9e3779b97f4a7c15
 
 // Hash returns a hash of each of the n rows, in dst if it has room. Hashes are the same on every node and in every

@@ -17,9 +17,12 @@ type Aggregate struct {
 }
 
 func (a *Aggregate) hops() bool                       { return a.Hop.Size > 0 }
-func (a *Aggregate) key() string                      { return a.Grouping.key() + windowsKey(a.Hop) }
 func (a *Aggregate) newCollector(in *inlet) collector { return newGroups(a, in) }
 func (a *Aggregate) newState(s *stage) state          { return aggregation{newGroups(a, s.inlets[0])} }
+
+func (a *Aggregate) define(in meaning) meaning {
+	return a.Grouping.define(in.after("aggregate slide %d size %d", a.Hop.Slide, a.Hop.Size))
+}
 
 func (a *Aggregate) traits(clocks []Clock) traits {
 	clock := clocks[0]

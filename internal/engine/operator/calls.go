@@ -28,12 +28,13 @@ type Call struct {
 	Idle bool
 }
 
-func (g *Grouping) key() string {
-	key := fmt.Sprint("group ", g.Keys)
+// define gives a column for each key and each call, in place of the input's.
+func (g *Grouping) define(in meaning) meaning {
+	columns := in.of(keys.Sequence[int](g.Keys)...)
 	for _, call := range g.Calls {
-		key += fmt.Sprint(" ", call.Key, call.Args, call.Filter, call.Weight)
+		columns = append(columns, fmt.Sprintf("%s of %q if %q weight %q", call.Key, in.of(call.Args...), in.of(call.Filter), in.of(call.Weight)))
 	}
-	return key
+	return meaning{rows: in.rows}.after("group %q", columns).adding(columns...)
 }
 
 // input describes an input whose parts are partial aggregates.

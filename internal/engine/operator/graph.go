@@ -46,22 +46,25 @@ type Input struct {
 
 // Graph is a query that is ready to run. Columns that nothing reads are pruned, and equal stages are run once.
 type Graph struct {
-	stages []*stage // each after those that feed it
-	feeds  []*feed
-	ports  []*inlet
-	output *inlet
-	key    string
+	stages         []*stage // each after those that feed it
+	feeds          []*feed
+	ports          []*inlet
+	output         *inlet
+	key, resultsID string
 	// interleaves is set if the output is a union.
 	interleaves bool
 	// Coverage makes a root append the share of nodes that it heard from.
 	Coverage bool
 	// SplitsByBytes shares out JSON keys as they are written, for roots whose stored state was shared out that way.
 	SplitsByBytes bool
+	// FormerKey is the Key of another graph with the same state, whose snapshots of version 1 this one also opens.
+	FormerKey string
 }
 
 type stage struct {
 	Operator
 	traits  traits
+	id      string
 	index   int
 	visible int
 	text    string
@@ -112,6 +115,7 @@ func Build(branches []Branch, output []batch.Type) *Graph {
 		key += "\n" + s.key
 	}
 	g.key = key
+	g.identify()
 	return g
 }
 

@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"fmt"
-
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/keys"
@@ -19,20 +17,23 @@ type Join struct {
 	// Condition, if set, is what else a pair must meet.
 	Condition *expr.Expr
 	// Outer says whose rows are kept when they have no match.
-	Outer  [2]bool
-	needed []bool
+	Outer     [2]bool
+	needed    []bool
+	leftWidth int
 }
 
 func (j *Join) newCollector(in *inlet) collector { return &rowCollector{shape: in.layout} }
 
-func (j *Join) key() string {
-	return fmt.Sprint("join ", j.Keys, j.Low, j.High, j.Outer, j.needed, conditionKey(j.Condition))
+func (j *Join) define(in meaning) meaning {
+	right := meaning{columns: in.columns[j.leftWidth:]}
+	return in.after("join %q with %q from %d to %d if %s outer %t %t",
+		in.of(j.Keys[0]...), right.of(j.Keys[1]...), j.Low, j.High, in.value(j.Condition), j.Outer[0], j.Outer[1])
 }
 
 func (j *Join) prune(needed []bool, inputs []Input) (Operator, [][]bool) {
 	pruned := *j
-	pruned.needed = needed
 	reads, width := withCondition(needed, j.Condition), len(inputs[0].Types)
+	pruned.needed, pruned.leftWidth = needed, width
 	return &pruned, [][]bool{with(reads[:width], j.Keys[0]...), with(reads[width:], j.Keys[1]...)}
 }
 

@@ -3,6 +3,7 @@ package operator
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
@@ -28,14 +29,18 @@ type Table struct {
 	index   *keys.Table
 	matches [][]int32 // by key
 	digest  [sha256.Size]byte
+	meaning meaning
 }
 
-// NewTable indexes rows by the given columns.
-func NewTable(rows *batch.Batch, keyColumns []int) *Table {
+// NewTable indexes the rows that a branch gave, by the given columns.
+func NewTable(from Branch, rows *batch.Batch, keyColumns []int) *Table {
 	var w wire.Writer
 	rows.Encode(&w)
 	columns := pick(rows, keyColumns)
 	t := &Table{rows: rows, index: keys.NewTable(typesOf(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
+	m := from.Scan.define().through(from.Steps)
+	t.meaning = m.after("indexed by %q", m.of(keyColumns...))
+	t.meaning.columns = m.columns[:len(rows.Columns)]
 	ids := t.index.Add(nil, columns, rows.Len)
 	t.index.Index()
 	t.matches = make([][]int32, t.index.Len())
@@ -57,8 +62,10 @@ func typesOf(columns []batch.Column) []batch.Type {
 
 func (s Lookup) text() string { return s.Text }
 
-func (s Lookup) key() string {
-	return fmt.Sprintf("lookup %x %v %v %s", s.Table.digest, s.Keys, s.Outer, conditionKey(s.Condition))
+func (s Lookup) define(in meaning) meaning {
+	table := s.Table.meaning
+	pairs := meaning{in.rows, slices.Concat(in.columns, table.columns)}
+	return in.after("look up %q in %s if %s outer %t", in.of(s.Keys...), table.rows, pairs.value(s.Condition), s.Outer).adding(table.columns...)
 }
 
 func (s Lookup) prune(needed []bool) (Step, []bool) {

@@ -10,7 +10,9 @@ import (
 type Operator interface {
 	// prune returns an operator that need make only these columns, and the columns which that one reads of each input.
 	prune(needed []bool, inputs []Input) (Operator, [][]bool)
-	// key is the same for operators that compute the same: see key.go.
+	// define says what its output means, given its inputs side by side: see id.go.
+	define(in meaning) meaning
+	// key is the same for operators that compute the same from the same columns: see key.go.
 	key() string
 	// traits describes the operator for inputs with these clocks.
 	traits(clocks []Clock) traits

@@ -61,6 +61,12 @@ type Exchange struct {
 	Takes, Gives batch.Schema
 }
 
+// define appends the columns that come back.
+func (e Exchange) define(in meaning) meaning {
+	gives := fieldNames(e.Gives)
+	return in.after("sends %q as %q for %q", in.of(e.Sent...), fieldNames(e.Takes), gives).adding(gives...)
+}
+
 func (e Exchange) encode(rows *batch.Batch) []byte {
 	return encodeJSON(e.Takes, &batch.Batch{Len: rows.Len, Columns: pick(rows, e.Sent)})
 }

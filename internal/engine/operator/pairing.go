@@ -91,10 +91,3 @@ func withCondition(needed []bool, condition *expr.Expr) []bool {
 	}
 	return with(needed, condition.Columns()...)
 }
-
-func conditionKey(condition *expr.Expr) string {
-	if condition == nil {
-		return ""
-	}
-	return condition.Key()
-}

@@ -23,8 +23,8 @@ type Process struct {
 	Outside *Outside
 }
 
-func (k *Process) key() string {
-	return fmt.Sprintf("keyed %s%s %d", k.Name, exchangeKey(k.Exchange), k.Keys)
+func (k *Process) define(in meaning) meaning {
+	return k.Exchange.define(in.after("process %q by %q", k.Name, in.of(k.Keys...)))
 }
 
 func (k *Process) newCollector(in *inlet) collector { return &rowCollector{shape: in.layout} }

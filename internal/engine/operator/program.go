@@ -24,8 +24,10 @@ type Program struct {
 	Outside *Outside
 }
 
-func (s Program) key() string {
-	return fmt.Sprintf("program %s%s %d %d", s.Name, exchangeKey(s.Exchange), s.Times, s.Carried)
+func (s Program) define(in meaning) meaning {
+	out := s.Exchange.define(in.after("program %q times %q %d", s.Name, in.of(s.Times[0]...), s.Times[1]))
+	out.columns = append(out.columns[len(in.columns):], in.of(s.Carried...)...)
+	return out
 }
 
 func (s Program) text() string { return "pipe through the program " + s.Name }

@@ -12,7 +12,7 @@ func (g *Graph) Key() string { return g.key }
 
 // SameState reports whether two graphs take the same parts into the same state, whatever they make of its results.
 func (g *Graph) SameState(other *Graph) bool {
-	return slices.EqualFunc(g.stages, other.stages, func(a, b *stage) bool { return a.key == b.key })
+	return slices.Equal(g.IDs(), other.IDs())
 }
 
 // Stateless reports whether the parts from edges are the query's results.

@@ -28,8 +28,12 @@ type Rank struct {
 	Keep int64
 }
 
-func (r *Rank) key() string {
-	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, listKey(r.Order, orderKey), r.Numbering, r.Keep)
+func (r *Rank) define(in meaning) meaning {
+	out := in.after("rank within %q numbering %d keep %d", in.of(r.Partition...), r.Numbering, r.Keep)
+	for _, o := range r.Order {
+		out = out.after("by %q descending %t nulls first %t", in.of(o.Column), o.Descending, o.NullsFirst)
+	}
+	return out.adding("number")
 }
 
 func (r *Rank) traits(clocks []Clock) traits {

@@ -1,16 +1,10 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/cespare/xxhash/v2"
-
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/wire"
 )
-
-const snapshotVersion = 1
 
 // findHold works back from the output. For each stage it finds a due time after which a rebuilt root must get the
 // stage's output right, and from that a time after which it needs the stage's input.
@@ -65,44 +59,4 @@ func (r *Root) Missed(upTo int64) {
 			r.rt.withhold(Later(Later(upTo, in.clock.Offset), in.warmUp()))
 		}
 	}
-}
-
-// Snapshot returns the state and the watermark: a version, a hash of the graph, and then each stage's rows.
-func (r *Root) Snapshot() []byte {
-	var w wire.Writer
-	w.Byte(snapshotVersion)
-	w.Uint(xxhash.Sum64String(r.graph.key))
-	w.Int(r.rt.watermark)
-	w.Int(r.hold)
-	w.Int(r.rt.missed)
-	w.Int(r.rt.withheld)
-	for _, s := range r.states {
-		s.save(&w)
-	}
-	return w.Data
-}
-
-// Restore replaces the state with a snapshot of the same query. If it fails, the root is as it was.
-func (r *Root) Restore(snapshot []byte) error {
-	data := wire.Reader{Data: snapshot}
-	if version := data.Byte(); version != snapshotVersion {
-		return fmt.Errorf("%w: snapshot version %d is not known to this release", wire.ErrCorrupt, version)
-	}
-	if data.Uint() != xxhash.Sum64String(r.graph.key) {
-		return fmt.Errorf("%w: the snapshot is of another query", wire.ErrCorrupt)
-	}
-	restored := r.graph.NewRoot()
-	restored.MaxSize, restored.rt.watermark, restored.hold = r.MaxSize, data.Int(), data.Int()
-	restored.Missed(data.Int())
-	restored.rt.withheld = data.Int()
-	for _, s := range restored.states {
-		if err := s.load(&data); err != nil {
-			return fmt.Errorf("restore a snapshot: %w", err)
-		}
-	}
-	if data.Err() != nil || len(data.Data) > 0 {
-		return fmt.Errorf("restore a snapshot: %w", wire.ErrCorrupt)
-	}
-	*r = *restored
-	return nil
 }

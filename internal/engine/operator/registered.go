@@ -153,7 +153,12 @@ type Result struct {
 	Type   batch.Type
 }
 
-func (s Result) key() string                        { return fmt.Sprint("result ", s.Column, s.Type) }
+func (s Result) define(in meaning) meaning {
+	out := in.after("result %q as %s", in.of(s.Column), s.Type)
+	out.columns[s.Column] = out.rows + ".result"
+	return out
+}
+
 func (s Result) text() string                       { return "" }
 func (s Result) prune(needed []bool) (Step, []bool) { return s, with(needed, s.Column) }
 

@@ -47,15 +47,20 @@ func (l layout) empty() *batch.Batch {
 	return rows
 }
 
-// pack leaves out the columns that are not needed.
-func (l layout) pack(rows *batch.Batch) *batch.Batch {
-	packed := &batch.Batch{Len: rows.Len}
+// stored returns the columns that are needed.
+func (l layout) stored() []int {
+	var columns []int
 	for i, needed := range l.needed {
 		if needed {
-			packed.Columns = append(packed.Columns, rows.Columns[i])
+			columns = append(columns, i)
 		}
 	}
-	return packed
+	return columns
+}
+
+// pack leaves out the columns that are not needed.
+func (l layout) pack(rows *batch.Batch) *batch.Batch {
+	return &batch.Batch{Len: rows.Len, Columns: pick(rows, l.stored())}
 }
 
 // unpack undoes pack, for rows that may have come from anywhere.

@@ -1,7 +1,6 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -33,7 +32,12 @@ type SampleKeys struct {
 	needed       []bool
 }
 
-func (s SampleKeys) key() string  { return fmt.Sprint("sample ", s.Keys, s.Rate, s.Weight) }
+func (s SampleKeys) define(in meaning) meaning {
+	out := in.after("sample by %q at %q", in.of(s.Keys...), in.of(s.Rate))
+	out.columns[s.Weight] = out.rows + ".weight"
+	return out
+}
+
 func (s SampleKeys) text() string { return "sample by join key when overloaded" }
 
 func (s SampleKeys) prune(needed []bool) (Step, []bool) {

@@ -29,12 +29,13 @@ func RejectSchema() batch.Schema {
 	}
 }
 
-// Scan is where a branch reads a source. It gives Width columns and then the node's name; and if it is Sampled, the
+// Scan is where a branch reads a source. It gives the Columns and then the node's name; and if it is Sampled, the
 // rate at which a row was admitted and the whole number of rows that it stands for.
 type Scan struct {
-	Input int
-	Kind  ScanKind
-	Width int
+	Input   int
+	Source  string
+	Kind    ScanKind
+	Columns batch.Schema
 	// Time is the column that the source's watermark follows, or -1.
 	Time int
 	// A row is late if its earliest window under any of the Rules has ended.
@@ -46,6 +47,19 @@ type Scan struct {
 
 // InOrder is the rule under which a row is late as soon as its time is below the watermark.
 func InOrder() Windows { return Windows{Slide: 1, Size: 1} }
+
+func (s *Scan) define() meaning {
+	m := meaning{columns: append(fieldNames(s.Columns), "node")}
+	if s.Sampled {
+		m.columns = append(m.columns, "sample rate", "sample weight")
+	}
+	var rules []string
+	for _, rule := range s.Rules {
+		rules = append(rules, fmt.Sprintf("%q slide %d size %d", m.of(s.Time), rule.Slide, rule.Size))
+	}
+	slices.Sort(rules)
+	return m.after("scan %q kind %d late by %q sampled %t by key %t", s.Source, s.Kind, slices.Compact(rules), s.Sampled, s.ByKey)
+}
 
 // read returns the chunk's rows that the scan gives.
 func (e *Edge) read(p *pass, f *feed, admit float64) flow {
@@ -59,10 +73,10 @@ func (e *Edge) read(p *pass, f *feed, admit float64) flow {
 	if sampling {
 		rows, weights = sample(p, in, rows, func(row int32) (uint64, float64) { return keys.Mix(e.draws + uint64(row)), admit })
 	}
-	in = in.take(rows, f.needed[:f.scan.Width])
+	in = in.take(rows, f.needed[:len(f.scan.Columns)])
 
 	node := batch.Column{Type: batch.Text}
-	if f.needed[f.scan.Width] {
+	if f.needed[len(f.scan.Columns)] {
 		for range in.Len {
 			node.AppendString(e.node)
 		}

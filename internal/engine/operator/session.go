@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"fmt"
-
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/wire"
@@ -15,8 +13,11 @@ type Session struct {
 	Gap int64
 }
 
-func (s *Session) key() string                      { return fmt.Sprint("session ", s.Grouping.key(), " ", s.Gap) }
 func (s *Session) newCollector(in *inlet) collector { return newSpans(s, in) }
+
+func (s *Session) define(in meaning) meaning {
+	return s.Grouping.define(in.after("session gap %d", s.Gap)).adding("end")
+}
 
 func (s *Session) traits(clocks []Clock) traits {
 	in := s.input(clocks[0])

@@ -1,9 +1,7 @@
 package operator
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
@@ -15,7 +13,9 @@ type Step interface {
 	apply(p *pass, in flow, next func(flow) error) error
 	// prune returns a step that need make only these columns, and the input columns which that one reads.
 	prune(needed []bool) (Step, []bool)
-	// key is the same for steps that compute the same.
+	// define says what its output means: see id.go.
+	define(in meaning) meaning
+	// key is the same for steps that compute the same from the same columns: see key.go.
 	key() string
 	// text says what it does, or is empty if that is of no interest.
 	text() string
@@ -58,8 +58,8 @@ type Filter struct {
 	needed    []bool
 }
 
-func (s Filter) key() string  { return "filter " + s.Condition.Key() }
-func (s Filter) text() string { return "filter " + s.Text }
+func (s Filter) define(in meaning) meaning { return in.after("filter %s", in.value(s.Condition)) }
+func (s Filter) text() string              { return "filter " + s.Text }
 
 func (s Filter) prune(needed []bool) (Step, []bool) {
 	s.needed = needed
@@ -82,14 +82,12 @@ type Project struct {
 
 func (s Project) text() string { return "" }
 
-func (s Project) key() string {
-	var key strings.Builder
-	for i, e := range s.Columns {
-		if s.needed[i] {
-			fmt.Fprintf(&key, " %d=%s", i, e.Key())
-		}
+func (s Project) define(in meaning) meaning {
+	out := meaning{rows: in.rows}
+	for _, e := range s.Columns {
+		out.columns = append(out.columns, in.value(e))
 	}
-	return "project" + key.String()
+	return out
 }
 
 func (s Project) prune(needed []bool) (Step, []bool) {
@@ -127,7 +125,9 @@ type Unnest struct {
 	needed []bool
 }
 
-func (s Unnest) key() string  { return fmt.Sprint("unnest ", s.Column) }
+func (s Unnest) define(in meaning) meaning {
+	return in.after("unnest %q", in.of(s.Column)).adding("item")
+}
 func (s Unnest) text() string { return s.Text }
 
 func (s Unnest) prune(needed []bool) (Step, []bool) {
@@ -158,7 +158,7 @@ func (s Unnest) apply(p *pass, in flow, next func(flow) error) error {
 // own, and runs only in an edge.
 type Arrival struct{}
 
-func (Arrival) key() string                          { return "arrival" }
+func (Arrival) define(in meaning) meaning            { return in.after("arrival").adding("time") }
 func (Arrival) text() string                         { return "" }
 func (s Arrival) prune(needed []bool) (Step, []bool) { return s, needed[:len(needed)-1] }
 

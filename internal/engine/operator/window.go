@@ -1,8 +1,6 @@
 package operator
 
 import (
-	"fmt"
-
 	"github.com/weirstream/weir/internal/engine/batch"
 )
 
@@ -17,8 +15,8 @@ type Window struct {
 	needed []bool
 }
 
-func (s *Window) key() string {
-	return fmt.Sprintf("window %s %d %t", windowsKey(s.Windows), s.Time, s.Panes)
+func (s *Window) define(in meaning) meaning {
+	return in.after("window %q slide %d size %d panes %t", in.of(s.Time), s.Slide, s.Size, s.Panes).adding("start", "end")
 }
 
 func (s *Window) text() string { return s.Text }
@@ -116,7 +114,9 @@ type Placeable struct {
 	Gap  int64
 }
 
-func (s Placeable) key() string                        { return fmt.Sprint("placeable ", s.Time, s.Gap) }
+func (s Placeable) define(in meaning) meaning {
+	return in.after("placeable %q %d", in.of(s.Time), s.Gap)
+}
 func (s Placeable) text() string                       { return "" }
 func (s Placeable) prune(needed []bool) (Step, []bool) { return s, with(needed, s.Time) }
 

@@ -40,6 +40,8 @@ type Definition struct {
 	Dialect int `json:"dialect,omitempty"`
 	// Trunk is set if the query stops after the last stateful operator of its SELECT.
 	Trunk bool `json:"trunk,omitempty"`
+	// Contract is nil in a definition that the first release stored.
+	Contract *Contract `json:"plan,omitempty"`
 }
 
 // Table is a lookup table, as it was when the query was compiled.
@@ -54,11 +56,25 @@ type Table struct {
 // Definition returns what Load needs to make the same query.
 func (q *Query) Definition() Definition { return q.definition }
 
-// Load makes a query from its definition.
+// Load makes a query from its definition. It gives a [ContractError] if this release plans it in another way.
 func Load(d Definition) (*Query, error) {
 	if d.Version != definitionVersion {
 		return nil, fmt.Errorf("query %s is defined in version %d, which this release does not know; upgrade this node", d.Name, d.Version)
 	}
+	if d.Contract != nil && d.Contract.Version != contractVersion {
+		return nil, fmt.Errorf("query %s has a plan of version %d, which this release does not know; upgrade this node", d.Name, d.Contract.Version)
+	}
+	q, err := replan(d)
+	if err != nil {
+		return nil, err
+	}
+	if err := q.check(d.Contract); err != nil {
+		return nil, err
+	}
+	return q, nil
+}
+
+func replan(d Definition) (*Query, error) {
 	syntax, err := sql.Parse(d.Name, d.Select)
 	if err != nil {
 		return nil, err

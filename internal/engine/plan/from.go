@@ -190,7 +190,7 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 	if kind == operator.RejectedRows {
 		schema = operator.RejectSchema()
 	}
-	scan := &operator.Scan{Input: c.inputNumber(source), Kind: kind, Width: len(schema), Time: -1, Sampled: c.sampling()}
+	scan := &operator.Scan{Input: c.inputNumber(source), Source: source.Name, Kind: kind, Columns: schema, Time: -1, Sampled: c.sampling()}
 	if kind == operator.RejectedRows {
 		c.query.Inputs[scan.Input].ReadsRejects = true
 	}

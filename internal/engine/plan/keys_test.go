@@ -34,7 +34,7 @@ func TestAStoredQueryKeepsItsRules(t *testing.T) {
 	q := compile(t, w, "SELECT ts::DATE || '/' AS day, concat([1], [2]) AS list, count(*) AS n FROM times GROUP BY ALL")
 	sameLines(t, "new", newRunner(t, w, q, 1).run().lines, []string{"2026-01-01/ | [1,2] | 1"})
 	definition := q.Definition()
-	definition.Dialect = 0
+	definition.Dialect, definition.Contract = 0, nil
 	stored, err := plan.Load(definition)
 	if err != nil {
 		t.Fatal(err)

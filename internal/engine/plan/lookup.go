@@ -76,7 +76,8 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) (*relation, error) {
 		return nil, c.errorf(table, "the query's lookup tables take %s, and may take %s; trim this one, or with finite input "+
 			"declare it as a source with a nodes option", spec.FormatSize(float64(size)), spec.FormatSize(maxTableBytes))
 	}
-	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{}}, table: rows}
+	scan := &operator.Scan{Source: source.Name, Columns: source.Columns, Time: -1}
+	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{Scan: scan}}, table: rows}
 	r.markShapes(source.Source)
 	return r, c.rename(r, source.short, source.alias)
 }
@@ -96,7 +97,7 @@ func (c *compiler) planLookup(j *joinPlan) (*relation, [2]int, error) {
 		return nil, starts, c.errorf(j.syntax, "the join fails for %d rows of the lookup table: %s", dropped.Errors, dropped.Problems[0])
 	}
 	stream.add(operator.Lookup{
-		Table: operator.NewTable(rows, keys[side]), Keys: keys[1-side], Condition: j.residual(starts), Outer: j.outer[1-side],
+		Table: operator.NewTable(table.branches[0], rows, keys[side]), Keys: keys[1-side], Condition: j.residual(starts), Outer: j.outer[1-side],
 		Text: strings.TrimSuffix("look up "+table.columns[0].Table+" on "+strings.Join(text, ", "), " on "),
 	}, table.columns...)
 	return stream, starts, nil

@@ -127,15 +127,18 @@ func (q *Query) build(branches []operator.Branch, output batch.Schema) {
 	for i, input := range q.Inputs {
 		q.Inputs[i].Needed = q.graph.Reads(i, len(input.Source.Columns))
 	}
+	q.PerNode = q.PerNode && !q.graph.Stateless()
+	q.definition.Contract = q.contract(output)
 	if q.graph.Stateless() {
-		q.PerNode = false
 		return
 	}
-	if q.Kind = Merge; q.graph.Joins() {
+	q.Kind = Merge
+	if q.graph.Joins() {
 		q.Kind = Join
 	}
 	q.Tree, q.Splittable = q.graph.Combinable(), q.graph.Splittable()
-	if q.graph.Coverage = q.Options.MaxWait > 0; q.graph.Coverage {
+	q.graph.Coverage = q.Options.MaxWait > 0
+	if q.graph.Coverage {
 		q.Output = append(output, batch.Field{Name: coverageName, Type: batch.Double})
 	}
 }

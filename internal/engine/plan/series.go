@@ -118,7 +118,7 @@ func (q *Query) withTime(syntax *sql.Query) *Query {
 		}
 		definition := q.definition
 		definition.Select = sql.Format(&longer)
-		timed, err := Load(definition)
+		timed, err := replan(definition)
 		if err != nil {
 			continue // the name is not there to be selected
 		}

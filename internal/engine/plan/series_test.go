@@ -72,6 +72,7 @@ func TestARunningQueryGainsNoTimeColumn(t *testing.T) {
 	q := intoGauges(t, "SELECT bidder, count(*) AS n FROM MINUTES GROUP BY window_start, bidder")
 	stored := q.Definition()
 	stored.Select = strings.Replace(stored.Select, ", window_start", "", 1)
+	stored.Contract = nil
 	running, err := plan.Load(stored)
 	if err != nil {
 		t.Fatal(err)

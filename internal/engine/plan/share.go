@@ -41,6 +41,9 @@ func (q *Query) Share() (trunk *Query, tail *Tail, key string, ok bool) {
 	}
 	trunk = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
 	trunk.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{carry}}}, schema)
+	if q.graph.SameState(trunk.graph) {
+		trunk.graph.FormerKey = q.graph.Key()
+	}
 
 	options := q.Options
 	options.Weight, options.Utility = 0, ""

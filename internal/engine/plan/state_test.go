@@ -58,6 +58,11 @@ func TestStoredStateStillGivesItsResults(t *testing.T) {
 		sameLines(t, c.script, advance(t, root, batch.MaxTime, 1), want)
 		sameLines(t, c.script, advance(t, again, batch.MaxTime, 1), want)
 
+		if shared, _, _, ok := q.Share(); ok && q.CanBecomeTrunk() {
+			restored(t, shared, storedBytes(t, c.want[0]))
+			restored(t, shared, again.Snapshot())
+		}
+
 		replayed := q.NewRoot()
 		for port, parts := 0, (wire.Reader{Data: storedBytes(t, c.want[1])}); len(parts.Data) > 0; port++ {
 			rows, err := batch.Decode(&parts)
