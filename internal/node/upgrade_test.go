@@ -121,6 +121,7 @@ func TestADefinitionThatCannotBeReadKeepsItsData(t *testing.T) {
 	for name, c := range map[string]struct{ old, new, reason string }{
 		"a newer record": {`{"version":1,"name":"q","query"`, `{"version":99,"name":"q","query"`, "newer release"},
 		"newer SQL":      {"SELECT min(s)", "SELECT newer(s)", "newer"},
+		"another plan":   {"SELECT min(s)", "SELECT max(s)", "planned by another release"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			o := newOverlay(t, "a")
