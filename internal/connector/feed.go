@@ -5,14 +5,10 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/format"
-	"github.com/weirstream/weir/internal/engine/spec"
 )
 
-// patience is how long a connector waits for a server to answer.
-const patience = 30 * time.Second
+// Patience is how long a connector waits for a server to answer.
+const Patience = 30 * time.Second
 
 // ErrFull means that an inbox has no room.
 var ErrFull = errors.New("the source's inbox is full")
@@ -71,35 +67,14 @@ type Parcel struct {
 	State []byte
 }
 
-// FeedInput is what a feed needs to know of its source.
-type FeedInput struct {
-	Format  *format.Format
-	Columns batch.Schema
-	Latest  bool
-}
-
-// ReadFeed reads the options of the connector http, socket, mqtt or nats. Faults go to r.
-func ReadFeed(connector string, r *spec.OptionReader, input FeedInput) Feed {
-	switch connector {
-	case "http":
-		return readHTTPFeed(r)
-	case "socket":
-		return readSocketFeed(r, input)
-	case "mqtt":
-		return readMQTTFeed(r)
-	default:
-		return readNATSFeed(r, input)
-	}
-}
-
 const (
-	// mailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
-	mailboxBytes = 4 << 20
+	// MailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
+	MailboxBytes = 4 << 20
 	receiptBytes = 64
 )
 
-// mailbox gathers messages that come one at a time into parcels, so that many share a write to disk.
-type mailbox[Receipt any] struct {
+// Mailbox gathers messages that come one at a time into parcels, so that many share a write to disk.
+type Mailbox[Receipt any] struct {
 	mu       sync.Mutex
 	changed  sync.Cond
 	parcel   Parcel
@@ -108,22 +83,22 @@ type mailbox[Receipt any] struct {
 	closed   bool
 }
 
-func newMailbox[Receipt any]() *mailbox[Receipt] {
-	m := &mailbox[Receipt]{}
+func NewMailbox[Receipt any]() *Mailbox[Receipt] {
+	m := &Mailbox[Receipt]{}
 	m.changed.L = &m.mu
 	return m
 }
 
-// add takes a message. When the mailbox is full it waits, or else counts the message as dropped.
-func (m *mailbox[Receipt]) add(message []byte, receipt Receipt, wait bool) {
+// Add takes a message. When the mailbox is full it waits, or else counts the message as dropped.
+func (m *Mailbox[Receipt]) Add(message []byte, receipt Receipt, wait bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for wait && m.bytes >= mailboxBytes && !m.closed {
+	for wait && m.bytes >= MailboxBytes && !m.closed {
 		m.changed.Wait()
 	}
 	if m.closed {
 		return
-	} else if m.bytes >= mailboxBytes {
+	} else if m.bytes >= MailboxBytes {
 		m.parcel.Dropped++
 		return
 	}
@@ -132,8 +107,8 @@ func (m *mailbox[Receipt]) add(message []byte, receipt Receipt, wait bool) {
 	m.changed.Broadcast()
 }
 
-// note passes on a receipt that has no message, in its place among the others. It does not wait.
-func (m *mailbox[Receipt]) note(receipt Receipt) {
+// Note passes on a receipt that has no message, in its place among the others. It does not wait.
+func (m *Mailbox[Receipt]) Note(receipt Receipt) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if !m.closed {
@@ -142,18 +117,18 @@ func (m *mailbox[Receipt]) note(receipt Receipt) {
 	}
 }
 
-func (m *mailbox[Receipt]) close() {
+func (m *Mailbox[Receipt]) Close() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.closed = true
 	m.changed.Broadcast()
 }
 
-// drain passes parcels to store until that fails or ctx ends, and then closes the mailbox. What it holds when ctx ends
+// Drain passes parcels to store until that fails or ctx ends, and then closes the mailbox. What it holds when ctx ends
 // is still passed on.
-func (m *mailbox[Receipt]) drain(ctx context.Context, store func(Parcel, []Receipt) error) error {
-	defer context.AfterFunc(ctx, m.close)()
-	defer m.close()
+func (m *Mailbox[Receipt]) Drain(ctx context.Context, store func(Parcel, []Receipt) error) error {
+	defer context.AfterFunc(ctx, m.Close)()
+	defer m.Close()
 	for {
 		m.mu.Lock()
 		for m.bytes == 0 && !m.closed {

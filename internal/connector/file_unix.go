@@ -18,7 +18,7 @@ func Identify(info fs.FileInfo) FileID {
 	return FileID{Device: uint64(stat.Dev), Number: stat.Ino} //nolint:unconvert // its type differs by platform
 }
 
-// lock reports false if another writer holds the file. A file system without locks refuses nobody.
-func lock(file *os.File) bool {
+// Lock reports false if another writer holds the file. A file system without locks refuses nobody.
+func Lock(file *os.File) bool {
 	return !errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }

@@ -13,5 +13,5 @@ func Identify(info fs.FileInfo) FileID {
 	return FileID{Number: uint64(info.Sys().(*syscall.Win32FileAttributeData).CreationTime.Nanoseconds())}
 }
 
-// lock does nothing, because a lock on Windows would also shut out the file's readers.
-func lock(*os.File) bool { return true }
+// Lock does nothing, because a lock on Windows would also shut out the file's readers.
+func Lock(*os.File) bool { return true }

@@ -122,7 +122,7 @@ func (f *Files) Stat(path string) (fs.FileInfo, error) {
 	return within(f, path, os.Stat, (*os.Root).Stat)
 }
 
-func (f *Files) openFile(path string, flag int) (*os.File, error) {
+func (f *Files) OpenFile(path string, flag int) (*os.File, error) {
 	const mode = 0o666
 	return within(f, path,
 		func(path string) (*os.File, error) { return os.OpenFile(path, flag, mode) },
@@ -131,14 +131,11 @@ func (f *Files) openFile(path string, flag int) (*os.File, error) {
 
 // Open opens a regular file for reading.
 func (f *Files) Open(path string) (*os.File, fs.FileInfo, error) {
-	return f.openRegular(path, os.O_RDONLY)
+	return f.OpenRegular(path, os.O_RDONLY)
 }
 
-// OpenPipe opens a named pipe or a device for reading. It waits for a writer.
-func (f *Files) OpenPipe(path string) (*os.File, error) { return f.openFile(path, os.O_RDONLY) }
-
-func (f *Files) openRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
-	file, err := f.openFile(path, flag|noWait)
+func (f *Files) OpenRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
+	file, err := f.OpenFile(path, flag|noWait)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -156,17 +153,17 @@ func (f *Files) openRegular(path string, flag int) (*os.File, fs.FileInfo, error
 	return nil, nil, err
 }
 
-func (f *Files) makeFolder(path string) error {
+func (f *Files) MakeFolder(path string) error {
 	_, err := within(f, path,
 		func(path string) (bool, error) { return true, os.MkdirAll(path, 0o777) },
 		func(root *os.Root, path string) (bool, error) { return true, root.MkdirAll(path, 0o777) })
 	return err
 }
 
-// syncFolders syncs a folder and each one above it, as far as they may be opened. Not every system can sync a folder.
-func (f *Files) syncFolders(dir string, sync func(*os.File) error) {
+// SyncFolders syncs a folder and each one above it, as far as they may be opened. Not every system can sync a folder.
+func (f *Files) SyncFolders(dir string, sync func(*os.File) error) {
 	for dir, below := f.Real(dir), ""; dir != below; dir, below = filepath.Dir(dir), dir {
-		if folder, err := f.openFile(dir, os.O_RDONLY); err == nil {
+		if folder, err := f.OpenFile(dir, os.O_RDONLY); err == nil {
 			_ = sync(folder)
 			folder.Close()
 		}
@@ -175,7 +172,7 @@ func (f *Files) syncFolders(dir string, sync func(*os.File) error) {
 
 // List returns a folder's entries, in no order.
 func (f *Files) List(dir string) ([]fs.DirEntry, error) {
-	folder, err := f.openFile(dir, os.O_RDONLY|noWait)
+	folder, err := f.OpenFile(dir, os.O_RDONLY|noWait)
 	if err != nil {
 		return nil, err
 	}

@@ -1,5 +1,6 @@
-// Package connector is a node's outside world: the files that it may touch, the servers and brokers that feed it, and
-// the sinks that it writes to. Package reader turns the inputs into rows.
+// Package connector has what the connectors share: the files that a node may touch, credentials, and the contracts of
+// feeds and sinks. Each outside system has a package below this one, and package connectors lists them. Package reader
+// turns inputs into rows.
 package connector
 
 import (
@@ -39,7 +40,7 @@ type Host struct {
 // Expand puts the node's name in place of {node}.
 func (h *Host) Expand(text string) string { return strings.ReplaceAll(text, spec.EachNode, h.Node) }
 
-func (h *Host) patience() time.Duration { return cmp.Or(h.Patience, patience) }
+func (h *Host) Timeout() time.Duration { return cmp.Or(h.Patience, Patience) }
 
 // Logger returns Log, or a logger that discards.
 func (h *Host) Logger() *slog.Logger {

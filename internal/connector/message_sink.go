@@ -16,106 +16,106 @@ import (
 
 // A group of messages is sent, and then acknowledged, before the next. It ends at whichever limit it reaches first.
 const (
-	groupMessages = 1000
+	GroupMessages = 1000
 	groupBytes    = 1 << 20
 )
 
-// outgoing is one row as a message.
-type outgoing struct {
-	body []byte
-	// id is the same on every try, so that a receiver can drop a repeat.
-	id string
-	// key is nil unless the sink has a key column.
-	key []byte
-	// outcome is for a publisher to set, where it knows more than its error says.
-	outcome outcome
+// Message is one row as a message.
+type Message struct {
+	Body []byte
+	// Id is the same on every try, so that a receiver can drop a repeat.
+	Id string
+	// Key is nil unless the sink has a key column.
+	Key []byte
+	// Outcome is for a publisher to set, where it knows more than its error says.
+	Outcome Outcome
 
 	// number counts from 1 in the delivery, and first and last say where it stands in its group.
 	number      int64
 	first, last bool
-	// copies is how many the target may have. A publisher adds those that its client sent again by itself.
-	copies int
-	// doubtedAt is when the first try began whose outcome is unknown. It is zero if that was before the sink was opened.
-	doubtedAt time.Time
+	// Copies is how many the target may have. A publisher adds those that its client sent again by itself.
+	Copies int
+	// DoubtedAt is when the first try began whose outcome is unknown. It is zero if that was before the sink was opened.
+	DoubtedAt time.Time
 	repeated  bool // it has been counted as such
 }
 
-// outcome is what became of one try at sending a message.
-type outcome int
+// Outcome is what became of one try at sending a message.
+type Outcome int
 
 const (
-	// unknown is also that of all messages when publish is called.
-	unknown outcome = iota
-	// notTaken means that it was never sent, or that the server said no.
-	notTaken
-	taken
-	// deduplicated means that the server had it already, and kept only one.
-	deduplicated
+	// Unknown is also that of all messages when publish is called.
+	Unknown Outcome = iota
+	// NotTaken means that it was never sent, or that the server said no.
+	NotTaken
+	Taken
+	// Deduplicated means that the server had it already, and kept only one.
+	Deduplicated
 )
 
-func (m outgoing) done() bool { return m.outcome >= taken }
+func (m Message) done() bool { return m.Outcome >= Taken }
 
-func setOutcome(messages []outgoing, o outcome) {
+func SetOutcome(messages []Message, o Outcome) {
 	for i := range messages {
-		messages[i].outcome = o
+		messages[i].Outcome = o
 	}
 }
 
-// groupID is the same only for the same messages, also once their group has been split.
-func groupID(messages []outgoing) string {
+// GroupID is the same only for the same messages, also once their group has been split.
+func GroupID(messages []Message) string {
 	first, last := messages[0], messages[len(messages)-1]
 	if first.first && last.last {
-		return first.id
+		return first.Id
 	}
-	return fmt.Sprintf("%s-%d", first.id, last.number)
+	return fmt.Sprintf("%s-%d", first.Id, last.number)
 }
 
-// errTooMany is a publisher's refusal of several messages that it might take fewer at a time.
-var errTooMany = errors.New("the messages are too large to be sent together")
+// ErrTooMany is a publisher's refusal of several messages that it might take fewer at a time.
+var ErrTooMany = errors.New("the messages are too large to be sent together")
 
-// publisher is a connection to a server.
-type publisher interface {
-	// publish returns nil once the server has all of the messages.
-	publish(ctx context.Context, messages []outgoing) error
-	close()
+// Publisher is a connection to a server.
+type Publisher interface {
+	// Publish returns nil once the server has all of the messages.
+	Publish(ctx context.Context, messages []Message) error
+	Close()
 }
 
-// messageSink sends rows as messages, at least once. While it stays open, it does not send again a message that was
+// MessageSink sends rows as messages, at least once. While it stays open, it does not send again a message that was
 // acknowledged. Groups depend only on the rows, not on how they are batched, since receivers know a repeat by its group.
-type messageSink struct {
-	unmarked
+type MessageSink struct {
+	Unmarked
 	node      string
-	encoder   format.Encoder
-	keyColumn int // -1 for none
-	most      int // messages in a group
-	dial      func(context.Context) (publisher, error)
-	publisher publisher // nil until needed, and after a fault
-	// deduplicates is set for a target that keeps one message of each id.
-	deduplicates bool
+	Encoder   format.Encoder
+	KeyColumn int // -1 for none
+	Most      int // messages in a group
+	dial      func(context.Context) (Publisher, error)
+	publisher Publisher // nil until needed, and after a fault
+	// Deduplicates is set for a target that keeps one message of each id.
+	Deduplicates bool
 
-	tally   tally
-	grouped int64      // the delivery's rows that have been put in groups
-	group   []outgoing // the last of those groups, until all of it is taken
+	tally   Tally
+	grouped int64     // the delivery's rows that have been put in groups
+	group   []Message // the last of those groups, until all of it is taken
 }
 
-func newMessageSink(host *Host, e encoding, schema batch.Schema, dial func(context.Context) (publisher, error)) (*messageSink, error) {
-	encoder, err := e.encoder(schema)
+func NewMessageSink(host *Host, e Encoding, schema batch.Schema, dial func(context.Context) (Publisher, error)) (*MessageSink, error) {
+	encoder, err := e.Encoder(schema)
 	if err != nil {
 		return nil, err
 	}
-	return &messageSink{node: host.Node, encoder: encoder, keyColumn: -1, most: groupMessages, dial: dial}, nil
+	return &MessageSink{node: host.Node, Encoder: encoder, KeyColumn: -1, Most: GroupMessages, dial: dial}, nil
 }
 
-// asSink keeps a nil *messageSink from becoming a Sink that is not nil.
-func asSink(s *messageSink, err error) (Sink, error) {
+// AsSink keeps a nil *MessageSink from becoming a Sink that is not nil.
+func AsSink(s *MessageSink, err error) (Sink, error) {
 	if err != nil {
 		return nil, err
 	}
 	return s, nil
 }
 
-func (s *messageSink) Write(ctx context.Context, d Delivery) error {
-	if s.tally.begin(d) {
+func (s *MessageSink) Write(ctx context.Context, d Delivery) error {
+	if s.tally.Begin(d) {
 		s.grouped, s.group = 0, nil
 	}
 	if err := s.send(ctx, d, s.group); err != nil {
@@ -136,11 +136,11 @@ func (s *messageSink) Write(ctx context.Context, d Delivery) error {
 }
 
 // groups yields the delivery's rows from the first that is in no group yet.
-func (s *messageSink) groups(d Delivery) iter.Seq2[[]outgoing, error] {
+func (s *MessageSink) groups(d Delivery) iter.Seq2[[]Message, error] {
 	// A query that runs on each node numbers its deliveries alike on all.
 	prefix := sha256.Sum256([]byte(s.node + "\x00" + d.ID))
-	return func(yield func([]outgoing, error) bool) {
-		var group []outgoing
+	return func(yield func([]Message, error) bool) {
+		var group []Message
 		number, size := int64(0), 0
 		for rows, err := range d.Batches {
 			if err != nil {
@@ -151,13 +151,13 @@ func (s *messageSink) groups(d Delivery) iter.Seq2[[]outgoing, error] {
 				if number++; number <= s.grouped {
 					continue
 				}
-				m := outgoing{body: body, id: fmt.Sprintf("%x-%d", prefix[:12], number), number: number}
-				if s.keyColumn >= 0 && !rows.Columns[s.keyColumn].IsNull(i) {
-					m.key = []byte(valueText(&rows.Columns[s.keyColumn], i))
+				m := Message{Body: body, Id: fmt.Sprintf("%x-%d", prefix[:12], number), number: number}
+				if s.KeyColumn >= 0 && !rows.Columns[s.KeyColumn].IsNull(i) {
+					m.Key = []byte(ValueText(&rows.Columns[s.KeyColumn], i))
 				}
 				s.recall(d, &m)
 				group, size = append(group, m), size+len(body)
-				if len(group) == s.most || size >= groupBytes {
+				if len(group) == s.Most || size >= groupBytes {
 					if !yield(group, nil) {
 						return
 					}
@@ -172,28 +172,28 @@ func (s *messageSink) groups(d Delivery) iter.Seq2[[]outgoing, error] {
 }
 
 // recall applies what became of a message before the sink was opened.
-func (s *messageSink) recall(d Delivery, m *outgoing) {
+func (s *MessageSink) recall(d Delivery, m *Message) {
 	switch {
-	case m.number > s.tally.earlier:
+	case m.number > s.tally.Earlier:
 	case d.Before != nil && d.Before.Taken == d.Before.Sent:
-		m.outcome = taken
-		s.tally.reach(m.number)
+		m.Outcome = Taken
+		s.tally.Reach(m.number)
 	default:
-		m.copies = 1
+		m.Copies = 1
 	}
 }
 
 // encodeRows yields each row's text without its newline, in memory that is not used again.
-func (s *messageSink) encodeRows(rows *batch.Batch) iter.Seq2[int, []byte] {
+func (s *MessageSink) encodeRows(rows *batch.Batch) iter.Seq2[int, []byte] {
 	return func(yield func(int, []byte) bool) {
-		rest := s.encoder.Append(nil, rows)
+		rest := s.Encoder.Append(nil, rows)
 		oneLineEach := bytes.Count(rest, []byte{'\n'}) == rows.Len
 		for i := range rows.Len {
 			var line []byte
 			if oneLineEach {
 				line, rest, _ = bytes.Cut(rest, []byte{'\n'})
 			} else {
-				line = bytes.TrimSuffix(s.encoder.Append(nil, rows.Slice(i, i+1)), []byte{'\n'})
+				line = bytes.TrimSuffix(s.Encoder.Append(nil, rows.Slice(i, i+1)), []byte{'\n'})
 			}
 			if !yield(i, line) {
 				return
@@ -204,14 +204,14 @@ func (s *messageSink) encodeRows(rows *batch.Batch) iter.Seq2[int, []byte] {
 
 // send has the target take the messages that it lacks. They go in halves if it has some, or if they are too large. So
 // the same limit always gives the same parts.
-func (s *messageSink) send(ctx context.Context, d Delivery, messages []outgoing) error {
-	if !slices.ContainsFunc(messages, func(m outgoing) bool { return !m.done() }) {
+func (s *MessageSink) send(ctx context.Context, d Delivery, messages []Message) error {
+	if !slices.ContainsFunc(messages, func(m Message) bool { return !m.done() }) {
 		return nil
 	}
-	if !slices.ContainsFunc(messages, outgoing.done) {
+	if !slices.ContainsFunc(messages, Message.done) {
 		err := s.publish(ctx, messages)
-		s.tally.report(d)
-		if !errors.Is(err, errTooMany) || len(messages) == 1 {
+		s.tally.Report(d)
+		if !errors.Is(err, ErrTooMany) || len(messages) == 1 {
 			if err != nil {
 				s.Close()
 			}
@@ -226,7 +226,7 @@ func (s *messageSink) send(ctx context.Context, d Delivery, messages []outgoing)
 }
 
 // publish makes one try, and counts what came of it.
-func (s *messageSink) publish(ctx context.Context, messages []outgoing) error {
+func (s *MessageSink) publish(ctx context.Context, messages []Message) error {
 	if s.publisher == nil {
 		p, err := s.dial(ctx)
 		if err != nil {
@@ -234,28 +234,28 @@ func (s *messageSink) publish(ctx context.Context, messages []outgoing) error {
 		}
 		s.publisher = p
 	}
-	setOutcome(messages, unknown)
+	SetOutcome(messages, Unknown)
 	began := time.Now()
-	err := s.publisher.publish(ctx, messages)
+	err := s.publisher.Publish(ctx, messages)
 	for i := range messages {
 		m := &messages[i]
 		if err == nil && !m.done() {
-			m.outcome = taken
+			m.Outcome = Taken
 		}
 		if m.done() {
 			s.tally.Taken++
 		}
-		if m.outcome == unknown && m.copies == 0 {
-			m.doubtedAt = began
+		if m.Outcome == Unknown && m.Copies == 0 {
+			m.DoubtedAt = began
 		}
-		if m.outcome == unknown || m.outcome == taken {
-			m.copies++
+		if m.Outcome == Unknown || m.Outcome == Taken {
+			m.Copies++
 		}
-		if m.copies > 0 || m.done() {
+		if m.Copies > 0 || m.done() {
 			s.tally.Sent = max(s.tally.Sent, m.number)
 		}
 		// Where the target drops repeats, its answer may yet rule them out.
-		if m.copies > 1 && !m.repeated && (!s.deduplicates || m.done()) {
+		if m.Copies > 1 && !m.repeated && (!s.Deduplicates || m.done()) {
 			m.repeated = true
 			s.tally.Repeated++
 		}
@@ -263,9 +263,9 @@ func (s *messageSink) publish(ctx context.Context, messages []outgoing) error {
 	return err
 }
 
-func (s *messageSink) Close() error {
+func (s *MessageSink) Close() error {
 	if s.publisher != nil {
-		s.publisher.close()
+		s.publisher.Close()
 		s.publisher = nil
 	}
 	return nil

@@ -50,108 +50,69 @@ type Progress struct {
 	Sent int64 `json:"sent,omitempty"`
 }
 
-// tally is a sink's account of its latest delivery.
-type tally struct {
+// Tally is a sink's account of its latest delivery.
+type Tally struct {
 	Progress
 	delivery string
-	// earlier is how many of the first rows the target may have got before the sink was opened.
-	earlier int64
+	// Earlier is how many of the first rows the target may have got before the sink was opened.
+	Earlier int64
 }
 
-// begin starts a try, and reports whether it is this sink's first at the delivery.
-func (t *tally) begin(d Delivery) bool {
+// Begin starts a try, and reports whether it is this sink's first at the delivery.
+func (t *Tally) Begin(d Delivery) bool {
 	if d.Again && d.ID == t.delivery {
 		return false
 	}
-	*t = tally{delivery: d.ID}
+	*t = Tally{delivery: d.ID}
 	if d.Before != nil {
-		t.earlier = d.Before.Sent
+		t.Earlier = d.Before.Sent
 	} else if d.Again {
-		t.earlier = math.MaxInt64
+		t.Earlier = math.MaxInt64
 	}
 	return true
 }
 
-// report passes the counts on, joined with those from before the sink was opened.
-func (t *tally) report(d Delivery) {
+// Report passes the counts on, joined with those from before the sink was opened.
+func (t *Tally) Report(d Delivery) {
 	if d.Report == nil {
 		return
 	}
 	p := t.Progress
-	p.Sent = max(p.Sent, t.earlier)
+	p.Sent = max(p.Sent, t.Earlier)
 	if d.Before != nil {
 		p.Taken, p.Repeated = max(p.Taken, d.Before.Taken), min(p.Repeated+d.Before.Repeated, p.Sent)
 	}
 	d.Report(p)
 }
 
-// reach notes that the target has the first n rows.
-func (t *tally) reach(n int64) { t.Taken, t.Sent = max(t.Taken, n), max(t.Sent, n) }
+// Reach notes that the target has the first n rows.
+func (t *Tally) Reach(n int64) { t.Taken, t.Sent = max(t.Taken, n), max(t.Sent, n) }
 
-// target is a sink's options, checked.
-type target interface {
-	open(host *Host, schema batch.Schema) (Sink, error)
+// Target is a sink's options, checked.
+type Target interface {
+	Open(host *Host, schema batch.Schema) (Sink, error)
 }
 
-// CheckSink reports a fault in a sink's options, as a *spec.OptionError. It does no I/O.
-func CheckSink(sink spec.Sink) error {
-	_, err := readTarget(sink)
-	return err
-}
-
-// OpenSink opens a sink for rows of a schema. It does not wait for the network.
-func OpenSink(host *Host, sink spec.Sink, schema batch.Schema) (Sink, error) {
-	t, err := readTarget(sink)
-	if err != nil {
-		return nil, err
-	}
-	return t.open(host, schema)
-}
-
-func readTarget(sink spec.Sink) (target, error) {
-	r := sink.Options.Reader()
-	var t target
-	switch r.Choice("connector", "file", "file", "stdout", "webhook", "mqtt", "kafka", "nats", "prometheus", "go") {
-	case "go":
-		t = readRegisteredTarget(r)
-	case "file":
-		t = readFileTarget(r, sink)
-	case "stdout":
-		t = stdoutTarget{readEncoding(r, sink, "json")}
-	case "webhook":
-		t = readWebhook(r, sink)
-	case "mqtt":
-		t = readMQTTTarget(r, sink)
-	case "kafka":
-		t = readKafkaTarget(r, sink)
-	case "nats":
-		t = readNATSTarget(r, sink)
-	case "prometheus":
-		t = readPrometheus(r, sink)
-	}
-	return t, r.Done()
-}
-
-func noColumn(key, name string, schema batch.Schema) error {
+func NoColumn(key, name string, schema batch.Schema) error {
 	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
 }
 
-// encoding is a sink's format.
-type encoding struct {
-	name    string
+// Encoding is a sink's format.
+type Encoding struct {
+	Name    string
 	options spec.Options
 }
 
-func readEncoding(r *spec.OptionReader, sink spec.Sink, fallback string) encoding {
-	return encoding{name: format.ReadOutput(r, fallback), options: sink.Options}
+func ReadEncoding(r *spec.OptionReader, sink spec.Sink, fallback string) Encoding {
+	return Encoding{Name: format.ReadOutput(r, fallback), options: sink.Options}
 }
 
-func (e encoding) encoder(schema batch.Schema) (format.Encoder, error) {
-	return format.NewEncoder(e.name, schema, e.options)
+func (e Encoding) Encoder(schema batch.Schema) (format.Encoder, error) {
+	return format.NewEncoder(e.Name, schema, e.options)
 }
 
-// wholeRows returns how many of the rows fit in the first size bytes of their text.
-func wholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
+// WholeRows returns how many of the rows fit in the first size bytes of their text.
+func WholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
 	var text []byte
 	for i := range rows.Len {
 		text = encoder.Append(text[:0], rows.Slice(i, i+1))
@@ -162,13 +123,13 @@ func wholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
 	return int64(rows.Len)
 }
 
-// unmarked is part of a sink whose target has no positions.
-type unmarked struct{}
+// Unmarked is part of a sink whose target has no positions.
+type Unmarked struct{}
 
-func (unmarked) Mark() ([]byte, error) { return nil, nil }
+func (Unmarked) Mark() ([]byte, error) { return nil, nil }
 
-// valueText writes a value that is not NULL as a label or a key. An interval is in seconds.
-func valueText(c *batch.Column, i int) string {
+// ValueText writes a value that is not NULL as a label or a key. An interval is in seconds.
+func ValueText(c *batch.Column, i int) string {
 	switch c.Type {
 	case batch.Boolean:
 		return strconv.FormatBool(c.Ints[i] != 0)

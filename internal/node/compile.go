@@ -14,7 +14,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/connector/registered"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/plan"
@@ -98,13 +100,13 @@ func (c *compiler) compile(script Script) (*plan.Script, error) {
 func (c *compiler) Source(name string) (spec.Source, bool) {
 	d := c.applied[key(name)]
 	if d == nil || d.Source == nil {
-		return reader.BuiltIn(name)
+		return connectors.BuiltIn(name)
 	}
 	// An ad-hoc query starts at the latest rows unless the source says otherwise, whatever standing queries do.
 	if source := *d.Source; c.defaults.Latest && source.Endless && d.Declared != nil && d.Declared.Options["start"] == "" {
 		source.Options = maps.Clone(source.Options)
 		delete(source.Options, "start")
-		if checked, err := reader.Check(source, c.defaults); err == nil {
+		if checked, err := connectors.CheckSource(source, c.defaults); err == nil {
 			return checked, true
 		}
 	}
@@ -118,14 +120,14 @@ func (c *compiler) Sink(name string) (spec.Sink, bool) {
 	return spec.Sink{}, false
 }
 
-func (c *compiler) Names() []string { return append(c.applied.names(""), reader.BuiltInNames()...) }
+func (c *compiler) Names() []string { return append(c.applied.names(""), registered.BuiltInNames()...) }
 
 func (c *compiler) CheckSink(sink spec.Sink) error {
 	names := c.matching("", "")
 	if sink.Node != "" && sink.Node != spec.EachNode && !slices.Contains(names, sink.Node) {
 		return &spec.OptionError{Key: "node", Message: fmt.Sprintf("there is no node %s%s", sink.Node, spec.Hint(sink.Node, names))}
 	}
-	if err := connector.CheckSink(sink); err != nil || sink.Node == spec.EachNode {
+	if err := connectors.CheckSink(sink); err != nil || sink.Node == spec.EachNode {
 		return err
 	}
 	// A node that cannot be asked now reports its fault in the status instead.
@@ -181,7 +183,7 @@ func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
 	if d := c.applied[key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && sameJSON(d.Declared, &declared) {
 		return *d.Source, nil
 	}
-	source, err := reader.Check(declared, c.defaults)
+	source, err := connectors.CheckSource(declared, c.defaults)
 	if err != nil {
 		return source, err
 	}

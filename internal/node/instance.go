@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -264,7 +265,7 @@ func (in *instance) impatient() bool {
 func (in *instance) openSink() (connector.Sink, error) {
 	switch {
 	case in.sink != nil:
-		return connector.OpenSink(in.node.outside, *in.sink, in.query.Output)
+		return connectors.OpenSink(in.node.outside, *in.sink, in.query.Output)
 	case in.output != nil:
 		return in.output, nil
 	default:

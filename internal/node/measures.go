@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/connector/registered"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -42,7 +42,7 @@ type gauge func(ctx context.Context, seconds float64) []measurement
 // measure returns a source of this node's own measurements. Nothing is measured unless a query reads it.
 func (n *Node) measure(what string, every time.Duration) extension.Source {
 	return func(ctx context.Context, in extension.Input) error {
-		take := map[string]func() gauge{reader.RoundTrips: n.roundTripGauge, reader.Load: n.loadGauge, reader.Links: n.linkGauge}[what]()
+		take := map[string]func() gauge{registered.RoundTrips: n.roundTripGauge, registered.Load: n.loadGauge, registered.Links: n.linkGauge}[what]()
 		tick := time.NewTicker(every)
 		defer tick.Stop()
 		for last := time.Now(); ; {

@@ -18,7 +18,7 @@ import (
 
 	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/optimise/place"
@@ -92,7 +92,7 @@ type Node struct {
 	catalog  *catalog.Catalog
 	members  *membership.Membership
 	outside  *connector.Host
-	readers  *reader.Hub
+	readers  *connectors.Readers
 	tasks    *task.Host
 	probes   probeCache
 	reports  reportCache
@@ -161,7 +161,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		Store: logs, Spool: config.Spool / 4, Log: n.log,
 		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
-	n.readers = reader.NewHub(n.outside)
+	n.readers = connectors.NewReaders(n.outside)
 	n.members, err = membership.Start(membership.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
 		Labels: config.Labels, Offers: config.Extensions.Offers(), OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,

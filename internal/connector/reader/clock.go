@@ -17,13 +17,13 @@ const (
 	delayMemory = 24 * time.Hour
 )
 
-// lane is one path or partition, which has a watermark of its own.
-type lane struct {
-	name      string
-	watermark int64
+// Partition is one path or partition, which has a watermark of its own.
+type Partition struct {
+	Name      string
+	Watermark int64
 	hadRow    bool
-	// pending counts its blocks that are cut and not yet handed on.
-	pending int
+	// Pending counts its blocks that are cut and not yet handed on.
+	Pending int
 	// It has had no row and no fault since quietSince, when its watermark was quietFrom. Zero means not quiet.
 	quietSince time.Time
 	quietFrom  int64
@@ -31,35 +31,35 @@ type lane struct {
 	quietUntil time.Time
 }
 
-func newLane(name string) *lane { return &lane{name: name, watermark: batch.MinTime} }
+func NewPartition(name string) *Partition { return &Partition{Name: name, Watermark: batch.MinTime} }
 
-// disturb says that the lane may have rows that cannot be seen now.
-func (l *lane) disturb() { l.quietSince = time.Time{} }
+// Disturb says that the partition may have rows that cannot be seen now.
+func (l *Partition) Disturb() { l.quietSince = time.Time{} }
 
-func (l *lane) save(w *wire.Writer) {
-	w.Text(l.name)
-	w.Int(l.watermark)
+func (l *Partition) Save(w *wire.Writer) {
+	w.Text(l.Name)
+	w.Int(l.Watermark)
 	w.Bool(l.hadRow)
 }
 
-func loadLane(r *wire.Reader) *lane {
-	return &lane{name: r.Text(), watermark: r.Int(), hadRow: r.Bool()}
+func LoadPartition(r *wire.Reader) *Partition {
+	return &Partition{Name: r.Text(), Watermark: r.Int(), hadRow: r.Bool()}
 }
 
-// clock holds the rules of event time. It is given the wall time, and does no I/O.
-type clock struct {
-	// column is the time column, or -1 when there is no WATERMARK clause.
-	column    int
+// Clock holds the rules of event time. It is given the wall time, and does no I/O.
+type Clock struct {
+	// Column is the time column, or -1 when there is no WATERMARK clause.
+	Column    int
 	allowance int64
 	endless   bool
 	idle      time.Duration
 	maxFuture time.Duration // negative for no limit
 	node      string
 
-	// watermark is the source's, as last announced. No lane is behind it.
+	// watermark is the source's, as last announced. No partition is behind it.
 	watermark int64
-	// front follows the foremost lane, and stands in when there is no lane.
-	front *lane
+	// Front follows the foremost partition, and stands in when there is no partition.
+	Front *Partition
 	// looked is the last time given to attentive, and settled when a gap before it stops mattering.
 	looked, settled time.Time
 	// delay is how long a writer has been seen to hold rows back, and delayShown when.
@@ -68,8 +68,8 @@ type clock struct {
 }
 
 // judge gives each row the watermark from before it, and rejects rows from the future.
-func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
-	if c.column < 0 || chunk.Rows.Len == 0 {
+func (c *Clock) judge(b *Block, chunk *batch.Chunk, now time.Time) {
+	if c.Column < 0 || chunk.Rows.Len == 0 {
 		return
 	}
 	if c.maxFuture >= 0 {
@@ -79,10 +79,10 @@ func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
 	if c.endless {
 		limit = now.UnixNano()
 	}
-	times, l := &chunk.Rows.Columns[c.column], b.lane
+	times, l := &chunk.Rows.Columns[c.Column], b.Partition
 	c.noteDelay(l, times, now)
 	b.watermarks = slices.Grow(b.watermarks[:0], chunk.Rows.Len)[:chunk.Rows.Len]
-	marks, watermark, timed := b.watermarks, max(l.watermark, c.watermark), false
+	marks, watermark, timed := b.watermarks, max(l.Watermark, c.watermark), false
 	for i, t := range times.Ints {
 		marks[i] = watermark
 		if !times.IsNull(i) {
@@ -93,15 +93,15 @@ func (c *clock) judge(b *block, chunk *batch.Chunk, now time.Time) {
 	if chunk.Watermarks = marks; !timed {
 		return
 	}
-	for _, l := range [...]*lane{l, c.front} {
-		l.watermark, l.hadRow = max(l.watermark, watermark), true
-		l.quietSince, l.quietFrom = now, l.watermark
+	for _, l := range [...]*Partition{l, c.Front} {
+		l.Watermark, l.hadRow = max(l.Watermark, watermark), true
+		l.quietSince, l.quietFrom = now, l.Watermark
 	}
 }
 
 // noteDelay learns from rows that end a quiet spell, and whose times lie within it: their writer has a buffer. Rows that
 // were late before the spell began say nothing of that, and nor does the time that rows have waited for the reader.
-func (c *clock) noteDelay(l *lane, times *batch.Column, now time.Time) {
+func (c *Clock) noteDelay(l *Partition, times *batch.Column, now time.Time) {
 	if l.quietSince.IsZero() || !l.quietUntil.After(l.quietSince) {
 		return
 	}
@@ -119,7 +119,7 @@ func (c *clock) noteDelay(l *lane, times *batch.Column, now time.Time) {
 	}
 }
 
-func (c *clock) knownDelay(now time.Time) time.Duration {
+func (c *Clock) knownDelay(now time.Time) time.Duration {
 	if now.Sub(c.delayShown) > delayMemory {
 		return 0
 	}
@@ -127,12 +127,12 @@ func (c *clock) knownDelay(now time.Time) time.Duration {
 }
 
 // patience is how far a watermark that moves by itself stays behind the clock. The next delay may be somewhat longer.
-func (c *clock) patience(now time.Time) time.Duration {
+func (c *Clock) patience(now time.Time) time.Duration {
 	return max(time.Duration(c.allowance), c.knownDelay(now)*3/2)
 }
 
-func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
-	times, limit := chunk.Rows.Columns[c.column].Ints, plus(now.UnixNano(), c.maxFuture)
+func (c *Clock) rejectFuture(b *Block, chunk *batch.Chunk, now time.Time) {
+	times, limit := chunk.Rows.Columns[c.Column].Ints, plus(now.UnixNano(), c.maxFuture)
 	if slices.Max(times) <= limit {
 		return
 	}
@@ -158,13 +158,13 @@ func (c *clock) rejectFuture(b *block, chunk *batch.Chunk, now time.Time) {
 	chunk.Rows, chunk.Lines, chunk.Rejects = chunk.Rows.Take(kept), lines, rejects
 }
 
-// quiet says that a look which began at now found nothing to read in a lane. It reports whether the lane is idle.
-func (c *clock) quiet(l *lane, now time.Time) bool {
-	if c.column < 0 || !c.endless || l.pending > 0 {
+// Quiet says that a look which began at now found nothing to read in a partition. It reports whether the partition is idle.
+func (c *Clock) Quiet(l *Partition, now time.Time) bool {
+	if c.Column < 0 || !c.endless || l.Pending > 0 {
 		return false
 	}
 	if l.quietSince.IsZero() {
-		l.quietSince, l.quietFrom = now, max(l.watermark, c.watermark)
+		l.quietSince, l.quietFrom = now, max(l.Watermark, c.watermark)
 	}
 	l.quietUntil = now
 	spent := now.Sub(l.quietSince)
@@ -175,31 +175,31 @@ func (c *clock) quiet(l *lane, now time.Time) bool {
 	if l.hadRow {
 		reach = min(reach, plus(l.quietFrom, spent))
 	}
-	l.watermark = max(l.watermark, reach)
-	c.front.watermark = max(c.front.watermark, l.watermark)
+	l.Watermark = max(l.Watermark, reach)
+	c.Front.Watermark = max(c.Front.Watermark, l.Watermark)
 	return true
 }
 
-// attentive reports false for a moment after a gap between looks. The process may have been frozen, and then rows wait
+// Attentive reports false for a moment after a gap between looks. The process may have been frozen, and then rows wait
 // in the system's buffers, where a look does not find them.
-func (c *clock) attentive(now time.Time) bool {
-	if !c.looked.IsZero() && now.Sub(c.looked) > 3*c.tick() && !c.looked.Before(c.settled) {
-		c.settled = now.Add(c.tick())
+func (c *Clock) Attentive(now time.Time) bool {
+	if !c.looked.IsZero() && now.Sub(c.looked) > 3*c.Tick() && !c.looked.Before(c.settled) {
+		c.settled = now.Add(c.Tick())
 	}
 	c.looked = now
 	return !now.Before(c.settled)
 }
 
-// stale lets an idle lane, whose last row came long before it was read, catch up with the others by up to that long.
+// Stale lets an idle partition, whose last row came long before it was read, catch up with the others by up to that long.
 // Otherwise yesterday's file would hold today's a day back for ever.
-func (c *clock) stale(l *lane, silentSince, now time.Time) {
-	reach := min(c.front.watermark, now.Add(-c.patience(now)).UnixNano())
-	l.watermark = max(l.watermark, min(reach, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
+func (c *Clock) Stale(l *Partition, silentSince, now time.Time) {
+	reach := min(c.Front.Watermark, now.Add(-c.patience(now)).UnixNano())
+	l.Watermark = max(l.Watermark, min(reach, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
 }
 
-// tick is how often an input looks again, so that idle lanes advance smoothly.
-func (c *clock) tick() time.Duration {
-	if c.column < 0 {
+// Tick is how often an input looks again, so that idle partitions advance smoothly.
+func (c *Clock) Tick() time.Duration {
+	if c.Column < 0 {
 		return time.Second
 	}
 	return min(max(c.idle/10, 50*time.Millisecond), time.Second)
@@ -208,24 +208,24 @@ func (c *clock) tick() time.Duration {
 // plus adds a duration that is not negative, without overflow.
 func plus(t int64, d time.Duration) int64 { return min(t, batch.MaxTime-int64(d)) + int64(d) }
 
-func (c *clock) save(w *wire.Writer) {
+func (c *Clock) save(w *wire.Writer) {
 	w.Int(c.watermark)
-	c.front.save(w)
+	c.Front.Save(w)
 }
 
-func (c *clock) load(r *wire.Reader) {
+func (c *Clock) load(r *wire.Reader) {
 	// Input that had ended may have been given more, by a change to its source.
 	if saved := r.Int(); saved != batch.MaxTime {
 		c.watermark = max(c.watermark, saved)
 	}
-	c.front = loadLane(r)
+	c.Front = LoadPartition(r)
 }
 
-func (c *clock) saveDelay(w *wire.Writer) {
+func (c *Clock) saveDelay(w *wire.Writer) {
 	w.Int(int64(c.delay))
-	saveTime(w, c.delayShown)
+	SaveTime(w, c.delayShown)
 }
 
-func (c *clock) loadDelay(r *wire.Reader) {
-	c.delay, c.delayShown = time.Duration(r.Int()), loadTime(r)
+func (c *Clock) loadDelay(r *wire.Reader) {
+	c.delay, c.delayShown = time.Duration(r.Int()), LoadTime(r)
 }

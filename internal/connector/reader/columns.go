@@ -34,36 +34,36 @@ func (w *columnWatch) note(seen []bool, rows int, now time.Time) {
 	}
 }
 
-func (w *columnWatch) review(s *shared, now time.Time, finished bool) {
-	if w.done || w.rows == 0 || !finished && (!s.endless || w.rows < patienceRows && now.Sub(w.firstRow) < patience) {
+func (w *columnWatch) review(s *Base, now time.Time, finished bool) {
+	if w.done || w.rows == 0 || !finished && (!s.Endless || w.rows < patienceRows && now.Sub(w.firstRow) < patience) {
 		return
 	}
 	w.done = true
 	for i, seen := range w.seen {
 		if !seen {
-			s.hints = append(s.hints, fmt.Sprintf("the column %s of %s has not appeared in the input, so it is NULL: check its spelling", s.columns[i].Name, s.name))
+			s.hints = append(s.hints, fmt.Sprintf("the column %s of %s has not appeared in the input, so it is NULL: check its spelling", s.Columns[i].Name, s.Name))
 		}
 	}
 }
 
 // report warns of a block's new keys and misfits.
-func (w *columnWatch) report(s *shared, b *block, now time.Time) {
+func (w *columnWatch) report(s *Base, b *Block, now time.Time) {
 	for _, key := range b.outcome.NewKeys {
-		w.warn(s, now, fmt.Sprintf("%s has a new key, %.100s, which is left out: it came after the columns were detected, so declare them", s.name, format.Visible(key)))
+		w.warn(s, now, fmt.Sprintf("%s has a new key, %.100s, which is left out: it came after the columns were detected, so declare them", s.Name, format.Visible(key)))
 	}
 	// Detection has seen all of a finite file, so its misfits are totals and the like, which are rejected by design.
-	if !s.endless && !s.isStdin() {
+	if !s.Endless && !s.IsStdin() {
 		return
 	}
 	for _, i := range b.outcome.Misfits {
-		column := s.columns[i]
+		column := s.Columns[i]
 		w.warn(s, now, fmt.Sprintf("the column %s of %s was detected as %s, and rows that do not fit it are rejected: declare the columns",
-			format.Visible(column.Name), s.name, column.Type))
+			format.Visible(column.Name), s.Name, column.Type))
 	}
 }
 
 // warn gives a warning at most once a minute. Keys may be data, so only some are named in that time.
-func (w *columnWatch) warn(s *shared, now time.Time, text string) {
+func (w *columnWatch) warn(s *Base, now time.Time, text string) {
 	const most = 20
 	maps.DeleteFunc(w.warned, func(_ string, at time.Time) bool { return now.Sub(at) >= time.Minute })
 	if _, told := w.warned[text]; told || len(w.warned) == most {
@@ -73,5 +73,5 @@ func (w *columnWatch) warn(s *shared, now time.Time, text string) {
 		w.warned = map[string]time.Time{}
 	}
 	w.warned[text] = now
-	s.warn("%s", text)
+	s.Warn("%s", text)
 }

@@ -35,15 +35,15 @@ type snapshot struct {
 }
 
 func (r *Reader) show() {
-	shown := snapshot{Condition: r.input.condition(), pace: r.pace, lastRow: r.lastRow}
+	shown := snapshot{Condition: r.Input.Condition(), pace: r.pace, lastRow: r.lastRow}
 	shown.IdleTimeout = r.idle
-	if wait := r.clock.patience(time.Now()); shown.State == "" && shown.Detail == "" && wait > max(r.idle, time.Duration(r.clock.allowance)) {
+	if wait := r.Clock.patience(time.Now()); shown.State == "" && shown.Detail == "" && wait > max(r.idle, time.Duration(r.Clock.allowance)) {
 		shown.Detail = fmt.Sprintf("rows have come up to %s after their time, so windows wait %s while it is quiet",
-			r.clock.delay.Round(time.Second), wait.Round(time.Second))
+			r.Clock.delay.Round(time.Second), wait.Round(time.Second))
 	}
 	for _, b := range r.queue.waiting {
-		if shown.BacklogBytes += int64(len(b.data)); shown.BacklogRows > 0 {
-			shown.BacklogRows += int64(len(b.messages))
+		if shown.BacklogBytes += int64(len(b.Data)); shown.BacklogRows > 0 {
+			shown.BacklogRows += int64(len(b.Messages))
 		}
 	}
 	if r.rows > 0 {

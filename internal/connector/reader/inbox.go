@@ -67,15 +67,15 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 	}
 	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, room: make(chan struct{})}
 	in.asked = make(chan struct{}, 1)
-	roll, found, err := log.Last(rollKind)
+	roll, found, err := log.Last(cursorsKind)
 	if err != nil {
 		return nil, err
 	}
 	if !found {
 		in.id = rand.Text()[:16]
-		err = in.saveRoll()
+		err = in.saveCursors()
 	} else {
-		err = in.loadRoll(roll.Data)
+		err = in.loadCursors(roll.Data)
 	}
 	if err != nil {
 		return nil, err
@@ -83,8 +83,8 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 	return in, in.loadHead()
 }
 
-// saveRoll stores the inbox's id and the names of its cursors.
-func (in *inbox) saveRoll() error {
+// saveCursors stores the inbox's id and the names of its cursors.
+func (in *inbox) saveCursors() error {
 	w := wire.Writer{Data: []byte{inboxVersion}}
 	w.Text(in.id)
 	in.mu.Lock()
@@ -92,14 +92,14 @@ func (in *inbox) saveRoll() error {
 		w.Text(cursor)
 	}
 	in.mu.Unlock()
-	seq, err := in.log.Append(store.Record{Kind: rollKind, Data: w.Data})
+	seq, err := in.log.Append(store.Record{Kind: cursorsKind, Data: w.Data})
 	if err != nil {
 		return err
 	}
-	return in.log.Trim(rollKind, seq)
+	return in.log.Trim(cursorsKind, seq)
 }
 
-func (in *inbox) loadRoll(data []byte) error {
+func (in *inbox) loadCursors(data []byte) error {
 	r := wire.Reader{Data: data}
 	if version := r.Byte(); version != inboxVersion {
 		return fmt.Errorf("it has version %d, and this program reads version %d", version, inboxVersion)
@@ -142,7 +142,7 @@ func (in *inbox) change(do func()) {
 	close(in.room)
 	in.room = make(chan struct{})
 	for r := range in.readers {
-		signal(r.wake)
+		Signal(r.Wake)
 	}
 }
 

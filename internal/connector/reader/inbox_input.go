@@ -9,10 +9,10 @@ import (
 
 // inboxInput reads an inbox by one cursor.
 type inboxInput struct {
-	*shared
-	inbox  *inbox
-	cursor string
-	lane   *lane
+	*Base
+	inbox     *inbox
+	cursor    string
+	partition *Partition
 	// cut is the end of the blocks that were cut, and done the end of those handed on.
 	cut, done mark
 	// formerly is where the checkpoint stood, which may have been in another inbox.
@@ -38,19 +38,19 @@ func (in *inboxInput) join(saved *wire.Reader) error {
 	in.observe()
 	resumed := false
 	if saved != nil {
-		id, l, at := saved.Text(), loadLane(saved), readMark(saved)
-		in.lane.watermark, in.lane.hadRow, in.cut, in.formerly = l.watermark, l.hadRow, at, at
+		id, l, at := saved.Text(), LoadPartition(saved), readMark(saved)
+		in.partition.Watermark, in.partition.hadRow, in.cut, in.formerly = l.Watermark, l.hadRow, at, at
 		if resumed = id == box.id && at.number <= in.head.number && at.seq <= in.head.seq; !resumed && id == box.id {
-			in.lose(-1)
-			in.warn("the end of the inbox of %s is damaged: rows may be lost", in.name)
+			in.Lose(-1)
+			in.Warn("the end of the inbox of %s is damaged: rows may be lost", in.Name)
 			in.cut, resumed = in.head, true
 		}
 	}
 	if !resumed {
-		in.cut, in.skipped = in.head, in.latest && saved == nil && in.head.number > 0
+		in.cut, in.Skipped = in.head, in.Latest && saved == nil && in.head.number > 0
 	}
 	// One whose source has been replaced goes on with all that the new inbox has.
-	if !resumed && (!in.latest || saved != nil) {
+	if !resumed && (!in.Latest || saved != nil) {
 		first, err := in.fetch(0)
 		if err != nil {
 			return err
@@ -67,7 +67,7 @@ func (in *inboxInput) join(saved *wire.Reader) error {
 	if known {
 		return nil
 	}
-	err := box.saveRoll()
+	err := box.saveCursors()
 	if err != nil {
 		box.change(func() { delete(box.cursors, in.cursor); delete(box.readers, in) })
 	}
@@ -98,12 +98,12 @@ func (in *inboxInput) observe() (heldUp bool) {
 	return heldUp
 }
 
-func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
-	heldUp, attentive := in.observe(), in.clock.attentive(now)
+func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
+	heldUp, attentive := in.observe(), in.Clock.Attentive(now)
 	var lost, repeats int64
 	var gaps []gap
 	from := in.cut
-	for in.fault = nil; in.ready() && len(b.data) < blockSize && len(b.messages) < most; {
+	for in.fault = nil; in.Ready() && len(b.Data) < BlockSize && len(b.Messages) < most; {
 		if in.current == nil {
 			if in.current, in.fault = in.fetch(in.cut.seq); in.fault != nil {
 				break
@@ -119,10 +119,10 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 			}
 		}
 		rest := r.messages[min(in.cut.number-r.number, int64(len(r.messages))):]
-		for ; len(rest) > 0 && len(b.data) < blockSize && len(b.messages) < most; rest = rest[1:] {
-			b.addMessage(rest[0], r.arrived)
+		for ; len(rest) > 0 && len(b.Data) < BlockSize && len(b.Messages) < most; rest = rest[1:] {
+			b.AddMessage(rest[0], r.arrived)
 			if len(r.topics) == len(r.messages) {
-				b.messages[len(b.messages)-1].topic = r.topics[len(r.topics)-len(rest)]
+				b.Messages[len(b.Messages)-1].topic = r.topics[len(r.topics)-len(rest)]
 			}
 			in.cut.number, in.cut.bytes = in.cut.number+1, in.cut.bytes+int64(len(rest[0]))
 		}
@@ -132,7 +132,7 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 	}
 	in.tell(now)
 	if heldUp || in.fault != nil {
-		in.lane.disturb()
+		in.partition.Disturb()
 		in.stirredAt = now
 	} else if in.cut.number != from.number {
 		in.stirredAt = now
@@ -143,12 +143,12 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 		return false, nil
 	}
 	end := in.cut
-	b.lane, b.origin = in.lane, in.lane.name
-	b.advance = func(int64) int64 {
+	b.Partition, b.Origin = in.partition, in.partition.Name
+	b.Advance = func(int64) int64 {
 		in.done = end
 		if repeats > 0 {
-			in.warn("%s: the broker has sent %d messages again, as they were not acknowledged", in.name, repeats)
-			in.repeat(repeats)
+			in.Warn("%s: the broker has sent %d messages again, as they were not acknowledged", in.Name, repeats)
+			in.Repeat(repeats)
 		}
 		in.reportLoss(lost, gaps)
 		return 0
@@ -161,16 +161,16 @@ func (in *inboxInput) read(b *block, most int, now time.Time) (bool, error) {
 func (in *inboxInput) rest(now time.Time) {
 	answered := in.feeding.caughtUp
 	if answered.IsZero() {
-		in.clock.quiet(in.lane, now)
+		in.Clock.Quiet(in.partition, now)
 		return
 	}
 	if answered.After(in.stirredAt) {
-		in.clock.quiet(in.lane, answered)
+		in.Clock.Quiet(in.partition, answered)
 	}
-	every := min(in.clock.idle/10, 5*time.Second)
-	if in.clock.column >= 0 && min(now.Sub(in.askedAt), now.Sub(in.stirredAt)) >= max(every, in.clock.tick()/2) {
+	every := min(in.Clock.idle/10, 5*time.Second)
+	if in.Clock.Column >= 0 && min(now.Sub(in.askedAt), now.Sub(in.stirredAt)) >= max(every, in.Clock.Tick()/2) {
 		in.askedAt = now
-		signal(in.inbox.asked)
+		Signal(in.inbox.asked)
 	}
 }
 
@@ -182,34 +182,34 @@ type gap struct {
 
 func (in *inboxInput) reportLoss(messages int64, gaps []gap) {
 	if messages > 0 {
-		in.warn("%d messages of %s were lost, because its inbox was full or damaged", messages, in.name)
-		if in.connector == "http" {
-			messages = -1 // a request holds any number of rows
+		in.Warn("%d messages of %s were lost, because its inbox was full or damaged", messages, in.Name)
+		if in.ManyRows {
+			messages = -1
 		}
-		in.lose(messages)
+		in.Lose(messages)
 	}
 	for _, gap := range gaps {
-		in.warn("%s: %s", in.name, gap.reason)
-		in.lose(cmp.Or(gap.size, -1))
+		in.Warn("%s: %s", in.Name, gap.reason)
+		in.Lose(cmp.Or(gap.size, -1))
 	}
 }
 
 // tell warns once of each outage, and once a minute of what the feed finds amiss.
 func (in *inboxInput) tell(now time.Time) {
 	if in.feeding.warning != "" && now.Sub(in.warnedAt) >= time.Minute {
-		in.warn("%s: %s", in.name, in.feeding.warning)
+		in.Warn("%s: %s", in.Name, in.feeding.warning)
 		in.warnedAt = now
 	}
-	c := in.condition()
-	if c.State != "" && c.Detail != in.told && c.Detail != connecting && c.State != Throttled {
-		in.warn("%s: %s; trying again", in.name, c.Detail)
+	c := in.Condition()
+	if c.State != "" && c.Detail != in.told && c.Detail != Connecting && c.State != Throttled {
+		in.Warn("%s: %s; trying again", in.Name, c.Detail)
 	}
 	in.told = c.Detail
 }
 
-const connecting = "connecting"
+const Connecting = "connecting"
 
-func (in *inboxInput) condition() Condition {
+func (in *inboxInput) Condition() Condition {
 	c := Condition{BacklogBytes: max(0, in.head.bytes-in.cut.bytes)}
 	switch {
 	case in.fault != nil:
@@ -217,26 +217,26 @@ func (in *inboxInput) condition() Condition {
 	case in.feeding.fault != nil:
 		c.State, c.Detail = Disconnected, in.feeding.fault.Error()
 	case !in.feeding.up:
-		c.State, c.Detail = Disconnected, connecting
+		c.State, c.Detail = Disconnected, Connecting
 	case in.feeding.blocked > 0:
 		c.State, c.Detail = Throttled, "the inbox is full, so senders are held back"
 	}
 	return c
 }
 
-func (in *inboxInput) ready() bool                 { return in.cut.seq < in.head.seq && in.fault == nil }
-func (in *inboxInput) due(now time.Time) time.Time { return now.Add(in.clock.tick()) }
-func (in *inboxInput) least() (int64, bool)        { return in.lane.watermark, true }
-func (in *inboxInput) close()                      { in.leave() }
+func (in *inboxInput) Ready() bool                 { return in.cut.seq < in.head.seq && in.fault == nil }
+func (in *inboxInput) Due(now time.Time) time.Time { return now.Add(in.Clock.Tick()) }
+func (in *inboxInput) Least() (int64, bool)        { return in.partition.Watermark, true }
+func (in *inboxInput) Close()                      { in.leave() }
 
-func (in *inboxInput) save(w *wire.Writer) {
+func (in *inboxInput) Save(w *wire.Writer) {
 	w.Text(in.inbox.id)
-	in.lane.save(w)
+	in.partition.Save(w)
 	in.done.write(w)
 }
 
-func (in *inboxInput) committed(r *wire.Reader) {
-	if id, _, at := r.Text(), loadLane(r), readMark(r); id == in.inbox.id && r.Err() == nil {
+func (in *inboxInput) Committed(r *wire.Reader) {
+	if id, _, at := r.Text(), LoadPartition(r), readMark(r); id == in.inbox.id && r.Err() == nil {
 		in.inbox.advance(in.cursor, at.seq)
 	}
 }

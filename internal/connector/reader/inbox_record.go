@@ -14,7 +14,7 @@ const inboxVersion = 1
 const (
 	messagesKind store.Kind = iota + 1
 	stateKind               // the feed's
-	rollKind                // the inbox's id and cursors
+	cursorsKind             // the inbox's id and cursors
 )
 
 // mark is a place in an inbox. Messages are numbered, so a jump in the numbers counts those that are lost.
@@ -77,7 +77,7 @@ func (r *record) encode(size int64) []byte {
 	w.Byte(inboxVersion)
 	w.Int(r.number)
 	w.Int(r.bytes)
-	saveTime(&w, r.arrived)
+	SaveTime(&w, r.arrived)
 	w.Text(r.gap)
 	w.Count(len(r.messages))
 	for _, m := range r.messages {
@@ -97,7 +97,7 @@ func decodeRecord(entry store.Entry) (*record, error) {
 	if in.Byte() != inboxVersion {
 		in.Fail()
 	}
-	r := &record{mark: mark{seq: entry.Seq, number: in.Int(), bytes: in.Int()}, arrived: loadTime(&in), gap: in.Text()}
+	r := &record{mark: mark{seq: entry.Seq, number: in.Int(), bytes: in.Int()}, arrived: LoadTime(&in), gap: in.Text()}
 	r.messages = make([][]byte, in.Count())
 	for i := range r.messages {
 		r.messages[i] = in.Bytes()

@@ -3,7 +3,7 @@ package reader
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/wire"
 )
 
 // Defaults are the options whose defaults depend on the command.
@@ -21,149 +22,137 @@ type Defaults struct {
 	Latest bool
 }
 
-// settings is a source, checked.
-type settings struct {
-	name      string
-	connector string
-	columns   batch.Schema
+// Connector is a kind of source. Read sets Endless, calls [Settings.ReadShared], and says where the input is. Faults go to r.
+type Connector struct {
+	Name string
+	Read func(r *spec.OptionReader, s *Settings)
+}
+
+// Settings is a source, checked.
+type Settings struct {
+	Name      string
+	Connector string
+	Columns   batch.Schema
 	// detected says that the columns were, and keys gives the column of each key that is not its name.
 	detected  bool
 	keys      map[string]string
-	format    *format.Format
-	endless   bool
-	latest    bool
-	rate      float64
+	Format    *format.Format
+	Endless   bool
+	Latest    bool
+	Rate      float64
 	idle      time.Duration
 	maxFuture time.Duration
-	// One of these says where the input is.
-	path      string
-	feed      connector.Feed
-	topic     *connector.Topic
-	generator *generator
-	call      *call
+	Watermark *spec.Watermark
+	Defaults  Defaults
+	// A connector sets one of these: the Path of files or a pipe, a Feed that fills an inbox, or how to Open its input.
+	Path string
+	Feed connector.Feed
+	Open func(host *connector.Host, s *Base, saved *wire.Reader) (Input, error)
+	// ManyRows says that a feed's message holds any number of rows, and CutsRows that it cuts messages by the columns.
+	ManyRows, CutsRows bool
+	// Backlog says that a server may hold rows from before the source, and does not tell at once.
+	Backlog bool
 	// dropsOldest makes room in a full inbox, instead of holding back its feed.
 	dropsOldest bool
-	// frozen is the options with the command's defaults written in, so that every node reads them alike.
-	frozen spec.Options
+	// Options is the options with the command's defaults written in, so that every node reads them alike.
+	Options    spec.Options
+	connectors []Connector
 }
 
-// Check checks a source's options, and does no I/O. It writes the defaults into them, sets Endless, and fills Columns
-// if the format fixes them. A fault in an option is a *spec.OptionError.
-func Check(source spec.Source, defaults Defaults) (spec.Source, error) {
-	s, err := readSettings(source, defaults)
-	if err != nil {
-		return source, err
-	}
-	source.Options, source.Columns, source.Endless = s.frozen, s.columns, s.endless
-	if source.Watermark == nil {
-		source.Watermark = s.defaultWatermark()
-	}
-	return source, nil
+// Fill returns the source with its defaults written in, and with its columns if the format fixes them.
+func (s *Settings) Fill(source spec.Source) spec.Source {
+	source.Options, source.Columns, source.Endless, source.Watermark = s.Options, s.Columns, s.Endless, s.Watermark
+	return source
 }
 
-func readSettings(source spec.Source, defaults Defaults) (*settings, error) {
-	s := &settings{name: source.Name, columns: source.Columns, detected: source.Detected, keys: source.Keys, frozen: spec.Options{}}
-	maps.Copy(s.frozen, source.Options)
-	r := s.frozen.Reader()
-	s.connector = r.Choice("connector", "file", "file", "stdin", "http", "socket", "mqtt", "nats", "kafka", "generator", "overlay", "go")
-	s.frozen["connector"] = s.connector
-	switch s.connector {
-	case "file":
-		s.path = r.Required("path", "logs/*.log")
-		if _, err := filepath.Match(s.path, ""); err != nil {
-			r.Fail("path", fmt.Sprintf("the path '%s' has an unclosed [: write [[] for the character itself", s.path))
-		}
-		s.readFollow(r, defaults.Follow && !s.isStdin())
-	case "stdin":
-		s.readFollow(r, false)
-	case "generator":
-		s.generator = readGenerator(r)
-		s.endless = s.generator.count == 0
-	case "overlay":
-		s.readMeasure(r)
-	case "go":
-		s.readCall(r, defaults.Follow)
-	default:
-		s.endless = true
+// ReadSettings checks a source's options, and does no I/O. The first connector is the default. A fault in an option is
+// a *spec.OptionError.
+func ReadSettings(source spec.Source, defaults Defaults, connectors []Connector) (*Settings, error) {
+	s := &Settings{
+		Name: source.Name, Columns: source.Columns, detected: source.Detected, keys: source.Keys, Watermark: source.Watermark,
+		Defaults: defaults, Options: spec.Options{}, connectors: connectors,
 	}
-	if _, given := s.frozen["format"]; !given && !s.detects() {
-		s.frozen["format"] = "json"
+	maps.Copy(s.Options, source.Options)
+	r := s.Options.Reader()
+	var names []string
+	for _, c := range connectors {
+		names = append(names, c.Name)
 	}
-	s.readFormat(r)
-	if len(s.columns) == 0 {
-		s.columns = s.format.Columns()
+	s.Connector = r.Choice("connector", names[0], names...)
+	s.Options["connector"] = s.Connector
+	connectors[slices.Index(names, s.Connector)].Read(r, s)
+	if s.Feed != nil {
+		s.readWhenFull(r)
 	}
-	start := "earliest"
-	if defaults.Latest && s.endless {
-		start = "latest"
-	}
-	s.frozen["start"] = r.Choice("start", start, "earliest", "latest")
-	s.latest = s.frozen["start"] == "latest"
-	s.rate = r.Positive("rate", 0)
-	s.idle = r.Duration("idle_timeout", time.Minute)
-	if s.maxFuture = r.Duration("max_future", -1); s.maxFuture < 0 && s.endless {
-		s.maxFuture = 5 * time.Minute
-	}
-	s.readServer(r)
 	if err := r.Done(); err != nil {
 		return nil, err
 	}
-	if len(s.columns) == 0 && !s.detects() {
-		return nil, fmt.Errorf("the columns of %s cannot be detected before its messages come: declare them, as in CREATE SOURCE %[1]s (ts TIMESTAMP, value DOUBLE)", s.name)
+	if len(s.Columns) == 0 && !s.Detects() {
+		return nil, fmt.Errorf("the columns of %s cannot be detected before its messages come: declare them, as in CREATE SOURCE %[1]s (ts TIMESTAMP, value DOUBLE)", s.Name)
 	}
-	return s, s.format.Check(s.columns)
+	return s, s.Format.Check(s.Columns)
 }
 
-func (s *settings) readFormat(r *spec.OptionReader) {
-	s.format = format.Read(r)
+// ReadShared reads the options that every source has. Their defaults depend on Endless and Path.
+func (s *Settings) ReadShared(r *spec.OptionReader) {
+	if _, given := s.Options["format"]; !given && !s.Detects() {
+		s.Options["format"] = "json"
+	}
+	s.readFormat(r)
+	if len(s.Columns) == 0 {
+		s.Columns = s.Format.Columns()
+	}
+	start := "earliest"
+	if s.Defaults.Latest && s.Endless {
+		start = "latest"
+	}
+	s.Options["start"] = r.Choice("start", start, "earliest", "latest")
+	s.Latest = s.Options["start"] == "latest"
+	s.Rate = r.Positive("rate", 0)
+	s.idle = r.Duration("idle_timeout", time.Minute)
+	s.maxFuture = r.Duration("max_future", -1)
+	if s.maxFuture < 0 && s.Endless {
+		s.maxFuture = 5 * time.Minute
+	}
+}
+
+func (s *Settings) readFormat(r *spec.OptionReader) {
+	s.Format = format.Read(r)
 	if s.detected {
-		s.format = s.format.Detected(s.keys)
+		s.Format = s.Format.Detected(s.keys)
 	}
-	if s.connector == "socket" {
-		s.format = s.format.Framed()
-	}
-	if s.format.Multiline() && !s.detects() {
+	if s.Format.Multiline() && !s.Detects() {
 		r.Fail("multiline", "multiline is for files and standard input: have the sender join an event's lines")
 	}
 }
 
 // inputOptions leaves out the options that matter only to one reader.
-func (s *settings) inputOptions() spec.Options {
-	options := maps.Clone(s.frozen)
+func (s *Settings) inputOptions() spec.Options {
+	options := maps.Clone(s.Options)
 	for _, key := range []string{"start", "rate", "idle_timeout", "max_future"} {
 		delete(options, key)
 	}
 	return options
 }
 
-// detects reports whether the input can be looked at before it is read.
-func (s *settings) detects() bool { return s.connector == "file" || s.connector == "stdin" }
+// Detects reports whether the input can be looked at before it is read.
+func (s *Settings) Detects() bool { return s.Path != "" }
 
-// readServer reads the options of the connectors that are neither files nor pipes.
-func (s *settings) readServer(r *spec.OptionReader) {
-	switch {
-	case s.detects(), s.call != nil:
-	case s.connector == "generator":
-		s.settleGenerator()
-	case s.connector == "kafka":
-		s.topic = connector.ReadTopic(r)
-	default:
-		s.feed = connector.ReadFeed(s.connector, r, connector.FeedInput{Format: s.format, Columns: s.columns, Latest: s.latest})
-		whenFull := "drop_oldest"
-		if s.feed.Pausable() {
-			whenFull = "block"
-		}
-		s.dropsOldest = r.Choice("when_full", whenFull, "block", "drop_oldest") == "drop_oldest"
+func (s *Settings) readWhenFull(r *spec.OptionReader) {
+	whenFull := "drop_oldest"
+	if s.Feed.Pausable() {
+		whenFull = "block"
 	}
+	s.dropsOldest = r.Choice("when_full", whenFull, "block", "drop_oldest") == "drop_oldest"
 }
 
-func (s *settings) readFollow(r *spec.OptionReader, fallback bool) {
-	s.endless = r.Bool("follow", fallback)
+// ReadFollow sets Endless from the option follow.
+func (s *Settings) ReadFollow(r *spec.OptionReader, fallback bool) {
+	s.Endless = r.Bool("follow", fallback)
 	if r.Err() == nil {
-		s.frozen["follow"] = strconv.FormatBool(s.endless)
+		s.Options["follow"] = strconv.FormatBool(s.Endless)
 	}
 }
 
-func (s *settings) isStdin() bool {
-	return s.connector == "stdin" || s.path == "-" || s.path == "/dev/stdin"
-}
+// IsStdin reports whether the input is standard input.
+func (s *Settings) IsStdin() bool { return s.Path == "-" || s.Path == "/dev/stdin" }

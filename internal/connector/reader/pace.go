@@ -10,8 +10,8 @@ import (
 const (
 	// paceStep is the least time between two reads of a paced source that has kept up.
 	paceStep = 25 * time.Millisecond
-	// unlimited is more records than a block can hold.
-	unlimited = math.MaxInt32
+	// Unlimited is more records than a block can hold.
+	Unlimited = math.MaxInt32
 )
 
 // pace offers rows at a rate, as a live feed would: those that are due pile up while nobody reads them.
@@ -34,7 +34,7 @@ func (p *pace) owed(now time.Time) int64 {
 // credit is the number of rows that may be read now.
 func (p *pace) credit(now time.Time) int {
 	if p.rate == 0 {
-		return unlimited
+		return Unlimited
 	}
 	if p.origin.IsZero() {
 		p.origin = now
@@ -42,7 +42,7 @@ func (p *pace) credit(now time.Time) int {
 	if now.Before(p.rest) {
 		return 0
 	}
-	return int(min(p.owed(now), unlimited))
+	return int(min(p.owed(now), Unlimited))
 }
 
 func (p *pace) spend(rows int64, now time.Time) {
@@ -68,19 +68,19 @@ func (p *pace) next() time.Time {
 
 func (p *pace) save(w *wire.Writer) {
 	w.Float(p.rate)
-	saveTime(w, p.origin)
+	SaveTime(w, p.origin)
 	w.Int(p.taken)
 }
 
 func (p *pace) load(r *wire.Reader, now time.Time) {
-	rate, origin, taken := r.Float(), loadTime(r), r.Int()
+	rate, origin, taken := r.Float(), LoadTime(r), r.Int()
 	// A clock that was set back must not stop the feed.
 	if saved := (pace{rate: rate, origin: origin, taken: taken}); rate == p.rate && rate > 0 && !saved.next().After(now) {
 		*p = saved
 	}
 }
 
-func saveTime(w *wire.Writer, t time.Time) {
+func SaveTime(w *wire.Writer, t time.Time) {
 	if t.IsZero() {
 		w.Int(0)
 	} else {
@@ -88,7 +88,7 @@ func saveTime(w *wire.Writer, t time.Time) {
 	}
 }
 
-func loadTime(r *wire.Reader) time.Time {
+func LoadTime(r *wire.Reader) time.Time {
 	if nanoseconds := r.Int(); nanoseconds != 0 {
 		return time.Unix(0, nanoseconds)
 	}

@@ -15,15 +15,15 @@ import (
 )
 
 const (
-	// blockSize keeps a block and its columns in a core's own cache.
-	blockSize = 256 << 10
+	// BlockSize keeps a block and its columns in a core's own cache.
+	BlockSize = 256 << 10
 	// maxAhead is the most blocks that one reader decodes at once.
 	maxAhead = 16
 )
 
-// block is a run of whole records from one lane. Its memory is used again and again.
-type block struct {
-	work
+// Block is a run of whole records from one partition. Its memory is used again and again.
+type Block struct {
+	Work
 	buffer  []byte
 	decoder *format.Decoder
 	decoded batch.Chunk
@@ -35,27 +35,27 @@ type block struct {
 	done chan error
 }
 
-// work is what an input puts in a block.
-type work struct {
-	lane   *lane
-	origin string
-	data   []byte
+// Work is what an input puts in a block.
+type Work struct {
+	Partition *Partition
+	Origin    string
+	Data      []byte
 	// layout is that of data's file. Without one, data is the messages.
 	layout   *format.Layout
-	messages []message
+	Messages []message
 	// current points to the layout of its file as of the blocks handed on.
 	current **format.Layout
 	readAt  time.Time
-	// common, if not nil, is the same block as other readers have it.
-	common *commonBlock
-	// generate, if not nil, makes the rows in place of any data.
-	generate func(rows *batch.Batch)
+	// shared, if not nil, is the same block as other readers have it.
+	shared *sharedBlock
+	// Generate, if not nil, makes the rows in place of any data.
+	Generate func(rows *batch.Batch)
 	// skipped says that data is a part of a line that is too long, and tooLong that it is the first part.
 	skipped, tooLong bool
 	// last says that its file ends with data.
 	last bool
-	// advance moves the input's position past the block, and returns the number of its first line.
-	advance   func(lines int64) int64
+	// Advance moves the input's position past the block, and returns the number of its first line.
+	Advance   func(lines int64) int64
 	firstLine int64
 }
 
@@ -64,34 +64,34 @@ type message struct {
 	end int
 	// at is when it arrived, which completes a time that has no year.
 	at time.Time
-	// topic is empty unless a lane has many.
+	// topic is empty unless a partition has many.
 	topic string
 	// rows counts the block's rows up to the end of this message, once it is decoded.
 	rows int
 }
 
-// addMessage appends a message to a block that has no layout.
-func (b *block) addMessage(data []byte, at time.Time) {
-	b.buffer = append(b.buffer[:len(b.data)], data...)
-	b.data = b.buffer
-	b.messages = append(b.messages, message{end: len(b.data), at: at})
+// AddMessage appends a message to a block that has no layout.
+func (b *Block) AddMessage(data []byte, at time.Time) {
+	b.buffer = append(b.buffer[:len(b.Data)], data...)
+	b.Data = b.buffer
+	b.Messages = append(b.Messages, message{end: len(b.Data), at: at})
 }
 
-func (b *block) decode() {
+func (b *Block) decode() {
 	format.Reset(&b.decoded)
 	b.lines, b.outcome = 0, format.Outcome{}
 	switch {
-	case b.common != nil:
-		b.common.decode(b.readAt)
+	case b.shared != nil:
+		b.shared.decode(b.readAt)
 		// Each reader numbers the lines for itself.
-		b.lines, b.outcome = b.common.lines, b.common.outcome
-		b.decoded.Lines = append(b.decoded.Lines, b.common.chunk.Lines...)
-		b.decoded.Rejects = append(b.decoded.Rejects, b.common.chunk.Rejects...)
-	case b.generate != nil:
-		b.generate(b.decoded.Rows)
+		b.lines, b.outcome = b.shared.lines, b.shared.outcome
+		b.decoded.Lines = append(b.decoded.Lines, b.shared.chunk.Lines...)
+		b.decoded.Rejects = append(b.decoded.Rejects, b.shared.chunk.Rejects...)
+	case b.Generate != nil:
+		b.Generate(b.decoded.Rows)
 	case b.skipped:
-		if b.lines = b.layout.Lines(b.data); b.tooLong {
-			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.data))
+		if b.lines = b.layout.Lines(b.Data); b.tooLong {
+			b.decoded.Rejects = append(b.decoded.Rejects, format.TooLong(0, b.Data))
 		}
 	default:
 		b.lines = b.decodeInto(&b.decoded)
@@ -99,17 +99,17 @@ func (b *block) decode() {
 	}
 }
 
-func (b *block) decodeInto(out *batch.Chunk) (lines int64) {
+func (b *Block) decodeInto(out *batch.Chunk) (lines int64) {
 	if layout := b.layout; layout != nil {
 		if b.last {
-			layout = layout.AtEnd(b.data)
+			layout = layout.AtEnd(b.Data)
 		}
-		return b.decoder.Decode(out, layout, b.data, 0, b.readAt)
+		return b.decoder.Decode(out, layout, b.Data, 0, b.readAt)
 	}
 	start := 0
-	for i := range b.messages {
-		m, rejected := &b.messages[i], len(out.Rejects)
-		b.decoder.DecodeMessage(out, b.data[start:m.end], m.at)
+	for i := range b.Messages {
+		m, rejected := &b.Messages[i], len(out.Rejects)
+		b.decoder.DecodeMessage(out, b.Data[start:m.end], m.at)
 		for j := rejected; j < len(out.Rejects); j++ {
 			out.Rejects[j].Origin = m.topic
 		}
@@ -119,16 +119,16 @@ func (b *block) decodeInto(out *batch.Chunk) (lines int64) {
 }
 
 // rawSize is what shipping the block as it came would take. Generated rows count as their columns.
-func (b *block) rawSize() int64 {
-	if b.generate != nil {
+func (b *Block) rawSize() int64 {
+	if b.Generate != nil {
 		return int64(b.decoded.Rows.Size())
 	}
-	return int64(len(b.data))
+	return int64(len(b.Data))
 }
 
-func (b *block) rawText() []byte {
-	if b.generate == nil {
-		return b.data
+func (b *Block) rawText() []byte {
+	if b.Generate == nil {
+		return b.Data
 	}
 	var text []byte
 	for _, column := range b.decoded.Rows.Columns {
@@ -139,29 +139,29 @@ func (b *block) rawText() []byte {
 	return text
 }
 
-func (b *block) seen() []bool {
-	if b.common != nil {
-		return b.common.seen
+func (b *Block) seen() []bool {
+	if b.shared != nil {
+		return b.shared.seen
 	}
 	return b.decoder.Seen()
 }
 
 // finish moves the position past the block, and returns its rows.
-func (b *block) finish() batch.Chunk {
+func (b *Block) finish() batch.Chunk {
 	if b.current != nil && *b.current != nil {
 		// It was decoded ahead, and a block before it has since brought another header.
 		if b.layout != *b.current {
-			b.layout, b.common = *b.current, nil
+			b.layout, b.shared = *b.current, nil
 			b.decode()
 		}
 		*b.current = cmp.Or(b.outcome.Layout, b.layout)
 	}
 	chunk := b.decoded
-	if chunk.Origin = b.origin; b.common != nil {
-		chunk.Rows = b.common.chunk.Rows
+	if chunk.Origin = b.Origin; b.shared != nil {
+		chunk.Rows = b.shared.chunk.Rows
 	}
-	b.lane.pending--
-	if b.firstLine = b.advance(b.lines); b.layout == nil {
+	b.Partition.Pending--
+	if b.firstLine = b.Advance(b.lines); b.layout == nil {
 		return chunk
 	}
 	for i := range chunk.Lines {
@@ -175,15 +175,15 @@ func (b *block) finish() batch.Chunk {
 
 // rejecter returns a function that makes a reject of one of the block's rows. Rows keep no text, so it decodes the
 // block again.
-func (b *block) rejecter() func(row int, reason string) batch.Reject {
+func (b *Block) rejecter() func(row int, reason string) batch.Reject {
 	texts := b.decoder.Texts(func() { b.decodeInto(&batch.Chunk{}) })
 	return func(row int, reason string) batch.Reject {
 		reject := batch.Reject{Reason: reason}
 		if row < len(texts) { // a generated row has none
 			reject.Text = texts[row]
 		}
-		if i := sort.Search(len(b.messages), func(i int) bool { return b.messages[i].rows > row }); i < len(b.messages) {
-			reject.Origin = b.messages[i].topic
+		if i := sort.Search(len(b.Messages), func(i int) bool { return b.Messages[i].rows > row }); i < len(b.Messages) {
+			reject.Origin = b.Messages[i].topic
 		}
 		return reject
 	}
@@ -191,30 +191,30 @@ func (b *block) rejecter() func(row int, reason string) batch.Reject {
 
 // queue decodes blocks, and hands them on in order. With one core, or one block, it starts no goroutine.
 type queue struct {
-	newBlock func() *block
+	newBlock func() *Block
 	run      func(ctx context.Context, work func()) error
 	depth    int
-	waiting  []*block
+	waiting  []*Block
 	// undecoded has the waiting blocks that no worker has begun.
-	undecoded chan *block
-	free      []*block
-	lent      *block // the caller's until it next asks for a block
+	undecoded chan *Block
+	free      []*Block
+	lent      *Block // the caller's until it next asks for a block
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
-func newQueue(s *settings, needed []bool, run func(context.Context, func()) error) *queue {
-	q := &queue{run: run, depth: 1, undecoded: make(chan *block, maxAhead)}
-	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.rate == 0 {
+func newQueue(s *Settings, needed []bool, run func(context.Context, func()) error) *queue {
+	q := &queue{run: run, depth: 1, undecoded: make(chan *Block, maxAhead)}
+	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.Rate == 0 {
 		q.depth = min(4*cores, maxAhead)
 	}
 	if run == nil {
 		q.run = func(_ context.Context, work func()) error { work(); return nil }
 	}
-	q.newBlock = func() *block {
-		return &block{decoder: s.format.NewDecoder(s.columns, needed), decoded: batch.Chunk{Rows: batch.New(s.columns)}}
+	q.newBlock = func() *Block {
+		return &Block{decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
 	}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	return q
@@ -224,27 +224,27 @@ func (q *queue) isEmpty() bool { return len(q.waiting) == 0 }
 func (q *queue) hasRoom() bool { return len(q.waiting) < q.depth }
 
 // spare returns an empty block, which stays spare until it is pushed.
-func (q *queue) spare() *block {
+func (q *queue) spare() *Block {
 	q.takeBack()
 	if len(q.free) == 0 {
 		q.free = append(q.free, q.newBlock())
 	}
 	b := q.free[len(q.free)-1]
-	b.work = work{messages: b.messages[:0]}
+	b.Work = Work{Messages: b.Messages[:0]}
 	return b
 }
 
 func (q *queue) takeBack() {
 	// One that has grown for a very long line is let go.
-	if q.lent != nil && cap(q.lent.buffer) <= 4*blockSize {
-		q.lent.data, q.lent.common = nil, nil
+	if q.lent != nil && cap(q.lent.buffer) <= 4*BlockSize {
+		q.lent.Data, q.lent.shared = nil, nil
 		q.free = append(q.free, q.lent)
 	}
 	q.lent = nil
 }
 
-func (q *queue) push(b *block) {
-	b.lane.pending++
+func (q *queue) push(b *Block) {
+	b.Partition.Pending++
 	q.free = slices.Delete(q.free, len(q.free)-1, len(q.free))
 	if q.waiting = append(q.waiting, b); len(q.waiting) == 1 {
 		return
@@ -265,7 +265,7 @@ func (q *queue) decodeOldest() {
 }
 
 // take returns the oldest block, decoded, or nil if there is none.
-func (q *queue) take(ctx context.Context) (*block, error) {
+func (q *queue) take(ctx context.Context) (*Block, error) {
 	q.takeBack()
 	if q.isEmpty() {
 		return nil, nil

@@ -1,7 +1,7 @@
 // Package reader turns a node's inputs into chunks of rows, with watermarks and a position to resume from.
 //
 // An input cuts its bytes into blocks of whole records. Blocks are decoded on any core, and then judged and handed on
-// in the order in which they were cut, so the number of cores changes no result. Each file or partition is a lane with
+// in the order in which they were cut, so the number of cores changes no result. Each file or partition is a partition with
 // a watermark of its own.
 package reader
 
@@ -44,7 +44,7 @@ type Start struct {
 type Step struct {
 	// Chunk.Rows is never nil.
 	Chunk batch.Chunk
-	// Watermark is the least of all lanes, after the chunk. It is batch.MaxTime in the last step of finite input.
+	// Watermark is the least of all partitions, after the chunk. It is batch.MaxTime in the last step of finite input.
 	Watermark int64
 	// Bytes is the size of the raw input.
 	Bytes int64
@@ -58,51 +58,68 @@ type Step struct {
 	CaughtUp bool
 }
 
-// input is one kind of source. Only its reader calls it, one call at a time.
-type input interface {
-	// read fills b with at most about `most` records, and reports false if none is ready. It does not wait. After the
+// Input is one kind of source. Only its reader calls it, one call at a time.
+type Input interface {
+	// Read fills b with at most about `most` records, and reports false if none is ready. It does not wait. After the
 	// last record of finite input it returns io.EOF.
-	read(b *block, most int, now time.Time) (bool, error)
-	// ready reports whether read is known to have more.
-	ready() bool
-	// due is when read should be called again even if nothing wakes the reader.
-	due(now time.Time) time.Time
-	// least is the least watermark of the lanes that can still have rows. It reports false if there is none.
-	least() (int64, bool)
-	// condition leaves State empty unless there is a fault.
-	condition() Condition
-	// save and committed write and read the position of the blocks handed on so far.
-	save(w *wire.Writer)
-	committed(r *wire.Reader)
-	close()
+	Read(b *Block, most int, now time.Time) (bool, error)
+	// Ready reports whether read is known to have more.
+	Ready() bool
+	// Due is when read should be called again even if nothing wakes the reader.
+	Due(now time.Time) time.Time
+	// Least is the least watermark of the partitions that can still have rows. It reports false if there is none.
+	Least() (int64, bool)
+	// Condition leaves State empty unless there is a fault.
+	Condition() Condition
+	// Save and committed write and read the position of the blocks handed on so far.
+	Save(w *wire.Writer)
+	Committed(r *wire.Reader)
+	Close()
 }
 
-// shared is what a reader lends to its input.
-type shared struct {
-	*settings
-	clock clock
-	// needed says by column which values are wanted. Nil means all.
-	needed []bool
-	// wake has room for one signal, which any goroutine may send.
-	wake            chan struct{}
-	lost, repeated  int64
+// Base is what a reader lends to its input.
+type Base struct {
+	*Settings
+	Clock Clock
+	// Needed says by column which values are wanted. Nil means all.
+	Needed []bool
+	// Wake has room for one signal, which any goroutine may send.
+	Wake            chan struct{}
+	Lost, repeated  int64
 	warnings, hints []string
-	// skipped is set by an input that begins after some of its rows.
-	skipped bool
+	// Member is nil unless blocks may be shared with other readers.
+	Member *Member
+	// Skipped is set by an input that begins after some of its rows.
+	Skipped bool
+
+	// busy is held by whoever uses the input.
+	busy   sync.Mutex
+	closed bool
 }
 
-func (s *shared) warn(format string, args ...any) {
+// WhileAway calls do, which may use the input, unless the reader's caller is using it. Any goroutine may call it.
+func (s *Base) WhileAway(do func()) {
+	if !s.busy.TryLock() {
+		return
+	}
+	defer s.busy.Unlock()
+	if !s.closed {
+		do()
+	}
+}
+
+func (s *Base) Warn(format string, args ...any) {
 	const most = 100
 	if len(s.warnings) < most {
 		s.warnings = append(s.warnings, fmt.Sprintf(format, args...))
 	}
 }
 
-// lose counts lost rows; -1 stands for an unknown number.
-func (s *shared) lose(rows int64) { s.lost = addCounts(s.lost, rows) }
+// Lose counts lost rows; -1 stands for an unknown number.
+func (s *Base) Lose(rows int64) { s.Lost = addCounts(s.Lost, rows) }
 
-// repeat likewise counts rows that may be read twice.
-func (s *shared) repeat(rows int64) { s.repeated = addCounts(s.repeated, rows) }
+// Repeat likewise counts rows that may be read twice.
+func (s *Base) Repeat(rows int64) { s.repeated = addCounts(s.repeated, rows) }
 
 func addCounts(a, b int64) int64 {
 	if a < 0 || b < 0 {
@@ -111,7 +128,7 @@ func addCounts(a, b int64) int64 {
 	return a + b
 }
 
-func signal(wake chan<- struct{}) {
+func Signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
 	default:
@@ -121,8 +138,8 @@ func signal(wake chan<- struct{}) {
 // Reader reads one source for one query. Condition and Committed may be called from any goroutine, and the other
 // methods from one at a time.
 type Reader struct {
-	shared
-	input   input
+	Base
+	Input   Input
 	queue   *queue
 	pace    pace
 	most    func() int
@@ -136,10 +153,6 @@ type Reader struct {
 	// rows and bytes so far give the size of a row.
 	rows, bytes int64
 	lastRow     time.Time
-
-	// busy is held by whoever uses the input: the caller, or the standby while the caller is away.
-	busy        sync.Mutex
-	stopStandby func()
 
 	mu    sync.Mutex
 	shown snapshot
@@ -169,8 +182,8 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 			return Step{}, r.end
 		}
 		r.finished = r.end != nil
-		r.columns.review(&r.shared, now, r.finished)
-		if r.finished || r.lost != 0 || r.repeated != 0 || len(r.warnings)+len(r.hints) > 0 || r.least() > r.clock.watermark || r.behind {
+		r.columns.review(&r.Base, now, r.finished)
+		if r.finished || r.Lost != 0 || r.repeated != 0 || len(r.warnings)+len(r.hints) > 0 || r.least() > r.Clock.watermark || r.behind {
 			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
 		}
 		r.show()
@@ -191,28 +204,30 @@ func (r *Reader) fill(now time.Time) {
 		}
 		b := r.queue.spare()
 		var ok bool
-		if ok, r.end = r.input.read(b, most, now); ok {
+		if ok, r.end = r.Input.Read(b, most, now); ok {
 			r.queue.push(b)
 		} else {
 			r.pace.forfeit()
 		}
-		if !ok || !r.input.ready() {
+		if !ok || !r.Input.Ready() {
 			return
 		}
 	}
 }
 
 // accept moves the position past a decoded block, and judges its rows.
-func (r *Reader) accept(b *block) batch.Chunk {
+func (r *Reader) accept(b *Block) batch.Chunk {
 	now := time.Now()
 	chunk := b.finish()
 	count := int64(chunk.Rows.Len + len(chunk.Rejects))
-	r.rows, r.bytes, r.lastRow = r.rows+count, r.bytes+int64(len(b.data)), now
+	r.rows, r.bytes, r.lastRow = r.rows+count, r.bytes+int64(len(b.Data)), now
 	r.pace.spend(count, now)
-	r.columns.note(b.seen(), chunk.Rows.Len, now)
-	r.columns.review(&r.shared, now, false)
-	r.columns.report(&r.shared, b, now)
-	r.clock.judge(b, &chunk, now)
+	if b.Generate == nil {
+		r.columns.note(b.seen(), chunk.Rows.Len, now)
+	}
+	r.columns.review(&r.Base, now, false)
+	r.columns.report(&r.Base, b, now)
+	r.Clock.judge(b, &chunk, now)
 	return chunk
 }
 
@@ -220,28 +235,28 @@ func (r *Reader) least() int64 {
 	if r.finished {
 		return batch.MaxTime
 	}
-	least, ok := r.input.least()
-	if !ok && r.endless {
-		least = r.clock.front.watermark
+	least, ok := r.Input.Least()
+	if !ok && r.Endless {
+		least = r.Clock.Front.Watermark
 	} else if !ok {
 		least = batch.MinTime
 	}
-	return max(least, r.clock.watermark)
+	return max(least, r.Clock.watermark)
 }
 
 func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
-	r.clock.watermark = r.least()
+	r.Clock.watermark = r.least()
 	step := Step{
-		Chunk: chunk, Watermark: r.clock.watermark, Bytes: bytes, Lost: r.lost, Repeated: r.repeated, Warnings: r.warnings, Hints: r.hints,
-		CaughtUp: r.finished || r.queue.isEmpty() && (!r.input.ready() || r.pace.credit(time.Now()) == 0),
+		Chunk: chunk, Watermark: r.Clock.watermark, Bytes: bytes, Lost: r.Lost, Repeated: r.repeated, Warnings: r.warnings, Hints: r.hints,
+		CaughtUp: r.finished || r.queue.isEmpty() && (!r.Input.Ready() || r.pace.credit(time.Now()) == 0),
 	}
-	r.lost, r.repeated, r.warnings, r.hints, r.behind = 0, 0, nil, nil, !step.CaughtUp && chunk.Rows != r.empty
+	r.Lost, r.repeated, r.warnings, r.hints, r.behind = 0, 0, nil, nil, !step.CaughtUp && chunk.Rows != r.empty
 	r.show()
 	return step
 }
 
 func (r *Reader) wait(ctx context.Context, now time.Time) {
-	wake, until := r.wake, r.input.due(now)
+	wake, until := r.Wake, r.Input.Due(now)
 	// Asking for credit starts the pace's clock, which must stand still while there is no input.
 	if !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
 		wake, until = nil, r.pace.next()
@@ -262,13 +277,13 @@ func (r *Reader) Checkpoint() []byte {
 	r.busy.Lock()
 	defer r.busy.Unlock()
 	var position wire.Writer
-	r.input.save(&position)
+	r.Input.Save(&position)
 	w := wire.Writer{Data: []byte{checkpointVersion}}
-	w.Text(r.connector)
+	w.Text(r.Connector)
 	w.Bytes(position.Data)
-	r.clock.save(&w)
+	r.Clock.save(&w)
 	r.pace.save(&w)
-	r.clock.saveDelay(&w)
+	r.Clock.saveDelay(&w)
 	return w.Data
 }
 
@@ -278,7 +293,7 @@ func (r *Reader) openCheckpoint(checkpoint []byte) (position, rest *wire.Reader,
 	if version := rest.Byte(); version < 1 || version > checkpointVersion {
 		return nil, nil, fmt.Errorf("the stored position has version %d, and this program reads up to version %d", version, checkpointVersion)
 	}
-	if connector := rest.Text(); connector != r.connector && rest.Err() == nil {
+	if connector := rest.Text(); connector != r.Connector && rest.Err() == nil {
 		return nil, nil, errOtherConnector
 	}
 	return &wire.Reader{Data: rest.Bytes()}, rest, nil
@@ -289,16 +304,22 @@ var errOtherConnector = errors.New("the stored position is of another connector"
 // Committed says that a checkpoint is durable, so what came before it is not needed again.
 func (r *Reader) Committed(checkpoint []byte) {
 	if position, _, err := r.openCheckpoint(checkpoint); err == nil {
-		r.input.committed(position)
+		r.Input.Committed(position)
 	}
 }
 
 // Close ends the reader. What it has not committed can be read again.
 func (r *Reader) Close() error {
-	if r.stopStandby != nil {
-		r.stopStandby()
-	}
-	r.queue.close()
-	r.input.close()
+	r.busy.Lock()
+	defer r.busy.Unlock()
+	r.close()
 	return nil
+}
+
+func (r *Reader) close() {
+	if !r.closed {
+		r.closed = true
+		r.queue.close()
+		r.Input.Close()
+	}
 }

@@ -21,29 +21,30 @@ const (
 	shareBlocks = 256
 )
 
-// convoys groups the readers that follow the same files in the same way.
-type convoys struct {
+// Groups groups the readers that follow the same files in the same way.
+type Groups struct {
 	mu  sync.Mutex
-	all map[string]*convoy
+	all map[string]*group
 }
 
-// convoy lets readers that keep pace read and parse each block once. Whichever is first does the work. Each keeps its
+// group lets readers that keep pace read and parse each block once. Whichever is first does the work. Each keeps its
 // own position, so nobody waits for one that lags, and that one reads alone until it has caught up.
-type convoy struct {
+type group struct {
 	mu      sync.Mutex
-	members map[*member]bool
+	members map[*Member]bool
 	// parser decodes the columns that any member needs.
 	parser *parser
-	blocks []*commonBlock
+	blocks []*sharedBlock
 }
 
-// member is one reader's place in a convoy.
-type member struct {
-	*convoy
-	needed []bool
+// Member is one reader's place in a group.
+type Member struct {
+	*group
+	settings *Settings
+	needed   []bool
 	// at is how far it has cut each file.
 	at    map[connector.FileID]int64
-	leave func()
+	Leave func()
 }
 
 type parser struct {
@@ -51,10 +52,10 @@ type parser struct {
 	decoders sync.Pool
 }
 
-// commonBlock is a block that several readers hand on. Once decoded, it is read-only.
-type commonBlock struct {
+// sharedBlock is a block that several readers hand on. Once decoded, it is read-only.
+type sharedBlock struct {
 	id         connector.FileID
-	start, end position
+	start, end Position
 	head       connector.Place
 	layout     *format.Layout
 	data       []byte
@@ -67,19 +68,22 @@ type commonBlock struct {
 	outcome format.Outcome
 }
 
-func (cs *convoys) join(s *settings, needed []bool) *member {
-	key := fmt.Sprintf("%q %#v %t %q", s.inputOptions(), s.columns, s.detected, s.keys)
+func (cs *Groups) Join(s *Settings, needed []bool) *Member {
+	key := fmt.Sprintf("%q %#v %t %q", s.inputOptions(), s.Columns, s.detected, s.keys)
 	if needed == nil {
-		needed = slices.Repeat([]bool{true}, len(s.columns))
+		needed = slices.Repeat([]bool{true}, len(s.Columns))
 	}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	if cs.all[key] == nil {
-		cs.all[key] = &convoy{members: map[*member]bool{}}
+	if cs.all == nil {
+		cs.all = map[string]*group{}
 	}
-	m := &member{convoy: cs.all[key], needed: needed, at: map[connector.FileID]int64{}}
+	if cs.all[key] == nil {
+		cs.all[key] = &group{members: map[*Member]bool{}}
+	}
+	m := &Member{group: cs.all[key], settings: s, needed: needed, at: map[connector.FileID]int64{}}
 	m.regroup(s, func() { m.members[m] = true })
-	m.leave = sync.OnceFunc(func() {
+	m.Leave = sync.OnceFunc(func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
 		if m.regroup(s, func() { delete(m.members, m) }); len(m.members) == 0 {
@@ -89,62 +93,59 @@ func (cs *convoys) join(s *settings, needed []bool) *member {
 	return m
 }
 
-func (c *convoy) regroup(s *settings, change func()) {
+func (c *group) regroup(s *Settings, change func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	change()
-	p := &parser{needed: make([]bool, len(s.columns))}
+	p := &parser{needed: make([]bool, len(s.Columns))}
 	for m := range c.members {
 		for i, needed := range m.needed {
 			p.needed[i] = p.needed[i] || needed
 		}
 	}
-	p.decoders.New = func() any { return s.format.NewDecoder(s.columns, p.needed) }
+	p.decoders.New = func() any { return s.Format.NewDecoder(s.Columns, p.needed) }
 	c.parser, c.blocks = p, nil
 }
 
-// next is tape.next for a plain file that others may be reading too.
-func (m *member) next(in *fileInput, f *file, b *block, most int, now time.Time) (ok bool, err error) {
+// Next is splitter.next for a plain file that others may be reading too.
+func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *Block, most int, now time.Time) (ok bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if len(m.at) > 2*len(in.files) {
-		clear(m.at) // most of those files are gone
-	}
 	defer func() {
-		m.at[f.id] = f.cut.Offset
+		m.at[id] = f.Cut.Offset
 		m.prune()
 	}()
-	start, content := f.cut, io.ReaderAt(f.content)
-	if common := m.firstFrom(f); common != nil {
+	start := f.Cut
+	if common := m.firstFrom(f, id); common != nil {
 		// A file may have been rewritten since the block was read.
-		more, valid := endsAt(f.content, common.end.Place)
+		more, valid := endsAt(content, common.end.Place)
 		switch {
 		case !valid:
-			m.blocks = slices.DeleteFunc(m.blocks, func(other *commonBlock) bool { return other.id == f.id })
+			m.blocks = slices.DeleteFunc(m.blocks, func(other *sharedBlock) bool { return other.id == id })
 		case common.start == start:
 			f.pass(b, common.layout, common.data, common.end, common.head, now)
-			if b.common = common; !more {
-				return true, errNotYet
+			if b.shared = common; !more {
+				return true, ErrNotYet
 			}
 			return true, nil
 		case common.start.Offset > start.Offset && f.layout != nil:
 			// Stop where the others' blocks start, to fall into step with them.
-			if ok, _ = f.next(in.settings, upTo{content, common.start.Offset}, b, most, now); ok {
+			if ok, _ = f.Next(m.settings, UpTo{content, common.start.Offset}, b, most, now); ok {
 				return true, nil
 			}
 		}
 	}
-	if ok, err = f.next(in.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(f.id, start.Offset, m) {
-		b.common = &commonBlock{id: f.id, start: start, end: f.cut, head: f.head, layout: f.layout, data: bytes.Clone(b.data), parser: m.parser}
-		m.blocks = append(m.blocks, b.common)
+	if ok, err = f.Next(m.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(id, start.Offset, m) {
+		b.shared = &sharedBlock{id: id, start: start, end: f.Cut, head: f.Head, layout: f.layout, data: bytes.Clone(b.Data), parser: m.parser}
+		m.blocks = append(m.blocks, b.shared)
 	}
 	return ok, err
 }
 
 // firstFrom returns the nearest block that f has yet to pass, and would read in the same way.
-func (c *convoy) firstFrom(f *file) (first *commonBlock) {
+func (c *group) firstFrom(f *Splitter, id connector.FileID) (first *sharedBlock) {
 	for _, b := range c.blocks {
-		if b.id == f.id && b.start.Offset >= f.cut.Offset && (first == nil || b.start.Offset < first.start.Offset) {
+		if b.id == id && b.start.Offset >= f.Cut.Offset && (first == nil || b.start.Offset < first.start.Offset) {
 			first = b
 		}
 	}
@@ -155,7 +156,7 @@ func (c *convoy) firstFrom(f *file) (first *commonBlock) {
 }
 
 // wanted reports whether some member but one will soon come to an offset.
-func (c *convoy) wanted(id connector.FileID, offset int64, except *member) bool {
+func (c *group) wanted(id connector.FileID, offset int64, except *Member) bool {
 	for m := range c.members {
 		if behind := offset - m.at[id]; m != except && behind >= 0 && behind <= shareBytes {
 			return true
@@ -164,8 +165,8 @@ func (c *convoy) wanted(id connector.FileID, offset int64, except *member) bool 
 	return false
 }
 
-func (c *convoy) prune() {
-	c.blocks = slices.DeleteFunc(c.blocks, func(b *commonBlock) bool { return !c.wanted(b.id, b.start.Offset, nil) })
+func (c *group) prune() {
+	c.blocks = slices.DeleteFunc(c.blocks, func(b *sharedBlock) bool { return !c.wanted(b.id, b.start.Offset, nil) })
 	size := 0
 	for i, b := range slices.Backward(c.blocks) {
 		if size += len(b.data); size > shareBytes || len(c.blocks)-i > shareBlocks {
@@ -183,26 +184,35 @@ func endsAt(content io.ReaderAt, place connector.Place) (more, valid bool) {
 	return n > tail, n >= tail && connector.PlaceAfter(place.Offset, buffer[:tail]) == place
 }
 
-// upTo is content that seems not yet written past an offset.
-type upTo struct {
+// UpTo is content that seems not yet written past an offset.
+type UpTo struct {
 	io.ReaderAt
-	end int64
+	End int64
 }
 
-func (u upTo) ReadAt(p []byte, offset int64) (int, error) {
-	n, err := u.ReaderAt.ReadAt(p[:min(int64(len(p)), max(0, u.end-offset))], offset)
+func (u UpTo) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := u.ReaderAt.ReadAt(p[:min(int64(len(p)), max(0, u.End-offset))], offset)
 	if n < len(p) && (err == nil || errors.Is(err, io.EOF)) {
-		err = errNotYet
+		err = ErrNotYet
 	}
 	return n, err
 }
 
 // decode decodes the block, unless another reader has.
-func (c *commonBlock) decode(now time.Time) {
+func (c *sharedBlock) decode(now time.Time) {
 	c.once.Do(func() {
 		decoder := c.parser.decoders.Get().(*format.Decoder)
 		defer c.parser.decoders.Put(decoder)
 		c.lines = decoder.Decode(&c.chunk, c.layout, c.data, 0, now)
 		c.seen, c.outcome = slices.Clone(decoder.Seen()), decoder.Outcome()
 	})
+}
+
+// Forget drops what is known of the member's files, if it has far fewer now.
+func (m *Member) Forget(files int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if len(m.at) > 2*files {
+		clear(m.at)
+	}
 }

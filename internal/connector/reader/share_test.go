@@ -1,4 +1,4 @@
-package reader
+package reader_test
 
 import (
 	"fmt"
@@ -8,98 +8,97 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
+	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 )
 
 // nextRows takes steps up to one with rows.
-func (t *tap) nextRows() *batch.Batch {
+func nextRows(t *connectortest.Query) *batch.Batch {
 	for {
 		step, err := t.Next(t.Context())
-		if t.must(err); step.Chunk.Rows.Len > 0 {
+		if t.Must(err); step.Chunk.Rows.Len > 0 {
 			return step.Chunk.Rows
 		}
 	}
 }
 
 func TestReadersInStepShareEachBlock(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		source := events(0, "path", "a.jsonl", "follow", "true")
+	connectortest.InBubble(t, func(r *connectortest.Node) {
+		source := connectortest.Events(0, "path", "a.jsonl", "follow", "true")
 		source.Watermark = nil
-		a, b := r.open(source), r.open(source)
-		for i, s := range []*tap{a, b} {
+		a, b := r.Open(source), r.Open(source)
+		for i, s := range []*connectortest.Query{a, b} {
 			s.Close()
 			var err error
-			s.Reader, err = r.hub.Open("q", s.source, Start{Watermark: batch.MinTime, Needed: []bool{i == 0, i == 1}})
-			r.must(err)
+			s.Reader, err = r.Readers.Open("q", s.Source, reader.Start{Watermark: batch.MinTime, Needed: []bool{i == 0, i == 1}})
+			r.Must(err)
 		}
 		for i := range int64(3) {
-			r.add("a.jsonl", event("v", second(i)))
-			if rows := a.nextRows(); rows != b.nextRows() || string(rows.Columns[0].At(0)) != "v" || rows.Columns[1].Ints[0] != i*1e9 {
+			r.Add("a.jsonl", connectortest.Event("v", connectortest.Second(i)))
+			if rows := nextRows(a); rows != nextRows(b) || string(rows.Columns[0].At(0)) != "v" || rows.Columns[1].Ints[0] != i*1e9 {
 				r.Fatalf("block %d was not shared, or is wrong: %+v", i, rows)
 			}
 		}
-		if held := len(a.input.(*fileInput).member.blocks); held > 0 {
+		if held, _ := reader.Held(a.Reader); held > 0 {
 			r.Errorf("%d blocks are still held", held)
 		}
 	})
 }
 
 func TestLaggingReaderReadsAloneAndFallsBackIntoStep(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.add("a.log", "")
-		fast, slow := r.open(followed("a.log")), r.open(followed("a.log"))
+	connectortest.InBubble(t, func(r *connectortest.Node) {
+		r.Add("a.log", "")
+		fast, slow := r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))
 		var all []string
-		for i := range 2 * shareBlocks {
+		for i := range 2 * reader.ShareBlocks {
 			all = append(all, fmt.Sprint(i, strings.Repeat("x", i%3*20_000)))
-			r.add("a.log", all[i]+"\n")
-			fast.await(i + 1)
+			r.Add("a.log", all[i]+"\n")
+			fast.Await(i + 1)
 		}
-		size, blocks := 0, fast.input.(*fileInput).member.blocks
-		for _, b := range blocks {
-			size += len(b.data)
+		blocks, size := reader.Held(fast.Reader)
+		if size > reader.ShareBytes || blocks > reader.ShareBlocks {
+			r.Errorf("%d bytes are held for the slow reader, in %d blocks", size, blocks)
 		}
-		if size > shareBytes || len(blocks) > shareBlocks {
-			r.Errorf("%d bytes are held for the slow reader, in %d blocks", size, len(blocks))
-		}
-		slow.run(time.Second).want(strings.Join(all, " "))
-		if !slices.Equal(slow.numbers, fast.numbers) {
+		slow.For(time.Second).Want(strings.Join(all, " "))
+		if !slices.Equal(slow.Numbers, fast.Numbers) {
 			r.Error("the lines are numbered differently")
 		}
-		r.add("a.log", "again\n")
-		if fast.nextRows() != slow.nextRows() {
+		r.Add("a.log", "again\n")
+		if nextRows(fast) != nextRows(slow) {
 			r.Error("they do not share again")
 		}
 	})
 }
 
 func TestBlockOfARewrittenFileIsNotShared(t *testing.T) {
-	inBubble(t, func(r *rig) {
-		r.add("a.log", "old\n")
-		first, second := r.open(followed("a.log")), r.open(followed("a.log"))
-		first.await(1)
-		r.truncate("a.log")
-		r.add("a.log", "new\n")
-		second.await(1)
-		second.wantValues("new")
+	connectortest.InBubble(t, func(r *connectortest.Node) {
+		r.Add("a.log", "old\n")
+		first, second := r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))
+		first.Await(1)
+		r.Truncate("a.log")
+		r.Add("a.log", "new\n")
+		second.Await(1)
+		second.WantValues("new")
 	})
 }
 
 func TestConcurrentReadersGetTheSameRows(t *testing.T) {
-	r := newRig(t)
-	text, shown := numbered(0, 60_000)
-	r.add("a.log", text[:len(text)/2])
+	r := connectortest.NewFolder(t)
+	text, shown := connectortest.Numbered(0, 60_000)
+	r.Add("a.log", text[:len(text)/2])
 	var readers sync.WaitGroup
-	taps := []*tap{r.open(followed("a.log")), r.open(followed("a.log")), r.open(followed("a.log"))}
+	taps := []*connectortest.Query{r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))}
 	for _, s := range taps {
-		readers.Go(func() { s.await(60_000) })
+		readers.Go(func() { s.Await(60_000) })
 	}
 	for piece := range slices.Chunk([]byte(text[len(text)/2:]), 10_007) {
-		r.add("a.log", string(piece))
+		r.Add("a.log", string(piece))
 	}
 	readers.Wait()
 	for _, s := range taps {
-		if s.want(shown); s.numbers[59_999] != 60_000 {
-			t.Errorf("the last line is %d", s.numbers[59_999])
+		if s.Want(shown); s.Numbers[59_999] != 60_000 {
+			t.Errorf("the last line is %d", s.Numbers[59_999])
 		}
 	}
 }

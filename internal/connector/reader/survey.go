@@ -10,32 +10,32 @@ import (
 	"github.com/weirstream/weir/internal/engine/format"
 )
 
-// surveyor finds the columns of inputs by reading them as a query will: in blocks, on all cores.
-type surveyor struct {
-	*settings
+// Surveyor finds the columns of inputs by reading them as a query will: in blocks, on all cores.
+type Surveyor struct {
+	*Settings
 	queue *queue
-	found format.Survey
+	Found format.Survey
 }
 
 // newSurveyor takes settings that have a format and no columns. Close its queue after use.
-func newSurveyor(s *settings) *surveyor {
+func newSurveyor(s *Settings) *Surveyor {
 	unpaced := *s
-	unpaced.rate = 0
+	unpaced.Rate = 0
 	q := newQueue(&unpaced, nil, nil)
-	q.newBlock = func() *block { return &block{decoder: s.format.NewSurveyor()} }
-	return &surveyor{settings: s, queue: q}
+	q.newBlock = func() *Block { return &Block{decoder: s.Format.NewSurveyor()} }
+	return &Surveyor{Settings: s, queue: q}
 }
 
-// read surveys content to its end, or as far as it has been written.
-func (v *surveyor) read(ctx context.Context, name string, content io.ReaderAt) error {
-	var t tape
+// Read surveys content to its end, or as far as it has been written.
+func (v *Surveyor) Read(ctx context.Context, name string, content io.ReaderAt) error {
+	var t Splitter
 	var end error
-	for l, now := newLane(name), time.Now(); !v.found.Overflowed; {
+	for l, now := NewPartition(name), time.Now(); !v.Found.Overflowed; {
 		for end == nil && v.queue.hasRoom() {
 			b := v.queue.spare()
 			var ok bool
-			if ok, end = t.next(v.settings, content, b, unlimited, now); ok {
-				b.lane = l
+			if ok, end = t.Next(v.Settings, content, b, Unlimited, now); ok {
+				b.Partition = l
 				v.queue.push(b)
 			}
 		}
@@ -45,22 +45,22 @@ func (v *surveyor) read(ctx context.Context, name string, content io.ReaderAt) e
 		} else if b == nil {
 			break
 		}
-		if chunk := b.finish(); len(chunk.Rejects) > 0 && v.found.Fault == "" {
-			v.found.Fault = fmt.Sprintf("%s: no line reads as %s; line %d: %s", name, v.format.Name(), chunk.Rejects[0].Line, chunk.Rejects[0].Reason)
+		if chunk := b.finish(); len(chunk.Rejects) > 0 && v.Found.Fault == "" {
+			v.Found.Fault = fmt.Sprintf("%s: no line reads as %s; line %d: %s", name, v.Format.Name(), chunk.Rejects[0].Line, chunk.Rejects[0].Reason)
 		}
 		v.add(name, b.outcome.Survey)
 	}
-	if end != nil && !atEnd(end) {
+	if end != nil && !AtEnd(end) {
 		return end
 	}
-	if _, retried := content.(asItIs); t.layout == nil && errors.Is(end, errNotYet) && !retried {
+	if _, retried := content.(asItIs); t.layout == nil && errors.Is(end, ErrNotYet) && !retried {
 		// Its only line may have no end.
-		return v.read(ctx, name, asItIs{content})
+		return v.Read(ctx, name, asItIs{content})
 	}
 	if t.layout == nil {
 		// A header with no rows still has names.
 		b := v.queue.spare()
-		if layout, _, err := begin(v.settings, content, b); err == nil {
+		if layout, _, err := begin(v.Settings, content, b); err == nil {
 			b.layout = layout
 			b.decode()
 			v.add(name, b.outcome.Survey)
@@ -74,17 +74,17 @@ type asItIs struct{ io.ReaderAt }
 
 func (a asItIs) ReadAt(p []byte, offset int64) (int, error) {
 	n, err := a.ReaderAt.ReadAt(p, offset)
-	if errors.Is(err, errNotYet) {
+	if errors.Is(err, ErrNotYet) {
 		err = io.EOF
 	}
 	return n, err
 }
 
-func (v *surveyor) add(name string, found *format.Survey) {
+func (v *Surveyor) add(name string, found *format.Survey) {
 	if found == nil {
 		return
 	}
-	if found.Note != "" && name != v.name {
+	if found.Note != "" && name != v.Name {
 		found.Note = name + ": " + found.Note
 	}
 	for i := range found.Findings {
@@ -92,5 +92,5 @@ func (v *surveyor) add(name string, found *format.Survey) {
 			*doubt = name + ": " + *doubt
 		}
 	}
-	v.found.Merge(found)
+	v.Found.Merge(found)
 }

@@ -1,0 +1,173 @@
+package connectortest
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"strconv"
+	"sync/atomic"
+	"syscall"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/connectors"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+func (t *Query) AwaitValue(v string) {
+	t.Helper()
+	t.Until(v, func() bool { return len(t.Values) > 0 && t.Values[len(t.Values)-1] == v })
+}
+
+const Password = "s3cr3t-value"
+
+// NewNode is a rig with a store, and the secret PASSWORD.
+func NewNode(t *testing.T) *Node {
+	r := NewFolder(t)
+	r.Host.Secret = func(name string) (string, error) {
+		if name != "PASSWORD" {
+			return "", errors.New("no secret " + name)
+		}
+		return Password + "\n", nil
+	}
+	r.Boot()
+	t.Cleanup(r.Halt)
+	return r
+}
+
+func (r *Node) Boot() {
+	var err error
+	r.Host.Store, err = store.Open(r.Path("store"), false)
+	r.Must(err)
+	r.Readers = connectors.NewReaders(r.Host)
+}
+
+func (r *Node) Halt() {
+	r.Readers.Close()
+	r.Host.Store.Close()
+}
+
+// lastPort has each test's ports differ from every other's.
+var lastPort atomic.Int32
+
+// FreeAddress is below the ports that the system hands out, so it stays free while a server is restarted.
+func FreeAddress(t *testing.T) string {
+	lastPort.CompareAndSwap(0, 10_000+rand.Int32N(15_000))
+	for range 100 {
+		if port := int(lastPort.Add(1)); canBind(port) {
+			return fmt.Sprint("127.0.0.1:", port)
+		}
+	}
+	t.Fatal("no port is free")
+	return ""
+}
+
+// canBind does not listen. A process that another test is starting holds a copy of the socket for a moment, and a copy
+// that listened would keep the port from its server.
+func canBind(port int) bool {
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	if err != nil {
+		return false
+	}
+	defer syscall.Close(socket) //nolint:errcheck // nothing was written
+	syscall.CloseOnExec(socket)
+	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
+		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
+}
+
+func PortOf(address string) int {
+	_, port, _ := net.SplitHostPort(address)
+	n, _ := strconv.Atoi(port)
+	return n
+}
+
+// Pushed is a JSON source whose one column is v.
+func Pushed(more ...string) spec.Source {
+	return spec.Source{Name: "s", Columns: batch.Schema{{Name: "v", Type: batch.Text}}, Options: Options(more...)}
+}
+
+func Row(v string) string { return fmt.Sprintf(`{"v":%q}`, v) }
+
+func (t *Query) Connected() *Query {
+	t.Helper()
+	t.Until("a connection", func() bool { return t.Condition().State != reader.Disconnected })
+	return t
+}
+
+func (t *Query) Disconnected() {
+	t.Helper()
+	t.Until("an outage", func() bool {
+		return t.Condition().State == reader.Disconnected && t.Condition().Detail != reader.Connecting
+	})
+}
+
+func textRows(values []string) *batch.Batch {
+	rows := batch.New(batch.Schema{{Name: "v", Type: batch.Text}})
+	for _, v := range values {
+		rows.Columns[0].AppendString(v)
+		rows.Len++
+	}
+	return rows
+}
+
+// Send writes values through a sink, as one delivery.
+func (r *Node) Send(sink spec.Options, id string, values ...string) {
+	r.Helper()
+	schema := batch.Schema{{Name: "v", Type: batch.Text}}
+	rows := textRows(values)
+	out, err := connectors.OpenSink(r.Host, spec.Sink{Name: "out", Options: sink}, schema)
+	r.Must(err)
+	defer out.Close()
+	r.Must(out.Write(r.Context(), connector.Delivery{ID: id, Batches: func(yield func(*batch.Batch, error) bool) { yield(rows, nil) }}))
+}
+
+// StartNATS starts a server with JetStream, and returns a function that stops it.
+func StartNATS(t *testing.T, o *server.Options) (stop func()) {
+	o.ServerName, o.Host, o.JetStream, o.NoLog, o.NoSigs = "broker", "127.0.0.1", true, true, true
+	s, err := server.NewServer(o)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Start()
+	stop = func() { s.Shutdown(); s.WaitForShutdown() }
+	if t.Cleanup(stop); !s.ReadyForConnections(Generous) {
+		t.Fatal("the NATS server did not start")
+	}
+	return stop
+}
+
+// The kinds of record in a stored inbox.
+const (
+	InboxState   store.Kind = 2
+	inboxCursors store.Kind = 3
+)
+
+// PlantInbox stores an inbox of the source s as the first release did, for the feed with a key. It returns its id.
+func (r *Node) PlantInbox(key string, state []byte) string {
+	const id = "PLANTEDINBOX2345"
+	sum := sha256.Sum256([]byte(key))
+	log, err := r.Host.Store.Log(fmt.Sprintf("inbox/s/%x", sum[:6]))
+	r.Must(err)
+	cursors := wire.Writer{Data: []byte{1}}
+	cursors.Text(id)
+	_, err = log.Append(store.Record{Kind: inboxCursors, Data: cursors.Data}, store.Record{Kind: InboxState, Data: state})
+	r.Must(err)
+	return id
+}
+
+// InboxLog returns the log of the node's only inbox.
+func (r *Node) InboxLog() *store.Log {
+	names, err := r.Host.Store.Names()
+	r.Must(err)
+	log, err := r.Host.Store.Log(names[0])
+	r.Must(err)
+	return log
+}

@@ -1,0 +1,314 @@
+package file
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/reader"
+)
+
+const (
+	// pollEvery is how often files are looked at where the system cannot announce changes.
+	pollEvery = 20 * time.Millisecond
+	// A rotated file is read on, in case its writer still has it open: for linger once the new file is in use, and
+	// otherwise for longLinger.
+	linger     = 5 * time.Second
+	longLinger = 10 * time.Minute
+)
+
+// follower keeps a input's files in step with the disk.
+type follower struct {
+	*input
+	watch       *subscription
+	stopStandby func()
+	// looked is when the last full look began, and took how long it lasted.
+	looked time.Time
+	took   time.Duration
+	// settled is when the last look began that left nothing undecided.
+	settled time.Time
+	// again says that a full look is wanted soon, and blind that much may have happened since the last.
+	again, blind bool
+	// asked is when rows were last asked for, and behind says that this was long ago.
+	asked  time.Time
+	behind bool
+	// empty has the logs that were so when it last settled, and rotates those that are known to have been rotated.
+	empty   map[string]connector.FileID
+	rotates map[string]bool
+	// missing says that no file matches, and that this is not the moment between a rotation and the new file.
+	missing bool
+	// fault is why some files may not have been found.
+	fault error
+	// reported has the faults that have been warned of, and whether each has been met since the last full look.
+	reported map[string]bool
+}
+
+func (w *follower) start(resumed bool, now time.Time) error {
+	w.reported, w.blind, w.asked = map[string]bool{}, resumed, now
+	w.empty = w.emptyLogs()
+	w.survey(now, !resumed)
+	if errors.Is(w.fault, connector.ErrNotAllowed) && !connector.IsGlob(w.pattern) && !resumed {
+		return w.fault
+	}
+	return nil
+}
+
+// due is the time of the next full look. Looks take at most about a tenth of the time, and an idle reader's a hundredth.
+func (w *follower) due() time.Time {
+	switch {
+	case w.again:
+		return w.looked.Add(10 * w.took)
+	case !w.watch.reliable:
+		return w.looked.Add(max(pollEvery, 10*w.took))
+	}
+	return w.looked.Add(max(w.Clock.Tick(), min(100*w.took, linger/2)))
+}
+
+// look is called before each read.
+func (w *follower) look(now time.Time) {
+	w.behind = w.behind || now.Sub(w.asked) > linger
+	w.asked = now
+	w.catchUp(now)
+}
+
+// lookHeldBack is a look on behalf of a reader that is not being asked for rows.
+func (w *follower) lookHeldBack(now time.Time) {
+	// One that is merely idle looks for itself when that is due.
+	if now.Sub(w.due()) >= standbyEvery/2 || now.Sub(w.asked) > linger {
+		w.behind, w.again = now.Sub(w.asked) > linger, true
+		w.catchUp(now)
+	}
+}
+
+func (w *follower) catchUp(now time.Time) {
+	written, moved := w.watch.take()
+	if len(written) > 0 {
+		for _, f := range w.files {
+			if written[f.watched] {
+				f.ready, moved = !f.ended, moved || f.ended
+			}
+		}
+	}
+	if w.again = w.again || moved; !now.Before(w.due()) {
+		w.survey(now, false)
+	}
+}
+
+// survey is a full look: it finds what has grown, moved and appeared, and tells the clock which partitions are quiet.
+func (w *follower) survey(now time.Time, first bool) {
+	began := time.Now()
+	w.blind = w.blind || !first && now.Sub(w.looked) > linger
+	unmarked := w.unmarked()
+	found, folders, err := listFiles(w.fs, w.pattern)
+	if w.fault = err; err != nil && w.isNews(err) {
+		w.Warn("cannot read %v", err)
+	}
+	byPath := make(map[string]fs.FileInfo, len(found))
+	for _, e := range found {
+		byPath[e.path] = e.info
+	}
+	for _, f := range slices.Clone(w.files) {
+		w.check(f, byPath[f.path], found, now)
+	}
+	w.recoverUnseen(unmarked, now)
+	w.again = false
+	if settled := w.admit(found, first, now); settled {
+		w.settled, w.empty = now, w.emptyLogs()
+		w.retire(found, now)
+		if w.asked.Equal(now) { // a reader that is held back is not quiet
+			w.rest(now)
+		}
+	} else {
+		w.again = true
+	}
+	w.missing = len(found) == 0 && !slices.ContainsFunc(w.files, func(f *file) bool { return now.Sub(f.stirred) < linger })
+	// Whatever changed before a new watch began is seen by the next look.
+	w.again = w.watch.cover(w.targets(folders)) || w.again
+	for fault, met := range w.reported {
+		if w.reported[fault] = false; !met {
+			delete(w.reported, fault)
+		}
+	}
+	w.looked, w.took, w.blind, w.behind = now, time.Since(began), false, false
+}
+
+func (w *follower) isNews(fault error) bool {
+	_, known := w.reported[fault.Error()]
+	w.reported[fault.Error()] = true
+	return !known
+}
+
+// check compares a known file with the disk. info is nil if its path no longer matches the pattern.
+func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time) {
+	var err error
+	switch {
+	case info != nil:
+	case f.path != "":
+		info, err = w.fs.Stat(f.path)
+	case f.content != nil:
+		info, err = f.content.file.Stat()
+	case f.ended:
+		return
+	default:
+		err = fs.ErrNotExist
+	}
+	if err != nil && !connector.Absent(err) {
+		w.trouble(f, err)
+		return
+	}
+	if err != nil || connector.Identify(info) != f.id {
+		w.relocate(f, found, now)
+		return
+	}
+	changed := !f.looksLike(info)
+	if changed && w.rewritten(f) {
+		w.relocate(f, found, now)
+	} else if changed {
+		f.complete = false
+		if f.known().Offset == 0 {
+			if err := w.openFile(f); isMoved(err) {
+				w.relocate(f, found, now)
+				return
+			} else if err == nil {
+				f.glimpse = f.content.glimpse()
+			}
+		}
+		w.revive(f)
+		f.resize(info)
+		f.ready, f.stirred = true, now
+	} else if f.fault != nil || f.zipped && !f.ended && f.isStill(now) && !f.isStill(w.looked) {
+		f.ready = true
+	}
+}
+
+// admit starts reading the files that are new. It reports false if some have moved during the look.
+func (w *follower) admit(found []entry, first bool, now time.Time) (settled bool) {
+	byID := make(map[connector.FileID]*file, len(w.files))
+	for _, f := range w.files {
+		if f.listed = false; f.path != "" {
+			byID[f.id] = f
+		}
+	}
+	for _, e := range found {
+		f := byID[e.id()]
+		if f == nil {
+			var err error
+			if f, err = w.meet(e, found, first, now); isMoved(err) && !first {
+				return false
+			} else if err != nil && !isMoved(err) && w.isNews(err) {
+				w.Warn("cannot read %v", err)
+			}
+		}
+		if f != nil {
+			f.listed, byID[f.id] = true, f
+		}
+	}
+	return true
+}
+
+// meet adds a new file. It returns nil for one that is, or may be, a copy of a known one.
+func (w *follower) meet(e entry, found []entry, first bool, now time.Time) (*file, error) {
+	l := reader.NewPartition(e.path)
+	if !first {
+		if isCopy, err := w.isCopy(e, found, now); isCopy || err != nil {
+			return nil, err
+		}
+		l = w.partitionNamed(e.path)
+	}
+	f, err := w.discover(l, e, now)
+	if isMoved(err) {
+		return nil, err
+	}
+	w.files = append(w.files, f)
+	return f, nil
+}
+
+func (in *input) partitionNamed(path string) *reader.Partition {
+	for _, f := range in.files {
+		if f.partition.Name == path && !f.spent() {
+			return f.partition
+		}
+	}
+	return reader.NewPartition(path)
+}
+
+// retire finishes the rotated files that nobody writes to any more, and forgets those that cannot be met again.
+func (w *follower) retire(found []entry, now time.Time) {
+	succeeded := map[*reader.Partition]bool{}
+	for _, f := range w.files {
+		if !f.rotated && f.size > 0 {
+			succeeded[f.partition] = true
+		}
+	}
+	for _, f := range slices.Clone(w.files) {
+		if f.ended || !f.rotated && !w.isSealed(f) {
+			continue
+		}
+		wait := longLinger
+		if f.rotated && succeeded[f.partition] || f.path == "" {
+			wait = linger
+		}
+		still := now.Sub(f.stirred) >= wait
+		if !f.complete && (still || now.Sub(f.modified) >= wait) {
+			f.complete, f.ready = true, true
+		} else if still && !f.ready && f.fault == nil {
+			// One that was read through its handle may have left a copy, which must not pass for new.
+			if w.end(f); f.path == "" {
+				w.relocate(f, found, now)
+			}
+		}
+	}
+	// One that has just moved may have been missed by the listing.
+	w.files = slices.DeleteFunc(w.files, func(f *file) bool {
+		return f.spent() && (f.path == "" || !f.listed && now.Sub(f.stirred) >= linger)
+	})
+}
+
+// rest tells the clock which partitions have nothing to read.
+func (w *follower) rest(now time.Time) {
+	silentSince, busy := map[*reader.Partition]time.Time{}, map[*reader.Partition]bool{}
+	for _, f := range w.files {
+		if f.ready || f.fault != nil {
+			busy[f.partition] = true
+		}
+		if since, ok := silentSince[f.partition]; !f.spent() && (!ok || f.modified.After(since)) {
+			silentSince[f.partition] = f.modified
+		}
+	}
+	if w.fault != nil {
+		w.Clock.Front.Disturb()
+	} else if len(silentSince) == 0 {
+		w.Clock.Quiet(w.Clock.Front, now)
+	}
+	var idle []*reader.Partition
+	for l := range silentSince {
+		if !busy[l] && w.Clock.Quiet(l, now) {
+			idle = append(idle, l)
+		}
+	}
+	for _, l := range idle {
+		w.Clock.Stale(l, silentSince[l], now)
+	}
+}
+
+// targets returns the real paths of the folders to watch, and of the files whose writes matter.
+func (w *follower) targets(matched []string) (folders, files map[string]bool) {
+	folders, files = map[string]bool{}, map[string]bool{}
+	for _, folder := range matched {
+		if _, err := w.fs.Stat(folder); err == nil {
+			folders[w.fs.Real(folder)] = true
+		}
+	}
+	for _, f := range w.files {
+		if f.watched == "" && f.path != "" {
+			f.watched = w.fs.Real(f.path)
+		}
+		if f.watched != "" {
+			folders[filepath.Dir(f.watched)], files[f.watched] = true, true
+		}
+	}
+	return folders, files
+}

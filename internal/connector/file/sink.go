@@ -1,0 +1,321 @@
+package file
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/stdio"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/wire"
+)
+
+const markVersion = 1
+
+type target struct {
+	connector.Encoding
+	path string
+}
+
+// ReadSink reads a sink's options.
+func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
+	path := r.Required("path", "results.jsonl")
+	if err := checkSinkPath(path); err != nil {
+		r.Fail("path", "path: "+err.Error())
+	}
+	fallback := "json"
+	switch extension := strings.ToLower(filepath.Ext(path)); extension {
+	case ".csv", ".tsv":
+		fallback = extension[1:]
+	case ".gz", ".zst", ".parquet":
+		r.Fail("path", fmt.Sprintf("a file sink writes plain text, not %s: end the path in .jsonl or .csv", extension))
+	}
+	return target{Encoding: connector.ReadEncoding(r, sink, fallback), path: path}
+}
+
+// checkSinkPath refuses what other tools expand in a path. Taken literally, it would put rows where nobody looks.
+func checkSinkPath(path string) error {
+	if url := regexp.MustCompile(`^(\w[\w+.-]+)://(.*)`).FindStringSubmatch(path); url != nil {
+		switch strings.ToLower(url[1]) {
+		case "file":
+			return fmt.Errorf("give a path, not a URL: path = '%s'", url[2])
+		case "http", "https":
+			return errors.New("a file sink writes to this node's disk: to post rows, write connector = 'webhook', url = '...'")
+		}
+		return fmt.Errorf("a file sink writes to this node's disk, not to %s://: give a local path, such as 'results/out.jsonl'", url[1])
+	}
+	if strings.HasPrefix(path, "~/") {
+		return fmt.Errorf("~ is not expanded: write the folder out, as in '/home/me%s'", path[1:])
+	}
+	if field := regexp.MustCompile(`%[YymdHMSFTjs]\b|%[YymdHF][_T]|[%$]\{[^}]*\}|\{\{.*\}\}`).FindString(path); field != "" {
+		return fmt.Errorf("%s is not filled in, only {node} is: give a fixed name, such as 'out.jsonl', "+
+			"and have logrotate add the date with dateext", strings.TrimRight(field, "_"))
+	}
+	return nil
+}
+
+func (t target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
+	if t.path == "-" || t.path == "/dev/stdout" {
+		return stdio.Target{Encoding: t.Encoding}.Open(host, schema)
+	}
+	encoder, err := t.Encoder(schema)
+	if err != nil {
+		return nil, err
+	}
+	path := host.Expand(t.path)
+	if info, err := host.Files.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() && !host.Files.Confined() {
+		device, err := host.Files.OpenFile(path, os.O_WRONLY)
+		if err != nil {
+			return nil, err
+		}
+		return stdio.NewSink(device, device, encoder), nil
+	}
+	s := &sink{files: host.Files, path: path, encoder: encoder}
+	if _, err := s.refresh(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// sink appends to a file, exactly once. A mark is the file's identity and its end. A delivery that is tried again
+// is compared with what follows its mark, and only the rest is written.
+type sink struct {
+	files   *connector.Files
+	path    string
+	encoder format.Encoder
+	file    *os.File // nil until the path is opened again
+	id      connector.FileID
+	buffer  []byte
+	tally   connector.Tally
+	moved   bool // the file in which the delivery was begun is gone
+}
+
+// refresh makes s.file the file that is at the path now, and returns its size.
+func (s *sink) refresh() (int64, error) {
+	if info, err := s.files.Stat(s.path); err == nil && s.file != nil && connector.Identify(info) == s.id {
+		return info.Size(), nil
+	}
+	s.Close()
+	dir := filepath.Dir(s.path)
+	if _, err := s.files.Stat(dir); connector.Absent(err) {
+		if err := s.files.MakeFolder(dir); err != nil {
+			return 0, err
+		}
+	}
+	file, info, err := s.files.OpenRegular(s.path, os.O_RDWR|os.O_APPEND|os.O_CREATE)
+	if err != nil {
+		return 0, err
+	}
+	if !connector.Lock(file) {
+		err = fmt.Errorf("%s is being written by another query: give each query a file of its own", s.path)
+	} else {
+		err = s.checkHeader(file)
+	}
+	if err != nil {
+		file.Close()
+		return 0, err
+	}
+	// A new file's name must outlast a power cut too, and so must those of any folders made for it, now or before a crash.
+	if info.Size() == 0 {
+		s.files.SyncFolders(dir, (*os.File).Sync)
+	}
+	s.file, s.id = file, connector.Identify(info)
+	return info.Size(), nil
+}
+
+// checkHeader refuses to put rows under another table's column names.
+func (s *sink) checkHeader(file *os.File) error {
+	const byteOrderMark = "\ufeff"
+	want := bytes.TrimRight(bytes.TrimPrefix(s.encoder.Header(nil), []byte(byteOrderMark)), "\r\n")
+	if len(want) == 0 {
+		return nil
+	}
+	head := make([]byte, len(byteOrderMark)+len(want)+1)
+	n, _ := file.ReadAt(head, 0)
+	// A crash can leave part of a header, and a power cut zeros.
+	head = bytes.TrimRight(bytes.TrimPrefix(head[:n], []byte(byteOrderMark)), "\x00")
+	rest, whole := bytes.CutPrefix(head, want)
+	if bytes.HasPrefix(want, head) || whole && (rest[0] == '\n' || rest[0] == '\r') {
+		return nil
+	}
+	return fmt.Errorf("%s does not start with this query's header, %q: move it away, or choose another path", s.path, want)
+}
+
+func (s *sink) Mark() ([]byte, error) {
+	size, err := s.refresh()
+	if err != nil {
+		return nil, err
+	}
+	end, err := connector.PlaceAt(s.file, size)
+	if err != nil {
+		return nil, fmt.Errorf("read the end of %s: %w", s.path, err)
+	}
+	w := wire.Writer{Data: []byte{markVersion}}
+	s.id.Write(&w)
+	end.Write(&w)
+	return w.Data, nil
+}
+
+func (s *sink) Write(_ context.Context, d connector.Delivery) error {
+	size, err := s.refresh()
+	if err != nil {
+		return err
+	}
+	if s.tally.Begin(d) {
+		s.moved = false
+	}
+	if !d.Again {
+		return s.complete(s.file, size, d)
+	}
+	r := wire.Reader{Data: d.Mark}
+	version, id, start := r.Byte(), connector.ReadFileID(&r), connector.ReadPlace(&r)
+	if r.Err() != nil || version != markVersion {
+		return fmt.Errorf("the stored position in %s is damaged, or from a newer version", s.path)
+	}
+	if start.In(s.file) && (id == s.id || start.Offset > 0) {
+		return s.complete(s.file, start.Offset, d)
+	}
+	if old := s.findRotated(id, start); old != nil {
+		defer old.Close()
+		return s.complete(old, start.Offset, d)
+	}
+	// All that the new file can hold is an earlier try at this delivery. What went to the old one is written again.
+	if !s.moved && (start.Offset > 0 || size == 0) {
+		s.moved, s.tally.Earlier = true, max(s.tally.Earlier, s.tally.Sent)
+	}
+	return s.complete(s.file, 0, d)
+}
+
+// findRotated returns the renamed or copied file in which the delivery was begun, if there is one.
+func (s *sink) findRotated(id connector.FileID, start connector.Place) *os.File {
+	dir, name := filepath.Split(s.path)
+	stem := strings.TrimSuffix(name, filepath.Ext(name))
+	entries, _ := s.files.List(dir)
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil || entry.Name() == name || info.Size() <= start.Offset {
+			continue
+		}
+		if renamed, copied := connector.Identify(info) == id, start.Offset > 0; !renamed && !copied || !strings.HasPrefix(entry.Name(), stem) {
+			continue
+		}
+		file, _, err := s.files.OpenRegular(filepath.Join(dir, entry.Name()), os.O_RDWR|os.O_APPEND)
+		if err != nil {
+			continue
+		}
+		if start.In(file) && connector.Lock(file) {
+			return file
+		}
+		file.Close()
+	}
+	return nil
+}
+
+// complete makes sure that the file holds the delivery, from offset start.
+func (s *sink) complete(file *os.File, start int64, d connector.Delivery) error {
+	out := appender{file: file, next: start, comparing: d.Again}
+	s.buffer = s.buffer[:0]
+	if start == 0 {
+		s.buffer = s.encoder.Header(s.buffer)
+	} else if !endsLine(file, start) {
+		s.buffer = append(s.buffer, '\n')
+	}
+	passed := int64(0)
+	for rows, err := range d.Batches {
+		if err != nil {
+			return err
+		}
+		head := len(s.buffer)
+		s.buffer = s.encoder.Append(s.buffer, rows)
+		if left, err := out.write(s.buffer); err != nil {
+			s.report(d, passed+connector.WholeRows(s.encoder, rows, len(s.buffer)-head-left))
+			return err
+		}
+		passed += int64(rows.Len)
+		s.report(d, passed)
+		s.buffer = s.buffer[:0]
+	}
+	if _, err := out.write(s.buffer); err != nil {
+		return err
+	}
+	return file.Sync()
+}
+
+func (s *sink) report(d connector.Delivery, written int64) {
+	s.tally.Reach(written)
+	if s.moved {
+		s.tally.Repeated = max(s.tally.Repeated, min(written, s.tally.Earlier))
+	}
+	s.tally.Report(d)
+}
+
+func endsLine(file *os.File, offset int64) bool {
+	var last [1]byte
+	_, err := file.ReadAt(last[:], offset-1)
+	return err != nil || last[0] == '\n'
+}
+
+func (s *sink) Close() error {
+	if s.file == nil {
+		return nil
+	}
+	file := s.file
+	s.file = nil
+	return file.Close()
+}
+
+// appender appends whole lines, less those that an earlier try left in the file.
+type appender struct {
+	file      *os.File
+	next      int64 // where the next bytes would stand
+	comparing bool
+}
+
+// write returns how many bytes at the end of text a fault has kept out of the file.
+func (a *appender) write(text []byte) (left int, err error) {
+	if a.comparing {
+		rest, err := a.missing(text)
+		if err != nil {
+			return len(text), err
+		}
+		text = rest
+	}
+	if len(text) == 0 {
+		return 0, nil
+	}
+	n, err := a.file.Write(text)
+	return len(text) - n, err
+}
+
+// missing returns what must be appended for the file to hold text.
+func (a *appender) missing(text []byte) ([]byte, error) {
+	held := make([]byte, len(text))
+	n, err := a.file.ReadAt(held, a.next)
+	if err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	same := 0
+	for same < n && held[same] == text[same] {
+		same++
+	}
+	a.next += int64(same)
+	if a.comparing = same == len(text); same == n {
+		return text[same:], nil
+	}
+	// The rest is not ours. It stays, and the line that it cut short starts again after it.
+	text = text[bytes.LastIndexByte(text[:same], '\n')+1:]
+	info, err := a.file.Stat()
+	if err == nil && !endsLine(a.file, info.Size()) {
+		text = append([]byte{'\n'}, text...)
+	}
+	return text, err
+}

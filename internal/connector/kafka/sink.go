@@ -1,0 +1,177 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
+)
+
+const (
+	// largestProduce is the largest request that a broker reads by default. Below it the broker is the judge of a
+	// record's size, since its limit is on the compressed bytes.
+	largestProduce = 100 << 20
+	// produceRetries run out before the time limit does, so that the error is the broker's own.
+	produceRetries = 4
+	// The most that Kafka's format adds to a batch, and to a record with one header.
+	batchOverhead  = 61
+	recordOverhead = 40
+)
+
+type target struct {
+	cluster
+	connector.Encoding
+	keyField string
+}
+
+// ReadSink reads a sink's options.
+func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
+	return &target{readCluster(r), connector.ReadEncoding(r, sink, "json"), r.Text("key_field", "")}
+}
+
+func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
+	s, err := connector.NewMessageSink(host, t.Encoding, schema, func(ctx context.Context) (connector.Publisher, error) { return t.dial(ctx, host) })
+	if err != nil || t.keyField == "" {
+		return connector.AsSink(s, err)
+	}
+	if s.KeyColumn = schema.Index(t.keyField); s.KeyColumn < 0 {
+		return nil, connector.NoColumn("key_field", t.keyField, schema)
+	}
+	return s, nil
+}
+
+type publisher struct {
+	*target
+	client  *kgo.Client
+	secrets *connector.Secrets
+	// limit is the most bytes of several records that are worth trying at once. Each refusal lowers it.
+	limit int
+	// requests counts the produce requests that have been started, and unanswered those whose answers did not come.
+	requests, unanswered atomic.Int64
+}
+
+func (t *target) dial(ctx context.Context, host *connector.Host) (_ connector.Publisher, err error) {
+	p, topic := &publisher{target: t}, host.Expand(t.topic)
+	// The producer is idempotent and waits for all replicas by default. It is let give up, so that a fault shows.
+	p.client, p.secrets, err = t.client(host, kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0),
+		kgo.RecordDeliveryTimeout(connector.Patience), kgo.AllowIdempotentProduceCancellation(), kgo.AllowAutoTopicCreation(),
+		kgo.RecordRetries(produceRetries), kgo.ProducerBatchMaxBytes(largestProduce), kgo.WithHooks(p))
+	if err != nil {
+		return nil, err
+	}
+	if p.limit, err = p.topicLimit(ctx, topic); err != nil {
+		p.Close()
+		return nil, p.explain(err)
+	}
+	return p, nil
+}
+
+// topicLimit returns max.message.bytes, or no limit if the topic is yet to be made or the user may not ask.
+func (p *publisher) topicLimit(ctx context.Context, topic string) (int, error) {
+	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+	defer cancel()
+	// This shows an outage at once, where producing would first wait for its time limit.
+	if err := p.client.Ping(ctx); err != nil {
+		return 0, err
+	}
+	const name = "max.message.bytes"
+	request := kmsg.NewPtrDescribeConfigsRequest()
+	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{name}}}
+	limit := math.MaxInt
+	if response, err := request.RequestWith(ctx, p.client); err == nil && len(response.Resources) == 1 {
+		for _, config := range response.Resources[0].Configs {
+			if config.Name == name && config.Value != nil {
+				if n, err := strconv.Atoi(*config.Value); err == nil {
+					limit = n
+				}
+			}
+		}
+	}
+	return limit, nil
+}
+
+func (p *publisher) Publish(ctx context.Context, messages []connector.Message) error {
+	size := batchOverhead
+	for _, m := range messages {
+		size += recordOverhead + len(m.Key) + len(m.Body) + len(m.Id)
+	}
+	if len(messages) > 1 && size > p.limit {
+		connector.SetOutcome(messages, connector.NotTaken)
+		return connector.ErrTooMany
+	}
+	err := p.produce(ctx, messages)
+	switch {
+	case err == nil:
+		return nil
+	case !errors.Is(err, kerr.MessageTooLarge) && !errors.Is(err, kerr.RecordListTooLarge):
+		return p.explain(err)
+	case len(messages) == 1:
+		return p.explain(fmt.Errorf("the topic does not take a row of %d bytes; raise its max.message.bytes: %w", len(messages[0].Body), err))
+	}
+	p.limit = size - 1
+	return connector.ErrTooMany
+}
+
+// produce sets each message's outcome, since one partition can fail while the others take theirs.
+func (p *publisher) produce(ctx context.Context, messages []connector.Message) error {
+	records, index := make([]*kgo.Record, len(messages)), make(map[*kgo.Record]int, len(messages))
+	for i, m := range messages {
+		records[i] = &kgo.Record{Key: m.Key, Value: m.Body, Headers: []kgo.RecordHeader{{Key: "weir-id", Value: []byte(m.Id)}}}
+		index[records[i]] = i
+	}
+	requests, unanswered := p.requests.Load(), p.unanswered.Load()
+	results := p.client.ProduceSync(ctx, records...)
+	unsent, answered := p.requests.Load() == requests, p.unanswered.Load() == unanswered
+	for _, result := range results {
+		switch m := &messages[index[result.Record]]; {
+		case result.Err == nil:
+			m.Outcome = connector.Taken
+		case unsent || answered && refusedByBroker(result.Err):
+			m.Outcome = connector.NotTaken
+		}
+	}
+	return results.FirstErr()
+}
+
+// refusedByBroker reports whether an error is one that a broker gives before it appends anything.
+func refusedByBroker(err error) bool {
+	code, _ := errors.AsType[*kerr.Error](err)
+	switch code {
+	case kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord, kerr.InvalidTimestamp, kerr.CorruptMessage,
+		kerr.NotEnoughReplicas, kerr.UnknownTopicOrPartition, kerr.UnknownTopicID, kerr.InvalidTopicException,
+		kerr.TopicAuthorizationFailed, kerr.ClusterAuthorizationFailed, kerr.PolicyViolation:
+		return true
+	}
+	return false
+}
+
+// OnBrokerWrite is a [kgo.HookBrokerWrite].
+func (p *publisher) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
+	if key == kmsg.Produce.Int16() {
+		p.requests.Add(1)
+	}
+}
+
+// OnBrokerE2E is a [kgo.HookBrokerE2E].
+func (p *publisher) OnBrokerE2E(_ kgo.BrokerMetadata, key int16, e2e kgo.BrokerE2E) {
+	if key == kmsg.Produce.Int16() && e2e.Err() != nil {
+		p.unanswered.Add(1)
+	}
+}
+
+func (p *publisher) explain(err error) error {
+	return p.secrets.Scrub(fmt.Errorf("produce to %s on %s: %w", p.topic, p.servers, err))
+}
+
+func (p *publisher) Close() { p.client.Close() }

@@ -1,0 +1,15 @@
+package reader
+
+const (
+	DelayMemory = delayMemory
+	ShareBytes  = shareBytes
+	ShareBlocks = shareBlocks
+)
+
+// Held returns how many blocks a reader's group keeps, and their size.
+func Held(r *Reader) (blocks, size int) {
+	for _, b := range r.Member.blocks {
+		size += len(b.data)
+	}
+	return len(r.Member.blocks), size
+}
