@@ -29,7 +29,7 @@ func call[Reply, Request any](ctx context.Context, n *Node, to, method string, r
 	var reply Reply
 	data, err := pack(n, request)
 	if err == nil {
-		data, err = n.members.Call(ctx, to, method, data)
+		data, err = n.transport.Call(ctx, to, method, data)
 	}
 	if err == nil {
 		err = unpack(n, data, &reply)
@@ -38,7 +38,7 @@ func call[Reply, Request any](ctx context.Context, n *Node, to, method string, r
 }
 
 func serve[Request, Reply any](n *Node, method string, handle func(ctx context.Context, from string, request Request) (Reply, error)) {
-	n.members.Serve(method, func(ctx context.Context, from string, data []byte) ([]byte, error) {
+	n.transport.Serve(method, func(ctx context.Context, from string, data []byte) ([]byte, error) {
 		var request Request
 		if err := unpack(n, data, &request); err != nil {
 			return nil, err

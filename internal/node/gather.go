@@ -205,7 +205,7 @@ func (n *Node) tellWatchers() {
 	current := report.digest()
 	for node, digest := range w.digests {
 		if digest != current {
-			n.members.Notify(node, healthTopic, nil)
+			n.transport.Notify(node, healthTopic, nil)
 			delete(w.digests, node)
 		}
 	}

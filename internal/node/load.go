@@ -53,7 +53,7 @@ func (n *Node) sendLoads(now time.Time) (busy bool) {
 	}
 	for to, reports := range byHome {
 		if payload, err := pack(n, reports); err == nil {
-			n.members.Notify(to, loadTopic, payload)
+			n.transport.Notify(to, loadTopic, payload)
 		}
 	}
 	return busy

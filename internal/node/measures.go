@@ -90,9 +90,9 @@ func (n *Node) roundTripGauge() gauge {
 }
 
 func (n *Node) loadGauge() gauge {
-	sentBefore, receivedBefore := n.members.Traffic()
+	sentBefore, receivedBefore := n.transport.Traffic()
 	return func(_ context.Context, seconds float64) []measurement {
-		sent, received := n.members.Traffic()
+		sent, received := n.transport.Traffic()
 		report := n.Report(false)
 		row := measurement{CPU: report.Load, SentRate: float64(sent-sentBefore) / seconds, ReceivedRate: float64(received-receivedBefore) / seconds}
 		sentBefore, receivedBefore = sent, received

@@ -27,6 +27,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
@@ -84,19 +85,20 @@ type Config struct {
 
 // Node is a running node. Its methods are safe for concurrent use.
 type Node struct {
-	config   Config
-	name     string
-	log      *slog.Logger
-	folder   *folder
-	identity *identity.Identity
-	catalog  *catalog.Catalog
-	members  *membership.Membership
-	outside  *connector.Host
-	readers  *connectors.Readers
-	tasks    *task.Host
-	probes   probeCache
-	reports  reportCache
-	watchers watchers
+	config    Config
+	name      string
+	log       *slog.Logger
+	folder    *folder
+	identity  *identity.Identity
+	catalog   *catalog.Catalog
+	transport *transport.Transport
+	members   *membership.Membership
+	outside   *connector.Host
+	readers   *connectors.Readers
+	tasks     *task.Host
+	probes    probeCache
+	reports   reportCache
+	watchers  watchers
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -162,30 +164,37 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
 	n.readers = connectors.NewReaders(n.outside)
-	n.members, err = membership.Start(membership.Config{
+	linked := make(chan struct{})
+	n.transport, err = transport.Open(transport.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
-		Labels: config.Labels, Offers: config.Extensions.Offers(), OutboundOnly: config.OutboundOnly, Log: n.log, Seed: config.Seed,
+		OutboundOnly: config.OutboundOnly, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
+			<-linked
+			n.accept(conn)
+		},
 	})
 	if err != nil {
 		return nil, err
 	}
-	linked := make(chan struct{})
-	n.tasks.Links = link.NewHub(link.Config{Self: n.name, Transport: n.members, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
-		<-linked
-		n.accept(conn)
-	}})
-	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.members})
+	n.members, err = membership.Start(membership.Config{
+		Identity: n.identity, Catalog: n.catalog, Transport: n.transport,
+		Labels: config.Labels, Offers: config.Extensions.Offers(), Log: n.log, Seed: config.Seed,
+	})
+	if err != nil {
+		return nil, err
+	}
+	n.tasks.Links = n.transport.Links()
+	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.transport})
 	close(linked)
 	n.serveCalls()
-	n.members.Handle(loadTopic, n.hearLoads)
-	n.members.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
+	n.transport.Handle(loadTopic, n.hearLoads)
+	n.transport.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready
 	n.awaitRecovery()
 	// They may be waiting to hear of a change from this node's last run.
 	for _, home := range slices.Compact(n.Homes()) {
-		n.members.Notify(home, healthTopic, nil)
+		n.transport.Notify(home, healthTopic, nil)
 	}
 	return n, nil
 }
@@ -247,9 +256,9 @@ const (
 )
 
 func (n *Node) stop(how stopping) {
-	gently := how == closing
-	if n.members != nil && !gently {
-		n.members.Abort()
+	if n.members != nil && how != closing {
+		n.members.Close()
+		n.transport.Abort()
 	}
 	n.mu.Lock()
 	n.cancel() // under mu, so that no instance is added after
@@ -265,10 +274,10 @@ func (n *Node) stop(how stopping) {
 	}
 	if n.members != nil {
 		n.tasks.Admission.Close()
-		n.tasks.Links.Close()
-		if gently {
-			_ = n.members.Close()
-		}
+		n.members.Close()
+	}
+	if n.transport != nil {
+		n.transport.Close()
 	}
 	if n.tasks != nil {
 		_ = n.readers.Close()

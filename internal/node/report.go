@@ -77,7 +77,7 @@ func (n *Node) Report(trusted bool) Report {
 		return strings.HasPrefix(query, adHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.query.Name == query })
 	})
 	report := Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
-	report.Sent, _ = n.members.Traffic()
+	report.Sent, _ = n.transport.Traffic()
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
 		if !trusted {

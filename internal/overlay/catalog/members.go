@@ -163,3 +163,11 @@ func parseMember(e *entry) (Member, bool) {
 	member.Name = e.Name
 	return member, true
 }
+
+// UnknownNode is the error for a name that no member has.
+func UnknownNode(name string) error {
+	return fmt.Errorf("there is no node %q: `weir status` lists them", name)
+}
+
+// RevokedNode is the error for a member that was revoked.
+func RevokedNode(name string) error { return fmt.Errorf("node %s was revoked", name) }

@@ -195,6 +195,7 @@ type void struct{}
 func (void) HandleData(func(string, []byte))                   {}
 func (void) HandleConnect(func(string))                        {}
 func (void) SendData(string, []byte, time.Duration, bool) bool { return true }
+func (void) Hold(string, bool)                                 {}
 func (void) Connected(string) bool                             { return true }
 func (void) Traffic() (int64, int64)                           { return 0, 0 }
 func (void) Relays(string) []string                            { return nil }

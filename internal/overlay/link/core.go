@@ -11,7 +11,6 @@ import (
 
 const (
 	busyTick      = 50 * time.Millisecond
-	idleTick      = 10 * time.Second
 	tombstoneLife = time.Minute // a closed Conn is remembered, so that a late frame cannot open it again
 	farewellLife  = 7 * 24 * time.Hour
 	farewellRetry = 30 * time.Second
@@ -98,6 +97,7 @@ func (c *core) close(now time.Time, s *stream, reason string) {
 	s.search, s.searches = backoff{}, 0
 	s.farewell = s.boot != 0 || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.window.sent > 0 })
 	c.sayFarewell(now, s)
+	s.farewell = s.farewell && !s.tunnel // the session inside has keep-alives
 }
 
 // sayFarewell repeats a close until the peer confirms it, since an idle peer has no other way to learn of it.
@@ -113,7 +113,7 @@ func (c *core) sayFarewell(now time.Time, s *stream) {
 	f := s.frame(frameClose)
 	f.data = []byte(s.reason)
 	for _, l := range s.lanes {
-		if !l.relayed || l.live() && s.mayUse(l) || slices.Contains(relays, l) {
+		if s.mayUse(l) && (!l.relayed || l.live()) || slices.Contains(relays, l) {
 			c.sendFrame(now, s, l, f, 0)
 		}
 	}
@@ -155,7 +155,11 @@ func (c *core) takeFrame(now time.Time, peer string, h *hop, data []byte) {
 	s := c.index[key]
 	if s == nil && f.boot == 0 && f.kind != frameAck && f.kind != frameGone && len(c.streams) < maxStreams {
 		s = c.add(now, key, Options{})
-		if s.boot = c.boot; f.kind != frameClose {
+		s.boot, s.tunnel = c.boot, f.tunnel
+		if s.tunnel {
+			s.options.Weight = tunnelWeight
+		}
+		if f.kind != frameClose {
 			c.accept(s)
 		}
 	}
@@ -251,52 +255,55 @@ func (c *core) wokeLate(now time.Time, late time.Duration) {
 // tick does all that depends on time alone, and returns how soon to call it again, or 0 for no need.
 func (c *core) tick(now time.Time) time.Duration {
 	c.chargeControl(now)
-	busy := false
-	c.countConns()
+	c.holdHops()
 	c.streams = slices.DeleteFunc(c.streams, func(s *stream) bool {
-		if !s.hurryAt.IsZero() && !now.Before(s.hurryAt) {
-			s.hurry(now)
-		}
-		switch age := now.Sub(s.closedAt); {
-		case s.err == nil && s.waiting():
-			c.tend(now, s)
-			c.activate(s)
-			busy = true
-		case s.err == nil:
-			s.rest(now)
-			c.keepConnected(now, s)
-		case age > farewellLife || age > tombstoneLife && !s.farewell:
+		age := now.Sub(s.closedAt)
+		forgotten := s.err != nil && (age >= farewellLife || age >= tombstoneLife && !s.farewell)
+		if forgotten {
 			delete(c.index, s.streamKey)
-			return true
-		default:
-			c.sayFarewell(now, s)
-			busy = busy || s.farewell && age < tombstoneLife
 		}
-		return false
+		return forgotten
 	})
+	var next time.Duration
+	for _, s := range c.streams {
+		if wait := c.tendStream(now, s); wait > 0 && (next == 0 || wait < next) {
+			next = max(wait, busyTick)
+		}
+	}
 	c.tendRelays(now)
 	for _, h := range c.hops {
-		busy = c.tendHop(now, h) || busy
+		if c.tendHop(now, h) || len(c.relays) > 0 {
+			next = busyTick
+		}
+	}
+	return next
+}
+
+// tendStream is tick for one stream.
+func (c *core) tendStream(now time.Time, s *stream) time.Duration {
+	if s.err == nil && !s.hurryAt.IsZero() && !now.Before(s.hurryAt) {
+		s.hurry(now)
 	}
 	switch {
-	case busy || len(c.relays) > 0:
+	case s.farewell:
+		c.sayFarewell(now, s)
+		return s.search.next.Sub(now)
+	case s.err != nil:
+		return tombstoneLife - now.Sub(s.closedAt)
+	case s.waiting():
+		c.tend(now, s)
+		c.activate(s)
 		return busyTick
-	case len(c.streams) > 0:
-		return idleTick
+	case s.rest(now):
+		return leastPatience
+	case !s.hurryAt.IsZero():
+		return s.hurryAt.Sub(now)
 	}
 	return 0
 }
 
-// keepConnected keeps an idle stream's connections wanted, so that the transport reports a peer's return.
-func (c *core) keepConnected(now time.Time, s *stream) {
-	for _, l := range s.lanes {
-		if !l.down && l.seen+l.window.sent > 0 {
-			c.check(now, l.hop)
-		}
-	}
-}
-
-func (c *core) countConns() {
+// holdHops counts the open Conns on each hop, and has the transport stay connected where there are any.
+func (c *core) holdHops() {
 	for _, h := range c.hops {
 		h.conns = 0
 	}
@@ -305,6 +312,12 @@ func (c *core) countConns() {
 			if s.err == nil && !l.down && l.seen+l.window.sent > 0 {
 				l.hop.conns++
 			}
+		}
+	}
+	for _, h := range c.hops {
+		if hold := h.conns > 0; hold != h.held {
+			h.held = hold
+			c.transport.Hold(h.name, hold)
 		}
 	}
 }

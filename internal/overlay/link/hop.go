@@ -25,6 +25,7 @@ type hop struct {
 	waitingAt time.Time
 
 	conns   int // open ones that use it
+	held    bool
 	window  window
 	probes  backoff
 	pacedAt time.Time // when it last had room, and the uplink had none

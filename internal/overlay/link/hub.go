@@ -6,7 +6,7 @@
 //
 // Every hop has a window, which keeps the socket's queue short, and a weighted fair queue, which decides whose segment
 // goes next. A relayed lane has a window from end to end as well, which is how a relay pushes back on the sender.
-// An idle Conn sends nothing.
+// An idle Conn sends nothing, and sets no timer.
 //
 // The wire formats are in packet.go. The protocol is the single-threaded core; Hub adds the lock and the clock.
 package link
@@ -15,11 +15,12 @@ import (
 	"cmp"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"time"
 )
 
-// Transport is what a hub needs of the mesh. No method may block, or call a handler before it returns.
+// Transport is what a hub needs of the connections between neighbours. No method may block, or call a handler before it returns.
 type Transport interface {
 	// HandleData sets who takes packets, and then owns them.
 	HandleData(handle func(neighbour string, packet []byte))
@@ -28,7 +29,10 @@ type Transport interface {
 	// SendData keeps packets in order. One may wait to share a write with others, and leaves with the first that does.
 	// Answered says that the neighbour is expected to send something back at once.
 	SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool
+	// Connected reports whether a direct connection is up and answering, and starts one if not.
 	Connected(peer string) bool
+	// Hold says whether to stay connected to a neighbour while there is nothing to send, so that its restart is reported.
+	Hold(neighbour string, hold bool)
 	Relays(peer string) []string
 	// Traffic counts all bytes on its sockets, the hub's and others'.
 	Traffic() (sent, received int64)
@@ -42,7 +46,9 @@ type Config struct {
 	Transport Transport
 	Uplink    float64     // bytes a second for all neighbours together; 0 for no budget
 	Accept    func(*Conn) // runs on a goroutine of its own for each Conn that a peer dials; must return once that ends
-	Log       *slog.Logger
+	// AcceptTunnel is Accept for DialTunnel.
+	AcceptTunnel func(net.Conn)
+	Log          *slog.Logger
 }
 
 // Hub is one node's end of all its Conns. It is safe for concurrent use.
@@ -68,9 +74,12 @@ func NewHub(config Config) *Hub {
 		traffic: map[Traffic]counter{},
 		accept: func(s *stream) {
 			h.handlers.Go(func() {
-				if conn := (&Conn{h, s}); config.Accept != nil {
+				switch conn := (&Conn{h, s}); {
+				case s.tunnel && config.AcceptTunnel != nil:
+					config.AcceptTunnel(&tunnel{conn: *conn})
+				case !s.tunnel && config.Accept != nil:
 					config.Accept(conn)
-				} else {
+				default:
 					conn.Close(config.Self + " accepts no links")
 				}
 			})

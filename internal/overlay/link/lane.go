@@ -139,12 +139,15 @@ func (s *stream) laneWeight(now time.Time, l *lane) float64 {
 }
 
 // rest stops waiting for probes on live lanes once all has arrived, so that the quiet is not later taken for silence.
-func (s *stream) rest(now time.Time) {
+// It reports whether some may yet be answered.
+func (s *stream) rest(now time.Time) (awaited bool) {
 	for _, l := range s.lanes {
 		if !l.down && l.window.silent(now, l.window.patience()) {
 			l.window.forget()
 		}
+		awaited = awaited || !l.down && l.window.inFlight > 0
 	}
+	return awaited
 }
 
 // tend finds silent lanes, probes, and looks for relays.
@@ -197,7 +200,11 @@ func (c *core) seekRelays(now time.Time, s *stream) {
 // candidates returns the next few relays to try.
 func (c *core) candidates(s *stream) (lanes []*lane) {
 	var names []string
-	for _, name := range c.transport.Relays(s.peer) {
+	offered := s.relays
+	if !s.tunnel {
+		offered = c.transport.Relays(s.peer)
+	}
+	for _, name := range offered {
 		if name != s.peer && name != c.self && (s.options.MayRelay == nil || s.options.MayRelay(name)) {
 			if names = append(names, name); len(names) == relaysTried {
 				break

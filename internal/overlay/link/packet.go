@@ -85,13 +85,16 @@ const (
 	frameClose        // asks for a frameGone
 	frameGone         // the sender has no such Conn
 	frameLazy         // data whose acknowledgement is in no hurry
+
+	tunnelFlag = 0x80 // in the kind's byte
 )
 
 // frame is what the two ends of a Conn say to each other.
 type frame struct {
-	kind byte
-	conn uint64 // chosen by the dialer
-	boot uint32 // of the acceptor's hub; 0 until the dialer has heard it
+	kind   byte
+	tunnel bool
+	conn   uint64 // chosen by the dialer
+	boot   uint32 // of the acceptor's hub; 0 until the dialer has heard it
 
 	seq    uint64 // data: its number on its lane. ack: the highest seen there
 	offset uint64 // data: of its first byte. ack: all before this has arrived
@@ -105,7 +108,11 @@ type frame struct {
 
 func (f frame) encode() []byte {
 	w := wire.Writer{Data: make([]byte, 0, 48+len(f.data))}
-	w.Byte(f.kind)
+	if f.tunnel {
+		w.Byte(f.kind | tunnelFlag)
+	} else {
+		w.Byte(f.kind)
+	}
 	w.Data = binary.LittleEndian.AppendUint64(w.Data, f.conn)
 	w.Data = binary.LittleEndian.AppendUint32(w.Data, f.boot)
 	w.Uint(f.seq)
@@ -121,6 +128,7 @@ func (f frame) encode() []byte {
 func decodeFrame(data []byte) (frame, error) {
 	r := wire.Reader{Data: data}
 	f := frame{kind: r.Byte(), conn: uint64(fixed32(&r)) | uint64(fixed32(&r))<<32, boot: fixed32(&r), seq: r.Uint(), offset: r.Uint()}
+	f.kind, f.tunnel = f.kind&^tunnelFlag, f.kind&tunnelFlag != 0
 	if f.kind == frameAck {
 		f.gap, f.unread, f.credit = r.Uint(), r.Uint(), r.Uint()
 	}

@@ -128,7 +128,11 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 // carry sends the frame that holds a segment, and remembers it until it has arrived.
 func (c *core) carry(now time.Time, s *stream, l *lane, f frame, seg *segment) {
 	l.carrying = append(l.carrying, carried{f.seq, seg})
-	l.pace.Add(now, float64(len(seg.data)))
+	if s.tunnel {
+		seg.payload = 0
+	} else {
+		l.pace.Add(now, float64(len(seg.data)))
+	}
 	c.sendFrame(now, s, l, f, seg.payload)
 	if l.hop.connected {
 		c.count(now, Traffic{Query: s.options.Query, To: l.hop.name}, int64(seg.payload))

@@ -24,7 +24,9 @@ type stream struct {
 	streamKey
 	boot    uint32
 	options Options
-	twin    *stream // the other end, when both are on this node
+	tunnel  bool
+	relays  []string // a tunnel's; none at the end that accepted it
+	twin    *stream  // the other end, when both are on this node
 
 	out   outbox
 	in    inbox
@@ -74,6 +76,9 @@ func (s *stream) weight() float64 {
 }
 
 func (s *stream) mayUse(l *lane) bool {
+	if s.tunnel {
+		return l.relayed
+	}
 	return !l.relayed || s.options.MayRelay == nil || s.options.MayRelay(l.hop.name)
 }
 
@@ -87,7 +92,9 @@ func (s *stream) hasRoom(now time.Time) bool {
 	return s.out.unsent() < max(minBuffer, int(s.delivered.Rate(now)*bufferTime.Seconds()))
 }
 
-func (s *stream) frame(kind byte) frame { return frame{kind: kind, conn: s.id, boot: s.boot} }
+func (s *stream) frame(kind byte) frame {
+	return frame{kind: kind, tunnel: s.tunnel, conn: s.id, boot: s.boot}
+}
 
 func (s *stream) acknowledgement(now time.Time, l *lane) frame {
 	s.in.limit, s.in.toldAt = s.in.allowed(now), now

@@ -9,11 +9,13 @@ import (
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 const (
-	methodRenew       = "mesh.renew"
+	methodRenew       = "membership.renew"
 	upkeepEvery       = time.Minute
+	renewalTimeout    = 30 * time.Second
 	renewalRetry      = time.Hour
 	maxTokenAddresses = 4
 )
@@ -29,7 +31,7 @@ func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]stri
 	var addresses []string
 	m.mu.Lock()
 	for _, p := range m.admins() {
-		if p.reachable() && len(addresses) < maxTokenAddresses {
+		if p.listening() && len(addresses) < maxTokenAddresses {
 			addresses = append(addresses, p.member.Site.Address)
 		}
 	}
@@ -60,7 +62,7 @@ func (m *Membership) Revoke(name string) error {
 	case !m.id.Admin():
 		return identity.ErrNotAdmin
 	case !ok:
-		return unknownNode(name)
+		return catalog.UnknownNode(name)
 	case name == m.id.Name():
 		return errors.New("a node cannot revoke itself: ask another admin node")
 	case member.Revoked:
@@ -127,18 +129,26 @@ func (m *Membership) publishSelf() error {
 	return m.catalog.SetSite(m.site)
 }
 
+// upkeepLoop keeps this node's record and certificate up to date: at most once a minute, and at rest once a day.
 func (m *Membership) upkeepLoop() {
-	for renewAt := instant(0); m.sleep(upkeepEvery); {
+	var renewAt instant
+	for pause := time.Duration(0); wake.Wait(m.ctx, m.relisted, pause) && wake.Wait(m.ctx, nil, upkeepEvery); {
+		pause = 24 * time.Hour
 		if err := m.publishSelf(); err != nil {
 			m.log.Warn("cannot record this node's address and labels", "error", err)
+			pause = 0
 		}
+		if !m.id.RenewalDue(time.Now()) {
+			continue
+		}
+		pause = 0
 		m.mu.Lock()
 		admins := m.admins()
 		m.mu.Unlock()
-		if len(admins) == 0 || m.now() < renewAt || !m.id.RenewalDue(time.Now()) {
+		if len(admins) == 0 || m.transport.Now() < renewAt {
 			continue
 		}
-		renewAt = m.now() + renewalRetry
+		renewAt = m.transport.Now() + renewalRetry
 		if err := m.renew(admins); err != nil {
 			m.log.Info("cannot renew the certificate yet", "error", err)
 		}
@@ -147,9 +157,9 @@ func (m *Membership) upkeepLoop() {
 
 func (m *Membership) renew(admins []*peer) (err error) {
 	for _, admin := range admins {
-		ctx, cancel := context.WithTimeout(m.ctx, handshakeTimeout)
+		ctx, cancel := context.WithTimeout(m.ctx, renewalTimeout)
 		var certificate []byte
-		certificate, err = m.Call(ctx, admin.name, methodRenew, nil)
+		certificate, err = m.transport.Call(ctx, admin.name, methodRenew, nil)
 		cancel()
 		if err == nil {
 			return m.id.Renew(certificate)
@@ -162,7 +172,7 @@ func (m *Membership) renew(admins []*peer) (err error) {
 func (m *Membership) serveRenew(_ context.Context, from string, _ []byte) ([]byte, error) {
 	member, ok := m.catalog.Member(from)
 	if !ok || member.Revoked {
-		return nil, unknownNode(from)
+		return nil, catalog.UnknownNode(from)
 	}
 	return m.id.Certify(subjectOf(member), time.Now())
 }

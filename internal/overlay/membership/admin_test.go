@@ -2,19 +2,19 @@ package membership
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
-	"io"
 	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
@@ -121,7 +121,7 @@ func TestRevokedNodeIsShutOut(t *testing.T) {
 		o.join("b", o.token(false, nil))
 		time.Sleep(5 * time.Second)
 		signature := old.id.Sign([]byte("plan"))
-		sealed, err := old.Seal("b", []byte("packet"))
+		sealed, err := old.transport.Seal("b", []byte("packet"))
 		o.must(err)
 		o.crash("b")
 		o.refused(hq.Revoke("hq"), "cannot revoke itself")
@@ -134,22 +134,22 @@ func TestRevokedNodeIsShutOut(t *testing.T) {
 			return self.State == Left
 		})
 		for _, name := range []string{"hq", "b"} {
-			if _, err := old.Call(o.Context(), name, "echo", nil); err == nil {
+			if _, err := old.transport.Call(o.Context(), name, "echo", nil); err == nil {
 				o.Errorf("a revoked node called %s", name)
 			}
 		}
-		_, err = b.Unseal("a", sealed)
+		_, err = b.transport.Unseal("a", sealed)
 		o.refused(err, "revoked")
 		o.refused(b.Verify("a", []byte("plan"), signature), "revoked")
-		_, err = b.Call(o.Context(), "a", "echo", nil)
+		_, err = b.transport.Call(o.Context(), "a", "echo", nil)
 		o.refused(err, "revoked")
 
 		// Its packets, which carry gossip and probes alike, get no answer.
 		time.Sleep(time.Minute)
-		_, before := old.Traffic()
-		old.probe(old.peers["b"])
+		_, before := old.transport.Traffic()
+		old.transport.Probe("b")
 		time.Sleep(time.Minute)
-		if _, after := old.Traffic(); after != before {
+		if _, after := old.transport.Traffic(); after != before {
 			o.Errorf("a revoked node was sent %d bytes", after-before)
 		}
 
@@ -160,7 +160,7 @@ func TestRevokedNodeIsShutOut(t *testing.T) {
 			member, _ := b.Member("a")
 			return member.State == Alive && member.ID == heir.id.ID() && member.ID != old.id.ID()
 		})
-		if reply, err := b.Call(o.Context(), "a", "echo", nil); err != nil || string(reply) != "b:" {
+		if reply, err := b.transport.Call(o.Context(), "a", "echo", nil); err != nil || string(reply) != "b:" {
 			o.Errorf("the new holder answered %q, %v", reply, err)
 		}
 	})
@@ -191,36 +191,6 @@ func TestCertificatesSurviveAnOutageAndRenew(t *testing.T) {
 	})
 }
 
-func TestOnlyCertifiedNodesConnect(t *testing.T) {
-	running(t, fourNodes, func(o *overlay) {
-		stranger, err := identity.Found(o.folder("stranger"), identity.Profile{Name: "a"})
-		o.must(err)
-		member := *o.nodes["a"].id.Certificate()
-		for name, c := range map[string]struct {
-			protocols    []string
-			certificates []tls.Certificate
-			welcome      bool
-		}{
-			"a member":        {Spoken().protocols(), []tls.Certificate{member}, true},
-			"no certificate":  {Spoken().protocols(), nil, false},
-			"another overlay": {Spoken().protocols(), []tls.Certificate{*stranger.Certificate()}, false},
-			"a later version": {[]string{"weir/99"}, []tls.Certificate{member}, false},
-			"no version":      {nil, []tls.Certificate{member}, false},
-		} {
-			raw, err := o.net.Node("a").Dial(o.Context(), o.net.Address("hq"))
-			o.must(err)
-			config := tlsConfig(c.protocols, nil)
-			config.Certificates = c.certificates
-			first := make([]byte, 1)
-			_, err = io.ReadFull(tls.Client(raw, config), first)
-			if greeted := err == nil && frameKind(first[0]) == frameHello; greeted != c.welcome {
-				o.Errorf("%s: greeted is %t (%v)", name, greeted, err)
-			}
-			raw.Close()
-		}
-	})
-}
-
 func TestNodeThatBootsOfflineKnowsTheMembers(t *testing.T) {
 	running(t, fourNodes, func(o *overlay) {
 		o.define("hq", "query", 10)
@@ -236,15 +206,15 @@ func TestNodeThatBootsOfflineKnowsTheMembers(t *testing.T) {
 }
 
 func TestRealSockets(t *testing.T) {
-	o := &overlay{T: t, dir: t.TempDir(), nodes: map[string]*Membership{}}
+	o := &overlay{T: t, dir: t.TempDir(), nodes: map[string]*node{}}
 	start := func(id *identity.Identity, err error) {
 		o.must(err)
 		records, err := catalog.Open(o.folder(id.Name()), id)
 		o.must(err)
-		m, err := Start(Config{Identity: id, Catalog: records, Network: network.Sockets{}, Listen: "127.0.0.1:0", OutboundOnly: id.Name() == "shop"})
+		m, err := startNode(transport.Config{Identity: id, Catalog: records, Network: network.Sockets{}, Listen: "127.0.0.1:0", OutboundOnly: id.Name() == "shop"}, nil)
 		o.must(err)
-		t.Cleanup(func() { o.must(m.Close()) })
-		m.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
+		t.Cleanup(m.Close)
+		m.transport.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
 			return append([]byte(from+":"), request...), nil
 		})
 		o.nodes[id.Name()] = m
@@ -256,28 +226,48 @@ func TestRealSockets(t *testing.T) {
 	for from, m := range o.nodes {
 		for to := range o.nodes {
 			o.within(time.Minute, from+" calls "+to, func() bool {
-				reply, _ := m.Call(t.Context(), to, "echo", nil)
+				reply, _ := m.transport.Call(t.Context(), to, "echo", nil)
 				return string(reply) == from+":"
 			})
 		}
 	}
 	hq := o.nodes["hq"]
-	_, err := Start(Config{Identity: hq.id, Catalog: hq.catalog, Network: network.Sockets{}, Listen: hq.Address()})
+	_, err := startNode(transport.Config{Identity: hq.id, Catalog: hq.catalog, Network: network.Sockets{}, Listen: hq.transport.Address()}, nil)
 	o.refused(err, "cannot open the overlay port")
 }
 
-func TestAdvertisedAddress(t *testing.T) {
-	for address, want := range map[string]string{
-		"hq.example.com:7400": "hq.example.com:7400",
-		"[::1]:0":             "[::1]:99",
-		"hq.example.com":      "",
-		"hq:70000":            "",
-	} {
-		if got, err := advertised(address, "99"); got != want || (err != nil) != (want == "") {
-			t.Errorf("%s gave %q, %v", address, got, err)
+func TestAdjacentReleasesAgreeAVersionAndOthersSayWhichToUpgrade(t *testing.T) {
+	emulated(t, fourNodes, func(o *overlay) {
+		o.versions = map[string]transport.Versions{"hq": {Oldest: 3, Newest: 4}, "a": {Oldest: 2, Newest: 3}, "b": {Oldest: 4, Newest: 5}, "c": {Oldest: 3, Newest: 4}}
+		o.startAll()
+		time.Sleep(time.Minute)
+		for name, want := range map[string]int{"a": 3, "b": 4, "c": 4} {
+			o.echo(name, "hq")
+			if got := o.nodes["hq"].transport.Peer(name).Session.Version(); got != want {
+				o.Errorf("hq and %s speak version %d", name, got)
+			}
 		}
-	}
-	if got, _ := advertised("0.0.0.0:7400", "99"); got == "0.0.0.0:7400" {
-		t.Error("the wildcard address was advertised")
-	}
+		for from, to := range map[string]string{"a": "b", "b": "a"} {
+			_, err := o.nodes[from].transport.Call(o.Context(), to, "echo", nil)
+			o.refused(err, "upgrade node a")
+			if member, _ := o.nodes[from].Member(to); member.State != Unreachable || member.Mismatch != err.Error() {
+				o.Errorf("%s sees %+v", from, member)
+			}
+		}
+		o.crash("a")
+		o.versions["a"] = o.versions["b"]
+		o.start("a")
+		o.within(time.Second, "the upgraded node is back", o.allAlive)
+	})
+}
+
+func TestJoinSaysWhichNodeToUpgrade(t *testing.T) {
+	emulated(t, fourNodes, func(o *overlay) {
+		o.versions = map[string]transport.Versions{"hq": {Oldest: 98, Newest: 99}}
+		hq := o.found("hq")
+		o.refused(o.tryJoin("a", "a", o.token(false, nil)), "upgrade node a")
+		if members := hq.Members(); len(members) != 1 || !strings.Contains(members[0].Mismatch, "upgrade node a") {
+			o.Errorf("the members are %+v", members)
+		}
+	})
 }

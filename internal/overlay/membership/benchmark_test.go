@@ -4,16 +4,19 @@ import (
 	"fmt"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 // startMany starts nodes in real time, and returns them with what stops them.
-func startMany(b *testing.B, count int, rtt string) ([]*Membership, func()) {
+func startMany(b *testing.B, count int, rtt string) ([]*node, func()) {
 	check := func(err error) {
 		if err != nil {
 			b.Fatal(err)
@@ -28,13 +31,13 @@ func startMany(b *testing.B, count int, rtt string) ([]*Membership, func()) {
 		dirs, profiles = append(dirs, filepath.Join(root, n.Name)), append(profiles, identity.Profile{Name: n.Name, Address: net.Address(n.Name)})
 	}
 	check(Provision(dirs, profiles))
-	nodes := make([]*Membership, count)
+	nodes := make([]*node, count)
 	for i, p := range profiles {
 		id, err := identity.Load(dirs[i])
 		check(err)
 		records, err := catalog.Open(dirs[i], id)
 		check(err)
-		nodes[i], err = Start(Config{Identity: id, Catalog: records, Network: net.Node(p.Name), Listen: p.Address})
+		nodes[i], err = startNode(transport.Config{Identity: id, Catalog: records, Network: net.Node(p.Name), Listen: p.Address}, nil)
 		check(err)
 	}
 	return nodes, func() {
@@ -58,9 +61,9 @@ func BenchmarkHundredNodes(b *testing.B) {
 	for b.Loop() {
 		nodes, stop := startMany(b, 100, "100ms")
 		time.Sleep(span * 2 / 3)
-		before, _ := nodes[50].Traffic()
+		before, _ := nodes[50].transport.Traffic()
 		time.Sleep(span / 3)
-		after, _ := nodes[50].Traffic()
+		after, _ := nodes[50].transport.Traffic()
 		lost, sessions := 0, 0
 		for _, m := range nodes {
 			m.mu.Lock()
@@ -88,17 +91,19 @@ func BenchmarkHundredNodes(b *testing.B) {
 func BenchmarkData(b *testing.B) {
 	nodes, stop := startMany(b, 2, "0ms")
 	defer stop()
-	window := make(chan struct{}, 64)
-	nodes[1].HandleData(func(string, []byte) { <-window })
-	for !nodes[0].Connected("n01") {
-		time.Sleep(time.Millisecond)
-	}
-	packet := make([]byte, 16<<10)
-	b.SetBytes(int64(len(packet)))
+	conn := nodes[0].transport.Links().Dial("n01", link.Options{})
+	var reader sync.WaitGroup
+	reader.Go(func() {
+		for _, err := conn.Receive(b.Context()); err == nil; _, err = conn.Receive(b.Context()) {
+		}
+	})
+	defer reader.Wait()
+	defer conn.Close("done")
+	message := make([]byte, 16<<10)
+	b.SetBytes(int64(len(message)))
 	for b.Loop() {
-		window <- struct{}{}
-		if !nodes[0].SendData("n01", packet, 0, true) {
-			b.Fatal("a packet was refused")
+		if err := conn.Send(b.Context(), message); err != nil {
+			b.Fatal(err)
 		}
 	}
 }

@@ -24,11 +24,11 @@ func TestHalfReachableNodeMakesNobodyFlap(t *testing.T) {
 				}
 				o.steady(10 * time.Minute)
 				o.echo("c", "b")
-				if relays := o.nodes["b"].Relays("c"); !slices.Equal(relays, []string{"a"}) || o.nodes["b"].Connected("c") {
+				if relays := o.relays("b", "c"); !slices.Equal(relays, []string{"a"}) || o.nodes["b"].transport.Connected("c") {
 					o.Errorf("b reaches c directly, or through %v", relays)
 				}
 				o.link("b", "c", emulate.Up)
-				o.within(time.Minute, "a direct connection", func() bool { return o.nodes["b"].Connected("c") })
+				o.within(time.Minute, "a direct connection", func() bool { return o.nodes["b"].transport.Connected("c") })
 			})
 		})
 	}
@@ -90,19 +90,19 @@ func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
 		hq := o.found("hq")
 		var calls atomic.Int64
 		count := func(context.Context, string, []byte) ([]byte, error) { calls.Add(1); return nil, nil }
-		o.join("a", o.token(false, nil)).Serve("count", count)
+		o.join("a", o.token(false, nil)).transport.Serve("count", count)
 		time.Sleep(10 * time.Second)
 		reconnected := o.reconnected("hq", "a")
 		o.crash("a")
 		lost := make(chan error)
 		go func() {
-			_, err := hq.Call(o.Context(), "a", "count", nil)
+			_, err := hq.transport.Call(o.Context(), "a", "count", nil)
 			lost <- err
 		}()
 		began := time.Now()
-		o.startOn("a", "elsewhere").Serve("count", count)
+		o.startOn("a", "elsewhere").transport.Serve("count", count)
 		o.refused(<-lost, "it restarted")
-		_, err := hq.Call(o.Context(), "a", "count", nil)
+		_, err := hq.transport.Call(o.Context(), "a", "count", nil)
 		o.must(err)
 		if took := time.Since(began); took > 200*time.Millisecond || calls.Load() != 1 || !reconnected() {
 			o.Errorf("after %s: %d calls ran, and reconnected is %t", took, calls.Load(), reconnected())
@@ -122,7 +122,7 @@ func TestSlowSaturatedLinkJoinsAndComesBack(t *testing.T) {
 		time.Sleep(10 * time.Second)
 		o.found("hq")
 		o.join("ship", o.token(false, nil))
-		o.within(time.Minute, "connected", func() bool { return o.nodes["ship"].Connected("hq") && o.allAlive() })
+		o.within(time.Minute, "connected", func() bool { return o.nodes["ship"].transport.Connected("hq") && o.allAlive() })
 		o.echo("ship", "hq")
 		o.steady(2 * time.Minute)
 		o.link("hq", "ship", emulate.Down)
@@ -131,7 +131,7 @@ func TestSlowSaturatedLinkJoinsAndComesBack(t *testing.T) {
 			o.Error("the cut was not noticed")
 		}
 		o.link("hq", "ship", emulate.Up)
-		o.within(time.Minute, "connected again", func() bool { return o.nodes["ship"].Connected("hq") && o.allAlive() })
+		o.within(time.Minute, "connected again", func() bool { return o.nodes["ship"].transport.Connected("hq") && o.allAlive() })
 		o.echo("hq", "ship")
 	})
 }
@@ -161,7 +161,7 @@ func TestCutLinkFallsBackToARelay(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		o.link("hq", "b", emulate.Down)
 		o.steady(7 * time.Second)
-		if took := o.echo("hq", "b"); took > 3*time.Second || o.nodes["hq"].Connected("b") {
+		if took := o.echo("hq", "b"); took > 3*time.Second || o.nodes["hq"].transport.Connected("b") {
 			o.Errorf("a call took %s", took)
 		}
 		o.steady(time.Minute)
@@ -171,7 +171,7 @@ func TestCutLinkFallsBackToARelay(t *testing.T) {
 func TestGoodbyeAndRestartShowAtOnce(t *testing.T) {
 	running(t, threeNodes, func(o *overlay) {
 		time.Sleep(20 * time.Second)
-		o.must(o.nodes["b"].Close())
+		o.nodes["b"].Close()
 		o.within(200*time.Millisecond, "b is gone", func() bool { return o.allSee("b", Unreachable) })
 		o.start("b")
 		o.within(time.Second, "b is back", o.allAlive)
@@ -185,12 +185,12 @@ func TestLargeOverlay(t *testing.T) {
 		o.within(2*time.Second, "the record spreads", func() bool { return o.allHold("query", 500) })
 		o.steady(20 * time.Second)
 		o.echo("n03", "n19")
-		o.within(2*time.Second, "the shop dials when asked", func() bool { return o.nodes["n17"].Connected("shop") })
+		o.within(2*time.Second, "the shop dials when asked", func() bool { return o.nodes["n17"].transport.Connected("shop") })
 
 		o.echo("n13", "n09")
+		reconnected := o.reconnected("n13", "n09")
 		o.crash("n09")
 		time.Sleep(time.Second)
-		reconnected := o.reconnected("n13", "n09")
 		o.start("n09")
 		o.within(3*time.Second, "an idle peer sees the restart", reconnected)
 		o.crash("n20")
@@ -228,7 +228,7 @@ func TestOverlayRecoversFromRandomFaults(t *testing.T) {
 					case choice == 0:
 						o.crash(a)
 					case choice == 1:
-						o.nodes[a].Notify(b, "news", nil)
+						o.nodes[a].transport.Notify(b, "news", nil)
 					case a != b:
 						o.net.Apply(emulate.Event{Between: [2]string{a, b}, State: emulate.Down, OneWay: choice == 2})
 					}

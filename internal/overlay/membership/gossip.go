@@ -1,17 +1,19 @@
 package membership
 
 import (
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"log"
 	"log/slog"
 	"net"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -20,6 +22,9 @@ const (
 	// reserved for examples and never dialled.
 	nominalIP   = "192.0.2.1"
 	nominalPort = 1
+
+	methodGossip = "membership.gossip"
+	gossipEvery  = 250 * time.Millisecond
 
 	rejoinAfter = 5 * time.Second
 	doubtWithin = 6 * time.Second
@@ -30,14 +35,22 @@ const (
 	minReportEvery = 5 * time.Second
 )
 
-// gossip runs memberlist, once there is someone to gossip with.
+// gossip runs memberlist, once the overlay is large.
 type gossip struct {
-	due       signal
+	due       wake.Signal
 	size      atomic.Int64 // of the overlay
+	packetAt  atomic.Int64 // the last that came by UDP
 	transport atomic.Pointer[gossipTransport]
+
+	// Guarded by Membership.mu.
+	detourAt instant // when it may next open a session
+	askAt    instant
 }
 
-func (g *gossip) receive(packet []byte) {
+func (g *gossip) receive(packet []byte, udp bool, now instant) {
+	if udp {
+		g.packetAt.Store(int64(now))
+	}
 	if t := g.transport.Load(); t != nil {
 		select {
 		case t.packets <- &memberlist.Packet{Buf: packet, From: &net.UDPAddr{IP: net.ParseIP(nominalIP), Port: nominalPort}, Timestamp: time.Now()}:
@@ -46,15 +59,38 @@ func (g *gossip) receive(packet []byte) {
 	}
 }
 
-func (g *gossip) accept(conn net.Conn) {
-	if t := g.transport.Load(); t != nil {
-		select {
-		case t.streams <- conn:
-			return
-		default:
-		}
+// serve gives memberlist one of its streams. Each is one request and one answer, so it travels as a call.
+func (g *gossip) serve(ctx context.Context, _ string, request []byte) ([]byte, error) {
+	t := g.transport.Load()
+	if t == nil {
+		return nil, errors.New("this node does not gossip")
 	}
-	conn.Close()
+	ours, theirs := net.Pipe()
+	context.AfterFunc(ctx, func() { ours.Close() })
+	select {
+	case t.streams <- theirs:
+	default:
+		return nil, errors.New("too much gossip is waiting")
+	}
+	if _, err := ours.Write(request); err != nil {
+		return nil, err
+	}
+	return io.ReadAll(ours)
+}
+
+// gossipCall is the other end of serve. memberlist writes its request at once, and then reads.
+type gossipCall struct {
+	net.Conn // has no use but its addresses and deadlines
+	call     func(request []byte) ([]byte, error)
+	answer   bytes.Reader
+}
+
+func (c *gossipCall) Read(b []byte) (int, error) { return c.answer.Read(b) }
+
+func (c *gossipCall) Write(request []byte) (int, error) {
+	answer, err := c.call(request)
+	c.answer.Reset(answer)
+	return len(request), err
 }
 
 // broadcast spreads a message, in place of any earlier one with its name.
@@ -76,7 +112,7 @@ func (r rumour) Invalidates(memberlist.Broadcast) bool { return false }
 
 func (m *Membership) gossipLoop() {
 	for !m.hasCompany() {
-		if !await(m.ctx, m.gossip.due, time.Hour) {
+		if !wake.Wait(m.ctx, m.gossip.due, wake.Never) {
 			return
 		}
 	}
@@ -87,18 +123,18 @@ func (m *Membership) gossipLoop() {
 	}
 	defer func() { _ = list.Shutdown() }() // it fails only if the transport does
 	var told report
-	for toldAt := m.now(); await(m.ctx, m.gossip.due, time.Second); {
+	for toldAt := m.transport.Now(); wake.Wait(m.ctx, m.gossip.due, time.Second); {
 		if name := m.nextIntroduction(); name != "" {
 			if _, err := list.Join([]string{name + "/" + nominalIP}); err != nil {
 				m.log.Debug("cannot exchange gossip", "peer", name, "error", err)
 			}
-			m.gossip.due.fire()
+			m.gossip.due.Fire()
 		}
 		m.mu.Lock()
-		own, interval := m.ownReport(), max(minReportEvery, reportEvery*time.Duration(m.active))
+		own, interval := m.self.report, max(minReportEvery, reportEvery*time.Duration(m.active))
 		m.mu.Unlock()
-		if m.now() > toldAt+interval && own.differs(told) {
-			told, toldAt = own, m.now()
+		if m.transport.Now() > toldAt+interval && own.differs(told) {
+			told, toldAt = own, m.transport.Now()
 			_ = list.UpdateNode(time.Nanosecond) // it fails only in that it does not wait for the broadcast
 		}
 	}
@@ -107,7 +143,7 @@ func (m *Membership) gossipLoop() {
 func (m *Membership) hasCompany() bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.members, func(p *peer) bool { return p != m.self && p.reachable() })
+	return !m.small() && len(m.listeners()) > 0
 }
 
 // nextIntroduction returns a peer to exchange all gossip with: one that has a session though memberlist does not count
@@ -115,22 +151,22 @@ func (m *Membership) hasCompany() bool {
 func (m *Membership) nextIntroduction() string {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	now, inDoubt := m.now(), false
+	now, inDoubt := m.transport.Now(), false
 	var neighbours []*peer
 	for _, p := range m.members {
-		if s := m.best(p); s != nil && s.boot != 0 && p.reachable() && now > p.joinAt {
+		if s := m.best(p); s != nil && s.Confirmed() && p.listening() && now > p.joinAt {
 			if !p.gossiping {
 				p.joinAt = now + rejoinAfter
 				return p.name
 			}
 			neighbours = append(neighbours, p)
 		}
-		inDoubt = inDoubt || p != m.self && p.state == Alive && p.aliveUntil < now+doubtWithin && !m.saidToBeAlive(p)
+		inDoubt = inDoubt || p != m.self && p.state == Alive && p.aliveUntil < now+doubtWithin && !p.evidence.holds()
 	}
-	if !inDoubt || len(neighbours) == 0 || now < m.askAt {
+	if !inDoubt || len(neighbours) == 0 || now < m.gossip.askAt {
 		return ""
 	}
-	m.askAt = now + doubtWithin/3 + 3*m.lag
+	m.gossip.askAt = now + doubtWithin/3 + 3*m.transport.Lag()
 	return neighbours[m.random.IntN(len(neighbours))].name
 }
 
@@ -139,16 +175,16 @@ func (m *Membership) nextIntroduction() string {
 func (m *Membership) mayGossipWith(name string) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p, now := m.other(name), m.now()
+	p, now := m.other(name), m.transport.Now()
 	switch {
 	case p == nil:
 		return false
 	case m.best(p) != nil:
 		return true
-	case m.overloaded(), now < max(m.detourAt, rejoinAfter) && now < m.packetAt+2*rejoinAfter:
+	case m.transport.Lag() > overloadLag, now < max(m.gossip.detourAt, rejoinAfter) && now < instant(m.gossip.packetAt.Load())+2*rejoinAfter:
 		return false
 	}
-	m.detourAt = now + detourEvery
+	m.gossip.detourAt = now + detourEvery
 	return true
 }
 
@@ -163,7 +199,7 @@ func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
 	// Slow enough for a satellite link, and a failure is still known in about ten seconds.
 	c.ProbeInterval, c.ProbeTimeout = 2*time.Second, time.Second
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 3
-	c.RetransmitMult, c.GossipInterval = 3, tick
+	c.RetransmitMult, c.GossipInterval = 3, gossipEvery
 	c.UDPBufferSize = 1200      // with the seal and the name, it fits any IPv6 path
 	c.EnableCompression = false // its LZW tables cost more than these small packets save
 	return memberlist.Create(c)
@@ -177,7 +213,7 @@ func (w debugWriter) Write(line []byte) (int, error) {
 }
 
 // gossipTransport is memberlist's network and its delegate. memberlist calls it with its own locks held,
-// so the mesh never calls memberlist with Membership.mu held.
+// so the membership never calls memberlist with Membership.mu held.
 type gossipTransport struct {
 	m          *Membership
 	packets    chan *memberlist.Packet
@@ -201,21 +237,8 @@ func (t *gossipTransport) DialTimeout(address string, timeout time.Duration) (ne
 	return t.DialAddressTimeout(memberlist.Address{Addr: address}, timeout)
 }
 
-// WriteToAddress prefers a session, which also works through a relay and where UDP is blocked.
 func (t *gossipTransport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	var s *session
-	t.m.mu.Lock()
-	p := t.m.other(to.Name)
-	ok := p != nil && p.reachable() && !t.m.closed && !t.m.self.member.Revoked
-	if ok {
-		s = t.m.best(p)
-	}
-	t.m.mu.Unlock()
-	if s != nil {
-		s.send(frame{frameGossip, slices.Clone(packet)})
-	} else if ok {
-		t.m.sendPacket(p, frame{frameGossip, packet})
-	}
+	t.m.transport.Post(to.Name, append([]byte{messageGossip}, packet...))
 	return time.Now(), nil
 }
 
@@ -223,20 +246,19 @@ func (t *gossipTransport) DialAddressTimeout(to memberlist.Address, timeout time
 	if !t.m.mayGossipWith(to.Name) {
 		return nil, errors.New("there is no connection to spare")
 	}
-	ctx, cancel := context.WithTimeout(t.m.ctx, timeout)
-	defer cancel()
-	s, err := t.m.reach(ctx, to.Name)
-	if err != nil {
-		return nil, err
-	}
-	return s.openStream("")
+	pipe, _ := net.Pipe()
+	return &gossipCall{Conn: pipe, call: func(request []byte) ([]byte, error) {
+		ctx, cancel := context.WithTimeout(t.m.ctx, timeout)
+		defer cancel()
+		return t.m.transport.Call(ctx, to.Name, methodGossip, request)
+	}}, nil
 }
 
 func (t *gossipTransport) NodeMeta(int) []byte {
 	t.m.mu.Lock()
 	defer t.m.mu.Unlock()
 	var w wire.Writer
-	t.m.ownReport().write(&w)
+	t.m.self.report.write(&w)
 	return w.Data
 }
 
@@ -248,7 +270,11 @@ func (t *gossipTransport) note(node *memberlist.Node, alive bool) {
 	t.m.mu.Lock()
 	defer t.m.mu.Unlock()
 	if p := t.m.rumoured(node.Name); p != nil {
-		if p.gossiping = alive; alive {
+		if p.gossiping != alive {
+			p.gossiping = alive
+			t.m.nudge.Fire()
+		}
+		if alive {
 			t.m.learn(p, readReport(&wire.Reader{Data: node.Meta}))
 		}
 	}

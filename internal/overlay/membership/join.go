@@ -3,7 +3,6 @@ package membership
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,23 +13,25 @@ import (
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/transport"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 const (
-	joinPatience = time.Minute     // for an admin to be reached
-	joinTimeout  = 2 * time.Minute // for the exchange itself
+	joinPatience = time.Minute // for an admin to be reached
 	// A new node gets this much of the catalog at once, members first, and the rest when it has started.
 	maxJoinRecords = 256 << 10
 	maxJoinRequest = 64 << 10
+	maxJoinReply   = 32 << 20
 )
 
 type joinRequest struct {
-	Token    string        `json:"token"`
-	Name     string        `json:"name"`
-	Keys     identity.Keys `json:"keys"`
-	Site     catalog.Site  `json:"site"`
-	Versions Versions      `json:"versions"` // the first release leaves them out
-	Proof    []byte        `json:"proof"`    // that it holds the key, bound to this connection
+	Token    string             `json:"token"`
+	Name     string             `json:"name"`
+	Keys     identity.Keys      `json:"keys"`
+	Site     catalog.Site       `json:"site"`
+	Versions transport.Versions `json:"versions"` // the first release leaves them out
+	Proof    []byte             `json:"proof"`    // that it holds the key, bound to this connection
 }
 
 type joinReply struct {
@@ -53,7 +54,7 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 	if err != nil {
 		return nil, err
 	}
-	request := joinRequest{Token: token, Name: p.Name, Keys: applicant.Keys(), Site: siteOf(p), Versions: Spoken()}
+	request := joinRequest{Token: token, Name: p.Name, Keys: applicant.Keys(), Site: siteOf(p), Versions: transport.Spoken()}
 	for began := time.Now(); ; {
 		var failures []string
 		var refusal string
@@ -75,7 +76,7 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 		if err := parsed.CheckExpiry(time.Now()); err != nil {
 			return nil, err
 		}
-		if time.Since(began) > joinPatience || !await(ctx, nil, time.Second) {
+		if time.Since(began) > joinPatience || !wake.Wait(ctx, nil, time.Second) {
 			return nil, fmt.Errorf("cannot join, because no admin node answers (%s): check that it runs, its --advertise, and any firewall",
 				strings.Join(failures, "; "))
 		}
@@ -84,42 +85,27 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 
 func askToJoin(ctx context.Context, net network.Network, address string, token identity.Token, applicant *identity.Applicant,
 	request joinRequest) (reply joinReply, err error) {
-	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	raw, err := net.Dial(dialling, address)
+	conn, err := transport.DialAdmin(ctx, net, address, token.Overlay)
 	if err != nil {
 		return reply, err
 	}
-	defer closeWithin(ctx, raw, joinTimeout)()
-	var who identity.Subject
-	conn := tls.Client(raw, tlsConfig([]string{protocolJoin, protocolFirstJoin}, func(state tls.ConnectionState) (err error) {
-		who, err = certified(token.Overlay, state)
-		if err == nil && !who.Admin { // any other member could keep the token for itself
-			err = fmt.Errorf("node %s is not an admin", who.Name)
-		}
-		return err
-	}))
-	if err := handshake(ctx, conn); err != nil {
-		return reply, err
-	}
-	if conn.ConnectionState().NegotiatedProtocol == protocolFirstJoin {
+	defer conn.Close()
+	if conn.First {
 		// The first release would admit this node and then not understand it. It does refuse, and log, a name with a comma.
-		reply.Refusal = Mismatch(request.Name, request.Versions.Newest, who.Name, 1)
+		reply.Refusal = transport.Mismatch(request.Name, request.Versions.Newest, conn.Admin, 1)
 		request.Name += " cannot join, " + reply.Refusal
 		if json.NewEncoder(conn).Encode(request) == nil {
-			_ = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(new(joinReply))
+			_ = json.NewDecoder(io.LimitReader(conn, maxJoinReply)).Decode(new(joinReply))
 		}
 		return reply, nil
 	}
-	request.Proof = applicant.Prove(challenge(conn))
+	request.Proof = applicant.Prove(conn.Challenge)
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return reply, err
 	}
-	err = json.NewDecoder(io.LimitReader(conn, maxMessage)).Decode(&reply)
+	err = json.NewDecoder(io.LimitReader(conn, maxJoinReply)).Decode(&reply)
 	return reply, err
 }
-
-func challenge(conn *tls.Conn) []byte { return sharedSecret(conn, "join", 32) }
 
 func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identity.Identity, error) {
 	return applicant.Accept(reply.Grant, func(id *identity.Identity) error {
@@ -131,13 +117,12 @@ func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identi
 	})
 }
 
-func (m *Membership) serveJoin(conn *tls.Conn) {
-	defer closeWithin(m.ctx, conn.NetConn(), joinTimeout)()
+func (m observer) ServeJoin(conn *transport.JoinConn) {
 	var request joinRequest
 	if json.NewDecoder(io.LimitReader(conn, maxJoinRequest)).Decode(&request) != nil {
 		return
 	}
-	reply, err := m.admit(request, challenge(conn))
+	reply, err := m.admit(request, conn.Challenge)
 	if err != nil {
 		m.log.Warn("refused to let a node join", "from", conn.RemoteAddr(), "reason", err)
 		reply = joinReply{Refusal: err.Error()}
@@ -145,7 +130,7 @@ func (m *Membership) serveJoin(conn *tls.Conn) {
 		m.log.Info("a node joined", "peer", request.Name, "from", conn.RemoteAddr())
 	}
 	if message, err := json.Marshal(reply); err == nil {
-		sendLast(conn, message)
+		conn.SendLast(message)
 	}
 }
 
@@ -202,11 +187,11 @@ func (m *Membership) checkToken(text string) (identity.Token, error) {
 func (m *Membership) checkVersions(request joinRequest) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.self.mismatch = ""
-	if m.versions.Overlaps(request.Versions) {
+	m.turnedAway = ""
+	if m.transport.Versions().Overlaps(request.Versions) {
 		return nil
 	}
-	reason := Mismatch(m.id.Name(), m.versions.Newest, request.Name, max(request.Versions.Newest, 1))
-	m.self.mismatch = request.Name + " could not join; " + reason
+	reason := transport.Mismatch(m.id.Name(), m.transport.Versions().Newest, request.Name, max(request.Versions.Newest, 1))
+	m.turnedAway = request.Name + " could not join; " + reason
 	return errors.New(reason)
 }

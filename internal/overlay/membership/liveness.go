@@ -3,8 +3,7 @@ package membership
 import (
 	"time"
 
-	"github.com/weirstream/weir/internal/optimise/costspace"
-	"github.com/weirstream/weir/internal/wire"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 // How long each kind of evidence keeps a member alive.
@@ -12,105 +11,89 @@ const (
 	// A member that was never heard gets the benefit of the doubt, so that a restart does not look like an outage.
 	aliveWhenNew     = 10 * time.Second
 	aliveFromContact = 6 * time.Second
-	// Hearsay is renewed at every tick. This outlasts a change of sponsor.
-	aliveFromHearsay = 3 * time.Second
+	// aliveAfterEvidence outlasts a change of sponsor, or to a relay.
+	aliveAfterEvidence = 3 * time.Second
 )
 
-// report is what a node says of itself.
-type report struct {
-	boot       uint64
-	samples    int
-	millicores uint64
-	coordinate costspace.Coordinate
+// evidence is what shows that a member is alive, for as long as it holds.
+type evidence struct {
+	session bool // one that answers
+	hearsay bool
 }
 
-func (r report) write(w *wire.Writer) {
-	w.Uint(r.boot)
-	w.Count(r.samples)
-	w.Uint(r.millicores)
-	w.Data, _ = r.coordinate.AppendBinary(w.Data) // it never fails
+func (e evidence) holds() bool { return e.session || e.hearsay }
+
+func (m *Membership) judgeAll(d *wake.Deadlines) {
+	listed := map[string]bool{}
+	if m.small() {
+		for _, p := range m.members {
+			if s := m.directTo(p); s != nil {
+				for _, name := range s.neighbours {
+					listed[name] = true
+				}
+			}
+		}
+	}
+	// Sponsors come first, because the others' states rest on theirs.
+	lag := m.transport.Lag()
+	for _, outbound := range []bool{false, true} {
+		for _, p := range m.members {
+			if p.outbound() == outbound {
+				m.judge(p, m.saidToBeAlive(p, listed), lag, d)
+			}
+		}
+	}
 }
 
-// readReport leaves the coordinate blank if it is not valid.
-func readReport(r *wire.Reader) report {
-	read := report{boot: r.Uint(), samples: int(min(r.Uint(), 1<<30)), millicores: r.Uint()}
-	if read.coordinate.UnmarshalBinary(r.Raw(costspace.EncodedSize)) != nil {
-		read.samples = 0
-	}
-	return read
-}
-
-// differs reports whether the change is worth telling everyone.
-func (r report) differs(old report) bool {
-	a, b := r.coordinate, old.coordinate
-	return a.Settled() != b.Settled() || r.samples > 2*old.samples || r.millicores != old.millicores ||
-		max(a.Load-b.Load, b.Load-a.Load) > 0.1 || a.Point.Distance(&b.Point)+max(a.Height-b.Height, b.Height-a.Height) > 5
-}
-
-// judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can
-// reach stays alive for all.
-func (m *Membership) judge(p *peer, now instant) {
-	if m.saidToBeAlive(p) {
-		p.aliveUntil, p.vouchedFor = max(p.aliveUntil, now+aliveFromHearsay), true
-	}
-	stopped := p.byeAt != 0 && p.byeBoot == p.report.boot && p.contact < p.byeAt+time.Second
-	state := Unreachable
-	switch {
-	case p.member.Revoked:
-		state = Left
-	case p == m.self, !stopped && p.mismatch == "" && now < p.aliveUntil+3*m.lag:
-		state = Alive
-	}
-	if state == p.state || !p.listed() {
-		return
-	}
-	if p == m.self && state == Left {
-		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
-	} else if p.state != "" && !m.closed {
-		m.log.Info("a node's state changed", "peer", p.name, "state", state)
-	}
-	p.state = state
-	m.announce()
-}
-
-func (m *Membership) saidToBeAlive(p *peer) bool {
+func (m *Membership) saidToBeAlive(p *peer, listed map[string]bool) bool {
 	switch {
 	case m.site.OutboundOnly:
-		return m.sponsor != nil && !m.sponsor.stalled && (p == m.sponsor.peer || p.view.alive)
+		return m.sponsor != nil && m.sponsor.Usable() && p.view.alive
 	case p.outbound():
 		return m.sponsorOf(p) != ""
+	case m.small():
+		return listed[p.name]
 	}
 	return p.gossiping
 }
 
-func (p *peer) heardAt(at instant) {
-	p.contact = max(p.contact, at)
-	p.aliveUntil = max(p.aliveUntil, at+aliveFromContact)
+// judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can
+// reach stays alive for all.
+func (m *Membership) judge(p *peer, hearsay bool, lag time.Duration, d *wake.Deadlines) {
+	seen := m.transport.Peer(p.name)
+	was, is := p.evidence, evidence{seen.Session.Confirmed(), hearsay}
+	p.evidence, p.vouchedFor = is, p.vouchedFor || hearsay
+	if is.session && was.hearsay && !is.hearsay {
+		seen.Session.Check() // its next keep-alive may be minutes away
+	}
+	if was.holds() {
+		p.aliveUntil = max(p.aliveUntil, d.Now+aliveAfterEvidence)
+	}
+	if seen.Heard != 0 {
+		p.aliveUntil = max(p.aliveUntil, seen.Heard+aliveFromContact)
+	}
+	gone := seen.Stopped != 0 && seen.Stopped == p.report.boot || seen.Mismatch != ""
+	switch {
+	case p.member.Revoked:
+		m.setState(p, Left)
+	case p == m.self, !gone && (is.holds() || !d.Passed(p.aliveUntil+3*lag)):
+		m.setState(p, Alive)
+	default:
+		m.setState(p, Unreachable)
+	}
 }
 
-// learn takes in a peer's report, unless a later one is known.
-func (m *Membership) learn(p *peer, r report) {
-	restarted, known := r.boot != p.report.boot, p.report.boot != 0
-	if p == m.self || r.boot == 0 || !restarted && r.samples < p.report.samples {
+func (m *Membership) setState(p *peer, state State) {
+	if state == p.state {
 		return
 	}
-	p.report, p.mismatch = r, ""
-	if !restarted {
-		return
+	if p == m.self && state == Left {
+		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
+	} else if p.state != "" {
+		m.log.Info("a node's state changed", "peer", p.name, "state", state)
 	}
-	m.revision++
-	p.direct.reset()
-	p.relayed.reset()
-	for _, s := range p.sessions {
-		if s.boot != 0 && s.boot != r.boot {
-			m.ping(s) // a socket that outlived the peer is reset only when it is written to
-		}
-	}
-	if known && p.direct.abandon != nil {
-		p.direct.abandon() // its next SYN may be seconds away
-	}
-	if known && p.sealedFor {
-		p.sealedFor = false
-		m.want(p) // relayed data needs no session, but only a new one tells the sender of the restart
-	}
+	p.state = state
+	m.transport.SetLost(p.name, state != Alive)
+	m.announce()
+	m.nudge.Fire()
 }

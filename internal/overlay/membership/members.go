@@ -2,10 +2,8 @@ package membership
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"time"
 
@@ -74,54 +72,38 @@ func (m *Membership) Changed() <-chan struct{} {
 	return m.changed
 }
 
-// SetLoad tells other nodes how busy this one is, from 0 to 1, and how many cores that is a part of.
-func (m *Membership) SetLoad(load, cores float64) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.load, m.millicores = load, uint64(math.Ceil(1000*cores))
-}
-
 // Verify checks that a current member made a signature with its identity's Sign.
 func (m *Membership) Verify(name string, data, signature []byte) error {
 	member, ok := m.catalog.Member(name)
 	switch {
 	case !ok:
-		return unknownNode(name)
+		return catalog.UnknownNode(name)
 	case member.Revoked:
-		return revokedNode(name)
+		return catalog.RevokedNode(name)
 	case !identity.Verify(member.Keys.Signing, identity.ForData, data, signature):
 		return fmt.Errorf("the signature is not that of node %s", name)
 	}
 	return nil
 }
 
-func unknownNode(name string) error {
-	return fmt.Errorf("there is no node %q: `weir status` lists them", name)
-}
-
-func revokedNode(name string) error { return fmt.Errorf("node %s was revoked", name) }
-
 func (m *Membership) describe(p *peer) Member {
-	r, contact := p.report, p.contact
+	r, seen, now := p.report, m.transport.Peer(p.name), m.transport.Now()
 	if p == m.self {
-		r, contact = m.ownReport(), m.now()
+		seen.Heard, seen.Mismatch = now, m.turnedAway
 	}
 	member := Member{
 		Name: p.name, ID: p.member.ID, Labels: p.labels, Admin: p.member.Admin, OutboundOnly: p.outbound(),
-		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: p.clockOffset, Offers: p.member.Site.Offers,
-		Cores: float64(r.millicores) / 1000, Mismatch: p.mismatch,
+		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: seen.ClockOffset, Offers: p.member.Site.Offers,
+		Cores: float64(r.millicores) / 1000, Mismatch: seen.Mismatch,
 	}
-	if contact != 0 {
-		member.LastContact = time.Now().Add(contact - m.now())
+	if seen.Heard != 0 {
+		member.LastContact = time.Now().Add(seen.Heard - now)
 	}
-	if member.Presumed = p.state == Alive && contact == 0 && !p.vouchedFor; member.Presumed || p.state == Unreachable {
-		member.Silence = m.now() - max(contact, p.aliveUntil-aliveWhenNew)
+	member.Presumed = p.state == Alive && seen.Heard == 0 && !p.vouchedFor
+	if member.Presumed || p.state == Unreachable {
+		member.Silence = now - max(seen.Heard, p.aliveUntil-aliveWhenNew)
 	}
 	return member
-}
-
-func (m *Membership) ownReport() report {
-	return report{m.boot, m.samples, m.millicores, m.tracker.Coordinate().WithLoad(m.load)}
 }
 
 // refresh takes in the catalog's changes to the members.
@@ -138,7 +120,7 @@ func (m *Membership) refresh() {
 	}
 	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
 	m.gossip.size.Store(int64(m.active))
-	m.gossip.due.fire()
+	m.nudge.Fire()
 }
 
 func (m *Membership) update(p *peer, member catalog.Member) {
@@ -149,15 +131,14 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 	if p.current() {
 		m.active--
 	}
-	if p.member = member; p.current() {
+	p.member = member
+	if p.current() {
 		m.active++
 	}
+	m.transport.SetMember(member)
 	if old.ID != member.ID {
-		p.pair, p.roundTrips, p.aliveUntil = nil, filter{}, m.now()+aliveWhenNew
-	}
-	if old.ID != member.ID || old.Site.Address != member.Site.Address {
-		p.packetsTo = nil
-		p.direct.reset()
+		p.aliveUntil = m.transport.Now() + aliveWhenNew
+		m.probeSoon(p, firstProbes)
 	}
 	if old.ID != member.ID || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
 		p.labels = labels
@@ -166,13 +147,14 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 	if member.Revoked || old.ID != member.ID {
 		m.tracker.Forget(p.name)
 	}
-	for _, s := range p.sessions {
-		if member.Revoked || s.peerID != member.ID {
-			s.close(errors.New("it is no longer a member"))
-		}
+	switch {
+	case member.Revoked:
+		m.setState(p, Left)
+	case old.ID != member.ID:
+		m.setState(p, Alive)
+	case p == m.self:
+		m.relisted.Fire()
 	}
-	p.wake()
-	m.judge(p, m.now())
 }
 
 func (m *Membership) announce() {

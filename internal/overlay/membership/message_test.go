@@ -5,10 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	mathrand "math/rand/v2"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 )
+
+const maxPayload = 32 << 20
 
 const threeNodes = `{defaults: {rtt: 300ms}, nodes: [{name: hq}, {name: a}, {name: b}]}`
 
@@ -22,7 +26,7 @@ func TestFirstCallTakesThreeRoundTrips(t *testing.T) {
 		m := o.nodes["hq"]
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if n := len(m.peers["a"].sessions); n != 1 {
+		if n := len(slices.DeleteFunc(slices.Clone(m.peers["a"].sessions), (*session).Closed)); n != 1 {
 			o.Errorf("%d sessions remain to one peer", n)
 		}
 	})
@@ -31,8 +35,8 @@ func TestFirstCallTakesThreeRoundTrips(t *testing.T) {
 func TestCallErrors(t *testing.T) {
 	running(t, threeNodes, func(o *overlay) {
 		hq, ended := o.nodes["hq"], make(chan struct{})
-		o.nodes["a"].Serve("fail", func(context.Context, string, []byte) ([]byte, error) { return nil, errors.New("no room") })
-		o.nodes["a"].Serve("hang", func(ctx context.Context, _ string, _ []byte) ([]byte, error) {
+		o.nodes["a"].transport.Serve("fail", func(context.Context, string, []byte) ([]byte, error) { return nil, errors.New("no room") })
+		o.nodes["a"].transport.Serve("hang", func(ctx context.Context, _ string, _ []byte) ([]byte, error) {
 			<-ctx.Done()
 			close(ended)
 			return nil, nil
@@ -40,7 +44,7 @@ func TestCallErrors(t *testing.T) {
 		call := func(to, method string, size int) error {
 			ctx, cancel := context.WithTimeout(o.Context(), 10*time.Second)
 			defer cancel()
-			_, err := hq.Call(ctx, to, method, make([]byte, size))
+			_, err := hq.transport.Call(ctx, to, method, make([]byte, size))
 			return err
 		}
 		o.refused(call("a", "fail", 0), "no room")
@@ -61,11 +65,11 @@ func TestSmallCallsPassLargeOnes(t *testing.T) {
 	running(t, `{nodes: [{name: hq}, {name: a}], links: [{between: [hq, a], rtt: 100ms, bandwidth: 256kbit}]}`, func(o *overlay) {
 		o.echo("hq", "a")
 		var calls sync.WaitGroup
-		for range maxTransfers + 2 {
+		for range 6 {
 			calls.Go(func() {
 				large := make([]byte, 200_000)
 				rand.Read(large)
-				reply, err := o.nodes["hq"].Call(o.Context(), "a", "echo", large)
+				reply, err := o.nodes["hq"].transport.Call(o.Context(), "a", "echo", large)
 				if err != nil || !bytes.Equal(reply, append([]byte("hq:"), large...)) {
 					o.Errorf("a large call gave %d bytes, %v", len(reply), err)
 				}
@@ -83,36 +87,28 @@ func TestSmallCallsPassLargeOnes(t *testing.T) {
 
 func TestLargestCallFillsALongLink(t *testing.T) {
 	running(t, threeNodes, func(o *overlay) {
-		o.nodes["a"].Serve("take", func(context.Context, string, []byte) ([]byte, error) { return nil, nil })
+		o.nodes["a"].transport.Serve("take", func(context.Context, string, []byte) ([]byte, error) { return nil, nil })
 		ctx, cancel := context.WithTimeout(o.Context(), 10*time.Second)
 		defer cancel()
-		_, err := o.nodes["hq"].Call(ctx, "a", "take", make([]byte, maxPayload))
+		_, err := o.nodes["hq"].transport.Call(ctx, "a", "take", make([]byte, maxPayload))
 		o.must(err)
 	})
 }
 
-func TestNoticesAndDataArriveInOrder(t *testing.T) {
+func TestNoticesArriveInOrder(t *testing.T) {
 	running(t, threeNodes, func(o *overlay) {
 		hq, a := o.nodes["hq"], o.nodes["a"]
-		notices, packets := make(chan string, 50), make(chan string, 50)
-		a.Handle("count", func(from string, payload []byte) { notices <- from + string(payload) })
-		a.HandleData(func(from string, packet []byte) { packets <- from + string(packet) })
-		if hq.SendData("a", nil, 0, true) {
-			o.Error("data was taken with no connection")
+		notices := make(chan string, 50)
+		a.transport.Handle("count", func(from string, payload []byte) { notices <- from + string(payload) })
+		for i := range byte(50) {
+			hq.transport.Notify("a", "count", []byte{i})
 		}
 		for i := range byte(50) {
-			hq.Notify("a", "count", []byte{i})
-		}
-		time.Sleep(2 * time.Second)
-		for i := range byte(50) {
-			hq.SendData("a", []byte{i}, 0, true)
-		}
-		for i := range byte(50) {
-			if want, notice, packet := "hq"+string(i), <-notices, <-packets; notice != want || packet != want {
-				o.Fatalf("got %q and %q, want %q", notice, packet, want)
+			if want, notice := "hq"+string(i), <-notices; notice != want {
+				o.Fatalf("got %q, want %q", notice, want)
 			}
 		}
-		a.Notify("a", "count", []byte("!"))
+		a.transport.Notify("a", "count", []byte("!"))
 		if got := <-notices; got != "a!" {
 			o.Errorf("a notice to itself: %q", got)
 		}
@@ -122,16 +118,16 @@ func TestNoticesAndDataArriveInOrder(t *testing.T) {
 func TestSealsAndSignaturesNameOneNode(t *testing.T) {
 	running(t, threeNodes, func(o *overlay) {
 		hq, a, b := o.nodes["hq"], o.nodes["a"], o.nodes["b"]
-		sealed, err := hq.Seal("a", []byte("secret"))
+		sealed, err := hq.transport.Seal("a", []byte("secret"))
 		o.must(err)
-		if plain, err := a.Unseal("hq", sealed); err != nil || string(plain) != "secret" || bytes.Contains(sealed, plain) {
+		if plain, err := a.transport.Unseal("hq", sealed); err != nil || string(plain) != "secret" || bytes.Contains(sealed, plain) {
 			o.Errorf("unsealed %q, %v", plain, err)
 		}
 		for _, wrong := range []struct {
-			at   *Membership
+			at   *node
 			from string
 		}{{b, "hq"}, {a, "b"}, {hq, "a"}} {
-			_, err = wrong.at.Unseal(wrong.from, sealed)
+			_, err = wrong.at.transport.Unseal(wrong.from, sealed)
 			o.refused(err, "another node")
 		}
 		signature := a.id.Sign([]byte("plan"))
@@ -155,6 +151,49 @@ func TestCatalogSpreads(t *testing.T) {
 		o.must(o.start("b").Sync(o.Context(), "a"))
 		if !o.allHold("large", 3<<20) || !o.allHold("larger", 3<<20) {
 			o.Error("a node that was down has not caught up")
+		}
+	})
+}
+
+func TestMalformedMessagesDoNoHarm(t *testing.T) {
+	running(t, threeNodes, func(o *overlay) {
+		random, a := mathrand.New(mathrand.NewPCG(1, 2)), o.nodes["a"].transport
+		for i := range 200 {
+			message := make([]byte, 1+random.IntN(80))
+			for j := range message {
+				message[j] = byte(random.IntN(1 << random.IntN(9)))
+			}
+			message[0] = byte(i % (messageView + 2))
+			s, err := a.Reach(o.Context(), "hq")
+			o.must(err)
+			s.Send(message, 0)
+			time.Sleep(time.Second)
+		}
+		time.Sleep(time.Minute)
+		o.echo("a", "hq")
+		o.echo("hq", "b")
+		o.steady(time.Minute)
+	})
+}
+
+func TestLargeCallThroughARelay(t *testing.T) {
+	running(t, twoShops, func(o *overlay) {
+		large := make([]byte, 4<<20)
+		rand.Read(large)
+		ctx, cancel := context.WithTimeout(o.Context(), 20*time.Second)
+		defer cancel()
+		reply, err := o.nodes["shop"].transport.Call(ctx, "van", "echo", large)
+		if err != nil || !bytes.Equal(reply, append([]byte("shop:"), large...)) {
+			o.Errorf("got %d bytes, %v", len(reply), err)
+		}
+		for name, n := range o.nodes {
+			if counted := n.transport.Links().Traffic(); len(counted) > 0 {
+				o.Errorf("%s counted a call as query data: %v", name, counted)
+			}
+		}
+		time.Sleep(5 * time.Minute)
+		if o.nodes["shop"].transport.Peer("van").Answering {
+			o.Error("the relayed session outlives its use")
 		}
 	})
 }

@@ -6,25 +6,54 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
-// overlay runs meshes on an emulated network, in fake time.
+// node is a membership with its transport. It answers each message on a link in no hurry, as a sink does with a release.
+type node struct{ *Membership }
+
+func startNode(c transport.Config, labels map[string]string) (*node, error) {
+	c.Accept = func(conn *link.Conn) {
+		for m, err := conn.Receive(context.Background()); err == nil; m, err = conn.Receive(context.Background()) {
+			_ = conn.SendWithin(context.Background(), m[:min(len(m), 20)], 15*time.Second)
+		}
+	}
+	t, err := transport.Open(c)
+	if err != nil {
+		return nil, err
+	}
+	m, err := Start(Config{Identity: c.Identity, Catalog: c.Catalog, Transport: t, Labels: labels, Log: c.Log})
+	return &node{m}, err
+}
+
+func (n *node) Close() {
+	n.Membership.Close()
+	n.transport.Close()
+}
+
+func (n *node) Abort() {
+	n.transport.Abort()
+	n.Close()
+}
+
+// overlay runs nodes on an emulated network, in fake time.
 type overlay struct {
 	*testing.T
-	net   *emulate.Net
-	dir   string
-	specs []emulate.Node
-	nodes map[string]*Membership
-	wrap  func(name string, n network.Network) network.Network
+	net      *emulate.Net
+	dir      string
+	specs    []emulate.Node
+	nodes    map[string]*node
+	versions map[string]transport.Versions
+	wrap     func(name string, n network.Network) network.Network
 }
 
 // emulated runs a test on the nodes of an overlay file. None has an identity yet.
@@ -35,7 +64,7 @@ func emulated(t *testing.T, file string, test func(o *overlay)) {
 		t.Fatal(err)
 	}
 	synctest.Test(t, func(t *testing.T) {
-		o := &overlay{T: t, net: emulate.New(parsed, 1), dir: t.TempDir(), specs: parsed.Nodes, nodes: map[string]*Membership{}}
+		o := &overlay{T: t, net: emulate.New(parsed, 1), dir: t.TempDir(), specs: parsed.Nodes, nodes: map[string]*node{}}
 		defer func() {
 			for _, m := range o.nodes {
 				m.Abort()
@@ -102,13 +131,13 @@ func (o *overlay) startAll() {
 	}
 }
 
-func (o *overlay) found(name string) *Membership {
+func (o *overlay) found(name string) *node {
 	_, err := identity.Found(o.folder(name), o.profile(name))
 	o.must(err)
 	return o.start(name)
 }
 
-func (o *overlay) join(name, token string) *Membership {
+func (o *overlay) join(name, token string) *node {
 	o.Helper()
 	_, err := Join(o.Context(), o.net.Node(name), o.folder(name), token, o.profile(name))
 	o.must(err)
@@ -121,10 +150,10 @@ func (o *overlay) token(admin bool, labels map[string]string) string {
 	return token
 }
 
-func (o *overlay) start(name string) *Membership { return o.startOn(name, name) }
+func (o *overlay) start(name string) *node { return o.startOn(name, name) }
 
 // startOn runs a node's folder on a host, with that host's address and labels.
-func (o *overlay) startOn(name, host string) *Membership {
+func (o *overlay) startOn(name, host string) *node {
 	o.Helper()
 	o.net.Apply(emulate.Event{Node: host, State: emulate.Up})
 	id, err := identity.Load(o.folder(name))
@@ -135,12 +164,12 @@ func (o *overlay) startOn(name, host string) *Membership {
 	if o.wrap != nil {
 		sockets = o.wrap(name, sockets)
 	}
-	m, err := Start(Config{
-		Identity: id, Catalog: records, Network: sockets, Listen: p.Address, Labels: p.Labels, OutboundOnly: p.OutboundOnly,
+	m, err := startNode(transport.Config{
+		Identity: id, Catalog: records, Network: sockets, Listen: p.Address, Versions: o.versions[name], OutboundOnly: p.OutboundOnly,
 		Log: slog.New(slog.NewTextHandler(o.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("node", name),
-	})
+	}, p.Labels)
 	o.must(err)
-	m.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
+	m.transport.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
 		return append([]byte(from+":"), request...), nil
 	})
 	o.nodes[name] = m
@@ -171,22 +200,40 @@ func (o *overlay) within(limit time.Duration, what string, holds func() bool) {
 func (o *overlay) echo(from, to string) time.Duration {
 	o.Helper()
 	began := time.Now()
-	reply, err := o.nodes[from].Call(o.Context(), to, "echo", []byte("hello"))
+	reply, err := o.nodes[from].transport.Call(o.Context(), to, "echo", []byte("hello"))
 	if err != nil || string(reply) != from+":hello" {
 		o.Fatalf("%s called %s, and got %q, %v", from, to, reply, err)
 	}
 	return time.Since(began)
 }
 
-// reconnected returns a test of whether one node has been told of a new connection to another since now.
+// dial returns a link that has reached its peer.
+func (o *overlay) dial(from, to string) *link.Conn {
+	o.Helper()
+	conn := o.nodes[from].transport.Links().Dial(to, link.Options{})
+	o.must(conn.Send(o.Context(), []byte("hello")))
+	_, err := conn.Receive(o.Context())
+	o.must(err)
+	return conn
+}
+
+// reconnected opens a link, and returns a test of whether it has learnt that its peer restarted.
 func (o *overlay) reconnected(at, to string) func() bool {
-	var told atomic.Bool
-	o.nodes[at].HandleConnect(func(peer string) {
-		if peer == to {
-			told.Store(true)
+	conn := o.dial(at, to)
+	time.Sleep(2 * time.Minute)
+	return func() bool {
+		select {
+		case <-conn.Done():
+			return true
+		default:
+			return false
 		}
-	})
-	return told.Load
+	}
+}
+
+func (o *overlay) relays(from, to string) []string {
+	names, _ := observer{o.nodes[from].Membership}.Relays(to)
+	return names
 }
 
 func (o *overlay) allSee(name string, want State) bool {

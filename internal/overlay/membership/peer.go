@@ -1,74 +1,37 @@
 package membership
 
-import (
-	"net"
-	"time"
-
-	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/identity"
-)
+import "github.com/weirstream/weir/internal/overlay/catalog"
 
 // maxStrangers bounds the nodes remembered before the catalog lists them.
 const maxStrangers = 1024
 
 // peer is guarded by Membership.mu.
 type peer struct {
-	name   string
-	member catalog.Member // zero until the catalog lists it
-	labels map[string]string
-	pair   *identity.Pair
+	name     string
+	member   catalog.Member // zero until the catalog lists it
+	labels   map[string]string
+	report   report
+	sessions []*session
+	kept     bool // the transport was told to stay connected
+	probes   int  // still to send, in a small overlay
 
 	state      State
 	aliveUntil instant
-	vouchedFor bool // by hearsay, at any time
-	contact    instant
-	byeAt      instant
-	byeBoot    uint64
-	gossiping  bool             // memberlist counts it as alive
-	joinAt     instant          // when memberlist may next be introduced to it
-	vouches    map[string]vouch // by sponsor
-	vouchedAt  instant
-	view       view // from our sponsor
+	evidence   evidence // at the last judgement
+	vouchedFor bool     // by hearsay, at any time
+	watch      *watch
 
-	report      report
-	roundTrips  filter
-	answered    instant // when the last answered ping was sent
-	clockOffset time.Duration
-	packetsTo   net.Addr
-	packetsTill instant
-
-	mismatch string // why its release and this one cannot talk
-	watchers *watch
-
-	sessions        []*session
-	sealedFor       bool // data has gone to it through a relay, since it started
-	direct, relayed attempt
-	event           chan struct{} // see watch
-	unsent          []notice
-	received        []notice
-	receivedBytes   int
-	delivering      bool
+	gossiping bool             // memberlist counts it as alive
+	joinAt    instant          // when memberlist may next be introduced to it
+	vouches   map[string]vouch // by sponsor
+	vouchedAt instant
+	view      view // from our sponsor
 }
 
 func (p *peer) listed() bool    { return p.member.ID != "" }
 func (p *peer) current() bool   { return p.listed() && !p.member.Revoked }
 func (p *peer) outbound() bool  { return p.member.Site.OutboundOnly }
-func (p *peer) reachable() bool { return p.current() && !p.outbound() }
-
-// watch returns a channel that is closed when the peer's sessions change, or it answers a ping.
-func (p *peer) watch() <-chan struct{} {
-	if p.event == nil {
-		p.event = make(chan struct{})
-	}
-	return p.event
-}
-
-func (p *peer) wake() {
-	if p.event != nil {
-		close(p.event)
-		p.event = nil
-	}
-}
+func (p *peer) listening() bool { return p.current() && !p.outbound() }
 
 func (m *Membership) peerNamed(name string) *peer {
 	if m.peers[name] == nil {
@@ -91,4 +54,19 @@ func (m *Membership) other(name string) *peer {
 		return p
 	}
 	return nil
+}
+
+// listeners returns the other members that accept connections, by name, starting after this node.
+func (m *Membership) listeners() []*peer {
+	var before, after []*peer
+	for _, p := range m.members {
+		switch {
+		case p == m.self || !p.listening():
+		case p.name < m.self.name:
+			before = append(before, p)
+		default:
+			after = append(after, p)
+		}
+	}
+	return append(after, before...)
 }

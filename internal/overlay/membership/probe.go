@@ -4,137 +4,79 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
 const (
-	maxRoundTrip = 10 * time.Second
-	// A small overlay probes each peer once a second, up to this many. A large one probes one peer a second,
-	// and two while its coordinate is young.
+	// A small overlay probes a peer about once a second when it is new, and when its round trip has changed.
+	// Otherwise the keep-alives' round trips are enough.
+	firstProbes        = 40
+	surpriseProbes     = 3
 	maxProbesPerSecond = 6
-	youngSamples       = 100
+	// A large one probes one peer a second, and two while its coordinate is young.
+	youngSamples = 100
 )
-
-// filter keeps the last three round trips, so that one outlier changes nothing.
-type filter struct {
-	samples [3]time.Duration
-	count   int
-}
-
-// add reports whether the sample is believable.
-func (f *filter) add(rtt time.Duration) bool {
-	if rtt <= 0 || rtt > maxRoundTrip {
-		return false
-	}
-	f.samples[f.count%len(f.samples)] = rtt
-	f.count++
-	return true
-}
-
-func (f *filter) latest() time.Duration { return f.samples[max(f.count-1, 0)%len(f.samples)] }
-
-// median is zero until there is a sample.
-func (f *filter) median() time.Duration {
-	sorted := f.samples
-	kept := sorted[:max(1, min(f.count, len(sorted)))]
-	slices.Sort(kept)
-	return kept[(len(kept)-1)/2]
-}
 
 // RTT returns the filtered round trip of the direct path to a peer, if it was ever measured.
 func (m *Membership) RTT(peer string) (time.Duration, bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.peers[peer]
-	if p == nil {
-		return 0, false
-	}
-	return p.roundTrips.median(), p.roundTrips.count > 0 || p == m.self
+	rtt := m.transport.Peer(peer).RTT
+	return rtt, rtt > 0 || peer == m.id.Name()
+}
+
+func (m *Membership) probeSoon(p *peer, probes int) {
+	p.probes = max(p.probes, probes)
+	m.probing.Fire()
 }
 
 func (m *Membership) probeLoop() {
-	var round []*peer
-	for interval := time.Second / maxProbesPerSecond; m.sleep(interval); {
-		m.mu.Lock()
-		if len(round) == 0 {
-			round = slices.DeleteFunc(slices.Clone(m.members), func(p *peer) bool { return p == m.self || !p.reachable() })
-			m.random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
-			interval = time.Second / time.Duration(max(1, min(len(round), maxProbesPerSecond)))
+	for {
+		round, interval := m.nextProbes()
+		if len(round) == 0 && !wake.Wait(m.ctx, m.probing, wake.Never) {
+			return
 		}
-		if !m.small() {
-			if interval = time.Second; m.samples < youngSamples {
-				interval /= 2
+		for _, p := range round {
+			if !wake.Wait(m.ctx, nil, interval) {
+				return
 			}
-		}
-		m.mu.Unlock()
-		if len(round) > 0 {
-			m.probe(round[0])
-			round = round[1:]
+			m.transport.Probe(p.name)
 		}
 	}
 }
 
-// probe pings the direct path: on its session if it has one, and otherwise by UDP, which needs no handshake.
-func (m *Membership) probe(p *peer) {
+func (m *Membership) nextProbes() (round []*peer, interval time.Duration) {
 	m.mu.Lock()
-	s, reachable, ping := m.directTo(p), p.reachable(), m.newPing(p)
-	m.mu.Unlock()
-	if s != nil {
-		s.send(ping)
-	} else if reachable {
-		m.sendPacket(p, ping)
+	defer m.mu.Unlock()
+	round = m.listeners()
+	m.random.Shuffle(len(round), func(i, j int) { round[i], round[j] = round[j], round[i] })
+	switch {
+	case !m.small() && m.self.report.samples < youngSamples:
+		return round[:min(len(round), youngSamples)], time.Second / 2
+	case !m.small():
+		return round, time.Second
 	}
-}
-
-func (m *Membership) ping(s *session) {
-	s.pingedAt, s.pingedWith = m.now(), s.meter.moved.Load()
-	s.send(m.newPing(s.peer))
-}
-
-// newPing stamps a ping with the time, offset so that an answer to an earlier start's ping means nothing.
-func (m *Membership) newPing(to *peer) frame {
-	return newFrame(framePing, func(w *wire.Writer) {
-		w.Uint(uint64(m.now()) + m.boot)
-		if m.site.OutboundOnly { // nobody probes it, so it shares what it knows
-			m.ownReport().write(w)
-			w.Int(int64(to.roundTrips.latest()))
-		}
-	})
-}
-
-func (m *Membership) answer(p *peer, r *wire.Reader) frame {
-	stamp := r.Uint()
-	if len(r.Data) > 0 {
-		if theirs, rtt := readReport(r), time.Duration(r.Int()); r.Err() == nil {
-			m.learn(p, theirs)
-			p.roundTrips.add(rtt)
-		}
+	round = slices.DeleteFunc(round, func(p *peer) bool { return p.probes == 0 })
+	for _, p := range round {
+		p.probes--
 	}
-	return newFrame(framePong, func(w *wire.Writer) {
-		w.Uint(stamp)
-		w.Int(time.Now().UnixMicro())
-		m.ownReport().write(w)
-	})
+	return round, time.Second / time.Duration(max(1, min(len(round), maxProbesPerSecond)))
 }
 
-func (m *Membership) receivePong(p *peer, r *wire.Reader, direct bool) {
-	sent, clock, theirs := instant(r.Uint()-m.boot), time.UnixMicro(r.Int()), readReport(r)
-	now := m.now()
-	if r.Err() != nil || sent <= p.answered || sent > now || now-sent > maxRoundTrip {
+func (m observer) Reported(name string, theirs []byte, rtt time.Duration) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	p := m.peerNamed(name)
+	m.learn(p, readReport(&wire.Reader{Data: theirs}))
+	if rtt == 0 {
 		return
 	}
-	rtt := max(now-sent, time.Microsecond)
-	m.learn(p, theirs)
-	p.heardAt(now)
-	if rtt <= 2*p.roundTrips.median() || p.roundTrips.count == 0 { // a queue on one side would skew it
-		p.clockOffset = time.Until(clock.Add(rtt / 2))
+	if p.state != Alive {
+		m.nudge.Fire()
 	}
-	if !direct {
-		return
+	if usual := m.transport.Peer(name).RTT; (rtt - usual).Abs() > usual/4+10*time.Millisecond {
+		m.probeSoon(p, surpriseProbes)
 	}
-	p.answered = sent
-	p.roundTrips.add(rtt)
-	m.samples++
-	m.tracker.Observe(p.name, theirs.coordinate, rtt)
-	p.wake()
+	m.self.report.samples++
+	m.tracker.Observe(name, p.report.coordinate, rtt)
+	m.updateReport()
 }

@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -22,7 +24,7 @@ func TestMeasureAtStart(t *testing.T) {
 		began := time.Now()
 		got := o.nodes["hq"].Measure(o.Context(), [][2]string{
 			{"a", "hq"}, {"a", "b"}, {"a", "a"}, {"hq", "c"}, {"a", "shop"}, {"hq", "shop"}, {"shop", "van"}, {"a", "nobody"}})
-		want := []time.Duration{300 * ms, 20 * ms, 0, noPath, 60 * ms, 300 * ms, noPath, noPath}
+		want := []time.Duration{300 * ms, 20 * ms, 0, transport.NoPath, 60 * ms, 300 * ms, transport.NoPath, transport.NoPath}
 		if took := time.Since(began); !slices.Equal(got, want) || took > 1500*ms {
 			o.Errorf("after %s: got %v, want %v", took, got, want)
 		}
@@ -62,29 +64,50 @@ func TestProbesFollowAChange(t *testing.T) {
 	})
 }
 
-func TestBadSamplesChangeNothing(t *testing.T) {
+func TestBadCoordinateChangesNothing(t *testing.T) {
 	running(t, `{defaults: {rtt: 20ms}, nodes: [{name: hq}, {name: a}]}`, func(o *overlay) {
 		time.Sleep(time.Minute)
 		hq := o.nodes["hq"]
-		hq.mu.Lock()
-		defer hq.mu.Unlock()
-		a := hq.peers["a"]
-		for _, sample := range []struct {
-			rtt      time.Duration
-			position float32
-		}{{0, 1}, {9 * time.Hour, 1}, {-time.Second, 1}, {20 * ms, float32(math.NaN())}} {
-			var w wire.Writer
-			w.Uint(uint64(hq.now()-sample.rtt) + hq.boot)
-			w.Int(time.Now().UnixMicro())
-			a.report.write(&w)
-			if sample.position != 1 {
-				binary.LittleEndian.PutUint32(w.Data[len(w.Data)-44:], math.Float32bits(sample.position))
-			}
-			a.answered = 0
-			hq.receivePong(a, &wire.Reader{Data: w.Data}, true)
-			if rtt, estimate := a.roundTrips.median(), hq.tracker.Coordinate().Estimate(a.report.coordinate); rtt != 20*ms || !near(estimate, rtt) {
-				o.Errorf("after %v the round trip is %s and the estimate %s", sample, rtt, estimate)
-			}
+		a, _ := hq.Member("a")
+		var w wire.Writer
+		report{boot: o.nodes["a"].transport.Boot(), samples: 1000, coordinate: a.Coordinate}.write(&w)
+		binary.LittleEndian.PutUint32(w.Data[len(w.Data)-44:], math.Float32bits(float32(math.NaN())))
+		observer{hq.Membership}.Reported("a", w.Data, 20*ms)
+		a, _ = hq.Member("a")
+		if estimate := hq.tracker.Coordinate().Estimate(a.Coordinate); !near(estimate, 20*ms) {
+			o.Errorf("the estimate is %s", estimate)
+		}
+	})
+}
+
+func TestWatchTellsOfSilenceAndCostsNothingOnceStopped(t *testing.T) {
+	running(t, `{defaults: {rtt: 20ms}, nodes: [{name: hq}, {name: a}]}`, func(o *overlay) {
+		hq := o.nodes["hq"]
+		sentIn := func(d time.Duration) int64 {
+			before, _ := hq.transport.Traffic()
+			time.Sleep(d)
+			after, _ := hq.transport.Traffic()
+			return after - before
+		}
+		time.Sleep(5 * time.Minute)
+		atRest := sentIn(10 * time.Minute)
+		var silence atomic.Int64
+		watch := func() func() { return hq.Watch("a", func(d time.Duration) { silence.Store(int64(d)) }) }
+		first := watch()
+		byOne := sentIn(time.Minute)
+		second := watch()
+		if byTwo := sentIn(time.Minute); byTwo > byOne*11/10 || silence.Load() != 0 {
+			o.Errorf("one watcher cost %d bytes, and two %d; the silence is %d", byOne, byTwo, silence.Load())
+		}
+		first()
+		o.link("hq", "a", emulate.Down)
+		o.within(3300*ms, "three seconds of silence", func() bool { return silence.Load() >= int64(3*time.Second) })
+		o.link("hq", "a", emulate.Up)
+		o.within(10*time.Second, "it is heard again", func() bool { return silence.Load() == 0 })
+		second()
+		time.Sleep(5 * time.Minute)
+		if after := sentIn(10 * time.Minute); after > atRest*11/10 {
+			o.Errorf("%d bytes at rest before, and %d after", atRest, after)
 		}
 	})
 }

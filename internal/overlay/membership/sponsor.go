@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -11,76 +12,77 @@ const (
 	// An outbound-only node greets every member of a small overlay for this long after it starts.
 	greetFor = 5 * time.Second
 	// Without a sponsor in a large overlay, it dials this many members at a time.
-	courtAtOnce = 3
-	courtFor    = 2 * time.Second
+	searchAtOnce = 3
+	searchFor    = 2 * time.Second
 
 	revouchAfter = 30 * time.Second
-	// A ward gets everyone's coordinates at doubling intervals, since they settle.
+	// A sponsored node gets everyone's coordinates at doubling intervals, since they settle.
 	firstRefresh = 10 * time.Second
 	lastRefresh  = 6 * time.Hour
 )
 
-// vouch is a sponsor's word that an outbound-only node, its ward, is or is no longer connected to it.
+// vouch is a sponsor's word that an outbound-only node is or is no longer connected to it.
 type vouch struct {
-	ward, sponsor string
-	stamp         uint64 // orders one sponsor's words on one ward
+	node, sponsor string
+	stamp         uint64 // orders one sponsor's words on one node
 	present       bool
 	report        report
 }
 
 func (v vouch) write(w *wire.Writer) {
-	w.Text(v.ward)
+	w.Text(v.node)
 	w.Text(v.sponsor)
 	w.Uint(v.stamp)
 	w.Bool(v.present)
 	v.report.write(w)
 }
 
-// view is what a ward hears of one member at once when it changes.
+// view is what a sponsored node hears of one member at once when it changes.
 type view struct {
 	alive   bool
 	boot    uint64
 	sponsor string
 }
 
-// ward is a sponsor's memory of what it has told one.
-type ward struct {
+// sponsored is a sponsor's memory of what it has told one node.
+type sponsored struct {
 	told      map[string]view
 	revision  uint64
 	refreshAt instant
 	interval  time.Duration
 }
 
-// keepSponsor has an outbound-only node keep one direct session, and say so to its other end.
-func (m *Membership) keepSponsor(now instant) {
-	old := m.sponsor
-	settled := old != nil && old.usable() && old == m.best(old.peer)
-	if settled && now > greetFor {
-		return
-	}
-	candidates := slices.DeleteFunc(slices.Clone(m.members), func(p *peer) bool { return p == m.self || !p.reachable() })
+// keepSponsor has an outbound-only node keep one direct session, and say so to its other end. It returns the members to dial.
+func (m *Membership) keepSponsor(d *wake.Deadlines) (dial []*peer) {
+	old, candidates := m.sponsor, m.listeners()
+	settled := old != nil && old == m.best(old.peer)
 	var nearest *session
 	for _, p := range candidates {
-		if s := m.directTo(p); s != nil && s.boot != 0 && (nearest == nil || p.roundTrips.median() < nearest.peer.roundTrips.median()) {
+		if s := m.directTo(p); s != nil && (nearest == nil || m.transport.Peer(p.name).RTT < m.transport.Peer(nearest.Peer()).RTT) {
 			nearest = s
 		}
 	}
-	first := int(hashName(m.self.name)%1e6) + courtAtOnce*int(now/courtFor)
-	for i := range candidates {
-		if m.small() && (nearest == nil || now <= greetFor) || nearest == nil && i < courtAtOnce {
-			p := candidates[(first+i)%len(candidates)]
-			p.direct.until, p.direct.next = max(p.direct.until, now+time.Second), min(p.direct.next, now+maxBackoff)
+	switch {
+	case m.small() && (nearest == nil || !d.Passed(greetFor)):
+		dial = candidates
+	case nearest == nil:
+		turn, first := d.Now/searchFor, int(hashName(m.self.name)%1e6)
+		for i := range min(searchAtOnce, len(candidates)) {
+			dial = append(dial, candidates[(first+searchAtOnce*int(turn)+i)%len(candidates)])
 		}
+		d.Add((turn + 1) * searchFor)
 	}
-	if settled || nearest == nil && old != nil && old.ctx.Err() == nil { // a stalled one may yet recover
-		return
+	if settled || nearest == nil && old != nil && !old.Closed() { // a stalled one may yet recover
+		return dial
 	}
 	for _, s := range []*session{old, nearest} {
 		if s != nil {
-			s.send(newFrame(frameSponsor, func(w *wire.Writer) { w.Bool(s == nearest) }))
+			s.send(messageSponsor, func(w *wire.Writer) { w.Bool(s == nearest) })
+			s.Pin(s == nearest)
 		}
 	}
 	m.sponsor = nearest
+	return dial
 }
 
 // sponsorOf returns a live member that vouches for p, or nothing.
@@ -97,36 +99,38 @@ func (m *Membership) sponsorOf(p *peer) string {
 	return latest.sponsor
 }
 
-// vouchForWards also takes back what this node said before it restarted, once gossip has reminded it.
-func (m *Membership) vouchForWards(now instant) {
+// vouchForSponsored also takes back what this node said before it restarted, once a peer has reminded it.
+func (m *Membership) vouchForSponsored(d *wake.Deadlines) {
 	for _, p := range m.members {
 		said := p.vouches[m.self.name]
-		present := slices.ContainsFunc(p.sessions, func(s *session) bool { return s.ward != nil && s.usable() })
-		stale := said.report.boot != p.report.boot || now > p.vouchedAt+revouchAfter && p.report.differs(said.report)
-		if present == said.present && (!present || !stale) {
+		present := slices.ContainsFunc(p.sessions, func(s *session) bool { return s.sponsored != nil && s.Usable() })
+		stale := present && (said.report.boot != p.report.boot || p.report.differs(said.report) && d.Passed(p.vouchedAt+revouchAfter))
+		if present == said.present && !stale {
 			continue
 		}
-		p.vouchedAt = now
+		p.vouchedAt = d.Now
 		v := vouch{p.name, m.self.name, max(said.stamp+1, uint64(time.Now().UnixMilli())), present, p.report}
 		m.recordVouch(p, v)
-		for _, other := range m.members {
-			if s := m.best(other); s != nil && other.reachable() {
-				s.send(newFrame(frameVouch, v.write))
+		for _, other := range m.listeners() {
+			if s := m.best(other); s != nil {
+				s.send(messageVouch, v.write)
 			}
 		}
 	}
 }
 
-// sendVouches tells a new session of this node's wards, sooner than gossip would.
+// sendVouches tells a new session what this node has vouched for, and what its peer had.
 func (m *Membership) sendVouches(s *session) {
-	var w wire.Writer
+	w := wire.Writer{Data: []byte{messageVouch}}
 	for _, p := range m.members {
-		if v, ok := p.vouches[m.self.name]; ok {
-			v.write(&w)
+		for sponsor, v := range p.vouches {
+			if sponsor == m.self.name || sponsor == s.Peer() {
+				v.write(&w)
+			}
 		}
 	}
-	if len(w.Data) > 0 && !s.peer.outbound() {
-		s.send(frame{frameVouch, w.Data})
+	if len(w.Data) > 1 && !s.peer.outbound() {
+		s.Send(w.Data, 0)
 	}
 }
 
@@ -137,12 +141,12 @@ func (m *Membership) receiveVouches(r *wire.Reader) {
 		if r.Err() != nil || v.stamp > 1<<62 {
 			return
 		}
-		if p := m.rumoured(v.ward); p != nil && m.rumoured(v.sponsor) != nil && v.stamp > p.vouches[v.sponsor].stamp {
+		if p := m.rumoured(v.node); p != nil && m.rumoured(v.sponsor) != nil && v.stamp > p.vouches[v.sponsor].stamp {
 			m.recordVouch(p, v)
 			if v.present && v.sponsor != m.self.name {
 				m.learn(p, v.report)
 			}
-			m.nudge.fire()
+			m.nudge.Fire()
 		}
 	}
 }
@@ -153,39 +157,41 @@ func (m *Membership) recordVouch(p *peer, v vouch) {
 	}
 	p.vouches[v.sponsor] = v
 	m.revision++
-	m.gossip.broadcast(v.ward+"/"+v.sponsor, newFrame(frameVouch, v.write).body)
+	m.gossip.broadcast(v.node+"/"+v.sponsor, newMessage(messageVouch, v.write)[1:])
 }
 
-func (m *Membership) informWards(now instant) {
+func (m *Membership) informSponsored(d *wake.Deadlines) {
 	for _, p := range m.members {
 		for _, s := range p.sessions {
-			if s.ward != nil && (s.ward.revision != m.revision || now >= s.ward.refreshAt) {
-				m.inform(s, now)
+			if s.sponsored != nil && (d.Passed(s.sponsored.refreshAt) || s.sponsored.revision != m.revision) {
+				m.inform(s, d.Now)
+				d.Add(s.sponsored.refreshAt)
 			}
 		}
 	}
 }
 
 func (m *Membership) inform(s *session, now instant) {
-	ward := s.ward
-	if ward.revision = m.revision; now >= ward.refreshAt {
-		ward.interval = min(max(2*ward.interval, firstRefresh), lastRefresh)
-		ward.told, ward.refreshAt = map[string]view{}, now+ward.interval
+	memory := s.sponsored
+	memory.revision = m.revision
+	if now >= memory.refreshAt {
+		memory.interval = min(max(2*memory.interval, firstRefresh), lastRefresh)
+		memory.told, memory.refreshAt = map[string]view{}, now+memory.interval
 	}
-	var w wire.Writer
+	w := wire.Writer{Data: []byte{messageView}}
 	for _, p := range m.members {
 		v := view{p.state == Alive, p.report.boot, m.sponsorOf(p)}
-		if told, ok := ward.told[p.name]; p == m.self || p == s.peer || !p.current() || ok && told == v {
+		if told, ok := memory.told[p.name]; p == m.self || p == s.peer || !p.current() || ok && told == v {
 			continue
 		}
-		ward.told[p.name] = v
+		memory.told[p.name] = v
 		w.Text(p.name)
 		w.Bool(v.alive)
 		w.Text(v.sponsor)
 		p.report.write(&w)
 	}
-	if len(w.Data) > 0 && !s.send(frame{frameView, w.Data}) {
-		ward.refreshAt = now
+	if len(w.Data) > 1 && !s.Send(w.Data, 0) {
+		memory.refreshAt = now + time.Second
 	}
 }
 
@@ -200,5 +206,4 @@ func (m *Membership) receiveView(s *session, r *wire.Reader) {
 			m.learn(p, theirs)
 		}
 	}
-	m.nudge.fire()
 }

@@ -5,48 +5,65 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/transport"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
 const (
-	methodCatalog = "mesh.catalog"
+	methodCatalog = "membership.catalog"
 	// New records up to maxPushed go to every peer unasked. Of larger ones peers hear only the digest, and each
 	// fetches them once.
 	maxPushed = 16 << 10
 	maxPulled = 4 << 20
 )
 
+func (m *Membership) sendDigest(s *session) {
+	var digest catalog.Digest
+	digest, s.mark = m.catalog.State()
+	s.send(messageCatalog, func(w *wire.Writer) { w.Uint(uint64(digest)) })
+}
+
 func (m *Membership) announceCatalog() {
 	digest, mark := m.catalog.State()
-	frames := map[catalog.Mark]frame{}
+	messages := map[catalog.Mark][]byte{}
 	for _, p := range m.peers {
 		for _, s := range p.sessions {
+			if s.differs {
+				m.behind.Fire() // it may have recovered from a stall
+			}
 			if s.mark == mark || s != m.best(p) {
 				continue
 			}
-			if _, ok := frames[s.mark]; !ok {
-				frames[s.mark] = newFrame(frameCatalog, func(w *wire.Writer) {
+			if messages[s.mark] == nil {
+				messages[s.mark] = newMessage(messageCatalog, func(w *wire.Writer) {
 					records, digest, _ := m.catalog.Since(s.mark, maxPushed)
 					w.Uint(uint64(digest))
-					w.Bytes(records)
+					w.Data = append(w.Data, records...)
 				})
 			}
-			if s.digest == digest || s.send(frames[s.mark]) {
+			if s.digest == digest || s.Send(messages[s.mark], 0) {
 				s.mark = mark
 			}
 		}
 	}
 }
 
-func (m *Membership) receiveCatalog(s *session, r *wire.Reader) {
-	digest, records := catalog.Digest(r.Uint()), r.Bytes()
+func (m *Membership) receiveCatalog(from *transport.Session, r *wire.Reader) {
+	theirs := catalog.Digest(r.Uint())
 	if r.Err() != nil {
 		return
 	}
-	m.merge(s.peer.name, records)
+	if len(r.Data) > 0 {
+		m.merge(from.Peer(), r.Data)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.compareCatalog(s, digest)
+	if s := m.peers[from.Peer()].find(from); s != nil {
+		ours, _ := m.catalog.State()
+		s.digest, s.differs = theirs, theirs != ours
+		m.behind.Fire()
+	}
 }
 
 func (m *Membership) merge(from string, records []byte) {
@@ -56,28 +73,21 @@ func (m *Membership) merge(from string, records []byte) {
 	m.refresh()
 }
 
-func (m *Membership) compareCatalog(s *session, theirs catalog.Digest) {
-	ours, _ := m.catalog.State()
-	if s.digest, s.differs = theirs, theirs != ours; s.differs {
-		m.behind.fire()
-	}
-}
-
 // pullLoop fetches from one peer at a time, so that a large record crosses the node's link once.
 func (m *Membership) pullLoop() {
 	for {
 		s := m.nextToPull()
 		if s == nil {
-			if !await(m.ctx, m.behind, ackDelay) {
+			if !wake.Wait(m.ctx, m.behind, wake.Never) {
 				return
 			}
 			continue
 		}
-		if m.pull(m.ctx, s) != nil {
+		if m.pull(m.ctx, s.Session) != nil {
 			m.mu.Lock()
 			s.differs = true
 			m.mu.Unlock()
-			if !m.sleep(time.Second) {
+			if !wake.Wait(m.ctx, nil, time.Second) {
 				return
 			}
 		}
@@ -90,8 +100,9 @@ func (m *Membership) nextToPull() *session {
 	ours, _ := m.catalog.State()
 	for _, p := range m.peers {
 		for _, s := range p.sessions {
-			if s.differs && s.usable() {
-				if s.differs = false; s.digest != ours {
+			if s.differs && s.Usable() {
+				s.differs = false
+				if s.digest != ours {
 					return s
 				}
 			}
@@ -105,23 +116,23 @@ func (m *Membership) Sync(ctx context.Context, peer string) error {
 	if peer == m.id.Name() {
 		return nil
 	}
-	s, err := m.reach(ctx, peer)
+	s, err := m.transport.Reach(ctx, peer)
 	if err != nil {
 		return err
 	}
 	return m.pull(ctx, s)
 }
 
-func (m *Membership) pull(ctx context.Context, s *session) error {
+func (m *Membership) pull(ctx context.Context, s *transport.Session) error {
 	for {
 		_, before := m.catalog.State()
-		answer, err := s.call(ctx, methodCatalog, m.catalog.Index())
+		answer, err := s.Call(ctx, methodCatalog, m.catalog.Index())
 		if err != nil {
 			return err
 		}
 		r := wire.Reader{Data: answer}
 		complete := r.Bool()
-		m.merge(s.peer.name, r.Data)
+		m.merge(s.Peer(), r.Data)
 		if _, after := m.catalog.State(); complete || after == before {
 			return r.Err()
 		}

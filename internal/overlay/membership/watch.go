@@ -3,6 +3,8 @@ package membership
 import (
 	"context"
 	"time"
+
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 const (
@@ -26,40 +28,37 @@ func (m *Membership) Watch(node string, report func(silence time.Duration)) (sto
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p := m.peerNamed(node)
-	if m.closed || p == m.self {
+	if m.ctx.Err() != nil || p == m.self {
 		return func() {}
 	}
-	if p.watchers == nil {
+	if p.watch == nil {
 		ctx, cancel := context.WithCancel(m.ctx)
 		w := &watch{map[*func(time.Duration)]bool{}, cancel}
-		p.watchers = w
+		p.watch = w
 		m.workers.Go(func() { m.follow(ctx, p, w) })
 	}
-	w := p.watchers
+	w := p.watch
 	w.reports[&report] = true
 	return func() {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		delete(w.reports, &report)
-		if len(w.reports) == 0 && p.watchers == w {
+		if len(w.reports) == 0 && p.watch == w {
 			w.stop()
-			p.watchers = nil
+			p.watch = nil
 		}
 	}
 }
 
 func (m *Membership) follow(ctx context.Context, p *peer, w *watch) {
-	since, late := time.Now(), false
-	var pingedAt time.Time
-	for {
-		heard := m.lastHeard(p)
-		if heard.After(since) {
-			since = heard
-		}
-		silence := time.Since(since)
-		if silence >= watchPing && time.Since(pingedAt) >= watchPing {
-			pingedAt = time.Now()
-			m.hail(p)
+	since, late := m.transport.Now(), false
+	for pingedAt := since; ; {
+		now := m.transport.Now()
+		since = max(since, m.transport.Peer(p.name).Heard)
+		silence := max(now-since, 0)
+		if now >= max(since, pingedAt)+watchPing {
+			pingedAt = now
+			m.transport.Ping(p.name)
 		}
 		switch {
 		case silence >= watchLate:
@@ -68,12 +67,12 @@ func (m *Membership) follow(ctx context.Context, p *peer, w *watch) {
 			m.tell(w, 0)
 		}
 		late = silence >= watchLate
-		pause, slept := max(watchPing-silence, watchStep), time.Now()
-		if !await(ctx, nil, pause) {
+		pause := max(watchPing-silence, watchStep)
+		if !wake.Wait(ctx, nil, pause) {
 			return
 		}
-		if time.Since(slept) > pause+watchLate {
-			since = time.Now()
+		if woke := m.transport.Now(); woke > now+pause+watchLate {
+			since = woke
 		}
 	}
 }
@@ -87,24 +86,5 @@ func (m *Membership) tell(w *watch, silence time.Duration) {
 	m.mu.Unlock()
 	for _, report := range reports {
 		report(silence)
-	}
-}
-
-func (m *Membership) lastHeard(p *peer) time.Time {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	heard := p.contact
-	for _, s := range p.sessions {
-		heard = max(heard, instant(s.meter.lastRead.Load()))
-	}
-	return m.started.Add(heard)
-}
-
-func (m *Membership) hail(p *peer) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.want(p)
-	if s := m.best(p); s != nil {
-		m.ping(s)
 	}
 }

@@ -151,6 +151,7 @@ func (t *Transport) queue(peer string) chan []byte {
 }
 
 func (t *Transport) HandleConnect(handle func(string)) { t.onUp = handle }
+func (t *Transport) Hold(string, bool)                 {}
 func (t *Transport) Connected(peer string) bool        { return t.queue(peer) != nil }
 
 // SendData lets no packet wait.

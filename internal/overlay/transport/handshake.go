@@ -1,4 +1,4 @@
-package membership
+package transport
 
 import (
 	"context"
@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -44,12 +45,12 @@ func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.S
 
 // standing decides whether a certified node may connect. A listed member may, however old its certificate:
 // otherwise a long outage, or a clock that was reset, would need a visit to the site.
-func (m *Membership) standing(who identity.Subject) error {
-	member, listed := m.catalog.Member(who.Name)
+func (t *Transport) standing(who identity.Subject) error {
+	member, listed := t.catalog.Member(who.Name)
 	switch {
-	case m.catalog.Revocation(who.ID) != nil:
-		return revokedNode(who.Name)
-	case who.Name == m.id.Name(), listed && (member.ID != who.ID || !who.Key.Equal(member.Keys.Signing)):
+	case t.catalog.Revocation(who.ID) != nil:
+		return catalog.RevokedNode(who.Name)
+	case who.Name == t.id.Name(), listed && (member.ID != who.ID || !who.Key.Equal(member.Keys.Signing)):
 		return fmt.Errorf("the name %s belongs to another node", who.Name)
 	case !listed && time.Now().After(who.Expires):
 		return fmt.Errorf("the certificate of %s has expired, and it is not listed as a member", who.Name)
@@ -57,48 +58,29 @@ func (m *Membership) standing(who identity.Subject) error {
 	return nil
 }
 
-func (m *Membership) dialDirect(ctx context.Context, p *peer, address string) {
-	conn, err := m.network.Dial(ctx, address)
-	if err == nil {
-		m.mu.Lock()
-		p.direct.answered = true
-		m.mu.Unlock()
-	}
-	m.finishDial(p, &p.direct, conn, "", err)
-}
-
-// finishDial shakes hands on a connection that we opened, and ends the try.
-func (m *Membership) finishDial(p *peer, try *attempt, raw net.Conn, relay string, err error) {
+// dial shakes hands on a connection that we opened, and ends the try.
+func (t *Transport) dial(ctx context.Context, p *peer, raw net.Conn, by route) {
 	var who identity.Subject
-	var conn *tls.Conn
-	var metered *meter
-	if err == nil {
-		config := tlsConfig(m.versions.protocols(), func(state tls.ConnectionState) (err error) {
-			if who, err = certified(m.id.Overlay(), state); err != nil {
-				return err
-			}
-			if who.Name != p.name {
-				return fmt.Errorf("node %s answered instead", who.Name)
-			}
-			return m.standing(who)
-		})
-		config.Certificates = []tls.Certificate{*m.id.Certificate()}
-		metered = m.meter(raw, relay)
-		conn = tls.Client(metered, config)
-		err = handshake(m.ctx, conn)
-	}
-	if err == nil && m.versions.agreed(conn) == 0 {
-		m.disagree(conn, p.name, true)
-		err = errors.New("no version of the protocol suits both")
-	}
-	m.mu.Lock()
-	if err != nil && try.tries == 0 {
-		m.log.Debug("cannot connect", "peer", p.name, "relay", relay, "error", err)
-	}
-	m.backOff(try, m.sponsor != nil || p.outbound() || p.mismatch != "")
-	m.mu.Unlock()
-	if err == nil {
-		m.open(conn, metered, who, relay, true)
+	config := tlsConfig(t.versions.protocols(), func(state tls.ConnectionState) (err error) {
+		who, err = certified(t.id.Overlay(), state)
+		if err != nil {
+			return err
+		}
+		if who.Name != p.name {
+			return fmt.Errorf("node %s answered instead", who.Name)
+		}
+		return t.standing(who)
+	})
+	config.Certificates = []tls.Certificate{*t.id.Certificate()}
+	conn := tls.Client(t.meter(raw, by), config)
+	switch err := handshake(ctx, conn); {
+	case err != nil:
+		t.failDial(p, by, err)
+	case t.versions.agreed(conn) == 0:
+		t.disagree(conn, p.name, true)
+		t.failDial(p, by, errors.New("no version of the protocol suits both"))
+	default:
+		t.open(conn, who, by, true)
 	}
 }
 
@@ -114,33 +96,34 @@ func handshake(ctx context.Context, conn *tls.Conn) error {
 }
 
 // accept shakes hands on a connection that another node opened.
-func (m *Membership) accept(raw net.Conn, relay string) {
+func (t *Transport) accept(raw net.Conn, by route) {
 	var who identity.Subject
-	config := tlsConfig(append(m.versions.protocols(), protocolJoin, protocolFirstJoin), func(state tls.ConnectionState) (err error) {
+	config := tlsConfig(append(t.versions.protocols(), protocolJoin, protocolFirstJoin), func(state tls.ConnectionState) (err error) {
 		switch state.NegotiatedProtocol {
 		case protocolJoin, protocolFirstJoin:
 		case "":
 			err = errors.New("it does not speak Weir's protocol")
 		default:
-			who, err = certified(m.id.Overlay(), state)
+			who, err = certified(t.id.Overlay(), state)
 		}
 		return err
 	})
-	config.Certificates = []tls.Certificate{*m.id.Certificate()}
-	metered := m.meter(raw, relay)
-	conn := tls.Server(metered, config)
-	if err := handshake(m.ctx, conn); err != nil {
-		m.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
+	config.Certificates = []tls.Certificate{*t.id.Certificate()}
+	conn := tls.Server(t.meter(raw, by), config)
+	if err := handshake(t.ctx, conn); err != nil {
+		t.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
 		return
 	}
 	if who.Name == "" {
-		m.serveJoin(conn)
-	} else if reason := m.standing(who); reason != nil {
-		m.refuse(conn, who, reason)
-	} else if m.versions.agreed(conn) == 0 {
-		m.disagree(conn, who.Name, false)
+		joining := newJoinConn(t.ctx, conn, t.id.Name())
+		defer joining.Close()
+		t.observer.ServeJoin(joining)
+	} else if reason := t.standing(who); reason != nil {
+		t.refuse(conn, who, reason)
+	} else if t.versions.agreed(conn) == 0 {
+		t.disagree(conn, who.Name, false)
 	} else {
-		m.open(conn, metered, who, relay, false)
+		t.open(conn, who, by, false)
 	}
 }
 
@@ -169,22 +152,22 @@ func sendLast(conn net.Conn, message []byte) {
 	}
 }
 
-func (m *Membership) refuse(conn *tls.Conn, who identity.Subject, reason error) {
-	defer closeWithin(m.ctx, conn.NetConn(), refusalWait)()
-	m.log.Debug("refused a node", "peer", who.Name, "reason", reason)
+func (t *Transport) refuse(conn *tls.Conn, who identity.Subject, reason error) {
+	defer closeWithin(t.ctx, conn.NetConn(), refusalWait)()
+	t.log.Debug("refused a node", "peer", who.Name, "reason", reason)
 	sendLast(conn, newFrame(frameRefuse, func(w *wire.Writer) {
 		w.Text(reason.Error())
-		w.Bytes(m.catalog.Revocation(who.ID))
+		w.Bytes(t.catalog.Revocation(who.ID))
 	}).appendTo(nil))
 }
 
 // receiveRefusal believes a revocation only by its signature. Knowing of it, the node stops dialling.
-func (m *Membership) receiveRefusal(s *session, r *wire.Reader) error {
+func (t *Transport) receiveRefusal(s *Session, r *wire.Reader) error {
 	reason, revocation := r.Text(), r.Bytes()
-	m.mu.Lock()
+	t.mu.Lock()
 	if s.peer.direct.tries <= 1 {
-		m.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
+		t.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
 	}
-	m.mu.Unlock()
-	return errors.Join(fmt.Errorf("refused: %q", reason), m.catalog.Merge(revocation))
+	t.mu.Unlock()
+	return errors.Join(fmt.Errorf("refused: %q", reason), t.catalog.Merge(revocation))
 }

@@ -1,4 +1,4 @@
-package membership
+package transport
 
 import (
 	"cmp"
@@ -12,34 +12,34 @@ import (
 // maxHandshakes bounds the connections that have not yet shown a certificate. More are closed.
 const maxHandshakes = 512
 
-func (m *Membership) listen(address, advertise string) error {
+func (t *Transport) listen(address, advertise string) error {
 	host, port, err := net.SplitHostPort(address)
 	if err != nil {
 		return fmt.Errorf("cannot listen on %q: write host:port, such as 0.0.0.0:7400", address)
 	}
 	// A port that the system picks for TCP may be taken for UDP.
-	bound, err := m.bind(host, port)
+	bound, err := t.bind(host, port)
 	for tries := 0; err != nil && port == "0" && tries < 10; tries++ {
-		bound, err = m.bind(host, port)
+		bound, err = t.bind(host, port)
 	}
 	if err != nil {
 		return fmt.Errorf("cannot open the overlay port: %w", err)
 	}
-	m.site.Address, err = advertised(cmp.Or(advertise, address), bound)
+	t.address, err = advertised(cmp.Or(advertise, address), bound)
 	return err
 }
 
-func (m *Membership) bind(host, port string) (bound string, err error) {
-	listener, err := m.network.Listen(net.JoinHostPort(host, port))
+func (t *Transport) bind(host, port string) (bound string, err error) {
+	listener, err := t.network.Listen(net.JoinHostPort(host, port))
 	if err != nil {
 		return "", err
 	}
 	_, bound, _ = net.SplitHostPort(listener.Addr().String())
-	packets, err := m.network.ListenPacket(net.JoinHostPort(host, bound))
+	packets, err := t.network.ListenPacket(net.JoinHostPort(host, bound))
 	if err != nil {
 		return "", errors.Join(err, listener.Close())
 	}
-	m.listener, m.packets = listener, packets
+	t.listener, t.packets = listener, packets
 	return bound, nil
 }
 
@@ -74,23 +74,23 @@ func ownHost() string {
 	return cmp.Or(fallback, "127.0.0.1")
 }
 
-func (m *Membership) acceptLoop() {
+func (t *Transport) acceptLoop() {
 	slots := make(chan struct{}, maxHandshakes)
 	for {
-		conn, err := m.listener.Accept()
+		conn, err := t.listener.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !m.sleep(100*time.Millisecond) {
+			if errors.Is(err, net.ErrClosed) || !t.sleep(100*time.Millisecond) {
 				return
 			}
 			continue
 		}
 		if tcp, ok := conn.(*net.TCPConn); ok {
-			_ = tcp.SetKeepAlive(false) // the system's default would cost an idle site more than its heartbeats do
+			_ = tcp.SetKeepAlive(false) // the system's default would cost an idle site more than the sessions' own
 		}
 		select {
 		case slots <- struct{}{}:
-			m.workers.Go(func() {
-				m.accept(conn, "")
+			t.workers.Go(func() {
+				t.accept(conn, direct)
 				<-slots
 			})
 		default:

@@ -1,12 +1,12 @@
-package membership
+package transport
 
 import (
 	"cmp"
-	"math"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -15,7 +15,6 @@ const (
 	maxQueuedBulk = 4 * maxMessage
 	frameCost     = 32      // what a queued frame counts for, beyond its body
 	batchSize     = 8 << 10 // a write takes frames until it is this large, and TLS delivers it whole
-	forever       = time.Duration(math.MaxInt64)
 
 	// A message over twice pieceSize is cut up. Only a window of pieces is in flight, because a socket's buffer
 	// would take in seconds of a thin link, and whatever came next would wait behind them.
@@ -29,17 +28,17 @@ const (
 // outbox orders a session's frames: control first, then pieces of large messages, then data. A full queue refuses.
 // Frames wait until one of them is due or they fill a write, and then all leave together.
 type outbox struct {
-	ready signal
+	ready wake.Signal
 
 	mu            sync.Mutex
 	control, data queue
-	dueAt         instant // zero while both queues are empty
+	dueAt         Instant // zero while both queues are empty
 	finished      bool
 
 	transfers  []transfer
 	bulkSize   int
 	lastID     uint64
-	inFlight   []instant // when each unacknowledged piece left
+	inFlight   []Instant // when each unacknowledged piece left
 	window     int
 	leastDelay time.Duration
 }
@@ -72,14 +71,14 @@ func (q *queue) fill(batch []byte) []byte {
 	return batch
 }
 
-func (o *outbox) push(f frame, due instant) bool {
+func (o *outbox) push(f frame, due Instant) bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	defer o.ready.fire()
+	defer o.ready.Fire()
 	switch {
 	case o.finished:
 		return false
-	case f.kind == frameData || f.kind == frameQuietData:
+	case f.kind == frameData:
 		o.dueAt = min(cmp.Or(o.dueAt, due), due)
 		return o.data.push(f)
 	case len(f.body) <= 2*pieceSize || !f.kind.mayBeCut():
@@ -107,7 +106,7 @@ func (o *outbox) finish(f frame) {
 	}
 	o.data.push(f)
 	o.finished, o.dueAt, o.transfers = true, 1, nil
-	o.ready.fire()
+	o.ready.Fire()
 }
 
 func (o *outbox) isFinished() bool {
@@ -117,7 +116,7 @@ func (o *outbox) isFinished() bool {
 }
 
 // fill puts the next write in an empty batch, or else says how long until there is one.
-func (o *outbox) fill(batch []byte, now instant) (filled []byte, wait time.Duration) {
+func (o *outbox) fill(batch []byte, now Instant) (filled []byte, wait time.Duration) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	queued, piece := o.control.size+o.data.size, len(o.transfers) > 0 && len(o.inFlight) < o.window
@@ -127,7 +126,7 @@ func (o *outbox) fill(batch []byte, now instant) (filled []byte, wait time.Durat
 		return o.nextPiece().appendTo(batch), 0
 	case queued == 0:
 		o.dueAt = 0
-		return batch, forever
+		return batch, wake.Never
 	case now < o.dueAt && queued < batchSize && !piece:
 		return batch, o.dueAt - now
 	}
@@ -159,7 +158,7 @@ func (o *outbox) nextPiece() frame {
 	})
 }
 
-func (o *outbox) acknowledge(now instant) {
+func (o *outbox) acknowledge(now Instant) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if len(o.inFlight) == 0 {
@@ -172,7 +171,7 @@ func (o *outbox) acknowledge(now instant) {
 	} else {
 		o.window = max(o.window-1, minWindow)
 	}
-	o.ready.fire()
+	o.ready.Fire()
 }
 
 // assembly puts large messages together again. It belongs to the session's reader.
@@ -191,5 +190,5 @@ func (a assembly) add(r *wire.Reader) (frame, error) {
 		return frame{}, nil
 	}
 	delete(a, id)
-	return frame{kind, body}, nil
+	return frame{kind: kind, body: body}, nil
 }

@@ -1,4 +1,4 @@
-package membership
+package transport
 
 import (
 	"crypto/tls"
@@ -61,20 +61,28 @@ func Mismatch(a string, aVersion int, b string, bVersion int) string {
 }
 
 // disagree ends a connection on which no version was agreed, so that both nodes can say why.
-func (m *Membership) disagree(conn *tls.Conn, name string, dialled bool) {
-	defer closeWithin(m.ctx, conn.NetConn(), refusalWait)()
+func (t *Transport) disagree(conn *tls.Conn, name string, dialled bool) {
+	defer closeWithin(t.ctx, conn.NetConn(), refusalWait)()
 	first := conn.ConnectionState().NegotiatedProtocol == protocolFirst
 	theirs := []byte{1}
 	if !first {
-		if _, err := conn.Write([]byte{byte(m.versions.Newest)}); err != nil {
+		if _, err := conn.Write([]byte{byte(t.versions.Newest)}); err != nil {
 			return
 		}
 		if _, err := io.ReadFull(conn, theirs); err != nil {
 			return
 		}
 	}
-	reason := Mismatch(m.id.Name(), m.versions.Newest, name, int(theirs[0]))
-	news := m.noteMismatch(name, reason)
+	reason := Mismatch(t.id.Name(), t.versions.Newest, name, int(theirs[0]))
+	t.mu.Lock()
+	p := t.peerNamed(name)
+	news := p.mismatch != reason
+	p.mismatch = reason
+	t.mu.Unlock()
+	if news {
+		t.log.Warn("cannot work with a node of another release", "peer", name, "reason", reason)
+		t.changed.Fire()
+	}
 	if first {
 		sendLast(conn, firstRefusal(conn, reason, dialled, news))
 	}
@@ -97,17 +105,4 @@ func firstRefusal(conn *tls.Conn, reason string, dialled, news bool) []byte {
 		return fmt.Appendf(nil, "CONNECT {\"verbose\":false}\r\nPUB u%s %d\r\n%s\r\n", subject, len(frames.Data), frames.Data)
 	}
 	return fmt.Appendf([]byte{acknowledge, 0}, "MSG d%s 1 %d\r\n%s\r\n", subject, len(frames.Data), frames.Data)
-}
-
-// noteMismatch reports whether the reason is new.
-func (m *Membership) noteMismatch(name, reason string) bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.peerNamed(name)
-	if p.mismatch == reason {
-		return false
-	}
-	p.mismatch = reason
-	m.log.Warn("cannot work with a node of another release", "peer", name, "reason", reason)
-	return true
 }

@@ -1,4 +1,4 @@
-package membership
+package transport
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -23,62 +25,64 @@ type reply struct {
 }
 
 // Call runs a method on a node, at most once, and returns its reply or its error's text.
-func (m *Membership) Call(ctx context.Context, to, method string, request []byte) ([]byte, error) {
+func (t *Transport) Call(ctx context.Context, to, method string, request []byte) ([]byte, error) {
 	if len(request) > maxPayload {
 		return nil, tooLarge(method, request)
 	}
-	if to == m.id.Name() {
-		return m.serve(ctx, to, method, request)
+	if to == t.id.Name() {
+		return t.serve(ctx, to, method, request)
 	}
-	s, err := m.reach(ctx, to)
+	s, err := t.Reach(ctx, to)
 	if err != nil {
 		return nil, err
 	}
-	return s.call(ctx, method, request)
+	return s.Call(ctx, method, request)
 }
 
 func tooLarge(method string, payload []byte) error {
 	return fmt.Errorf("a message of %s takes %d bytes, and the most is %d", method, len(payload), maxPayload)
 }
 
-// reach waits for a session to a node.
-func (m *Membership) reach(ctx context.Context, name string) (*session, error) {
-	began := m.now()
-	for {
-		s, event, err := m.tryReach(name, m.now()-began)
+// Reach waits for a session to another node.
+func (t *Transport) Reach(ctx context.Context, name string) (*Session, error) {
+	for began := t.Now(); ; {
+		d := wake.From(t.Now() - began)
+		s, event, err := t.tryReach(name, d)
 		if s != nil || err != nil {
 			return s, err
 		}
-		if !await(ctx, event, tick) {
+		if !wake.Wait(ctx, event, d.Next-d.Now) {
 			return nil, fmt.Errorf("node %s was not reached: %w", name, ctx.Err())
 		}
 	}
 }
 
-func (m *Membership) tryReach(name string, waited time.Duration) (*session, <-chan struct{}, error) {
-	m.refresh()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	p := m.peers[name]
+func (t *Transport) tryReach(name string, waited *wake.Deadlines) (*Session, <-chan struct{}, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.peers[name]
 	switch {
-	case m.closed:
+	case t.closed:
 		return nil, nil, errClosed
 	case p == nil || !p.listed() && len(p.sessions) == 0:
-		return nil, nil, unknownNode(name)
+		return nil, nil, catalog.UnknownNode(name)
 	case p.member.Revoked:
-		return nil, nil, revokedNode(name)
+		return nil, nil, catalog.RevokedNode(name)
 	}
-	m.want(p)
-	if s := m.best(p); s != nil {
+	t.want(p)
+	switch s := t.best(p); {
+	case s != nil:
 		return s, nil, nil
+	case !waited.Passed(reachTimeout) && (!p.lost || !waited.Passed(lostReachTimeout)):
+		return nil, p.watch(), nil
+	case p.mismatch != "":
+		return nil, nil, errors.New(p.mismatch)
 	}
-	if waited >= reachTimeout || p.state != Alive && waited >= lostReachTimeout {
-		return nil, nil, fmt.Errorf("node %s is unreachable", name)
-	}
-	return nil, p.watch(), nil
+	return nil, nil, fmt.Errorf("node %s is unreachable", name)
 }
 
-func (s *session) call(ctx context.Context, method string, request []byte) ([]byte, error) {
+// Call is Transport.Call on this session.
+func (s *Session) Call(ctx context.Context, method string, request []byte) ([]byte, error) {
 	replied := make(chan reply, 1)
 	s.mu.Lock()
 	s.lastCall++
@@ -115,10 +119,10 @@ func (s *session) call(ctx context.Context, method string, request []byte) ([]by
 	return r.payload, nil
 }
 
-func (m *Membership) serve(ctx context.Context, from, method string, request []byte) ([]byte, error) {
-	handle, ok := m.handlers.calls.get(m, method)
+func (t *Transport) serve(ctx context.Context, from, method string, request []byte) ([]byte, error) {
+	handle, ok := t.handlers.calls.get(t, method)
 	if !ok {
-		return nil, fmt.Errorf("node %s does not serve %q: it may run an older Weir", m.id.Name(), method)
+		return nil, fmt.Errorf("node %s does not serve %q: it may run an older Weir", t.id.Name(), method)
 	}
 	payload, err := handle(ctx, from, request)
 	if len(payload) > maxPayload {
@@ -127,7 +131,7 @@ func (m *Membership) serve(ctx context.Context, from, method string, request []b
 	return payload, err
 }
 
-func (s *session) receiveRequest(r *wire.Reader) {
+func (s *Session) receiveRequest(r *wire.Reader) {
 	id, method := r.Uint(), r.Text()
 	if r.Err() != nil {
 		return
@@ -135,15 +139,15 @@ func (s *session) receiveRequest(r *wire.Reader) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if len(s.serving) >= maxServing || s.serving[id] != nil {
-		s.reply(id, nil, fmt.Errorf("node %s is serving too many calls", s.m.id.Name()))
+		s.reply(id, nil, fmt.Errorf("node %s is serving too many calls", s.t.id.Name()))
 		return
 	}
 	ctx, cancel := context.WithCancel(s.ctx)
 	s.serving[id] = cancel
 	request := r.Data
-	s.m.workers.Go(func() {
+	s.t.workers.Go(func() {
 		defer cancel()
-		payload, err := s.m.serve(ctx, s.peer.name, method, request)
+		payload, err := s.t.serve(ctx, s.peer.name, method, request)
 		s.reply(id, payload, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -151,20 +155,19 @@ func (s *session) receiveRequest(r *wire.Reader) {
 	})
 }
 
-func (s *session) reply(id uint64, payload []byte, err error) {
+func (s *Session) reply(id uint64, payload []byte, err error) {
 	if err != nil {
 		payload = []byte(err.Error())
 	}
-	if !s.send(newFrame(frameReply, func(w *wire.Writer) {
-		w.Uint(id)
-		w.Bool(err != nil)
-		w.Data = append(w.Data, payload...)
-	})) && !s.out.isFinished() {
+	var w wire.Writer
+	w.Uint(id)
+	w.Bool(err != nil)
+	if !s.send(frame{kind: frameReply, body: append(w.Data, payload...), quiet: true}) && !s.out.isFinished() {
 		s.close(errors.New("it does not read its replies")) // or it would wait for this one for ever
 	}
 }
 
-func (s *session) receiveReply(r *wire.Reader) {
+func (s *Session) receiveReply(r *wire.Reader) {
 	id, failed := r.Uint(), r.Bool()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -174,7 +177,7 @@ func (s *session) receiveReply(r *wire.Reader) {
 	}
 }
 
-func (s *session) receiveCancel(r *wire.Reader) {
+func (s *Session) receiveCancel(r *wire.Reader) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if cancel := s.serving[r.Uint()]; cancel != nil {

@@ -1,0 +1,176 @@
+// Package membership says who the members of a node's overlay are, which of them are alive and how far away, and keeps
+// the catalog in step with theirs. It decides which sessions the transport keeps.
+//
+// A small overlay keeps a session for every pair of listening nodes, and their keep-alives are all that it sends at rest.
+// A large one keeps a few for each node, and runs memberlist's gossip, whose packets are sealed for one pair.
+// An outbound-only node takes no part in either: one listening node, its sponsor, vouches for it and passes on news.
+// All that evidence meets in one failure detector, in liveness.go.
+//
+// A Membership is safe for concurrent use. One lock guards the peers. It is taken before the transport's, and is never
+// held during I/O.
+package membership
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/optimise/costspace"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/transport"
+	"github.com/weirstream/weir/internal/overlay/wake"
+)
+
+// smallOverlay is the most members for which every pair stays connected.
+const smallOverlay = 16
+
+// Config describes one start of a node.
+type Config struct {
+	Identity  *identity.Identity
+	Catalog   *catalog.Catalog
+	Transport *transport.Transport // open, and not started
+	// Labels are the node's own. Those of its token win.
+	Labels map[string]string
+	Offers map[string]string
+	Log    *slog.Logger
+	Seed   uint64
+}
+
+type instant = transport.Instant
+
+// Membership is a node's view of its overlay.
+type Membership struct {
+	id        *identity.Identity
+	catalog   *catalog.Catalog
+	transport *transport.Transport
+	log       *slog.Logger
+	site      catalog.Site
+	tracker   *costspace.Tracker
+	gossip    gossip
+
+	ctx       context.Context
+	stop      context.CancelFunc
+	workers   sync.WaitGroup
+	nudge     wake.Signal // runs maintain now
+	behind    wake.Signal // some peer's catalog differs
+	probing   wake.Signal // some peer is to be probed
+	relisted  wake.Signal // this node's own record has changed
+	admitting sync.Mutex
+
+	mu         sync.Mutex
+	random     *rand.Rand
+	self       *peer
+	peers      map[string]*peer // with self, and nodes that the catalog does not list yet
+	members    []*peer          // those that it lists, by name
+	active     int              // members that are not revoked
+	mark       catalog.Mark
+	changed    chan struct{}
+	revision   uint64 // counts changes to what a sponsor passes on
+	sponsor    *session
+	told       report // this node's, as of the last change that was worth telling
+	turnedAway string // why the last node that asked to join could not, if that was its release
+	healing    *peer
+	healAt     instant
+	listAt     instant
+}
+
+// Start starts the transport and begins to connect. It never waits for the network.
+func Start(c Config) (*Membership, error) {
+	t, random := c.Transport, rand.New(rand.NewPCG(c.Seed, hashName(c.Identity.Name())))
+	m := &Membership{
+		id: c.Identity, catalog: c.Catalog, transport: t, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
+		site:    catalog.Site{Address: t.Address(), Labels: c.Labels, OutboundOnly: t.Address() == "", Offers: c.Offers},
+		tracker: costspace.NewTracker(random.Uint64()), gossip: gossip{due: wake.NewSignal()},
+		nudge: t.Changed(), behind: wake.NewSignal(), probing: wake.NewSignal(), relisted: wake.NewSignal(),
+		random: random, peers: map[string]*peer{}, changed: make(chan struct{}),
+	}
+	if damage := c.Catalog.Damage(); damage != "" {
+		m.log.Warn("the catalog is incomplete until another node is reached", "cause", damage)
+	}
+	if err := m.publishSelf(); err != nil {
+		if _, listed := c.Catalog.Member(m.id.Name()); !listed {
+			return nil, fmt.Errorf("record this node as a member: %w", err)
+		}
+		m.log.Warn("cannot record this node's address and labels yet", "error", err)
+	}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	m.self = m.peerNamed(m.id.Name())
+	m.self.report.boot = t.Boot()
+	m.updateReport()
+	m.refresh()
+	t.Serve(methodCatalog, m.serveCatalog)
+	t.Serve(methodMeasure, m.serveMeasure)
+	t.Serve(methodRenew, m.serveRenew)
+	t.Serve(methodGossip, m.gossip.serve)
+	t.Start(observer{m})
+	loops := []func(){m.maintainLoop, m.pullLoop, m.upkeepLoop}
+	if !m.site.OutboundOnly {
+		loops = append(loops, m.probeLoop, m.gossipLoop)
+	}
+	for _, loop := range loops {
+		m.workers.Go(loop)
+	}
+	return m, nil
+}
+
+// Close waits for its goroutines, and leaves the transport open. The members can still be read.
+func (m *Membership) Close() {
+	m.mu.Lock()
+	m.stop() // under mu, so that no watch begins after
+	m.mu.Unlock()
+	m.workers.Wait()
+}
+
+func (m *Membership) maintainLoop() {
+	alarm := wake.NewAlarm(m.transport.Now, func(time.Duration) { m.nudge.Fire() })
+	defer alarm.Stop()
+	for {
+		changed := m.catalog.Changed()
+		m.refresh()
+		alarm.Set(m.maintain())
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-m.nudge:
+		case <-changed:
+		}
+	}
+}
+
+// maintain compares how things are with how they should be, and takes the next step for each difference.
+// It returns when time alone will make the next.
+func (m *Membership) maintain() instant {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	d := wake.From(m.transport.Now())
+	m.dropClosedSessions()
+	if m.site.OutboundOnly {
+		m.keepOnly(m.keepSponsor(d))
+	} else {
+		m.keepOnly(m.anchors(d))
+		m.vouchForSponsored(d)
+	}
+	m.judgeAll(d)
+	m.announceCatalog()
+	m.announceReport(d)
+	m.announceNeighbours(d)
+	m.informSponsored(d)
+	m.transport.RelaysChanged()
+	if !m.small() {
+		m.gossip.due.Fire()
+		m.probing.Fire()
+	}
+	return d.Next
+}
+
+func hashName(name string) uint64 {
+	hash := fnv.New64a()
+	hash.Write([]byte(name))
+	return hash.Sum64()
+}

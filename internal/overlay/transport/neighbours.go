@@ -1,0 +1,92 @@
+package transport
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/identity"
+)
+
+// What a sealed message is for.
+const (
+	sealedData   = 1
+	sealedPacket = 2
+)
+
+// neighbours is the transport as package link sees it: the direct sessions alone. link.Transport describes the methods.
+type neighbours struct{ *Transport }
+
+func (t neighbours) HandleData(handle func(neighbour string, packet []byte)) {
+	t.handlers.data = handle
+}
+func (t neighbours) HandleConnect(handle func(peer string)) { t.handlers.connect = handle }
+func (t neighbours) Hold(name string, hold bool)            { t.change(name, func(p *peer) { p.held = hold }) }
+
+func (t neighbours) SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool {
+	s := t.neighbour(neighbour)
+	return s != nil && s.sendWithin(frame{kind: frameData, body: packet, quiet: !answered}, wait)
+}
+
+func (t neighbours) Relays(peer string) []string {
+	names, _ := t.observer.Relays(peer)
+	return names
+}
+
+// Connected reports whether a direct connection is up and answering, and starts one if not.
+func (t *Transport) Connected(peer string) bool { return t.neighbour(peer) != nil }
+
+func (t *Transport) neighbour(name string) *Session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.peers[name]
+	if p == nil || p == t.self {
+		return nil
+	}
+	if t.mustBeAsked(p) {
+		t.want(p)
+	} else {
+		t.wantDirect(p)
+	}
+	return t.directTo(p)
+}
+
+// Seal encrypts a message that only one node can read, so that a relay may carry it.
+func (t *Transport) Seal(to string, plain []byte) ([]byte, error) {
+	pair, err := t.pairWith(to)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	t.peers[to].sealedFor = true
+	t.mu.Unlock()
+	return pair.Seal(make([]byte, 0, len(plain)+identity.SealOverhead), sealedData, plain), nil
+}
+
+// Unseal opens what a node sealed for this one. It does not notice a message that comes twice.
+func (t *Transport) Unseal(from string, sealed []byte) ([]byte, error) {
+	pair, err := t.pairWith(from)
+	if err != nil {
+		return nil, err
+	}
+	return pair.Open(sealedData, sealed)
+}
+
+func (t *Transport) pairWith(name string) (*identity.Pair, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p := t.peers[name]
+	switch {
+	case p == nil || !p.listed():
+		return nil, catalog.UnknownNode(name)
+	case p.member.Revoked:
+		return nil, catalog.RevokedNode(name)
+	case p.pair == nil:
+		pair, err := t.id.Pair(p.member.Keys)
+		if err != nil {
+			return nil, fmt.Errorf("agree a key with node %s: %w", name, err)
+		}
+		p.pair = pair
+	}
+	return p.pair, nil
+}
