@@ -6,9 +6,9 @@ import (
 	runtimemetrics "runtime/metrics"
 
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/source"
 )
@@ -17,7 +17,7 @@ import (
 type Node struct {
 	Name    string
 	Members []membership.Member
-	Report  node.Report
+	Report  reporting.Report
 	// Health is by the name of each query that has its home here.
 	Health map[string]string
 }
@@ -67,7 +67,7 @@ func (e exposition) addRuntime() {
 	e.add("go_goroutines", "Goroutines that exist.", float64(samples[2].Value.Uint64()))
 }
 
-func (e exposition) addQuery(q node.QueryReport) {
+func (e exposition) addQuery(q reporting.QueryReport) {
 	for _, source := range q.Sources {
 		e.addSource(source, "query", q.Name, "task", source.Task)
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/task/merge"
 	"github.com/weirstream/weir/internal/task/source"
 	"github.com/weirstream/weir/internal/testbed/cluster"
@@ -69,12 +70,12 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 func everyMetric() string {
 	read := source.Report{Task: "source-a"}
 	read.Counters.Read, read.Condition.State = 1<<40, "quiet"
-	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []membership.Member{{State: membership.Alive}}, Report: node.Report{
+	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []membership.Member{{State: membership.Alive}}, Report: reporting.Report{
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
-		Queries: []node.QueryReport{
-			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Frees: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(node.HeadReport)},
-			{ID: "adhoc-1", Name: "adhoc-1", Head: new(node.HeadReport)},
+		Queries: []reporting.QueryReport{
+			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Frees: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(reporting.HeadReport)},
+			{ID: "adhoc-1", Name: "adhoc-1", Head: new(reporting.HeadReport)},
 		},
 	}}))
 }

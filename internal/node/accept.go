@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/link"
@@ -17,9 +18,6 @@ import (
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/task/merge"
 )
-
-// adHocPrefix starts the id of an ad-hoc query, so that it can never stand in for one of the catalog.
-const adHocPrefix = "adhoc-"
 
 // accept serves a consumer that has dialled this node.
 func (n *Node) accept(conn *link.Conn) {
@@ -122,7 +120,7 @@ func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, e
 		syncing.Go(func() { _ = n.members.Sync(ctx, signer) })
 		return n.awaitInstance(ctx, layout.Query)
 	}
-	if !n.isAdmin(signer) || !strings.HasPrefix(layout.Query, adHocPrefix) || signer == n.name {
+	if !n.isAdmin(signer) || !strings.HasPrefix(layout.Query, deploy.AdHocPrefix) || signer == n.name {
 		return nil, fmt.Errorf("%s may not run the query %s", signer, layout.Query)
 	}
 	// A signature is good for ever, and a node that once hosted a task has a copy of it.
@@ -131,7 +129,7 @@ func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, e
 	if running, err := call[bool](ctx, n, signer, runningCall, layout.Query); err != nil || !running {
 		return nil, cmp.Or(err, fmt.Errorf("the query %s has ended", layout.Query))
 	}
-	in, err := n.newInstance(&queryRecord{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer})
+	in, err := n.newInstance(&deploy.Query{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer})
 	if err != nil {
 		return nil, err
 	}

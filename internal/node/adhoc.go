@@ -9,10 +9,12 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/sink"
 )
@@ -89,7 +91,7 @@ func (n *Node) Query(ctx context.Context, script Script, output Output) (status.
 		defer writing.Unlock()
 		return output.Note(text)
 	})
-	document := assembler{now: time.Now(), reports: map[string]Report{n.name: n.Report(true)}}.document(nil)
+	document := reporting.Assembler{Now: time.Now(), Reports: map[string]reporting.Report{n.name: n.Report(true)}}.Document(nil)
 	q, _ := document.Query(in.query.Name)
 	if err == nil && q.Error != "" {
 		err = errors.New(q.Error)
@@ -105,8 +107,8 @@ func (n *Node) compileAdHoc(c *compiler, script Script) (*plan.Script, error) {
 }
 
 // startAdHoc calls begin, if set, once nothing more can be refused and before any row is taken.
-func (n *Node) startAdHoc(record *queryRecord, take func(*batch.Batch) error, begin func() error) (*instance, error) {
-	record.ID = adHocPrefix + record.ID[:8]
+func (n *Node) startAdHoc(record *deploy.Query, take func(*batch.Batch) error, begin func() error) (*instance, error) {
+	record.ID = deploy.AdHocPrefix + record.ID[:8]
 	record.Name = record.ID
 	in, err := n.newInstance(record)
 	if err == nil && begin != nil {

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
@@ -91,8 +92,8 @@ func (a *application) plan() error {
 		if source.Nodes == "" && !a.options.OneRun {
 			return a.refuse(source.Name, "say where it is read: add nodes = 'role=pop', 'name=fra' or '*'")
 		}
-		declared, old := a.declared[key(source.Name)], a.applied[key(source.Name)]
-		if err := a.put(&definition{Name: source.Name, Source: &source, Declared: &declared}, old != nil && sameJSON(old.Source, &source)); err != nil {
+		declared, old := a.declared[deploy.Key(source.Name)], a.applied[deploy.Key(source.Name)]
+		if err := a.put(&deploy.Definition{Name: source.Name, Source: &source, Declared: &declared}, old != nil && sameJSON(old.Source, &source)); err != nil {
 			return err
 		}
 	}
@@ -100,8 +101,8 @@ func (a *application) plan() error {
 		if sink.Node == "" && !a.options.OneRun {
 			return a.refuse(sink.Name, "say where it is written: add node = '"+a.node.name+"', or '{node}' for each source node")
 		}
-		old := a.applied[key(sink.Name)]
-		if err := a.put(&definition{Name: sink.Name, Sink: &sink}, old != nil && sameJSON(old.Sink, &sink)); err != nil {
+		old := a.applied[deploy.Key(sink.Name)]
+		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && sameJSON(old.Sink, &sink)); err != nil {
 			return err
 		}
 	}
@@ -114,21 +115,21 @@ func (a *application) plan() error {
 }
 
 // put adds a definition, or replaces the one of that name if that is allowed.
-func (a *application) put(d *definition, same bool) error {
-	action, old := Created, a.applied[key(d.Name)]
+func (a *application) put(d *deploy.Definition, same bool) error {
+	action, old := Created, a.applied[deploy.Key(d.Name)]
 	switch {
 	case same:
-		a.changes = append(a.changes, Change{d.kind(), d.Name, Unchanged})
+		a.changes = append(a.changes, Change{d.Kind(), d.Name, Unchanged})
 		return nil
 	case old == nil:
-	case old.kind() != d.kind():
-		return a.refuse(d.Name, fmt.Sprintf("%s is already the name of a %s: choose another, or run weir rm %s", d.Name, old.kind(), d.Name))
+	case old.Kind() != d.Kind():
+		return a.refuse(d.Name, fmt.Sprintf("%s is already the name of a %s: choose another, or run weir rm %s", d.Name, old.Kind(), d.Name))
 	case !a.options.Replace:
-		return a.refuse(d.Name, fmt.Sprintf("%s %s exists and differs: add --replace to change it", d.kind(), d.Name))
+		return a.refuse(d.Name, fmt.Sprintf("%s %s exists and differs: add --replace to change it", d.Kind(), d.Name))
 	default:
 		action = Replaced
 	}
-	for _, user := range a.applied.users(d.Name) {
+	for _, user := range a.applied.Users(d.Name) {
 		if action == Replaced && !slices.ContainsFunc(a.script.Queries, func(q *plan.Query) bool { return strings.EqualFold(q.Name, user) }) {
 			return a.refuse(d.Name, fmt.Sprintf("query %s uses it, and must be replaced too: put it in this script, or run weir rm %s", user, user))
 		}
@@ -136,10 +137,10 @@ func (a *application) put(d *definition, same bool) error {
 	return a.write(d, action)
 }
 
-func (a *application) write(d *definition, action string) error {
-	change, err := d.change()
-	a.applied[key(d.Name)] = d
-	a.changes, a.writes = append(a.changes, Change{d.kind(), d.Name, action}), append(a.writes, change)
+func (a *application) write(d *deploy.Definition, action string) error {
+	change, err := d.Change()
+	a.applied[deploy.Key(d.Name)] = d
+	a.changes, a.writes = append(a.changes, Change{d.Kind(), d.Name, action}), append(a.writes, change)
 	return err
 }
 
@@ -147,7 +148,7 @@ func (a *application) putQuery(q *plan.Query) error {
 	if q.Bare && !a.options.OneRun {
 		return a.refuse(q.Name, "a bare SELECT cannot be applied: name it with CREATE QUERY name INTO sink AS, or use weir query")
 	}
-	if old := a.applied[key(q.Name)]; old != nil && old.Query != nil {
+	if old := a.applied[deploy.Key(q.Name)]; old != nil && old.Query != nil {
 		q = q.Succeeding(old.Query.Definition)
 	}
 	record, err := a.record(a.script, q)
@@ -156,13 +157,13 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	record.Discard, record.Closed = a.options.Discard, a.options.OneRun
 	if q.Sink != nil {
-		for _, user := range a.applied.users(q.Sink.Name) {
+		for _, user := range a.applied.Users(q.Sink.Name) {
 			if !strings.EqualFold(user, q.Name) {
 				return a.refuse(q.Name, fmt.Sprintf("query %s already writes to %s, and a sink has one writer: declare another sink, or join the two with UNION ALL", user, q.Sink.Name))
 			}
 		}
 	}
-	d, old := &definition{Name: q.Name, Query: record}, a.applied[key(q.Name)]
+	d, old := &deploy.Definition{Name: q.Name, Query: record}, a.applied[deploy.Key(q.Name)]
 	if old == nil || old.Query == nil {
 		if err := a.share(record, q); err != nil {
 			return err
@@ -197,13 +198,13 @@ func (a *application) putQuery(q *plan.Query) error {
 		tuned := *old.Query
 		// The rest of the definition stays, as it has the rules by which the state was made.
 		tuned.Definition.Options, tuned.Key = record.Definition.Options, shareKey(q)
-		return a.write(&definition{Name: q.Name, Query: &tuned}, Updated)
+		return a.write(&deploy.Definition{Name: q.Name, Query: &tuned}, Updated)
 	}
 }
 
 // handedOver reports whether a query has taken over from its own predecessor everywhere. One that runs on each node may
 // be replaced while sites are offline, and those must later go through every version to keep their read positions.
-func (a *application) handedOver(old *queryRecord) bool {
+func (a *application) handedOver(old *deploy.Query) bool {
 	if old.Home != spec.EachNode || old.Previous == nil {
 		return true
 	}
@@ -217,7 +218,7 @@ func (a *application) handedOver(old *queryRecord) bool {
 }
 
 // checkReplaceable refuses while the old query cannot hand over: its successor would wait for it, unseen.
-func (a *application) checkReplaceable(old *queryRecord) error {
+func (a *application) checkReplaceable(old *deploy.Query) error {
 	if old.Home == spec.EachNode {
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/reporting"
 )
 
 // What nodes ask of each other. Requests and replies are JSON, packed.
@@ -81,15 +82,15 @@ func forAdmins[Request, Reply any](n *Node, handle func(context.Context, Request
 }
 
 func (n *Node) serveCalls() {
-	serve(n, reportCall, func(ctx context.Context, from string, request reportRequest) (Report, error) {
+	serve(n, reportCall, func(ctx context.Context, from string, request reportRequest) (reporting.Report, error) {
 		select {
 		case <-n.recovered:
 		case <-ctx.Done():
-			return Report{}, ctx.Err()
+			return reporting.Report{}, ctx.Err()
 		}
 		report := n.Report(n.isAdmin(from) || from == n.name)
 		if request.Watch {
-			n.watchers.add(from, report.digest())
+			n.watchers.add(from, report.Digest())
 		}
 		return report, nil
 	})

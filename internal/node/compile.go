@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/connector/registered"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/plan"
@@ -60,7 +61,7 @@ func (n *Node) Detect(ctx context.Context, source spec.Source) Detection {
 type compiler struct {
 	ctx      context.Context
 	node     *Node
-	applied  definitions
+	applied  deploy.Definitions
 	members  []membership.Member
 	defaults reader.Defaults
 	detect   func(ctx context.Context, node string, source spec.Source) (Detection, error)
@@ -98,7 +99,7 @@ func (c *compiler) compile(script Script) (*plan.Script, error) {
 }
 
 func (c *compiler) Source(name string) (spec.Source, bool) {
-	d := c.applied[key(name)]
+	d := c.applied[deploy.Key(name)]
 	if d == nil || d.Source == nil {
 		return connectors.BuiltIn(name)
 	}
@@ -114,13 +115,13 @@ func (c *compiler) Source(name string) (spec.Source, bool) {
 }
 
 func (c *compiler) Sink(name string) (spec.Sink, bool) {
-	if d := c.applied[key(name)]; d != nil && d.Sink != nil {
+	if d := c.applied[deploy.Key(name)]; d != nil && d.Sink != nil {
 		return *d.Sink, true
 	}
 	return spec.Sink{}, false
 }
 
-func (c *compiler) Names() []string { return append(c.applied.names(""), registered.BuiltInNames()...) }
+func (c *compiler) Names() []string { return append(c.applied.Names(""), registered.BuiltInNames()...) }
 
 func (c *compiler) CheckSink(sink spec.Sink) error {
 	names := c.matching("", "")
@@ -177,10 +178,10 @@ func (c *compiler) matching(selector, within spec.Selector) []string {
 }
 
 func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
-	c.declared[key(declared.Name)] = declared
+	c.declared[deploy.Key(declared.Name)] = declared
 	declared.Options = maps.Clone(declared.Options)
 	// What was detected once stays, or applying the same script again could change it as the input grows.
-	if d := c.applied[key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && sameJSON(d.Declared, &declared) {
+	if d := c.applied[deploy.Key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && sameJSON(d.Declared, &declared) {
 		return *d.Source, nil
 	}
 	source, err := connectors.CheckSource(declared, c.defaults)
@@ -257,7 +258,7 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 		return source, empty
 	}
 	if !source.Endless || source.Options["connector"] == "stdin" {
-		c.holders[key(source.Name)] = holders
+		c.holders[deploy.Key(source.Name)] = holders
 	}
 	for _, note := range merged.Notes() {
 		if note = source.Name + ": " + note; !slices.Contains(c.warnings, note) {
@@ -275,13 +276,13 @@ func (c *compiler) homeOf(q *plan.Query) string {
 }
 
 // record decides where a query lives and which nodes found it, and checks that they are within its bounds.
-func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, error) {
-	r := &queryRecord{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
+func (c *compiler) record(script *plan.Script, q *plan.Query) (*deploy.Query, error) {
+	r := &deploy.Query{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
 	if m, known := c.node.members.Member(r.Home); known {
 		r.HomeID = m.ID
 	}
 	if q.Sink != nil {
-		r.Uses = []string{key(q.Sink.Name)}
+		r.Uses = []string{deploy.Key(q.Sink.Name)}
 	}
 	within := q.Options.Within
 	refuse := func(message string) error { return &InputError{script.ErrorAt(q.Name, message)} }
@@ -289,8 +290,8 @@ func (c *compiler) record(script *plan.Script, q *plan.Query) (*queryRecord, err
 		return nil, refuse(fmt.Sprintf("its sink is on %s, which is not within '%s'", r.Home, within))
 	}
 	for i, input := range q.Inputs {
-		r.Uses = append(r.Uses, key(input.Source.Name))
-		holders, narrowed := c.holders[key(input.Source.Name)]
+		r.Uses = append(r.Uses, deploy.Key(input.Source.Name))
+		holders, narrowed := c.holders[deploy.Key(input.Source.Name)]
 		before := len(r.Founders)
 		for _, m := range c.members {
 			if !input.Source.Nodes.Matches(m.Name, m.Labels) || narrowed && !slices.Contains(holders, m.Name) {

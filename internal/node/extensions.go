@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector/program"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/operator"
@@ -131,7 +132,7 @@ func connectorNeeds(kind extension.Kind, options spec.Options) []extension.Need 
 }
 
 // checkExtensions refuses a query that some node would have to run without an extension.
-func (c *compiler) checkExtensions(q *plan.Query, r *queryRecord) error {
+func (c *compiler) checkExtensions(q *plan.Query, r *deploy.Query) error {
 	demand := func(node, role string, needs []extension.Need) error {
 		m, _ := c.node.members.Member(node)
 		if need, lacks := extension.Offers(m.Offers).Lacks(needs); lacks {

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/membership"
 )
@@ -117,7 +118,7 @@ func (n *Node) removeLogs(doomed func(queryID string) bool) {
 
 // sweep removes what is left of queries that ended while the node was down.
 func (n *Node) sweep() {
-	records := n.catalog.List(definitionKind)
+	records := n.catalog.List(deploy.Kind)
 	n.removeLogs(func(id string) bool {
 		in, _ := n.instance(id)
 		return in == nil && !slices.ContainsFunc(records, func(r catalog.Record) bool { return bytes.Contains(r.Value, []byte(id)) })

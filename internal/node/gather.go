@@ -4,14 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"slices"
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/membership"
-	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -32,7 +32,7 @@ type reportRequest struct {
 // reportCache keeps each node's last report. Its zero value is ready to use.
 type reportCache struct {
 	mu     sync.Mutex
-	last   map[string]Report
+	last   map[string]reporting.Report
 	silent silentReports
 	// watched has the reports whose nodes have not told of a change since.
 	watched map[string]*watch
@@ -40,7 +40,7 @@ type reportCache struct {
 
 type watch struct {
 	since  time.Time
-	report *Report
+	report *reporting.Report
 }
 
 func (c *reportCache) outdate(node string) {
@@ -50,7 +50,7 @@ func (c *reportCache) outdate(node string) {
 }
 
 // watch returns a node's report. It asks only if the node's health may have changed since it last did.
-func (c *reportCache) watch(node string, ask func() *Report) *Report {
+func (c *reportCache) watch(node string, ask func() *reporting.Report) *reporting.Report {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if w := c.watched[node]; w != nil && w.report != nil && time.Since(w.since) < watchLife {
@@ -69,10 +69,10 @@ func (c *reportCache) watch(node string, ask func() *Report) *Report {
 }
 
 // complete stores fresh reports, and returns them with the last one of every other node.
-func (c *reportCache) complete(fresh map[string]Report) map[string]Report {
+func (c *reportCache) complete(fresh map[string]reporting.Report) map[string]reporting.Report {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	reports := map[string]Report{}
+	reports := map[string]reporting.Report{}
 	for name, report := range c.last {
 		report.Stale = true
 		reports[name] = report
@@ -84,15 +84,15 @@ func (c *reportCache) complete(fresh map[string]Report) map[string]Report {
 }
 
 // gather returns the reports of this node and of those that answer in time.
-func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Report {
+func (n *Node) gather(ctx context.Context, request reportRequest) map[string]reporting.Report {
 	ctx, cancel := context.WithTimeout(ctx, reportPatience)
 	defer cancel()
 	members := n.members.Members()
-	fresh := make([]*Report, len(members))
+	fresh := make([]*reporting.Report, len(members))
 	var asks sync.WaitGroup
 	for i, m := range members {
-		ask := func() *Report {
-			if report, err := call[Report](ctx, n, m.Name, reportCall, request); err == nil {
+		ask := func() *reporting.Report {
+			if report, err := call[reporting.Report](ctx, n, m.Name, reportCall, request); err == nil {
 				return &report
 			}
 			return nil
@@ -109,7 +109,7 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 		}
 	}
 	asks.Wait()
-	reports := map[string]Report{}
+	reports := map[string]reporting.Report{}
 	for i, m := range members {
 		if fresh[i] != nil {
 			reports[m.Name] = *fresh[i]
@@ -118,16 +118,16 @@ func (n *Node) gather(ctx context.Context, request reportRequest) map[string]Rep
 	return reports
 }
 
-func (n *Node) assembler(reports map[string]Report) assembler {
-	a := assembler{now: time.Now(), members: n.members.Members(), reports: reports, revoked: map[string]map[string]finalCount{}}
+func (n *Node) assembler(reports map[string]reporting.Report) reporting.Assembler {
+	a := reporting.Assembler{Now: time.Now(), Members: n.members.Members(), Reports: reports, Revoked: map[string]map[string]reporting.FinalCount{}}
 	for _, record := range n.catalog.List(countsKind) {
-		var byQuery map[string]finalCount
+		var byQuery map[string]reporting.FinalCount
 		_ = json.Unmarshal(record.Value, &byQuery) // then the sink's own counts stand
 		for id, counters := range byQuery {
-			if a.revoked[id] == nil {
-				a.revoked[id] = map[string]finalCount{}
+			if a.Revoked[id] == nil {
+				a.Revoked[id] = map[string]reporting.FinalCount{}
 			}
-			a.revoked[id][record.Name] = counters
+			a.Revoked[id][record.Name] = counters
 		}
 	}
 	return a
@@ -139,12 +139,12 @@ func (n *Node) Status(ctx context.Context) status.Document {
 }
 
 // StatusFrom puts reports together. For a node that has none, its last one stands in.
-func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
+func (n *Node) StatusFrom(fresh map[string]reporting.Report) status.Document {
 	all := n.definitions()
-	document := n.assembler(n.reports.complete(fresh)).document(all.queries())
-	for _, name := range all.names("") {
-		if all[key(name)].unreadable {
-			document.Queries = append(document.Queries, unreadableQuery(name, n.name))
+	document := n.assembler(n.reports.complete(fresh)).Document(all.Queries())
+	for _, name := range all.Names("") {
+		if all[deploy.Key(name)].Unreadable {
+			document.Queries = append(document.Queries, reporting.UnreadableQuery(name, n.name))
 		}
 	}
 	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()
@@ -157,16 +157,16 @@ func (n *Node) StatusFrom(fresh map[string]Report) status.Document {
 // Health returns that of each query whose home is this node, by name. Of one that runs on each node, it is this node's
 // part. Other nodes are asked only when their health has changed, so calling it often costs no traffic.
 func (n *Node) Health(ctx context.Context) map[string]string {
-	var records []*queryRecord
+	var records []*deploy.Query
 	alone := true
-	for _, record := range n.definitions().queries() {
+	for _, record := range n.definitions().Queries() {
 		if record.Home == n.name {
 			records, alone = append(records, record), false
 		} else if record.Home == spec.EachNode && n.instanceOf(record.ID, n.name) != nil {
 			record.Home, records = n.name, append(records, record)
 		}
 	}
-	reports := map[string]Report{}
+	reports := map[string]reporting.Report{}
 	if alone {
 		reports[n.name] = n.Report(true)
 	} else {
@@ -174,7 +174,7 @@ func (n *Node) Health(ctx context.Context) map[string]string {
 	}
 	a, health := n.assembler(reports), map[string]string{}
 	for _, record := range records {
-		health[record.Name] = a.standing(record).Health
+		health[record.Name] = a.Standing(record).Health
 	}
 	return health
 }
@@ -202,7 +202,7 @@ func (n *Node) tellWatchers() {
 		return
 	}
 	report := n.Report(false)
-	current := report.digest()
+	current := report.Digest()
 	for node, digest := range w.digests {
 		if digest != current {
 			n.transport.Notify(node, healthTopic, nil)
@@ -211,62 +211,13 @@ func (n *Node) tellWatchers() {
 	}
 }
 
-// finalCount is a revoked node's part of a query's rows. It has emitted some only if the query runs on each node.
-type finalCount struct {
-	protocol.Counters
-	Emitted int64 `json:"emitted,omitempty"`
-}
-
 // finalCounts returns the record of what a node has counted, so that no total falls when it is revoked.
 func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, error) {
 	leaving, _ := n.members.Member(name)
 	if leaving.State == membership.Left {
 		return nil, nil
 	}
-	a, counts := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{}))), map[string]finalCount{}
-	for _, record := range n.definitions().queries() {
-		if record.Trunk != nil {
-			record = a.trunkOf(record)
-		}
-		final := finalCount{Counters: a.countedBy(name, record)}
-		if head := a.part(name, record.ID).Head; head != nil && record.Home == spec.EachNode {
-			sink := head.Sink
-			final = finalCount{final.Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated}), sink.Emitted}
-		}
-		if final != (finalCount{}) {
-			counts[record.ID] = final
-		}
-	}
-	value, err := json.Marshal(counts)
+	a := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{})))
+	value, err := json.Marshal(a.FinalCounts(name, n.definitions().Queries()))
 	return []catalog.Change{{Kind: countsKind, Name: leaving.ID, Value: value}}, err
-}
-
-// countedBy returns a node's part of a query's counters. If the node is gone, that is what the others leave over.
-func (a assembler) countedBy(node string, record *queryRecord) (own protocol.Counters) {
-	for _, source := range a.part(node, record.ID).Sources {
-		own = own.Plus(source.Counters)
-	}
-	head := a.part(record.Home, record.ID).Head
-	if head == nil || !slices.ContainsFunc(head.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
-		return own
-	}
-	rest := head.Sink.Counters.Minus(a.revokedTotal(record))
-	for _, t := range head.Tasks {
-		if t.Kind != protocol.KindSource || t.Node == node {
-			continue
-		}
-		source, heard := a.part(t.Node, record.ID).source(t.ID)
-		if !heard {
-			return own
-		}
-		rest = rest.Minus(source.Counters)
-	}
-	return own.Max(rest)
-}
-
-func (a assembler) revokedTotal(record *queryRecord) (total protocol.Counters) {
-	for _, final := range a.revoked[record.ID] {
-		total = total.Plus(final.Counters)
-	}
-	return total
 }

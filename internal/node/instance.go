@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectors"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -77,7 +78,7 @@ type instance struct {
 	stopped map[string]merge.Report
 }
 
-func (n *Node) newInstance(record *queryRecord) (*instance, error) {
+func (n *Node) newInstance(record *deploy.Query) (*instance, error) {
 	compiled, err := plan.Load(record.Definition)
 	if err != nil {
 		return nil, err
@@ -101,7 +102,11 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 		}
 	}
 	if record.Home == spec.EachNode {
-		in.runLocally()
+		self, _ := n.members.Member(n.name)
+		in.local, in.founders = true, record.LocalInputs(compiled, self)
+		if len(in.founders) > 0 {
+			in.home = n.name
+		}
 	} else if record.Home == n.name && n.orphaned(record) {
 		in.home = ""
 	}
@@ -114,23 +119,9 @@ func (n *Node) newInstance(record *queryRecord) (*instance, error) {
 	return in, nil
 }
 
-// runLocally makes this node the home and the only feeder, if it has any of the query's input.
-func (in *instance) runLocally() {
-	self, _ := in.node.members.Member(in.node.name)
-	listed := in.founders
-	in.local, in.founders = true, nil
-	for i, input := range in.query.Inputs {
-		feeder := home.SourceNode{Input: i, Node: self.Name, NodeID: self.ID}
-		matches := input.Source.Nodes.Matches(self.Name, self.Labels) && in.query.Options.Within.Matches(self.Name, self.Labels)
-		if slices.Contains(listed, feeder) || matches && input.Source.Endless {
-			in.home, in.founders = self.Name, append(in.founders, feeder)
-		}
-	}
-}
-
 // adoptSink sends what a replaced query has read to its successor's sink, where that is on the same node and takes the
 // same rows, so that replacing a sink that is broken does not wait for it.
-func (in *instance) adoptSink(successor *queryRecord) {
+func (in *instance) adoptSink(successor *deploy.Query) {
 	if next, err := plan.Load(successor.Definition); err == nil && in.sink != nil && next.Sink != nil &&
 		next.Sink.Node == in.sink.Node && slices.Equal(next.Output, in.query.Output) {
 		in.sink = next.Sink

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -34,16 +35,16 @@ func (n *Node) List() ([]Listed, error) {
 		return nil, err
 	}
 	all, listed := n.definitions(), []Listed{}
-	for _, name := range all.names("source") {
-		s := all[key(name)].Source
+	for _, name := range all.Names("source") {
+		s := all[deploy.Key(name)].Source
 		listed = append(listed, Listed{"source", name, string(s.Nodes), describeOptions(s.Options), ""})
 	}
-	for _, name := range all.names("sink") {
-		s := all[key(name)].Sink
+	for _, name := range all.Names("sink") {
+		s := all[deploy.Key(name)].Sink
 		listed = append(listed, Listed{"sink", name, s.Node, describeOptions(s.Options), ""})
 	}
-	for _, name := range all.names("query") {
-		q := all[key(name)].Query
+	for _, name := range all.Names("query") {
+		q := all[deploy.Key(name)].Query
 		listed = append(listed, Listed{"query", name, q.Home, "uses " + strings.Join(slices.Sorted(slices.Values(q.Uses)), ", "), q.Definition.Select})
 	}
 	return listed, nil
@@ -61,14 +62,14 @@ func (n *Node) Remove(name string) (bool, error) {
 	n.applying.Lock()
 	defer n.applying.Unlock()
 	all := n.definitions()
-	d := all[key(name)]
+	d := all[deploy.Key(name)]
 	if d == nil {
 		return false, nil
 	}
-	if users := all.users(name); len(users) > 0 {
-		return false, &InputError{fmt.Errorf("%s %s is in use: first run weir rm %s", d.kind(), d.Name, strings.Join(users, " "))}
+	if users := all.Users(name); len(users) > 0 {
+		return false, &InputError{fmt.Errorf("%s %s is in use: first run weir rm %s", d.Kind(), d.Name, strings.Join(users, " "))}
 	}
-	return true, n.catalog.Put(catalog.Change{Kind: definitionKind, Name: key(name)})
+	return true, n.catalog.Put(catalog.Change{Kind: deploy.Kind, Name: deploy.Key(name)})
 }
 
 // Revoke retires a node for good.
@@ -169,7 +170,7 @@ func (n *Node) Move(ctx context.Context, request MoveRequest) error {
 	if err := n.requireAdmin(); err != nil {
 		return err
 	}
-	record, err := n.definitions().query(request.Query)
+	record, err := n.appliedQuery(request.Query)
 	if err != nil {
 		return err
 	}

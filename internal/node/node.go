@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/internal/admission"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectors"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/optimise/place"
@@ -111,7 +112,7 @@ type Node struct {
 	// faults says, by the key of its name, why a definition cannot run here.
 	faults atomic.Pointer[map[string]string]
 	// deadlines has the running definitions that have a max_wait.
-	deadlines atomic.Pointer[wantedList]
+	deadlines atomic.Pointer[[]*deploy.Assignment]
 
 	// applying lets one change at a time read and write the catalog.
 	applying sync.Mutex

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
@@ -43,16 +44,16 @@ func startsNow(q *plan.Query) bool {
 }
 
 // share makes a new query a tap if it can use work that runs already, or if others could use its own.
-func (a *application) share(record *queryRecord, q *plan.Query) error {
+func (a *application) share(record *deploy.Query, q *plan.Query) error {
 	if record.Key = shareKey(q); record.Key == "" {
 		return nil
 	}
-	var trunks, alone []*queryRecord
+	var trunks, alone []*deploy.Query
 	alike := false
 	// The status is gathered from every node, so all candidates share one.
 	document := sync.OnceValue(func() status.Document { return a.node.Status(a.ctx) })
-	for _, name := range a.applied.names("query") {
-		other := a.applied[key(name)].Query
+	for _, name := range a.applied.Names("query") {
+		other := a.applied[deploy.Key(name)].Query
 		if other.Key == record.Key && !a.node.orphaned(cmp.Or(other.Trunk, other)) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
 			if alike = true; other.Trunk != nil {
 				trunks = append(trunks, other.Trunk)
@@ -62,7 +63,7 @@ func (a *application) share(record *queryRecord, q *plan.Query) error {
 		}
 	}
 	trunk := a.cheapestTrunk(record, q, trunks)
-	if i := slices.IndexFunc(alone, func(other *queryRecord) bool { return trunk != nil && other.ID == trunk.ID }); i >= 0 {
+	if i := slices.IndexFunc(alone, func(other *deploy.Query) bool { return trunk != nil && other.ID == trunk.ID }); i >= 0 {
 		if err := a.promote(*alone[i], trunk); err != nil {
 			return err
 		}
@@ -78,20 +79,20 @@ func (a *application) share(record *queryRecord, q *plan.Query) error {
 	return nil
 }
 
-func newTrunk(id string, record *queryRecord, q *plan.Query) *queryRecord {
+func newTrunk(id string, record *deploy.Query, q *plan.Query) *deploy.Query {
 	whole, _, _, _ := q.Share()
-	return &queryRecord{
+	return &deploy.Query{
 		ID: id, Name: "shared-" + id[:8], Definition: whole.Definition(), Home: record.Home, HomeID: record.HomeID,
 		Founders: record.Founders, Closed: record.Closed,
 	}
 }
 
 // asTrunk returns the trunk that a query which runs alone could become, or nil. It has the query's id, and so its logs.
-func (a *application) asTrunk(running *queryRecord, document func() status.Document) *queryRecord {
+func (a *application) asTrunk(running *deploy.Query, document func() status.Document) *deploy.Query {
 	q, err := plan.Load(running.Definition)
 	if err != nil || !q.CanBecomeTrunk() || slices.ContainsFunc(a.script.Queries, func(next *plan.Query) bool {
-		return key(next.Name) == key(running.Name) && (next.Fingerprint() != q.Fingerprint() || next.Options != q.Options)
-	}) || slices.ContainsFunc(a.writes, func(c catalog.Change) bool { return c.Name == key(running.Name) }) {
+		return deploy.Key(next.Name) == deploy.Key(running.Name) && (next.Fingerprint() != q.Fingerprint() || next.Options != q.Options)
+	}) || slices.ContainsFunc(a.writes, func(c catalog.Change) bool { return c.Name == deploy.Key(running.Name) }) {
 		return nil
 	}
 	current := document()
@@ -109,29 +110,29 @@ func (a *application) asTrunk(running *queryRecord, document func() status.Docum
 }
 
 // promote leaves a query's state to a trunk, and makes the query its first tap.
-func (a *application) promote(running queryRecord, trunk *queryRecord) error {
+func (a *application) promote(running deploy.Query, trunk *deploy.Query) error {
 	running.ID, running.Promoted, running.Previous = newQueryID(), true, nil
 	a.tap(&running, trunk, newQueryID())
-	d := &definition{Name: running.Name, Query: &running}
-	change, err := d.change()
-	a.applied[key(d.Name)], a.writes = d, append(a.writes, change)
+	d := &deploy.Definition{Name: running.Name, Query: &running}
+	change, err := d.Change()
+	a.applied[deploy.Key(d.Name)], a.writes = d, append(a.writes, change)
 	return err
 }
 
-func (a *application) tap(record, trunk *queryRecord, id string) {
+func (a *application) tap(record, trunk *deploy.Query, id string) {
 	m, _ := a.node.members.Member(trunk.Home)
 	record.Trunk, record.TapID, record.Closed, record.Founders = trunk, id, true, []home.SourceNode{{Node: m.Name, NodeID: m.ID}}
 }
 
-func (a *application) othersWillShare(record *queryRecord, q *plan.Query) bool {
+func (a *application) othersWillShare(record *deploy.Query, q *plan.Query) bool {
 	return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
-		return other != q && a.applied[key(other.Name)] == nil && shareKey(other) == record.Key && (startsNow(q) || a.homeOf(other) == record.Home)
+		return other != q && a.applied[deploy.Key(other.Name)] == nil && shareKey(other) == record.Key && (startsNow(q) || a.homeOf(other) == record.Home)
 	})
 }
 
 // cheapestTrunk returns the trunk to tap, or nil if running alone costs less.
-func (a *application) cheapestTrunk(record *queryRecord, q *plan.Query, trunks []*queryRecord) *queryRecord {
-	if i := slices.IndexFunc(trunks, func(trunk *queryRecord) bool { return trunk.Home == record.Home }); i >= 0 {
+func (a *application) cheapestTrunk(record *deploy.Query, q *plan.Query, trunks []*deploy.Query) *deploy.Query {
+	if i := slices.IndexFunc(trunks, func(trunk *deploy.Query) bool { return trunk.Home == record.Home }); i >= 0 {
 		return trunks[i]
 	}
 	if len(trunks) == 0 {
@@ -158,7 +159,7 @@ func (a *application) cheapestTrunk(record *queryRecord, q *plan.Query, trunks [
 		}
 		return running
 	}})
-	if i := slices.IndexFunc(trunks, func(trunk *queryRecord) bool { return trunk.ID == reuse.Taps[root].ID }); err == nil && i >= 0 {
+	if i := slices.IndexFunc(trunks, func(trunk *deploy.Query) bool { return trunk.ID == reuse.Taps[root].ID }); err == nil && i >= 0 {
 		return trunks[i]
 	}
 	return nil
@@ -166,7 +167,7 @@ func (a *application) cheapestTrunk(record *queryRecord, q *plan.Query, trunks [
 
 // keepSharing lets a query that is replaced stay on its trunk if only its tail has changed. Otherwise it takes over the
 // trunk's read positions, which it can do only if the trunk stops.
-func (a *application) keepSharing(record, old *queryRecord, q *plan.Query) error {
+func (a *application) keepSharing(record, old *deploy.Query, q *plan.Query) error {
 	if record.Key = shareKey(q); old.Trunk == nil {
 		return nil
 	}
@@ -175,23 +176,15 @@ func (a *application) keepSharing(record, old *queryRecord, q *plan.Query) error
 		a.tap(record, old.Trunk, old.TapID)
 		return nil
 	}
-	staying := slices.DeleteFunc(a.applied.sharers(old.Trunk.ID), func(name string) bool {
+	staying := slices.DeleteFunc(a.applied.Sharers(old.Trunk.ID), func(name string) bool {
 		return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
-			return key(other.Name) == key(name) && (orphaned || shareKey(other) != old.Key)
+			return deploy.Key(other.Name) == deploy.Key(name) && (orphaned || shareKey(other) != old.Key)
 		})
 	})
 	if len(staying) > 0 {
 		return a.refuse(q.Name, fmt.Sprintf("it shares its state with %s: change them together, or remove it and apply it again", strings.Join(staying, ", ")))
 	}
 	return nil
-}
-
-// sharers returns the queries that tap a trunk.
-func (all definitions) sharers(trunkID string) []string {
-	return slices.DeleteFunc(all.names("query"), func(name string) bool {
-		trunk := all[key(name)].Query.Trunk
-		return trunk == nil || trunk.ID != trunkID
-	})
 }
 
 // unshare stops the trunks of a node that has been revoked. Each tap whose own home is elsewhere is replaced by a query
@@ -207,12 +200,12 @@ func (n *Node) unshare(revoked string) error {
 		}
 		if q.Trunk.Lost, q.Trunk.LostAt = true, time.Now().UTC(); q.Home != revoked {
 			q.Previous = nil
-			d.Query = &queryRecord{
+			d.Query = &deploy.Query{
 				ID: newQueryID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,
 				Founders: q.Trunk.Founders, Closed: q.Trunk.Closed, Discard: q.Discard, Previous: q,
 			}
 		}
-		change, err := d.change()
+		change, err := d.Change()
 		if err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/atomicfile"
+	"github.com/weirstream/weir/internal/reporting"
 )
 
 // silentReports stores the last reports of nodes that have stopped answering, so that their counters and losses do not
@@ -19,7 +20,7 @@ type silentReports struct {
 	nodes []string
 }
 
-func (s *silentReports) open(dir string) (reports map[string]Report, err error) {
+func (s *silentReports) open(dir string) (reports map[string]reporting.Report, err error) {
 	s.path = filepath.Join(dir, "unreachable.json")
 	data, err := os.ReadFile(s.path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -33,9 +34,9 @@ func (s *silentReports) open(dir string) (reports map[string]Report, err error) 
 }
 
 // keep stores those of the reports that are stale. If it fails, as on a full disk, the next call tries again.
-func (s *silentReports) keep(reports map[string]Report) {
+func (s *silentReports) keep(reports map[string]reporting.Report) {
 	silent := maps.Clone(reports)
-	maps.DeleteFunc(silent, func(_ string, r Report) bool { return !r.Stale })
+	maps.DeleteFunc(silent, func(_ string, r reporting.Report) bool { return !r.Stale })
 	nodes := slices.Sorted(maps.Keys(silent))
 	if s.path == "" || slices.Equal(nodes, s.nodes) {
 		return

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
@@ -31,7 +32,7 @@ func (in *instance) sourceLog(input int) string {
 func (in *instance) cursor(input int) string { return in.cursorAs(in.query.Name, input) }
 
 func (in *instance) cursorAs(name string, input int) string {
-	return key(name) + "/" + key(in.query.Inputs[input].Source.Name)
+	return deploy.Key(name) + "/" + deploy.Key(in.query.Inputs[input].Source.Name)
 }
 
 func cursorsOf(instances []*instance) []string {
@@ -138,10 +139,10 @@ func (in *instance) isFounder(input int) bool {
 func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
 	verdict.Watermark = batch.MaxTime
 	for _, w := range *n.deadlines.Load() {
-		if !slices.Contains(w.record.Uses, key(name)) {
+		if !slices.Contains(w.Record.Uses, deploy.Key(name)) {
 			continue
 		}
-		in, _ := n.instance(w.record.ID)
+		in, _ := n.instance(w.Record.ID)
 		if in != nil && !home.HasFreeRoot(in.query.Query) {
 			continue
 		}
@@ -165,7 +166,7 @@ func (in *instance) sourceNamed(name string) *source.Task {
 }
 
 func (in *instance) inputNamed(source string) int {
-	return slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return key(i.Source.Name) == key(source) })
+	return slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return deploy.Key(i.Source.Name) == deploy.Key(source) })
 }
 
 // newEdge returns an edge for the rows that a node reads.

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -122,7 +123,7 @@ func (n *Node) Tail(ctx context.Context, name string, recent int, follow bool, o
 	if err := n.requireAdmin(); err != nil {
 		return err
 	}
-	record, err := n.definitions().query(name)
+	record, err := n.appliedQuery(name)
 	if err != nil {
 		return err
 	}
@@ -154,7 +155,7 @@ func (n *Node) Tail(ctx context.Context, name string, recent int, follow bool, o
 
 type tail struct {
 	node   *Node
-	record *queryRecord
+	record *deploy.Query
 	schema batch.Schema
 	follow bool
 
@@ -168,7 +169,7 @@ func (t *tail) from(ctx context.Context, home string, recent int) error {
 		asking, cancel := context.WithTimeout(ctx, tailLease)
 		reply, err := call[tailReply](asking, t.node, home, tailCall, request)
 		cancel()
-		now, _ := t.node.definitions().query(t.record.Name)
+		now, _ := t.node.appliedQuery(t.record.Name)
 		promoted := now != nil && now.Promoted && now.Trunk.ID == request.Query
 		if promoted && err != nil {
 			request.Query, request.From = now.ID, new(0)

@@ -24,6 +24,7 @@ import (
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -244,7 +245,7 @@ func (c *Cluster) Finish() {
 
 // Status describes the overlay as its first running node sees it, with every running node's counters.
 func (c *Cluster) Status() status.Document {
-	nodes, reports := c.running(), map[string]node.Report{}
+	nodes, reports := c.running(), map[string]reporting.Report{}
 	for name, n := range nodes {
 		reports[name] = n.Report(true)
 	}

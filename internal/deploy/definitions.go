@@ -1,10 +1,7 @@
-package node
+package deploy
 
 import (
-	"bytes"
-	"crypto/rand"
 	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -16,31 +13,26 @@ import (
 	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
-// The kinds of record that nodes keep in the catalog.
-const (
-	definitionKind = "definition"
-	drainKind      = "drain"
-	// countsKind is named by a revoked node's identity, and has what it had counted, by query id.
-	countsKind = "counts"
-)
+// Kind is that of a definition's record in the catalog.
+const Kind = "definition"
 
 const definitionVersion = 1
 
-// definition is a source, a sink or a query as applied. They share one namespace, which ignores letter case.
-type definition struct {
+// Definition is a source, a sink or a query as applied. They share one namespace, which ignores letter case.
+type Definition struct {
 	Version int          `json:"version"`
 	Name    string       `json:"name"`
 	Source  *spec.Source `json:"source,omitempty"`
 	// Declared is the source as written, before anything was detected.
 	Declared *spec.Source `json:"declared,omitempty"`
 	Sink     *spec.Sink   `json:"sink,omitempty"`
-	Query    *queryRecord `json:"query,omitempty"`
-	// unreadable is set, with only the name, on one that this release cannot decode.
-	unreadable bool
+	Query    *Query       `json:"query,omitempty"`
+	// Unreadable is set, with only the name, on one that this release cannot decode.
+	Unreadable bool `json:"-"`
 }
 
-// queryRecord is all that a node needs to run its part of a query.
-type queryRecord struct {
+// Query is all that a node needs to run its part of a query.
+type Query struct {
 	// ID changes when the query is replaced, or removed and applied again.
 	ID         string          `json:"id"`
 	Name       string          `json:"name"`
@@ -54,8 +46,8 @@ type queryRecord struct {
 	// Uses names its sources and its sink.
 	Uses []string `json:"uses"`
 	// Key is equal for queries that could share a trunk. If Trunk is set, this query only taps that one's results.
-	Key   string       `json:"key,omitempty"`
-	Trunk *queryRecord `json:"trunk,omitempty"`
+	Key   string `json:"key,omitempty"`
+	Trunk *Query `json:"trunk,omitempty"`
 	// Late is set if the trunk was running already, so that its earlier results are not this query's.
 	Late bool `json:"late,omitempty"`
 	// TapID names its place in the trunk's results, and the private copy of the trunk that it gets if it lags. A
@@ -72,20 +64,19 @@ type queryRecord struct {
 	// Discard drops its results, for a trial.
 	Discard bool `json:"discard,omitempty"`
 	// Previous is the query that this one replaced. It stops reading, and delivers what it had read.
-	Previous *queryRecord `json:"previous,omitempty"`
+	Previous *Query `json:"previous,omitempty"`
 }
 
-// privateTrunk describes the copy of its trunk that a tap gets if it lags. Until then, nothing of it runs.
-func (r *queryRecord) privateTrunk() *queryRecord {
+// PrivateTrunk describes the copy of its trunk that a tap gets if it lags. Until then, nothing of it runs.
+func (r *Query) PrivateTrunk() *Query {
 	t := r.Trunk
-	return &queryRecord{ID: r.TapID, Name: "private-" + r.TapID[:min(8, len(r.TapID))], Definition: t.Definition, Home: t.Home, HomeID: t.HomeID, Closed: t.Closed}
+	return &Query{ID: r.TapID, Name: "private-" + r.TapID[:min(8, len(r.TapID))], Definition: t.Definition, Home: t.Home, HomeID: t.HomeID, Closed: t.Closed}
 }
 
-func newQueryID() string { return strings.ToLower(rand.Text()[:16]) }
-
-func (d *definition) kind() string {
+// Kind names what is defined.
+func (d *Definition) Kind() string {
 	switch {
-	case d.unreadable:
+	case d.Unreadable:
 		return "definition of a newer release"
 	case d.Source != nil:
 		return "source"
@@ -96,33 +87,37 @@ func (d *definition) kind() string {
 	}
 }
 
-func (d *definition) change() (catalog.Change, error) {
+// Change returns what stores it in the catalog.
+func (d *Definition) Change() (catalog.Change, error) {
 	d.Version = definitionVersion
 	value, err := json.Marshal(d)
-	return catalog.Change{Kind: definitionKind, Name: key(d.Name), Value: value}, err
+	return catalog.Change{Kind: Kind, Name: Key(d.Name), Value: value}, err
 }
 
-func key(name string) string { return strings.ToLower(name) }
+// Key is what a name is stored under.
+func Key(name string) string { return strings.ToLower(name) }
 
-// definitions is the catalog's definitions by key.
-type definitions map[string]*definition
+// Definitions is the catalog's definitions by key.
+type Definitions map[string]*Definition
 
-func (n *Node) definitions() definitions {
-	all := definitions{}
-	for _, record := range n.catalog.List(definitionKind) {
-		d := new(definition)
+// Decode reads the catalog's records of [Kind].
+func Decode(records []catalog.Record) Definitions {
+	all := Definitions{}
+	for _, record := range records {
+		d := new(Definition)
 		if err := json.Unmarshal(record.Value, d); err != nil || d.Version > definitionVersion {
-			d = &definition{Name: record.Name, unreadable: true}
+			d = &Definition{Name: record.Name, Unreadable: true}
 		}
 		all[record.Name] = d
 	}
 	return all
 }
 
-func (all definitions) names(kind string) []string {
+// Names returns those of one kind in order, or all if the kind is empty.
+func (all Definitions) Names(kind string) []string {
 	var names []string
 	for _, d := range all {
-		if kind == "" || d.kind() == kind {
+		if kind == "" || d.Kind() == kind {
 			names = append(names, d.Name)
 		}
 	}
@@ -130,48 +125,28 @@ func (all definitions) names(kind string) []string {
 	return names
 }
 
-// queries returns the applied queries, by name.
-func (all definitions) queries() (records []*queryRecord) {
-	for _, name := range all.names("query") {
-		records = append(records, all[key(name)].Query)
+// Queries returns the applied queries, by name.
+func (all Definitions) Queries() (records []*Query) {
+	for _, name := range all.Names("query") {
+		records = append(records, all[Key(name)].Query)
 	}
 	return records
 }
 
-// users returns the queries that read a source or write to a sink.
-func (all definitions) users(name string) []string {
-	return slices.DeleteFunc(all.names("query"), func(query string) bool {
-		return !slices.Contains(all[key(query)].Query.Uses, key(name))
+// Users returns the queries that read a source or write to a sink.
+func (all Definitions) Users(name string) []string {
+	return slices.DeleteFunc(all.Names("query"), func(query string) bool {
+		return !slices.Contains(all[Key(query)].Query.Uses, Key(name))
 	})
 }
 
-func (all definitions) query(name string) (*queryRecord, error) {
-	if d := all[key(name)]; d != nil && d.Query != nil {
-		return d.Query, nil
-	}
-	return nil, &InputError{fmt.Errorf("there is no query %s%s", name, spec.Hint(name, all.names("query")))}
-}
-
-func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
-	left, _ := json.Marshal(a)
-	right, _ := json.Marshal(b)
-	return bytes.Equal(left, right)
-}
-
-func (n *Node) drained(name string) bool {
-	_, found := n.catalog.Get(drainKind, name)
-	return found
-}
-
-// orphaned reports whether a query's home has been revoked.
-func (n *Node) orphaned(r *queryRecord) bool { return r.orphanedBy(n.members.Member(r.Home)) }
-
-func (r *queryRecord) orphanedBy(m membership.Member, known bool) bool {
+// OrphanedBy reports whether the query's home, which is the given member if it is known, has been revoked.
+func (r *Query) OrphanedBy(m membership.Member, known bool) bool {
 	return known && r.HomeID != "" && (m.State == membership.Left || m.ID != r.HomeID)
 }
 
-// homes returns the query's home, or those of its founders if it runs on each node.
-func (r *queryRecord) homes() []string {
+// Homes returns the query's home, or those of its founders if it runs on each node.
+func (r *Query) Homes() []string {
 	if r.Home != spec.EachNode {
 		return []string{r.Home}
 	}
@@ -182,3 +157,14 @@ func (r *queryRecord) homes() []string {
 	slices.Sort(homes)
 	return slices.Compact(homes)
 }
+
+// Sharers returns the queries that tap a trunk.
+func (all Definitions) Sharers(trunkID string) []string {
+	return slices.DeleteFunc(all.Names("query"), func(name string) bool {
+		trunk := all[Key(name)].Query.Trunk
+		return trunk == nil || trunk.ID != trunkID
+	})
+}
+
+// AdHocPrefix starts the id of an ad-hoc query, so that it can never stand in for one of the catalog.
+const AdHocPrefix = "adhoc-"

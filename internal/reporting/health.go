@@ -1,4 +1,4 @@
-package node
+package reporting
 
 import (
 	"fmt"
@@ -101,8 +101,8 @@ func because(effect, cause string) string {
 	return effect + ": " + cause
 }
 
-// digest is equal for two reports of a node that give every query the same health.
-func (r *Report) digest() string {
+// Digest is equal for two reports of a node that give every query the same health.
+func (r *Report) Digest() string {
 	var text strings.Builder
 	fmt.Fprintln(&text, slices.Sorted(maps.Keys(r.Faults)))
 	for _, q := range r.Queries {

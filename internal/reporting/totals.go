@@ -1,4 +1,4 @@
-package node
+package reporting
 
 import (
 	"fmt"
@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -21,8 +22,8 @@ const examplesPerTask = 5
 // queryTotals is a query's status while it is being added up. One that runs on each node has several homes.
 type queryTotals struct {
 	status.Query
-	assembler
-	record            *queryRecord
+	Assembler
+	record            *deploy.Query
 	counters          protocol.Counters
 	emitted, queued   int64
 	lag               time.Duration
@@ -37,12 +38,12 @@ type queryTotals struct {
 	sinkNotes       []string
 }
 
-func (a assembler) query(record *queryRecord) status.Query {
-	t := queryTotals{assembler: a, record: record, watermark: batch.MaxTime, Query: status.Query{
+func (a Assembler) query(record *deploy.Query) status.Query {
+	t := queryTotals{Assembler: a, record: record, watermark: batch.MaxTime, Query: status.Query{
 		Name: record.Name, Home: record.Home, WaitingFor: []string{}, Tasks: []status.Task{}, Moves: []status.Move{}, Admitted: 1, Coverage: 1,
 	}}
-	homes := record.homes()
-	for _, name := range slices.Sorted(maps.Keys(a.reports)) {
+	homes := record.Homes()
+	for _, name := range slices.Sorted(maps.Keys(a.Reports)) {
 		if record.Home == spec.EachNode && a.part(name, record.ID).Head != nil && !slices.Contains(homes, name) {
 			homes = append(homes, name)
 		}
@@ -50,7 +51,7 @@ func (a assembler) query(record *queryRecord) status.Query {
 	}
 	if record.Home == spec.EachNode {
 		homes = slices.DeleteFunc(homes, a.hasLeft)
-		for _, final := range a.revoked[record.ID] {
+		for _, final := range a.Revoked[record.ID] {
 			t.counters, t.emitted = t.counters.Plus(final.Counters), t.emitted+final.Emitted
 		}
 	}
@@ -79,7 +80,7 @@ func (a assembler) query(record *queryRecord) status.Query {
 	return t.finish()
 }
 
-func (a assembler) hasLeft(node string) bool {
+func (a Assembler) hasLeft(node string) bool {
 	m, _ := a.member(node)
 	return m.State == membership.Left
 }
@@ -127,7 +128,7 @@ func rowsOf(c protocol.Counters) status.Rows {
 
 func (t *queryTotals) addTraffic(node string) {
 	relay := status.Task{ID: "relay-" + node, Kind: "relay", Node: node, Reason: "the direct link is down or too thin"}
-	for _, traffic := range t.reports[node].Traffic {
+	for _, traffic := range t.Reports[node].Traffic {
 		if traffic.Query != t.Name {
 			continue
 		}
@@ -325,21 +326,21 @@ func (h *homeTotals) pauses(node string) bool {
 func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, part QueryReport, stalled bool) {
 	source, heard := part.source(placed.ID)
 	miss := h.head.Sink.Misses[placed.ID]
-	if _, revoked := h.revoked[h.record.ID][placed.NodeID]; heard && !revoked {
+	if _, revoked := h.Revoked[h.record.ID][placed.NodeID]; heard && !revoked {
 		h.read = h.read.Plus(source.Counters)
 	}
 	if heard {
 		h.describeSource(described, source, miss)
 	}
 	h.sources, h.feeders = h.sources+1, h.feeders+1
-	if missed(miss, h.now) {
+	if missed(miss, h.Now) {
 		h.warnings = append(h.warnings, placed.Node+": results have gone out without its rows, as it missed max_wait")
 	}
 	reached, found := h.reachable(placed.Node), sourceFindings(source)
 	if h.head.Sink.Finished {
 		// A source that has not ended is read past a LIMIT, and nothing that it finds now is in the results.
 		if !reached || !source.Ended {
-			found = lastingFindings(source, h.now)
+			found = lastingFindings(source, h.Now)
 		}
 		if h.warn(placed.Node, slices.DeleteFunc(found, func(f finding) bool { return f.cause == "lag" })); !miss.Behind() {
 			h.covered++
@@ -350,7 +351,7 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 	case !reached:
 		described.Condition = "unreachable"
 		h.holdUp(h.outage(placed.Node))
-		found = lastingFindings(source, h.now)
+		found = lastingFindings(source, h.Now)
 	case described.Condition == "failing":
 		h.holdUp(placed.Node + ": " + found[0].text)
 	case !heard && !stalled:
@@ -360,7 +361,7 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 		h.waiting = append(h.waiting, placed.Node)
 	}
 	if miss.Behind() {
-		h.lag = max(h.lag, h.now.Sub(miss.Since))
+		h.lag = max(h.lag, h.Now.Sub(miss.Since))
 	}
 	switch {
 	case !reached || stalled || blind(source):

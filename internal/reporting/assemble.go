@@ -1,4 +1,4 @@
-package node
+package reporting
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -14,28 +15,29 @@ import (
 	"github.com/weirstream/weir/internal/task"
 )
 
-// assembler makes the status document from the nodes' reports.
-type assembler struct {
-	now     time.Time
-	members []membership.Member
-	reports map[string]Report
-	// revoked is what revoked nodes had counted, by query id and then by node identity.
-	revoked map[string]map[string]finalCount
+// Assembler makes the status document from the nodes' reports.
+type Assembler struct {
+	Now     time.Time
+	Members []membership.Member
+	Reports map[string]Report
+	// Revoked is what revoked nodes had counted, by query id and then by node identity.
+	Revoked map[string]map[string]FinalCount
 }
 
-func (a assembler) document(applied []*queryRecord) status.Document {
-	members, reports := a.members, a.reports
+// Document describes the members, the applied queries, and any ad-hoc ones that the reports name.
+func (a Assembler) Document(applied []*deploy.Query) status.Document {
+	members, reports := a.Members, a.Reports
 	document := status.Document{Nodes: []status.Node{}, Queries: []status.Query{}, Links: []status.Link{}}
 	for _, m := range members {
 		document.Nodes = append(document.Nodes, a.node(m))
 	}
 	for _, record := range applied {
-		document.Queries = append(document.Queries, a.standing(record))
+		document.Queries = append(document.Queries, a.Standing(record))
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		for _, q := range reports[name].Queries {
 			if q.Head != nil && !reports[name].Stale && q.AdHoc() {
-				document.Queries = append(document.Queries, a.query(&queryRecord{ID: q.ID, Name: q.Name, Home: name}))
+				document.Queries = append(document.Queries, a.query(&deploy.Query{ID: q.ID, Name: q.Name, Home: name}))
 			}
 		}
 	}
@@ -55,19 +57,19 @@ func (a assembler) document(applied []*queryRecord) status.Document {
 	return document
 }
 
-// standing describes an applied query, with the work that it shares.
-func (a assembler) standing(record *queryRecord) status.Query {
+// Standing describes an applied query, with the work that it shares.
+func (a Assembler) Standing(record *deploy.Query) status.Query {
 	q := a.query(record)
 	if record.Trunk != nil {
 		trunk := a.trunkOf(record)
 		q = withTrunk(q, a.query(trunk), trunk != record.Trunk)
 	} else if old := record.Previous; old != nil && old.Trunk != nil && old.Trunk.Lost {
 		loss := old.Trunk.Home + " was revoked: what had been read for the shared work there, and had not reached this query, is lost"
-		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.now.Sub(old.Trunk.LostAt) < task.IncidentSpan {
+		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.Now.Sub(old.Trunk.LostAt) < task.IncidentSpan {
 			q.Health, q.Reasons = worse(q.Health, status.Warning), append(q.Reasons, loss)
 		}
 	}
-	if record.orphanedBy(a.member(record.Home)) {
+	if record.OrphanedBy(a.member(record.Home)) {
 		q.State, q.WaitingFor = status.Failed, []string{}
 		q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
 		q.Health, q.Reasons = status.Failing, []string{q.Error}
@@ -75,24 +77,24 @@ func (a assembler) standing(record *queryRecord) status.Query {
 	return q
 }
 
-func (a assembler) member(name string) (membership.Member, bool) {
-	i, found := slices.BinarySearchFunc(a.members, name, func(m membership.Member, name string) int { return cmp.Compare(m.Name, name) })
+func (a Assembler) member(name string) (membership.Member, bool) {
+	i, found := slices.BinarySearchFunc(a.Members, name, func(m membership.Member, name string) int { return cmp.Compare(m.Name, name) })
 	if !found {
 		return membership.Member{}, false
 	}
-	return a.members[i], true
+	return a.Members[i], true
 }
 
 // trunkOf returns the trunk that a tap reads now.
-func (a assembler) trunkOf(tap *queryRecord) *queryRecord {
+func (a Assembler) trunkOf(tap *deploy.Query) *deploy.Query {
 	if a.part(tap.Trunk.Home, tap.TapID).Head != nil {
-		return tap.privateTrunk()
+		return tap.PrivateTrunk()
 	}
 	return tap.Trunk
 }
 
-func (a assembler) node(m membership.Member) status.Node {
-	report := a.reports[m.Name]
+func (a Assembler) node(m membership.Member) status.Node {
+	report := a.Reports[m.Name]
 	node := status.Node{
 		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Version: report.Version, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
 		Load: report.Load, LastContact: m.LastContact.UTC(), ClockOffsetMS: status.Milliseconds(m.ClockOffset), Coordinate: m.Coordinate,
@@ -115,9 +117,9 @@ func (a assembler) node(m membership.Member) status.Node {
 }
 
 // links describes what a node has sent. Users has the listed queries that each name in its traffic stands for.
-func (a assembler) links(from string, users map[string][]string) []status.Link {
+func (a Assembler) links(from string, users map[string][]string) []status.Link {
 	links := map[string]status.Link{}
-	for _, traffic := range a.reports[from].Traffic {
+	for _, traffic := range a.Reports[from].Traffic {
 		link, known := links[traffic.To]
 		if !known {
 			link = status.Link{From: from, To: traffic.To, RTTMS: a.rtt(from, traffic.To), Queries: map[string]int64{}}
@@ -131,17 +133,17 @@ func (a assembler) links(from string, users map[string][]string) []status.Link {
 	return slices.SortedFunc(maps.Values(links), func(a, b status.Link) int { return cmp.Compare(a.To, b.To) })
 }
 
-func (a assembler) rtt(from, to string) float64 {
-	return status.Milliseconds(cmp.Or(a.reports[from].RTTs[to], a.reports[to].RTTs[from]))
+func (a Assembler) rtt(from, to string) float64 {
+	return status.Milliseconds(cmp.Or(a.Reports[from].RTTs[to], a.Reports[to].RTTs[from]))
 }
 
-func (a assembler) reachable(node string) bool {
-	report, heard := a.reports[node]
+func (a Assembler) reachable(node string) bool {
+	report, heard := a.Reports[node]
 	return heard && !report.Stale
 }
 
-func (a assembler) part(node, id string) QueryReport {
-	queries := a.reports[node].Queries
+func (a Assembler) part(node, id string) QueryReport {
+	queries := a.Reports[node].Queries
 	if i := slices.IndexFunc(queries, func(q QueryReport) bool { return q.ID == id }); i >= 0 {
 		return queries[i]
 	}
@@ -149,17 +151,17 @@ func (a assembler) part(node, id string) QueryReport {
 }
 
 // stall says why a node cannot run its part of a query, if it cannot.
-func (a assembler) stall(node string, record *queryRecord) string {
-	for _, name := range append([]string{key(record.Name)}, record.Uses...) {
-		if fault := a.reports[node].Faults[name]; fault != "" {
+func (a Assembler) stall(node string, record *deploy.Query) string {
+	for _, name := range append([]string{deploy.Key(record.Name)}, record.Uses...) {
+		if fault := a.Reports[node].Faults[name]; fault != "" {
 			return "it cannot use the definition of " + name + ", and keeps its data: " + fault
 		}
 	}
 	return a.part(node, record.ID).Stall
 }
 
-// unreadableQuery stands for a definition of which a node can read only the name.
-func unreadableQuery(name, node string) status.Query {
+// UnreadableQuery stands for a definition of which a node can read only the name.
+func UnreadableQuery(name, node string) status.Query {
 	why := []string{node + ": its definition is from a newer release, and its data is kept: upgrade this node"}
 	return status.Query{
 		Name: name, State: status.Waiting, Health: status.Warning, Reasons: why, Problems: why,
@@ -168,10 +170,10 @@ func unreadableQuery(name, node string) status.Query {
 }
 
 // standInHead describes a query whose home has not been heard, from the sources that have.
-func (a assembler) standInHead(record *queryRecord, home string) *HeadReport {
+func (a Assembler) standInHead(record *deploy.Query, home string) *HeadReport {
 	head := new(HeadReport)
 	head.Sink.Watermark = batch.MinTime
-	for _, node := range slices.Sorted(maps.Keys(a.reports)) {
+	for _, node := range slices.Sorted(maps.Keys(a.Reports)) {
 		for _, source := range a.part(node, record.ID).Sources {
 			if record.Home != spec.EachNode {
 				head.Tasks = append(head.Tasks, protocol.Task{ID: source.Task, Kind: protocol.KindSource, Node: node})
@@ -182,7 +184,7 @@ func (a assembler) standInHead(record *queryRecord, home string) *HeadReport {
 	return head
 }
 
-func (a assembler) task(placed protocol.Task, head *HeadReport) status.Task {
+func (a Assembler) task(placed protocol.Task, head *HeadReport) status.Task {
 	described := status.Task{
 		ID: placed.ID, Kind: placed.Kind, Node: placed.Node, Inputs: placed.Inputs, StandbyOf: placed.StandbyOf, Free: placed.Free(),
 		Reason: head.Reasons[placed.ID], Pinned: slices.Contains(head.Pinned, placed.ID), Steps: head.RootSteps,

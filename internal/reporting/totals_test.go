@@ -1,10 +1,11 @@
-package node
+package reporting
 
 import (
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
@@ -34,11 +35,11 @@ func TestHealthAsTimePasses(t *testing.T) {
 		head.Tasks = []protocol.Task{{ID: "source-a", Kind: protocol.KindSource, Node: "a"}, {ID: protocol.SinkID, Kind: protocol.KindSink, Node: "hq"}}
 		site := Report{Queries: []QueryReport{{ID: "q", Sources: []source.Report{{Task: "source-a"}}}}}
 		c.change(&head.Sink, &site)
-		a := assembler{
-			now: now, members: []membership.Member{{Name: "a"}, {Name: "hq"}},
-			reports: map[string]Report{"a": site, "hq": {Queries: []QueryReport{{ID: "q", Head: head}}}},
+		a := Assembler{
+			Now: now, Members: []membership.Member{{Name: "a"}, {Name: "hq"}},
+			Reports: map[string]Report{"a": site, "hq": {Queries: []QueryReport{{ID: "q", Head: head}}}},
 		}
-		if q := a.query(&queryRecord{ID: "q", Name: "q", Home: "hq"}); q.Health != c.health || !strings.Contains(strings.Join(q.Reasons, "\n"), c.reason) {
+		if q := a.query(&deploy.Query{ID: "q", Name: "q", Home: "hq"}); q.Health != c.health || !strings.Contains(strings.Join(q.Reasons, "\n"), c.reason) {
 			t.Errorf("%s: it is %s, for %q", name, q.Health, q.Reasons)
 		}
 	}

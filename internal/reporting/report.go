@@ -1,0 +1,102 @@
+// Package reporting puts the status together from what each node reports of itself. It does no I/O.
+package reporting
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirstream/weir/internal/deploy"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/source"
+)
+
+// Report is one node's part of the status. Nothing is sent until somebody asks, so an idle overlay stays quiet.
+type Report struct {
+	Version string                   `json:"version,omitempty"`
+	Sent    int64                    `json:"sent"`
+	Load    float64                  `json:"load"`
+	Traffic []link.Traffic           `json:"traffic,omitempty"`
+	RTTs    map[string]time.Duration `json:"rtts,omitempty"`
+	Queries []QueryReport            `json:"queries,omitempty"`
+	// Faults says, by the key of its name, why a definition cannot run on the node.
+	Faults map[string]string `json:"faults,omitempty"`
+	// Stale is set on the last report of a node that no longer answers.
+	Stale bool `json:"-"`
+}
+
+// QueryReport is what runs of one query on one node.
+type QueryReport struct {
+	ID      string          `json:"id"`
+	Name    string          `json:"name"`
+	Local   bool            `json:"local,omitempty"`
+	Sources []source.Report `json:"sources,omitempty"`
+	Frees   []merge.Report  `json:"frees,omitempty"`
+	Head    *HeadReport     `json:"head,omitempty"`
+	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
+	Stall string `json:"stall,omitempty"`
+}
+
+// AdHoc reports whether the query lasts only as long as the command that asked it.
+func (q *QueryReport) AdHoc() bool { return strings.HasPrefix(q.ID, deploy.AdHocPrefix) }
+
+func (q QueryReport) source(id string) (source.Report, bool) {
+	i := slices.IndexFunc(q.Sources, func(s source.Report) bool { return s.Task == id })
+	if i < 0 {
+		return source.Report{}, false
+	}
+	return q.Sources[i], true
+}
+
+// RunningFrees leaves out the merges and joins that have ended or moved away.
+func (q *QueryReport) RunningFrees() []merge.Report {
+	return slices.DeleteFunc(slices.Clone(q.Frees), func(f merge.Report) bool { return f.Stopped })
+}
+
+// HeadReport is what only a query's home knows.
+type HeadReport struct {
+	home.Report
+	Weight float64 `json:"weight"`
+	// Gathers is set if results wait for every source, and HasDeadline if they do so only for max_wait.
+	Gathers     bool       `json:"gathers,omitempty"`
+	HasDeadline bool       `json:"has_deadline,omitempty"`
+	EdgeSteps   [][]string `json:"edge_steps,omitempty"`
+	RootSteps   []string   `json:"root_steps,omitempty"`
+	SinkStep    string     `json:"sink_step,omitempty"`
+	// Predecessor says why the query that this one replaced has not handed over.
+	Predecessor string `json:"predecessor,omitempty"`
+}
+
+// Hidden stands for text that may quote data or a query.
+const Hidden = "ask an admin node for the details"
+
+// Redact hides what only an admin may see.
+func (q *QueryReport) Redact() {
+	hide := func(text *string) {
+		if *text != "" {
+			*text = Hidden
+		}
+	}
+	hide(&q.Stall)
+	hideNotes := func(notes *[]string) {
+		if len(*notes) > 0 {
+			*notes = []string{"bad rows and warnings are not shown here: " + Hidden}
+		}
+	}
+	for i := range q.Sources {
+		s := &q.Sources[i]
+		hideNotes(&s.Notes)
+		for _, text := range []*string{&s.Condition.Detail, &s.Warning.Text, &s.Loss.Text, &s.Repeat.Text} {
+			hide(text)
+		}
+	}
+	if head := q.Head; head != nil {
+		head.EdgeSteps, head.RootSteps = nil, nil
+		hideNotes(&head.Sink.Notes)
+		hide(&head.Sink.Failure)
+		hide(&head.Sink.Trouble)
+		hide(&head.Predecessor)
+	}
+}

@@ -1,0 +1,64 @@
+package reporting
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/deploy"
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
+)
+
+// FinalCount is a revoked node's part of a query's rows. It has emitted some only if the query runs on each node.
+type FinalCount struct {
+	protocol.Counters
+	Emitted int64 `json:"emitted,omitempty"`
+}
+
+// FinalCounts returns what a node has counted, by query id.
+func (a Assembler) FinalCounts(name string, applied []*deploy.Query) map[string]FinalCount {
+	counts := map[string]FinalCount{}
+	for _, record := range applied {
+		if record.Trunk != nil {
+			record = a.trunkOf(record)
+		}
+		final := FinalCount{Counters: a.countedBy(name, record)}
+		if head := a.part(name, record.ID).Head; head != nil && record.Home == spec.EachNode {
+			sink := head.Sink
+			final = FinalCount{final.Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated}), sink.Emitted}
+		}
+		if final != (FinalCount{}) {
+			counts[record.ID] = final
+		}
+	}
+	return counts
+}
+
+// countedBy returns a node's part of a query's counters. If the node is gone, that is what the others leave over.
+func (a Assembler) countedBy(node string, record *deploy.Query) (own protocol.Counters) {
+	for _, source := range a.part(node, record.ID).Sources {
+		own = own.Plus(source.Counters)
+	}
+	head := a.part(record.Home, record.ID).Head
+	if head == nil || !slices.ContainsFunc(head.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
+		return own
+	}
+	rest := head.Sink.Counters.Minus(a.revokedTotal(record))
+	for _, t := range head.Tasks {
+		if t.Kind != protocol.KindSource || t.Node == node {
+			continue
+		}
+		source, heard := a.part(t.Node, record.ID).source(t.ID)
+		if !heard {
+			return own
+		}
+		rest = rest.Minus(source.Counters)
+	}
+	return own.Max(rest)
+}
+
+func (a Assembler) revokedTotal(record *deploy.Query) (total protocol.Counters) {
+	for _, final := range a.Revoked[record.ID] {
+		total = total.Plus(final.Counters)
+	}
+	return total
+}
