@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/store"
 )
 
 func (o *overlay) refused(err error, want string) {
@@ -127,10 +128,14 @@ func TestRemoveWorksWhileTheHomeIsDown(t *testing.T) {
 	}
 	o.start("b")
 	for _, name := range []string{"a", "b"} {
-		o.await("the query's logs to go", func() bool {
-			streams, _ := filepath.Glob(filepath.Join(o.configs[name].Dir, "store/jetstream/*/streams/*"))
-			return len(o.status(name).Queries) == 0 && len(streams) == 0
-		})
+		o.await("the query to go", func() bool { return len(o.status(name).Queries) == 0 })
+		o.crash(name)
+		logs, err := store.Open(store.Config{Dir: filepath.Join(o.configs[name].Dir, "store")})
+		o.check(err)
+		if names, _ := logs.Names(); len(names) > 0 {
+			t.Errorf("%s still has the logs %q", name, names)
+		}
+		logs.Close()
 	}
 }
 
@@ -234,7 +239,7 @@ func TestADataFolderHasOneNodeAndAVersion(t *testing.T) {
 	config.Name = "other"
 	_, err := node.Start(t.Context(), config)
 	o.refused(err, "belongs to the node hq")
-	o.check(os.WriteFile(filepath.Join(config.Dir, "VERSION"), []byte("2\n"), 0o600))
+	o.check(os.WriteFile(filepath.Join(config.Dir, "VERSION"), []byte("3\n"), 0o600))
 	_, err = node.Start(t.Context(), config)
 	o.refused(err, "written by a newer Weir")
 }

@@ -13,10 +13,14 @@ import (
 )
 
 // folderVersion covers the layout of the data folder. Each format in it has a version of its own too.
-const folderVersion = 1
+// Format 1 kept the logs in JetStream.
+const folderVersion = 2
 
 // folder is a data folder that this process alone has open. Its VERSION file is also its lock.
-type folder struct{ lock *os.File }
+type folder struct {
+	lock    *os.File
+	version int
+}
 
 func openFolder(dir string) (_ *folder, err error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -42,15 +46,29 @@ func openFolder(dir string) (_ *folder, err error) {
 	}
 	if len(text) == 0 {
 		_, err = fmt.Fprintln(file, folderVersion)
-		return &folder{file}, errors.Join(err, file.Sync())
+		return &folder{file, folderVersion}, errors.Join(err, file.Sync())
 	}
-	switch version, err := strconv.Atoi(strings.TrimSpace(string(text))); {
+	version, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	switch {
 	case err != nil:
 		return nil, &InputError{fmt.Errorf("%s is not a Weir data folder: its VERSION file holds %q", dir, text)}
 	case version > folderVersion:
 		return nil, &InputError{fmt.Errorf("%s was written by a newer Weir (format %d; this one reads up to %d): upgrade the binary", dir, version, folderVersion)}
 	}
-	return &folder{file}, nil
+	return &folder{file, version}, nil
+}
+
+// upgrade makes older releases refuse the folder, and so comes before any change to it. One byte is written in place,
+// which a crash cannot tear.
+func (f *folder) upgrade() error {
+	if f.version == folderVersion {
+		return nil
+	}
+	_, err := f.lock.WriteAt([]byte(strconv.Itoa(folderVersion)), 0)
+	if err = errors.Join(err, f.lock.Sync()); err != nil {
+		return fmt.Errorf("upgrade the data folder: %w", err)
+	}
+	return nil
 }
 
 // CheckFolder reports why a node could not open a data folder, if it could not.

@@ -68,7 +68,7 @@ type instance struct {
 	// headDone closes when the sink has stopped, and headFailure is set if it could not start.
 	headDone    chan struct{}
 	headFailure atomic.Pointer[string]
-	// stall is set while an extension is missing or broken here, or the disk is full.
+	// stall is set while an extension is missing or broken here.
 	stall atomic.Pointer[stall]
 
 	mu      sync.Mutex
@@ -153,22 +153,6 @@ func (in *instance) start() {
 	})
 }
 
-// awaitLog opens a log, waiting out a full disk. Meanwhile the status says why the query stands still.
-func (in *instance) awaitLog(name string) error {
-	for {
-		_, err := in.node.tasks.Store.Log(name)
-		if err == nil || in.adHoc || in.node.config.Throwaway {
-			return err
-		}
-		in.stallOn(err, time.Now().Add(refusalLife))
-		select {
-		case <-time.After(refusalLife / 2):
-		case <-in.ctx.Done():
-			return in.ctx.Err()
-		}
-	}
-}
-
 // spawn runs work until the instance stops, and reports false if it has.
 func (in *instance) spawn(work func()) bool {
 	if !in.enter() {
@@ -214,9 +198,6 @@ func (in *instance) runHead() error {
 		return err
 	}
 	closed, logName := in.closed || in.local || in.retired, sinkLog(in.query.ID)
-	if err := in.awaitLog(logName); err != nil {
-		return err
-	}
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: logName, Open: in.openSink, Sign: n.identity.Sign, Observe: in.results.add,
 		Impatient: in.impatient(), Closed: closed, Retired: in.retired,

@@ -48,6 +48,8 @@ type Config struct {
 	// Dir is the data folder. If it is empty, the node founds an overlay, or joins the one that Join names.
 	Dir  string
 	Join string
+	// Disk holds the folder's store. It is the real one if nil.
+	Disk store.Disk
 	// Name may be left out once the folder has one.
 	Name         string
 	Labels       map[string]string
@@ -145,7 +147,10 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	if err := n.enter(ctx); err != nil {
 		return nil, err
 	}
-	logs, err := store.Open(filepath.Join(config.Dir, "store"), !config.Throwaway)
+	if err := n.folder.upgrade(); err != nil {
+		return nil, err
+	}
+	logs, err := store.Open(store.Config{Dir: filepath.Join(config.Dir, "store"), Throwaway: config.Throwaway, Disk: config.Disk, Log: n.log})
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package node
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -31,6 +32,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 			report.RTTs[traffic.To] = rtt
 		}
 	}
+	storeTrouble := n.tasks.Store.Trouble()
 	for _, in := range running {
 		q := reporting.QueryReport{ID: in.query.ID, Name: in.query.Name, Local: in.local, Frees: in.freeReports(now), Head: in.headReport()}
 		for _, source := range in.openSources() {
@@ -38,7 +40,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 			reported.Shipped = source.Shipped()
 			q.Sources = append(q.Sources, reported)
 		}
-		if q.Stall = in.stalled(); !trusted {
+		if q.Stall = cmp.Or(in.stalled(), storeTrouble); !trusted {
 			q.Redact()
 		}
 		if !in.retired && (len(q.Sources)+len(q.Frees) > 0 || q.Head != nil || q.Stall != "") {

@@ -101,9 +101,6 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	if err != nil {
 		return nil, err
 	}
-	if err := in.awaitLog(in.sourceLog(input)); err != nil {
-		return nil, err
-	}
 	config := source.Config{
 		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
 		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isFounder(input),

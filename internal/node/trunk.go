@@ -39,7 +39,13 @@ func (in *instance) becomeTrunk(w *deploy.Assignment) (err error) {
 	if in.formerName = w.Record.Formerly; in.home != n.name {
 		return nil
 	}
-	config := share.Config{Quota: n.spoolShare, Open: func(id string) (*store.Log, error) { return n.tasks.Store.Log(logPrefix + id + "/shared") }}
+	config := share.Config{Quota: n.spoolShare, Open: func(id string) (*store.Log, error) {
+		log, err := n.tasks.Store.Log(logPrefix + id + "/shared")
+		if err == nil {
+			log.UseReserve() // it is a sink's target
+		}
+		return log, err
+	}}
 	if !slices.ContainsFunc(in.query.Inputs, func(i plan.Input) bool { return n.readers.IsPipe(i.Source) }) {
 		config.Copy = in.copyTrunk
 	}

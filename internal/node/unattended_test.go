@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/store/storetest"
 )
 
 // A dead node's connections stay open, and with no host to spare no new task tells the sources that the layout has changed.
@@ -54,7 +55,7 @@ func padded(second, rows int) (lines []byte) {
 // stored returns the bytes in a node's logs.
 func (o *overlay) stored(name string) (size int64) {
 	_ = filepath.WalkDir(o.configs[name].Dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && strings.HasSuffix(path, ".blk") {
+		if err == nil && strings.HasSuffix(path, ".log") {
 			if info, err := entry.Info(); err == nil {
 				size += info.Size()
 			}
@@ -79,23 +80,23 @@ func TestAQuietSourceWritesNothingToDisk(t *testing.T) {
 	})
 }
 
-func TestALogThatCannotBeMadeYetDoesNotFailItsQuery(t *testing.T) {
-	o := newOverlay(t, "a")
-	o.log("a", 1, 11)
-	var obstacles []string
-	for _, name := range []string{"hq", "a"} {
-		streams := filepath.Join(o.configs[name].Dir, "store/jetstream/$G/streams")
-		o.check(os.MkdirAll(filepath.Dir(streams), 0o700))
-		o.check(os.RemoveAll(streams))
-		o.check(os.WriteFile(streams, nil, 0o600))
-		obstacles = append(obstacles, streams)
+func TestQueriesThatBeginOnAFullDiskSaySoAndGoOnUnaided(t *testing.T) {
+	o := emptyOverlay(t)
+	disks := []*storetest.Disk{storetest.NewDisk(), storetest.NewDisk()}
+	for i, name := range []string{"hq", "a"} {
+		o.add(name, func(c *node.Config) { c.Disk = disks[i] })
+		disks[i].SetFull(true)
 	}
+	o.log("a", 1, 11)
 	shared := standing("q", "hq", "", counts) + standing("r", "hq", "", counts+" HAVING count(*) > 0")
 	_, err := o.try(patient+standing("copy", "hq", "", copyAll)+shared, node.ApplyOptions{})
 	o.check(err)
-	o.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "copy").Problems), "open log") })
-	for _, obstacle := range obstacles {
-		o.check(os.Remove(obstacle))
+	for _, disk := range disks {
+		o.await("the fault to show", func() bool {
+			q := o.query("hq", "copy")
+			return q.Health != status.OK && strings.Contains(fmt.Sprint(q.Problems), "the disk is full")
+		})
+		disk.SetFull(false)
 	}
 	o.expect("copy.out", copies(1, 11)...)
 	o.expect("r.out", window(1, 1))

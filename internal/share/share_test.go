@@ -21,7 +21,7 @@ func check(t *testing.T, err error) {
 
 func newConfig(t *testing.T, quota int64) share.Config {
 	t.Parallel()
-	logs, err := store.Open(t.TempDir(), false)
+	logs, err := store.Open(store.Config{Dir: t.TempDir(), Throwaway: true})
 	check(t, err)
 	t.Cleanup(logs.Close)
 	return share.Config{Open: logs.Log, Quota: func() int64 { return quota }}

@@ -1,18 +1,19 @@
 package store
 
 import (
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"math"
-	"strconv"
+	"slices"
 	"sync"
 	"sync/atomic"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/cockroachdb/pebble/v2"
 )
+
+// maxAppend is the most bytes in one call, well within what a batch can hold on a 32-bit machine.
+const maxAppend = 1 << 30
 
 // Kind tells a log's records apart. Each kind is read and trimmed on its own.
 type Kind byte
@@ -29,160 +30,44 @@ type Entry struct {
 	Data []byte
 }
 
-// Log is an append-only sequence of records: one stream, with a subject for each kind.
+// Log is an append-only sequence of records.
 type Log struct {
-	store        *Store
-	name, stream string
-	damaged      bool
+	store       *Store
+	name        string
+	keys        logKeys
+	size        atomic.Int64
+	usesReserve atomic.Bool
 
-	handle atomic.Pointer[handle]
-	size   atomic.Int64
-
+	// writing is held for every change to the records.
 	writing sync.Mutex
-	lastSeq uint64
-	// unsure is set after an append that failed, which may have been stored all the same.
-	unsure bool
+
+	// The store's mu guards the rest.
+	head
+	// erased has, for each kind that the log has had, the Seq before which its records are deleted.
+	erased  map[Kind]uint64
+	removed bool
 }
 
-// handle is the stream as one engine knows it.
-type handle struct {
-	engine *engine
-	stream jetstream.Stream
+func (s *Store) newLog(name string) *Log {
+	return &Log{store: s, name: name, keys: keysOf(name), head: head{floors: map[Kind]uint64{}}, erased: map[Kind]uint64{}}
 }
-
-func (l *Log) open(ctx context.Context, e *engine) error {
-	stream, err := e.js.Stream(ctx, l.stream)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		if err := l.store.checkRoom(0); err != nil {
-			return err
-		}
-		// Limits retention with purges is the one mode in which a crash never tears an atomic batch.
-		stream, err = e.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: l.stream, Subjects: []string{l.stream + ".*"}, Retention: jetstream.LimitsPolicy,
-			Discard: jetstream.DiscardNew, Storage: jetstream.FileStorage, AllowAtomicPublish: true, AllowDirect: true,
-			// Any such limit makes JetStream use files of 4 MB instead of 8. It holds whole files in memory.
-			MaxMsgsPerSubject: math.MaxInt64,
-		})
-	}
-	if err != nil {
-		return err
-	}
-	state := stream.CachedInfo().State
-	l.lastSeq = state.LastSeq
-	l.size.Store(int64(state.Bytes))
-	l.handle.Store(&handle{e, stream})
-	l.damaged, err = l.lostData(ctx, e)
-	return err
-}
-
-// lostData asks the server directly, because the client library leaves this out of a stream's state.
-func (l *Log) lostData(ctx context.Context, e *engine) (bool, error) {
-	reply, err := e.conn.RequestWithContext(ctx, fmt.Sprintf(server.JSApiStreamInfoT, l.stream), []byte(`{"deleted_details":true}`))
-	if err != nil {
-		return false, err
-	}
-	var info struct {
-		State server.StreamState `json:"state"`
-	}
-	err = json.Unmarshal(reply.Data, &info)
-	return info.State.Lost != nil, err
-}
-
-// Damaged reports whether records that were torn or corrupt had to be dropped when the log was opened.
-func (l *Log) Damaged() bool { return l.damaged }
-
-// Delete removes one entry.
-func (l *Log) Delete(entry Entry) error {
-	return l.read(func(ctx context.Context, stream jetstream.Stream) error { return stream.DeleteMsg(ctx, entry.Seq) })
-}
-
-func (l *Log) streamOn(ctx context.Context, e *engine) (jetstream.Stream, error) {
-	if h := l.handle.Load(); h.engine == e {
-		return h.stream, nil
-	}
-	stream, err := e.js.Stream(ctx, l.stream)
-	if err == nil {
-		l.handle.Store(&handle{e, stream})
-	}
-	return stream, err
-}
-
-// state asks on a handle of its own, because a handle's cached answer is not safe for concurrent use.
-func (l *Log) state(ctx context.Context, e *engine) (jetstream.StreamState, error) {
-	stream, err := e.js.Stream(ctx, l.stream)
-	if err != nil {
-		return jetstream.StreamState{}, err
-	}
-	state := stream.CachedInfo().State
-	l.size.Store(int64(state.Bytes))
-	return state, nil
-}
-
-func (l *Log) subject(kind Kind) string { return l.stream + "." + strconv.Itoa(int(kind)) }
 
 // Size returns the bytes that the log holds.
 func (l *Log) Size() int64 { return l.size.Load() }
 
-// Next returns the first entry of a kind with Seq >= from. It passes over an entry that the disk has damaged, so a
-// caller that must notice keeps a sequence of its own.
-func (l *Log) Next(kind Kind, from uint64) (entry Entry, found bool, err error) {
-	err = l.read(func(ctx context.Context, stream jetstream.Stream) error {
-		entry, found = Entry{}, false
-		for next := max(from, 1); !found; {
-			msg, err := stream.GetMsg(ctx, next, jetstream.WithGetMsgSubject(l.subject(kind)))
-			if err != nil {
-				return err
-			}
-			if isFirst(msg) {
-				entry = Entry{Seq: msg.Sequence, Data: msg.Data}
-			} else if entry.Seq > 0 && msg.Sequence == next {
-				entry.Data = append(entry.Data, msg.Data...)
-			} else {
-				entry = Entry{}
-			}
-			found = entry.Seq > 0 && isLast(msg)
-			next = msg.Sequence + 1
-		}
-		return nil
-	})
-	return entry, found, err
-}
+// UseReserve lets appends go on while the disk is nearly full. It is for a log whose appends let others be trimmed.
+func (l *Log) UseReserve() { l.usesReserve.Store(true) }
 
-// Last returns the newest entry of a kind.
-func (l *Log) Last(kind Kind) (Entry, bool, error) {
-	var first uint64
-	err := l.read(func(ctx context.Context, stream jetstream.Stream) error {
-		msg, err := stream.GetLastMsgForSubject(ctx, l.subject(kind))
-		for err == nil {
-			if isFirst(msg) {
-				first = msg.Sequence
-				break
-			}
-			msg, err = stream.GetMsg(ctx, msg.Sequence-1)
-		}
-		return err
-	})
-	if first == 0 {
-		return Entry{}, false, err
+// Damaged reports, once, that the disk may have lost some of the log's records. A commit that a crash cut short is no
+// damage: it never returned.
+func (l *Log) Damaged() bool {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	if !l.damaged {
+		return false
 	}
-	return l.Next(kind, first)
-}
-
-func (l *Log) read(request func(context.Context, jetstream.Stream) error) error {
-	err := l.store.do(func(ctx context.Context, e *engine) error {
-		stream, err := l.streamOn(ctx, e)
-		if err == nil {
-			err = request(ctx, stream)
-		}
-		if errors.Is(err, jetstream.ErrMsgNotFound) {
-			return nil
-		}
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("read log %s: %w", l.name, err)
-	}
-	return nil
+	l.damaged, l.store.changed[l] = false, true
+	return true
 }
 
 // Freeze keeps the log from changing until thaw is called, so that several reads see one moment.
@@ -191,25 +76,217 @@ func (l *Log) Freeze() (thaw func()) {
 	return l.writing.Unlock
 }
 
-// Trim removes the entries of a kind with Seq < before.
-func (l *Log) Trim(kind Kind, before uint64) error {
-	if before <= 1 {
-		return nil // JetStream takes these to mean everything
-	}
+// Append adds all of the records or none, and returns the Seq of the last. They are on the disk when it returns. After
+// an error they are not in the log, though a crash may yet bring them all back, as one during the call could.
+func (l *Log) Append(records ...Record) (uint64, error) {
 	l.writing.Lock()
 	defer l.writing.Unlock()
-	err := l.store.do(func(ctx context.Context, e *engine) error {
-		stream, err := l.streamOn(ctx, e)
-		if err == nil {
-			err = stream.Purge(ctx, jetstream.WithPurgeSubject(l.subject(kind)), jetstream.WithPurgeSequence(min(before, l.lastSeq+1)))
+	_, seq := l.bounds(0)
+	numbered := make([]numberedRecord, len(records))
+	for i, record := range records {
+		numbered[i] = numberedRecord{record, seq + uint64(i)}
+	}
+	last := seq + uint64(len(records)) - 1
+	if err := l.put(numbered, last); err != nil {
+		return 0, fmt.Errorf("append to log %s: %w", l.name, err)
+	}
+	return last, nil
+}
+
+type numberedRecord struct {
+	Record
+	seq uint64
+}
+
+// put commits records, and makes last the newest Seq.
+func (l *Log) put(records []numberedRecord, last uint64) error {
+	r := &request{usesReserve: l.usesReserve.Load()}
+	for _, record := range records {
+		r.bytes += int64(len(l.keys) + len(record.Data))
+	}
+	if r.bytes > maxAppend {
+		return fmt.Errorf("a commit of %d bytes is over the limit of %d", r.bytes, maxAppend)
+	}
+	var size int64
+	r.log = l
+	r.write = func(b *pebble.Batch) {
+		for _, record := range records {
+			p := place{record.Kind, record.seq, 0, len(record.Data)}
+			for ; p.offset == 0 || p.offset < p.length; p.offset += maxValue {
+				key, value := l.keys.value(p), record.Data[p.offset:min(p.offset+maxValue, p.length)]
+				_ = b.Set(key, value, nil) // only an indexed batch can fail
+				size += int64(len(key) + len(value))
+			}
 		}
-		if err == nil {
-			_, err = l.state(ctx, e)
-		}
+	}
+	r.committed = func() {
+		l.last = last
+		l.size.Add(size)
+	}
+	l.store.mu.Lock()
+	for _, record := range records {
+		l.erased[record.Kind] = max(l.erased[record.Kind], 1)
+	}
+	l.store.mu.Unlock()
+	return l.store.submit(r)
+}
+
+// bounds returns the Seqs that the records of a kind lie between: from the first, and before the second.
+func (l *Log) bounds(kind Kind) (from, before uint64) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.floors[kind], l.last + 1
+}
+
+// iterate calls do with the values of a kind from one Seq and before another, unless there can be none.
+func (l *Log) iterate(db *pebble.DB, kind Kind, from, before uint64, do func(*pebble.Iterator)) error {
+	floor, end := l.bounds(kind)
+	from, before = max(from, floor), min(before, end)
+	if from >= before {
+		return nil
+	}
+	it, err := db.NewIter(&pebble.IterOptions{LowerBound: l.keys.at(kind, from), UpperBound: l.keys.at(kind, before)})
+	if err != nil {
 		return err
+	}
+	do(it)
+	return errors.Join(it.Error(), it.Close())
+}
+
+// Next returns the first entry of a kind with Seq >= from. It passes over an entry that the disk has lost, so a caller
+// that must notice keeps a sequence of its own.
+func (l *Log) Next(kind Kind, from uint64) (Entry, bool, error) {
+	return l.find(kind, from, func(it *pebble.Iterator) Entry {
+		it.First()
+		return firstWhole(it)
+	})
+}
+
+// Last returns the newest entry of a kind.
+func (l *Log) Last(kind Kind) (Entry, bool, error) {
+	return l.find(kind, 0, func(it *pebble.Iterator) Entry {
+		for more := it.Last(); more; {
+			_, p := splitKey(it.Key())
+			start := l.keys.at(kind, p.seq)
+			it.SeekGE(start)
+			if entry := firstWhole(it); entry.Seq > 0 || it.Error() != nil {
+				return entry
+			}
+			more = it.SeekLT(start)
+		}
+		return Entry{}
+	})
+}
+
+func (l *Log) find(kind Kind, from uint64, seek func(*pebble.Iterator) Entry) (entry Entry, found bool, err error) {
+	err = l.store.read(func(db *pebble.DB) error {
+		entry = Entry{}
+		return l.iterate(db, kind, from, math.MaxUint64, func(it *pebble.Iterator) { entry = seek(it) })
+	})
+	if err != nil {
+		return Entry{}, false, fmt.Errorf("read log %s: %w", l.name, err)
+	}
+	return entry, entry.Seq > 0, nil
+}
+
+// firstWhole reads on to the first record that has all its values. Its Seq is 0 if there is none.
+func firstWhole(it *pebble.Iterator) Entry {
+	var entry Entry
+	for ; it.Valid(); it.Next() {
+		_, p := splitKey(it.Key())
+		if p.offset == 0 {
+			entry = Entry{p.seq, make([]byte, 0, p.length)}
+		}
+		if p.seq != entry.Seq || p.offset != len(entry.Data) {
+			continue
+		}
+		entry.Data = append(entry.Data, it.Value()...)
+		if len(entry.Data) == p.length {
+			return entry
+		}
+	}
+	return Entry{}
+}
+
+// measure returns the bytes of a kind from one Seq and before another.
+func (l *Log) measure(db *pebble.DB, kind Kind, from, before uint64) (size int64, err error) {
+	err = l.iterate(db, kind, from, before, func(it *pebble.Iterator) {
+		for it.First(); it.Valid(); it.Next() {
+			size += int64(len(it.Key()) + len(it.Value()))
+		}
+	})
+	return size, err
+}
+
+// Trim removes the entries of a kind with Seq < before. It costs no write of its own, and works on a full disk. A crash
+// undoes it unless an append, to any log, has come after it.
+func (l *Log) Trim(kind Kind, before uint64) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	s := l.store
+	err := s.read(func(db *pebble.DB) error {
+		size, err := l.measure(db, kind, 0, before)
+		if err != nil || size == 0 {
+			return err
+		}
+		l.size.Add(-size)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		l.floors[kind], s.changed[l] = min(before, l.last+1), true
+		s.garbage += size
+		if s.garbage >= idleGarbage {
+			signal(s.wake)
+		}
+		return nil
 	})
 	if err != nil {
 		return fmt.Errorf("trim log %s: %w", l.name, err)
 	}
 	return nil
+}
+
+// Delete removes one entry.
+func (l *Log) Delete(entry Entry) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	var size int64
+	var kinds []Kind
+	err := l.store.read(func(db *pebble.DB) (err error) {
+		kinds = l.kinds()
+		size, err = l.measureAll(db, entry.Seq, entry.Seq+1)
+		return err
+	})
+	if err == nil {
+		err = l.store.submit(&request{
+			log: l, frees: true,
+			write: func(b *pebble.Batch) {
+				_ = b.Set(l.keys.head(), l.encode(), nil) // it may have been the newest
+				for _, kind := range kinds {
+					_ = b.DeleteRange(l.keys.at(kind, entry.Seq), l.keys.at(kind, entry.Seq+1), nil)
+				}
+			},
+			committed: func() { l.size.Add(-size) },
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("delete from log %s: %w", l.name, err)
+	}
+	return nil
+}
+
+func (l *Log) kinds() []Kind {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return slices.Collect(maps.Keys(l.erased))
+}
+
+func (l *Log) measureAll(db *pebble.DB, from, before uint64) (total int64, err error) {
+	for _, kind := range l.kinds() {
+		size, err := l.measure(db, kind, from, before)
+		if err != nil {
+			return 0, err
+		}
+		total += size
+	}
+	return total, nil
 }

@@ -1,221 +1,194 @@
-// Package store keeps a node's durable logs in an embedded JetStream server, which nothing outside the process can
-// reach. All methods are safe for concurrent use.
+// Package store keeps all of a node's durable logs in one Pebble database. One loop commits for all of them, so the
+// appends and trims of one moment share a batch and a sync. All methods are safe for concurrent use.
+//
+// The store's folder holds:
+//
+//	db/         the database
+//	ballast     room that is given up when the disk is full, so that trims can still be written
+//	damaged/    a database that is being salvaged
+//	jetstream/  the logs of a folder of format 1, until they are imported
 package store
 
 import (
-	"context"
-	"encoding/base32"
+	"cmp"
 	"errors"
 	"fmt"
-	"math"
+	"log/slog"
+	"maps"
 	"slices"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
-
-// patience is how long a request may take. It is long because a sync on a busy disk can be.
-const patience = 2 * time.Minute
-
-// reserve is the room that appends leave on the disk, for trims and for the node's other files.
-const reserve = 1 << 20
-
-var errFull = errors.New("the disk is full")
 
 // ErrClosed is returned after Close.
 var ErrClosed = errors.New("the store is closed")
 
+// Disk is the file system that a store is on.
+type Disk = vfs.FS
+
+// Config describes a store. Only one may be open in a folder, which the caller sees to.
+type Config struct {
+	Dir string
+	// Throwaway is for a store that need not outlast the machine's power. It never syncs.
+	Throwaway bool
+	// Disk is the real one if nil.
+	Disk Disk
+	Log  *slog.Logger
+}
+
 // Store is a folder of logs.
 type Store struct {
-	dir  string
-	sync bool
-	free func(dir string) (uint64, error)
+	config Config
+	space  space
 
-	// mu is held for reading during a request, and for writing to replace the engine.
-	mu     sync.RWMutex
-	engine *engine // nil after a restart that failed
-	closed bool
+	// refusal is the last request that failed, until it is known that the like would not.
+	refusal atomic.Pointer[refusal]
 
-	logsMu sync.Mutex
-	logs   map[string]*Log
+	requests chan *request
+	// wake asks the loop for a commit that nobody waits for.
+	wake          chan struct{}
+	closing, done chan struct{}
+	closeOnce     sync.Once
+
+	// dbMu is held for reading while db is read, and by the loop to replace it. It is taken before mu.
+	dbMu sync.RWMutex
+	db   *database // nil while it cannot be opened
+	// fault is why db is not writable, and retryAt when to try again. They belong to the loop, as do damage and erased.
+	fault   error
+	retryAt time.Time
+	// damage is set from when it is found until the database has been set aside.
+	damage error
+	// erased is the bytes deleted since the database was last compacted whole.
+	erased int64
+
+	// naming keeps a log from being opened while it is being removed.
+	naming sync.RWMutex
+
+	// mu guards these, and the heads of the logs.
+	mu   sync.Mutex
+	logs map[string]*Log // nil until they are loaded
+	// changed has the logs whose heads go with the next commit.
+	changed map[*Log]bool
+	// garbage is the bytes that are trimmed, and not yet deleted.
+	garbage int64
 }
 
-// engine is one run of the server, and our connection to it.
-type engine struct {
-	server *server.Server
-	conn   *nats.Conn
-	js     jetstream.JetStream
+// Open opens or creates a store. It first finishes any salvage or import.
+func Open(config Config) (*Store, error) {
+	config.Disk, config.Log = cmp.Or(config.Disk, vfs.Default), cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	s := &Store{
+		config: config, requests: make(chan *request, maxGroup), changed: map[*Log]bool{},
+		wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
+	}
+	s.space = newSpace(config)
+	s.reopen(s.space.free() >= s.space.flushRoom())
+	if s.db == nil {
+		return nil, fmt.Errorf("open the store in %s: %w", config.Dir, s.fault)
+	}
+	go s.run()
+	if err := s.importFormat1(); err != nil {
+		s.Close()
+		return nil, fmt.Errorf("upgrade the store in %s (nothing is lost, and the next start goes on from here): %w", config.Dir, err)
+	}
+	return s, nil
 }
 
-// Open starts the server on dir. With sync, an append is on the disk when it returns.
-func Open(dir string, sync bool) (*Store, error) {
-	if err := dropStaleIndexes(dir); err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
-	}
-	engine, err := startEngine(dir, sync)
-	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
-	}
-	return &Store{dir: dir, sync: sync, free: freeBytes, engine: engine, logs: map[string]*Log{}}, nil
-}
-
-func startEngine(dir string, sync bool) (*engine, error) {
-	srv, err := server.NewServer(&server.Options{
-		DontListen: true, NoSigs: true, NoLog: true, NoSystemAccount: true, SyncAlways: sync,
-		MaxPayload: 2 * pieceBytes, MaxPending: 1 << 30, WriteDeadline: patience, PingInterval: 24 * time.Hour,
-		StreamMaxBufferedSize: 2 * maxPieces * pieceBytes,
-	})
-	if err != nil {
-		return nil, err
-	}
-	srv.Start()
-	e := &engine{server: srv}
-	// JetStream is enabled apart from Start, which would swallow the cause of a failure.
-	err = srv.EnableJetStream(&server.JetStreamConfig{
-		StoreDir: dir, MaxMemory: 1 << 20, MaxStore: math.MaxInt64 / 2, SyncAlways: sync, SyncInterval: 2 * time.Minute,
-	})
-	if err == nil {
-		e.conn, err = nats.Connect("", nats.InProcessServer(srv), nats.NoReconnect(), nats.Timeout(patience),
-			nats.FlusherTimeout(patience), nats.PingInterval(24*time.Hour))
-	}
-	if err == nil {
-		e.js, err = jetstream.New(e.conn)
-	}
-	if err != nil {
-		e.stop()
-		return nil, err
-	}
-	return e, nil
-}
-
-func (e *engine) stop() {
-	if e == nil {
-		return
-	}
-	if e.conn != nil {
-		e.conn.Close()
-	}
-	e.server.Shutdown()
-	e.server.WaitForShutdown()
-}
-
-// do runs a request. If it fails, the server is restarted and asked once more: after a full disk, JetStream stays
-// stuck until then.
-func (s *Store) do(request func(context.Context, *engine) error) error {
-	used, err := s.try(request)
-	if err == nil || errors.Is(err, ErrClosed) || errors.Is(err, errFull) {
-		return err
-	}
-	if restartErr := s.restart(used); restartErr != nil {
-		return errors.Join(err, restartErr)
-	}
-	_, err = s.try(request)
-	return err
-}
-
-func (s *Store) try(request func(context.Context, *engine) error) (*engine, error) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	if s.closed {
-		return nil, ErrClosed
-	}
-	if s.engine == nil {
-		return nil, errors.New("the store is stopped")
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	return s.engine, request(ctx, s.engine)
-}
-
-func (s *Store) restart(failed *engine) (err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.closed || s.engine != failed {
-		return nil
-	}
-	s.engine.stop()
-	s.engine, err = startEngine(s.dir, s.sync)
-	return err
-}
-
-// checkRoom keeps the server from meeting a full disk, where it may not answer, and cannot even trim.
-func (s *Store) checkRoom(bytes int) error {
-	if free, err := s.free(s.dir); err == nil && free <= uint64(bytes)+reserve {
-		return errFull
-	}
-	return nil
-}
-
-func freeBytes(dir string) (uint64, error) {
-	var disk syscall.Statfs_t
-	err := syscall.Statfs(dir, &disk)
-	if disk.Blocks == 0 {
-		return math.MaxUint64, err // some file systems do not say
-	}
-	return uint64(disk.Bavail) * uint64(disk.Bsize), err //nolint:unconvert // the types differ between systems
-}
-
-// Close stops the server.
+// Close commits what is trimmed, if it can, and closes the database. It may be called again.
 func (s *Store) Close() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.engine != nil {
-		s.engine.stop()
-		markClosed(s.dir)
-	}
-	s.engine, s.closed = nil, true
+	s.closeOnce.Do(func() { close(s.closing) })
+	<-s.done
 }
 
-// Log opens a log, creating it if need be. A name may be any text of up to 150 bytes.
+type refusal struct {
+	err  error
+	room int64 // what the request needed
+}
+
+// Trouble says why commits are failing, or is empty.
+func (s *Store) Trouble() string {
+	last := s.refusal.Load()
+	switch {
+	case last == nil:
+		return ""
+	case !errors.Is(last.err, errFull):
+		return "its store cannot be written: " + last.err.Error()
+	case s.space.free() < last.room:
+		return fmt.Sprintf("the disk is full: commits wait until %d MB are free in %s", last.room/1e6+1, s.config.Dir)
+	}
+	s.refusal.CompareAndSwap(last, nil)
+	return ""
+}
+
+// Log opens a log. One that is new is stored with the next commit, so this works on a full disk too.
 func (s *Store) Log(name string) (*Log, error) {
-	s.logsMu.Lock()
-	defer s.logsMu.Unlock()
-	if log, ok := s.logs[name]; ok {
-		return log, nil
+	if len(name) > maxName {
+		return nil, fmt.Errorf("open log %s: its name is longer than %d bytes", name, maxName)
 	}
-	log := &Log{store: s, name: name, stream: streamName(name)}
-	if err := s.do(log.open); err != nil {
-		return nil, fmt.Errorf("open log %s: %w", name, err)
+	s.naming.RLock()
+	defer s.naming.RUnlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.logs[name] == nil {
+		s.logs[name] = s.newLog(name)
+		s.changed[s.logs[name]] = true
 	}
-	s.logs[name] = log
-	return log, nil
+	return s.logs[name], nil
 }
 
 // Remove deletes a log, if there is one. Nobody may use it afterwards.
 func (s *Store) Remove(name string) error {
-	s.logsMu.Lock()
-	defer s.logsMu.Unlock()
-	delete(s.logs, name)
-	return s.do(func(ctx context.Context, e *engine) error {
-		if err := e.js.DeleteStream(ctx, streamName(name)); !errors.Is(err, jetstream.ErrStreamNotFound) {
-			return err
-		}
+	s.naming.Lock()
+	defer s.naming.Unlock()
+	s.mu.Lock()
+	log := s.logs[name]
+	s.mu.Unlock()
+	if log == nil {
 		return nil
+	}
+	err := s.submit(&request{
+		frees: true,
+		write: func(b *pebble.Batch) { _ = b.DeleteRange(log.keys.head(), log.keys.end(), nil) },
+		committed: func() {
+			log.removed = true
+			s.erased += log.size.Swap(0)
+			delete(s.logs, name)
+		},
 	})
+	if err != nil {
+		return fmt.Errorf("remove log %s: %w", name, err)
+	}
+	return nil
 }
 
 // Names lists the logs.
 func (s *Store) Names() ([]string, error) {
-	var names []string
-	err := s.do(func(ctx context.Context, e *engine) error {
-		names = nil
-		streams := e.js.StreamNames(ctx)
-		for stream := range streams.Name() {
-			if name, err := streamEncoding().DecodeString(stream); err == nil {
-				names = append(names, string(name))
-			}
-		}
-		return streams.Err()
-	})
-	slices.Sort(names)
-	return names, err
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.logs)), nil
 }
 
-// streamEncoding makes any name safe as a subject, and as a folder on a file system that ignores case.
-func streamEncoding() *base32.Encoding { return base32.StdEncoding.WithPadding(base32.NoPadding) }
+// read runs a function on the database. If that meets a fault, the loop mends it and the function runs again.
+func (s *Store) read(do func(*pebble.DB) error) (err error) {
+	for range 3 {
+		if err = s.tryRead(do); err == nil {
+			return nil
+		}
+		if failure := s.submit(new(request)); failure != nil {
+			return failure
+		}
+	}
+	return err
+}
 
-func streamName(name string) string { return streamEncoding().EncodeToString([]byte(name)) }
+func (s *Store) tryRead(do func(*pebble.DB) error) error {
+	s.dbMu.RLock()
+	defer s.dbMu.RUnlock()
+	if s.db == nil {
+		return ErrClosed
+	}
+	return do(s.db.DB)
+}

@@ -3,8 +3,22 @@ package store
 import (
 	"bytes"
 	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"math/rand/v2"
+	"path/filepath"
 	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
+
+	"github.com/weirstream/weir/internal/store/storetest"
 )
 
 const (
@@ -12,152 +26,217 @@ const (
 	states
 )
 
-func open(t testing.TB, dir string, sync bool) (*Store, *Log) {
+const logName = "query/Ünï.code *"
+
+func check(t testing.TB, err error) {
 	t.Helper()
-	s, err := Open(dir, sync)
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(s.Close)
-	log, err := s.Log("query/Ünï.code *")
-	if err != nil {
-		t.Fatal(err)
-	}
-	return s, log
 }
 
-func TestAppendsStopShortOfAFullDiskAndTrimsGoOn(t *testing.T) {
-	s, log := open(t, t.TempDir(), false)
-	first := mustAppend(t, log, Record{frames, []byte("kept")})
-	s.free = func(string) (uint64, error) { return reserve, nil }
-	if _, err := log.Append(Record{frames, []byte("refused")}); !errors.Is(err, errFull) {
-		t.Fatalf("got %v", err)
-	}
-	if _, err := s.Log("new"); !errors.Is(err, errFull) {
-		t.Fatalf("got %v", err)
-	}
-	if err := log.Trim(frames, first+1); err != nil || log.Size() > 0 {
-		t.Fatal(log.Size(), err)
-	}
-	s.free = freeBytes
-	if seq := mustAppend(t, log, Record{frames, []byte("next")}); seq != first+1 {
-		t.Errorf("the next record is number %d, after %d", seq, first)
-	}
+func open(t testing.TB, config Config) (*Store, *Log) {
+	t.Helper()
+	config.Log = slog.New(slog.NewTextHandler(t.Output(), nil))
+	s, err := Open(config)
+	check(t, err)
+	t.Cleanup(s.Close)
+	return s, logOf(t, s, logName)
+}
+
+func on(disk Disk) Config { return Config{Dir: "/node/store", Disk: disk} }
+
+func logOf(t testing.TB, s *Store, name string) *Log {
+	t.Helper()
+	log, err := s.Log(name)
+	check(t, err)
+	return log
 }
 
 func mustAppend(t testing.TB, log *Log, records ...Record) uint64 {
 	t.Helper()
 	seq, err := log.Append(records...)
-	if err != nil {
-		t.Fatal(err)
-	}
+	check(t, err)
 	return seq
 }
 
-func all(t *testing.T, log *Log, kind Kind) []string {
+func entries(t testing.TB, log *Log, kind Kind) (got []Entry) {
 	t.Helper()
-	var got []string
 	for from := uint64(0); ; {
 		entry, found, err := log.Next(kind, from)
-		if err != nil {
-			t.Fatal(err)
-		}
+		check(t, err)
 		if !found {
 			return got
 		}
-		got, from = append(got, string(entry.Data)), entry.Seq+1
+		got, from = append(got, entry), entry.Seq+1
 	}
+}
+
+func expect(t *testing.T, log *Log, kind Kind, want ...string) {
+	t.Helper()
+	var got []string
+	for _, entry := range entries(t, log, kind) {
+		got = append(got, string(entry.Data))
+	}
+	if !slices.Equal(got, want) {
+		t.Fatalf("got %.20q, want %.20q", got, want)
+	}
+}
+
+func noise(seed uint64, size int) []byte {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{byte(seed), byte(seed >> 8), byte(seed >> 16)}).Read(data)
+	return data
+}
+
+func isSync(op errorfs.Op) bool {
+	return op.Kind == errorfs.OpFileSync || op.Kind == errorfs.OpFileSyncData
 }
 
 func TestKindsAreTrimmedApartAndSurviveARestart(t *testing.T) {
-	dir := t.TempDir()
-	s, log := open(t, dir, true)
+	config := Config{Dir: t.TempDir()}
+	s, log := open(t, config)
+	logOf(t, s, "empty")
 	mustAppend(t, log, Record{frames, []byte("a")}, Record{states, []byte("1")})
 	second := mustAppend(t, log, Record{frames, nil}, Record{frames, []byte("c")}, Record{states, []byte("2")})
 	before := log.Size()
-	if err := log.Trim(states, second); err != nil || log.Size() >= before {
-		t.Fatalf("trim: %v; size went from %d to %d", err, before, log.Size())
-	}
+	check(t, log.Trim(states, second))
+	after := log.Size()
 	s.Close()
+	if _, _, err := log.Last(frames); !errors.Is(err, ErrClosed) {
+		t.Errorf("after Close: %v", err)
+	}
 
-	s, log = open(t, dir, true)
+	s, log = open(t, config)
+	if log.Size() != after || after >= before || log.Damaged() {
+		t.Errorf("the size went from %d to %d to %d", before, after, log.Size())
+	}
 	mustAppend(t, log, Record{frames, []byte("d")})
-	if got := all(t, log, frames); !slices.Equal(got, []string{"a", "", "c", "d"}) {
-		t.Errorf("frames: %q", got)
-	}
-	if got := all(t, log, states); !slices.Equal(got, []string{"2"}) {
-		t.Errorf("states: %q", got)
-	}
-	if names, err := s.Names(); err != nil || !slices.Equal(names, []string{log.name}) {
-		t.Errorf("names: %q, %v", names, err)
-	}
-	if err := s.Remove(log.name); err != nil {
-		t.Fatal(err)
-	}
-	if names, _ := s.Names(); len(names) != 0 {
+	expect(t, log, frames, "a", "", "c", "d")
+	expect(t, log, states, "2")
+	check(t, s.Remove(logName))
+	if names, _ := s.Names(); !slices.Equal(names, []string{"empty"}) {
 		t.Errorf("after Remove: %q", names)
 	}
+	expect(t, logOf(t, s, logName), frames)
 }
 
-func TestARecordLargerThanAMessageComesBackWhole(t *testing.T) {
-	_, log := open(t, t.TempDir(), false)
-	big := bytes.Repeat([]byte("0123456"), pieceBytes/3)
-	seq := mustAppend(t, log, Record{frames, []byte("small")}, Record{frames, big})
-	last, found, err := log.Last(frames)
-	if err != nil || !found || last.Seq != seq || !bytes.Equal(last.Data, big) {
-		t.Fatalf("last: seq %d, want %d; %d bytes; %v", last.Seq, seq, len(last.Data), err)
-	}
-	if got := all(t, log, frames); len(got) != 2 || got[1] != string(big) {
-		t.Fatalf("read %d records", len(got))
-	}
-}
-
-func TestAnAppendWhoseAnswerWasLostIsNotStoredTwice(t *testing.T) {
-	_, log := open(t, t.TempDir(), false)
-	record := Record{frames, []byte("once")}
-	seq := mustAppend(t, log, record)
-	log.lastSeq, log.unsure = seq-1, true
-	if again := mustAppend(t, log, record); again != seq || len(all(t, log, frames)) != 1 {
-		t.Fatalf("stored at %d and %d", seq, again)
+func TestNumbersAreNotUsedAgainOnceTheirRecordsAreGone(t *testing.T) {
+	disk := storetest.NewDisk()
+	s, log := open(t, on(disk))
+	check(t, log.Trim(frames, mustAppend(t, log, Record{frames, make([]byte, idleGarbage)})+100))
+	last := mustAppend(t, log, Record{frames, []byte("deleted")})
+	expect(t, log, frames, "deleted")
+	check(t, log.Delete(Entry{Seq: last}))
+	s.Close()
+	_, log = open(t, on(disk))
+	if size, seq := log.Size(), mustAppend(t, log, Record{frames, nil}); size != 0 || seq != last+1 {
+		t.Errorf("it held %d bytes, and went on at %d after %d", size, seq, last)
 	}
 }
 
-func TestTheStoreRecoversWhenJetStreamShutsItselfDown(t *testing.T) {
-	s, log := open(t, t.TempDir(), true)
-	mustAppend(t, log, Record{frames, []byte("before")})
-	// This is what the server does on a full disk.
-	if err := s.engine.server.ShutdownJetStream(); err != nil {
-		t.Fatal(err)
+func TestLargeRecordsComeBackWhole(t *testing.T) {
+	_, log := open(t, Config{Dir: t.TempDir(), Throwaway: true})
+	for _, size := range []int{maxValue - 1, maxValue, maxValue + 1, 2 * maxValue, 9 << 20} {
+		big := noise(1, size)
+		seq := mustAppend(t, log, Record{frames, []byte("small")}, Record{frames, big})
+		last, found, err := log.Last(frames)
+		if err != nil || !found || last.Seq != seq || !bytes.Equal(last.Data, big) {
+			t.Fatalf("last: seq %d, want %d; %d of %d bytes; %v", last.Seq, seq, len(last.Data), size, err)
+		}
+		expect(t, log, frames, "small", string(big))
+		check(t, log.Trim(frames, seq+1))
 	}
-	mustAppend(t, log, Record{frames, []byte("after")})
-	if got := all(t, log, frames); !slices.Equal(got, []string{"before", "after"}) {
-		t.Fatalf("got %q", got)
+}
+
+func TestAppendsOfOneMomentShareASyncAndAnIdleStoreWritesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var syncs, changes atomic.Int64
+		disk := storetest.NewDisk()
+		disk.Before = func(op errorfs.Op) error {
+			changes.Add(1)
+			if isSync(op) && strings.HasSuffix(op.Path, ".log") {
+				syncs.Add(1)
+				time.Sleep(time.Millisecond)
+			}
+			return nil
+		}
+		s, _ := open(t, on(disk))
+		var tasks sync.WaitGroup
+		for i := range 200 {
+			log := logOf(t, s, fmt.Sprint(i))
+			tasks.Go(func() {
+				seq, err := log.Append(Record{frames, []byte("rows")}, Record{states, []byte("position")})
+				if err = errors.Join(err, log.Trim(frames, seq)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		tasks.Wait()
+		synctest.Wait()
+		before := changes.Load()
+		time.Sleep(24 * time.Hour)
+		if syncs.Load() > 2 || changes.Load() != before {
+			t.Errorf("%d syncs, and %d changes while idle", syncs.Load(), changes.Load()-before)
+		}
+	})
+}
+
+func folderSize(dir string) (size int64) {
+	_ = filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatal("gave up waiting for " + what)
+		}
 	}
+}
+
+func TestTheRoomOfABacklogComesBackUnasked(t *testing.T) {
+	dir := t.TempDir()
+	s, a := open(t, Config{Dir: dir, Throwaway: true})
+	logs, data := []*Log{a, logOf(t, s, "b")}, noise(1, 100_000)
+	var last uint64
+	for range 400 {
+		for _, log := range logs {
+			last = mustAppend(t, log, Record{frames, data})
+		}
+	}
+	for _, log := range logs {
+		check(t, log.Trim(frames, last))
+	}
+	eventually(t, "the folder to shrink", func() bool { return folderSize(dir) < 2*maxMemTable })
+	expect(t, a, frames, string(data))
 }
 
 func BenchmarkCommit(b *testing.B) {
-	data := make([]byte, 2000)
-	for name, records := range map[string][]Record{"one": {{frames, data}}, "two": {{frames, data}, {states, data}}} {
-		b.Run(name, func(b *testing.B) {
-			_, log := open(b, b.TempDir(), true)
+	for _, size := range []int{200, 64 << 10, 1 << 20} {
+		b.Run(fmt.Sprint(size), func(b *testing.B) {
+			_, log := open(b, Config{Dir: b.TempDir()})
+			data := noise(1, size)
+			b.SetBytes(int64(size))
 			for b.Loop() {
-				mustAppend(b, log, records...)
+				seq := mustAppend(b, log, Record{frames, data}, Record{states, data[:100]})
+				check(b, errors.Join(log.Trim(frames, seq-1), log.Trim(states, seq)))
 			}
 		})
 	}
-	b.Run("trimmed", func(b *testing.B) {
-		_, log := open(b, b.TempDir(), true)
-		for i := 0; b.Loop(); i++ {
-			seq := mustAppend(b, log, Record{frames, data}, Record{states, data})
-			if i%20 == 19 {
-				_, _ = log.Trim(frames, seq), log.Trim(states, seq)
-			}
-		}
-	})
-	b.Run("open", func(b *testing.B) {
-		for b.Loop() {
-			s, _ := open(b, b.TempDir(), false)
-			s.Close()
-		}
-	})
+}
+
+func BenchmarkOpen(b *testing.B) {
+	for b.Loop() {
+		s, _ := open(b, Config{Dir: b.TempDir(), Throwaway: true})
+		s.Close()
+	}
 }

@@ -45,7 +45,7 @@ func NewNode(t *testing.T) *Node {
 
 func (r *Node) Boot() {
 	var err error
-	r.Host.Store, err = store.Open(r.Path("store"), false)
+	r.Host.Store, err = store.Open(store.Config{Dir: r.Path("store"), Throwaway: true})
 	r.Must(err)
 	r.Readers = connectors.NewReaders(r.Host)
 }

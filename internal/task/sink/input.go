@@ -125,7 +125,11 @@ func (s *Task) releaseFor(t protocol.Task) protocol.Release {
 }
 
 func (s *Task) inputLog(id string) (*store.Log, error) {
-	return s.host.Store.Log(s.config.LogName + "/" + id)
+	log, err := s.host.Store.Log(s.config.LogName + "/" + id)
+	if err == nil {
+		log.UseReserve()
+	}
+	return log, err
 }
 
 func (s *Task) runInput(ctx context.Context, l *input) {

@@ -74,6 +74,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	log.UseReserve() // its commits release the spools
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", protocol.SinkID), store: log,
 		units: make(chan arrivedUnit, waitingUnits), inputs: map[string]*input{}, stored: protocol.StoredLayout{Layout: new(protocol.Layout)},

@@ -29,7 +29,7 @@ func (declaredOnly) Describe(s spec.Source) (spec.Source, error) { return s, nil
 func journalOpener(t *testing.T) func() *journal {
 	script, err := plan.Compile("", "CREATE SOURCE t (k BIGINT) WITH (path = 't'); SELECT k, count(*) FROM t GROUP BY k", declaredOnly{})
 	must(t, err)
-	logs, err := store.Open(t.TempDir(), false)
+	logs, err := store.Open(store.Config{Dir: t.TempDir(), Throwaway: true})
 	must(t, err)
 	t.Cleanup(logs.Close)
 	log, err := logs.Log("source")

@@ -10,7 +10,7 @@ import (
 
 // sentSpool returns a spool that is far under its quota, with two frames that an open window still rests on.
 func sentSpool(t *testing.T) (*store.Store, *spool) {
-	logs, err := store.Open(t.TempDir(), false)
+	logs, err := store.Open(store.Config{Dir: t.TempDir(), Throwaway: true})
 	if err != nil {
 		t.Fatal(err)
 	}
