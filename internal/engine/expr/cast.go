@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 const (
@@ -148,7 +149,7 @@ func (c *call) giveParsed(s []byte) error {
 		}
 		return c.giveFloat(v)
 	case json:
-		if !validJSON(s) {
+		if !jsonscan.Valid(s) {
 			return problem("not valid JSON; to make a JSON string, use to_json")
 		}
 		return c.giveText(s)

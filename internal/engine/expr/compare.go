@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 	"github.com/weirstream/weir/internal/engine/keys"
 )
 
@@ -135,7 +136,7 @@ func alike(equality bool, values []*Expr) ([]*Expr, error) {
 // looksLikeJSON reports whether a text literal is written as a JSON string, array or object.
 func looksLikeJSON(e *Expr) bool {
 	value, ok := e.constantText()
-	return ok && e.loose && validJSON([]byte(value)) && strings.Contains(`"[{`, value[:1])
+	return ok && e.loose && jsonscan.Valid([]byte(value)) && strings.Contains(`"[{`, value[:1])
 }
 
 func comparisonHint(a, b batch.Type) string {

@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 	"github.com/weirstream/weir/internal/engine/sql"
 )
 
@@ -45,7 +46,7 @@ func checkExpression(t testing.TB, pools []pool, written string) {
 	checkPathsAgree(t, written, e, rows)
 	values := e.Eval(rows, &Failures{})
 	for row := range values.Ends {
-		if v := values.At(row); !values.IsNull(row) && (!utf8.Valid(v) || e.Type == json && !validJSON(v)) {
+		if v := values.At(row); !values.IsNull(row) && (!utf8.Valid(v) || e.Type == json && !jsonscan.Valid(v)) {
 			t.Fatalf("%s gives the malformed %s %q", written, e.Type, v)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 const (
@@ -41,7 +42,7 @@ func (t table) addJSON() {
 		return c.giveInt(arrayLength(found))
 	}))
 	t.add("json_keys", of(json, text), json, nil).optional(1).listOf(text).prepared(atPath(giveKeys))
-	t.add("json_valid", of(text), boolean, func(c *call) error { return c.giveBool(validJSON(c.text(0))) }).neverFails()
+	t.add("json_valid", of(text), boolean, func(c *call) error { return c.giveBool(jsonscan.Valid(c.text(0))) }).neverFails()
 	t.add("json_valid", of(json), boolean, func(c *call) error { return c.giveBool(true) }).neverFails()
 	t.add("json", of(json), json, func(c *call) error { return giveFound(c, c.json(0)) }).neverFails()
 	t.add("to_json, json_quote", of(anyType), json, func(c *call) error { return c.giveBuilt(c.appendJSON(c.out.Bytes, 0)) })

@@ -2,17 +2,10 @@ package expr
 
 import (
 	"bytes"
-	stdjson "encoding/json"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
-
-// JSON values are checked where they enter a column, so the code here only finds its way through them. Given malformed
-// text it still ends, and stays in bounds.
-
-func validJSON(s []byte) bool { return stdjson.Valid(s) }
 
 // kindOf returns a value's first byte: one of {["tfn, or the start of a number. A missing value counts as null.
 func kindOf(value []byte) byte {
@@ -30,50 +23,6 @@ func isWholeNumber(number []byte) bool {
 	return len(rest) == 0
 }
 
-// valueLength measures the value at the start of s, which is not empty.
-func valueLength(s []byte) int {
-	switch s[0] {
-	case '"':
-		return stringLength(s)
-	case '{', '[':
-		return containerLength(s)
-	}
-	n := 1
-	for n < len(s) && s[n] != ',' && s[n] != '}' && s[n] != ']' && !isSpace(s[n]) {
-		n++
-	}
-	return n
-}
-
-func stringLength(s []byte) int {
-	for i := 1; i < len(s); i++ {
-		switch s[i] {
-		case '\\':
-			i++
-		case '"':
-			return i + 1
-		}
-	}
-	return len(s)
-}
-
-func containerLength(s []byte) int {
-	open := 0
-	for i := 0; i < len(s); i++ {
-		switch s[i] {
-		case '"':
-			i += stringLength(s[i:]) - 1
-		case '{', '[':
-			open++
-		case '}', ']':
-			if open--; open == 0 {
-				return i + 1
-			}
-		}
-	}
-	return len(s)
-}
-
 // cursor steps through an array's elements, or an object's keys and values by turns.
 type cursor struct{ rest []byte }
 
@@ -86,17 +35,9 @@ func inside(value []byte, kind byte) cursor {
 }
 
 // next returns nil after the last entry.
-func (c *cursor) next() []byte {
-	s := c.rest
-	for len(s) > 0 && (s[0] == ',' || s[0] == ':' || isSpace(s[0])) {
-		s = s[1:]
-	}
-	if len(s) == 0 || s[0] == '}' || s[0] == ']' {
-		return nil
-	}
-	n := valueLength(s)
-	c.rest = s[n:]
-	return s[:n]
+func (c *cursor) next() (entry []byte) {
+	entry, c.rest = jsonscan.Entry(c.rest)
+	return entry
 }
 
 func arrayLength(value []byte) (n int64) {
@@ -130,12 +71,13 @@ func (c *call) member(value, key []byte) []byte {
 }
 
 // unquoted returns a JSON string's text, which lasts until the scratch space is next used.
-func (c *call) unquoted(quoted []byte) []byte {
-	if len(quoted) >= 2 && bytes.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
+func (c *call) unquoted(quoted []byte) []byte { return jsonscan.Text(quoted, &c.scratch) }
+
+func appendUnquoted(dst, quoted []byte) []byte {
+	if len(quoted) < 2 {
+		return dst
 	}
-	c.scratch = appendUnquoted(c.scratch[:0], quoted)
-	return c.scratch
+	return jsonscan.Unescape(dst, quoted[1:len(quoted)-1])
 }
 
 const (
@@ -143,45 +85,6 @@ const (
 	escapedLetters = `"\bfnrt`
 	upperHex       = "0123456789ABCDEF"
 )
-
-func appendUnquoted(dst, quoted []byte) []byte {
-	if len(quoted) < 2 {
-		return dst
-	}
-	for s := quoted[1 : len(quoted)-1]; ; {
-		at := bytes.IndexByte(s, '\\')
-		if at < 0 || at == len(s)-1 {
-			return append(dst, s...)
-		}
-		dst, s = append(dst, s[:at]...), s[at:]
-		r, size := unescape(s)
-		dst, s = utf8.AppendRune(dst, r), s[size:]
-	}
-}
-
-// unescape reads the escape at the start of s. Half of a surrogate pair becomes U+FFFD.
-func unescape(s []byte) (r rune, size int) {
-	if r, ok := codeUnit(s); ok {
-		low, _ := codeUnit(s[6:])
-		if pair := utf16.DecodeRune(r, low); pair != utf8.RuneError {
-			return pair, 12
-		}
-		return r, 6
-	}
-	if known := bytes.IndexByte([]byte(escapedLetters), s[1]); known >= 0 {
-		return rune(escapedBytes[known]), 2
-	}
-	return rune(s[1]), 2
-}
-
-func codeUnit(s []byte) (rune, bool) {
-	if len(s) < 6 || s[0] != '\\' || s[1] != 'u' {
-		return 0, false
-	}
-	high, okHigh := hexByte(s[2:])
-	low, okLow := hexByte(s[4:])
-	return rune(high)<<8 | rune(low), okHigh && okLow
-}
 
 func appendQuoted(dst, s []byte) []byte {
 	dst = append(dst, '"')
@@ -200,18 +103,17 @@ func appendQuoted(dst, s []byte) []byte {
 // appendNormal writes a value with no blanks, and with one spelling for each string and number.
 func (c *call) appendNormal(dst, value []byte) []byte {
 	for value = skipSpace(value); len(value) > 0; value = skipSpace(value) {
-		size := 1
+		var token []byte
 		switch {
 		case value[0] == '"':
-			size = stringLength(value)
-			dst = appendQuoted(dst, c.unquoted(value[:size]))
+			token, value = jsonscan.Token(value)
+			dst = appendQuoted(dst, c.unquoted(token))
 		case isJSONNumber(value):
-			size = valueLength(value)
-			dst = appendNormalNumber(dst, value[:size])
+			token, value = jsonscan.Token(value)
+			dst = appendNormalNumber(dst, token)
 		default:
-			dst = append(dst, value[0])
+			dst, value = append(dst, value[0]), value[1:]
 		}
-		value = value[size:]
 	}
 	return dst
 }

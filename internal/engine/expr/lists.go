@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 // A list is a JSON array. One that a function made knows the type of its elements from its [Shape], and counts them from 1
@@ -69,7 +70,7 @@ func (c *call) isWanted(item []byte) bool {
 		at, err := c.parseTimestamp(c.unquoted(item))
 		return err == nil && at == c.int(1)
 	case c.expr.args[1].loose: // a text literal takes the type of the elements
-		return c.canonical.Equal(item, c.text(1)) && validJSON(c.text(1))
+		return c.canonical.Equal(item, c.text(1)) && jsonscan.Valid(c.text(1))
 	}
 	return c.canonical.Equal(item, c.spare)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 // maxFolded is the longest text that is computed ahead and kept as a constant.
@@ -177,7 +178,7 @@ func unify(what string, list []*Expr) ([]*Expr, Shape, error) {
 // isPlainText reports whether e is a text literal that is not meant as JSON.
 func isPlainText(e *Expr) bool {
 	value, ok := e.constantText()
-	return ok && e.loose && !validJSON([]byte(value))
+	return ok && e.loose && !jsonscan.Valid([]byte(value))
 }
 
 func mapAll[T any](list []T, f func(T) (*Expr, error)) ([]*Expr, error) {

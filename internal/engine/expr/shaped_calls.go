@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 // callShaped is Call with the rules for lists and dates.
@@ -121,7 +123,7 @@ func isField(e *Expr) bool { return e.Type == json && !e.isList() && !e.shape.In
 // isNumeral reports whether e is a text literal that spells a number.
 func isNumeral(e *Expr) bool {
 	value, ok := e.constantText()
-	return ok && e.loose && validJSON([]byte(value)) && isJSONNumber([]byte(value))
+	return ok && e.loose && jsonscan.Valid([]byte(value)) && isJSONNumber([]byte(value))
 }
 
 // orderByKind compares a field with a literal such as '9' as numbers where the field is one, and elsewhere as text.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 const errLayout problem = "the text does not fit the format; try_strptime gives NULL instead"
@@ -25,10 +27,11 @@ type step struct {
 	unpadded    bool
 }
 
-func compileLayout(arg *Expr, verbs string) ([]step, error) {
+// compileLayout returns a format with its short forms written out, and its steps.
+func compileLayout(arg *Expr, verbs string) (string, []step, error) {
 	layout, ok := arg.constantText()
 	if !ok {
-		return nil, errors.New("the format must be constant text, such as '%Y-%m-%d %H:%M:%S'")
+		return "", nil, errors.New("the format must be constant text, such as '%Y-%m-%d %H:%M:%S'")
 	}
 	layout = strings.NewReplacer("%%", "%%", "%c", "%Y-%m-%d %H:%M:%S", "%x", "%Y-%m-%d", "%F", "%Y-%m-%d",
 		"%X", "%H:%M:%S", "%T", "%H:%M:%S", "%h", "%b").Replace(layout)
@@ -41,17 +44,17 @@ func compileLayout(arg *Expr, verbs string) ([]step, error) {
 		next := step{plain: '%', unpadded: s.accept("-")}
 		if !s.accept("%") {
 			if next.verb = s.oneOf(verbs); next.verb == 0 {
-				return nil, fmt.Errorf("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
+				return "", nil, fmt.Errorf("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
 			}
 		}
 		steps = append(steps, next)
 	}
-	return steps, nil
+	return layout, steps, nil
 }
 
 func prepareStrftime(timeAt, layoutAt int) func(args []*Expr) (rowFunc, error) {
 	return func(args []*Expr) (rowFunc, error) {
-		steps, err := compileLayout(args[layoutAt], "YymdHIMSfgnpaAbBjuwUWVGzZ")
+		_, steps, err := compileLayout(args[layoutAt], "YymdHIMSfgnpaAbBjuwUWVGzZ")
 		return func(c *call) error {
 			out, t := c.out.Bytes, civil(c.int(timeAt))
 			for _, step := range steps {
@@ -145,11 +148,11 @@ func (s step) numberOf(t time.Time) int {
 
 func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
 	return func(args []*Expr) (rowFunc, error) {
-		steps, err := compileLayout(args[1], "YymdHIMSfgnpaAbBjzZ")
+		layout, steps, err := compileLayout(args[1], "YymdHIMSfgnpaAbBjzZ")
 		// Beside a month or a day of the month, the day of the year adds nothing.
 		dated := slices.ContainsFunc(steps, func(s step) bool { return strings.IndexByte("mdbB", s.verb) >= 0 })
 		return func(c *call) error {
-			t, err := c.readTime(c.text(0), steps, dated)
+			t, err := c.readTime(c.text(0), layout, dated)
 			if err != nil && try {
 				return c.giveNull()
 			}
@@ -158,81 +161,17 @@ func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
 	}
 }
 
-func (c *call) readTime(text []byte, steps []step, dated bool) (int64, error) {
-	s, m := scanner{rest: skipSpace(text)}, moment{year: 1900, month: 1, day: 1}
-	var half byte
-	var zone []byte
-	for _, step := range steps {
-		switch step.verb {
-		case 0:
-			s.plain(step.plain)
-		case 'a', 'A':
-			s.named(0, 6, weekdayName, step.verb == 'a')
-		case 'b', 'B':
-			m.month = s.named(1, 12, monthName, step.verb == 'b')
-		case 'p':
-			half = s.oneOf("AaPp") | 0x20
-			s.expect("Mm")
-		case 'z':
-			m.shift -= s.offset()
-		case 'Z':
-			zone = s.zoneName()
-		case 'j':
-			yearDay := s.number(step.digits())
-			s.failed = s.failed || yearDay < 1 || yearDay > 366
-			m.shift += (yearDay - 1) * day * bit(!dated)
-		case 'f', 'g', 'n':
-			s.failed = s.failed || !s.seesDigit()
-			for unit, left := second/10, step.digits(); left > 0 && s.seesDigit(); unit, left = unit/10, left-1 {
-				m.shift += unit * s.number(1)
-			}
-		default:
-			s.failed = !m.set(step.verb, s.number(step.digits())) || s.failed
-		}
-	}
-	if half != 0 {
-		s.failed = s.failed || half == ' ' || m.hour > 12
-		m.hour = m.hour%12 + 12*bit(half == 'p')
-	}
-	if s.failed || len(skipSpace(s.rest)) > 0 {
+func (c *call) readTime(text []byte, layout string, dated bool) (int64, error) {
+	r, ok := scalar.Strptime(layout, text)
+	if !ok {
 		return 0, errLayout
 	}
-	return c.inZone(m, zone)
-}
-
-// plain passes one byte of a format's text. A blank stands for any run of them.
-func (s *scanner) plain(b byte) {
-	switch {
-	case isSpace(b):
-		s.rest = skipSpace(s.rest)
-	case len(s.rest) > 0 && s.rest[0] == b:
-		s.rest = s.rest[1:]
-	default:
-		s.failed = true
+	m := moment{
+		year: int64(r.Year), month: int64(r.Month), day: int64(r.Day), hour: int64(r.Hour), minute: int64(r.Minute), second: int64(r.Second),
+		shift: int64(r.Nanos) - int64(r.Offset)*second,
 	}
-}
-
-// set stores a number that a verb has read, and reports whether it is in range.
-func (m *moment) set(verb byte, v int64) bool {
-	switch verb {
-	case 'Y':
-		m.year = v
-	case 'y':
-		m.year = 1900 + v + 100*bit(v < 69)
-	case 'm':
-		m.month = v
-	case 'd':
-		m.day = v
-	case 'H':
-		m.hour = v
-		return v < 24
-	case 'I':
-		m.hour = v
-		return v >= 1 && v <= 12
-	case 'M':
-		m.minute = v
-	case 'S':
-		m.second = v
+	if r.YearDay > 0 && !dated {
+		m.shift += int64(r.YearDay-1) * day
 	}
-	return true
+	return c.inZone(m, r.Zone)
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"strings"
 	"time"
+
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 // Spans, in the nanoseconds that timestamps and intervals count.
@@ -102,40 +104,13 @@ func (s *scanner) word() []byte {
 	return word
 }
 
-// named reads the name of a month or weekday, whole or as three letters, and returns its number.
-func (s *scanner) named(first, last int, name func(int) string, short bool) int64 {
-	for i := first; i <= last; i++ {
-		want := name(i)
-		if short {
-			want = want[:3]
-		}
-		if len(s.rest) >= len(want) && strings.EqualFold(view(s.rest[:len(want)]), want) {
-			s.rest = s.rest[len(want):]
-			return int64(i)
-		}
+// month reads the first three letters of a month's name.
+func (s *scanner) month() (number int64) {
+	if name := s.word(); len(name) == 3 {
+		number = int64(scalar.MonthOf(name))
 	}
-	s.failed = true
-	return 0
-}
-
-func monthName(i int) string   { return time.Month(i).String() }
-func weekdayName(i int) string { return time.Weekday(i).String() }
-
-// offset reads Z, or a sign and hours with optional minutes and seconds.
-func (s *scanner) offset() int64 {
-	if s.accept("Zz") {
-		return 0
-	}
-	negative := bytes.HasPrefix(s.rest, []byte("-"))
-	s.expect("+-")
-	v := s.number(2) * hour
-	for unit := minute; unit >= second && (s.accept(":") || s.seesDigit()); unit /= 60 {
-		v += s.number(2) * unit
-	}
-	if negative {
-		return -v
-	}
-	return v
+	s.failed = s.failed || number == 0
+	return number
 }
 
 // parseTimestamp reads ISO 8601 with a T or a space, a date alone, and the form of access logs.
@@ -146,7 +121,7 @@ func (c *call) parseTimestamp(text []byte) (int64, error) {
 	if len(s.rest) > 3 && s.rest[2] == '/' && isLetter(s.rest[3]) {
 		m.day = s.number(2)
 		s.expect("/")
-		m.month = s.named(1, 12, monthName, true)
+		m.month = s.month()
 		s.expect("/")
 		m.year = s.number(4)
 	} else {
@@ -183,13 +158,15 @@ func (s *scanner) clock(m *moment) (zone []byte) {
 	switch s.rest = skipSpace(s.rest); {
 	case len(s.rest) == 0:
 	case len(s.rest) == 1 || !isLetter(s.rest[0]):
-		m.shift -= s.offset()
+		offset, rest, ok := scalar.CutOffset(s.rest)
+		m.shift -= int64(offset) * second
+		s.rest, s.failed = rest, s.failed || !ok
 	case isOneOf(s.rest, "UTC GMT"):
 		s.rest = nil
 	default:
-		return s.zoneName()
+		zone, s.rest = scalar.CutZoneName(s.rest)
 	}
-	return nil
+	return zone
 }
 
 func appendTimestamp(dst []byte, t int64) []byte {

@@ -7,11 +7,7 @@ import (
 	_ "time/tzdata" // a node may have no zone files
 )
 
-const (
-	errZone problem = "the time zone is not an IANA name, such as 'UTC' or 'Asia/Tokyo'"
-	// maxZoneName is well past the longest name that there is.
-	maxZoneName = 64
-)
+const errZone problem = "the time zone is not an IANA name, such as 'UTC' or 'Asia/Tokyo'"
 
 // prepareZones makes convert_tz, which gives what the clock in one zone reads when the clock in another reads the value.
 func prepareZones(args []*Expr) (rowFunc, error) {
@@ -68,17 +64,6 @@ func capitalized(name string) string {
 		}
 	}
 	return string(letters)
-}
-
-// zoneName reads what may be the name of a zone.
-func (s *scanner) zoneName() []byte {
-	n := 0
-	for n < min(len(s.rest), maxZoneName) && (isLetter(s.rest[n]) || n > 0 && (isDigit(s.rest[n]) || strings.IndexByte("/_+-", s.rest[n]) >= 0)) {
-		n++
-	}
-	name := s.rest[:n]
-	s.rest, s.failed = s.rest[n:], s.failed || n == 0
-	return name
 }
 
 // inZone returns the instant at which the clocks of the named zone read a time. With no name, they are UTC's.

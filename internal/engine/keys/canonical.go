@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 )
 
 // maxWhole bounds the numbers that are written out in full, so that a short exponent cannot stand for long text.
@@ -29,7 +30,7 @@ func (c *Canonicalizer) Of(value []byte) []byte {
 		return value
 	}
 	c.out = c.out[:0]
-	c.value(cutToken(value))
+	c.value(jsonscan.Token(value))
 	return c.out
 }
 
@@ -42,9 +43,9 @@ func (c *Canonicalizer) Equal(a, b []byte) bool {
 		return compareJSON(a, b) == 0
 	}
 	c.out = c.out[:0]
-	c.value(cutToken(a))
+	c.value(jsonscan.Token(a))
 	size := len(c.out)
-	c.value(cutToken(b))
+	c.value(jsonscan.Token(b))
 	return bytes.Equal(c.out[:size], c.out[size:])
 }
 
@@ -77,8 +78,8 @@ func (c *Canonicalizer) value(token, rest []byte) []byte {
 
 func (c *Canonicalizer) array(s []byte) []byte {
 	c.out = append(c.out, '[')
-	token, rest := cutToken(s)
-	for ; len(token) > 0 && token[0] != ']'; token, rest = cutToken(rest) {
+	token, rest := jsonscan.Token(s)
+	for ; len(token) > 0 && token[0] != ']'; token, rest = jsonscan.Token(rest) {
 		rest = c.value(token, rest)
 		c.out = append(c.out, ',')
 	}
@@ -89,10 +90,10 @@ func (c *Canonicalizer) array(s []byte) []byte {
 func (c *Canonicalizer) object(s []byte) []byte {
 	c.out = append(c.out, '{')
 	inside, outer := len(c.out), len(c.members)
-	key, rest := cutToken(s)
-	for ; len(key) > 0 && key[0] != '}'; key, rest = cutToken(rest) {
+	key, rest := jsonscan.Token(s)
+	for ; len(key) > 0 && key[0] != '}'; key, rest = jsonscan.Token(rest) {
 		var token []byte
-		if token, rest = cutToken(rest); string(token) == "null" {
+		if token, rest = jsonscan.Token(rest); string(token) == "null" {
 			continue
 		}
 		start := len(c.out)

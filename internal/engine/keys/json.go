@@ -37,8 +37,8 @@ func CompareBytes(t batch.Type, a, b []byte) int {
 func compareJSON(a, b []byte) int {
 	for {
 		var x, y []byte
-		x, a = cutToken(a)
-		y, b = cutToken(b)
+		x, a = jsonscan.Token(a)
+		y, b = jsonscan.Token(b)
 		if len(x) == 0 || len(y) == 0 {
 			return cmp.Compare(len(x), len(y))
 		}
@@ -48,32 +48,6 @@ func compareJSON(a, b []byte) int {
 	}
 }
 
-// cutToken returns the next bracket or scalar, which is empty at the end.
-func cutToken(s []byte) (token, rest []byte) {
-	for len(s) > 0 && separates(s[0]) {
-		s = s[1:]
-	}
-	n := min(1, len(s))
-	switch {
-	case n == 0 || isBracket(s[0]):
-	case s[0] == '"':
-		for n < len(s) && s[n] != '"' {
-			if s[n] == '\\' {
-				n++
-			}
-			n++
-		}
-		n = min(n+1, len(s))
-	default:
-		for n < len(s) && !separates(s[n]) && !isBracket(s[n]) {
-			n++
-		}
-	}
-	return s[:n], s[n:]
-}
-
-func separates(b byte) bool      { return b <= ' ' || b == ',' || b == ':' }
-func isBracket(b byte) bool      { return b|0x20 == '{' || b|0x20 == '}' }
 func isNumber(token []byte) bool { return token[0] == '-' || token[0]-'0' <= 9 }
 
 func compareTokens(x, y []byte) int {
@@ -98,13 +72,7 @@ func rankOf(token []byte) int {
 	return strings.IndexByte(tokenOrder, token[0])
 }
 
-func textOf(quoted []byte) []byte {
-	text := quoted[1:max(len(quoted)-1, 1)]
-	if bytes.IndexByte(text, '\\') < 0 {
-		return text
-	}
-	return jsonscan.Unescape(nil, text)
-}
+func textOf(quoted []byte) []byte { return jsonscan.Text(quoted, new([]byte)) }
 
 func compareNumbers(a, b []byte) int {
 	x, _ := strconv.ParseFloat(string(a), 64) // one out of range is infinite

@@ -1,8 +1,8 @@
 // Package jsonscan validates and skips JSON (RFC 8259) without allocating. It accepts exactly what jsontext accepts when
 // duplicate names are allowed, up to MaxDepth.
 //
-// Each function takes a position and returns the position after what it read. A fault at position i is returned as ^i,
-// which is negative. The functions may read, but never use, bytes between the input's length and its capacity.
+// Each function that checks takes a position and returns the position after what it read. A fault at position i is returned
+// as ^i, which is negative. The functions may read, but never use, bytes between the input's length and its capacity.
 package jsonscan
 
 import (

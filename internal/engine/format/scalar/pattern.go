@@ -45,19 +45,55 @@ func verbAt(pattern string, i int) (byte, int) {
 	return pattern[i], i
 }
 
-// match reads the start of text by a strptime pattern. A space matches any number of spaces.
-func (s *stamp) match(pattern string, text []byte) (rest []byte, ok bool) {
+// Strptime reads text by a pattern as SQL's function does. It gives the reading of a clock, with 1900-01-01 for what the
+// pattern lacks, and does not check that the date exists.
+func Strptime(pattern string, text []byte) (r Reading, ok bool) {
+	m := matcher{stamp: stamp{year: 1900, month: 1, day: 1}, sql: true}
+	rest, ok := m.match(pattern, skipBlanks(text))
+	r = Reading{
+		Year: m.year, Month: m.month, Day: m.day, Hour: m.hour, Minute: m.minute, Second: m.second, Nanos: m.nanos,
+		YearDay: m.yearDay, Offset: m.offset, Zone: text[len(text)-m.zoneLeft:][:m.zoneSize],
+	}
+	return r, ok && len(skipBlanks(rest)) == 0
+}
+
+// Reading is what Strptime found.
+type Reading struct {
+	Year, Month, Day, Hour, Minute, Second, Nanos int
+	// YearDay counts from 1, and is 0 if it was not given.
+	YearDay int
+	// Offset is in seconds east of UTC, and Zone is a name that has not been looked up.
+	Offset int
+	Zone   []byte
+}
+
+// matcher reads a time by a strptime pattern.
+type matcher struct {
+	stamp
+	// sql chooses DuckDB's rules over those for sources. Numbers may then be short, but names and fractions must be just as
+	// the pattern says, and %Z is any zone's name.
+	sql bool
+	// half is 'a' or 'p' once AM or PM has been read.
+	half    byte
+	yearDay int
+	// A zone's name starts zoneLeft bytes before the end of the text.
+	zoneLeft, zoneSize int
+}
+
+// match reads the start of text. A space matches any number of blanks.
+func (m *matcher) match(pattern string, text []byte) (rest []byte, ok bool) {
 	for i := 0; i < len(pattern); i++ {
 		switch c := pattern[i]; {
 		case c == '%':
 			c, i = verbAt(pattern, i)
-			if text, ok = s.directive(c, text, pattern[i+1:]); !ok {
+			text, ok = m.directive(c, text, pattern[i+1:])
+			if !ok {
 				return nil, false
 			}
-		case c == ' ':
-			spaced := bytes.TrimLeft(text, " \u00a0\u202f")
+		case isBlank(c):
+			spaced := skipBlanks(text)
 			// Two numbers with nothing between them are one number.
-			if len(spaced) == len(text) && len(text) > 0 && isDigit(text[0]) {
+			if len(spaced) == len(text) && len(text) > 0 && isDigit(text[0]) && !m.sql {
 				return nil, false
 			}
 			text = spaced
@@ -70,85 +106,184 @@ func (s *stamp) match(pattern string, text []byte) (rest []byte, ok bool) {
 	return text, true
 }
 
-func (s *stamp) directive(verb byte, text []byte, after string) (rest []byte, ok bool) {
+func (m *matcher) directive(verb byte, text []byte, after string) (rest []byte, ok bool) {
 	switch verb {
 	case 'Y':
-		return cutNumber(&s.year, text, 4, 4)
+		return m.cutPadded(&m.year, text, 4)
 	case 'y':
-		rest, ok = cutNumber(&s.year, text, 2, 2)
-		s.year = 1969 + (s.year+31)%100
+		rest, ok = m.cutPadded(&m.year, text, 2)
+		m.year = 1969 + (m.year+31)%100
 		return rest, ok
 	case 'm':
-		return cutNumber(&s.month, text, 1, 2)
+		return cutNumber(&m.month, text, 1, 2)
 	case 'd', 'e':
-		return cutNumber(&s.day, bytes.TrimPrefix(text, []byte(" ")), 1, 2)
+		if !m.sql {
+			text = bytes.TrimPrefix(text, []byte(" "))
+		}
+		return cutNumber(&m.day, text, 1, 2)
+	case 'j':
+		rest, ok = cutNumber(&m.yearDay, text, 1, 3)
+		return rest, ok && m.yearDay >= 1 && m.yearDay <= 366
 	case 'H', 'I':
-		return cutNumber(&s.hour, text, 1, 2)
+		rest, ok = cutNumber(&m.hour, text, 1, 2)
+		inRange := !m.sql || verb == 'H' && m.hour < 24 || m.hour >= 1 && m.hour <= 12
+		return rest, ok && inRange && m.applyHalf()
+	case 'p':
+		return m.cutHalf(text)
 	case 'M':
-		return cutNumber(&s.minute, text, 2, 2)
+		return m.cutPadded(&m.minute, text, 2)
 	case 'S':
-		rest, ok = cutNumber(&s.second, text, 2, 2)
-		if len(rest) > 1 && (rest[0] == '.' || rest[0] == ',') && isDigit(rest[1]) && (after == "" || after[0] != rest[0]) {
-			s.nanos, rest = cutFraction(rest[1:])
+		rest, ok = m.cutPadded(&m.second, text, 2)
+		if len(rest) > 1 && (rest[0] == '.' || rest[0] == ',') && isDigit(rest[1]) && (after == "" || after[0] != rest[0]) && !m.sql {
+			m.nanos, rest = cutFraction(rest[1:])
 		}
 		return rest, ok
-	case 'f', 'g', 'n':
-		s.nanos, rest = cutFraction(text)
-		return rest, len(rest) < len(text)
+	case 'g', 'f', 'n':
+		digits := text
+		if m.sql {
+			digits = text[:min(len(text), 3*strings.IndexByte(" gfn", verb))]
+		}
+		m.nanos, rest = cutFraction(digits)
+		return text[len(digits)-len(rest):], len(rest) < len(digits)
 	case 'F':
-		return s.match("%Y-%m-%d", text)
+		return m.match("%Y-%m-%d", text)
 	case 'T':
-		if rest, ok = s.match("%H:%M:", text); !ok {
+		rest, ok = m.match("%H:%M:", text)
+		if !ok {
 			return nil, false
 		}
-		return s.directive('S', rest, after)
+		return m.directive('S', rest, after)
 	case 'z', 'Z':
-		return s.cutZone(text)
+		return m.cutZone(verb, text)
 	case '%':
 		return bytes.CutPrefix(text, []byte("%"))
-	}
-	return s.cutName(verb, text)
-}
-
-// cutName reads a month, a weekday, or AM or PM.
-func (s *stamp) cutName(verb byte, text []byte) (rest []byte, ok bool) {
-	name, rest := cutLetters(text)
-	abbreviates := func(full string) bool {
-		return len(name) >= 3 && len(name) <= len(full) && strings.EqualFold(string(name), full[:len(name)])
-	}
-	switch {
-	case verb == 'p':
-		pm := strings.EqualFold(string(name), "pm")
-		ok = s.hour <= 12 && (pm || strings.EqualFold(string(name), "am"))
-		if s.hour %= 12; pm {
-			s.hour += 12
-		}
-	case verb == 'a' || verb == 'A':
+	case 'a', 'A':
 		for weekday := range time.Weekday(7) {
-			ok = ok || abbreviates(weekday.String())
+			if rest, ok := m.cutName(weekday.String(), verb == 'A', text); ok {
+				return rest, true
+			}
 		}
-	case len(name) >= 3:
-		s.month = monthOf(name)
-		ok = s.month > 0 && abbreviates(time.Month(s.month).String())
-	}
-	return rest, ok
-}
-
-// cutZone reads Z, UTC, GMT or an offset. Other names are refused: CST alone is three zones.
-func (s *stamp) cutZone(text []byte) (rest []byte, ok bool) {
-	s.zoned = true
-	if name, rest := cutLetters(text); len(name) > 0 {
-		return rest, string(name) == "Z" || string(name) == "z" || string(name) == "UTC" || string(name) == "GMT"
+		return nil, false
 	}
 	if len(text) < 3 {
+		return nil, false
+	}
+	m.month = MonthOf(text)
+	if m.month == 0 {
+		return nil, false
+	}
+	return m.cutName(time.Month(m.month).String(), verb == 'B', text)
+}
+
+// cutPadded reads a number that sources always write at its full width.
+func (m *matcher) cutPadded(into *int, text []byte, width int) (rest []byte, ok bool) {
+	if m.sql {
+		return cutNumber(into, text, 1, width)
+	}
+	return cutNumber(into, text, width, width)
+}
+
+// cutName reads a name, or at least three of its letters.
+func (m *matcher) cutName(name string, whole bool, text []byte) (rest []byte, ok bool) {
+	word, _ := cutLetters(text)
+	n := len(word)
+	if m.sql && whole {
+		n = len(name)
+	} else if m.sql {
+		n = 3
+	}
+	if n < 3 || n > min(len(name), len(word)) {
+		return nil, false
+	}
+	return text[n:], strings.EqualFold(string(word[:n]), name[:n])
+}
+
+func (m *matcher) cutHalf(text []byte) (rest []byte, ok bool) {
+	word, _ := cutLetters(text)
+	if len(word) < 2 || len(word) > 2 && !m.sql || word[1]|0x20 != 'm' {
+		return nil, false
+	}
+	m.half = word[0] | 0x20
+	return text[2:], (m.half == 'a' || m.half == 'p') && m.applyHalf()
+}
+
+// applyHalf puts the hour in the half of the day, if that is known. Either may come first.
+func (m *matcher) applyHalf() bool {
+	if m.half == 0 {
+		return true
+	}
+	ok := m.hour <= 12
+	m.hour %= 12
+	if m.half == 'p' {
+		m.hour += 12
+	}
+	return ok
+}
+
+// cutZone reads Z or an offset. Sources may also say UTC or GMT, but no other name: CST alone is three zones.
+func (m *matcher) cutZone(verb byte, text []byte) (rest []byte, ok bool) {
+	m.zoned = true
+	name, rest := cutLetters(text)
+	switch {
+	case m.sql && verb == 'Z':
+		name, rest = CutZoneName(text)
+		m.zoneLeft, m.zoneSize = len(text), len(name)
+		return rest, len(name) > 0
+	case m.sql:
+		m.offset, rest, ok = CutOffset(text)
+		return rest, ok
+	case len(name) > 0:
+		return rest, string(name) == "Z" || string(name) == "z" || string(name) == "UTC" || string(name) == "GMT"
+	case len(text) < 3:
 		return nil, false
 	}
 	minutes, rest := 0, text[3:]
 	if digits := bytes.TrimPrefix(rest, []byte(":")); len(digits) >= 2 && isDigit(digits[0]) {
 		minutes, rest = pair(digits, 0), digits[2:]
 	}
-	s.offset, ok = offsetOf(text[0], pair(text, 1), minutes)
+	m.offset, ok = offsetOf(text[0], pair(text, 1), minutes)
 	return rest, ok
+}
+
+// CutOffset reads Z, or a sign and hours with optional minutes and seconds, as SQL does. It gives seconds east of UTC.
+func CutOffset(text []byte) (seconds int, rest []byte, ok bool) {
+	if len(text) == 0 || text[0] != '+' && text[0] != '-' {
+		return 0, text[min(1, len(text)):], len(text) > 0 && text[0]|0x20 == 'z'
+	}
+	var part int
+	rest, ok = cutNumber(&part, text[1:], 1, 2)
+	seconds = part * 3600
+	for unit := 60; ok && unit > 0 && len(rest) > 0 && (rest[0] == ':' || isDigit(rest[0])); unit /= 60 {
+		rest, ok = cutNumber(&part, bytes.TrimPrefix(rest, []byte(":")), 1, 2)
+		seconds += part * unit
+	}
+	if text[0] == '-' {
+		seconds = -seconds
+	}
+	return seconds, rest, ok
+}
+
+// CutZoneName reads what may be the name of a zone.
+func CutZoneName(text []byte) (name, rest []byte) {
+	const longest = 64 // well past any that there is
+	n := 0
+	for n < min(len(text), longest) && (isLetter(text[n]) || n > 0 && (isDigit(text[n]) || strings.IndexByte("/_+-", text[n]) >= 0)) {
+		n++
+	}
+	return text[:n], text[n:]
+}
+
+func isBlank(c byte) bool { return c == ' ' || c-'\t' < 5 }
+
+// skipBlanks also passes over the spaces that do not break, which some systems write before AM and PM.
+func skipBlanks(text []byte) []byte {
+	for len(text) > 0 && isBlank(text[0]) {
+		text = text[1:]
+	}
+	if len(text) > 0 && text[0] >= 0x80 {
+		return bytes.TrimLeft(text, " \u00a0\u202f")
+	}
+	return text
 }
 
 func cutNumber(into *int, text []byte, least, most int) (rest []byte, ok bool) {

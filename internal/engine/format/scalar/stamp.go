@@ -45,7 +45,7 @@ func accessLogStamp(text []byte) (s stamp, ok bool) {
 		return s, false
 	}
 	s = stamp{
-		year: pair(text, 7)*100 + pair(text, 9), month: monthOf(text[3:6]), day: pair(text, 0),
+		year: pair(text, 7)*100 + pair(text, 9), month: MonthOf(text[3:6]), day: pair(text, 0),
 		hour: pair(text, 12), minute: pair(text, 15), second: pair(text, 18), zoned: true,
 	}
 	s.offset, ok = offsetOf(text[21], pair(text, 22), pair(text, 24))
@@ -60,72 +60,72 @@ var datePatterns = [...]string{
 
 // anyStamp reads a date in any common form, with or without a time and a zone.
 func anyStamp(text []byte, order Order) (stamp, error) {
-	var s stamp
+	var m matcher
 	for _, pattern := range datePatterns {
-		if s.matchWithClock(pattern, text) {
-			return s, nil
+		if m.matchWithClock(pattern, text) {
+			return m.stamp, nil
 		}
 	}
-	if s.matchEitherOrder(text) {
+	if m.matchEitherOrder(text) {
 		if order == UnknownOrder {
-			return s, ErrOrder
+			return m.stamp, ErrOrder
 		}
 		if order == MonthFirst {
-			s.day, s.month = s.month, s.day
+			m.day, m.month = m.month, m.day
 		}
-		return s, nil
+		return m.stamp, nil
 	}
-	if s.matchWithClock("%d/%m/%y", text) && min(s.day, s.month) >= 1 && min(s.day, s.month) <= 12 && max(s.day, s.month) <= 31 {
-		return s, errShortYear
+	if m.matchWithClock("%d/%m/%y", text) && min(m.day, m.month) >= 1 && min(m.day, m.month) <= 12 && max(m.day, m.month) <= 31 {
+		return m.stamp, errShortYear
 	}
 	for _, pattern := range [...]string{
 		"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z", "%b %d %H:%M:%S %Y", "%b %d %H:%M:%S %Z",
 	} {
-		s = stamp{year: noYear}
-		if rest, ok := s.match(pattern, text); ok && len(rest) == 0 {
-			return s, nil
+		m = matcher{stamp: stamp{year: noYear}}
+		if rest, ok := m.match(pattern, text); ok && len(rest) == 0 {
+			return m.stamp, nil
 		}
 	}
-	return s, errTime
+	return m.stamp, errTime
 }
 
 // ProvesOrder returns the order that a date such as 31/01/2026 must be in.
 func ProvesOrder(text []byte) Order {
-	var s stamp
+	var m matcher
 	switch {
-	case !s.matchEitherOrder(text) || s.day > 12 == (s.month > 12):
+	case !m.matchEitherOrder(text) || m.day > 12 == (m.month > 12):
 		return UnknownOrder
-	case s.day > 12:
+	case m.day > 12:
 		return DayFirst
 	}
 	return MonthFirst
 }
 
 // matchEitherOrder reads the first number as the day.
-func (s *stamp) matchEitherOrder(text []byte) bool {
-	return s.matchWithClock("%d/%m/%Y", text) || s.matchWithClock("%d-%m-%Y", text)
+func (m *matcher) matchEitherOrder(text []byte) bool {
+	return m.matchWithClock("%d/%m/%Y", text) || m.matchWithClock("%d-%m-%Y", text)
 }
 
-func (s *stamp) matchWithClock(date string, text []byte) bool {
-	*s = stamp{}
-	text, ok := s.match(date, text)
+func (m *matcher) matchWithClock(date string, text []byte) bool {
+	*m = matcher{}
+	text, ok := m.match(date, text)
 	if !ok || len(text) == 0 {
 		return ok
 	}
 	if text = bytes.TrimPrefix(text, []byte(",")); len(text) == 0 || text[0]|0x20 != 't' && text[0] != ' ' && text[0] != ':' {
 		return false
 	}
-	if text, ok = s.match("%H:%M", text[1:]); !ok {
+	if text, ok = m.match("%H:%M", text[1:]); !ok {
 		return false
 	}
 	for _, optional := range [...]string{":%S", " %p", " %z"} {
-		attempt := *s
+		attempt := *m
 		if rest, ok := attempt.match(optional, text); ok {
-			*s, text = attempt, rest
+			*m, text = attempt, rest
 		}
 	}
 	// Go prints a zone's name after its offset.
-	if name, found := bytes.CutPrefix(text, []byte(" ")); found && s.zoned {
+	if name, found := bytes.CutPrefix(text, []byte(" ")); found && m.zoned {
 		text = bytes.TrimLeft(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZ")
 	}
 	return len(text) == 0
@@ -159,8 +159,8 @@ func cutFraction(text []byte) (nanos int, rest []byte) {
 	return nanos * int(powersOfTen[max(9-n, 0)]), text[n:]
 }
 
-// monthOf returns the number of an English month's first three letters, or 0.
-func monthOf(name []byte) int {
+// MonthOf returns the number of an English month's first three letters, or 0.
+func MonthOf(name []byte) int {
 	const names = "janfebmaraprmayjunjulaugsepoctnovdec"
 	a, b, c := name[0]|0x20, name[1]|0x20, name[2]|0x20
 	for i := 0; i < len(names); i += 3 {

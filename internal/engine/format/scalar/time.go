@@ -136,11 +136,11 @@ func (r *TimeReader) readOther(text []byte) (int64, error) {
 		if isCount(format) {
 			return r.readCount(text, format)
 		}
-		s := stamp{year: noYear, month: 1, day: 1}
-		if rest, ok := s.match(format, text); !ok || len(rest) > 0 {
+		m := matcher{stamp: stamp{year: noYear, month: 1, day: 1}}
+		if rest, ok := m.match(format, text); !ok || len(rest) > 0 {
 			return 0, errPattern
 		}
-		return r.resolve(s)
+		return r.resolve(m.stamp)
 	}
 	if s, ok := accessLogStamp(text); ok {
 		v, err := r.resolve(s)
