@@ -22,10 +22,10 @@ type Messenger interface {
 
 // Config describes a node.
 type Config struct {
-	Self  string
-	Links *link.Hub
-	CPU   *schedule.CPU
-	Mesh  Messenger // may be nil on a node that is alone
+	Self      string
+	Links     *link.Endpoint
+	CPU       *schedule.CPU
+	Transport Messenger // may be nil on a node that is alone
 }
 
 // Worker describes a task that takes sources' frames.
@@ -59,8 +59,8 @@ func Start(config Config) *Controller {
 		config: config, stop: make(chan struct{}), wake: make(chan struct{}, 1),
 		core: admit.New(config.Self, time.Now()), workers: map[uint32]*worker{},
 	}
-	if config.Mesh != nil {
-		config.Mesh.Handle(topic, c.receive)
+	if config.Transport != nil {
+		config.Transport.Handle(topic, c.receive)
 	}
 	c.stopped.Go(c.run)
 	return c
@@ -159,8 +159,8 @@ func (c *Controller) unlockAndSend() {
 	messages := c.core.TakeMessages()
 	c.mu.Unlock()
 	for to, payload := range messages {
-		if c.config.Mesh != nil {
-			c.config.Mesh.Notify(to, topic, payload)
+		if c.config.Transport != nil {
+			c.config.Transport.Notify(to, topic, payload)
 		}
 	}
 }

@@ -189,7 +189,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		return nil, err
 	}
 	n.tasks.Links = n.transport.Links()
-	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Mesh: n.transport})
+	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Transport: n.transport})
 	close(linked)
 	n.serveCalls()
 	n.transport.Handle(loadTopic, n.hearLoads)

@@ -28,7 +28,7 @@ import (
 type Host struct {
 	Node      string
 	Store     *store.Store
-	Links     *link.Hub
+	Links     *link.Endpoint
 	CPU       *schedule.CPU
 	Admission *admission.Controller
 	Packer    *wire.Packer

@@ -14,14 +14,14 @@ var ErrClosed = errors.New("link closed")
 type Options struct {
 	Query    string                 // names its bytes in Traffic
 	Weight   float64                // its claim on a full link; 1 if zero
-	MayRelay func(node string) bool // nil allows any relay. It runs often, under the hub's lock
+	MayRelay func(node string) bool // nil allows any relay. It runs often, under the endpoint's lock
 }
 
 // Conn is a reliable, ordered channel of messages in both directions. It outlives broken connections and partitions,
 // and ends only by Close, or when the peer has restarted. It is safe for concurrent use.
 type Conn struct {
-	hub    *Hub
-	stream *stream
+	endpoint *Endpoint
+	stream   *stream
 }
 
 // ConnStats describes one end of a Conn.
@@ -49,12 +49,12 @@ func (c *Conn) ID() uint32 { return uint32(c.stream.id) }
 func (c *Conn) Done() <-chan struct{} { return c.stream.done }
 
 // Configure replaces the options. An accepted Conn starts with none.
-func (c *Conn) Configure(o Options) { c.hub.step(func(time.Time) { c.stream.options = o }) }
+func (c *Conn) Configure(o Options) { c.endpoint.step(func(time.Time) { c.stream.options = o }) }
 
 // SetWeight changes the weight alone.
 func (c *Conn) SetWeight(weight float64) {
-	c.hub.mu.Lock()
-	defer c.hub.mu.Unlock()
+	c.endpoint.mu.Lock()
+	defer c.endpoint.mu.Unlock()
 	c.stream.options.Weight = weight
 }
 
@@ -77,9 +77,9 @@ func (c *Conn) SendWithin(ctx context.Context, message []byte, wait time.Duratio
 			return false
 		}
 		if wait > 0 && s.mayBeLazy(message) {
-			c.hub.core.writeLazily(now, s, message, wait)
+			c.endpoint.core.writeLazily(now, s, message, wait)
 		} else {
-			c.hub.core.write(now, s, message)
+			c.endpoint.core.write(now, s, message)
 		}
 		return true
 	})
@@ -93,7 +93,7 @@ func (c *Conn) Receive(ctx context.Context) (message []byte, err error) {
 		if len(s.in.messages) == 0 {
 			return false
 		}
-		message = c.hub.core.read(now, s)
+		message = c.endpoint.core.read(now, s)
 		return true
 	})
 	return message, err
@@ -102,21 +102,21 @@ func (c *Conn) Receive(ctx context.Context) (message []byte, err error) {
 // Flush waits until all that was sent has reached the peer's node, so that Close drops nothing.
 func (c *Conn) Flush(ctx context.Context) error {
 	s := c.stream
-	c.hub.step(s.hurry)
+	c.endpoint.step(s.hurry)
 	return c.await(ctx, s.drained, func(time.Time) bool { return s.err == nil && s.out.arrived == s.out.written })
 }
 
 // await tries something under the lock until it succeeds, the Conn ends or ctx does.
 func (c *Conn) await(ctx context.Context, changed chan struct{}, try func(now time.Time) bool) error {
-	h, s := c.hub, c.stream
+	e, s := c.endpoint, c.stream
 	for woken := false; ; woken = true {
-		h.mu.Lock()
+		e.mu.Lock()
 		now := time.Now()
 		done, err := try(now), s.err
-		if done && s.twin == nil && !h.closed {
-			h.advance(now)
+		if done && s.twin == nil && !e.closed {
+			e.advance(now)
 		}
-		h.mu.Unlock()
+		e.mu.Unlock()
 		if done {
 			if woken {
 				wake(changed) // another goroutine may be waiting too
@@ -137,19 +137,19 @@ func (c *Conn) await(ctx context.Context, changed chan struct{}, try func(now ti
 
 // Close ends the Conn, and drops what has not been sent. Send and Receive then fail with the reason, at both ends.
 func (c *Conn) Close(reason string) {
-	h, s := c.hub, c.stream
-	h.step(func(now time.Time) {
-		h.core.close(now, s, reason)
+	e, s := c.endpoint, c.stream
+	e.step(func(now time.Time) {
+		e.core.close(now, s, reason)
 		s.in = inbox{}
-		delete(h.local, s)
-		delete(h.local, s.twin)
+		delete(e.local, s)
+		delete(e.local, s.twin)
 	})
 }
 
 // Stats describes the Conn now.
 func (c *Conn) Stats() ConnStats {
-	c.hub.mu.Lock()
-	defer c.hub.mu.Unlock()
+	c.endpoint.mu.Lock()
+	defer c.endpoint.mu.Unlock()
 	now, s := time.Now(), c.stream
 	stats := ConnStats{
 		Sent: s.sent, Received: s.received, Rate: s.delivered.Rate(now), Seeking: s.seeking(now),
@@ -161,15 +161,15 @@ func (c *Conn) Stats() ConnStats {
 	if s.waiting() {
 		stats.Stalled = now.Sub(s.movedAt)
 	}
-	for _, l := range s.lanes {
-		if !l.live() || !s.mayUse(l) {
+	for _, p := range s.paths {
+		if !p.live() || !s.mayUse(p) {
 			continue
 		}
-		stats.Spare = stats.Spare || l.relayed && s.clear(now, l) && l.roomy(now)
-		stats.Outbid = stats.Outbid || s.active && l.window.inFlight == 0 && !l.hop.window.silent(now, l.hop.window.patience())
-		stats.Paths, stats.RoundTrip = append(stats.Paths, l.hop.name), max(stats.RoundTrip, max(l.window.base, l.hop.window.base)+l.hop.window.noise)
-		if l.relayed && (l.pace.Rate(now) >= 1 || !s.lanes[0].live() && len(stats.Relays) == 0) {
-			stats.Relays = append(stats.Relays, l.hop.name)
+		stats.Spare = stats.Spare || p.relayed && s.clear(now, p) && p.roomy(now)
+		stats.Outbid = stats.Outbid || s.active && p.window.inFlight == 0 && !p.hop.window.silent(now, p.hop.window.patience())
+		stats.Paths, stats.RoundTrip = append(stats.Paths, p.hop.name), max(stats.RoundTrip, max(p.window.base, p.hop.window.base)+p.hop.window.noise)
+		if p.relayed && (p.pace.Rate(now) >= 1 || !s.paths[0].live() && len(stats.Relays) == 0) {
+			stats.Relays = append(stats.Relays, p.hop.name)
 		}
 	}
 	return stats

@@ -68,7 +68,7 @@ func TestTrafficCountsMessageBytesAndSelfIsFree(t *testing.T) {
 		for i := range 100 {
 			want.Bytes += int64(len(message(i)))
 		}
-		if got := w.sites["a"].hub.Traffic(); !slices.Equal(got, []Traffic{want}) {
+		if got := w.sites["a"].endpoint.Traffic(); !slices.Equal(got, []Traffic{want}) {
 			w.Errorf("got %v, want %v", got, want)
 		}
 	})
@@ -81,11 +81,11 @@ func TestCountersOfEndedQueriesAreAddedUp(t *testing.T) {
 			sender, receiver := w.connect("a", "b", Options{Query: query})
 			w.exchange(sender, receiver, 10)
 		}
-		hub := w.sites["a"].hub
-		each := hub.Traffic()[0].Bytes
-		hub.Retire(func(query string) bool { return query != "stays" })
+		endpoint := w.sites["a"].endpoint
+		each := endpoint.Traffic()[0].Bytes
+		endpoint.Retire(func(query string) bool { return query != "stays" })
 		want := []Traffic{{To: "b", Bytes: 2 * each}, {Query: "recent", To: "b", Bytes: each}, {Query: "stays", To: "b", Bytes: each}}
-		if got := hub.Traffic(); !slices.Equal(got, want) {
+		if got := endpoint.Traffic(); !slices.Equal(got, want) {
 			w.Errorf("got %v, want %v", got, want)
 		}
 	})
@@ -161,8 +161,8 @@ func TestCloseReachesAnIdlePeerThroughLossAndRelays(t *testing.T) {
 			w.expectEnd(a, time.Minute, "the query was removed")
 			time.Sleep(2 * time.Minute)
 			for name, s := range w.sites {
-				s.hub.step(func(time.Time) {
-					if c := &s.hub.core; len(c.streams)+len(c.index)+len(c.relays)+c.relayed > 0 {
+				s.endpoint.step(func(time.Time) {
+					if c := &s.endpoint.core; len(c.streams)+len(c.index)+len(c.relays)+c.relayed > 0 {
 						w.Errorf("%s still holds %d streams and %d relay queues", name, len(c.streams), len(c.relays))
 					}
 				})
@@ -179,7 +179,7 @@ func TestRestartOfEitherEndResetsAnIdleConn(t *testing.T) {
 			time.Sleep(time.Minute)
 			w.sites[restarted].Stop()
 			w.net.Apply(emulate.Event{Node: restarted, State: emulate.Down})
-			w.sites[restarted].hub.Close()
+			w.sites[restarted].endpoint.Close()
 			time.Sleep(time.Minute)
 			w.net.Apply(emulate.Event{Node: restarted, State: emulate.Up})
 			w.start(restarted)
@@ -207,14 +207,14 @@ func FuzzPackets(f *testing.F) {
 	f.Add(packet{holds: holdsFrame, number: 1, body: data}.encode(), packet{holds: holdsRelayed, node: "b", body: frame{kind: frameAck, conn: 7}.encode()}.encode())
 	f.Add(packet{holds: holdsOnward, node: "c", body: data}.encode(), packet{holds: holdsFrame, body: frame{kind: frameClose, conn: 7}.encode()}.encode())
 	f.Fuzz(func(_ *testing.T, first, second []byte) {
-		h := NewHub(Config{Self: "a", Transport: void{}, Accept: func(c *Conn) {
+		e := NewEndpoint(Config{Self: "a", Transport: void{}, Accept: func(c *Conn) {
 			for m, err := c.Receive(context.Background()); err == nil; m, err = c.Receive(context.Background()) {
 				_ = c.Send(context.Background(), m)
 			}
 		}})
-		defer h.Close()
+		defer e.Close()
 		for _, p := range [][]byte{first, second, first} {
-			h.step(func(now time.Time) { h.core.receive(now, "b", p); h.core.tick(now) })
+			e.step(func(now time.Time) { e.core.receive(now, "b", p); e.core.tick(now) })
 		}
 	})
 }

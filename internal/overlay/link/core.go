@@ -49,7 +49,7 @@ type core struct {
 
 func (c *core) add(now time.Time, key streamKey, o Options) *stream {
 	s := newStream(now, key, o)
-	c.laneThrough(s, key.peer)
+	c.pathThrough(s, key.peer)
 	c.streams, c.index[key] = append(c.streams, s), s
 	return s
 }
@@ -95,7 +95,7 @@ func (c *core) close(now time.Time, s *stream, reason string) {
 		return
 	}
 	s.search, s.searches = backoff{}, 0
-	s.farewell = s.boot != 0 || slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.window.sent > 0 })
+	s.farewell = s.boot != 0 || slices.ContainsFunc(s.paths, func(p *path) bool { return p.window.sent > 0 })
 	c.sayFarewell(now, s)
 	s.farewell = s.farewell && !s.tunnel // the session inside has keep-alives
 }
@@ -106,15 +106,15 @@ func (c *core) sayFarewell(now time.Time, s *stream) {
 	if !s.farewell || !s.search.due(now, leastPatience, farewellRetry) {
 		return
 	}
-	var relays []*lane
+	var relays []*path
 	if again {
 		relays = c.candidates(s)
 	}
 	f := s.frame(frameClose)
 	f.data = []byte(s.reason)
-	for _, l := range s.lanes {
-		if s.mayUse(l) && (!l.relayed || l.live()) || slices.Contains(relays, l) {
-			c.sendFrame(now, s, l, f, 0)
+	for _, p := range s.paths {
+		if s.mayUse(p) && (!p.relayed || p.live()) || slices.Contains(relays, p) {
+			c.sendFrame(now, s, p, f, 0)
 		}
 	}
 }
@@ -193,23 +193,23 @@ func (c *core) takeFor(now time.Time, s *stream, h *hop, f frame) {
 		s.boot = f.boot
 	}
 	var err error
-	switch l := c.laneThrough(s, h.name); {
+	switch p := c.pathThrough(s, h.name); {
 	case f.boot != 0 && f.boot != s.boot:
 		c.close(now, s, "the accepting node has restarted")
 	case f.kind == frameAck:
-		l.window.noise = 2 * c.noise
-		err = s.takeAck(now, l, f)
+		p.window.noise = 2 * c.noise
+		err = s.takeAck(now, p, f)
 		if len(s.out.lost) > 0 {
 			s.hurry(now)
 		}
 		c.activate(s)
 	default:
-		if err = s.takeData(now, l, f); err == nil {
-			ack := s.acknowledgement(now, l)
+		if err = s.takeData(now, p, f); err == nil {
+			ack := s.acknowledgement(now, p)
 			if f.kind == frameLazy && s.in.arrived > f.offset {
 				ack.wait = lazyAckWait
 			}
-			c.sendFrame(now, s, l, ack, 0)
+			c.sendFrame(now, s, p, ack, 0)
 		}
 	}
 	if err != nil {
@@ -227,7 +227,7 @@ func (c *core) reconnected(now time.Time, peer string) {
 	h.checkedAt = time.Time{}
 	c.check(now, h)
 	for _, s := range c.streams {
-		if s.peer != peer && !slices.ContainsFunc(s.lanes, func(l *lane) bool { return l.hop == h }) {
+		if s.peer != peer && !slices.ContainsFunc(s.paths, func(p *path) bool { return p.hop == h }) {
 			continue
 		}
 		s.search, s.searches = backoff{}, 0
@@ -238,9 +238,9 @@ func (c *core) reconnected(now time.Time, peer string) {
 			s.movedAt = now
 		}
 		s.unconfirmed = true
-		for _, l := range s.lanes {
-			if l.hop.connected && s.mayUse(l) && (l.hop == h || !l.down) {
-				c.probe(now, s, l)
+		for _, p := range s.paths {
+			if p.hop.connected && s.mayUse(p) && (p.hop == h || !p.down) {
+				c.probe(now, s, p)
 			}
 		}
 	}
@@ -308,9 +308,9 @@ func (c *core) holdHops() {
 		h.conns = 0
 	}
 	for _, s := range c.streams {
-		for _, l := range s.lanes {
-			if s.err == nil && !l.down && l.seen+l.window.sent > 0 {
-				l.hop.conns++
+		for _, p := range s.paths {
+			if s.err == nil && !p.down && p.seen+p.window.sent > 0 {
+				p.hop.conns++
 			}
 		}
 	}

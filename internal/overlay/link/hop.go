@@ -31,7 +31,7 @@ type hop struct {
 	pacedAt time.Time // when it last had room, and the uplink had none
 	owed    uint64    // the number to acknowledge, or 0
 
-	fair schedule.Fair // among the lanes and relay queues that use it
+	fair schedule.Fair // among the paths and relay queues that use it
 	flow schedule.Flow // its own place in the uplink's queue
 }
 
@@ -115,15 +115,17 @@ func (c *core) tendHop(now time.Time, h *hop) bool {
 	return h.window.inFlight > 0 || len(h.waiting) > 0
 }
 
-// sendFrame sends one of a stream's frames, which holds payload bytes of messages, on a lane.
-func (c *core) sendFrame(now time.Time, s *stream, l *lane, f frame, payload int) {
-	if p, ok := c.wrap(s.peer, l.hop, f); ok {
-		if l.relayed && f.kind != frameAck {
-			p.holds, p.label = holdsOnward, label{uint32(s.id), s.laneWeight(now, l), s.options.Query, payload}
-		}
-		p.wait, p.answered = f.wait, f.kind == frameData || f.kind == frameClose
-		c.transmit(now, l.hop, p, f.kind == frameData && len(f.data) > 0)
+// sendFrame sends one of a stream's frames, which holds payload bytes of messages, on a path.
+func (c *core) sendFrame(now time.Time, s *stream, p *path, f frame, payload int) {
+	out, ok := c.wrap(s.peer, p.hop, f)
+	if !ok {
+		return
 	}
+	if p.relayed && f.kind != frameAck {
+		out.holds, out.label = holdsOnward, label{uint32(s.id), s.pathWeight(now, p), s.options.Query, payload}
+	}
+	out.wait, out.answered = f.wait, f.kind == frameData || f.kind == frameClose
+	c.transmit(now, p.hop, out, f.kind == frameData && len(f.data) > 0)
 }
 
 // wrap makes the packet that takes a frame to a peer by way of a neighbour.

@@ -3,7 +3,7 @@ package link
 import "time"
 
 // A lazy message goes straight to the transport, which holds it for the next write. It takes no room in a window, so
-// nothing times it. A direct lane loses packets only with its connection, and a new connection is probed.
+// nothing times it. A direct path loses packets only with its connection, and a new connection is probed.
 
 const (
 	// lazyAckWait outlasts a keep-alive's interval, so that the acknowledgement has a write to share.
@@ -13,19 +13,19 @@ const (
 
 func (s *stream) mayBeLazy(message []byte) bool {
 	o := &s.out
-	return s.twin == nil && s.boot != 0 && s.lanes[0].live() && len(message) < minSegment/2 &&
+	return s.twin == nil && s.boot != 0 && s.paths[0].live() && len(message) < minSegment/2 &&
 		!o.ready() && o.unsent() == 0 && o.cut+minSegment <= o.limit
 }
 
 func (c *core) writeLazily(now time.Time, s *stream, message []byte, wait time.Duration) {
 	s.sent += int64(len(message))
 	s.out.add(message)
-	l, seg := s.lanes[0], s.out.next(minSegment)
-	l.window.sent++
+	p, seg := s.paths[0], s.out.next(minSegment)
+	p.window.sent++
 	f := s.frame(frameLazy)
-	f.seq, f.offset, f.data, f.wait = l.window.sent, seg.offset, seg.data, wait
-	c.carry(now, s, l, f, seg)
-	if l.down {
+	f.seq, f.offset, f.data, f.wait = p.window.sent, seg.offset, seg.data, wait
+	c.carry(now, s, p, f, seg)
+	if p.down {
 		s.hurry(now)
 	} else {
 		s.hurryAt = now.Add(wait + lazyAckWait + lazyGrace)

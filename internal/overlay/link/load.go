@@ -12,7 +12,7 @@ type FlowID struct {
 	Conn uint32
 }
 
-// Load is what a hub is sending, in bytes a second over about the last second.
+// Load is what an endpoint is sending, in bytes a second over about the last second.
 type Load struct {
 	Budget float64 // the part of the uplink that is for data; 0 for no limit
 	Spent  bool    // none of it has lately gone unused
@@ -21,17 +21,17 @@ type Load struct {
 	Full   map[string]bool // the neighbours whose links take no more
 }
 
-// Load measures the hub's flows.
-func (h *Hub) Load() Load {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now, c := time.Now(), &h.core
+// Load measures the endpoint's flows.
+func (e *Endpoint) Load() Load {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now, c := time.Now(), &e.core
 	load := Load{Budget: c.uplink.Rate(), Total: c.pace.Rate(now), Flows: map[FlowID]float64{}, Full: map[string]bool{}}
 	load.Spent = load.Budget > 0 && now.Sub(c.spareAt) > fullFor
 	for _, s := range c.streams {
-		for _, l := range s.lanes {
-			if rate := l.pace.Rate(now); rate >= 1 {
-				load.Flows[FlowID{c.self, l.hop.name, uint32(s.id)}] = rate
+		for _, p := range s.paths {
+			if rate := p.pace.Rate(now); rate >= 1 {
+				load.Flows[FlowID{c.self, p.hop.name, uint32(s.id)}] = rate
 			}
 		}
 	}
@@ -54,15 +54,15 @@ func (h *Hub) Load() Load {
 }
 
 // Uplink is the Budget of Load, alone.
-func (h *Hub) Uplink() float64 {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.core.uplink.Rate()
+func (e *Endpoint) Uplink() float64 {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.core.uplink.Rate()
 }
 
 // Weigh sets weights that stand in for these flows' own, until the next call. It keeps the map.
-func (h *Hub) Weigh(weights map[FlowID]float64) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.core.weights = weights
+func (e *Endpoint) Weigh(weights map[FlowID]float64) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.core.weights = weights
 }

@@ -61,7 +61,7 @@ func TestNothingIsSentTwiceWhereNoRelayIsAllowed(t *testing.T) {
 		w.worstBurst(sender, receiver, 5)
 		w.set("a", "hq", emulate.Event{Bandwidth: 5e3})
 		if w.worstBurst(sender, receiver, 5); w.sentTo("a", "hq") != 10*30_000 || w.sentTo("a", "b") > 0 {
-			w.Errorf("it sent %+v", w.sites["a"].hub.Traffic())
+			w.Errorf("it sent %+v", w.sites["a"].endpoint.Traffic())
 		}
 	})
 }

@@ -81,7 +81,7 @@ func decodePacket(data []byte) (packet, error) {
 // The kinds of frame.
 const (
 	frameData  = iota // with no bytes, a probe
-	frameAck          // for one lane
+	frameAck          // for one path
 	frameClose        // asks for a frameGone
 	frameGone         // the sender has no such Conn
 	frameLazy         // data whose acknowledgement is in no hurry
@@ -94,11 +94,11 @@ type frame struct {
 	kind   byte
 	tunnel bool
 	conn   uint64 // chosen by the dialer
-	boot   uint32 // of the acceptor's hub; 0 until the dialer has heard it
+	boot   uint32 // of the acceptor's endpoint; 0 until the dialer has heard it
 
-	seq    uint64 // data: its number on its lane. ack: the highest seen there
+	seq    uint64 // data: its number on its path. ack: the highest seen there
 	offset uint64 // data: of its first byte. ack: all before this has arrived
-	gap    uint64 // ack: the highest number that the lane has lost
+	gap    uint64 // ack: the highest number that the path has lost
 	unread uint64 // ack: bytes that have arrived, and wait for Receive
 	credit uint64 // ack: bytes that may be sent beyond offset
 	data   []byte // or the reason for closing

@@ -14,12 +14,12 @@ const (
 	slackTurns  = 6 // segments that a flow may save up
 )
 
-// bid is the best claim on one hop: a stream's lane, or a relay queue.
+// bid is the best claim on one hop: a stream's path, or a relay queue.
 type bid struct {
 	hop    *hop
 	flow   *schedule.Flow
 	stream *stream
-	lane   *lane
+	path   *path
 	queue  *relayQueue
 	weight float64 // of all that claim the hop
 }
@@ -66,10 +66,10 @@ func (c *core) collectBids(now time.Time) {
 		if s.waitingFrom.IsZero() {
 			s.waitingFrom = now
 		}
-		if l := s.chooseLane(now); l != nil {
-			given := c.weights[FlowID{c.self, l.hop.name, uint32(s.id)}]
-			l.flow.Weight = cmp.Or(given, s.laneWeight(now, l))
-			c.enter(bid{hop: l.hop, flow: &l.flow, stream: s, lane: l, weight: cmp.Or(given, s.weight())})
+		if p := s.choosePath(now); p != nil {
+			given := c.weights[FlowID{c.self, p.hop.name, uint32(s.id)}]
+			p.flow.Weight = cmp.Or(given, s.pathWeight(now, p))
+			c.enter(bid{hop: p.hop, flow: &p.flow, stream: s, path: p, weight: cmp.Or(given, s.weight())})
 		}
 		return false
 	})
@@ -105,20 +105,20 @@ func (c *core) serve(now time.Time, b bid) {
 	if b.queue != nil {
 		size = c.forward(now, b.queue)
 	} else {
-		size = c.sendSegment(now, b.stream, b.lane, size)
+		size = c.sendSegment(now, b.stream, b.path, size)
 	}
 	b.hop.fair.Serve(b.flow, float64(size+packetOverhead))
 	c.fair.Serve(&b.hop.flow, float64(size+packetOverhead))
 }
 
-func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
-	if l.relayed {
-		size = min(size, 2*l.window.segment())
+func (c *core) sendSegment(now time.Time, s *stream, p *path, size int) int {
+	if p.relayed {
+		size = min(size, 2*p.window.segment())
 	}
 	seg := s.out.next(size)
 	f := s.frame(frameData)
-	f.seq, f.offset, f.data = l.window.send(now, len(seg.data)), seg.offset, seg.data
-	c.carry(now, s, l, f, seg)
+	f.seq, f.offset, f.data = p.window.send(now, len(seg.data)), seg.offset, seg.data
+	c.carry(now, s, p, f, seg)
 	if s.hasRoom(now) {
 		wake(s.writable)
 	}
@@ -126,22 +126,22 @@ func (c *core) sendSegment(now time.Time, s *stream, l *lane, size int) int {
 }
 
 // carry sends the frame that holds a segment, and remembers it until it has arrived.
-func (c *core) carry(now time.Time, s *stream, l *lane, f frame, seg *segment) {
-	l.carrying = append(l.carrying, carried{f.seq, seg})
+func (c *core) carry(now time.Time, s *stream, p *path, f frame, seg *segment) {
+	p.carrying = append(p.carrying, carried{f.seq, seg})
 	if s.tunnel {
 		seg.payload = 0
 	} else {
-		l.pace.Add(now, float64(len(seg.data)))
+		p.pace.Add(now, float64(len(seg.data)))
 	}
-	c.sendFrame(now, s, l, f, seg.payload)
-	if l.hop.connected {
-		c.count(now, Traffic{Query: s.options.Query, To: l.hop.name}, int64(seg.payload))
+	c.sendFrame(now, s, p, f, seg.payload)
+	if p.hop.connected {
+		c.count(now, Traffic{Query: s.options.Query, To: p.hop.name}, int64(seg.payload))
 	} else {
-		l.fail(&s.out)
+		p.fail(&s.out)
 	}
 }
 
-// control follows what the transport sends besides the hub's packets.
+// control follows what the transport sends besides the endpoint's packets.
 type control struct {
 	ours    int64 // bytes given to the transport
 	charged int64 // the rest, as far as the uplink has paid for it

@@ -7,7 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/schedule"
 )
 
-// A lane's window keeps its queue here short. These bounds only meet senders that ignore theirs.
+// A path's window keeps its queue here short. These bounds only meet senders that ignore theirs.
 const (
 	maxRelayQueue = 2 * maxWindow
 	maxRelayed    = 64 << 20
@@ -16,7 +16,7 @@ const (
 	relayOverhead = 128 // what holding a packet costs beyond its body
 )
 
-// relayQueue holds one lane's sealed frames on their way through this node.
+// relayQueue holds one path's sealed frames on their way through this node.
 type relayQueue struct {
 	FlowID
 	hop     *hop

@@ -15,7 +15,7 @@ func TestUplinkIsSharedByWeightAcrossNeighbours(t *testing.T) {
 		conns := []*Conn{w.flood("a", "b", Options{Weight: 1}, 0), w.flood("a", "c", Options{Weight: 2}, 0), w.flood("a", "b", Options{Weight: 5}, 0)}
 		w.expectRates(time.Second, conns, mbit/2, mbit, 2.5*mbit)
 		w.net.Apply(emulate.Event{Node: "a", Uplink: 2 * mbit})
-		w.sites["a"].hub.SetUplink(2 * mbit)
+		w.sites["a"].endpoint.SetUplink(2 * mbit)
 		w.expectRates(time.Second, conns, mbit/4, mbit/2, 1.25*mbit)
 	})
 }

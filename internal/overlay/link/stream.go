@@ -30,8 +30,8 @@ type stream struct {
 
 	out   outbox
 	in    inbox
-	lanes []*lane // the direct one first
-	heard *lane   // where the peer's data last came from
+	paths []*path // the direct one first
+	heard *path   // where the peer's data last came from
 
 	unconfirmed bool // the peer must be asked whether it has this Conn
 	active      bool // it is in core.active
@@ -75,11 +75,11 @@ func (s *stream) weight() float64 {
 	return 1
 }
 
-func (s *stream) mayUse(l *lane) bool {
+func (s *stream) mayUse(p *path) bool {
 	if s.tunnel {
-		return l.relayed
+		return p.relayed
 	}
-	return !l.relayed || s.options.MayRelay == nil || s.options.MayRelay(l.hop.name)
+	return !p.relayed || s.options.MayRelay == nil || s.options.MayRelay(p.hop.name)
 }
 
 // waiting reports that something urgent has yet to reach the peer.
@@ -96,10 +96,10 @@ func (s *stream) frame(kind byte) frame {
 	return frame{kind: kind, tunnel: s.tunnel, conn: s.id, boot: s.boot}
 }
 
-func (s *stream) acknowledgement(now time.Time, l *lane) frame {
+func (s *stream) acknowledgement(now time.Time, p *path) frame {
 	s.in.limit, s.in.toldAt = s.in.allowed(now), now
 	f := s.frame(frameAck)
-	f.seq, f.gap, f.offset, f.credit = l.seen, l.gap, s.in.arrived, s.in.limit-s.in.arrived
+	f.seq, f.gap, f.offset, f.credit = p.seen, p.gap, s.in.arrived, s.in.limit-s.in.arrived
 	// A lone message has only just come, and saying that it waits would cost a second ack once it is read.
 	if s.in.toldUnread = len(s.in.messages) > 1 || s.in.toldUnread && len(s.in.messages) > 0; s.in.toldUnread {
 		f.unread = s.in.unread()
@@ -107,13 +107,13 @@ func (s *stream) acknowledgement(now time.Time, l *lane) frame {
 	return f
 }
 
-func (s *stream) takeData(now time.Time, l *lane, f frame) error {
-	if f.seq > l.seen+1 {
-		l.gap = f.seq - 1
+func (s *stream) takeData(now time.Time, p *path, f frame) error {
+	if f.seq > p.seen+1 {
+		p.gap = f.seq - 1
 	}
-	l.seen, s.heard = max(l.seen, f.seq), l
-	if l.window.inFlight == 0 {
-		l.down = false
+	p.seen, s.heard = max(p.seen, f.seq), p
+	if p.window.inFlight == 0 {
+		p.down = false
 	}
 	err := s.in.add(now, f.offset, f.data)
 	if len(s.in.messages) > 0 {
@@ -122,9 +122,9 @@ func (s *stream) takeData(now time.Time, l *lane, f frame) error {
 	return err
 }
 
-func (s *stream) takeAck(now time.Time, l *lane, f frame) error {
+func (s *stream) takeAck(now time.Time, p *path, f frame) error {
 	o := &s.out
-	if f.offset > o.cut || f.seq > l.window.sent || f.unread > f.offset {
+	if f.offset > o.cut || f.seq > p.window.sent || f.unread > f.offset {
 		return errProtocol
 	}
 	if f.offset > o.arrived {
@@ -136,7 +136,7 @@ func (s *stream) takeAck(now time.Time, l *lane, f frame) error {
 	}
 	o.limit = max(o.limit, f.offset+f.credit)
 	s.unconfirmed, s.searches = false, 0
-	l.takeAck(now, o, f)
+	p.takeAck(now, o, f)
 	if o.arrived == o.written {
 		s.hurryAt = time.Time{}
 		wake(s.drained)
@@ -152,8 +152,8 @@ func (s *stream) end(now time.Time, reason string) {
 	s.err, s.reason, s.closedAt = fmt.Errorf("%w: %s", ErrClosed, reason), reason[:min(len(reason), maxReason)], now
 	s.out, s.in = outbox{}, inbox{messages: s.in.messages, waiting: s.in.waiting}
 	s.unconfirmed = false
-	for _, l := range s.lanes {
-		l.carrying = nil
+	for _, p := range s.paths {
+		p.carrying = nil
 	}
 	close(s.done)
 }

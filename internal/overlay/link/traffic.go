@@ -34,24 +34,24 @@ func (c *core) count(now time.Time, key Traffic, bytes int64) {
 }
 
 // Retire adds up the counters of queries that have ended, so that the list does not grow with every query ever run.
-func (h *Hub) Retire(ended func(query string) bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (e *Endpoint) Retire(ended func(query string) bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	now := time.Now()
-	for key, c := range h.core.traffic {
+	for key, c := range e.core.traffic {
 		if key.Query != "" && now.Sub(c.usedAt) > retireAfter && ended(key.Query) {
-			delete(h.core.traffic, key)
-			h.core.count(now, Traffic{To: key.To, Relayed: key.Relayed}, c.bytes)
+			delete(e.core.traffic, key)
+			e.core.count(now, Traffic{To: key.To, Relayed: key.Relayed}, c.bytes)
 		}
 	}
 }
 
 // Traffic lists what this node has sent since it started, its relaying included, in a fixed order.
-func (h *Hub) Traffic() []Traffic {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (e *Endpoint) Traffic() []Traffic {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	var all []Traffic
-	for t, c := range h.core.traffic {
+	for t, c := range e.core.traffic {
 		t.Bytes = c.bytes
 		all = append(all, t)
 	}

@@ -14,20 +14,20 @@ const tunnelWeight = 1e4
 
 // DialTunnel returns a byte stream to a peer through any of the given relays, and never directly. It lets the transport
 // run a session with a peer that it cannot dial. A tunnel has no deadlines, and its bytes count as no query's.
-func (h *Hub) DialTunnel(peer string, relays []string) net.Conn {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	now, c := time.Now(), &h.core
+func (e *Endpoint) DialTunnel(peer string, relays []string) net.Conn {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	now, c := time.Now(), &e.core
 	s := c.add(now, streamKey{peer, rand.Uint64()}, Options{Weight: tunnelWeight})
 	s.tunnel, s.relays, s.unconfirmed = true, relays, true
-	if h.closed {
-		s.end(now, h.stopped())
-		return &tunnel{conn: Conn{h, s}}
+	if e.closed {
+		s.end(now, e.stopped())
+		return &tunnel{conn: Conn{e, s}}
 	}
-	c.laneThrough(s, relays[0]).down = len(relays) > 1 // with no choice to make, bytes need not wait for a probe
+	c.pathThrough(s, relays[0]).down = len(relays) > 1 // with no choice to make, bytes need not wait for a probe
 	c.tend(now, s)
-	h.advance(now)
-	return &tunnel{conn: Conn{h, s}}
+	e.advance(now)
+	return &tunnel{conn: Conn{e, s}}
 }
 
 type tunnel struct {
@@ -56,7 +56,7 @@ func (t *tunnel) Close() error {
 	return nil
 }
 
-func (t *tunnel) LocalAddr() net.Addr              { return nodeAddr(t.conn.hub.core.self) }
+func (t *tunnel) LocalAddr() net.Addr              { return nodeAddr(t.conn.endpoint.core.self) }
 func (t *tunnel) RemoteAddr() net.Addr             { return nodeAddr(t.conn.Peer()) }
 func (t *tunnel) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
 func (t *tunnel) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }

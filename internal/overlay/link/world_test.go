@@ -11,7 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
-// world is some hubs on an emulated network, in virtual time.
+// world is some endpoints on an emulated network, in virtual time.
 type world struct {
 	*testing.T
 	ctx   context.Context
@@ -30,12 +30,12 @@ func inWorld(t *testing.T, overlay string, test func(w *world)) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		w := &world{T: t, ctx: ctx, net: linktest.New(o), sites: map[string]*site{}}
 		for _, node := range o.Nodes {
-			w.start(node.Name).hub.SetUplink(node.Uplink)
+			w.start(node.Name).endpoint.SetUplink(node.Uplink)
 		}
 		defer func() {
 			cancel()
 			for _, s := range w.sites {
-				s.hub.Close()
+				s.endpoint.Close()
 			}
 			w.net.Close()
 			w.tasks.Wait()
@@ -46,20 +46,20 @@ func inWorld(t *testing.T, overlay string, test func(w *world)) {
 
 type site struct {
 	*linktest.Transport
-	hub      *Hub
+	endpoint *Endpoint
 	accepted chan *Conn
 }
 
 func (w *world) start(name string) *site {
 	s := &site{Transport: w.net.Transport(name), accepted: make(chan *Conn, 100)}
-	s.hub = NewHub(Config{Self: name, Transport: s.Transport, Accept: func(c *Conn) { s.accepted <- c }})
+	s.endpoint = NewEndpoint(Config{Self: name, Transport: s.Transport, Accept: func(c *Conn) { s.accepted <- c }})
 	w.sites[name] = s
 	return s
 }
 
 // connect has the receiver dial the sender, as tasks do.
 func (w *world) connect(from, to string, o Options) (sender, receiver *Conn) {
-	receiver = w.sites[to].hub.Dial(from, o)
+	receiver = w.sites[to].endpoint.Dial(from, o)
 	select {
 	case sender = <-w.sites[from].accepted:
 	case <-w.ctx.Done():
@@ -138,7 +138,7 @@ func (w *world) set(a, b string, e emulate.Event) {
 }
 
 func (w *world) sentTo(from, to string) (bytes int64) {
-	for _, t := range w.sites[from].hub.Traffic() {
+	for _, t := range w.sites[from].endpoint.Traffic() {
 		if t.To == to {
 			bytes += t.Bytes
 		}

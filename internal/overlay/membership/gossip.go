@@ -8,6 +8,7 @@ import (
 	"log"
 	"log/slog"
 	"net"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -35,7 +36,7 @@ const (
 	minReportEvery = 5 * time.Second
 )
 
-// gossip runs memberlist, once the overlay is large.
+// gossip runs memberlist, while the overlay is large.
 type gossip struct {
 	due       wake.Signal
 	size      atomic.Int64 // of the overlay
@@ -111,19 +112,22 @@ func (r rumour) Finished()                             {}
 func (r rumour) Invalidates(memberlist.Broadcast) bool { return false }
 
 func (m *Membership) gossipLoop() {
-	for !m.hasCompany() {
-		if !wake.Wait(m.ctx, m.gossip.due, wake.Never) {
-			return
+	for wake.Wait(m.ctx, m.gossip.due, wake.Never) {
+		if m.needsGossip() {
+			m.runGossip()
 		}
 	}
+}
+
+func (m *Membership) runGossip() {
 	list, err := m.startGossip()
 	if err != nil {
 		m.log.Error("cannot start gossip", "error", err)
 		return
 	}
-	defer func() { _ = list.Shutdown() }() // it fails only if the transport does
+	defer m.stopGossip(list)
 	var told report
-	for toldAt := m.transport.Now(); wake.Wait(m.ctx, m.gossip.due, time.Second); {
+	for toldAt := m.transport.Now(); wake.Wait(m.ctx, m.gossip.due, time.Second) && m.needsGossip(); {
 		if name := m.nextIntroduction(); name != "" {
 			if _, err := list.Join([]string{name + "/" + nominalIP}); err != nil {
 				m.log.Debug("cannot exchange gossip", "peer", name, "error", err)
@@ -140,10 +144,20 @@ func (m *Membership) gossipLoop() {
 	}
 }
 
-func (m *Membership) hasCompany() bool {
+func (m *Membership) stopGossip(list *memberlist.Memberlist) {
+	_ = list.Shutdown() // it fails only if the transport does
+	m.gossip.transport.Store(nil)
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return !m.small() && len(m.listeners()) > 0
+	for _, p := range m.peers {
+		p.gossiping = false
+	}
+}
+
+func (m *Membership) needsGossip() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return !m.small() && slices.ContainsFunc(m.members, func(p *peer) bool { return p != m.self && p.listening() })
 }
 
 // nextIntroduction returns a peer to exchange all gossip with: one that has a session though memberlist does not count

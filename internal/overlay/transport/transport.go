@@ -77,7 +77,7 @@ type Transport struct {
 	started      time.Time
 	listener     net.Listener   // nil if outbound-only
 	packets      net.PacketConn // likewise
-	links        *link.Hub
+	links        *link.Endpoint
 	observer     Observer
 	changed      wake.Signal
 	handlers     handlers
@@ -106,7 +106,7 @@ func Open(c Config) (*Transport, error) {
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	t.self = t.peerNamed(t.id.Name())
 	t.SetReport(nil)
-	t.links = link.NewHub(link.Config{
+	t.links = link.NewEndpoint(link.Config{
 		Self: t.id.Name(), Transport: neighbours{t}, Uplink: c.Uplink, Log: t.log,
 		Accept: c.Accept, AcceptTunnel: func(conn net.Conn) { t.accept(conn, relayed) },
 	})
@@ -169,7 +169,7 @@ func (t *Transport) seal() (open []*Session) {
 }
 
 // Links returns the node's end of its links.
-func (t *Transport) Links() *link.Hub { return t.links }
+func (t *Transport) Links() *link.Endpoint { return t.links }
 
 // Address is where other nodes find this one. It is empty if the node is outbound-only.
 func (t *Transport) Address() string { return t.address }

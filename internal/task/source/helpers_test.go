@@ -19,7 +19,7 @@ func TestThePoolKeepsInputOrderWhoeverWorksAndFails(t *testing.T) {
 	script, err := plan.Compile("", "CREATE SOURCE t (k BIGINT) WITH (path = 't'); SELECT k FROM t", declaredOnly{})
 	must(t, err)
 	q, accepted := &task.Query{Query: script.Queries[0]}, make(chan *link.Conn, 2)
-	host := &task.Host{Packer: wire.NewPacker(), Links: link.NewHub(link.Config{Self: "a", Accept: func(c *link.Conn) { accepted <- c }})}
+	host := &task.Host{Packer: wire.NewPacker(), Links: link.NewEndpoint(link.Config{Self: "a", Accept: func(c *link.Conn) { accepted <- c }})}
 	defer host.Links.Close()
 	c := &helperPool{Task: &Task{
 		host: host, query: q, config: Config{Edge: q.NewEdge(0, "", 0)}, log: slog.New(slog.DiscardHandler), cpu: schedule.NewCPU(0).Share(1),

@@ -1,4 +1,4 @@
-// Package linktest is the simplest link.Transport, on an emulated network. It lets tests run hubs in virtual time.
+// Package linktest is the simplest link.Transport, on an emulated network. It lets tests run endpoints in virtual time.
 package linktest
 
 import (

@@ -1,14 +1,14 @@
 // Package link carries reliable, ordered messages between nodes, over best-effort packets between neighbours.
 //
 // A Conn's messages form a byte stream, cut into segments that each take about 40 ms to send. A segment travels on a
-// lane: straight to the peer, or sealed through one relay when there is no direct connection or it is too thin.
+// path: straight to the peer, or sealed through one relay when there is no direct connection or it is too thin.
 // The peer reorders segments, acknowledges them and gives credit. A relay only queues them.
 //
 // Every hop has a window, which keeps the socket's queue short, and a weighted fair queue, which decides whose segment
-// goes next. A relayed lane has a window from end to end as well, which is how a relay pushes back on the sender.
+// goes next. A relayed path has a window from end to end as well, which is how a relay pushes back on the sender.
 // An idle Conn sends nothing, and sets no timer.
 //
-// The wire formats are in packet.go. The protocol is the single-threaded core; Hub adds the lock and the clock.
+// The wire formats are in packet.go. The protocol is the single-threaded core; Endpoint adds the lock and the clock.
 package link
 
 import (
@@ -20,7 +20,7 @@ import (
 	"time"
 )
 
-// Transport is what a hub needs of the connections between neighbours. No method may block, or call a handler before it returns.
+// Transport is what an endpoint needs of the connections between neighbours. No method may block, or call a handler before it returns.
 type Transport interface {
 	// HandleData sets who takes packets, and then owns them.
 	HandleData(handle func(neighbour string, packet []byte))
@@ -34,13 +34,13 @@ type Transport interface {
 	// Hold says whether to stay connected to a neighbour while there is nothing to send, so that its restart is reported.
 	Hold(neighbour string, hold bool)
 	Relays(peer string) []string
-	// Traffic counts all bytes on its sockets, the hub's and others'.
+	// Traffic counts all bytes on its sockets, the endpoint's and others'.
 	Traffic() (sent, received int64)
 	Seal(to string, plain []byte) ([]byte, error)
 	Unseal(from string, sealed []byte) ([]byte, error)
 }
 
-// Config describes a hub.
+// Config describes an endpoint.
 type Config struct {
 	Self      string
 	Transport Transport
@@ -51,8 +51,8 @@ type Config struct {
 	Log          *slog.Logger
 }
 
-// Hub is one node's end of all its Conns. It is safe for concurrent use.
-type Hub struct {
+// Endpoint is one node's end of all its Conns. It is safe for concurrent use.
+type Endpoint struct {
 	handlers sync.WaitGroup
 
 	mu     sync.Mutex
@@ -64,17 +64,17 @@ type Hub struct {
 	closed bool
 }
 
-// NewHub starts a hub, which takes over the transport's handlers.
-func NewHub(config Config) *Hub {
-	h := &Hub{local: map[*stream]struct{}{}}
-	h.core = core{
+// NewEndpoint starts an endpoint, which takes over the transport's handlers.
+func NewEndpoint(config Config) *Endpoint {
+	e := &Endpoint{local: map[*stream]struct{}{}}
+	e.core = core{
 		self: config.Self, boot: rand.Uint32() | 1, transport: config.Transport,
 		log:   cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		index: map[streamKey]*stream{}, hops: map[string]*hop{}, relayIndex: map[FlowID]*relayQueue{},
 		traffic: map[Traffic]counter{},
 		accept: func(s *stream) {
-			h.handlers.Go(func() {
-				switch conn := (&Conn{h, s}); {
+			e.handlers.Go(func() {
+				switch conn := (&Conn{e, s}); {
 				case s.tunnel && config.AcceptTunnel != nil:
 					config.AcceptTunnel(&tunnel{conn: *conn})
 				case !s.tunnel && config.Accept != nil:
@@ -85,115 +85,115 @@ func NewHub(config Config) *Hub {
 			})
 		},
 	}
-	h.SetUplink(config.Uplink)
+	e.SetUplink(config.Uplink)
 	if config.Transport != nil {
 		config.Transport.HandleData(func(neighbour string, packet []byte) {
-			h.step(func(now time.Time) { h.core.receive(now, neighbour, packet) })
+			e.step(func(now time.Time) { e.core.receive(now, neighbour, packet) })
 		})
 		config.Transport.HandleConnect(func(peer string) {
-			h.step(func(now time.Time) { h.core.reconnected(now, peer) })
+			e.step(func(now time.Time) { e.core.reconnected(now, peer) })
 		})
 	}
-	return h
+	return e
 }
 
-// step runs one event, unless the hub is closed, and then sends what it can.
-func (h *Hub) step(event func(now time.Time)) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed {
+// step runs one event, unless the endpoint is closed, and then sends what it can.
+func (e *Endpoint) step(event func(now time.Time)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
 		return
 	}
 	now := time.Now()
 	event(now)
-	h.advance(now)
+	e.advance(now)
 }
 
 // advance follows any event, which may have left something to tend.
-func (h *Hub) advance(now time.Time) {
-	if soon := now.Add(busyTick); h.tickAt.IsZero() || h.tickAt.After(soon) {
-		h.tickAt = soon
+func (e *Endpoint) advance(now time.Time) {
+	if soon := now.Add(busyTick); e.tickAt.IsZero() || e.tickAt.After(soon) {
+		e.tickAt = soon
 	}
-	h.pump(now)
+	e.pump(now)
 }
 
-func (h *Hub) pump(now time.Time) {
-	next := h.tickAt
-	if wait := h.core.pump(now); wait > 0 && (next.IsZero() || now.Add(wait).Before(next)) {
+func (e *Endpoint) pump(now time.Time) {
+	next := e.tickAt
+	if wait := e.core.pump(now); wait > 0 && (next.IsZero() || now.Add(wait).Before(next)) {
 		next = now.Add(wait)
 	}
-	if next.IsZero() || !h.wakeAt.IsZero() && !next.Before(h.wakeAt) {
+	if next.IsZero() || !e.wakeAt.IsZero() && !next.Before(e.wakeAt) {
 		return
 	}
-	if h.wakeAt = next; h.timer == nil {
-		h.timer = time.AfterFunc(next.Sub(now), h.onTimer)
+	if e.wakeAt = next; e.timer == nil {
+		e.timer = time.AfterFunc(next.Sub(now), e.onTimer)
 	} else {
-		h.timer.Reset(next.Sub(now))
+		e.timer.Reset(next.Sub(now))
 	}
 }
 
-func (h *Hub) onTimer() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.closed {
+func (e *Endpoint) onTimer() {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
 		return
 	}
 	now := time.Now()
-	if !h.wakeAt.IsZero() {
-		h.core.wokeLate(now, now.Sub(h.wakeAt))
+	if !e.wakeAt.IsZero() {
+		e.core.wokeLate(now, now.Sub(e.wakeAt))
 	}
-	if h.wakeAt = (time.Time{}); !now.Before(h.tickAt) {
-		if wait := h.core.tick(now); wait > 0 {
-			h.tickAt = now.Add(wait)
+	if e.wakeAt = (time.Time{}); !now.Before(e.tickAt) {
+		if wait := e.core.tick(now); wait > 0 {
+			e.tickAt = now.Add(wait)
 		} else {
-			h.tickAt = time.Time{}
+			e.tickAt = time.Time{}
 		}
 	}
-	h.pump(now)
+	e.pump(now)
 }
 
 // SetUplink changes the budget for all neighbours together; 0 removes it.
-func (h *Hub) SetUplink(bytesPerSecond float64) {
-	h.step(func(now time.Time) { h.core.uplink.SetRate(now, max(bytesPerSecond, 0)*uplinkShare, uplinkBurst) })
+func (e *Endpoint) SetUplink(bytesPerSecond float64) {
+	e.step(func(now time.Time) { e.core.uplink.SetRate(now, max(bytesPerSecond, 0)*uplinkShare, uplinkBurst) })
 }
 
 // Dial returns a Conn at once, and keeps trying to reach the peer until it is closed. The peer may be this node.
-func (h *Hub) Dial(peer string, o Options) *Conn {
-	h.mu.Lock()
-	defer h.mu.Unlock()
+func (e *Endpoint) Dial(peer string, o Options) *Conn {
+	e.mu.Lock()
+	defer e.mu.Unlock()
 	now, key := time.Now(), streamKey{peer, rand.Uint64()}
-	if peer != h.core.self && !h.closed {
-		defer h.advance(now)
-		return &Conn{h, h.core.dial(now, key, o)}
+	if peer != e.core.self && !e.closed {
+		defer e.advance(now)
+		return &Conn{e, e.core.dial(now, key, o)}
 	}
 	s := newStream(now, key, o)
-	if h.closed {
-		s.end(now, h.stopped())
-		return &Conn{h, s}
+	if e.closed {
+		s.end(now, e.stopped())
+		return &Conn{e, s}
 	}
 	s.twin = newStream(now, key, Options{})
-	s.twin.twin, h.local[s] = s, struct{}{}
-	h.core.accept(s.twin)
-	return &Conn{h, s}
+	s.twin.twin, e.local[s] = s, struct{}{}
+	e.core.accept(s.twin)
+	return &Conn{e, s}
 }
 
-func (h *Hub) stopped() string { return h.core.self + " has stopped" }
+func (e *Endpoint) stopped() string { return e.core.self + " has stopped" }
 
 // Close ends every Conn, tells the peers if it can, and waits for the Accept calls to return.
-func (h *Hub) Close() {
-	h.step(func(now time.Time) {
-		for _, s := range h.core.streams {
-			h.core.close(now, s, h.stopped())
+func (e *Endpoint) Close() {
+	e.step(func(now time.Time) {
+		for _, s := range e.core.streams {
+			e.core.close(now, s, e.stopped())
 		}
-		for s := range h.local {
-			h.core.close(now, s, h.stopped())
+		for s := range e.local {
+			e.core.close(now, s, e.stopped())
 		}
-		h.closed = true
+		e.closed = true
 	})
-	h.mu.Lock()
-	if h.timer != nil {
-		h.timer.Stop()
+	e.mu.Lock()
+	if e.timer != nil {
+		e.timer.Stop()
 	}
-	h.mu.Unlock()
-	h.handlers.Wait()
+	e.mu.Unlock()
+	e.handlers.Wait()
 }
