@@ -102,7 +102,7 @@ func (g *Gate) Pace() time.Duration {
 	switch {
 	case !waits && last.read == earlier.read:
 		return 0
-	case waits || g.sheds:
+	case waits && g.seen.Link.open() || g.sheds:
 		return Interval
 	}
 	return calmInterval
