@@ -82,10 +82,11 @@ func (m *machine) takeReport(now time.Time, in reported) {
 	m.shortages.setBudget(in.from, in.report.Uplink)
 	switch r := &m.reviews; {
 	case in.report.Paused != nil:
-		r.paused = append(r.paused, pausedSource{ticket: in.ticket, shortfall: *in.report.Paused, until: now.Add(admit.LongestPause)})
 		if t, _ := m.layout.Find(in.report.Paused.Task); t.Node != in.from {
-			r.paused[len(r.paused)-1].until = now
+			m.do(answer{ticket: in.ticket})
+			return
 		}
+		r.paused = append(r.paused, pausedSource{ticket: in.ticket, shortfall: *in.report.Paused, until: now.Add(admit.LongestPause)})
 	case in.id == 0:
 		r.wanted = true
 	case r.round != nil && r.round.id == in.id:
@@ -171,6 +172,9 @@ func (m *machine) askNext(now time.Time, requests []ReviewRequest) {
 	request.Urgent = r.urgent
 	request.Settling = !r.urgent && len(m.current.Moves) == 0 && now.Sub(m.beganAt) < settleFor
 	r.phase, r.requests, r.id, r.deadline = asking, requests, m.newID(), now.Add(probePatience)
+	if r.urgent {
+		r.deadline = now.Add(admit.LongestPause) // so that the host stops measuring once the answer is of no use
+	}
 	r.asked, _ = m.layout.Find(request.Task)
 	if r.asked.Node == "" { // it has gone since the round began
 		m.askNext(now, requests[1:])

@@ -406,7 +406,7 @@ func (w *world) log(direction string, value any) {
 	if w.trace == nil {
 		return
 	}
-	text := ""
+	var text string
 	switch v := value.(type) {
 	case store:
 		text = fmt.Sprintf("%d %s", v.id, v.memo)
