@@ -152,3 +152,15 @@ func AddNotes(notes []string, more ...string) []string {
 	}
 	return notes[max(0, len(notes)-MaxNotes):]
 }
+
+// AddTallies returns the sum of two tallies.
+func AddTallies(a, b operator.Tally) operator.Tally {
+	a.Late, a.Errors, a.Shed = a.Late+b.Late, a.Errors+b.Errors, a.Shed+b.Shed
+	a.Problems = AddNotes(a.Problems, b.Problems...)
+	return a
+}
+
+// SentAgain is the incident of a delivery that had to be sent again.
+func SentAgain(now time.Time) Incident {
+	return Incident{At: now.UTC(), Text: "they were sent again, as it was not known whether the target had them"}
+}

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -49,8 +48,6 @@ type Frame struct {
 	Ended bool
 	// Body is the packed parts.
 	Body []byte
-	// Size is its length on the link, once it has been received.
-	Size int
 
 	// A root sends each advance of its watermark as one unit: frames with more set, then one with the rest of the cut.
 	More     bool
@@ -111,17 +108,33 @@ func (f *Frame) write(w *wire.Writer) {
 	for _, note := range f.Notes {
 		w.Text(note)
 	}
-	w.Count(len(f.Through))
-	for _, id := range slices.Sorted(maps.Keys(f.Through)) {
-		w.Text(id)
-		w.Uint(f.Through[id])
-	}
+	writeThrough(w, f.Through)
 	w.Bytes(f.Snapshot)
 	w.Bytes(f.Body)
 	if flags&flagMisses != 0 {
-		encoded, _ := json.Marshal(f.Misses) // it holds nothing that JSON cannot
-		w.Bytes(encoded)
+		f.Misses.encode(w)
 	}
+}
+
+func writeThrough(w *wire.Writer, through map[string]uint64) {
+	w.Count(len(through))
+	for _, id := range slices.Sorted(maps.Keys(through)) {
+		w.Text(id)
+		w.Uint(through[id])
+	}
+}
+
+func readThrough(r *wire.Reader) map[string]uint64 {
+	n := r.Count()
+	if n == 0 {
+		return nil
+	}
+	through := map[string]uint64{}
+	for range n {
+		id := r.Text()
+		through[id] = r.Uint()
+	}
+	return through
 }
 
 func DecodeFrame(data []byte) (Frame, error) { return readFrame(&wire.Reader{Data: data}) }
@@ -149,16 +162,10 @@ func readFrame(r *wire.Reader) (Frame, error) {
 	for range r.Count() {
 		f.Notes = AddNotes(f.Notes, r.Text())
 	}
-	if n := r.Count(); n > 0 {
-		f.Through = map[string]uint64{}
-		for range n {
-			id := r.Text()
-			f.Through[id] = r.Uint()
-		}
-	}
+	f.Through = readThrough(r)
 	f.Snapshot, f.Body = r.Bytes(), r.Bytes()
-	if flags&flagMisses != 0 && json.Unmarshal(r.Bytes(), &f.Misses) != nil {
-		r.Fail()
+	if flags&flagMisses != 0 {
+		f.Misses.decode(r)
 	}
 	if err := r.Err(); err != nil {
 		return Frame{}, fmt.Errorf("decode a frame: %w", err)

@@ -2,8 +2,10 @@ package protocol
 
 import (
 	"fmt"
+	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -38,8 +40,6 @@ func (e Job) Encode(needed []bool) []byte {
 		w.Int(reject.Line)
 		w.Text(reject.Reason)
 		w.Text(reject.Text)
-	}
-	for _, reject := range c.Rejects {
 		w.Text(reject.Origin)
 	}
 	return w.Data
@@ -74,11 +74,7 @@ func DecodeJob(data []byte, columns batch.Schema, needed []bool) (Job, error) {
 		*values = list.Columns[0].Ints
 	}
 	for range r.Count() {
-		c.Rejects = append(c.Rejects, batch.Reject{Line: r.Int(), Reason: r.Text(), Text: r.Text()})
-	}
-	// An older node sends no origins.
-	for i := 0; i < len(c.Rejects) && len(r.Data) > 0; i++ {
-		c.Rejects[i].Origin = r.Text()
+		c.Rejects = append(c.Rejects, batch.Reject{Line: r.Int(), Reason: r.Text(), Text: r.Text(), Origin: r.Text()})
 	}
 	if !(e.Admit >= 0 && e.Admit <= 1) || sent.Len > maxJobRows {
 		r.Fail()
@@ -88,3 +84,42 @@ func DecodeJob(data []byte, columns batch.Schema, needed []bool) (Job, error) {
 
 // maxJobRows bounds a job with no columns, whose size says nothing of its length.
 const maxJobRows = 1 << 24
+
+// JobResult is a helper's answer to a job.
+type JobResult struct {
+	Tally operator.Tally
+	Cost  time.Duration
+	// Body is the packed parts.
+	Body []byte
+}
+
+// Encode returns the result as a link carries it.
+func (j JobResult) Encode() []byte {
+	w := wire.Writer{Data: []byte{JobVersion}}
+	for _, count := range []int64{j.Tally.Late, j.Tally.Errors, j.Tally.Shed, int64(j.Cost)} {
+		w.Uint(uint64(count))
+	}
+	w.Count(len(j.Tally.Problems))
+	for _, problem := range j.Tally.Problems {
+		w.Text(problem)
+	}
+	w.Bytes(j.Body)
+	return w.Data
+}
+
+// DecodeJobResult undoes Encode.
+func DecodeJobResult(data []byte) (j JobResult, err error) {
+	r := wire.Reader{Data: data}
+	if version := r.Byte(); version != JobVersion {
+		return j, fmt.Errorf("job version %d is not known to this release", version)
+	}
+	j.Tally, j.Cost = operator.Tally{Late: int64(r.Uint()), Errors: int64(r.Uint()), Shed: int64(r.Uint())}, time.Duration(r.Uint())
+	for range r.Count() {
+		j.Tally.Problems = AddNotes(j.Tally.Problems, r.Text())
+	}
+	j.Body = r.Bytes()
+	if min(j.Tally.Late, j.Tally.Errors, j.Tally.Shed, int64(j.Cost)) < 0 {
+		r.Fail()
+	}
+	return j, r.Err()
+}

@@ -75,6 +75,12 @@ func (l *Layout) Sources() []Task {
 	return slices.DeleteFunc(slices.Clone(l.Tasks), func(t Task) bool { return t.Kind != KindSource })
 }
 
+// Producers returns the tasks that feed one.
+func (l *Layout) Producers(id string) []Task {
+	consumer, _ := l.Find(id)
+	return slices.DeleteFunc(slices.Clone(l.Tasks), func(t Task) bool { return !slices.Contains(consumer.Inputs, t.ID) })
+}
+
 // Feeds reports whether a task on the given node consumes the producer.
 func (l *Layout) Feeds(producer, node string) bool {
 	return slices.ContainsFunc(l.Tasks, func(t Task) bool { return t.Node == node && slices.Contains(t.Inputs, producer) })

@@ -1,11 +1,14 @@
 package protocol
 
 import (
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/wire"
 )
 
 // maxMissedSpans bounds what is stored of a source that misses max_wait again and again. The oldest are forgotten.
@@ -88,11 +91,68 @@ type Release struct {
 	Misses Misses   `json:"m,omitempty"`
 	// Standby tells a root to follow the committed watermark and send nothing.
 	Standby bool `json:"s,omitempty"`
+	// Awaited is the one part that is a request: a merge asks its input to say when it reaches this watermark.
+	Awaited int64 `json:"a"`
 }
 
-func NothingReleased() Release { return Release{Watermark: batch.MinTime, Hold: batch.MinTime} }
+// EveryWatermark, as what is awaited, asks for each one that closes anything.
+const EveryWatermark = batch.MinTime
+
+// releaseVersion is the first byte of a release on a link.
+const releaseVersion = 1
+
+// Encode is brief, since a quiet site sends little else.
+func (r Release) Encode() []byte {
+	w := wire.Writer{Data: []byte{releaseVersion}}
+	for _, t := range []int64{r.Watermark, r.Hold, r.Awaited} {
+		WriteTime(&w, t)
+	}
+	w.Bool(r.Standby)
+	writeThrough(&w, r.Through)
+	counted := r.Own != Counters{}
+	w.Bool(counted)
+	if counted {
+		r.Own.encode(&w)
+	}
+	if len(r.Misses) > 0 {
+		r.Misses.encode(&w)
+	}
+	return w.Data
+}
+
+// DecodeRelease undoes Encode.
+func DecodeRelease(data []byte) (Release, error) {
+	r := &wire.Reader{Data: data}
+	if version := r.Byte(); version != releaseVersion {
+		return Release{}, fmt.Errorf("release message version %d is not known", version)
+	}
+	decoded := Release{Watermark: ReadTime(r), Hold: ReadTime(r), Awaited: ReadTime(r), Standby: r.Bool(), Through: readThrough(r)}
+	if r.Bool() {
+		decoded.Own.decode(r)
+	}
+	if len(r.Data) > 0 {
+		decoded.Misses.decode(r)
+	}
+	return decoded, r.Err()
+}
+
+func (all Misses) encode(w *wire.Writer) {
+	encoded, _ := json.Marshal(all) // it holds nothing that JSON cannot
+	w.Bytes(encoded)
+}
+
+func (all *Misses) decode(r *wire.Reader) {
+	if json.Unmarshal(r.Bytes(), all) != nil {
+		r.Fail()
+	}
+}
+
+// NothingReleased is the release before the first commit.
+func NothingReleased() Release {
+	return Release{Watermark: batch.MinTime, Hold: batch.MinTime, Awaited: batch.MaxTime}
+}
 
 func (r Release) Equal(other Release) bool {
 	return r.Watermark == other.Watermark && r.Hold == other.Hold && r.Own == other.Own && r.Standby == other.Standby &&
-		maps.Equal(r.Through, other.Through) && maps.EqualFunc(r.Misses, other.Misses, Miss.equal)
+		r.Awaited == other.Awaited && maps.Equal(r.Through, other.Through) && maps.EqualFunc(r.Misses, other.Misses, Miss.equal)
 }

@@ -1,5 +1,11 @@
 package protocol
 
+import (
+	"encoding/json"
+
+	"github.com/weirstream/weir/internal/wire"
+)
+
 // Position is how far a merge has read one input. Snapshots store it.
 type Position struct {
 	Seq       uint64   `json:"seq"`
@@ -15,4 +21,21 @@ type SnapshotHead struct {
 	Horizon   int64 `json:"horizon"`
 	// Inputs is keyed by task id and node identity.
 	Inputs map[string]Position `json:"inputs"`
+}
+
+// EncodeSnapshot joins a head and the operators' state, which begins with its version.
+func EncodeSnapshot(head *SnapshotHead, state []byte) ([]byte, error) {
+	encoded, err := json.Marshal(head)
+	var w wire.Writer
+	w.Bytes(encoded)
+	w.Bytes(state)
+	return w.Data, err
+}
+
+// DecodeSnapshot undoes EncodeSnapshot.
+func DecodeSnapshot(data []byte) (head *SnapshotHead, state []byte, err error) {
+	r := wire.Reader{Data: data}
+	head = new(SnapshotHead)
+	err = json.Unmarshal(r.Bytes(), head)
+	return head, r.Bytes(), err
 }

@@ -6,26 +6,26 @@ import (
 	"time"
 )
 
-// stopwatch sums waits, and counts one that is still going on. Its zero value is ready to use.
-type stopwatch struct {
+// Stopwatch sums waits, and counts one that is still going on. Its zero value is ready to use.
+type Stopwatch struct {
 	mu    sync.Mutex
 	past  time.Duration
 	since time.Time
 }
 
-func (w *stopwatch) start(now time.Time) {
+func (w *Stopwatch) start(now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.since = now
 }
 
-func (w *stopwatch) stop(now time.Time) {
+func (w *Stopwatch) stop(now time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.past, w.since = w.past+now.Sub(w.since), time.Time{}
 }
 
-func (w *stopwatch) Total(now time.Time) time.Duration {
+func (w *Stopwatch) Total(now time.Time) time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.since.IsZero() {

@@ -7,9 +7,6 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// MaxCombined is the size at which open partial aggregates are sent on early.
-const MaxCombined = 32 << 20
-
 // FrameBytes is about how much a frame holds before compression.
 const FrameBytes = 256 << 10
 

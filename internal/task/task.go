@@ -13,7 +13,6 @@ package task
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirstream/weir/internal/admission"
@@ -37,6 +36,8 @@ type Host struct {
 	StateLimit int
 	// Alone is set when no other node can exist, so that nothing is gained by compressing or combining.
 	Alone bool
+	// Verdicts is set whenever a source hears which results have gone out without it.
+	Verdicts Watched[struct{}]
 }
 
 // Query is a compiled query as its tasks on one node see it.
@@ -47,15 +48,21 @@ type Query struct {
 	// MayRelay says which nodes may carry its data.
 	MayRelay func(node string) bool
 
-	tuned atomic.Pointer[plan.Options]
+	tuned Watched[*plan.Options]
 }
 
 // Tune changes the options that a running query may change.
-func (q *Query) Tune(options plan.Options) { q.tuned.Store(&options) }
+func (q *Query) Tune(options plan.Options) { q.tuned.Set(&options) }
+
+// Retuned returns a channel that closes at the next call of Tune.
+func (q *Query) Retuned() <-chan struct{} {
+	_, changed := q.tuned.Watch()
+	return changed
+}
 
 // Tuning returns the options in force.
 func (q *Query) Tuning() plan.Options {
-	if tuned := q.tuned.Load(); tuned != nil {
+	if tuned := q.tuned.Get(); tuned != nil {
 		return *tuned
 	}
 	return q.Options
@@ -74,30 +81,30 @@ func (h *Host) Pack(data []byte) []byte {
 	return h.Packer.Pack(data)
 }
 
-// sleep reports whether it slept the whole time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
+// Backoff waits after a number of failures in a row, and reports false if ctx has ended.
+func Backoff(ctx context.Context, failures int) bool {
+	if failures == 0 {
+		return ctx.Err() == nil
+	}
 	select {
-	case <-timer.C:
+	case <-time.After(min(25*time.Millisecond<<min(failures-1, 7), 3*time.Second)):
 		return true
 	case <-ctx.Done():
 		return false
 	}
 }
 
-// Backoff spaces out attempts. Its zero value starts short.
-type Backoff struct{ next time.Duration }
-
-func (b *Backoff) Wait(ctx context.Context) bool {
-	b.next = min(max(2*b.next, 25*time.Millisecond), 3*time.Second)
-	return sleep(ctx, b.next)
+// Wake signals a channel that has room for one signal.
+func Wake(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
 }
 
 // Persist tries until it succeeds or ctx ends, as after a full disk or a broker's outage. Meanwhile trouble says why.
 func Persist(ctx context.Context, log *slog.Logger, trouble *Watched[string], attempt func() error) error {
-	var pause Backoff
-	for {
+	for failures := 1; ; failures++ {
 		err := attempt()
 		if err == nil {
 			if trouble.Get() != "" {
@@ -113,7 +120,7 @@ func Persist(ctx context.Context, log *slog.Logger, trouble *Watched[string], at
 			trouble.Set(err.Error())
 			log.Warn("trying again", "error", err)
 		}
-		if !pause.Wait(ctx) {
+		if !Backoff(ctx, failures) {
 			return ctx.Err()
 		}
 	}

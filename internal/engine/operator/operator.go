@@ -42,6 +42,8 @@ type traits struct {
 type inputTraits struct {
 	// retention is how long after its time a row can still affect the output, other than through cumulative state.
 	retention int64
+	// gap is how long after its time a row is at least kept back, as by a session.
+	gap int64
 	// keys are the columns of parts by which the state falls into independent shares.
 	keys []int
 	// due returns when the first result that needs a row with time t is due.

@@ -63,7 +63,30 @@ func (g *Graph) LateRule(input int) (rule func(t, watermark int64) bool) {
 
 // Round returns the watermark, lowered to the last time at which anything can fall due.
 func (g *Graph) Round(watermark int64) int64 {
-	var granularity int64
+	switch granularity := g.granularity(); {
+	case watermark == batch.MaxTime:
+		return watermark
+	case granularity == 0:
+		return batch.MinTime
+	default:
+		return floor(watermark, granularity)
+	}
+}
+
+// RoundUp returns the watermark, raised to the next time at which anything can fall due.
+func (g *Graph) RoundUp(watermark int64) int64 {
+	granularity := g.granularity()
+	if granularity == 0 {
+		return batch.MaxTime
+	}
+	if rounded := floor(watermark, granularity); rounded < watermark {
+		return Later(rounded, granularity)
+	}
+	return watermark
+}
+
+// granularity divides every due time. It is 0 if nothing falls due before the end.
+func (g *Graph) granularity() (granularity int64) {
 	for _, s := range g.stages {
 		for _, in := range s.inlets {
 			if in.clock.Lag != Never {
@@ -71,13 +94,16 @@ func (g *Graph) Round(watermark int64) int64 {
 			}
 		}
 	}
-	switch {
-	case watermark == batch.MaxTime:
-		return watermark
-	case granularity == 0:
-		return batch.MinTime
+	return granularity
+}
+
+// Gap returns how far the watermark must at least move before a new row can be in a result.
+func (g *Graph) Gap() int64 {
+	gap := batch.MaxTime
+	for _, in := range g.ports {
+		gap = min(gap, in.gap)
 	}
-	return floor(watermark, granularity)
+	return gap
 }
 
 // Splittable reports whether several roots can each own a share of the keys.

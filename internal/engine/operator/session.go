@@ -22,6 +22,7 @@ func (s *Session) define(in meaning) meaning {
 func (s *Session) traits(clocks []Clock) traits {
 	in := s.input(clocks[0])
 	in.retention, in.keys, in.end = Later(in.retention, s.Gap), keys.Sequence[int](s.Keys)[1:], spanEnd
+	in.gap = s.Gap
 	return traits{inputs: []inputTraits{in}, granularity: s.Gap, withholds: true, needs: in.edgeNeeds}
 }
 

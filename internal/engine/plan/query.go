@@ -97,6 +97,12 @@ func (q *Query) RootSteps() []string { return q.graph.RootSteps() }
 // Round lowers a watermark to one that closes the same results, and changes less often.
 func (q *Query) Round(watermark int64) int64 { return q.graph.Round(watermark) }
 
+// RoundUp returns the least watermark that Round leaves at or beyond the given one.
+func (q *Query) RoundUp(watermark int64) int64 { return q.graph.RoundUp(watermark) }
+
+// Gap returns how far the watermark must at least move before a new row can be in a result.
+func (q *Query) Gap() int64 { return q.graph.Gap() }
+
 // LateRule returns what makes a row of an input late, if the query reads only such rows of it, and otherwise nil.
 func (q *Query) LateRule(input int) func(t, watermark int64) bool { return q.graph.LateRule(input) }
 

@@ -4,57 +4,41 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
 )
 
 // input is one producer of a merge. Its goroutine hands over one frame at a time, and waits to be told to proceed.
 type input struct {
-	task     protocol.Task
-	proceed  chan struct{}
-	released task.Watched[protocol.Release]
-	received task.Meter
-
-	// The rest belongs to the task's own goroutine.
-	protocol.Position
-	greeted, paused bool
-	heardAt         time.Time
-	// The input has been holding the watermark at heldAt since holdsSince.
-	heldAt     int64
-	holdsSince time.Time
+	*task.Inlet
+	task    protocol.Task
+	proceed chan struct{}
 }
 
+// arrival is a frame from the input with a number, or why there will be no more.
 type arrival struct {
-	in    *input
+	input int
 	frame protocol.Frame
-	gaps  int64
 	err   error
 }
 
-// pullInput feeds the task from one input. A source is durable, so after its restart reading goes on where it was. A
+// pull feeds the task from one input. A source is durable, so after its restart reading goes on where it was. A
 // combiner's state dies with its connection, and so the task must be rebuilt too.
-func (f *Task) pullInput(ctx context.Context, in *input, after uint64) {
-	// The first frame of a rebuilt task may follow any number that were released.
-	following := false
-	var pause task.Backoff
-	for {
-		hello := protocol.Hello{Signed: f.hello.Signed, Task: in.task.ID, Consumer: f.self.ID, After: after}
-		err := f.host.Pull(ctx, f.query, in.task.Node, hello, &in.released, func(received protocol.Frame) error {
-			a := arrival{in: in, frame: received}
-			if received.Kind == protocol.DataFrame {
-				if following {
-					a.gaps = task.Continuity(in.task, after, &a.frame)
-				}
-				if a.gaps > 0 && f.hello.Release.Standby {
-					return errFellBehind
-				}
-				after, following, pause = received.Seq, true, task.Backoff{}
-				in.received.Add(time.Now(), received.Size)
+func (t *Task) pull(ctx context.Context, i int) {
+	in := t.inputs[i]
+	for failures := 0; task.Backoff(ctx, failures); failures++ {
+		t.mu.Lock()
+		hello := protocol.Hello{Signed: t.hello.Signed, Task: in.task.ID, Consumer: t.self.ID, After: t.machine.After(i)}
+		t.mu.Unlock()
+		err := in.Pull(ctx, t.host, t.query, in.task.Node, hello, func(f protocol.Frame) error {
+			if f.Kind == protocol.DataFrame {
+				failures = 0
 			}
-			f.arrivals <- a
+			t.arrivals <- arrival{input: i, frame: f}
 			select {
 			case <-in.proceed:
 				return nil
@@ -65,18 +49,52 @@ func (f *Task) pullInput(ctx context.Context, in *input, after uint64) {
 		if ctx.Err() != nil {
 			return
 		}
-		if in.task.Kind != protocol.KindSource || errors.As(err, new(task.Failure)) || errors.Is(err, errFellBehind) {
-			f.arrivals <- arrival{err: err}
+		if in.task.Kind != protocol.KindSource || errors.As(err, new(task.Failure)) {
+			t.arrivals <- arrival{err: err}
 			return
 		}
-		f.host.Log.Debug("dialling a source again", "query", f.query.Name, "task", in.task.ID, "error", err)
-		if !pause.Wait(ctx) {
-			return
-		}
+		t.host.Log.Debug("dialling a source again", "query", t.query.Name, "task", in.task.ID, "error", err)
 	}
 }
 
-var errFellBehind = errors.New("the standby fell behind what its sources keep")
+// takeAll takes an arrival and those behind it, which makes larger emissions when the task is behind.
+func (t *Task) takeAll(ctx context.Context, first arrival) error {
+	err := t.take(ctx, first)
+	for waiting := len(t.arrivals); waiting > 0 && err == nil; waiting-- {
+		err = t.take(ctx, <-t.arrivals)
+	}
+	return err
+}
+
+// take gives a frame's rows to the operators, and the rest of it to the machine.
+func (t *Task) take(ctx context.Context, a arrival) error {
+	if a.err != nil {
+		return a.err
+	}
+	var parts []operator.Part
+	if len(a.frame.Body) > 0 {
+		err := t.work(ctx, func() (err error) {
+			parts, err = t.host.UnpackParts(a.frame.Body)
+			for i := 0; i < len(parts) && err == nil; i++ {
+				err = t.operators.push(parts[i])
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if t.operators.size() > t.host.StateLimit {
+		return task.Failure{Err: stateTooLarge(t.host), Oversize: true}
+	}
+	late := func(from, to int64) (rows int64) {
+		for _, part := range parts {
+			rows += t.operators.late(part, from, to)
+		}
+		return rows
+	}
+	return t.perform(ctx, t.step(release.Arrived{Input: a.input, Frame: &a.frame, Size: task.SizeOf(parts), Late: late}))
+}
 
 func stateTooLarge(h *task.Host) error {
 	return fmt.Errorf("its state on %s has passed the limit of %s: group by fewer distinct values, use shorter windows or "+

@@ -1,8 +1,9 @@
 // Package merge is the task between sources and the sink: a root, or a combiner on the way to one. It keeps nothing on
-// disk, and is rebuilt by replay.
+// disk, and is rebuilt by replay. A [release.Merge] decides what it does, and this package does it.
 package merge
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,25 +11,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
 )
 
-const (
-	// freeTick is how often a merge looks at the clock.
-	freeTick = 100 * time.Millisecond
-	// aheadBytes is the state beyond which inputs that are ahead of the rest must wait, so that memory stays flat.
-	aheadBytes = 8 << 20
-	// patience is how long an input may hold up the watermark before the status names it.
-	patience = 5 * time.Second
-)
-
-// Task is a merge or a join: the root, which holds a query's stateful operators, or a combiner, which combines partial
-// aggregates on their way to it.
+// Task is a merge or a join: the root, which holds a query's stateful operators, or a combiner of partial aggregates.
 type Task struct {
 	host  *task.Host
 	query *task.Query
@@ -40,237 +31,180 @@ type Task struct {
 
 	inputs   []*input
 	arrivals chan arrival
-	// released is the latest from the consumer.
-	released task.Watched[protocol.Release]
-	report   task.Watched[Report]
-	notes    []string
-	gaps     int64
+	// wake and timer begin a turn when no frame has come.
+	wake      chan struct{}
+	timer     *time.Timer
+	operators operators
+
+	mu sync.Mutex
+	// machine is nil until the task runs.
+	machine release.Merge
+	gauges  gauges
 }
 
-// stage is what differs between a root and a combiner.
-type stage interface {
-	push(from *input, f *protocol.Frame, parts []operator.Part) error
-	// pressed answers an input whose spool is filling.
-	pressed(ctx context.Context, in *input) error
-	// advance sends whatever the inputs' watermarks allow, and reports whether that was the last.
-	advance(ctx context.Context, now time.Time) (bool, error)
-	// pausesAhead reports whether inputs beyond the least watermark should wait.
-	pausesAhead() bool
+// operators is what differs between a root and a combiner.
+type operators interface {
+	push(part operator.Part) error
+	// late counts the rows behind a part that fall due between two watermarks.
+	late(part operator.Part, from, to int64) int64
 	size() int
+	advance(ctx context.Context, a release.Advance) error
+	advanced() release.Advanced
+	send(ctx context.Context, s release.Send) error
 }
+
+// errEnded says that the last frame has been sent.
+var errEnded = errors.New("ended")
 
 // New prepares the task that a hello asks for.
 func New(h *task.Host, q *task.Query, hello protocol.Hello) (*Task, error) {
-	t, _ := hello.Layout.Find(hello.Task)
-	if hello.Layout.IsRoot(t.ID) && (hello.Columns != len(q.Output) || hello.Trunk != q.Definition().Trunk) {
+	self, _ := hello.Layout.Find(hello.Task)
+	if hello.Layout.IsRoot(self.ID) && (hello.Columns != len(q.Output) || hello.Trunk != q.Definition().Trunk) {
 		return nil, errors.New("it has another version of the query")
 	}
-	f := &Task{host: h, query: q, hello: hello, self: t, arrivals: make(chan arrival, len(t.Inputs))}
-	for _, id := range t.Inputs {
+	t := &Task{host: h, query: q, hello: hello, self: self, arrivals: make(chan arrival, len(self.Inputs)), wake: make(chan struct{}, 1)}
+	for _, id := range self.Inputs {
 		producer, ok := hello.Layout.Find(id)
 		if !ok {
 			return nil, fmt.Errorf("the layout has no task %s", id)
 		}
-		in := &input{task: producer, proceed: make(chan struct{}, 1), Position: protocol.Position{Watermark: batch.MinTime, Missed: batch.MinTime}}
-		in.released.Set(protocol.NothingReleased())
-		f.inputs = append(f.inputs, in)
+		t.inputs = append(t.inputs, &input{Inlet: task.NewInlet(protocol.NothingReleased()), task: producer, proceed: make(chan struct{}, 1)})
 	}
-	f.report.Set(Report{Epoch: t.Epoch})
-	f.release(hello.Release)
-	return f, nil
-}
-
-// id is the task's own, or that of its root once a standby has taken over.
-func (f *Task) id() string {
-	if f.self.StandbyOf != "" && !f.released.Get().Standby {
-		return f.self.StandbyOf
-	}
-	return f.self.ID
-}
-
-// Layout returns the layout under which the task started, with the root here if it has taken over since.
-func (f *Task) Layout() *protocol.Layout {
-	layout, id := *f.hello.Layout, f.id()
-	layout.Tasks = slices.Clone(layout.Tasks)
-	for i := range layout.Tasks {
-		if layout.Tasks[i].ID == id {
-			layout.Tasks[i].Node = f.self.Node
-		}
-	}
-	return &layout
+	return t, nil
 }
 
 // Serve runs the task for its consumer, until the connection, an input that cannot resume, or ctx ends.
-func (f *Task) Serve(ctx context.Context, conn *link.Conn) error {
-	f.cpu = f.host.CPU.Share(f.query.Tuning().Weight)
-	defer f.cpu.Close()
-	defer f.host.Admission.AddWorker(f.worker())()
-	f.out = task.Outlet{Conn: conn, Query: f.query, Meter: &f.sent, Fraction: 1}
-	return task.Produce(ctx, conn, f.release, func(ctx context.Context) error {
-		var s stage = newCombiner(f)
-		if f.hello.Layout.IsRoot(f.self.ID) {
-			root, err := newRoot(f)
-			if err != nil {
-				return err
-			}
-			s = root
-		}
+func (t *Task) Serve(ctx context.Context, conn *link.Conn) error {
+	t.cpu = t.host.CPU.Share(t.query.Tuning().Weight)
+	defer t.cpu.Close()
+	defer t.host.Admission.AddWorker(t.worker())()
+	t.out = task.Outlet{Conn: conn, Query: t.query, Meter: &t.sent, Fraction: 1}
+	if err := t.build(); err != nil {
+		return task.Refuse(ctx, conn, err)
+	}
+	return task.Produce(ctx, conn, t.release, func(ctx context.Context) error {
 		ctx, cancel := context.WithCancel(ctx)
-		var workers sync.WaitGroup
-		defer workers.Wait()
+		var pulls sync.WaitGroup
+		defer pulls.Wait()
 		defer cancel()
-		workers.Go(func() { f.watchEffort(ctx) })
-		for _, in := range f.inputs {
-			after := in.Seq
-			workers.Go(func() { f.pullInput(ctx, in, after) })
+		for i := range t.inputs {
+			pulls.Go(func() { t.pull(ctx, i) })
 		}
-		return f.run(ctx, s)
+		if err := t.run(ctx); !errors.Is(err, errEnded) {
+			return err
+		}
+		return nil
 	})
 }
 
-func (f *Task) release(r protocol.Release) {
-	f.released.Set(r)
-	for _, in := range f.inputs {
-		passed := r.PassOn(in.task.ID, f.query.Tuning().MaxWait > 0)
-		// Each release costs a message to every source, so only news is passed on.
-		if !passed.Equal(in.released.Get()) {
-			in.released.Set(passed)
-		}
+// build makes the operators and the machine, from the snapshot if there is one.
+func (t *Task) build() error {
+	var producers []protocol.Task
+	for _, in := range t.inputs {
+		producers = append(producers, in.task)
 	}
+	var machine release.Merge
+	if t.hello.Layout.IsRoot(t.self.ID) {
+		root, head, err := newRoot(t)
+		if err != nil {
+			return fmt.Errorf("restore %s from its snapshot: %w", t.self.ID, err)
+		}
+		t.operators, machine = root, release.NewRoot(time.Now(), producers, t.hello.Release, head, t.query.NeedsSnapshots())
+	} else {
+		t.operators, machine = &combiner{Task: t, partials: t.query.NewCombiner()}, release.NewCombiner(producers, t.hello.Release)
+	}
+	t.mu.Lock()
+	t.machine = machine
+	t.mu.Unlock()
+	t.release(t.hello.Release)
+	return nil
 }
 
-func (f *Task) run(ctx context.Context, s stage) error {
-	tick := time.NewTicker(freeTick)
-	defer tick.Stop()
-	for greeted := false; ; {
-		// Sources may be offline for days, but the task is not in place until its combiners are.
-		if !greeted && !slices.ContainsFunc(f.inputs, func(in *input) bool { return in.task.Kind != protocol.KindSource && !in.greeted }) {
-			if greeted = true; f.out.Signal(ctx, protocol.GreetingFrame) != nil {
-				return context.Cause(ctx)
-			}
-		}
-		_, released := f.released.Watch()
-		now := time.Now()
-		if last, err := s.advance(ctx, now); last || err != nil {
-			f.publish(now, s)
+// run takes a turn whenever something has come or a deadline is reached, and otherwise sleeps.
+func (t *Task) run(ctx context.Context) error {
+	t.timer = time.NewTimer(0)
+	defer t.timer.Stop()
+	for {
+		retuned := t.query.Retuned()
+		if err := t.turn(ctx); err != nil {
 			return err
 		}
-		f.resumeInputs(s)
 		select {
-		case a := <-f.arrivals:
-			// Taking all that has come makes larger emissions when the task is behind.
-			for waiting := len(f.arrivals); ; waiting-- {
-				if err := f.apply(ctx, s, a); err != nil {
-					return err
-				}
-				if waiting == 0 {
-					break
-				}
-				a = <-f.arrivals
+		case a := <-t.arrivals:
+			if err := t.takeAll(ctx, a); err != nil {
+				return err
 			}
-		case now := <-tick.C:
-			f.cpu.SetWeight(f.query.Tuning().Weight)
-			f.publish(now, s)
-		case <-released:
+		case <-t.timer.C:
+		case <-t.wake:
+		case <-retuned:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}
 	}
 }
 
-func (f *Task) apply(ctx context.Context, s stage, a arrival) error {
-	if a.err != nil {
-		return a.err
+// turn sends whatever the inputs' watermarks allow.
+func (t *Task) turn(ctx context.Context) error {
+	tuning := t.query.Tuning()
+	t.cpu.SetWeight(tuning.Weight)
+	t.timer.Stop()
+	if err := t.perform(ctx, t.step(release.Tick{MaxWait: tuning.MaxWait, Size: t.operators.size()})); err != nil {
+		return err
 	}
-	in := a.in
-	in.paused = true
-	switch a.frame.Kind {
-	case protocol.GreetingFrame:
-		in.greeted = true
-		return nil
-	case protocol.PressureFrame:
-		return s.pressed(ctx, in)
-	}
-	err := f.work(ctx, func() error {
-		parts, err := f.host.UnpackParts(a.frame.Body)
-		if err != nil {
-			return err
+	advanced := t.operators.advanced()
+	t.measure(time.Now(), advanced.Size)
+	return t.perform(ctx, t.step(advanced))
+}
+
+func (t *Task) release(r protocol.Release) {
+	t.step(release.Released{Release: r})
+	task.Wake(t.wake)
+}
+
+// step passes releases on at once, so that they keep their order and never wait for a send. It returns the other actions.
+func (t *Task) step(m release.Message) []release.Action {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return slices.DeleteFunc(t.machine.Step(time.Now(), m), func(a release.Action) bool {
+		pass, ok := a.(release.Pass)
+		if ok {
+			t.inputs[pass.Link].Release(pass.Release, pass.Within)
 		}
-		return s.push(in, &a.frame, parts)
+		return ok
 	})
-	if err != nil {
-		return err
-	}
-	if s.size() > f.host.StateLimit {
-		return task.Failure{Err: stateTooLarge(f.host), Oversize: true}
-	}
-	f.gaps += a.gaps
-	f.notes = protocol.AddNotes(f.notes, a.frame.Notes...)
-	in.heardAt = time.Now()
-	in.Position = protocol.Position{
-		Seq: a.frame.Seq, Watermark: max(in.Watermark, a.frame.Watermark), Missed: a.frame.Missed,
-		Counters: a.frame.Counters, Ended: a.frame.Ended,
-	}
-	return nil
 }
 
-// work runs an operator under the CPU budget. An operator's error would come again on a replay, so it fails the query.
-func (f *Task) work(ctx context.Context, operate func() error) error {
+func (t *Task) perform(ctx context.Context, actions []release.Action) (err error) {
+	for i := 0; i < len(actions) && err == nil; i++ {
+		switch a := actions[i].(type) {
+		case release.Advance:
+			err = t.operators.advance(ctx, a)
+		case release.Send:
+			err = t.operators.send(ctx, a)
+		case release.Proceed:
+			t.inputs[a.Input].proceed <- struct{}{}
+		case release.Wake:
+			t.timer.Reset(time.Until(a.At))
+		case release.Stop:
+			err = cmp.Or(a.Err, errEnded)
+		}
+	}
+	return err
+}
+
+// work runs an operator under the CPU budget.
+func (t *Task) work(ctx context.Context, operate func() error) error {
 	var failed error
-	if err := f.cpu.Run(ctx, func() { failed = operate() }); err != nil {
+	if err := t.cpu.Run(ctx, func() { failed = operate() }); err != nil {
 		return err
 	}
-	if failed != nil {
-		return task.Failure{Err: fmt.Errorf("%s on %s: %w", f.self.ID, f.host.Node, failed)}
-	}
-	return nil
+	return t.failure(failed)
 }
 
-func (f *Task) resumeInputs(s stage) {
-	// An input of a replaced query ends wherever its watermark stands, and the others must not wait for it.
-	least, pausing := batch.MaxTime, s.pausesAhead()
-	for _, in := range f.inputs {
-		if !in.Ended {
-			least = min(least, in.Watermark)
-		}
+// failure makes an operator's error fail the query, since it would come again on a replay.
+func (t *Task) failure(err error) error {
+	if err == nil {
+		return nil
 	}
-	for _, in := range f.inputs {
-		if in.paused && (!pausing || in.Watermark <= least) {
-			in.paused = false
-			in.proceed <- struct{}{}
-		}
-	}
-}
-
-// leastWatermark is MinTime for a task with no inputs, which waits for some.
-func (f *Task) leastWatermark() int64 {
-	least := batch.MinTime
-	for i, in := range f.inputs {
-		if i == 0 || in.Watermark < least {
-			least = in.Watermark
-		}
-	}
-	return least
-}
-
-func (f *Task) inputsEnded() bool {
-	return len(f.inputs) > 0 && !slices.ContainsFunc(f.inputs, func(in *input) bool { return !in.Ended })
-}
-
-// progress returns a frame that passes on what the inputs have said.
-func (f *Task) progress(into protocol.Frame) protocol.Frame {
-	into.Counters = protocol.Counters{}
-	for _, in := range f.inputs {
-		into.Counters = into.Counters.Plus(in.Counters)
-	}
-	into.Missed, into.Notes, f.notes = f.missed(), f.notes, nil
-	return into
-}
-
-func (f *Task) missed() int64 {
-	missed := batch.MinTime
-	for _, in := range f.inputs {
-		missed = max(missed, in.Missed)
-	}
-	return missed
+	return task.Failure{Err: fmt.Errorf("%s on %s: %w", t.self.ID, t.host.Node, err)}
 }

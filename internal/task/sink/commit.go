@@ -1,7 +1,6 @@
 package sink
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/protocol"
-	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -33,7 +32,7 @@ type writing struct {
 func (s *Task) write(ctx context.Context) (err error) {
 	w := writing{Task: s}
 	s.mu.Lock()
-	pending, number, complete := s.state.Pending, s.state.Deliveries, s.complete()
+	pending, number, complete := s.machine.State().Pending, s.machine.State().Deliveries, s.machine.Complete(s.config.Closed)
 	s.mu.Unlock()
 	if complete && pending == nil && number > 0 {
 		return nil
@@ -56,27 +55,52 @@ func (s *Task) write(ctx context.Context) (err error) {
 		if w.unsettled != nil {
 			settle = time.After(settleAfter)
 		}
-		var units []arrivedUnit
+		var arrivals []arrival
 		select {
-		case u := <-s.units:
-			for units = append(units, u); len(s.units) > 0 && len(units) <= waitingUnits; {
-				units = append(units, <-s.units)
+		case a := <-s.arrivals:
+			arrivals = append(arrivals, a)
+			for range len(s.arrivals) {
+				arrivals = append(arrivals, <-s.arrivals)
 			}
 		case <-settle:
 		case <-s.arranged:
 		case <-ctx.Done():
-			_, _ = w.commit(ctx, nil)
+			_ = w.commit(ctx, nil)
 			return ctx.Err()
 		}
-		if complete, err = w.commit(ctx, units); err != nil {
+		complete, err = w.take(ctx, arrivals)
+		if err != nil {
 			return err
 		}
 	}
 	if report, _ := s.Report(); report.Emitted == 0 && !s.config.Retired {
 		return w.writeNothing(ctx)
 	}
-	_, err = w.commit(ctx, nil)
-	return err
+	return w.commit(ctx, nil)
+}
+
+// take commits the units that have come and writes their rows, dials again where a link was lost, and reports whether
+// the query is complete.
+func (w *writing) take(ctx context.Context, arrivals []arrival) (complete bool, err error) {
+	var units []release.Unit
+	for _, a := range arrivals {
+		if !a.lost && a.failure == nil {
+			units = append(units, a.Unit)
+		}
+	}
+	if err := w.commit(ctx, units); err != nil {
+		return false, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, a := range arrivals {
+		if a.lost {
+			w.step(release.Lost{Link: a.Link})
+		} else if a.failure != nil && (a.Link == 0 || w.inputs[a.Link] != nil) {
+			return false, a.failure
+		}
+	}
+	return w.machine.Complete(w.config.Closed), nil
 }
 
 func (w *writing) open(ctx context.Context) error {
@@ -109,108 +133,61 @@ func (w *writing) insist(ctx context.Context, attempt func() error) error {
 	return task.Persist(ctx, w.log, &w.trouble, attempt)
 }
 
-// commit stores units, writes their rows, and reports whether the query is complete.
-func (w *writing) commit(ctx context.Context, units []arrivedUnit) (complete bool, err error) {
+// commit stores units, with the news that the last delivery was written, and then writes their rows.
+func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 	if len(units) == 0 && w.unsettled == nil {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		return w.complete(), nil
+		return nil
 	}
 	var mark []byte
-	if slices.ContainsFunc(units, func(u arrivedUnit) bool { return u.rows > 0 }) {
+	if slices.ContainsFunc(units, func(u release.Unit) bool { return u.Rows > 0 }) {
 		if err := w.open(ctx); err != nil {
-			return false, err
+			return err
 		}
 		if err := w.insist(ctx, func() (err error) { mark, err = w.target.Mark(); return err }); err != nil {
-			return false, err
+			return err
 		}
 	}
-	w.mu.Lock()
-	before := w.state
-	next, failure := w.account(time.Now(), units, mark)
-	seq, err := w.append(ctx, &next)
-	if err == nil {
-		w.state, w.taken = next, connector.Progress{}
-		w.restartStandbys(&before)
-		for _, l := range w.inputs {
-			if r := w.releaseFor(l.task); !r.Equal(l.releases.Get()) {
-				l.releases.Set(r)
-			}
-		}
-		complete = w.complete()
-		w.publish()
-	}
-	w.mu.Unlock()
+	state, seq, err := w.record(ctx, units, mark)
 	if err != nil {
-		return false, err
+		return err
 	}
-	for _, u := range units {
-		if u.barrier != nil {
-			close(u.barrier)
-		}
-	}
-	w.tidy(&before, &next, seq)
-	if err := w.deliver(ctx, next.Pending, next.Deliveries, false); err != nil {
-		return false, err
-	}
-	return complete, failure
+	w.tidy(seq)
+	return w.deliver(ctx, state.Pending, state.Deliveries, false)
 }
 
-// account returns the state with the units applied. The caller holds mu.
-func (w *writing) account(now time.Time, units []arrivedUnit, mark []byte) (next protocol.SinkState, failure error) {
-	next, rows := w.state.Clone(), protocol.Delivery{Mark: mark, At: now.UTC()}
-	if repeated := w.taken.Repeated; repeated > 0 {
-		next.Repeated, next.Repeat = next.Repeated+repeated, repeatedNow(now)
+// record makes units durable, which releases the frames behind them. It returns the new state, and its place in the log.
+func (w *writing) record(ctx context.Context, units []release.Unit, mark []byte) (_ *protocol.SinkState, seq uint64, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	change, err := w.propose(release.Gathered{Units: units, Mark: mark, Repeated: w.taken.Repeated})
+	if err != nil {
+		return nil, 0, err
 	}
-	for _, u := range units {
-		if u.from != nil && w.inputs[u.from.task.ID] != u.from {
-			continue
-		}
-		if u.from == nil || u.failure != nil {
-			failure = cmp.Or(failure, u.failure)
-			continue
-		}
-		c := next.Cut(u.Input)
-		gaps := c.Own.Gaps
-		c.Counters, c.Ended = c.Counters.Max(u.last.Counters), u.last.Ended
-		if u.from.task.Kind == protocol.KindSource {
-			c.Seq, c.Own.Gaps = u.last.Seq, c.Own.Gaps+u.gaps
-		} else {
-			c.Watermark, c.Hold, c.Own = u.last.Watermark, u.last.Hold, u.last.Own
-		}
-		if c.Own.Gaps > gaps {
-			next.Loss = protocol.Incident{At: now.UTC(), Text: "a site's spool was damaged"}
-		}
-		if u.last.Misses != nil {
-			c.Misses = u.last.Misses
-		}
-		if u.snapshot > 0 {
-			c.Snapshot, c.Through, c.Horizon = u.snapshot, u.last.Through, u.last.Horizon
-		} else if c.Snapshot > 0 && c.Hold >= c.Horizon {
-			c.Snapshot, c.Through, c.Horizon = 0, nil, 0
-		}
-		next.Cuts[u.Input] = c
-		if u.rows > 0 {
-			rows.Units, rows.Rows = append(rows.Units, u.Unit), rows.Rows+u.rows
-		}
+	if err := w.checkRejections(change.State); err != nil {
+		return nil, 0, err
 	}
-	if err := w.checkRejections(&next); err != nil {
-		return w.state.Clone(), err
+	records, err := recordsOf(change.State, nil)
+	if err != nil {
+		return nil, 0, err
 	}
-	if w.query.Limit >= 0 {
-		rows.Rows = min(rows.Rows, w.query.Limit-next.Emitted)
+	err = task.Persist(ctx, w.log, &w.trouble, func() (err error) {
+		seq, err = w.store.Append(records...)
+		return err
+	})
+	if err != nil {
+		return nil, 0, err
 	}
-	if rows.Rows > 0 {
-		next.Pending, next.Emitted, next.Deliveries = &rows, next.Emitted+rows.Rows, next.Deliveries+1
-	}
-	return next, failure
+	w.taken = connector.Progress{}
+	w.note(change.Notes...)
+	w.step(release.Stored{})
+	return change.State, seq, nil
 }
 
 // checkRejections fails a query that has ended with a source none of whose rows, on any node, could be read, unless
 // the query is about its rejects.
 func (w *writing) checkRejections(l *protocol.SinkState) error {
 	var total protocol.Counters
-	for _, t := range w.producers() {
+	for _, t := range w.machine.Producers() {
 		c := l.Cut(protocol.CutID(t))
 		if !c.Ended {
 			return nil
@@ -225,42 +202,16 @@ func (w *writing) checkRejections(l *protocol.SinkState) error {
 	return nil
 }
 
-func (w *writing) append(ctx context.Context, next *protocol.SinkState) (seq uint64, err error) {
-	data, err := next.Encode()
-	if err != nil {
-		return 0, err
-	}
-	err = task.Persist(ctx, w.log, &w.trouble, func() (err error) {
-		seq, err = w.store.Append(store.Record{Kind: protocol.CommitRecord, Data: data})
-		return err
-	})
-	return seq, err
-}
-
-// tidy drops what the commit at seq has made stale. What it fails to drop goes the next time.
-func (w *writing) tidy(before, after *protocol.SinkState, seq uint64) {
-	trim := func(id string, kind store.Kind, before uint64) {
-		log, err := w.inputLog(id)
-		if err == nil {
-			err = log.Trim(kind, before)
-		}
-		if err != nil {
-			w.log.Warn("staged rows were not dropped", "error", err)
-		}
-	}
+// tidy drops what the commit at seq has made stale.
+func (w *writing) tidy(seq uint64) {
 	if w.unsettled != nil {
 		for _, u := range w.unsettled.Units {
 			if u.Last > 0 {
-				trim(u.Input, protocol.StagedRecord, u.Last+1)
+				w.trimInput(u.Input, protocol.StagedRecord, u.Last+1)
 			}
 		}
 	}
 	w.unsettled = nil
-	for id, was := range before.Cuts {
-		if now := after.Cut(id).Snapshot; was.Snapshot > 0 && now != was.Snapshot {
-			trim(id, protocol.SnapshotRecord, max(now, was.Snapshot+1))
-		}
-	}
 	if w.store.Size() > maxStaleCommits {
 		if err := w.store.Trim(protocol.CommitRecord, seq); err != nil {
 			w.log.Warn("old commits were not dropped", "error", err)

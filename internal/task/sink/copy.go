@@ -3,7 +3,6 @@ package sink
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -20,13 +19,13 @@ var errConfirmed = errors.New("confirmed")
 // call it, from Write, and it may do so again until that query has started.
 func (s *Task) Copy(ctx context.Context, id, logName string) error {
 	s.mu.Lock()
-	sources, signed := s.stored.Layout.Sources(), s.signed
+	sources, signed := s.machine.Layout().Sources(), s.signed
 	s.mu.Unlock()
 	var asks errgroup.Group
 	for _, source := range sources {
 		asks.Go(func() error {
 			hello := protocol.Hello{Signed: signed, Task: source.ID, Consumer: protocol.SinkID, CopyFor: id}
-			err := s.host.Pull(ctx, s.query, source.Node, hello, new(task.Watched[protocol.Release]), func(protocol.Frame) error { return errConfirmed })
+			err := task.NewInlet(protocol.NothingReleased()).Pull(ctx, s.host, s.query, source.Node, hello, func(protocol.Frame) error { return errConfirmed })
 			if errors.Is(err, errConfirmed) {
 				return nil
 			}
@@ -42,7 +41,7 @@ func (s *Task) Copy(ctx context.Context, id, logName string) error {
 func (s *Task) copyLog(id, logName string) (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	accounts, layout := s.state.Clone(), *s.stored.Layout
+	accounts, layout := s.machine.State().Clone(), *s.machine.Layout()
 	for id, c := range accounts.Cuts {
 		if c.Snapshot > 0 {
 			if _, c.Snapshot, err = copyEntries(s.host, s.config.LogName+"/"+id, logName+"/"+id, protocol.SnapshotRecord, c.Snapshot, c.Snapshot); err != nil {
@@ -52,11 +51,7 @@ func (s *Task) copyLog(id, logName string) (err error) {
 		}
 	}
 	layout.Query = id
-	stored, err := json.Marshal(protocol.StoredLayout{Layout: &layout, Memo: s.stored.Memo})
-	if err != nil {
-		return err
-	}
-	return storeState(s.host, logName, &accounts, store.Record{Kind: protocol.LayoutRecord, Data: stored})
+	return storeState(s.host, logName, &accounts, &protocol.StoredLayout{Layout: &layout, Memo: s.memo})
 }
 
 // copyEntries copies the entries from first to last, and returns the places of the copies of those two.
@@ -79,15 +74,16 @@ func copyEntries(h *task.Host, fromLog, toLog string, kind store.Kind, first, la
 	return newFirst, newLast, err
 }
 
-func storeState(h *task.Host, logName string, l *protocol.SinkState, with ...store.Record) error {
+func storeState(h *task.Host, logName string, state *protocol.SinkState, layout *protocol.StoredLayout) error {
 	log, err := h.Store.Log(logName)
 	if err != nil {
 		return err
 	}
-	data, err := l.Encode()
-	if err == nil {
-		_, err = log.Append(append(with, store.Record{Kind: protocol.CommitRecord, Data: data})...)
+	records, err := recordsOf(state, layout)
+	if err != nil {
+		return err
 	}
+	_, err = log.Append(records...)
 	return err
 }
 
@@ -98,11 +94,7 @@ func Promote(h *task.Host, id, logName, heirLog string) error {
 	if err != nil {
 		return err
 	}
-	var old protocol.SinkState
-	entry, found, err := log.Last(protocol.CommitRecord)
-	if found {
-		old, err = protocol.DecodeSinkState(entry.Data)
-	}
+	old, err := lastState(log)
 	if err != nil || old.Promoted {
 		return err
 	}
@@ -117,10 +109,10 @@ func Promote(h *task.Host, id, logName, heirLog string) error {
 		}
 	}
 	if heirLog != "" {
-		if err := storeState(h, heirLog, &protocol.SinkState{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}); err != nil {
+		if err := storeState(h, heirLog, &protocol.SinkState{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}, nil); err != nil {
 			return err
 		}
 	}
 	old.Pending, old.Promoted, old.Repeated, old.Repeat = nil, true, 0, protocol.Incident{}
-	return storeState(h, logName, &old)
+	return storeState(h, logName, &old, nil)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -15,14 +14,6 @@ import (
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
-
-func (s *Task) storedAttempts() (a protocol.Attempts, err error) {
-	entry, found, err := s.store.Last(protocol.AttemptsRecord)
-	if found {
-		err = json.Unmarshal(entry.Data, &a)
-	}
-	return a, err
-}
 
 func (w *writing) storeAttempts(a protocol.Attempts) error {
 	data, err := json.Marshal(a)
@@ -90,11 +81,6 @@ func (w *writing) batches(d *protocol.Delivery) func(yield func(*batch.Batch, er
 			yield(nil, err)
 		}
 	}
-}
-
-// repeatedNow is the incident of a delivery that had to be sent again.
-func repeatedNow(now time.Time) protocol.Incident {
-	return protocol.Incident{At: now.UTC(), Text: "they were sent again, as it was not known whether the target had them"}
 }
 
 func deliveryID(h *task.Host, query string, number uint64) string {

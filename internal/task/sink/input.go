@@ -5,9 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -15,113 +16,170 @@ import (
 // inlineBytes is how much of a unit is held in memory. The rest is staged on disk until the unit is whole.
 const inlineBytes = 1 << 20
 
-// input is the sink's link from one of its inputs.
+// input is the sink's link from one of its producers.
 type input struct {
-	cancel   context.CancelFunc
-	stopped  chan struct{}
-	releases task.Watched[protocol.Release]
-
-	// These are guarded by the sink's mu. Units from an input that is no longer in the sink's map are dropped.
-	task     protocol.Task
-	greeted  bool
+	*task.Inlet
+	sink    *Task
+	dial    release.Dial
+	cancel  context.CancelFunc
+	staging *sync.Mutex
+	// oversize says so if the producer has stopped because its state is too large. The sink's mu guards it.
 	oversize string
+
+	// unit is the one under way, of which so many bytes are in memory.
+	unit  release.Unit
+	bytes int
 }
 
-// arrivedUnit is a whole unit on its way to be committed.
-type arrivedUnit struct {
-	protocol.Unit
-	from *input
-	rows int64
-	// last is the frame that ended it, and snapshot where its snapshot was stored.
-	last     protocol.Frame
-	snapshot uint64
-	gaps     int64
-
-	// Instead of a unit there may be a query's failure, or a channel to close once all before it is committed.
+// arrival is a whole unit on its way to be committed, or else says that the unit's link is lost or the query has failed.
+type arrival struct {
+	release.Unit
+	lost    bool
 	failure error
-	barrier chan struct{}
 }
 
-// startInputs makes the inputs match the layout. The caller holds mu.
-func (s *Task) startInputs() {
+func (s *Task) hand(ctx context.Context, a arrival) error {
+	select {
+	case s.arrivals <- a:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// dial starts an input. The caller holds mu.
+func (s *Task) dial(d release.Dial) {
+	id := protocol.CutID(d.Task)
+	if s.staging[id] == nil {
+		s.staging[id] = new(sync.Mutex)
+	}
+	in := &input{Inlet: task.NewInlet(d.Release), sink: s, dial: d, cancel: func() {}, staging: s.staging[id]}
+	s.inputs[d.Link] = in
 	if s.running == nil {
 		return
 	}
-	old := s.inputs
-	s.inputs = map[string]*input{}
-	for _, t := range s.producers() {
-		if l := old[t.ID]; l != nil && l.task.Epoch == t.Epoch {
-			s.inputs[t.ID] = l
-			delete(old, t.ID)
-		} else if standby := readyStandby(old, t); standby != nil {
-			delete(old, standby.task.ID)
-			standby.task, s.inputs[t.ID] = t, standby
-			standby.releases.Set(s.releaseFor(t))
-		}
+	ctx, cancel := context.WithCancel(s.running)
+	in.cancel = cancel
+	s.pulls.Go(func() { in.run(ctx) })
+}
+
+func (in *input) run(ctx context.Context) {
+	s := in.sink
+	if !task.Backoff(ctx, in.dial.Failures) {
+		return
 	}
-	for _, l := range old {
-		l.cancel()
-	}
-	for _, t := range s.producers() {
-		if s.inputs[t.ID] != nil || s.state.Cut(protocol.CutID(t)).Ended {
-			continue
-		}
-		ctx, cancel := context.WithCancel(s.running)
-		l, before := &input{task: t, cancel: cancel, stopped: make(chan struct{})}, old[t.ID]
-		s.inputs[t.ID] = l
-		s.workers.Go(func() {
-			defer close(l.stopped)
-			if before != nil {
-				<-before.stopped // they share a log
-			}
-			s.runInput(ctx, l)
-		})
+	err := in.pull(ctx)
+	failed, fatal := errors.AsType[task.Failure](err)
+	switch {
+	case ctx.Err() != nil:
+	case failed.Oversize: // the home splits the root, or fails the query
+		s.mu.Lock()
+		in.oversize = failed.Error()
+		s.publish()
+		s.mu.Unlock()
+		s.alert()
+	case fatal:
+		_ = s.hand(ctx, arrival{Unit: release.Unit{Link: in.dial.Link}, failure: err})
+	default:
+		s.log.Debug("dialling an input again", "error", err)
+		in.setPresent(false)
+		// This goes behind its units, so that the next link resumes after them.
+		_ = s.hand(ctx, arrival{Unit: release.Unit{Link: in.dial.Link}, lost: true})
 	}
 }
 
-// readyStandby returns the input of a live copy that can take over as t.
-func readyStandby(inputs map[string]*input, t protocol.Task) *input {
-	for _, l := range inputs {
-		if l.greeted && l.task.StandbyOf == t.ID && l.task.Node == t.Node && slices.Equal(l.task.Inputs, t.Inputs) {
-			return l
-		}
-	}
-	return nil
+func (in *input) setPresent(present bool) {
+	in.sink.mu.Lock()
+	defer in.sink.mu.Unlock()
+	in.sink.step(release.Greeted{Link: in.dial.Link, Present: present})
 }
 
-// restartStandbys rebuilds each standby whose root has stored a snapshot. The sources now drop what the snapshot covers,
-// and the standby may not have had all of that. The caller holds mu.
-func (s *Task) restartStandbys(before *protocol.SinkState) {
-	for id, l := range s.inputs {
-		if root := l.task.StandbyOf; root != "" && s.state.Cut(root).Snapshot > before.Cut(root).Snapshot {
-			l.cancel()
-			delete(s.inputs, id)
-			defer s.startInputs()
-		}
+func (in *input) pull(ctx context.Context) error {
+	s, producer := in.sink, in.dial.Task
+	snapshot, err := in.snapshot()
+	if err != nil {
+		return err
 	}
+	s.mu.Lock()
+	hello := protocol.Hello{
+		Signed: s.signed, Task: producer.ID, Consumer: protocol.SinkID, After: in.dial.From.Seq, Snapshot: snapshot,
+		Columns: len(s.query.Output), Trunk: s.query.Definition().Trunk,
+	}
+	s.mu.Unlock()
+	return in.Pull(ctx, s.host, s.query, producer.Node, hello, func(f protocol.Frame) error {
+		switch f.Kind {
+		case protocol.GreetingFrame:
+			in.setPresent(true)
+		case protocol.PressureFrame:
+			s.progress.Update(func(r *Report) { r.Pressed = true })
+			s.alert()
+		default:
+			s.note(f.Notes...)
+			return in.add(ctx, f)
+		}
+		return nil
+	})
 }
 
-// releaseFor returns what an input may forget. Roots that share the keys share their sources too, so those may drop
-// only what all of them have released. The caller holds mu.
-func (s *Task) releaseFor(t protocol.Task) protocol.Release {
-	c := s.state.Cut(protocol.CutID(t))
-	if t.Kind == protocol.KindSource {
-		r := protocol.NothingReleased()
-		r.Through = map[string]uint64{t.ID: c.Seq}
-		return r
+// snapshot returns the state from which the producer starts, if any.
+func (in *input) snapshot() ([]byte, error) {
+	seq := in.dial.From.Snapshot
+	if seq == 0 {
+		return nil, nil
 	}
-	r := protocol.Release{Watermark: c.Watermark, Hold: c.Hold, Through: c.Through, Own: c.Own, Misses: c.Misses, Standby: t.StandbyOf != ""}
-	if t.Shares <= 1 {
-		return r
+	log, err := in.sink.inputLog(protocol.CutID(in.dial.Task))
+	if err != nil {
+		return nil, err
 	}
-	for _, other := range s.producers() {
-		theirs, through := s.state.Cut(protocol.CutID(other)), map[string]uint64{}
-		for id, seq := range r.Through {
-			through[id] = min(seq, theirs.Through[id])
+	entry, _, err := log.Next(protocol.SnapshotRecord, seq)
+	if err != nil || entry.Seq != seq {
+		return nil, cmp.Or(err, fmt.Errorf("the snapshot of %s is missing", in.dial.Task.ID))
+	}
+	return entry.Data, nil
+}
+
+// add gathers frames into units, and hands on each that is whole.
+func (in *input) add(ctx context.Context, f protocol.Frame) (err error) {
+	u := &in.unit
+	if len(f.Body) > 0 {
+		u.Bodies, u.Rows, in.bytes = append(u.Bodies, f.Body), u.Rows+int64(f.Rows), in.bytes+len(f.Body)
+	}
+	for in.bytes > inlineBytes && len(u.Bodies) > 1 {
+		u.Last, err = in.stage(ctx, protocol.StagedRecord, u.Bodies[0])
+		if err != nil {
+			return err
 		}
-		r.Hold, r.Through = min(r.Hold, theirs.Hold), through
+		u.First = cmp.Or(u.First, u.Last)
+		in.bytes, u.Bodies = in.bytes-len(u.Bodies[0]), u.Bodies[1:]
 	}
-	return r
+	if f.More {
+		return nil
+	}
+	if len(f.Snapshot) > 0 {
+		u.Snapshot, err = in.stage(ctx, protocol.SnapshotRecord, f.Snapshot)
+		if err != nil {
+			return err
+		}
+	}
+	f.Body, f.Snapshot = nil, nil
+	u.Link, u.Input, u.End, u.Inline = in.dial.Link, protocol.CutID(in.dial.Task), f, len(u.Bodies)
+	whole := *u
+	in.unit, in.bytes = release.Unit{}, 0
+	return in.sink.hand(ctx, arrival{Unit: whole})
+}
+
+// stage adds nothing once the link has been replaced, so no stranger comes between a unit's records.
+func (in *input) stage(ctx context.Context, kind store.Kind, data []byte) (uint64, error) {
+	in.staging.Lock()
+	defer in.staging.Unlock()
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	log, err := in.sink.inputLog(protocol.CutID(in.dial.Task))
+	if err != nil {
+		return 0, err
+	}
+	return log.Append(store.Record{Kind: kind, Data: data})
 }
 
 func (s *Task) inputLog(id string) (*store.Log, error) {
@@ -132,148 +190,13 @@ func (s *Task) inputLog(id string) (*store.Log, error) {
 	return log, err
 }
 
-func (s *Task) runInput(ctx context.Context, l *input) {
-	var pause task.Backoff
-	for {
-		err := s.pullInput(ctx, l, &pause)
-		if failed, ok := errors.AsType[task.Failure](err); ok && failed.Oversize {
-			s.reportOversize(l, failed.Error())
-			s.alert()
-			return
-		} else if ok {
-			_ = s.hand(ctx, arrivedUnit{from: l, failure: err})
-			return
-		}
-		if ctx.Err() != nil {
-			return
-		}
-		s.log.Debug("dialling an input again", "error", err)
-		s.setGreeted(l, false)
-		// The next hello must name a cut that includes every unit already handed over.
-		barrier := make(chan struct{})
-		if s.hand(ctx, arrivedUnit{barrier: barrier}) != nil {
-			return
-		}
-		select {
-		case <-barrier:
-		case <-ctx.Done():
-		}
-		if !pause.Wait(ctx) {
-			return
-		}
+// trimInput drops stale records from an input's log. What it fails to drop goes the next time.
+func (s *Task) trimInput(id string, kind store.Kind, before uint64) {
+	log, err := s.inputLog(id)
+	if err == nil {
+		err = log.Trim(kind, before)
 	}
-}
-
-// reportOversize leaves it to the home to split the root, or to fail the query.
-func (s *Task) reportOversize(l *input, message string) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l.oversize = message
-	s.publish()
-}
-
-// Fail ends the query.
-func (s *Task) Fail(ctx context.Context, reason string) {
-	_ = s.hand(ctx, arrivedUnit{failure: errors.New(reason)})
-}
-
-func (s *Task) hand(ctx context.Context, u arrivedUnit) error {
-	select {
-	case s.units <- u:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (s *Task) setGreeted(l *input, greeted bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	l.greeted = greeted
-	s.publish()
-}
-
-func (s *Task) pullInput(ctx context.Context, l *input, pause *task.Backoff) error {
-	s.mu.Lock()
-	t, from := l.task, s.state.Cut(protocol.CutID(l.task))
-	hello := protocol.Hello{Signed: s.signed, Task: t.ID, Consumer: protocol.SinkID, After: from.Seq, Columns: len(s.query.Output), Trunk: s.query.Definition().Trunk}
-	l.releases.Set(s.releaseFor(t))
-	s.mu.Unlock()
-	if from.Ended {
-		<-ctx.Done()
-		return ctx.Err()
-	}
-	if from.Snapshot > 0 {
-		log, err := s.inputLog(protocol.CutID(t))
-		if err != nil {
-			return err
-		}
-		entry, _, err := log.Next(protocol.SnapshotRecord, from.Snapshot)
-		if err != nil || entry.Seq != from.Snapshot {
-			return cmp.Or(err, fmt.Errorf("the snapshot of %s is missing", t.ID))
-		}
-		hello.Snapshot = entry.Data
-	}
-	building := assembly{sink: s, next: arrivedUnit{from: l, Unit: protocol.Unit{Input: protocol.CutID(t)}}}
-	return s.host.Pull(ctx, s.query, t.Node, hello, &l.releases, func(f protocol.Frame) error {
-		switch f.Kind {
-		case protocol.GreetingFrame:
-			s.setGreeted(l, true)
-			return nil
-		case protocol.PressureFrame:
-			s.progress.Update(func(r *Report) { r.Pressed = true })
-			s.alert()
-			return nil
-		}
-		if *pause = (task.Backoff{}); t.Kind == protocol.KindSource {
-			building.next.gaps, from.Seq = task.Continuity(t, from.Seq, &f), f.Seq
-		}
-		s.note(f.Notes...)
-		return building.add(ctx, f)
-	})
-}
-
-// assembly gathers an input's frames into units.
-type assembly struct {
-	sink  *Task
-	next  arrivedUnit
-	bytes int
-}
-
-func (a *assembly) add(ctx context.Context, f protocol.Frame) (err error) {
-	if ctx.Err() != nil {
-		return ctx.Err() // a standby that has taken over stages in the same log
-	}
-	u := &a.next
-	if len(f.Body) > 0 {
-		u.Bodies, u.rows, a.bytes = append(u.Bodies, f.Body), u.rows+int64(f.Rows), a.bytes+len(f.Body)
-	}
-	for a.bytes > inlineBytes && len(u.Bodies) > 1 {
-		if u.Last, err = a.stage(protocol.StagedRecord, u.Bodies[0]); err != nil {
-			return err
-		}
-		u.First = cmp.Or(u.First, u.Last)
-		a.bytes, u.Bodies = a.bytes-len(u.Bodies[0]), u.Bodies[1:]
-	}
-	if f.More {
-		return nil
-	}
-	if len(f.Snapshot) > 0 {
-		if u.snapshot, err = a.stage(protocol.SnapshotRecord, f.Snapshot); err != nil {
-			return err
-		}
-	}
-	f.Body, f.Snapshot = nil, nil
-	u.last, u.Inline = f, len(u.Bodies)
-	whole := *u
-	*u, a.bytes = arrivedUnit{from: u.from, Unit: protocol.Unit{Input: u.Input}}, 0
-	return a.sink.hand(ctx, whole)
-}
-
-func (a *assembly) stage(kind store.Kind, data []byte) (uint64, error) {
-	log, err := a.sink.inputLog(a.next.Input)
 	if err != nil {
-		return 0, err
+		s.log.Warn("staged rows were not dropped", "error", err)
 	}
-	return log.Append(store.Record{Kind: kind, Data: data})
 }

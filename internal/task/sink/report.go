@@ -73,40 +73,41 @@ func (s *Task) note(notes ...string) {
 // publish brings the report up to date. The caller holds mu.
 func (s *Task) publish() {
 	var absent []string
-	counters, oversize, missed := s.state.Departed, "", protocol.Misses{}
-	own, watermark := s.state.Retired, batch.MaxTime
-	for _, t := range s.producers() {
+	state := s.machine.State()
+	counters, oversize, missed := state.Departed, "", protocol.Misses{}
+	own, watermark := state.Retired, batch.MaxTime
+	for _, t := range s.machine.Producers() {
 		if t.StandbyOf != "" {
 			continue
 		}
-		c := s.state.Cut(t.ID)
+		c := state.Cut(t.ID)
 		counters, own, watermark = counters.Plus(c.Counters), own.Plus(c.Own), min(watermark, c.Watermark)
 		// Roots that share the keys have the same sources, and each counts its own late rows.
 		for id, m := range c.Misses {
 			m.Late, m.Spans = m.Late+missed[id].Late, nil
 			missed[id] = m
 		}
-		if l := s.inputs[t.ID]; !c.Ended && (l == nil || !l.greeted) {
+		if link, greeted := s.machine.LinkTo(t.ID); !c.Ended && !greeted {
 			absent = append(absent, t.ID)
-		} else if l != nil {
-			oversize = cmp.Or(oversize, l.oversize)
+		} else if in := s.inputs[link]; in != nil {
+			oversize = cmp.Or(oversize, in.oversize)
 		}
 	}
 	s.progress.Update(func(r *Report) {
-		now, l := time.Now(), &s.state
+		now := time.Now()
 		r.history, r.Queued = r.history.Note(now, r.results()), 0
-		if l.Pending != nil {
-			r.Queued, r.committedAt = l.Pending.Rows-s.taken.Taken, l.Pending.At
+		if state.Pending != nil {
+			r.Queued, r.committedAt = state.Pending.Rows-s.taken.Taken, state.Pending.At
 		}
-		if l.Emitted-r.Queued > r.Emitted {
+		if state.Emitted-r.Queued > r.Emitted {
 			r.takenAt = now
 		}
-		r.Counters, r.Own, r.Emitted, r.Watermark, r.Misses = counters, own, l.Emitted-r.Queued, watermark, missed
-		r.Repeated, r.Loss, r.Repeat = l.Repeated+s.taken.Repeated, l.Loss, l.Repeat
+		r.Counters, r.Own, r.Emitted, r.Watermark, r.Misses = counters, own, state.Emitted-r.Queued, watermark, missed
+		r.Repeated, r.Loss, r.Repeat = state.Repeated+s.taken.Repeated, state.Loss, state.Repeat
 		if s.taken.Repeated > 0 {
-			r.Repeat = repeatedNow(now)
+			r.Repeat = protocol.SentAgain(now)
 		}
-		r.Absent, r.Greeted, r.Oversize = absent, s.stored.Layout.Version, oversize
+		r.Absent, r.Greeted, r.Oversize = absent, s.machine.Layout().Version, oversize
 	})
 }
 

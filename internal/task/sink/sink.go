@@ -5,16 +5,16 @@ package sink
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -48,8 +48,8 @@ type Task struct {
 	log    *slog.Logger
 	store  *store.Log
 
-	units chan arrivedUnit
-	// arranged wakes the writer after a change of layout, which may have taken away the last input that it waits for.
+	arrivals chan arrival
+	// arranged wakes the loop after a change of layout, which may have taken away the last input that it waits for.
 	arranged chan struct{}
 	progress task.Watched[Report]
 	trouble  task.Watched[string]
@@ -59,13 +59,15 @@ type Task struct {
 
 	// mu orders commits and changes of layout. It is not held while rows are written out.
 	mu      sync.Mutex
-	state   protocol.SinkState
+	machine *release.Sink
 	taken   connector.Progress // of the pending delivery
-	stored  protocol.StoredLayout
+	memo    json.RawMessage
 	signed  protocol.SignedLayout
-	inputs  map[string]*input
+	inputs  map[release.Link]*input
+	// staging has a lock for each input's log, which a link shares with the one that it replaces.
+	staging map[string]*sync.Mutex
 	running context.Context // nil unless Run is under way
-	workers sync.WaitGroup
+	pulls   sync.WaitGroup
 }
 
 // Open recovers a sink task from its log.
@@ -77,28 +79,10 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	log.UseReserve() // its commits release the spools
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", protocol.SinkID), store: log,
-		units: make(chan arrivedUnit, waitingUnits), inputs: map[string]*input{}, stored: protocol.StoredLayout{Layout: new(protocol.Layout)},
-		arranged: make(chan struct{}, 1), alert: func() {},
+		arrivals: make(chan arrival, waitingUnits), arranged: make(chan struct{}, 1), alert: func() {},
+		inputs: map[release.Link]*input{}, staging: map[string]*sync.Mutex{},
 	}
-	entry, found, err := log.Last(protocol.CommitRecord)
-	if found {
-		s.state, err = protocol.DecodeSinkState(entry.Data)
-	}
-	if err == nil {
-		if entry, found, err = log.Last(protocol.LayoutRecord); found {
-			err = json.Unmarshal(entry.Data, &s.stored)
-		}
-	}
-	if err == nil {
-		s.attempts, err = s.storedAttempts()
-	}
-	if s.state.Pending != nil && s.attempts.Delivery == s.state.Deliveries {
-		s.taken = connector.Progress(s.attempts.Progress)
-	}
-	if err == nil {
-		err = s.sign()
-	}
-	if err != nil {
+	if err := s.recover(); err != nil {
 		return nil, fmt.Errorf("recover the sink of %s: %w", q.Name, err)
 	}
 	if log.Damaged() {
@@ -109,10 +93,42 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	return s, nil
 }
 
-func (s *Task) sign() error {
-	encoded, err := json.Marshal(s.stored.Layout)
-	s.signed = protocol.SignedLayout{Home: s.host.Node, JSON: encoded, Signature: s.config.Sign(encoded)}
+func (s *Task) recover() error {
+	state, err := lastState(s.store)
+	if err != nil {
+		return err
+	}
+	stored := protocol.StoredLayout{Layout: new(protocol.Layout)}
+	if err := errors.Join(lastJSON(s.store, protocol.LayoutRecord, &stored), lastJSON(s.store, protocol.AttemptsRecord, &s.attempts)); err != nil {
+		return err
+	}
+	if state.Pending != nil && s.attempts.Delivery == state.Deliveries {
+		s.taken = connector.Progress(s.attempts.Progress)
+	}
+	s.machine, s.memo = release.NewSink(state, stored.Layout, s.query.Limit), stored.Memo
+	s.signed, err = s.sign(stored.Layout)
 	return err
+}
+
+func lastState(log *store.Log) (protocol.SinkState, error) {
+	entry, found, err := log.Last(protocol.CommitRecord)
+	if err != nil || !found {
+		return protocol.SinkState{}, err
+	}
+	return protocol.DecodeSinkState(entry.Data)
+}
+
+func lastJSON(log *store.Log, kind store.Kind, into any) error {
+	entry, found, err := log.Last(kind)
+	if err != nil || !found {
+		return err
+	}
+	return json.Unmarshal(entry.Data, into)
+}
+
+func (s *Task) sign(layout *protocol.Layout) (protocol.SignedLayout, error) {
+	encoded, err := json.Marshal(layout)
+	return protocol.SignedLayout{Home: s.host.Node, JSON: encoded, Signature: s.config.Sign(encoded)}, err
 }
 
 // Run commits and writes results until the query finishes or fails, or ctx ends.
@@ -120,7 +136,7 @@ func (s *Task) Run(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	s.mu.Lock()
 	s.running = ctx
-	s.startInputs()
+	s.step(release.Start{})
 	s.mu.Unlock()
 
 	err := s.write(ctx)
@@ -130,7 +146,7 @@ func (s *Task) Run(ctx context.Context) {
 	s.running = nil
 	s.mu.Unlock()
 	cancel()
-	s.workers.Wait()
+	s.pulls.Wait()
 	if interrupted {
 		return
 	}
@@ -138,7 +154,8 @@ func (s *Task) Run(ctx context.Context) {
 		s.log.Error("the query has failed", "error", err)
 	}
 	s.progress.Update(func(r *Report) {
-		if r.Finished = err == nil; err != nil {
+		r.Finished = err == nil
+		if err != nil {
 			r.Failure = err.Error()
 		}
 	})
@@ -151,87 +168,90 @@ func (s *Task) OnAlert(alert func()) { s.alert = alert }
 func (s *Task) Layout() (*protocol.Layout, json.RawMessage) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.stored.Layout, s.stored.Memo
+	return s.machine.Layout(), s.memo
 }
 
-// Arrange stores a new layout, which it takes over, and rebuilds the tasks that differ. No commit comes between
-// choosing where new sources start and stopping the tasks that do not know them.
+// Arrange stores a new layout, which it takes over, and rebuilds the tasks that differ.
 func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	old := s.stored.Layout
-	if !next.Succeed(old, s.joiningWatermark()) {
-		next = old
-	}
-	accounts, stored := s.state.Clone(), protocol.StoredLayout{Layout: next, Memo: memo}
-	accounts.Pending = s.state.Pending
-	if err := accounts.ShareCut(old, next); err != nil {
-		return err
-	}
-	notes := accounts.RetireInputs(time.Now(), old, next)
-	data, err := json.Marshal(stored)
+	change, err := s.propose(release.Arrange{Layout: next})
 	if err != nil {
 		return err
 	}
-	records := []store.Record{{Kind: protocol.LayoutRecord, Data: data}}
-	// Most layouts leave the accounts as they are, and one record needs no atomic batch.
-	if accounts.Retired != s.state.Retired || !maps.EqualFunc(accounts.Cuts, s.state.Cuts, protocol.Cut.Equal) {
-		commit, err := accounts.Encode()
-		if err != nil {
-			return err
-		}
-		records = slices.Insert(records, 0, store.Record{Kind: protocol.CommitRecord, Data: commit})
+	signed, err := s.sign(change.Layout)
+	if err != nil {
+		return err
+	}
+	records, err := recordsOf(change.State, &protocol.StoredLayout{Layout: change.Layout, Memo: memo})
+	if err != nil {
+		return err
 	}
 	seq, err := s.store.Append(records...)
 	if err != nil {
 		return err
 	}
-	s.state, s.stored = accounts, stored
-	if err := s.sign(); err != nil {
-		return err
-	}
-	s.note(notes...)
-	s.startInputs()
-	s.publish()
-	select {
-	case s.arranged <- struct{}{}:
-	default:
-	}
+	s.signed, s.memo = signed, memo
+	s.note(change.Notes...)
+	s.step(release.Stored{})
+	task.Wake(s.arranged)
 	return s.store.Trim(protocol.LayoutRecord, seq)
+}
+
+// recordsOf encodes whichever of the two is not nil.
+func recordsOf(state *protocol.SinkState, layout *protocol.StoredLayout) (records []store.Record, err error) {
+	if state != nil {
+		data, err := state.Encode()
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, store.Record{Kind: protocol.CommitRecord, Data: data})
+	}
+	if layout != nil {
+		data, err := json.Marshal(layout)
+		if err != nil {
+			return nil, err
+		}
+		records = append(records, store.Record{Kind: protocol.LayoutRecord, Data: data})
+	}
+	return records, nil
+}
+
+// propose asks the machine what to store for units or a layout. The caller holds mu until it has said that it did.
+func (s *Task) propose(m release.Message) (release.Store, error) {
+	answer := s.machine.Step(time.Now(), m)[0]
+	if refused, ok := answer.(release.Refuse); ok {
+		return release.Store{}, refused.Err
+	}
+	return answer.(release.Store), nil
+}
+
+// step tells the machine what has happened, and does what it says. The caller holds mu.
+func (s *Task) step(m release.Message) {
+	for _, action := range s.machine.Step(time.Now(), m) {
+		switch a := action.(type) {
+		case release.Dial:
+			s.dial(a)
+		case release.HangUp:
+			s.inputs[a.Link].cancel()
+			delete(s.inputs, a.Link)
+		case release.Pass:
+			s.inputs[a.Link].Release(a.Release, a.Within)
+		case release.DropSnapshots:
+			s.trimInput(a.Input, protocol.SnapshotRecord, a.Before)
+		}
+	}
+	s.publish()
 }
 
 // CanSplit reports whether a root's keys can be shared out now. A snapshot holds them all, so it stands in the way.
 func (s *Task) CanSplit(root string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.state.Cut(root).Snapshot == 0
+	return s.machine.State().Cut(root).Snapshot == 0
 }
 
-// joiningWatermark is where a new source must start: windows before it have been emitted without its rows.
-func (s *Task) joiningWatermark() *int64 {
-	var latest *int64
-	for _, t := range s.stored.Layout.Tasks {
-		if w := s.state.Cut(t.ID).Watermark; t.Free() && w != batch.MinTime && (latest == nil || w > *latest) {
-			latest = &w
-		}
-	}
-	return latest
-}
-
-// producers returns the tasks that feed the sink. The caller holds mu.
-func (s *Task) producers() []protocol.Task {
-	layout := s.stored.Layout
-	sink, _ := layout.Find(protocol.SinkID)
-	return slices.DeleteFunc(slices.Clone(layout.Tasks), func(t protocol.Task) bool { return !slices.Contains(sink.Inputs, t.ID) })
-}
-
-// complete reports whether the query has nothing more to emit. The caller holds mu.
-func (s *Task) complete() bool {
-	if s.query.Limit >= 0 && s.state.Emitted >= s.query.Limit {
-		return true
-	}
-	if layout := s.stored.Layout; len(layout.Sources()) == 0 {
-		return s.config.Closed && layout.Version > 0
-	}
-	return !slices.ContainsFunc(s.producers(), func(t protocol.Task) bool { return t.StandbyOf == "" && !s.state.Cut(t.ID).Ended })
+// Fail ends the query.
+func (s *Task) Fail(ctx context.Context, reason string) {
+	_ = s.hand(ctx, arrival{failure: errors.New(reason)})
 }

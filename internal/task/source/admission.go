@@ -58,7 +58,7 @@ func (s *Task) withThinLinks(shortfall admit.Shortfall) Shortfall {
 // pause looks for a way not to shed: helpers for a source that is short of CPU, or else a move.
 func (r *reading) pause(ctx, readCtx context.Context) {
 	r.gate.Pause(readCtx, func(holding context.Context, shortfall admit.Shortfall) bool {
-		if shortfall.OwnCPU && r.pool.reinforce(ctx, time.Now()) {
+		if shortfall.OwnCPU && r.reinforce(ctx, time.Now()) {
 			return true
 		}
 		r.mu.Lock()
@@ -117,7 +117,7 @@ func (s *Task) observe() (o admission.Observation) {
 	if s.query.Kind == plan.Stateless {
 		o.Pending = o.Admitted - o.Framed
 	}
-	o.Weight, o.Linear, o.Waiting = s.weight(), s.query.Tuning().Utility == "linear", s.journal.spool.backlog().bytes
+	o.Weight, o.Linear, o.Waiting = s.weight(), s.query.Tuning().Utility == "linear", s.spool.state().unsent.Bytes
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o.Layout = s.layout.Version

@@ -26,7 +26,7 @@ func (s *Task) CopyLog(logName string) error {
 	if err := errors.Join(to.Trim(protocol.StateRecord, math.MaxUint64), to.Trim(protocol.BundleRecord, math.MaxUint64)); err != nil {
 		return err
 	}
-	from := s.journal.spool.log
+	from := s.spool.log
 	defer from.Freeze()()
 	state := journal{host: s.host, query: s.query, spool: &spool{log: from}, combiner: s.query.NewCombiner()}
 	found, partialsLost, err := state.replayCheckpoints()
@@ -50,7 +50,7 @@ func (s *Task) CopyLog(logName string) error {
 		}
 	}
 	last := state.last
-	last.Dropped = s.journal.spool.lastDropped()
+	last.Dropped = s.spool.state().dropped
 	last.Whole, last.Drained, last.Partials = true, batch.MinTime, s.host.PackParts(state.combiner.Peek())
 	if partialsLost {
 		last.Counters.Gaps++

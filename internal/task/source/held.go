@@ -13,11 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-const (
-	heldRecord store.Kind = 1
-	// verdictPoll is how often a source that holds rows looks for a verdict.
-	verdictPoll = 500 * time.Millisecond
-)
+const heldRecord store.Kind = 1
 
 // holding lets a query of LATE(source) give the rows that miss another query's max_wait. That one sends only partial
 // aggregates, so this one keeps its timely rows on the site's disk until it hears whether their window went out
@@ -224,7 +220,7 @@ func (r *reading) giveRecord(ctx context.Context, seq uint64, wanted func(t int6
 		rows.Columns[column] = kept.Columns[i]
 	}
 	rows.Len = kept.Len
-	tally, err := r.pool.push(ctx, &batch.Chunk{Rows: rows, Watermarks: slices.Repeat([]int64{batch.MaxTime}, rows.Len)}, 1)
+	tally, err := r.push(ctx, &batch.Chunk{Rows: rows, Watermarks: slices.Repeat([]int64{batch.MaxTime}, rows.Len)}, 1)
 	r.next.Counters.Count(tally)
 	return err
 }

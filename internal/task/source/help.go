@@ -2,11 +2,8 @@ package source
 
 import (
 	"context"
-	"fmt"
 	"math"
-	"slices"
 	"sync/atomic"
-	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
@@ -14,14 +11,12 @@ import (
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
-	"github.com/weirstream/weir/internal/wire"
 )
 
 // outcome is what an edge made of a job.
 type outcome struct {
-	tally operator.Tally
+	protocol.JobResult
 	parts []operator.Part
-	cost  time.Duration
 	// admitted is about how many rows were not shed. It is not sent back.
 	admitted int64
 }
@@ -29,41 +24,22 @@ type outcome struct {
 // operate does a job on an empty edge, and leaves it empty.
 func operate(edge Edge, e protocol.Job) (o outcome, err error) {
 	o.admitted = int64(math.Round(e.Admit * float64(e.Chunk.Rows.Len)))
-	o.cost = schedule.Measure(func() {
-		o.tally, err = edge.Push(e.Chunk, e.Admit)
+	o.Cost = schedule.Measure(func() {
+		o.Tally, err = edge.Push(e.Chunk, e.Admit)
 		o.parts = edge.Flush()
 	})
 	return o, err
 }
 
 func encodeOutcome(h *task.Host, o outcome) []byte {
-	w := wire.Writer{Data: []byte{protocol.JobVersion}}
-	for _, count := range []int64{o.tally.Late, o.tally.Errors, o.tally.Shed, int64(o.cost)} {
-		w.Uint(uint64(count))
-	}
-	w.Count(len(o.tally.Problems))
-	for _, problem := range o.tally.Problems {
-		w.Text(problem)
-	}
-	w.Bytes(h.PackParts(o.parts))
-	return w.Data
+	o.Body = h.PackParts(o.parts)
+	return o.Encode()
 }
 
 func decodeOutcome(h *task.Host, data []byte) (o outcome, err error) {
-	r := wire.Reader{Data: data}
-	if version := r.Byte(); version != protocol.JobVersion {
-		return o, fmt.Errorf("job version %d is not known to this release", version)
-	}
-	o.tally, o.cost = operator.Tally{Late: int64(r.Uint()), Errors: int64(r.Uint()), Shed: int64(r.Uint())}, time.Duration(r.Uint())
-	for range r.Count() {
-		o.tally.Problems = protocol.AddNotes(o.tally.Problems, r.Text())
-	}
-	body := r.Bytes()
-	if slices.Min([]int64{o.tally.Late, o.tally.Errors, o.tally.Shed, int64(o.cost)}) < 0 {
-		r.Fail()
-	}
-	if err = r.Err(); err == nil {
-		o.parts, err = h.UnpackParts(body)
+	o.JobResult, err = protocol.DecodeJobResult(data)
+	if err == nil {
+		o.parts, err = h.UnpackParts(o.Body)
 	}
 	return o, err
 }

@@ -1,18 +1,18 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/admission"
-	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -28,21 +28,22 @@ const (
 // It belongs to the source's reading goroutine.
 type helperPool struct {
 	*Task
-	helpers  []*helper
-	balancer admit.Balancer
-	replies  chan reply
-	out      []*pending // in the order of the input
-	parts    []operator.Part
-	size     int // of parts, and of those in out
-	tally    operator.Tally
-	hiring
+	helpers   []*helper
+	balancer  admit.Balancer
+	replies   chan reply
+	out       []*pending // in the order of the input
+	parts     []operator.Part
+	bytes     int // of parts, and of those in out
+	tally     operator.Tally
+	demand    *demand
+	listeners sync.WaitGroup
 }
 
 type helper struct {
 	admit.Helper
 	conn    *link.Conn
 	stop    context.CancelFunc // ends the goroutine that listens to it
-	hiredAt time.Time
+	addedAt time.Time
 	ready   bool
 	slowest time.Duration // of its outcomes
 }
@@ -56,36 +57,33 @@ type reply struct {
 
 // pending is a job whose outcome has yet to be kept.
 type pending struct {
-	to       *helper // until it answers, or is dismissed
+	to       *helper // until it answers, or is dropped
 	packed   []byte  // until it is done
 	admitted float64 // rows
 	sentAt   time.Time
 	outcome
 }
 
-// push takes a chunk, and returns what has been counted since the last call.
-func (c *helperPool) push(ctx context.Context, chunk *batch.Chunk, admit float64) (operator.Tally, error) {
-	err := c.review(ctx, time.Now())
-	if err == nil && chunk.Rows.Len+len(chunk.Rejects) > 0 {
-		err = c.deal(ctx, protocol.Job{Chunk: chunk, Admit: admit})
-	}
+// push takes a job, and returns what has been counted since the last call.
+func (c *helperPool) push(ctx context.Context, job protocol.Job) (operator.Tally, error) {
+	err := c.deal(ctx, job)
 	return c.takeTally(), err
 }
 
 // deal waits until some node has room for a job, and gives it to that one.
 func (c *helperPool) deal(ctx context.Context, e protocol.Job) error {
 	for {
-		var hands []*admit.Helper
+		var ready []*admit.Helper
 		for _, h := range c.helpers {
 			if h.ready {
-				hands = append(hands, &h.Helper)
+				ready = append(ready, &h.Helper)
 			}
 		}
-		if len(hands) == 0 {
+		if len(ready) == 0 {
 			return c.runHere(ctx, e)
 		}
-		hand, dealt := c.balancer.Deal(hands, c.gate.Parts(), max(e.Chunk.Rows.Len, 1))
-		if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return &h.Helper == hand }); i >= 0 {
+		chosen, dealt := c.balancer.Deal(ready, c.gate.Parts(), max(e.Chunk.Rows.Len, 1))
+		if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return &h.Helper == chosen }); i >= 0 {
 			return c.send(ctx, c.helpers[i], e)
 		}
 		if dealt || len(c.out) == 0 {
@@ -100,22 +98,18 @@ func (c *helperPool) deal(ctx context.Context, e protocol.Job) error {
 // runHere leaves the rows in the edge, unless earlier ones are still out.
 func (c *helperPool) runHere(ctx context.Context, e protocol.Job) (err error) {
 	var o outcome
-	if stopped := c.cpu.Spend(ctx, func() time.Duration {
-		if len(c.out) > 0 {
-			o, err = operate(c.config.Edge, e)
-		} else {
-			o.cost = schedule.Measure(func() { o.tally, err = c.config.Edge.Push(e.Chunk, e.Admit) })
-		}
-		return o.cost
-	}); stopped != nil {
-		return stopped
-	}
-	if c.size += task.SizeOf(o.parts); len(c.out) > 0 {
-		c.out = append(c.out, &pending{outcome: o})
-	} else {
+	if len(c.out) == 0 {
+		o, err = c.pushHere(ctx, e)
 		c.keep(o)
+		return err
 	}
-	return err
+	stopped := c.cpu.Spend(ctx, func() time.Duration {
+		o, err = operate(c.config.Edge, e)
+		return o.Cost
+	})
+	c.bytes += task.SizeOf(o.parts)
+	c.out = append(c.out, &pending{outcome: o})
+	return cmp.Or(stopped, err)
 }
 
 func (c *helperPool) send(ctx context.Context, to *helper, e protocol.Job) error {
@@ -123,7 +117,7 @@ func (c *helperPool) send(ctx context.Context, to *helper, e protocol.Job) error
 	// Like decoding, this costs the same however much is shed.
 	if err := c.decode(ctx, func() {
 		earlier := c.config.Edge.Flush()
-		c.parts, c.size = append(c.parts, earlier...), c.size+task.SizeOf(earlier)
+		c.parts, c.bytes = append(c.parts, earlier...), c.bytes+task.SizeOf(earlier)
 		sent.packed = c.host.Pack(e.Encode(c.query.Inputs[c.config.Input].Needed))
 	}); err != nil {
 		return err
@@ -132,7 +126,7 @@ func (c *helperPool) send(ctx context.Context, to *helper, e protocol.Job) error
 	patient, cancel := context.WithTimeout(ctx, to.patience())
 	defer cancel()
 	if to.conn.Send(patient, sent.packed) != nil {
-		c.dismiss(to, "it did not take a job in time")
+		c.drop(to, "it did not take a job in time")
 	}
 	return ctx.Err()
 }
@@ -150,7 +144,7 @@ func (c *helperPool) await(ctx context.Context) error {
 				return err
 			}
 		case <-patience.C:
-			c.dismiss(oldest, "it did not answer in time")
+			c.drop(oldest, "it did not answer in time")
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -158,7 +152,7 @@ func (c *helperPool) await(ctx context.Context) error {
 	return c.collect(ctx)
 }
 
-// collect takes the replies that have come, and keeps the outcomes whose turn it is. It does dismissed helpers' jobs.
+// collect takes the replies that have come, and keeps the outcomes whose turn it is. It does dropped helpers' jobs.
 func (c *helperPool) collect(ctx context.Context) (err error) {
 	for waiting := len(c.helpers) > 0; waiting && err == nil; {
 		select {
@@ -177,7 +171,7 @@ func (c *helperPool) collect(ctx context.Context) (err error) {
 			}); stopped != nil {
 				return stopped
 			}
-			c.size += task.SizeOf(first.parts)
+			c.bytes += task.SizeOf(first.parts)
 		}
 		c.keep(first.outcome)
 	}
@@ -201,22 +195,21 @@ func (c *helperPool) hear(ctx context.Context, r reply) error {
 		}
 		if err == nil {
 			c.intake.update(func(o *admission.Observation) {
-				o.Handed, o.Borrowed = o.Handed+p.admitted, o.Borrowed+p.cost
+				o.Handed, o.Borrowed = o.Handed+p.admitted, o.Borrowed+p.Cost
 				o.Out, o.Back = o.Out+int64(len(p.packed)), o.Back+int64(len(r.message))
 			})
-			p.to, p.packed, h.Holds, c.size, c.borrowed = nil, nil, h.Holds-1, c.size+task.SizeOf(p.parts), c.borrowed+p.cost
+			p.to, p.packed, h.Holds, c.bytes, c.demand.borrowed = nil, nil, h.Holds-1, c.bytes+task.SizeOf(p.parts), c.demand.borrowed+p.Cost
 		}
 	}
 	if err != nil {
-		c.dismiss(h, err.Error())
+		c.drop(h, err.Error())
 	}
 	return nil
 }
 
 func (c *helperPool) keep(o outcome) {
-	c.parts, c.work = append(c.parts, o.parts...), c.work+o.cost
-	c.tally.Late, c.tally.Errors, c.tally.Shed = c.tally.Late+o.tally.Late, c.tally.Errors+o.tally.Errors, c.tally.Shed+o.tally.Shed
-	c.tally.Problems = protocol.AddNotes(c.tally.Problems, o.tally.Problems...)
+	c.parts, c.demand.work = append(c.parts, o.parts...), c.demand.work+o.Cost
+	c.tally = protocol.AddTallies(c.tally, o.Tally)
 }
 
 func (c *helperPool) takeTally() (tally operator.Tally) {
@@ -234,12 +227,10 @@ func (c *helperPool) settle(ctx context.Context) error {
 	return nil
 }
 
-// flush returns all that the edge has made since the last flush. No job may be out.
-func (c *helperPool) flush() []operator.Part {
-	parts := append(c.parts, c.config.Edge.Flush()...)
-	c.parts, c.size = nil, 0
-	return parts
+// size is about the bytes that it holds for the next commit. The pool may be nil.
+func (c *helperPool) size() int {
+	if c == nil {
+		return 0
+	}
+	return c.bytes + len(c.out)
 }
-
-// held is about the bytes that a commit would take.
-func (c *helperPool) held() int { return c.size + len(c.out) + c.config.Edge.Size() }

@@ -2,12 +2,12 @@ package source
 
 import (
 	"context"
-	"encoding/json"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/admission"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
@@ -16,21 +16,20 @@ import (
 const (
 	maxHelpers = 4
 	// A source without helpers looks this often at whether it needs some, and one with helpers at whether it still does.
-	hireEvery    = 300 * time.Millisecond
-	dismissEvery = 3 * time.Second
-	// hireAgain is how long a neighbour that was tried is left alone.
-	hireAgain = 15 * time.Second
+	addEvery  = 300 * time.Millisecond
+	dropEvery = 3 * time.Second
+	// tryAgain is how long a neighbour that was tried is left alone.
+	tryAgain = 15 * time.Second
 	// newHelper is for how long a helper may not yet have shown what it can do.
 	newHelper = time.Second
 	// worthHanding is how many times the cost of decoding an edge must cost. Handing a row over costs about as much again.
 	worthHanding = 1.5
 )
 
-// hiring is what a pool knows of whether helpers pay.
-type hiring struct {
+// demand is what a source knows of whether helpers pay.
+type demand struct {
 	reviewedAt time.Time
 	tried      map[string]time.Time
-	listeners  sync.WaitGroup
 	// pays says that the edge cost enough to be handed over, at the last review.
 	pays bool
 	// These count from the last review.
@@ -40,74 +39,131 @@ type hiring struct {
 	waited   time.Duration
 }
 
-// review hires helpers for a source that waits for its node's CPU, and lets them go when their work would fit here.
-func (c *helperPool) review(ctx context.Context, now time.Time) error {
-	if err := c.collect(ctx); err != nil {
-		return err
-	}
-	if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return !h.ready && now.Sub(h.hiredAt) > jobPatience }); i >= 0 {
-		c.dismiss(c.helpers[i], "it did not agree to help in time")
-	}
-	span := now.Sub(c.reviewedAt)
-	if c.config.Neighbours == nil || span < hireEvery || len(c.helpers) > 0 && span < dismissEvery {
+// reviewHelpers adds helpers to a source that waits for its node's CPU, and lets them go when their work would fit here.
+func (r *reading) reviewHelpers(ctx context.Context, now time.Time) error {
+	if r.config.Neighbours == nil {
 		return nil
 	}
-	seen, cores, waited := c.observe(), c.host.CPU.Cores(), c.cpu.Waited()
-	work, decoding, starved := c.work, seen.Decoding-c.decoding, waited-c.waited > span/3
-	fits := cores == 0 || c.borrowed.Seconds()/span.Seconds() < 0.7*cores*(1-c.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
-	c.reviewedAt, c.work, c.borrowed, c.decoding, c.waited = now, 0, 0, seen.Decoding, waited
-	c.pays = work.Seconds() > worthHanding*decoding.Seconds()
-	switch {
-	case len(c.helpers) > 0 && fits:
-		if err := c.settle(ctx); err != nil {
+	helped := false
+	if r.pool != nil {
+		if err := r.pool.collect(ctx); err != nil {
 			return err
 		}
-		c.dismissAll("the source can do its own work")
-	case len(c.helpers) > 0 && !starved && seen.Behind > 0, starved && c.pays:
-		c.hire(ctx, now)
+		r.pool.dropSilent(now)
+		helped = len(r.pool.helpers) > 0
+	}
+	d := &r.demand
+	span := now.Sub(d.reviewedAt)
+	if span < addEvery || helped && span < dropEvery {
+		return nil
+	}
+	var decoded time.Duration
+	r.intake.update(func(o *admission.Observation) { decoded = o.Decoding })
+	cores, waited := r.host.CPU.Cores(), r.cpu.Waited()
+	decoding, starved := decoded-d.decoding, waited-d.waited > span/3
+	fits := cores == 0 || d.borrowed.Seconds()/span.Seconds() < 0.7*cores*(1-r.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
+	*d = demand{reviewedAt: now, tried: d.tried, pays: d.work.Seconds() > worthHanding*decoding.Seconds(), decoding: decoded, waited: waited}
+	switch {
+	case helped && fits:
+		if err := r.pool.settle(ctx); err != nil {
+			return err
+		}
+		r.dropHelpers("the source can do its own work")
+	case helped && !starved && r.observe().Behind > 0, starved && d.pays:
+		r.addHelpers(ctx, now)
 	}
 	return nil
 }
 
-// reinforce hires helpers without waiting for a review, and reports whether there are new ones.
-func (c *helperPool) reinforce(ctx context.Context, now time.Time) bool {
-	if c.pays && c.host.CPU.Cores() > 0 {
-		c.hire(ctx, now)
+// reinforce adds helpers without waiting for a review, and reports whether there are new ones.
+func (r *reading) reinforce(ctx context.Context, now time.Time) bool {
+	if r.demand.pays && r.host.CPU.Cores() > 0 {
+		r.addHelpers(ctx, now)
 	}
-	return slices.ContainsFunc(c.helpers, func(h *helper) bool { return now.Sub(h.hiredAt) < newHelper })
+	return r.pool != nil && slices.ContainsFunc(r.pool.helpers, func(h *helper) bool { return now.Sub(h.addedAt) < newHelper })
 }
 
-func (c *helperPool) hire(ctx context.Context, now time.Time) {
-	load := c.host.Links.Load()
-	if c.journal.spool.backlog().bytes >= runAhead/4 || load.Budget > 0 && load.Total >= 0.7*load.Budget {
+// addHelpers asks neighbours to help, and puts the pool in the rows' way if there is one to ask.
+func (r *reading) addHelpers(ctx context.Context, now time.Time) {
+	load := r.host.Links.Load()
+	if r.spool.state().unsent.Bytes >= runAhead/4 || load.Budget > 0 && load.Total >= 0.7*load.Budget {
 		return
 	}
-	c.mu.Lock()
-	hello := protocol.Hello{Signed: c.signed, Task: c.config.ID, Help: true}
-	c.mu.Unlock()
-	greeting, err := json.Marshal(hello)
-	if err != nil || hello.Signed.Home == "" {
+	r.mu.Lock()
+	hello := protocol.Hello{Signed: r.signed, Task: r.config.ID, Help: true}
+	r.mu.Unlock()
+	if hello.Signed.Home == "" {
 		return
 	}
-	if c.tried == nil {
-		c.tried, c.replies = map[string]time.Time{}, make(chan reply)
+	if r.demand.tried == nil {
+		r.demand.tried = map[string]time.Time{}
 	}
-	for _, node := range c.config.Neighbours() {
-		hired := slices.ContainsFunc(c.helpers, func(h *helper) bool { return h.Node == node })
-		if hired || load.Full[node] || now.Sub(c.tried[node]) < hireAgain || len(c.helpers) == maxHelpers {
+	for _, node := range r.config.Neighbours() {
+		if load.Full[node] || now.Sub(r.demand.tried[node]) < tryAgain {
 			continue
 		}
-		options := c.query.LinkOptions(c.weight() / c.query.Tuning().Weight)
-		options.MayRelay = func(string) bool { return false } // raw rows are not worth two hops
-		listening, stop := context.WithCancel(ctx)
-		h := &helper{Helper: admit.Helper{Node: node}, conn: c.host.Links.Dial(node, options), stop: stop, hiredAt: now}
-		c.listeners.Go(func() { h.listen(listening, c.replies) })
-		_ = h.conn.Send(ctx, c.host.Pack(greeting)) // a failure shows when it is to answer
-		c.helpers, c.tried[node] = append(c.helpers, h), now
+		if r.pool == nil {
+			r.pool = &helperPool{Task: r.Task, demand: &r.demand, replies: make(chan reply)}
+		}
+		if r.pool.add(ctx, now, node, hello) {
+			r.demand.tried[node] = now
+		}
 	}
 }
 
-// listen passes on a helper's messages until it is dismissed.
+// settleHelpers waits for the jobs that are out, and returns the parts that come before the edge's own. It takes the
+// pool out of the rows' way once it has no helpers.
+func (r *reading) settleHelpers(ctx context.Context) ([]operator.Part, error) {
+	pool := r.pool
+	if pool == nil {
+		return nil, nil
+	}
+	if err := pool.settle(ctx); err != nil {
+		return nil, err
+	}
+	tally, parts := pool.takeTally(), pool.parts
+	r.next.Counters.Count(tally)
+	r.describe(time.Now(), new(reader.Step), tally.Problems)
+	pool.parts, pool.bytes = nil, 0
+	if len(pool.helpers) == 0 {
+		pool.listeners.Wait()
+		r.pool = nil
+	}
+	return parts, nil
+}
+
+func (r *reading) dropHelpers(reason string) {
+	if r.pool == nil {
+		return
+	}
+	for len(r.pool.helpers) > 0 {
+		r.pool.drop(r.pool.helpers[0], reason)
+	}
+	r.pool.listeners.Wait()
+}
+
+// add reports false if the node helps already, or there are enough.
+func (c *helperPool) add(ctx context.Context, now time.Time, node string, hello protocol.Hello) bool {
+	if len(c.helpers) == maxHelpers || slices.ContainsFunc(c.helpers, func(h *helper) bool { return h.Node == node }) {
+		return false
+	}
+	options := c.query.LinkOptions(c.weight() / c.query.Tuning().Weight)
+	options.MayRelay = func(string) bool { return false } // raw rows are not worth two hops
+	listening, stop := context.WithCancel(ctx)
+	h := &helper{Helper: admit.Helper{Node: node}, conn: c.host.Links.Dial(node, options), stop: stop, addedAt: now}
+	c.listeners.Go(func() { h.listen(listening, c.replies) })
+	_ = c.host.SendHello(ctx, h.conn, hello) // a failure shows when it is to answer
+	c.helpers = append(c.helpers, h)
+	return true
+}
+
+func (c *helperPool) dropSilent(now time.Time) {
+	if i := slices.IndexFunc(c.helpers, func(h *helper) bool { return !h.ready && now.Sub(h.addedAt) > jobPatience }); i >= 0 {
+		c.drop(c.helpers[i], "it did not agree to help in time")
+	}
+}
+
+// listen passes on a helper's messages until it is dropped.
 func (h *helper) listen(ctx context.Context, replies chan<- reply) {
 	for r := (reply{from: h}); r.err == nil; {
 		r.message, r.err = h.conn.Receive(ctx)
@@ -120,12 +176,13 @@ func (h *helper) listen(ctx context.Context, replies chan<- reply) {
 }
 
 func (c *helperPool) welcome(h *helper) {
-	h.ready, c.reviewedAt, c.work, c.borrowed = true, time.Now(), 0, 0
+	h.ready = true
+	c.demand.reviewedAt, c.demand.work, c.demand.borrowed = time.Now(), 0, 0
 	c.publishHelpers()
 }
 
-// dismiss leaves a helper's jobs to be done here.
-func (c *helperPool) dismiss(h *helper, reason string) {
+// drop leaves a helper's jobs to be done here.
+func (c *helperPool) drop(h *helper, reason string) {
 	if !slices.Contains(c.helpers, h) {
 		return
 	}
@@ -136,16 +193,9 @@ func (c *helperPool) dismiss(h *helper, reason string) {
 			p.to = nil
 		}
 	}
-	c.log.Debug("dismissed a helper", "helper", h.Node, "reason", reason)
+	c.log.Debug("dropped a helper", "helper", h.Node, "reason", reason)
 	c.helpers = slices.DeleteFunc(c.helpers, func(other *helper) bool { return other == h })
 	c.publishHelpers()
-}
-
-func (c *helperPool) dismissAll(reason string) {
-	for len(c.helpers) > 0 {
-		c.dismiss(c.helpers[0], reason)
-	}
-	c.listeners.Wait()
 }
 
 func (c *helperPool) publishHelpers() {

@@ -21,10 +21,10 @@ func TestThePoolKeepsInputOrderWhoeverWorksAndFails(t *testing.T) {
 	q, accepted := &task.Query{Query: script.Queries[0]}, make(chan *link.Conn, 2)
 	host := &task.Host{Packer: wire.NewPacker(), Links: link.NewEndpoint(link.Config{Self: "a", Accept: func(c *link.Conn) { accepted <- c }})}
 	defer host.Links.Close()
-	c := &helperPool{Task: &Task{
+	c := &helperPool{demand: new(demand), Task: &Task{
 		host: host, query: q, config: Config{Edge: q.NewEdge(0, "", 0)}, log: slog.New(slog.DiscardHandler), cpu: schedule.NewCPU(0).Share(1),
 	}}
-	hire := func(name string) (*helper, *link.Conn) {
+	add := func(name string) (*helper, *link.Conn) {
 		h := &helper{Helper: admit.Helper{Node: name}, conn: host.Links.Dial("a", link.Options{}), stop: func() {}, ready: true}
 		c.helpers = append(c.helpers, h)
 		return h, <-accepted
@@ -37,8 +37,8 @@ func TestThePoolKeepsInputOrderWhoeverWorksAndFails(t *testing.T) {
 		must(t, c.hear(t.Context(), reply{from: h, message: encodeOutcome(host, o)}))
 		must(t, c.collect(t.Context()))
 	}
-	slow, slowEnd := hire("slow")
-	fast, fastEnd := hire("fast")
+	slow, slowEnd := add("slow")
+	fast, fastEnd := add("fast")
 	for key, to := range []*helper{nil, slow, fast, nil, slow, fast, nil} {
 		e := protocol.Job{Admit: 1, Chunk: &batch.Chunk{Rows: &batch.Batch{Len: 1, Columns: []batch.Column{{Type: batch.BigInt, Ints: []int64{int64(key)}}}}}}
 		if to == nil {
@@ -53,7 +53,7 @@ func TestThePoolKeepsInputOrderWhoeverWorksAndFails(t *testing.T) {
 	must(t, c.hear(t.Context(), reply{from: slow, message: []byte("damaged")}))
 	must(t, c.settle(t.Context()))
 	var keys []int64
-	for _, part := range c.flush() {
+	for _, part := range append(c.parts, c.config.Edge.Flush()...) {
 		keys = append(keys, part.Rows.Columns[0].Ints...)
 	}
 	if want := []int64{0, 1, 2, 3, 4, 5, 6}; !slices.Equal(keys, want) || !slices.Equal(c.helpers, []*helper{fast}) {

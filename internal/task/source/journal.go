@@ -10,6 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -46,13 +47,13 @@ type journal struct {
 }
 
 // recover reads the log, and reports whether it had a checkpoint. It sets damage if the disk has lost part of it.
-func (j *journal) recover() (found bool, err error) {
+func (j *journal) recover(id string) (found bool, err error) {
 	found, partialsLost, err := j.replayCheckpoints()
 	if err != nil {
 		return false, err
 	}
-	j.spool.dropped = j.last.Dropped
-	lastFrame, torn, err := j.spool.recover(j.last.Seq)
+	damaged := j.spool.log.Damaged()
+	lastFrame, torn, err := j.spool.recover(id, &j.last, damaged)
 	switch {
 	case partialsLost || lastFrame != j.last.Seq:
 		j.damage = "the spool was damaged, and rows in it were lost"
@@ -60,7 +61,7 @@ func (j *journal) recover() (found bool, err error) {
 		j.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: j.damage}
 		// Its consumer must hear the watermark, and perhaps the end, again.
 		j.last.Announced, j.last.Ended = batch.MinTime, false
-	case torn || j.spool.log.Damaged():
+	case torn || damaged:
 		j.damage = "the spool was damaged; reading goes on from its last whole commit"
 	}
 	return found, err
@@ -145,7 +146,7 @@ func (j *journal) combine(next *protocol.Checkpoint, parts []operator.Part, dire
 		}
 	}
 	next.Drained = next.Watermark
-	if int64(j.combiner.Size()) > min(task.MaxCombined, j.spool.quota()/8) {
+	if int64(j.combiner.Size()) > min(release.MaxCombined, j.spool.quota()/8) {
 		next.Drained = batch.MaxTime
 	}
 	ready = append(ready, j.combiner.Drain(next.Drained)...)
@@ -158,22 +159,9 @@ func (j *journal) combine(next *protocol.Checkpoint, parts []operator.Part, dire
 	return ready, nil
 }
 
-// stamp numbers frames, and gives the last of them the checkpoint's progress.
-func (j *journal) stamp(next *protocol.Checkpoint, frames []protocol.Frame, admitted float64, notes []string) {
-	for i := range frames {
-		f := &frames[i]
-		f.Previous, f.Seq = next.Seq, max(next.Seq+1, uint64(time.Now().UnixMicro()))
-		f.Watermark, f.Missed, f.Admitted, f.Counters = next.Announced, next.Missed, admitted, next.Counters
-		next.Seq = f.Seq
-	}
-	next.Announced = j.query.Round(next.Watermark)
-	last := &frames[len(frames)-1]
-	last.Watermark, last.Notes, last.Ended = next.Announced, notes, next.Ended
-}
-
 // commit stores frames and their checkpoint, waiting out a full disk.
 func (j *journal) commit(ctx context.Context, next protocol.Checkpoint, frames []protocol.Frame) error {
-	next.Number, next.Dropped = j.last.Number+1, j.spool.lastDropped()
+	next.Number, next.Dropped = j.last.Number+1, j.spool.state().dropped
 	state := store.Record{Kind: protocol.StateRecord, Data: next.Encode()}
 	records := []store.Record{state}
 	var packed store.Record
@@ -198,7 +186,7 @@ func (j *journal) commit(ctx context.Context, next protocol.Checkpoint, frames [
 		if err != nil {
 			return err
 		}
-		j.spool.index(b, int64(len(packed.Data)), seq)
+		j.spool.add(b, int64(len(packed.Data)), seq)
 	}
 	if j.staleBytes += len(packed.Data); j.stale >= trimEvery || int64(j.staleBytes) > min(trimBytes, j.spool.quota()/16) {
 		j.trim()
@@ -213,7 +201,7 @@ func (j *journal) worthCarrying(state []byte, frames []protocol.Frame) bool {
 	for i := range frames {
 		size += len(frames[i].Body)
 	}
-	return len(state) <= size/8 || len(state) <= smallCheckpoint && j.spool.backlog().bytes == 0
+	return len(state) <= size/8 || len(state) <= smallCheckpoint && j.spool.state().unsent.Bytes == 0
 }
 
 func (j *journal) store(ctx context.Context, records ...store.Record) (seq uint64, err error) {
@@ -234,4 +222,5 @@ func (j *journal) trim() {
 		j.log.Warn("old checkpoints were not dropped", "error", err)
 	}
 	j.stale, j.staleBytes = 0, 0
+	j.spool.measure()
 }

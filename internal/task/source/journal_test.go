@@ -6,11 +6,13 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/wire"
@@ -38,9 +40,9 @@ func journalOpener(t *testing.T) func() *journal {
 		q := &task.Query{Query: script.Queries[0]}
 		j := &journal{
 			host: &task.Host{Store: logs, Packer: wire.NewPacker()}, query: q, log: slog.New(slog.DiscardHandler), trouble: new(task.Watched[string]),
-			combiner: q.NewCombiner(), spool: &spool{log: log, quota: func() int64 { return 1 << 30 }},
+			combiner: q.NewCombiner(), spool: newSpool(log, func() int64 { return 1 << 30 }, nil),
 		}
-		found, err := j.recover()
+		found, err := j.recover("source")
 		if must(t, err); !found {
 			j.last = protocol.FirstCheckpoint(batch.MinTime)
 		}
@@ -66,7 +68,7 @@ func commitKey(t *testing.T, j *journal, key int64, size int) []uint64 {
 	must(t, err)
 	frames := []protocol.Frame{protocol.NewFrame(protocol.DataFrame), protocol.NewFrame(protocol.DataFrame)}
 	frames[0].Body, frames[1].Body = make([]byte, size), make([]byte, size)
-	j.stamp(&next, frames, 1, nil)
+	release.Stamp(time.Now(), &next, frames, batch.MinTime)
 	must(t, j.commit(t.Context(), next, frames))
 	return []uint64{frames[0].Seq, frames[1].Seq}
 }
@@ -81,8 +83,7 @@ func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
 			must(t, err)
 			must(t, j.spool.log.Delete(last))
 		} else {
-			j.spool.attach(seqs[1], 0)
-			must(t, j.spool.release(batch.MinTime, seqs[1]))
+			attachSink(j, seqs[1])
 		}
 		j = open()
 		groups := 0
@@ -113,7 +114,7 @@ func TestACommitThatOnlyItsBundleHoldsSurvivesASecondCrash(t *testing.T) {
 
 func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
 	j := journalOpener(t)()
-	c := j.spool.attach(0, 0)
+	c := attachSink(j, 0)
 	var want, got []uint64
 	// The first round passes what a cursor may hold, and the second has a bundle that takes several messages.
 	for _, sizes := range [][]int{{1 << 20, 1 << 20, 1 << 20, 10}, {10, 3 << 20, 10}, {10}, {0, 10}} {
@@ -142,17 +143,25 @@ func TestACopyOfALogHasItsFramesAndOpenAggregates(t *testing.T) {
 	for key := range int64(3 * copyBundles) {
 		commitKey(t, j, key, 8)
 	}
-	source := &Task{host: j.host, query: j.query, journal: *j}
+	source := &Task{host: j.host, query: j.query, journal: *j, spool: j.spool}
 	for range 2 {
 		must(t, source.CopyLog("copy"))
 	}
 	log, err := j.host.Store.Log("copy")
 	must(t, err)
-	copied := &journal{host: j.host, query: j.query, spool: &spool{log: log, quota: j.spool.quota}}
-	_, err = copied.recover()
+	copied := &journal{host: j.host, query: j.query, spool: newSpool(log, j.spool.quota, nil)}
+	_, err = copied.recover("source")
 	must(t, err)
 	got, want := copied.combiner.Peek()[0].Rows.Len, 3*copyBundles
-	if copied.damage != "" || got != want || copied.spool.backlog() != j.spool.backlog() || !slices.Equal(copied.last.Reader, j.last.Reader) {
-		t.Errorf("the copy has %d of %d groups, and %+v of %+v: %s", got, want, copied.spool.backlog(), j.spool.backlog(), copied.damage)
+	if copied.damage != "" || got != want || copied.spool.state().unsent != j.spool.state().unsent || !slices.Equal(copied.last.Reader, j.last.Reader) {
+		t.Errorf("the copy has %d of %d groups, and %+v of %+v: %s", got, want, copied.spool.state().unsent, j.spool.state().unsent, copied.damage)
 	}
+}
+
+// attachSink attaches a sink that has committed the frames up to a number.
+func attachSink(j *journal, committed uint64) *cursor {
+	layout := &protocol.Layout{Version: 1, Tasks: []protocol.Task{{ID: protocol.SinkID, Kind: protocol.KindSink, Node: "hq", Inputs: []string{"source"}}}}
+	hello := protocol.Hello{Layout: layout, Consumer: protocol.SinkID, After: committed, Release: protocol.NothingReleased()}
+	hello.Release.Through = map[string]uint64{"source": committed}
+	return j.spool.attach("hq", hello, nil)
 }

@@ -40,20 +40,20 @@ type Report struct {
 
 // Report says how the source is doing.
 func (s *Task) Report(now time.Time) Report {
-	progress, waiting, admission := s.progress.Get(), s.journal.spool.backlog(), s.gate.State()
+	progress, spool, gate := s.progress.Get(), s.spool.state(), s.gate.State()
 	report := Report{
 		Task: s.config.ID, Counters: progress.counters, Recent: progress.history.Growth(now, progress.counters),
 		Warning: progress.warning.Within(now, task.RecentSpan), Loss: progress.loss.Within(now, task.IncidentSpan), Repeat: progress.repeat.Within(now, task.IncidentSpan),
-		Backlog:  waiting.bytes,
-		Admitted: admission.Share, Bottleneck: admission.Bottleneck.String(), Lag: admission.Lag,
+		Backlog:  spool.unsent.Bytes,
+		Admitted: gate.Share, Bottleneck: gate.Bottleneck.String(), Lag: gate.Lag,
 		Raw: s.raw.Flow(now), Sent: s.sent.Flow(now), Helpers: progress.helpers, Notes: progress.notes, Ended: progress.ended,
 		KeepsRejects: s.query.Inputs[s.config.Input].ReadsRejects,
 	}
-	if waiting.oldest > 0 {
-		report.Lag = max(report.Lag, now.Sub(time.UnixMicro(int64(waiting.oldest))))
+	if spool.unsent.Oldest > 0 {
+		report.Lag = max(report.Lag, now.Sub(time.UnixMicro(int64(spool.unsent.Oldest))))
 	}
-	if queued := s.journal.spool.undelivered(); queued.rows > 0 {
-		report.Queued, report.Age = queued.rows, now.Sub(time.UnixMicro(int64(queued.oldest)))
+	if queued := spool.undelivered; queued.Rows > 0 {
+		report.Queued, report.Age = queued.Rows, now.Sub(time.UnixMicro(int64(queued.Oldest)))
 	}
 	switch trouble := s.trouble.Get(); {
 	case progress.failure != nil:
@@ -62,7 +62,7 @@ func (s *Task) Report(now time.Time) Report {
 		report.Condition = reader.Condition{State: "failing", Detail: trouble}
 	case progress.ended:
 		report.Condition.State = "ended"
-	case s.journal.spool.full():
+	case spool.full:
 		report.Condition = reader.Condition{State: "throttled", Detail: "the spool is full"}
 	case progress.reader != nil:
 		report.Condition = progress.reader.Condition()
@@ -71,8 +71,7 @@ func (s *Task) Report(now time.Time) Report {
 	defer s.mu.Unlock()
 	report.Consumers = len(s.consumers)
 	for conn := range s.consumers {
-		stats := conn.Stats()
-		report.Relays = append(report.Relays, stats.Relays...)
+		report.Relays = append(report.Relays, conn.Stats().Relays...)
 	}
 	return report
 }

@@ -2,12 +2,14 @@ package source
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
-	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -16,52 +18,43 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 	if hello.Layout.AdHoc != nil && hello.After > 0 && hello.After < s.born {
 		return task.Refuse(ctx, conn, fmt.Errorf("%s was out of reach for so long that it dropped the query: run it again", s.host.Node))
 	}
-	if err := s.enrol(conn, hello); err != nil {
-		return err
+	place := s.spool.attach(conn.Peer(), hello, conn.Close)
+	if place == nil {
+		return errors.New("the query's tasks have moved")
 	}
-	defer func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		delete(s.consumers, conn)
-	}()
-	spool := s.journal.spool
-	place := spool.attach(hello.After, hello.Release.Through[s.config.ID])
-	defer spool.detach(place)
+	defer s.spool.detach(place)
+	defer s.enrol(conn, hello)()
 	consumer, _ := hello.Layout.Find(hello.Consumer)
-	apply := func(r protocol.Release) {
-		if r.Standby {
-			return
-		}
-		spool.lead(place, consumer.Shares <= 1)
-		if s.hearVerdict(consumer, r); consumer.Kind == protocol.KindSink {
-			spool.markCommitted(r.Through[s.config.ID])
-		}
-		if err := spool.release(r.Hold, r.Through[s.config.ID]); err != nil {
-			s.log.Warn("released frames were not dropped", "error", err)
+	awaited := batch.MaxTime
+	heard := func(r protocol.Release) {
+		s.hearVerdict(consumer, r)
+		if r.Awaited != awaited {
+			awaited = r.Awaited
+			s.alarm.ring()
 		}
 	}
-	apply(hello.Release)
+	heard(hello.Release)
+	apply := func(r protocol.Release) {
+		s.spool.step(release.Released{Link: place.link, Release: r})
+		heard(r)
+	}
 	return task.Produce(ctx, conn, apply, func(ctx context.Context) error { return s.send(ctx, conn, hello, place) })
 }
 
-// enrol admits a consumer that the newest layout names, and hangs up on those that it no longer does.
-func (s *Task) enrol(conn *link.Conn, hello protocol.Hello) error {
+// enrol shows a consumer to reports and to admission control, until leave is called.
+func (s *Task) enrol(conn *link.Conn, hello protocol.Hello) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if layout := hello.Layout; layout.Version > s.layout.Version {
 		s.layout, s.signed, s.sources = layout, hello.Signed, len(layout.Sources())
-		for other := range s.consumers {
-			if !layout.Feeds(s.config.ID, other.Peer()) {
-				other.Close("the query's tasks have moved")
-			}
-		}
-	}
-	if !s.layout.Feeds(s.config.ID, conn.Peer()) {
-		return fmt.Errorf("%s no longer feeds a task on %s", s.config.ID, conn.Peer())
 	}
 	s.consumers[conn] = hello.Consumer
 	s.gate.Wake()
-	return nil
+	return func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.consumers, conn)
+	}
 }
 
 func (s *Task) feedsOnlyThisNode() bool {
@@ -76,29 +69,24 @@ func (s *Task) feedsOnlyThisNode() bool {
 }
 
 func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, place *cursor) error {
-	spool := s.journal.spool
 	consumer, _ := hello.Layout.Find(hello.Consumer)
 	out := task.Outlet{Conn: conn, Query: s.query, Meter: &s.sent, Fraction: 1 / float64(max(1, len(hello.Layout.Sources())))}
 	if err := out.Signal(ctx, protocol.GreetingFrame); err != nil {
 		return err
 	}
 	for {
-		_, moved := spool.moved.Watch()
 		failed := s.progress.Get().failure
-		f, found, err := spool.read(ctx, place)
-		// A standby may lack the snapshot that released them.
-		if found && consumer.Kind != protocol.KindSink && !hello.Release.Standby && spool.bridge(place, &f.Frame) {
-			f.Data = f.Encode()
-		}
+		f, found, err := s.spool.read(ctx, place)
 		if found && consumer.Shares > 1 {
 			f.Data, err = s.shareOf(f.Frame, consumer)
 		}
 		if found && err == nil {
-			if err = out.Send(ctx, f.Data); err == nil {
-				spool.markSent(place, f.Seq)
-			}
+			err = out.Send(ctx, f.Data)
 		}
-		if err == nil && s.query.Kind != plan.Stateless && spool.press(place) {
+		if found && err == nil {
+			s.spool.markSent(place, f.Seq)
+		}
+		if err == nil && s.spool.takePressed(place) {
 			err = out.Signal(ctx, protocol.PressureFrame)
 		}
 		switch {
@@ -110,7 +98,7 @@ func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, 
 			return task.Failure{Err: failed}
 		}
 		select {
-		case <-moved:
+		case <-place.wake:
 		case <-ctx.Done():
 			return context.Cause(ctx)
 		}

@@ -78,6 +78,7 @@ type Task struct {
 	config  Config
 	log     *slog.Logger
 	cpu     *schedule.Share
+	spool   *spool
 	journal journal
 	sent    task.Meter
 	raw     task.Meter
@@ -90,6 +91,7 @@ type Task struct {
 	stop     context.CancelCauseFunc
 	progress task.Watched[sourceProgress]
 	trouble  task.Watched[string]
+	alarm    alarm
 	intake   intake
 	gate     *admission.Gate
 	// done closes when it has stopped reading.
@@ -133,9 +135,9 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
 		layout: new(protocol.Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
 	}
-	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, combiner: q.NewCombiner()}
-	s.journal.spool = &spool{log: log, quota: config.Quota}
-	found, err := s.journal.recover()
+	s.spool = newSpool(log, config.Quota, s.log)
+	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, spool: s.spool, combiner: q.NewCombiner()}
+	found, err := s.journal.recover(config.ID)
 	if err != nil {
 		return nil, err
 	}
@@ -177,22 +179,23 @@ func (s *Task) Run(ctx context.Context) {
 	if s.journal.last.Ended {
 		return
 	}
-	err := s.read(ctx)
-	for pause := (task.Backoff{}); err != nil && s.config.Patient && ctx.Err() == nil; err = s.read(ctx) {
+	err := s.run(ctx)
+	for failures := 1; err != nil && s.config.Patient && ctx.Err() == nil; failures++ {
 		if s.trouble.Get() != err.Error() {
 			s.log.Warn("the source will be read again from its last commit", "error", err)
 		}
 		s.trouble.Set(err.Error())
 		s.config.Edge.Flush()
-		if !pause.Wait(ctx) {
+		if !task.Backoff(ctx, failures) {
 			return
 		}
+		err = s.run(ctx)
 	}
 	if err != nil && ctx.Err() == nil {
 		err = fmt.Errorf("source %s on %s: %w", s.query.Inputs[s.config.Input].Source.Name, s.host.Node, err)
 		s.log.Error("the source has failed", "error", err)
 		s.progress.Update(func(p *sourceProgress) { p.failure = err })
-		s.journal.spool.moved.Set(struct{}{})
+		s.spool.wakeAll()
 	}
 }
 

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -36,7 +37,25 @@ func (s *Task) Verdict() Verdict {
 func (s *Task) hearVerdict(root protocol.Task, r protocol.Release) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if known, ok := s.verdicts[root.Share]; !ok || r.Watermark >= known.Watermark {
-		s.verdicts[root.Share] = Verdict{r.Watermark, r.Misses[s.config.ID].Spans}
+	known, ok := s.verdicts[root.Share]
+	if r.Standby || ok && r.Watermark < known.Watermark {
+		return
+	}
+	s.verdicts[root.Share] = Verdict{r.Watermark, r.Misses[s.config.ID].Spans}
+	if r.Watermark != batch.MinTime {
+		s.host.Verdicts.Set(struct{}{})
+	}
+}
+
+// followVerdicts wakes a query of late rows whenever another source here has heard one, until ctx ends.
+func (s *Task) followVerdicts(ctx context.Context) {
+	for {
+		_, changed := s.host.Verdicts.Watch()
+		s.alarm.ring()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
 	}
 }

@@ -1,0 +1,239 @@
+package release
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/protocol"
+)
+
+const (
+	// emptyUnitInterval spaces out units that have no rows. They only let sources trim, and each costs the sink a sync.
+	emptyUnitInterval = time.Second
+	// snapshotInterval is the least time between snapshots that no full spool has asked for.
+	snapshotInterval = 5 * time.Second
+)
+
+// Root is the merge that runs a query's stateful operators. What they emit between two watermarks depends only on the
+// input, so a rebuilt root goes on exactly where the sink's last unit ended.
+type Root struct {
+	merge
+	// watermark is how far the operators have advanced, and horizon the latest at which anything pushed can matter.
+	watermark, horizon int64
+	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
+	done     protocol.Release
+	deadline deadlines
+	overdue  []overdue
+
+	// These belong to the unit under way.
+	tally     operator.Tally
+	hasMisses bool
+	sentAt    time.Time
+
+	// pressed is set if a source has asked for a snapshot. A standby remembers that, in case it takes over.
+	pressed bool
+	// unbounded is set if state outlives every window. unsaved is the bytes pushed since the snapshot of savedAt.
+	unbounded bool
+	unsaved   int
+	savedAt   time.Time
+}
+
+// NewRoot returns the machine of a root that the sink has just dialled, with the head of its snapshot if it has one.
+func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, head *protocol.SnapshotHead, unbounded bool) *Root {
+	r := &Root{
+		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, done: released,
+		deadline: deadlines{forced: batch.MinTime}, unbounded: unbounded, savedAt: now,
+	}
+	if head == nil {
+		return r
+	}
+	r.watermark, r.horizon = head.Watermark, head.Horizon
+	for _, in := range r.inputs {
+		if at, ok := head.Inputs[in.task.ID+in.task.NodeID]; ok {
+			in.Position = at
+		}
+	}
+	return r
+}
+
+// Step implements [Merge].
+func (r *Root) Step(now time.Time, m Message) []Action {
+	switch m := m.(type) {
+	case Arrived:
+		if m.Frame.Kind == protocol.DataFrame {
+			r.horizon, r.unsaved = max(r.horizon, m.Frame.Horizon), r.unsaved+m.Size
+			r.noteOverdue(m)
+		}
+		r.pressed = r.pressed || m.Frame.Kind == protocol.PressureFrame
+		return r.arrive(now, m)
+	case Released:
+		r.released = m.Release
+		return r.passOn(nil)
+	case Tick:
+		r.maxWait = m.MaxWait
+		return r.advance(now)
+	case Advanced:
+		return r.conclude(now, m)
+	}
+	return nil
+}
+
+func (r *Root) advance(now time.Time) []Action {
+	actions := r.greet()
+	if r.done.Standby {
+		r.done = r.released
+	}
+	r.countOverdue()
+	nodes, before, missed := r.nodeWatermarks(), r.emitted(), r.missed()
+	target := r.deadline.target(now, r.maxWait, nodes, r.lastHeard())
+	if r.watermark < r.done.Watermark {
+		r.watermark, r.tally = max(r.watermark, min(target, r.done.Watermark)), operator.Tally{}
+		actions = append(actions, Advance{To: r.watermark, Missed: missed, Coverage: 1, Replay: true})
+	}
+	if r.done.Standby {
+		r.notes = nil
+		return actions
+	}
+	// A window's coverage is the share of nodes whose watermarks have passed it.
+	for i, w := range nodes {
+		if to := min(w, target); to > r.watermark {
+			r.watermark = to
+			actions = append(actions, Advance{To: to, Missed: missed, Coverage: float64(len(nodes)-i) / float64(len(nodes))})
+		}
+	}
+	r.noteMisses(now, before)
+	return actions
+}
+
+// nodeWatermarks returns, in rising order, the watermark of each node that feeds the root.
+func (r *Root) nodeWatermarks() []int64 {
+	byNode := map[string]int64{}
+	for _, in := range r.inputs {
+		if w, ok := byNode[in.task.Node]; !ok || in.Watermark < w {
+			byNode[in.task.Node] = in.Watermark
+		}
+	}
+	return slices.Sorted(maps.Values(byNode))
+}
+
+func (r *Root) lastHeard() (last time.Time) {
+	for _, in := range r.inputs {
+		if in.heardAt.After(last) {
+			last = in.heardAt
+		}
+	}
+	return last
+}
+
+// conclude sends the unit if it is due, and says what the root waits for.
+func (r *Root) conclude(now time.Time, m Advanced) (actions []Action) {
+	r.tally = protocol.AddTallies(r.tally, m.Tally)
+	if !r.done.Standby {
+		if r.inputsEnded() || r.watermark == batch.MaxTime {
+			last := r.cut(now, m.Hold)
+			last.Ended = true
+			return []Action{Send{Frame: last}, Stop{}}
+		}
+		actions = r.send(now, m)
+	}
+	r.await(now, r.needed(m))
+	// With max_wait, the time that a window waits already bounds how far an input gets ahead.
+	actions = r.resume(r.passOn(actions), m.Size > aheadBytes && r.maxWait == 0)
+	if at := earliest(r.deadline.next, r.unitDue(), r.snapshotDue(m.Size)); !at.IsZero() {
+		actions = append(actions, Wake{at})
+	}
+	return actions
+}
+
+func (r *Root) send(now time.Time, m Advanced) (actions []Action) {
+	if r.pressed || reached(now, r.snapshotDue(m.Size)) {
+		r.pressed, r.unsaved, r.savedAt = false, 0, now
+		if !slices.ContainsFunc(r.inputs, func(in *input) bool { return in.task.Kind != protocol.KindSource }) {
+			return []Action{r.snapshot(now, m.Hold)}
+		}
+		// A combiner's frames have no durable positions to go with a snapshot, so the home is asked to do without them.
+		actions = append(actions, Send{Frame: protocol.NewFrame(protocol.PressureFrame)})
+	}
+	if m.Emitted || len(r.notes) > 0 || reached(now, r.unitDue()) {
+		actions = append(actions, Send{Frame: r.cut(now, m.Hold)})
+	}
+	return actions
+}
+
+// unitDue is when a unit should go though it has no rows, or zero. Rows that missed max_wait may bring no progress, and
+// are counted only once a unit says so.
+func (r *Root) unitDue() time.Time {
+	if r.done.Standby || r.watermark <= r.done.Watermark && r.tally.Late == 0 && !r.hasMisses {
+		return time.Time{}
+	}
+	return r.sentAt.Add(emptyUnitInterval)
+}
+
+// snapshotDue is when unbounded state should be stored, or zero. It would otherwise be replayed from the query's start.
+// Waiting for as much input as there is state keeps snapshots from costing more than the rows.
+func (r *Root) snapshotDue(size int) time.Time {
+	if r.done.Standby || !r.unbounded || r.unsaved <= size {
+		return time.Time{}
+	}
+	return r.savedAt.Add(snapshotInterval)
+}
+
+// needed is the next watermark that emits a result, or releases the last frames.
+func (r *Root) needed(m Advanced) int64 {
+	switch {
+	case r.done.Standby:
+		return batch.MaxTime
+	case r.maxWait > 0: // a quiet site must not be taken for one that is missing
+		return protocol.EveryWatermark
+	case r.horizon > r.watermark:
+		return max(min(m.Deadline, r.horizon), r.watermark+1)
+	}
+	return max(m.Deadline, r.watermark+1)
+}
+
+// cut returns the frame that ends a unit.
+func (r *Root) cut(now time.Time, hold int64) protocol.Frame {
+	if len(r.done.Misses) > 0 {
+		r.tally.Late = 0 // they are counted by source, as the operators cannot tell them from a replay
+	}
+	if r.watermark >= r.done.Watermark {
+		r.done.Own.Count(r.tally)
+		r.notes = protocol.AddNotes(r.notes, r.tally.Problems...)
+		r.done.Watermark, r.done.Hold = r.watermark, max(r.done.Hold, hold)
+	}
+	r.done.Own.Gaps += r.gaps
+	f := protocol.NewFrame(protocol.DataFrame)
+	r.progress(&f)
+	f.Watermark, f.Hold, f.Own = r.done.Watermark, r.done.Hold, r.done.Own
+	if r.hasMisses {
+		f.Misses = r.done.Misses
+	}
+	r.tally, r.gaps, r.hasMisses, r.sentAt = operator.Tally{}, 0, false, now
+	return f
+}
+
+// snapshot ends a unit with the operators' state, which releases all that the sources have sent.
+func (r *Root) snapshot(now time.Time, hold int64) Send {
+	f := r.cut(now, hold)
+	f.Horizon, f.Through = r.horizon, map[string]uint64{}
+	head := &protocol.SnapshotHead{Watermark: r.watermark, Horizon: r.horizon, Inputs: map[string]protocol.Position{}}
+	for _, in := range r.inputs {
+		f.Through[in.task.ID], head.Inputs[in.task.ID+in.task.NodeID] = in.Seq, in.Position
+	}
+	return Send{Frame: f, Snapshot: head}
+}
+
+func reached(now, due time.Time) bool { return !due.IsZero() && !now.Before(due) }
+
+// earliest passes over times that are zero.
+func earliest(times ...time.Time) (first time.Time) {
+	for _, t := range times {
+		if !t.IsZero() && (first.IsZero() || t.Before(first)) {
+			first = t
+		}
+	}
+	return first
+}
