@@ -31,7 +31,7 @@ type trace struct {
 	start       time.Time
 	rows        map[string][]float64
 	lags        []time.Duration // the worst of each second
-	heap        []heap
+	heap        []float64
 	bytesPerRow float64
 }
 

@@ -45,9 +45,9 @@ func (t *trace) report(name string, scores []float64, best [][]float64, from int
 	fresh, _ := slices.BinarySearch(lags, 2*time.Second)
 	fmt.Printf("%s\n  score %.1f%%, at worst %.1f%%; wobble %.1f%%\n", name, 100*mean(scores[from:]), 100*slices.Min(scores[from:]), 100*t.wobble(best, from))
 	fmt.Printf("  lag %.1f s, at worst %.1f s; over 2 s for %d s\n", lags[len(lags)/2].Seconds(), lags[len(lags)-1].Seconds(), len(lags)-fresh)
-	fmt.Print("  live MB (and JetStream's blocks):")
+	fmt.Print("  live MB:")
 	for _, h := range t.heap {
-		fmt.Printf(" %.0f (%.0f)", h.rest/1e6, h.blocks/1e6)
+		fmt.Printf(" %.0f", h/1e6)
 	}
 	fmt.Println()
 }

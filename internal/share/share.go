@@ -15,9 +15,6 @@ import (
 	"github.com/weirstream/weir/internal/store"
 )
 
-// trimBytes is the size under which the log is not worth trimming.
-const trimBytes = 64 << 10
-
 // Config describes a [Log].
 type Config struct {
 	// Open returns the store's log for the trunk, or for the private copy of the tap with that id.
@@ -151,10 +148,8 @@ func (l *Log) awaitRoom(ctx context.Context, last uint64) error {
 		changed, _ := l.watch()
 		taps := l.spread(last)
 		// The last record stays, to tell a repeated delivery from a new one.
-		if l.log.Size() >= min(trimBytes, l.config.Quota()) {
-			if err := l.log.Trim(resultKind, taps.least); err != nil {
-				return err
-			}
+		if err := l.log.Trim(resultKind, taps.least); err != nil {
+			return err
 		}
 		if taps.slowest == "" || l.log.Size() < l.config.Quota() {
 			return nil

@@ -21,11 +21,8 @@ type inbox struct {
 
 	// writing is held for every change to the log. It is taken before mu.
 	writing sync.Mutex
-	// unsure says that the last commit failed, and may have been stored all the same.
-	unsure bool
 	// stateSeq is at most the Seq of the latest state.
-	stateSeq  uint64
-	trimmedAt time.Time
+	stateSeq uint64
 
 	mu sync.Mutex
 	// cursors has the Seq that each has committed up to: 0 until it is opened.

@@ -10,13 +10,8 @@ import (
 	"github.com/weirstream/weir/internal/store"
 )
 
-const (
-	// groupBytes is about the most that one commit takes from several senders.
-	groupBytes = 4 << 20
-	// An inbox is trimmed as its readers commit, once it holds trimBytes, and at most once in trimEvery.
-	trimBytes = 1 << 20
-	trimEvery = time.Second
-)
+// groupBytes is about the most that one commit takes from several senders.
+const groupBytes = 4 << 20
 
 // put is a parcel on its way to the disk.
 type put struct {
@@ -132,7 +127,6 @@ func (in *inbox) makeRoom(size int64) (freed bool, err error) {
 }
 
 func (in *inbox) trim(before uint64) error {
-	in.trimmedAt = time.Now()
 	if err := in.log.Trim(messagesKind, before); err != nil {
 		return err
 	}
@@ -143,10 +137,6 @@ func (in *inbox) trim(before uint64) error {
 
 // commit stores the parcels at the front of the queue as one record.
 func (in *inbox) commit() {
-	var err error
-	if in.unsure {
-		err = in.loadHead()
-	}
 	in.mu.Lock()
 	n, size := 0, int64(0)
 	for ; n < len(in.queue) && size < groupBytes; n++ {
@@ -161,10 +151,8 @@ func (in *inbox) commit() {
 	if state != nil {
 		records = append(records, store.Record{Kind: stateKind, Data: state})
 	}
-	if err == nil {
-		r.seq, err = in.log.Append(append(records, store.Record{Kind: messagesKind, Data: r.encode(size)})...)
-	}
-	in.unsure = err != nil
+	var err error
+	r.seq, err = in.log.Append(append(records, store.Record{Kind: messagesKind, Data: r.encode(size)})...)
 	for _, p := range group {
 		p.done, p.err = true, err
 	}
@@ -179,7 +167,7 @@ func (in *inbox) commit() {
 	})
 }
 
-// advance notes what a cursor has committed, and trims when that is worth a write.
+// advance notes what a cursor has committed, and trims what no cursor needs.
 func (in *inbox) advance(cursor string, seq uint64) {
 	in.mu.Lock()
 	at, known := in.cursors[cursor]
@@ -189,7 +177,7 @@ func (in *inbox) advance(cursor string, seq uint64) {
 		in.room = make(chan struct{})
 	}
 	in.mu.Unlock()
-	if !known || in.log.Size() < trimBytes {
+	if !known {
 		return
 	}
 	in.writing.Lock()
@@ -197,7 +185,7 @@ func (in *inbox) advance(cursor string, seq uint64) {
 	in.mu.Lock()
 	before, trimmed := min(in.needed(), in.lastSeq), in.trimmed
 	in.mu.Unlock()
-	if before > trimmed && time.Since(in.trimmedAt) >= trimEvery {
+	if before > trimmed {
 		_ = in.trim(before) // it is tried again when room is needed
 	}
 }
