@@ -39,7 +39,7 @@ func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 	const rows, rate = 2000, 200
 	w.events = makeEvents(random, w.sites, rows, 120, 20)
 	spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
-	w.config.Adjust = func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool }
+	w.useFaultyDisks(func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool })
 	w.favourTreesAndRelays()
 	// They need not be at work all at once: a full spool flattens a merge tree.
 	unseen := mechanisms()
@@ -114,9 +114,11 @@ func (w *world) randomFault(random *rand.Rand) (begin, end func()) {
 	order := random.Perm(len(w.nodes))
 	a, b := w.nodes[order[0]], w.nodes[order[1]]
 	pair := [2]string{a, b}
-	switch random.IntN(6) {
+	switch random.IntN(7) {
 	case 0, 1:
-		return w.toggle(emulate.Event{Node: a})
+		return w.cutPower(random, a)
+	case 6:
+		return func() { w.disks[a].SetFull(true) }, func() { w.disks[a].SetFull(false) }
 	case 2:
 		return w.toggle(emulate.Event{Between: pair, OneWay: random.IntN(2) == 0})
 	case 3:

@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/store/storetest"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -196,6 +198,10 @@ type world struct {
 	// observe, if set, sees each status that is taken while waiting.
 	observe func(status.Document)
 	*cluster.Cluster
+
+	// disks is set by useFaultyDisks. power is held while a node stops or starts on one.
+	disks map[string]*storetest.Disk
+	power sync.Mutex
 }
 
 func newWorld(t *testing.T, random *rand.Rand, sites, spares int) *world {
