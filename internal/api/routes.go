@@ -18,8 +18,7 @@ func getStatus(n *node.Node, w http.ResponseWriter, r *http.Request) error {
 }
 
 func getMetrics(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	w.Header().Set("Content-Type", metrics.ContentType)
-	_, _ = w.Write(metrics.Text(metrics.Node{Name: n.Name(), Members: n.Members(), Report: n.Report(false), Health: n.Health(r.Context())}))
+	metrics.Handler(metrics.Node{Name: n.Name(), Members: n.Members(), Report: n.Report(false), Health: n.Health(r.Context())}).ServeHTTP(w, r)
 	return nil
 }
 

@@ -3,7 +3,13 @@
 package metrics
 
 import (
+	"maps"
+	"net/http"
 	runtimemetrics "runtime/metrics"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -22,8 +28,8 @@ type Node struct {
 	Health map[string]string
 }
 
-// Text returns the metrics in Prometheus's text format.
-func Text(n Node) []byte {
+// Handler answers one scrape.
+func Handler(n Node) http.Handler {
 	e := exposition{}
 	e.addNode(n)
 	e.addRuntime()
@@ -38,7 +44,9 @@ func Text(n Node) []byte {
 			e.add("weir_query_health", "1 for the health that the query is in.", oneIf(each == health), "query", query, "health", each)
 		}
 	}
-	return e.text()
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(slices.Collect(maps.Values(e))...)
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 }
 
 func (e exposition) addNode(n Node) {

@@ -51,13 +51,13 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 	hq, shop := scrape("hq"), scrape("shop")
 	for line, on := range map[string][2]bool{
 		`weir_build_info{node="hq",version="v1.2.3"} 1`:                           {true, false},
-		`weir_query_health{query="q",health="warning"} 1`:                         {true, false},
-		`weir_query_health{query="q",health="ok"} 0`:                              {true, false},
+		`weir_query_health{health="warning",query="q"} 1`:                         {true, false},
+		`weir_query_health{health="ok",query="q"} 0`:                              {true, false},
 		`weir_nodes{state="left"} 0`:                                              {true, true},
 		`weir_rows_emitted_total{query="q"} 2`:                                    {true, false},
 		`weir_rows_read_total{query="q",task="source-shop"} 3`:                    {false, true},
 		`weir_rows_rejected_total{query="q",task="source-shop"} 1`:                {false, true},
-		`weir_source_condition{query="q",task="source-shop",condition="ended"} 1`: {false, true},
+		`weir_source_condition{condition="ended",query="q",task="source-shop"} 1`: {false, true},
 	} {
 		if got := [2]bool{strings.Contains(hq, line+"\n"), strings.Contains(shop, line+"\n")}; got != on {
 			t.Errorf("%s: on hq and shop %v, want %v\n%s\n%s", line, got, on, hq, shop)
@@ -70,19 +70,21 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 func everyMetric() string {
 	read := source.Report{Task: "source-a"}
 	read.Counters.Read, read.Condition.State = 1<<40, "quiet"
-	return string(metrics.Text(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []membership.Member{{State: membership.Alive}}, Report: reporting.Report{
+	answer := httptest.NewRecorder()
+	metrics.Handler(metrics.Node{Health: map[string]string{"a": "ok"}, Members: []membership.Member{{State: membership.Alive}}, Report: reporting.Report{
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []reporting.QueryReport{
 			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Frees: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(reporting.HeadReport)},
 			{ID: "adhoc-1", Name: "adhoc-1", Head: new(reporting.HeadReport)},
 		},
-	}}))
+	}}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
+	return answer.Body.String()
 }
 
 func TestText(t *testing.T) {
 	text := everyMetric()
-	for _, line := range []string{`weir_rows_read_total{query="a\"\\\n` + "\ufffd" + `",task="source-a"} 1099511627776`, `weir_link_sent_bytes_total{to="b"} 3`} {
+	for _, line := range []string{`weir_rows_read_total{query="a\"\\\n` + "\ufffd" + `",task="source-a"} 1.099511627776e+12`, `weir_link_sent_bytes_total{to="b"} 3`} {
 		if !strings.Contains(text, line+"\n") {
 			t.Errorf("no %s in:\n%s", line, text)
 		}
