@@ -1,4 +1,5 @@
-// Package connectortest has the contract suites that every source and sink passes, and what else their tests share.
+// Package connectortest has what the connectors' tests share. The contracts that all of them pass are the tests of package
+// connectors.
 package connectortest
 
 import (

@@ -119,21 +119,3 @@ func (l *Proxy) Cut() {
 	}
 	l.conns = nil
 }
-
-// WantQuietOnlyWhileAnswered has rows queue up behind a link that hangs for much longer than idle_timeout.
-func WantQuietOnlyWhileAnswered(r *Node, l *Proxy, place []string, publish func(message string)) {
-	s := r.Open(Events(0, append(place, "idle_timeout", "50ms")...))
-	s.Until("the source to be quiet", func() bool { return s.Watermark > 0 })
-	l.Hung.Store(true)
-	at := time.Now()
-	publish(Event("queued", at))
-	if s.For(500 * time.Millisecond); s.Watermark > at.UnixNano() {
-		r.Fatalf("the watermark went %s into the outage", time.Duration(s.Watermark-at.UnixNano()))
-	}
-	l.Hung.Store(false)
-	s.Await(1)
-	if s.Want("queued"); s.Marks[0] > at.UnixNano() {
-		r.Error("the row is late")
-	}
-	s.Until("the source to be quiet again", func() bool { return s.Watermark > at.UnixNano() })
-}

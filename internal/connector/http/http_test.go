@@ -17,7 +17,6 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/weirstream/weir/internal/connector/connectortest"
-	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
@@ -165,20 +164,6 @@ func TestFullInboxAnswers429(t *testing.T) {
 	if len(stuck.Losses) > 0 {
 		t.Errorf("lost %v", stuck.Losses)
 	}
-}
-
-func TestPushSourceIsQuietOnlyWhileItListens(t *testing.T) {
-	t.Parallel()
-	r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
-	squatter, err := net.Listen("tcp", address)
-	r.Must(err)
-	s := r.Open(connectortest.Events(0, "connector", "http", "address", address, "idle_timeout", "10ms"))
-	s.Disconnected()
-	if s.For(300 * time.Millisecond); s.Watermark != batch.MinTime || len(s.Said) != 1 {
-		t.Fatalf("the watermark is %d; said %q", s.Watermark, s.Said)
-	}
-	squatter.Close()
-	s.Until("the watermark", func() bool { return s.Watermark > batch.MinTime })
 }
 
 func TestHTTPRejectsOnlyTheBadElementOfABody(t *testing.T) {

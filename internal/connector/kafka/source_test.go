@@ -68,18 +68,6 @@ func TestKafkaHasAWatermarkForEachPartition(t *testing.T) {
 	s.WantMarks(batch.MinTime, 100e9, batch.MinTime, 101e9)
 }
 
-func TestKafkaIsQuietOnlyWhileConnected(t *testing.T) {
-	t.Parallel()
-	c := newCluster(t, 2)
-	s := c.Open(connectortest.Events(0, c.options("idle_timeout", "10ms")...))
-	s.Until("the watermark", func() bool { return s.Watermark > batch.MinTime })
-	c.Close()
-	s.Disconnected()
-	if before := s.Watermark; s.For(500*time.Millisecond).Watermark != before {
-		t.Error("the watermark moved during the outage")
-	}
-}
-
 func TestKafkaStartsLatestAndCountsWhatWasDeleted(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1)

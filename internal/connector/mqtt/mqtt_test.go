@@ -261,13 +261,6 @@ func TestMQTTReportsGapsAtQoS0(t *testing.T) {
 	}
 }
 
-func TestMQTTIsQuietOnlyWhileTheBrokerAnswers(t *testing.T) {
-	onEachBroker(t, func(r *connectortest.Node, b *broker) {
-		l := connectortest.NewProxy(r.T, b.address)
-		connectortest.WantQuietOnlyWhileAnswered(r, l, b.options("url", "tcp://"+l.Address), func(m string) { b.raw("fridge/one", 1, false, m) })
-	})
-}
-
 func TestMQTTWaitsForALongMessageButNotForSilence(t *testing.T) {
 	onEachBroker(t, func(r *connectortest.Node, b *broker) {
 		r.Host.Patience = time.Second

@@ -311,17 +311,6 @@ func TestNATSResumesAPositionOfTheFirstRelease(t *testing.T) {
 	s.Want("c d")
 }
 
-func TestNATSIsQuietOnlyWhileTheServerAnswers(t *testing.T) {
-	t.Parallel()
-	for name, more := range map[string][]string{"stream": nil, "subject": {"stream", "", "subject", "ev.a"}} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
-			connectortest.WantQuietOnlyWhileAnswered(r.Node, r.link, r.place(more...), func(m string) { r.Must(r.conn.Publish("ev.a", []byte(m))) })
-		})
-	}
-}
-
 func TestNATSWaitsForALongMessage(t *testing.T) {
 	t.Parallel()
 	r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})

@@ -23,6 +23,8 @@ const (
 	callAhead = 1024
 	// callAgain is how long after it returns the function of an endless source is called again.
 	callAgain = time.Second
+	// recovery is how long after a fault the function counts as working, unless it has failed again.
+	recovery = 3 * callAgain
 	// maxPosition bounds what goes into every checkpoint.
 	maxPosition = 64 << 10
 )
@@ -37,6 +39,7 @@ type call struct {
 // ReadSource reads a source's options.
 func ReadSource(r *spec.OptionReader, s *reader.Settings) {
 	s.Open = (&call{name: readName(r), argument: r.Text("argument", "")}).open
+	s.Backlog = true
 	s.ReadFollow(r, s.Defaults.Follow)
 	s.ReadShared(r)
 }
@@ -66,6 +69,7 @@ type input struct {
 	emissions chan emission
 	done      []byte
 	fault     error
+	failedAt  time.Time
 	stop      func()
 }
 
@@ -139,12 +143,15 @@ func (in *input) Read(b *reader.Block, most int, now time.Time) (ok bool, end er
 			if e.fault != nil && in.fault == nil {
 				in.Warn("%s: %v; trying again", in.Name, e.fault)
 			}
-			in.fault = e.fault
+			in.fault, in.failedAt = e.fault, now
 		case e.fault != nil:
 			end = e.fault
 		default:
 			end = io.EOF
 		}
+	}
+	if now.Sub(in.failedAt) >= recovery {
+		in.fault = nil
 	}
 	switch attentive := in.Clock.Attentive(now); {
 	case ok:
