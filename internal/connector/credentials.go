@@ -32,6 +32,7 @@ func ReadSecret(r *spec.OptionReader, key string) string {
 	return r.Text(key+"_secret", "")
 }
 
+// ReadLogin reads the options username and password_secret.
 func (c *Credentials) ReadLogin(r *spec.OptionReader) {
 	c.Username, c.Password = r.Text("username", ""), ReadSecret(r, "password")
 	if c.Password != "" && c.Username == "" {
@@ -39,8 +40,10 @@ func (c *Credentials) ReadLogin(r *spec.OptionReader) {
 	}
 }
 
+// ReadToken reads the option token_secret.
 func (c *Credentials) ReadToken(r *spec.OptionReader) { c.Token = ReadSecret(r, "token") }
 
+// ReadTLS reads the options that name certificates.
 func (c *Credentials) ReadTLS(r *spec.OptionReader) {
 	c.authority, c.cert, c.certKey = r.Text("tls_ca_secret", ""), r.Text("tls_cert_secret", ""), r.Text("tls_key_secret", "")
 	if (c.cert == "") != (c.certKey == "") {
@@ -48,6 +51,7 @@ func (c *Credentials) ReadTLS(r *spec.OptionReader) {
 	}
 }
 
+// WantsTLS reports whether any of those is given.
 func (c *Credentials) WantsTLS() bool { return c.authority != "" || c.cert != "" }
 
 // Secrets is the values of some credentials.
@@ -60,6 +64,7 @@ type Secrets struct {
 	Err    error
 }
 
+// Fetch returns the present values.
 func (c *Credentials) Fetch(host *Host) (*Secrets, error) {
 	s := &Secrets{host: host}
 	s.Password, s.Token = s.Get(c.Password), s.Get(c.Token)
@@ -86,6 +91,7 @@ func (c *Credentials) Fetch(host *Host) (*Secrets, error) {
 	return s, nil
 }
 
+// Get fetches one more, and keeps a fault in Err.
 func (s *Secrets) Get(name string) string {
 	if name == "" || s.Err != nil {
 		return ""
@@ -159,6 +165,7 @@ type Listener struct {
 	Credentials
 }
 
+// ReadListener reads the option address, and those for TLS.
 func ReadListener(r *spec.OptionReader, example string) Listener {
 	l := Listener{Address: r.Required("address", example)}
 	_, port, err := net.SplitHostPort(l.Address)
@@ -181,6 +188,7 @@ func (l *Listener) ReadAccess(r *spec.OptionReader) {
 	}
 }
 
+// Listen opens the TCP socket.
 func (l *Listener) Listen(host *Host) (net.Listener, *Secrets, error) {
 	s, err := l.Fetch(host)
 	if err != nil {

@@ -22,6 +22,7 @@ type Dialer struct {
 	silence atomic.Int64
 }
 
+// NewDialer returns a dialer with the host's patience.
 func NewDialer(ctx context.Context, host *Host) *Dialer {
 	d := &Dialer{ctx: ctx, Patience: host.Timeout()}
 	d.Allow(0)
@@ -37,6 +38,7 @@ func (d *Dialer) Dial(network, address string) (net.Conn, error) {
 	return watchedConn{conn, d}, nil
 }
 
+// Allowed is how long a connection may be silent.
 func (d *Dialer) Allowed() time.Duration { return time.Duration(d.silence.Load()) }
 
 // Allow adds the time that an upload may take.
@@ -51,6 +53,7 @@ func UploadTime(bytes int) time.Duration {
 	return time.Duration(bytes) * time.Second / slowestBytesPerSecond
 }
 
+// Release lets the connections outlast the context.
 func (d *Dialer) Release() {
 	for _, stop := range d.stops {
 		stop()

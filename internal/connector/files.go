@@ -122,6 +122,7 @@ func (f *Files) Stat(path string) (fs.FileInfo, error) {
 	return within(f, path, os.Stat, (*os.Root).Stat)
 }
 
+// OpenFile opens a file of any kind.
 func (f *Files) OpenFile(path string, flag int) (*os.File, error) {
 	const mode = 0o666
 	return within(f, path,
@@ -134,6 +135,7 @@ func (f *Files) Open(path string) (*os.File, fs.FileInfo, error) {
 	return f.OpenRegular(path, os.O_RDONLY)
 }
 
+// OpenRegular opens a file, and refuses one that is not regular.
 func (f *Files) OpenRegular(path string, flag int) (*os.File, fs.FileInfo, error) {
 	file, err := f.OpenFile(path, flag|noWait)
 	if err != nil {
@@ -153,6 +155,7 @@ func (f *Files) OpenRegular(path string, flag int) (*os.File, fs.FileInfo, error
 	return nil, nil, err
 }
 
+// MakeFolder makes a folder, and any above it.
 func (f *Files) MakeFolder(path string) error {
 	_, err := within(f, path,
 		func(path string) (bool, error) { return true, os.MkdirAll(path, 0o777) },

@@ -40,6 +40,7 @@ type Host struct {
 // Expand puts the node's name in place of {node}.
 func (h *Host) Expand(text string) string { return strings.ReplaceAll(text, spec.EachNode, h.Node) }
 
+// Timeout returns Patience, or its default.
 func (h *Host) Timeout() time.Duration { return cmp.Or(h.Patience, Patience) }
 
 // Logger returns Log, or a logger that discards.

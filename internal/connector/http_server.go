@@ -34,6 +34,7 @@ func Serve(ctx context.Context, host *Host, socket net.Listener, handler http.Ha
 	}
 }
 
+// Refuse answers a request that lacks the token.
 func Refuse(w http.ResponseWriter) {
 	w.Header().Set("WWW-Authenticate", "Bearer")
 	http.Error(w, "the token is missing or wrong", http.StatusUnauthorized)

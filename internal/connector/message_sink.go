@@ -55,6 +55,7 @@ const (
 
 func (m Message) done() bool { return m.Outcome >= Taken }
 
+// SetOutcome gives some messages the same outcome.
 func SetOutcome(messages []Message, o Outcome) {
 	for i := range messages {
 		messages[i].Outcome = o
@@ -98,6 +99,7 @@ type MessageSink struct {
 	group   []Message // the last of those groups, until all of it is taken
 }
 
+// NewMessageSink returns a sink that dials when it first has rows, and again after a fault.
 func NewMessageSink(host *Host, e Encoding, schema batch.Schema, dial func(context.Context) (Publisher, error)) (*MessageSink, error) {
 	encoder, err := e.Encoder(schema)
 	if err != nil {

@@ -93,6 +93,7 @@ type Target interface {
 	Open(host *Host, schema batch.Schema) (Sink, error)
 }
 
+// NoColumn is the fault of an option that names no column of the query.
 func NoColumn(key, name string, schema batch.Schema) error {
 	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
 }
@@ -103,6 +104,7 @@ type Encoding struct {
 	options spec.Options
 }
 
+// ReadEncoding reads the option format.
 func ReadEncoding(r *spec.OptionReader, sink spec.Sink, fallback string) Encoding {
 	return Encoding{Name: format.ReadOutput(r, fallback), options: sink.Options}
 }

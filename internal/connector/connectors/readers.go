@@ -19,9 +19,10 @@ import (
 // Readers is what one node's readers have in common. It is safe for concurrent use.
 type Readers struct {
 	*reader.Inboxes
-	Files *file.Sources
-	pipes *stdio.Pipes
-	host  *connector.Host
+	Files   *file.Sources
+	pipes   *stdio.Pipes
+	host    *connector.Host
+	buffers reader.Buffers
 }
 
 // NewReaders returns a node's readers. Standard input must be detected and read through the same ones.
@@ -36,7 +37,7 @@ func (h *Readers) Open(cursor string, source spec.Source, start reader.Start) (*
 	if err != nil {
 		return nil, err
 	}
-	return reader.Open(h.host.Node, settings, start, func(s *reader.Base, saved *wire.Reader) (reader.Input, error) {
+	return reader.Open(h.host.Node, &h.buffers, settings, start, func(s *reader.Base, saved *wire.Reader) (reader.Input, error) {
 		switch p, err := h.pipes.Of(settings); {
 		case err != nil:
 			return nil, err

@@ -314,7 +314,7 @@ func (t *Query) WantSaid(part string) {
 	}
 }
 
-// Numbered returns the lines from one number up to another, and how a tap shows them.
+// Numbered returns the lines from one number up to another, and how a query shows them.
 func Numbered(from, to int) (text, shown string) {
 	var all []string
 	for i := from; i < to; i++ {

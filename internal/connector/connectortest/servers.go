@@ -29,7 +29,7 @@ func (t *Query) AwaitValue(v string) {
 
 const Password = "s3cr3t-value"
 
-// NewNode is a rig with a store, and the secret PASSWORD.
+// NewNode is a node with a store, and the secret PASSWORD.
 func NewNode(t *testing.T) *Node {
 	r := NewFolder(t)
 	r.Host.Secret = func(name string) (string, error) {

@@ -24,7 +24,9 @@ func Survey(r *reader.Reader) { r.Input.(*input).follower.survey(time.Now(), fal
 
 // PutOffSurvey keeps a reader from taking a full look for a while.
 func PutOffSurvey(r *reader.Reader, d time.Duration) {
-	r.Input.(*input).follower.looked = time.Now().Add(d)
+	w := r.Input.(*input).follower
+	w.looked = time.Now().Add(d)
+	w.plan()
 }
 
 // AnnounceWrite has a reader read its first file.
@@ -33,6 +35,6 @@ func AnnounceWrite(r *reader.Reader) { r.Input.(*input).files[0].ready = true }
 // Announced reports whether the system announces changes, and whether it has announced a write.
 func Announced(r *reader.Reader) (reliable, written bool) {
 	watch := r.Input.(*input).follower.watch
-	files, _ := watch.take()
+	files, _, _ := watch.take()
 	return watch.reliable, len(files) > 0
 }

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// pollEvery is how often files are looked at where the system cannot announce changes.
-	pollEvery = 20 * time.Millisecond
+	// surveyEvery is how often a reader takes a full look while its files are only written to.
+	surveyEvery = 2 * time.Second
 	// A rotated file is read on, in case its writer still has it open: for linger once the new file is in use, and
 	// otherwise for longLinger.
 	linger     = 5 * time.Second
@@ -23,11 +23,17 @@ const (
 // follower keeps a input's files in step with the disk.
 type follower struct {
 	*input
-	watch       *subscription
-	stopStandby func()
+	watch *subscription
 	// looked is when the last full look began, and took how long it lasted.
 	looked time.Time
 	took   time.Duration
+	// attended is as looked, or the later time up to which the files are known not to have changed.
+	attended time.Time
+	// written says that a file has been written since the last full look, and watchful that it left something to wait for
+	// which no announcement will tell of.
+	written, watchful bool
+	// quietDue is when the clock next needs a look.
+	quietDue time.Time
 	// settled is when the last look began that left nothing undecided.
 	settled time.Time
 	// again says that a full look is wanted soon, and blind that much may have happened since the last.
@@ -61,46 +67,84 @@ func (w *follower) due() time.Time {
 	switch {
 	case w.again:
 		return w.looked.Add(10 * w.took)
-	case !w.watch.reliable:
-		return w.looked.Add(max(pollEvery, 10*w.took))
+	case w.watchful:
+		return w.looked.Add(pause(w.watch.reliable, w.Clock.Tick(), w.took))
 	}
-	return w.looked.Add(max(w.Clock.Tick(), min(100*w.took, linger/2)))
+	due := w.quietDue
+	if w.written && w.looked.Add(surveyEvery).Before(due) {
+		return w.looked.Add(surveyEvery)
+	}
+	return due
+}
+
+// plan finds when the clock next needs a look.
+func (w *follower) plan() {
+	var due time.Time
+	for _, f := range w.files {
+		if f.spent() {
+			continue
+		}
+		if at := w.Clock.Due(f.partition, f.modified, w.looked); due.IsZero() || at.Before(due) {
+			due = at
+		}
+	}
+	if due.IsZero() {
+		due = w.Clock.Due(w.Clock.Front, time.Time{}, w.looked)
+	}
+	w.quietDue = slices.MaxFunc([]time.Time{due, w.looked.Add(pause(true, 0, w.took))}, time.Time.Compare)
 }
 
 // look is called before each read.
 func (w *follower) look(now time.Time) {
+	w.heed()
 	w.behind = w.behind || now.Sub(w.asked) > linger
 	w.asked = now
-	w.catchUp(now)
-}
-
-// lookHeldBack is a look on behalf of a reader that is not being asked for rows.
-func (w *follower) lookHeldBack(now time.Time) {
-	// One that is merely idle looks for itself when that is due.
-	if now.Sub(w.due()) >= standbyEvery/2 || now.Sub(w.asked) > linger {
-		w.behind, w.again = now.Sub(w.asked) > linger, true
-		w.catchUp(now)
+	if !now.Before(w.due()) {
+		w.survey(now, false)
 	}
 }
 
-func (w *follower) catchUp(now time.Time) {
-	written, moved := w.watch.take()
+// standBy keeps track of the files while nobody asks for rows, as when a spool is full. Otherwise a generation could come
+// and go unseen, and nothing would tell afterwards whether one had. The watcher calls it about once a second.
+func (w *follower) standBy() {
+	w.WhileAway(func() {
+		w.heed()
+		now := time.Now()
+		w.behind = now.Sub(w.asked) > linger
+		// One that is merely busy looks for itself when that is due.
+		if w.behind || now.Sub(w.due()) >= checkEvery/2 && now.Sub(w.asked) >= checkEvery/2 {
+			w.survey(now, false)
+		}
+	})
+}
+
+// heed takes the watcher's news. A check that has found no change stands in for a look.
+func (w *follower) heed() {
+	written, moved, unchanged := w.watch.take()
+	if unchanged.After(w.attended) && !w.again && !w.written && !w.watchful {
+		w.attended, w.settled = unchanged, unchanged
+		if unchanged.After(w.asked) && !w.Ready() {
+			w.asked = unchanged
+			for _, f := range w.files {
+				f.partition.StayQuiet(unchanged)
+			}
+		}
+	}
 	if len(written) > 0 {
+		w.written = true
 		for _, f := range w.files {
-			if written[f.watched] {
+			if written[f.watched] || written[f.path] {
 				f.ready, moved = !f.ended, moved || f.ended
 			}
 		}
 	}
-	if w.again = w.again || moved; !now.Before(w.due()) {
-		w.survey(now, false)
-	}
+	w.again = w.again || moved
 }
 
 // survey is a full look: it finds what has grown, moved and appeared, and tells the clock which partitions are quiet.
 func (w *follower) survey(now time.Time, first bool) {
 	began := time.Now()
-	w.blind = w.blind || !first && now.Sub(w.looked) > linger
+	w.blind = w.blind || !first && now.Sub(w.attended) > linger
 	unmarked := w.unmarked()
 	found, folders, err := listFiles(w.fs, w.pattern)
 	if w.fault = err; err != nil && w.isNews(err) {
@@ -114,7 +158,7 @@ func (w *follower) survey(now time.Time, first bool) {
 		w.check(f, byPath[f.path], found, now)
 	}
 	w.recoverUnseen(unmarked, now)
-	w.again = false
+	w.again, w.watchful = false, err != nil
 	if settled := w.admit(found, first, now); settled {
 		w.settled, w.empty = now, w.emptyLogs()
 		w.retire(found, now)
@@ -132,7 +176,12 @@ func (w *follower) survey(now time.Time, first bool) {
 			delete(w.reported, fault)
 		}
 	}
-	w.looked, w.took, w.blind, w.behind = now, time.Since(began), false, false
+	w.watchful = w.watchful || slices.ContainsFunc(w.files, func(f *file) bool {
+		return f.fault != nil || !f.listed || !f.ended && (f.rotated || w.isSealed(f) || f.zipped && !f.isStill(now))
+	})
+	w.looked, w.attended, w.took = now, now, time.Since(began)
+	w.written, w.blind, w.behind = false, false, false
+	w.plan()
 }
 
 func (w *follower) isNews(fault error) bool {
@@ -204,6 +253,8 @@ func (w *follower) admit(found []entry, first bool, now time.Time) (settled bool
 		}
 		if f != nil {
 			f.listed, byID[f.id] = true, f
+		} else {
+			w.watchful = true
 		}
 	}
 	return true

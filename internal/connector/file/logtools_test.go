@@ -245,10 +245,10 @@ func TestRsyslog(t *testing.T) {
 	r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
 	const forward = `action(type="omfwd" target="127.0.0.1" port="%d" template="RSYSLOG_%sFormat" %s)`
 	var actions []string
-	var taps []*connectortest.Query
+	var queries []*connectortest.Query
 	listen := func(column string, o ...string) {
-		source := spec.Source{Name: fmt.Sprint("s", len(taps)), Columns: batch.Schema{textColumn(column)}, Options: connectortest.Options(append(o, "format", "syslog")...)}
-		taps = append(taps, r.OpenAs(source.Name, source).Connected())
+		source := spec.Source{Name: fmt.Sprint("s", len(queries)), Columns: batch.Schema{textColumn(column)}, Options: connectortest.Options(append(o, "format", "syslog")...)}
+		queries = append(queries, r.OpenAs(source.Name, source).Connected())
 	}
 	for _, template := range []string{"File", "TraditionalFile", "SyslogProtocol23"} {
 		actions = append(actions, fmt.Sprintf(`action(type="omfile" file=%q template="RSYSLOG_%sFormat")`, r.Path(template), template))
@@ -272,7 +272,7 @@ func TestRsyslog(t *testing.T) {
 		"<187>52: *Mar  1 10:00:02.123: %LINK-3-UPDOWN: down\n")
 	r.Must(err)
 	// In RFC 5424, rsyslog itself gives Cisco's counter as the program.
-	for i, s := range taps {
+	for i, s := range queries {
 		s.Await(3)
 		s.Want("sshd pump " + []string{"%LINK-3-UPDOWN", "52", "%LINK-3-UPDOWN"}[i])
 	}

@@ -175,6 +175,9 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 	case err == nil:
 	case reader.AtEnd(err):
 		f.ready, f.unread = false, 0
+		if in.Endless && f.Cut.Offset == 0 {
+			in.follower.again = true // it has no row to start its quiet spell, so a look must
+		}
 		if errors.Is(err, io.EOF) && (!in.Endless || in.isSealed(f)) {
 			in.end(f)
 		}
@@ -192,6 +195,9 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 		in.abandon(f, "%v; the rest of it is lost", f.named(err))
 	default:
 		in.trouble(f, f.named(err))
+	}
+	if in.Endless && (f.zipped || f.fault != nil) {
+		in.follower.watchful = true
 	}
 	return ok, nil
 }
@@ -306,6 +312,7 @@ func (in *input) Due(now time.Time) time.Time {
 	if in.follower == nil {
 		return now
 	}
+	in.follower.plan()
 	due := in.follower.due()
 	for _, f := range in.files {
 		if f.awaitsRelease() {
@@ -367,10 +374,6 @@ func (in *input) Close() {
 		in.closeFile(in.open[0])
 	}
 	if in.follower != nil {
-		in.follower.stopStandby()
 		in.follower.watch.close()
-	}
-	if in.Member != nil {
-		in.Member.Leave()
 	}
 }

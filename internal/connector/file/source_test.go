@@ -277,11 +277,11 @@ func BenchmarkReadJSON(b *testing.B) {
 	if err := os.WriteFile(dir+"/a.jsonl", []byte(text.String()), 0o666); err != nil {
 		b.Fatal(err)
 	}
-	hub := connectors.NewReaders(&connector.Host{Files: connector.AnyFiles(dir)})
+	readers := connectors.NewReaders(&connector.Host{Files: connector.AnyFiles(dir)})
 	b.SetBytes(int64(text.Len()))
 	b.ReportAllocs()
 	for b.Loop() {
-		r, err := hub.Open("q", connectortest.Events(0, "path", "a.jsonl"), reader.Start{Watermark: batch.MinTime})
+		r, err := readers.Open("q", connectortest.Events(0, "path", "a.jsonl"), reader.Start{Watermark: batch.MinTime})
 		for err == nil {
 			_, err = r.Next(b.Context())
 		}

@@ -19,11 +19,8 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	now := time.Now()
 	in := &input{Base: s, fs: ss.host.Files, pattern: ss.host.Expand(s.Path)}
 	if s.Endless {
-		in.follower = &follower{input: in, watch: ss.watcher.subscribe(s.Wake)}
-		in.follower.stopStandby = in.standBy()
-	}
-	if s.Endless && s.Rate == 0 {
-		in.Member = ss.groups.Join(s.Settings, s.Needed)
+		in.follower = &follower{input: in}
+		in.follower.watch = ss.watcher.subscribe(in.fs, in.pattern, s.Wake, in.follower.standBy)
 	}
 	resumed := saved != nil && in.load(saved, now)
 	var err error
@@ -39,6 +36,9 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	if err != nil {
 		in.Close()
 		return nil, err
+	}
+	if s.Endless && s.Rate == 0 {
+		s.Member = ss.groups.Join(s.Settings, s.Needed)
 	}
 	return in, nil
 }

@@ -3,9 +3,11 @@ package file
 import (
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
 )
 
@@ -17,28 +19,37 @@ type watcher struct {
 	// folders counts the subscriptions to each folder that the system watches.
 	folders       map[string]int
 	subscriptions map[*subscription]bool
-	relaying      sync.WaitGroup
+	// checks is by pattern.
+	checks  map[string]*check
+	running sync.WaitGroup
 }
 
 // subscription is one reader's part of a watcher.
 type subscription struct {
 	watcher *watcher
 	wake    chan<- struct{}
-	// reliable says that every folder is watched. Only the reader uses it.
+	pattern string
+	standBy func()
+	// reliable says that every folder is watched.
 	reliable bool
 
 	folders, files, written map[string]bool
 	moved                   bool
+	// unchanged is when the last check began that had no news for it.
+	unchanged time.Time
 }
 
-func (w *watcher) subscribe(wake chan<- struct{}) *subscription {
+func (w *watcher) subscribe(files *connector.Files, pattern string, wake chan<- struct{}, standBy func()) *subscription {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.subscriptions == nil {
-		w.subscriptions, w.folders = map[*subscription]bool{}, map[string]int{}
+		w.subscriptions, w.folders, w.checks = map[*subscription]bool{}, map[string]int{}, map[string]*check{}
 	}
-	s := &subscription{watcher: w, wake: wake, folders: map[string]bool{}}
-	w.subscriptions[s] = true
+	s := &subscription{watcher: w, wake: wake, pattern: pattern, standBy: standBy, folders: map[string]bool{}}
+	if w.checks[pattern] == nil {
+		w.checks[pattern] = w.startCheck(files, pattern)
+	}
+	w.subscriptions[s], w.checks[pattern].subscriptions[s] = true, true
 	return s
 }
 
@@ -76,7 +87,7 @@ func (w *watcher) acquire(folder string) bool {
 		system, err := fsnotify.NewWatcher()
 		if w.disabled = err != nil; err == nil {
 			w.system = system
-			w.relaying.Go(func() { w.relay(system) })
+			w.running.Go(func() { w.relay(system) })
 		}
 	}
 	if w.disabled || w.folders[folder] == 0 && w.system.Add(folder) != nil {
@@ -125,10 +136,7 @@ func (w *watcher) announce(event fsnotify.Event) {
 			delete(s.folders, event.Name)
 			s.moved = true
 		case event.Op == fsnotify.Write && s.files[event.Name]:
-			if s.written == nil {
-				s.written = map[string]bool{}
-			}
-			s.written[event.Name] = true
+			s.noteWrite(event.Name)
 		case event.Op != fsnotify.Write && (event.Name == "" || s.folders[filepath.Dir(event.Name)]):
 			s.moved = true
 		default:
@@ -138,12 +146,20 @@ func (w *watcher) announce(event fsnotify.Event) {
 	}
 }
 
-// take returns the files written since the last call, and whether any name has come or gone.
-func (s *subscription) take() (written map[string]bool, moved bool) {
+func (s *subscription) noteWrite(path string) {
+	if s.written == nil {
+		s.written = map[string]bool{}
+	}
+	s.written[path] = true
+}
+
+// take returns the files written since the last call, whether any name has come or gone, and a time up to which neither
+// had happened.
+func (s *subscription) take() (written map[string]bool, moved bool, unchanged time.Time) {
 	s.watcher.mu.Lock()
 	defer s.watcher.mu.Unlock()
 	written, moved, s.written, s.moved = s.written, s.moved, nil, false
-	return written, moved
+	return written, moved, s.unchanged
 }
 
 func (s *subscription) close() {
@@ -151,15 +167,24 @@ func (s *subscription) close() {
 	s.watcher.mu.Lock()
 	defer s.watcher.mu.Unlock()
 	delete(s.watcher.subscriptions, s)
+	c := s.watcher.checks[s.pattern]
+	delete(c.subscriptions, s)
+	if len(c.subscriptions) == 0 {
+		c.stop()
+		delete(s.watcher.checks, s.pattern)
+	}
 }
 
 func (w *watcher) close() {
 	w.mu.Lock()
 	system := w.system
 	w.disabled = true
+	for _, c := range w.checks {
+		c.stop()
+	}
 	w.mu.Unlock()
 	if system != nil {
 		system.Close()
-		w.relaying.Wait()
 	}
+	w.running.Wait()
 }

@@ -46,13 +46,13 @@ func TestMQTTClientsDoNotEvictEachOther(t *testing.T) {
 	onEachBroker(t, func(r *connectortest.Node, b *broker) {
 		source, other := connectortest.Pushed(b.options()...), connectortest.Pushed(b.options()...)
 		other.Name = "other"
-		taps := []*connectortest.Query{r.OpenAs("a", source), r.OpenAs("b", source), r.OpenAs("c", other), connectortest.NewNode(r.T).Open(source)}
-		for _, s := range taps {
+		queries := []*connectortest.Query{r.OpenAs("a", source), r.OpenAs("b", source), r.OpenAs("c", other), connectortest.NewNode(r.T).Open(source)}
+		for _, s := range queries {
 			s.Connected()
 		}
 		_, shown := connectortest.Numbered(0, 100)
 		b.publish(r, strings.Fields(shown)...)
-		for _, s := range taps {
+		for _, s := range queries {
 			s.Await(100)
 			if s.Want(shown); len(s.Said) > 0 {
 				r.Errorf("said %q", s.Said)

@@ -15,6 +15,8 @@ const (
 	// show it again.
 	mostDelay   = time.Hour
 	delayMemory = 24 * time.Hour
+	// longestSleep bounds what a step of the wall clock can delay.
+	longestSleep = time.Minute
 )
 
 // Partition is one path or partition, which has a watermark of its own.
@@ -31,17 +33,27 @@ type Partition struct {
 	quietUntil time.Time
 }
 
+// NewPartition returns one that has had no row.
 func NewPartition(name string) *Partition { return &Partition{Name: name, Watermark: batch.MinTime} }
 
 // Disturb says that the partition may have rows that cannot be seen now.
 func (l *Partition) Disturb() { l.quietSince = time.Time{} }
 
+// StayQuiet says that a partition which is quiet had nothing to read at a later time. Only a look moves its watermark.
+func (l *Partition) StayQuiet(until time.Time) {
+	if !l.quietSince.IsZero() && l.Pending == 0 {
+		l.quietUntil = last(l.quietUntil, until)
+	}
+}
+
+// Save writes what outlasts a restart.
 func (l *Partition) Save(w *wire.Writer) {
 	w.Text(l.Name)
 	w.Int(l.Watermark)
 	w.Bool(l.hadRow)
 }
 
+// LoadPartition reverses [Partition.Save].
 func LoadPartition(r *wire.Reader) *Partition {
 	return &Partition{Name: r.Text(), Watermark: r.Int(), hadRow: r.Bool()}
 }
@@ -58,6 +70,8 @@ type Clock struct {
 
 	// watermark is the source's, as last announced. No partition is behind it.
 	watermark int64
+	// awaited is the next watermark that matters to the reader's caller.
+	awaited int64
 	// Front follows the foremost partition, and stands in when there is no partition.
 	Front *Partition
 	// looked is the last time given to attentive, and settled when a gap before it stops mattering.
@@ -197,13 +211,56 @@ func (c *Clock) Stale(l *Partition, silentSince, now time.Time) {
 	l.Watermark = max(l.Watermark, min(reach, plus(l.quietFrom, max(0, now.Sub(silentSince)))))
 }
 
-// Tick is how often an input looks again, so that idle partitions advance smoothly.
+// Tick is the least time between two looks at an input that is quiet.
 func (c *Clock) Tick() time.Duration {
 	if c.Column < 0 {
 		return time.Second
 	}
 	return min(max(c.idle/10, 50*time.Millisecond), time.Second)
 }
+
+// Due is when to look again at a partition that had nothing to read at the last look. That is when its watermark can
+// reach the awaited one, or else when its quiet spell is an eighth longer, so that a writer's delay is known that
+// closely. silentSince is as for [Clock.Stale], or zero.
+func (c *Clock) Due(l *Partition, silentSince, looked time.Time) time.Time {
+	soonest, latest := looked.Add(c.Tick()), looked.Add(longestSleep)
+	if c.Column < 0 {
+		return latest
+	} else if l.quietSince.IsZero() {
+		return soonest
+	}
+	// A delay of under two thirds of the allowance changes nothing.
+	spell := max(l.quietUntil.Sub(l.quietSince)/8*9, time.Duration(c.allowance)/3*2, c.Tick())
+	due := earliest(l.quietSince.Add(spell), latest)
+	if awaited := max(c.awaited, c.watermark+1); l.Watermark < awaited {
+		due = earliest(due, c.reaches(l, time.Unix(0, awaited), silentSince, looked))
+	}
+	return last(due, soonest)
+}
+
+// reaches is the first time at which quiet can take a partition's watermark to a point.
+func (c *Clock) reaches(l *Partition, point, silentSince, now time.Time) time.Time {
+	at := last(l.quietSince.Add(c.idle), point.Add(c.patience(now)))
+	if !l.hadRow {
+		return at
+	}
+	since := l.quietSince
+	if !silentSince.IsZero() && c.Front.Watermark > l.Watermark {
+		since = earliest(since, silentSince)
+	}
+	return last(at, since.Add(point.Sub(time.Unix(0, l.quietFrom))))
+}
+
+// DueAttentive is Due for an input that asks [Clock.Attentive], and so needs a second look after a sleep.
+func (c *Clock) DueAttentive(l *Partition, now time.Time) time.Time {
+	if c.Column >= 0 && now.Before(c.settled) {
+		return c.settled
+	}
+	return c.Due(l, time.Time{}, now)
+}
+
+func earliest(times ...time.Time) time.Time { return slices.MinFunc(times, time.Time.Compare) }
+func last(times ...time.Time) time.Time     { return slices.MaxFunc(times, time.Time.Compare) }
 
 // plus adds a duration that is not negative, without overflow.
 func plus(t int64, d time.Duration) int64 { return min(t, batch.MaxTime-int64(d)) + int64(d) }

@@ -3,6 +3,7 @@ package reader
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/format"
@@ -74,4 +75,12 @@ func (w *columnWatch) warn(s *Base, now time.Time, text string) {
 	}
 	w.warned[text] = now
 	s.Warn("%s", text)
+}
+
+// dueBy returns a time, or the earlier one at which the review is due.
+func (w *columnWatch) dueBy(latest time.Time) time.Time {
+	if w.done || w.rows == 0 || !slices.Contains(w.seen, false) {
+		return latest
+	}
+	return earliest(latest, w.firstRow.Add(patience))
 }

@@ -142,6 +142,7 @@ func (d *Detector) name(name string) (err error) {
 	return nil
 }
 
+// Result returns what the inputs have shown.
 func (d *Detector) Result(path string) (Detection, error) {
 	var err error
 	if d.settings == nil && (d.Declared.Format.Name() == "" || len(d.Declared.Columns) == 0) {

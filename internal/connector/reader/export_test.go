@@ -9,7 +9,10 @@ const (
 // Held returns how many blocks a reader's group keeps, and their size.
 func Held(r *Reader) (blocks, size int) {
 	for _, b := range r.Member.blocks {
-		size += len(b.data)
+		size += len(b.Data)
 	}
 	return len(r.Member.blocks), size
 }
+
+// Blocks returns how many blocks a reader holds.
+func Blocks(r *Reader) int { return len(r.queue.free) + len(r.queue.waiting) }

@@ -15,9 +15,10 @@ import (
 // inbox is the durable queue of one push source on one node. Each query reads it by a cursor of its own, and it keeps
 // what any cursor still needs. It always keeps its last record, which says where the numbering stands.
 type inbox struct {
-	log   *store.Log
-	id    string
-	limit int64
+	log    *store.Log
+	id     string
+	limit  int64
+	groups Groups
 
 	// writing is held for every change to the log. It is taken before mu.
 	writing sync.Mutex
@@ -64,7 +65,7 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 	}
 	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, room: make(chan struct{})}
 	in.asked = make(chan struct{}, 1)
-	roll, found, err := log.Last(cursorsKind)
+	cursors, found, err := log.Last(cursorsKind)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +73,7 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 		in.id = rand.Text()[:16]
 		err = in.saveCursors()
 	} else {
-		err = in.loadCursors(roll.Data)
+		err = in.loadCursors(cursors.Data)
 	}
 	if err != nil {
 		return nil, err
@@ -138,6 +139,10 @@ func (in *inbox) change(do func()) {
 	do()
 	close(in.room)
 	in.room = make(chan struct{})
+	in.wakeReaders()
+}
+
+func (in *inbox) wakeReaders() {
 	for r := range in.readers {
 		Signal(r.Wake)
 	}

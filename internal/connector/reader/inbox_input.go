@@ -98,12 +98,17 @@ func (in *inboxInput) observe() (heldUp bool) {
 	return heldUp
 }
 
-func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
-	heldUp, attentive := in.observe(), in.Clock.Attentive(now)
-	var lost, repeats int64
-	var gaps []gap
-	from := in.cut
-	for in.fault = nil; in.Ready() && len(b.Data) < BlockSize && len(b.Messages) < most; {
+// span is a stretch of an inbox, with what was lost or repeated in it.
+type span struct {
+	from, end     mark
+	lost, repeats int64
+	gaps          []gap
+}
+
+// cutSpan fills b with the next messages.
+func (in *inboxInput) cutSpan(b *Block, most int) span {
+	s := span{from: in.cut}
+	for in.Ready() && len(b.Data) < BlockSize && len(b.Messages) < most {
 		if in.current == nil {
 			if in.current, in.fault = in.fetch(in.cut.seq); in.fault != nil {
 				break
@@ -113,9 +118,10 @@ func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
 		}
 		r := in.current
 		if in.cut.number <= r.number {
-			repeats += r.repeats
-			if lost, in.cut = lost+r.number-in.cut.number, r.mark; r.gap != "" {
-				gaps = append(gaps, gap{r.gap, r.gapSize})
+			s.repeats += r.repeats
+			s.lost, in.cut = s.lost+r.number-in.cut.number, r.mark
+			if r.gap != "" {
+				s.gaps = append(s.gaps, gap{r.gap, r.gapSize})
 			}
 		}
 		rest := r.messages[min(in.cut.number-r.number, int64(len(r.messages))):]
@@ -130,6 +136,18 @@ func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
 			in.cut.seq, in.current = r.seq+1, nil
 		}
 	}
+	s.end = in.cut
+	return s
+}
+
+func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
+	heldUp, attentive := in.observe(), in.Clock.Attentive(now)
+	from := in.cut
+	in.fault = nil
+	s := in.Member.nextSpan(from, b, most, func() span { return in.cutSpan(b, most) })
+	if in.cut != s.end {
+		in.cut, in.current = s.end, nil
+	}
 	in.tell(now)
 	if heldUp || in.fault != nil {
 		in.partition.Disturb()
@@ -142,15 +160,14 @@ func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
 	if in.cut == from {
 		return false, nil
 	}
-	end := in.cut
 	b.Partition, b.Origin = in.partition, in.partition.Name
 	b.Advance = func(int64) int64 {
-		in.done = end
-		if repeats > 0 {
-			in.Warn("%s: the broker has sent %d messages again, as they were not acknowledged", in.Name, repeats)
-			in.Repeat(repeats)
+		in.done = s.end
+		if s.repeats > 0 {
+			in.Warn("%s: the broker has sent %d messages again, as they were not acknowledged", in.Name, s.repeats)
+			in.Repeat(s.repeats)
 		}
-		in.reportLoss(lost, gaps)
+		in.reportLoss(s.lost, s.gaps)
 		return 0
 	}
 	return true, nil
@@ -224,10 +241,9 @@ func (in *inboxInput) Condition() Condition {
 	return c
 }
 
-func (in *inboxInput) Ready() bool                 { return in.cut.seq < in.head.seq && in.fault == nil }
-func (in *inboxInput) Due(now time.Time) time.Time { return now.Add(in.Clock.Tick()) }
-func (in *inboxInput) Least() (int64, bool)        { return in.partition.Watermark, true }
-func (in *inboxInput) Close()                      { in.leave() }
+func (in *inboxInput) Ready() bool          { return in.cut.seq < in.head.seq && in.fault == nil }
+func (in *inboxInput) Least() (int64, bool) { return in.partition.Watermark, true }
+func (in *inboxInput) Close()               { in.leave() }
 
 func (in *inboxInput) Save(w *wire.Writer) {
 	w.Text(in.inbox.id)
@@ -239,4 +255,11 @@ func (in *inboxInput) Committed(r *wire.Reader) {
 	if id, _, at := r.Text(), LoadPartition(r), readMark(r); id == in.inbox.id && r.Err() == nil {
 		in.inbox.advance(in.cursor, at.seq)
 	}
+}
+
+func (in *inboxInput) Due(now time.Time) time.Time {
+	if in.fault != nil {
+		return now.Add(in.Clock.Tick())
+	}
+	return in.Clock.DueAttentive(in.partition, now)
 }

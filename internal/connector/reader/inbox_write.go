@@ -77,6 +77,7 @@ func (in *inbox) awaitRoom(ctx context.Context, room <-chan struct{}) bool {
 		in.mu.Lock()
 		defer in.mu.Unlock()
 		in.blocked, in.upsets = in.blocked+n, in.upsets+1
+		in.wakeReaders()
 	}
 	count(1)
 	defer count(-1)

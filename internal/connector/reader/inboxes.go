@@ -158,6 +158,7 @@ func (x *Inboxes) OpenCursor(cursor string, s *Base, saved *wire.Reader) (Input,
 	if err := in.join(saved); err != nil {
 		return nil, err
 	}
+	s.Member = st.groups.Join(s.Settings, s.Needed)
 	for _, other := range x.all {
 		if other != st && x.forget(other, func(name string) bool { return name != cursor }) && other.holdsPast(in.formerly) {
 			s.Lose(-1)
@@ -320,6 +321,7 @@ func (x *Inboxes) remove(name string, st *pushSource) {
 	}
 }
 
+// Close stops the feeds.
 func (x *Inboxes) Close() {
 	x.mu.Lock()
 	defer x.mu.Unlock()

@@ -11,8 +11,8 @@ import (
 )
 
 // Open starts a reader, whose input openInput makes. That is given the input's saved position, or nil at first.
-func Open(node string, s *Settings, start Start, openInput func(s *Base, saved *wire.Reader) (Input, error)) (*Reader, error) {
-	r, err := newReader(node, s, start)
+func Open(node string, buffers *Buffers, s *Settings, start Start, openInput func(s *Base, saved *wire.Reader) (Input, error)) (*Reader, error) {
+	r, err := newReader(node, buffers, s, start)
 	if err != nil {
 		return nil, err
 	}
@@ -39,13 +39,13 @@ func Open(node string, s *Settings, start Start, openInput func(s *Base, saved *
 	return r, nil
 }
 
-func newReader(node string, s *Settings, start Start) (*Reader, error) {
+func newReader(node string, buffers *Buffers, s *Settings, start Start) (*Reader, error) {
 	if s.Format.Name() == "" || len(s.Columns) == 0 {
 		return nil, fmt.Errorf("%s has no input yet from which to tell its format and columns: declare them", s.Name)
 	}
 	c := Clock{
 		Column: -1, endless: s.Endless, idle: s.idle, maxFuture: s.maxFuture, node: node,
-		watermark: start.Watermark, Front: NewPartition(""),
+		watermark: start.Watermark, awaited: batch.MinTime, Front: NewPartition(""),
 	}
 	needed := slices.Clone(start.Needed)
 	if needed != nil && len(needed) != len(s.Columns) {
@@ -62,9 +62,10 @@ func newReader(node string, s *Settings, start Start) (*Reader, error) {
 	}
 	return &Reader{
 		Base:    Base{Settings: s, Clock: c, Needed: needed, Wake: make(chan struct{}, 1)},
-		queue:   newQueue(s, needed, start.Run),
+		queue:   newQueue(s, needed, buffers, start.Run),
 		pace:    pace{rate: s.Rate},
 		most:    start.Most,
+		awaited: start.Awaited,
 		columns: columnWatch{seen: make([]bool, len(s.Columns)), done: s.detected},
 		empty:   batch.New(s.Columns),
 	}, nil

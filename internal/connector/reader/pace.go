@@ -80,6 +80,7 @@ func (p *pace) load(r *wire.Reader, now time.Time) {
 	}
 }
 
+// SaveTime writes a time, which may be zero.
 func SaveTime(w *wire.Writer, t time.Time) {
 	if t.IsZero() {
 		w.Int(0)
@@ -88,6 +89,7 @@ func SaveTime(w *wire.Writer, t time.Time) {
 	}
 }
 
+// LoadTime reverses [SaveTime].
 func LoadTime(r *wire.Reader) time.Time {
 	if nanoseconds := r.Int(); nanoseconds != 0 {
 		return time.Unix(0, nanoseconds)

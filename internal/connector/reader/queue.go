@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 )
@@ -24,7 +25,9 @@ const (
 // Block is a run of whole records from one partition. Its memory is used again and again.
 type Block struct {
 	Work
-	buffer  []byte
+	buffer []byte
+	// buffers lends the buffer, unless it is nil.
+	buffers *Buffers
 	decoder *format.Decoder
 	decoded batch.Chunk
 	// lines counts the lines decoded, which are numbered from 0 until the block is handed on.
@@ -70,6 +73,28 @@ type message struct {
 	rows int
 }
 
+// Buffers lends memory to a node's readers, so that those which wait hold none. The zero value is ready for use.
+type Buffers struct{ pool sync.Pool }
+
+// resize returns the block's buffer with a length. What it held is lost.
+func (b *Block) resize(n int) []byte {
+	if cap(b.buffer) < n && b.buffers != nil {
+		if lent, ok := b.buffers.pool.Get().(*[]byte); ok {
+			b.buffer = *lent
+		}
+	}
+	b.buffer = slices.Grow(b.buffer[:0], max(n, connector.TailSize+BlockSize))[:n]
+	return b.buffer
+}
+
+// release gives the buffer back.
+func (b *Block) release() {
+	if size := cap(b.buffer); size > BlockSize && size <= 4*BlockSize {
+		b.buffers.pool.Put(new(b.buffer))
+	}
+	b.buffer = nil
+}
+
 // AddMessage appends a message to a block that has no layout.
 func (b *Block) AddMessage(data []byte, at time.Time) {
 	b.buffer = append(b.buffer[:len(b.Data)], data...)
@@ -82,11 +107,11 @@ func (b *Block) decode() {
 	b.lines, b.outcome = 0, format.Outcome{}
 	switch {
 	case b.shared != nil:
-		b.shared.decode(b.readAt)
+		b.shared.decodeOnce()
 		// Each reader numbers the lines for itself.
 		b.lines, b.outcome = b.shared.lines, b.shared.outcome
-		b.decoded.Lines = append(b.decoded.Lines, b.shared.chunk.Lines...)
-		b.decoded.Rejects = append(b.decoded.Rejects, b.shared.chunk.Rejects...)
+		b.decoded.Lines = append(b.decoded.Lines, b.shared.decoded.Lines...)
+		b.decoded.Rejects = append(b.decoded.Rejects, b.shared.decoded.Rejects...)
 	case b.Generate != nil:
 		b.Generate(b.decoded.Rows)
 	case b.skipped:
@@ -158,7 +183,7 @@ func (b *Block) finish() batch.Chunk {
 	}
 	chunk := b.decoded
 	if chunk.Origin = b.Origin; b.shared != nil {
-		chunk.Rows = b.shared.chunk.Rows
+		chunk.Rows = b.shared.decoded.Rows
 	}
 	b.Partition.Pending--
 	if b.firstLine = b.Advance(b.lines); b.layout == nil {
@@ -198,14 +223,16 @@ type queue struct {
 	// undecoded has the waiting blocks that no worker has begun.
 	undecoded chan *Block
 	free      []*Block
-	lent      *Block // the caller's until it next asks for a block
+	// idle has the blocks of a reader that waits, until the collector takes them.
+	idle sync.Pool
+	lent *Block // the caller's until it next asks for a block
 
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
 }
 
-func newQueue(s *Settings, needed []bool, run func(context.Context, func()) error) *queue {
+func newQueue(s *Settings, needed []bool, buffers *Buffers, run func(context.Context, func()) error) *queue {
 	q := &queue{run: run, depth: 1, undecoded: make(chan *Block, maxAhead)}
 	if cores := runtime.GOMAXPROCS(0); cores > 1 && s.Rate == 0 {
 		q.depth = min(4*cores, maxAhead)
@@ -214,7 +241,7 @@ func newQueue(s *Settings, needed []bool, run func(context.Context, func()) erro
 		q.run = func(_ context.Context, work func()) error { work(); return nil }
 	}
 	q.newBlock = func() *Block {
-		return &Block{decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
+		return &Block{buffers: buffers, decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
 	}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
 	return q
@@ -227,7 +254,11 @@ func (q *queue) hasRoom() bool { return len(q.waiting) < q.depth }
 func (q *queue) spare() *Block {
 	q.takeBack()
 	if len(q.free) == 0 {
-		q.free = append(q.free, q.newBlock())
+		b, _ := q.idle.Get().(*Block)
+		if b == nil {
+			b = q.newBlock()
+		}
+		q.free = append(q.free, b)
 	}
 	b := q.free[len(q.free)-1]
 	b.Work = Work{Messages: b.Messages[:0]}
@@ -241,6 +272,17 @@ func (q *queue) takeBack() {
 		q.free = append(q.free, q.lent)
 	}
 	q.lent = nil
+}
+
+// release lets go of the memory of a reader that has nothing to read.
+func (q *queue) release() {
+	q.takeBack()
+	for _, b := range q.free {
+		b.release()
+		b.Work = Work{Messages: b.Messages[:0]}
+		q.idle.Put(b)
+	}
+	q.free = slices.Delete(q.free, 0, len(q.free))
 }
 
 func (q *queue) push(b *Block) {

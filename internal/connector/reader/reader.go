@@ -58,7 +58,7 @@ type Step struct {
 	CaughtUp bool
 }
 
-// Input is one kind of source. Only its reader calls it, one call at a time.
+// Input is what a connector gives a reader. Only that calls it, one call at a time.
 type Input interface {
 	// Read fills b with at most about `most` records, and reports false if none is ready. It does not wait. After the
 	// last record of finite input it returns io.EOF.
@@ -93,8 +93,9 @@ type Base struct {
 	Skipped bool
 
 	// busy is held by whoever uses the input.
-	busy   sync.Mutex
-	closed bool
+	busy sync.Mutex
+	// waiting says that the caller is in Next, and wakes for what the input signals.
+	waiting, closed bool
 }
 
 // WhileAway calls do, which may use the input, unless the reader's caller is using it. Any goroutine may call it.
@@ -103,11 +104,12 @@ func (s *Base) WhileAway(do func()) {
 		return
 	}
 	defer s.busy.Unlock()
-	if !s.closed {
+	if !s.closed && !s.waiting {
 		do()
 	}
 }
 
+// Warn adds a warning to the next step.
 func (s *Base) Warn(format string, args ...any) {
 	const most = 100
 	if len(s.warnings) < most {
@@ -128,6 +130,7 @@ func addCounts(a, b int64) int64 {
 	return a + b
 }
 
+// Signal wakes a reader, and does not wait.
 func Signal(wake chan<- struct{}) {
 	select {
 	case wake <- struct{}{}:
@@ -143,6 +146,7 @@ type Reader struct {
 	queue   *queue
 	pace    pace
 	most    func() int
+	awaited func() int64
 	columns columnWatch
 	empty   *batch.Batch
 	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
@@ -256,20 +260,31 @@ func (r *Reader) step(chunk batch.Chunk, bytes int64) Step {
 }
 
 func (r *Reader) wait(ctx context.Context, now time.Time) {
+	if r.awaited != nil {
+		r.Clock.awaited = r.awaited()
+	}
 	wake, until := r.Wake, r.Input.Due(now)
+	if r.Endless {
+		until = r.columns.dueBy(until)
+	}
 	// Asking for credit starts the pace's clock, which must stand still while there is no input.
 	if !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
 		wake, until = nil, r.pace.next()
 	}
+	if !r.Input.Ready() {
+		r.queue.release()
+	}
 	timer := time.NewTimer(time.Until(until))
 	defer timer.Stop()
+	r.waiting = wake != nil
 	r.busy.Unlock()
-	defer r.busy.Lock()
 	select {
 	case <-ctx.Done():
 	case <-wake:
 	case <-timer.C:
 	}
+	r.busy.Lock()
+	r.waiting = false
 }
 
 // Checkpoint returns the position and the watermarks as of the last step, or of the opening.
@@ -321,5 +336,8 @@ func (r *Reader) close() {
 		r.closed = true
 		r.queue.close()
 		r.Input.Close()
+		if r.Member != nil {
+			r.Member.leave()
+		}
 	}
 }

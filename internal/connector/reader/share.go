@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 )
 
@@ -21,7 +20,7 @@ const (
 	shareBlocks = 256
 )
 
-// Groups groups the readers that follow the same files in the same way.
+// Groups brings together the readers that follow the same input in the same way. The zero value is ready for use.
 type Groups struct {
 	mu  sync.Mutex
 	all map[string]*group
@@ -44,7 +43,7 @@ type Member struct {
 	needed   []bool
 	// at is how far it has cut each file.
 	at    map[connector.FileID]int64
-	Leave func()
+	leave func()
 }
 
 type parser struct {
@@ -54,20 +53,20 @@ type parser struct {
 
 // sharedBlock is a block that several readers hand on. Once decoded, it is read-only.
 type sharedBlock struct {
+	Block
 	id         connector.FileID
 	start, end Position
 	head       connector.Place
-	layout     *format.Layout
-	data       []byte
-	parser     *parser
+	// span is for an inbox's block, and uncounted is its messages as they were before decoding counted their rows.
+	span      span
+	uncounted []message
 
-	once    sync.Once
-	chunk   batch.Chunk
-	lines   int64
-	seen    []bool
-	outcome format.Outcome
+	parser *parser
+	once   sync.Once
+	seen   []bool
 }
 
+// Join adds a reader that needs some columns. It leaves when it is closed.
 func (cs *Groups) Join(s *Settings, needed []bool) *Member {
 	key := fmt.Sprintf("%q %#v %t %q", s.inputOptions(), s.Columns, s.detected, s.keys)
 	if needed == nil {
@@ -83,13 +82,13 @@ func (cs *Groups) Join(s *Settings, needed []bool) *Member {
 	}
 	m := &Member{group: cs.all[key], settings: s, needed: needed, at: map[connector.FileID]int64{}}
 	m.regroup(s, func() { m.members[m] = true })
-	m.Leave = sync.OnceFunc(func() {
+	m.leave = func() {
 		cs.mu.Lock()
 		defer cs.mu.Unlock()
 		if m.regroup(s, func() { delete(m.members, m) }); len(m.members) == 0 {
 			delete(cs.all, key)
 		}
-	})
+	}
 	return m
 }
 
@@ -107,7 +106,7 @@ func (c *group) regroup(s *Settings, change func()) {
 	c.parser, c.blocks = p, nil
 }
 
-// Next is splitter.next for a plain file that others may be reading too.
+// Next is [Splitter.Next] for a plain file that others may be reading too.
 func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *Block, most int, now time.Time) (ok bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -123,7 +122,7 @@ func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *
 		case !valid:
 			m.blocks = slices.DeleteFunc(m.blocks, func(other *sharedBlock) bool { return other.id == id })
 		case common.start == start:
-			f.pass(b, common.layout, common.data, common.end, common.head, now)
+			f.pass(b, common.layout, common.Data, common.end, common.head, now)
 			if b.shared = common; !more {
 				return true, ErrNotYet
 			}
@@ -136,10 +135,38 @@ func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *
 		}
 	}
 	if ok, err = f.Next(m.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(id, start.Offset, m) {
-		b.shared = &sharedBlock{id: id, start: start, end: f.Cut, head: f.Head, layout: f.layout, data: bytes.Clone(b.Data), parser: m.parser}
-		m.blocks = append(m.blocks, b.shared)
+		m.share(b, &sharedBlock{id: id, start: start, end: f.Cut, head: f.Head})
 	}
 	return ok, err
+}
+
+// nextSpan fills b with an inbox's messages from a place on: those that another member has cut there, or else by cut.
+func (m *Member) nextSpan(from mark, b *Block, most int, cut func() span) (s span) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var id connector.FileID // an inbox is the only input of its group
+	i := slices.IndexFunc(m.blocks, func(c *sharedBlock) bool { return c.span.from == from })
+	if i >= 0 && len(m.blocks[i].Messages) <= most {
+		c := m.blocks[i]
+		s, b.shared, b.Data, b.Messages = c.span, c, c.Data, append(b.Messages, c.uncounted...)
+	} else {
+		s = cut()
+		if i < 0 && len(b.Data) > 0 && m.wanted(id, from.bytes, m) {
+			m.share(b, &sharedBlock{start: Position{Place: connector.Place{Offset: from.bytes}}, span: s})
+		}
+	}
+	m.at[id] = s.end.bytes
+	m.prune()
+	return s
+}
+
+// share offers a block to the other members.
+func (m *Member) share(b *Block, c *sharedBlock) {
+	c.Work = Work{Data: bytes.Clone(b.Data), Messages: slices.Clone(b.Messages), layout: b.layout, readAt: b.readAt}
+	c.uncounted, c.parser = slices.Clone(b.Messages), m.parser
+	b.shared, b.Data = c, c.Data
+	b.release()
+	m.blocks = append(m.blocks, c)
 }
 
 // firstFrom returns the nearest block that f has yet to pass, and would read in the same way.
@@ -169,7 +196,7 @@ func (c *group) prune() {
 	c.blocks = slices.DeleteFunc(c.blocks, func(b *sharedBlock) bool { return !c.wanted(b.id, b.start.Offset, nil) })
 	size := 0
 	for i, b := range slices.Backward(c.blocks) {
-		if size += len(b.data); size > shareBytes || len(c.blocks)-i > shareBlocks {
+		if size += len(b.Data); size > shareBytes || len(c.blocks)-i > shareBlocks {
 			c.blocks = slices.Delete(c.blocks, 0, i+1)
 			break
 		}
@@ -198,13 +225,14 @@ func (u UpTo) ReadAt(p []byte, offset int64) (int, error) {
 	return n, err
 }
 
-// decode decodes the block, unless another reader has.
-func (c *sharedBlock) decode(now time.Time) {
+// decodeOnce decodes the block, unless another reader has.
+func (c *sharedBlock) decodeOnce() {
 	c.once.Do(func() {
-		decoder := c.parser.decoders.Get().(*format.Decoder)
-		defer c.parser.decoders.Put(decoder)
-		c.lines = decoder.Decode(&c.chunk, c.layout, c.data, 0, now)
-		c.seen, c.outcome = slices.Clone(decoder.Seen()), decoder.Outcome()
+		c.decoder = c.parser.decoders.Get().(*format.Decoder)
+		c.lines = c.decodeInto(&c.decoded)
+		c.seen, c.outcome = slices.Clone(c.decoder.Seen()), c.decoder.Outcome()
+		c.parser.decoders.Put(c.decoder)
+		c.decoder = nil
 	})
 }
 

@@ -88,15 +88,15 @@ func TestConcurrentReadersGetTheSameRows(t *testing.T) {
 	text, shown := connectortest.Numbered(0, 60_000)
 	r.Add("a.log", text[:len(text)/2])
 	var readers sync.WaitGroup
-	taps := []*connectortest.Query{r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))}
-	for _, s := range taps {
+	queries := []*connectortest.Query{r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))}
+	for _, s := range queries {
 		readers.Go(func() { s.Await(60_000) })
 	}
 	for piece := range slices.Chunk([]byte(text[len(text)/2:]), 10_007) {
 		r.Add("a.log", string(piece))
 	}
 	readers.Wait()
-	for _, s := range taps {
+	for _, s := range queries {
 		if s.Want(shown); s.Numbers[59_999] != 60_000 {
 			t.Errorf("the last line is %d", s.Numbers[59_999])
 		}

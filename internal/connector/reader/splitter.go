@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -96,8 +95,7 @@ func (t *Splitter) Next(s *Settings, content io.ReaderAt, b *Block, most int, no
 		size = int(min(int64(most+2)*int64(t.rowBytes)*5/4, BlockSize))
 	}
 	for ; ; size = min(2*size, format.MaxBuffer) {
-		b.buffer = slices.Grow(b.buffer[:0], connector.TailSize+size)[:tail+size]
-		n, err := content.ReadAt(b.buffer, start-int64(tail))
+		n, err := content.ReadAt(b.resize(tail+size), start-int64(tail))
 		if err != nil && !AtEnd(err) && n <= tail {
 			return false, err
 		}
@@ -151,6 +149,7 @@ func (t *Splitter) pass(b *Block, layout *format.Layout, data []byte, end Positi
 	}
 }
 
+// AtEnd reports whether an error says only that there is no more input now.
 func AtEnd(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, ErrNotYet) }
 
 // measure returns the length of the block at the start of data, and whether it ends inside a record that is too long.
@@ -175,7 +174,7 @@ func (t *Splitter) measure(f *format.Format, layout *format.Layout, data []byte,
 
 // begin reads the head of the content, and returns its layout and the offset of its first record.
 func begin(s *Settings, content io.ReaderAt, b *Block) (*format.Layout, int64, error) {
-	b.buffer = slices.Grow(b.buffer[:0], format.HeadSize)[:format.HeadSize]
+	b.resize(format.HeadSize)
 	for start := int64(0); ; {
 		n, err := content.ReadAt(b.buffer, start)
 		if err != nil && !AtEnd(err) && n == 0 {
@@ -234,6 +233,7 @@ func (t *Splitter) SkipToEnd(s *Settings, content io.ReaderAt, size int64) (coun
 	return 0, nil
 }
 
+// Save writes the position of the blocks handed on.
 func (t *Splitter) Save(w *wire.Writer) {
 	if w.Bool(t.Done.Offset > 0); t.Done.Offset == 0 {
 		return
@@ -254,6 +254,7 @@ func (t *Splitter) Save(w *wire.Writer) {
 	}
 }
 
+// LoadSplitter reverses [Splitter.Save].
 func LoadSplitter(r *wire.Reader) Splitter {
 	if !r.Bool() {
 		return Splitter{}

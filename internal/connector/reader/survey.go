@@ -21,7 +21,7 @@ type Surveyor struct {
 func newSurveyor(s *Settings) *Surveyor {
 	unpaced := *s
 	unpaced.Rate = 0
-	q := newQueue(&unpaced, nil, nil)
+	q := newQueue(&unpaced, nil, new(Buffers), nil)
 	q.newBlock = func() *Block { return &Block{decoder: s.Format.NewSurveyor()} }
 	return &Surveyor{Settings: s, queue: q}
 }

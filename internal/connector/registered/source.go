@@ -165,11 +165,17 @@ func (in *input) Read(b *reader.Block, most int, now time.Time) (ok bool, end er
 	return ok, end
 }
 
-func (in *input) Ready() bool                 { return len(in.emissions) > 0 }
-func (in *input) Due(now time.Time) time.Time { return now.Add(in.Clock.Tick()) }
-func (in *input) Least() (int64, bool)        { return in.partition.Watermark, true }
-func (in *input) Committed(*wire.Reader)      {}
-func (in *input) Close()                      { in.stop() }
+func (in *input) Ready() bool            { return len(in.emissions) > 0 }
+func (in *input) Least() (int64, bool)   { return in.partition.Watermark, true }
+func (in *input) Committed(*wire.Reader) {}
+func (in *input) Close()                 { in.stop() }
+
+func (in *input) Due(now time.Time) time.Time {
+	if in.fault != nil {
+		return in.failedAt.Add(recovery)
+	}
+	return in.Clock.DueAttentive(in.partition, now)
+}
 
 func (in *input) Condition() reader.Condition {
 	if in.fault != nil {

@@ -22,7 +22,7 @@ func TestFullInboxOfDatagramsCostsOnlyTheSlowQuery(t *testing.T) {
 	conn, err := net.Dial("udp", address)
 	r.Must(err)
 	defer conn.Close()
-	const count = 50
+	const count = 300 // more blocks than readers keep in memory for each other
 	for i := range count {
 		fmt.Fprintf(conn, `{"v":"%d","pad":"%s"}`, i, strings.Repeat("x", 5000))
 		s.Await(i + 1)

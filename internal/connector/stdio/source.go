@@ -54,11 +54,13 @@ func (in *input) Read(b *reader.Block, most int, now time.Time) (bool, error) {
 	return ok, err
 }
 
-func (in *input) Ready() bool                 { return in.more }
-func (in *input) Due(now time.Time) time.Time { return in.DueBy(now.Add(in.Clock.Tick())) }
-func (in *input) Least() (int64, bool)        { return in.partition.Watermark, true }
-func (in *input) Committed(*wire.Reader)      {}
-func (in *input) Close()                      { in.pipe.leave(in.Wake) }
+func (in *input) Ready() bool { return in.more }
+func (in *input) Due(now time.Time) time.Time {
+	return in.DueBy(in.Clock.DueAttentive(in.partition, now))
+}
+func (in *input) Least() (int64, bool)   { return in.partition.Watermark, true }
+func (in *input) Committed(*wire.Reader) {}
+func (in *input) Close()                 { in.pipe.leave(in.Wake) }
 
 func (in *input) Condition() reader.Condition {
 	in.pipe.mu.Lock()

@@ -133,13 +133,13 @@ func TestStdinIsDetectedAndShared(t *testing.T) {
 	found, err := r.Readers.Detect(t.Context(), source)
 	r.Must(err)
 	source = found.Source
-	taps := []*connectortest.Query{r.Open(source), r.Open(source)}
+	queries := []*connectortest.Query{r.Open(source), r.Open(source)}
 	var readers sync.WaitGroup
-	for _, s := range taps {
+	for _, s := range queries {
 		readers.Go(func() { s.For(connectortest.Generous) })
 	}
 	readers.Wait()
-	for _, s := range taps {
+	for _, s := range queries {
 		if !s.Over || len(s.Values) != rows || s.Values[rows-1] != fmt.Sprint(rows-1) {
 			t.Errorf("read %d of %d rows", len(s.Values), rows)
 		}
