@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -40,41 +39,41 @@ var (
 	errNotJSON = errors.New("is not JSON")
 )
 
-// commit converts the cells into a row, and leaves them absent.
-func (d *Decoder) commit(record []byte) error {
+// commit converts the cells into a row, and leaves them absent. With an error it returns the column at fault.
+func (d *Decoder) commit() (int, error) {
 	rows, columns := d.out.Rows, d.columns
 	for i := range columns {
 		c := &columns[i]
-		if c.kind == absent && !c.needed {
+		if c.kind <= null {
+			c.kind = absent
+			if c.needed {
+				rows.Columns[i].AppendNull()
+			}
 			continue
 		}
-		into := &rows.Columns[i]
-		text, present := c.text, c.kind > null
+		into, text := &rows.Columns[i], c.text
 		if c.kind == jsonString {
 			text = text[1 : len(text)-1]
 		}
 		// The commonest values take a short cut. The rest, and every fault, go through convert.
-		if present && c.kind != jsonEscaped && d.format.nulls == nil {
+		if c.kind != jsonEscaped && d.format.nulls == nil {
 			switch c.typ {
 			case batch.Text:
 				if !d.dirty {
-					if c.kind = absent; c.needed {
+					c.kind = absent
+					if c.needed {
 						into.AppendBytes(text)
 					}
 					continue
 				}
 			case batch.BigInt:
 				if v, ok := scalar.Digits(text); ok && (text[0] != '0' || len(text) == 1) {
-					if c.kind = absent; c.needed {
-						into.AppendInt(v)
-					}
+					c.takeInt(into, v)
 					continue
 				}
 			case batch.Timestamp:
 				if v, err := c.times.Read(text); err == nil {
-					if c.kind = absent; c.needed {
-						into.AppendInt(v)
-					}
+					c.takeInt(into, v)
 					continue
 				}
 			}
@@ -85,15 +84,19 @@ func (d *Decoder) commit(record []byte) error {
 		}
 		if err != nil {
 			rows.Truncate(rows.Len)
-			if d.format.detected && !d.isNoRow(record) && !slices.Contains(d.outcome.Misfits, i) {
-				d.outcome.Misfits = append(d.outcome.Misfits, i)
-			}
-			return d.misfit(i, err)
+			return i, err
 		}
 		c.kind = absent
 	}
 	rows.Len++
-	return nil
+	return 0, nil
+}
+
+func (c *column) takeInt(into *batch.Column, v int64) {
+	c.kind = absent
+	if c.needed {
+		into.AppendInt(v)
+	}
 }
 
 // content returns a cell's text without JSON's quotes and escapes, and false if it is NULL.

@@ -252,33 +252,48 @@ func (d *Decoder) parseLine(line []byte) error {
 
 // finish makes a row of the cells, or a reject of the record.
 func (d *Decoder) finish(err error, record []byte, line int64) {
-	if len(d.newKeys) > 0 && err == nil {
-		for _, key := range d.newKeys {
-			d.noteNewKey(key)
-		}
-		d.newKeys = d.newKeys[:0]
+	if err != nil {
+		d.reject(err, record, line)
+		return
 	}
-	if err == nil && d.survey != nil {
+	if len(d.newKeys) > 0 {
+		d.noteNewKeys()
+	}
+	if d.survey != nil {
 		d.observe(record)
-	} else if err == nil {
-		err = d.commit(record)
+	} else if column, err := d.commit(); err != nil {
+		if d.format.detected && !d.isNoRow(record) && !slices.Contains(d.outcome.Misfits, column) {
+			d.outcome.Misfits = append(d.outcome.Misfits, column)
+		}
+		d.reject(d.misfit(column, err), record, line)
+		return
 	}
-	if d.texts != nil && err == nil {
+	if d.texts != nil {
 		*d.texts = append(*d.texts, rejectText(record))
 	}
 	d.arena = d.arena[:0]
-	switch {
-	case err != nil:
-		if d.clearCells(); d.isNoRow(record) {
-			return
-		}
-		if !d.numbered {
-			line = 0
-		}
-		d.out.Rejects = append(d.out.Rejects, newReject(line, err, record))
-	case d.numbered:
+	if d.numbered {
 		d.out.Lines = append(d.out.Lines, line)
 	}
+}
+
+func (d *Decoder) noteNewKeys() {
+	for _, key := range d.newKeys {
+		d.noteNewKey(key)
+	}
+	d.newKeys = d.newKeys[:0]
+}
+
+func (d *Decoder) reject(err error, record []byte, line int64) {
+	d.arena = d.arena[:0]
+	d.clearCells()
+	if d.isNoRow(record) {
+		return
+	}
+	if !d.numbered {
+		line = 0
+	}
+	d.out.Rejects = append(d.out.Rejects, newReject(line, err, record))
 }
 
 func (d *Decoder) clearCells() {
