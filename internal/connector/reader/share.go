@@ -110,10 +110,7 @@ func (c *group) regroup(s *Settings, change func()) {
 func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *Block, most int, now time.Time) (ok bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer func() {
-		m.at[id] = f.Cut.Offset
-		m.prune()
-	}()
+	defer func() { m.moveTo(id, f.Cut.Offset) }()
 	start := f.Cut
 	if common := m.firstFrom(f, id); common != nil {
 		// A file may have been rewritten since the block was read.
@@ -155,8 +152,7 @@ func (m *Member) nextSpan(from mark, b *Block, most int, cut func() span) (s spa
 			m.share(b, &sharedBlock{start: Position{Place: connector.Place{Offset: from.bytes}}, span: s})
 		}
 	}
-	m.at[id] = s.end.bytes
-	m.prune()
+	m.moveTo(id, s.end.bytes)
 	return s
 }
 
@@ -167,6 +163,7 @@ func (m *Member) share(b *Block, c *sharedBlock) {
 	b.shared, b.Data = c, c.Data
 	b.release()
 	m.blocks = append(m.blocks, c)
+	m.prune()
 }
 
 // firstFrom returns the nearest block that f has yet to pass, and would read in the same way.
@@ -192,8 +189,18 @@ func (c *group) wanted(id connector.FileID, offset int64, except *Member) bool {
 	return false
 }
 
+// moveTo notes how far the member has cut, and drops the blocks that it was the last to pass.
+func (m *Member) moveTo(id connector.FileID, offset int64) {
+	from := m.at[id]
+	m.at[id] = offset
+	m.blocks = slices.DeleteFunc(m.blocks, func(b *sharedBlock) bool {
+		start := b.start.Offset
+		return b.id == id && from <= start && start < offset && !m.wanted(id, start, nil)
+	})
+}
+
+// prune drops the oldest blocks beyond the limits.
 func (c *group) prune() {
-	c.blocks = slices.DeleteFunc(c.blocks, func(b *sharedBlock) bool { return !c.wanted(b.id, b.start.Offset, nil) })
 	size := 0
 	for i, b := range slices.Backward(c.blocks) {
 		if size += len(b.Data); size > shareBytes || len(c.blocks)-i > shareBlocks {
