@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
@@ -12,8 +13,6 @@ const (
 	anchorStride = 7
 	healEvery    = 10 * time.Second
 	searchEvery  = 500 * time.Millisecond
-	// overloadLag is the lateness of its timers at which a node opens no session that it can do without.
-	overloadLag = 250 * time.Millisecond
 )
 
 // keepOnly has the transport stay connected to these members.
@@ -52,7 +51,7 @@ func (m *Membership) heal(ring []*peer, d *wake.Deadlines) {
 	if len(ring) == 0 {
 		return
 	}
-	if m.transport.Lag() <= overloadLag {
+	if m.transport.Lag() <= transport.OverloadLag {
 		m.healing = ring[m.random.IntN(len(ring))]
 	}
 	m.healAt = d.Now + pause

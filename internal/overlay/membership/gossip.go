@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/memberlist"
 
+	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -195,7 +196,7 @@ func (m *Membership) mayGossipWith(name string) bool {
 		return false
 	case m.best(p) != nil:
 		return true
-	case m.transport.Lag() > overloadLag, now < max(m.gossip.detourAt, rejoinAfter) && now < instant(m.gossip.packetAt.Load())+2*rejoinAfter:
+	case m.transport.Lag() > transport.OverloadLag, now < max(m.gossip.detourAt, rejoinAfter) && now < instant(m.gossip.packetAt.Load())+2*rejoinAfter:
 		return false
 	}
 	m.gossip.detourAt = now + detourEvery

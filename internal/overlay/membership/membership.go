@@ -30,6 +30,8 @@ import (
 // smallOverlay is the most members for which every pair stays connected.
 const smallOverlay = 16
 
+const pausePerMember = 4 * time.Millisecond
+
 // Config describes one start of a node.
 type Config struct {
 	Identity  *identity.Identity
@@ -134,6 +136,10 @@ func (m *Membership) maintainLoop() {
 		changed := m.catalog.Changed()
 		m.refresh()
 		alarm.Set(m.maintain())
+		// A pass visits every member, so in a large overlay news is left to add up. A new record does not wait.
+		if size := m.gossip.size.Load(); size > smallOverlay {
+			wake.Wait(m.ctx, changed, min(time.Duration(size)*pausePerMember, time.Second))
+		}
 		select {
 		case <-m.ctx.Done():
 			return

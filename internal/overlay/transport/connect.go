@@ -157,11 +157,13 @@ func (t *Transport) tryDirect(p *peer) {
 
 func (t *Transport) tryRelay(p *peer) {
 	p.relayed.since = t.Now()
-	tries, news, outbound := p.relayed.tries, t.relayNews, p.outbound()
-	patience := firstTunnelWait<<min(tries, 4) + 3*t.lag.at(t.Now())
+	tries, news, lag := p.relayed.tries, t.relayNews, t.lag.at(t.Now())
+	patience := firstTunnelWait<<min(tries, 4) + 3*lag
+	// Guessing makes other nodes dial. That cannot help with a peer that nobody can dial, nor when this node is the slow one.
+	mayGuess := !p.outbound() && (lag <= OverloadLag || p.direct.tries > 0)
 	t.workers.Go(func() {
 		names, sure := t.observer.Relays(p.name)
-		relays := chooseRelays(names, sure, tries, outbound)
+		relays := chooseRelays(names, sure, tries, mayGuess)
 		if len(relays) == 0 {
 			t.change(p.name, func(p *peer) {
 				p.relayed.since = 0
@@ -177,11 +179,10 @@ func (t *Transport) tryRelay(p *peer) {
 	})
 }
 
-// chooseRelays takes the relays in turn. Guessing makes other nodes dial, so it comes last, and cannot help with a peer
-// that nobody can dial.
-func chooseRelays(names []string, sure, tries int, outbound bool) (chosen []string) {
+// chooseRelays takes the relays in turn, and guesses last.
+func chooseRelays(names []string, sure, tries int, mayGuess bool) (chosen []string) {
 	count := min(1+tries, relaysAtOnce)
-	if outbound || sure > 0 && tries < 3 {
+	if !mayGuess || sure > 0 && tries < 3 {
 		names, count = names[:sure], 1
 	}
 	for i := range min(count, len(names)) {

@@ -29,7 +29,9 @@ const (
 	idleAfter     = time.Minute
 	replacedAfter = 5 * time.Second
 
-	maxLag = 3 * time.Second
+	// OverloadLag is the Lag from which a node opens no session that it can do without.
+	OverloadLag = 250 * time.Millisecond
+	maxLag      = 3 * time.Second
 )
 
 // stopwatch runs from the first start after each stop.
