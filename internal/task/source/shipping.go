@@ -4,11 +4,16 @@ import (
 	"bytes"
 	"compress/flate"
 	"sync"
+	"time"
 )
 
 const (
 	// shippedBatch is about what a log shipper compresses at a time.
 	shippedBatch = 128 << 10
+	// A shipper does not wait long to fill a batch. So a slow source's sample ends after shippedWait, once it fills gzip's
+	// window, and many slow queries hold little.
+	shippedWait = time.Second
+	gzipWindow  = 32 << 10
 	// The gap between samples doubles up to this, at which they cost a fast scan under 1%.
 	maxSampleGap = 64 << 20
 )
@@ -20,6 +25,7 @@ type shipping struct {
 	bytes float64
 	// sample is the one being gathered. The next begins after skip more bytes.
 	sample    []byte
+	began     time.Time
 	gap, skip int64
 	// Earlier samples took raw bytes, and packed once compressed.
 	raw, packed int
@@ -37,8 +43,12 @@ func (s *shipping) add(size int64, admitted float64, text func() []byte) {
 		return
 	}
 	more := text()
-	if s.sample = append(s.sample, more[:min(len(more), shippedBatch-len(s.sample))]...); len(s.sample) == shippedBatch {
-		s.raw, s.packed, s.sample = s.raw+shippedBatch, s.packed+deflatedSize(s.sample), nil
+	if s.sample == nil {
+		s.began = time.Now()
+	}
+	s.sample = append(s.sample, more[:min(len(more), shippedBatch-len(s.sample))]...)
+	if len(s.sample) == shippedBatch || len(s.sample) >= gzipWindow && time.Since(s.began) >= shippedWait {
+		s.raw, s.packed, s.sample = s.raw+len(s.sample), s.packed+deflatedSize(s.sample), nil
 		s.gap = min(max(2*s.gap, 8*shippedBatch), maxSampleGap)
 		s.skip = s.gap
 	}

@@ -1,9 +1,12 @@
 package source
 
 import (
+	"bytes"
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"testing/synctest"
+	"time"
 )
 
 func TestShippingIsEstimatedCompressedAndWithoutWhatWasShed(t *testing.T) {
@@ -25,4 +28,18 @@ func TestShippingIsEstimatedCompressedAndWithoutWhatWasShed(t *testing.T) {
 			t.Errorf("%d lines are estimated at %.2f of their gzip, and half of them at %.2f", lines, a, b)
 		}
 	}
+}
+
+func TestASlowSourceHoldsASmallSample(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var s shipping
+		line := bytes.Repeat([]byte("x"), 1000)
+		for range 200 {
+			s.add(int64(len(line)), 1, func() []byte { return line })
+			if len(s.sample) >= gzipWindow {
+				t.Fatalf("it holds %d bytes", len(s.sample))
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+	})
 }
