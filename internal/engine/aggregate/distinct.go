@@ -85,7 +85,8 @@ func (s *distinct) Merge(groups []int32, partial []batch.Column) error {
 		r, before := wire.Reader{Data: partial[0].At(row)}, int64(0)
 		for len(r.Data) > 0 {
 			before = readValue(&r, &values[0], before)
-			if owners = append(owners, group); len(owners) == mergeStride {
+			owners = append(owners, group)
+			if len(owners) == mergeStride {
 				s.Add(owners, values, nil)
 				owners = owners[:0]
 				values[0].Truncate(0)

@@ -47,7 +47,8 @@ func (s *frequent) Size() int       { return s.bytes + 8*len(s.summaries) }
 func (s *frequent) includeJSON(group int32, value []byte, n int64) {
 	s.key.Data = s.key.Data[:0]
 	s.key.Bytes(s.canonical.Of((&wire.Reader{Data: value}).Bytes()))
-	if s.include(group, s.key.Data, n); bytes.Equal(value, s.key.Data) {
+	s.include(group, s.key.Data, n)
+	if bytes.Equal(value, s.key.Data) {
 		return
 	}
 	if count := s.summaries[group][string(s.key.Data)]; count != nil && keys.Preferred(value, s.spellings[count]) {
@@ -93,12 +94,14 @@ func (s *frequent) shrink(summary map[string]*int64) {
 	cut := counts[len(counts)-1-s.counters]
 	spared := make([]string, 0, s.top+1)
 	for value, count := range summary {
-		if *count = max(0, *count-cut); *count > 0 {
+		*count = max(0, *count-cut)
+		if *count > 0 {
 			continue
 		}
 		if len(spared) < s.top || value < spared[s.top-1] {
 			place, _ := slices.BinarySearch(spared, value)
-			if spared = slices.Insert(spared, place, value); len(spared) <= s.top {
+			spared = slices.Insert(spared, place, value)
+			if len(spared) <= s.top {
 				continue
 			}
 			value, spared = spared[s.top], spared[:s.top]
@@ -148,10 +151,12 @@ func (s *frequent) Merge(groups []int32, partial []batch.Column) error {
 		for r := (wire.Reader{Data: partial[0].At(row)}); len(r.Data) > 0; scratch.Truncate(0) {
 			count := r.Int()
 			value := r.Data
-			if readValue(&r, &scratch, 0); r.Err() != nil {
+			readValue(&r, &scratch, 0)
+			if r.Err() != nil {
 				return r.Err()
 			}
-			if value = value[:len(value)-len(r.Data)]; s.value == batch.JSON {
+			value = value[:len(value)-len(r.Data)]
+			if s.value == batch.JSON {
 				s.includeJSON(group, value, count)
 			} else {
 				s.include(group, value, count)

@@ -216,7 +216,8 @@ func (s *quantile) Merge(groups []int32, partial []batch.Column) error {
 		_ = sketch.AddWithCount(0, float64(r.Uint())) // cannot fail
 		for _, bins := range [2]store.Store{sketch.GetNegativeValueStore(), sketch.GetPositiveValueStore()} {
 			for index, count := 0, r.Uint(); count > 0; count = r.Uint() {
-				if index += int(r.Int()); index < lowest || index > highest {
+				index += int(r.Int())
+				if index < lowest || index > highest {
 					return wire.ErrCorrupt
 				}
 				bins.AddWithCount(index, float64(count))

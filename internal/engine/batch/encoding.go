@@ -110,7 +110,8 @@ func encodeInts(w *wire.Writer, values []int64) {
 			} else if v != last { // division is slow, and times repeat
 				last, quotient = v, v/unit
 			}
-			if room[i] = quotient; differenced {
+			room[i] = quotient
+			if differenced {
 				room[i] -= before
 			}
 		}

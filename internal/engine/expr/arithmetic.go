@@ -137,7 +137,8 @@ func multiplyAdd(a, b, c int64) (int64, bool) {
 
 // toInteger rounds to the nearest integer, and a half to the even one.
 func toInteger(v float64) (int64, bool) {
-	if v = math.RoundToEven(v); v >= -1<<63 && v < 1<<63 {
+	v = math.RoundToEven(v)
+	if v >= -1<<63 && v < 1<<63 {
 		return int64(v), true
 	}
 	return 0, false

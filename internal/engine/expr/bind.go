@@ -234,7 +234,8 @@ func (b *Binder) choice(node *sql.Case) (*Expr, error) {
 		operand := args[0]
 		args = args[1:]
 		for k, when := range node.Whens {
-			if args[2*k], err = b.apply("=", []*Expr{operand, args[2*k]}); err != nil {
+			args[2*k], err = b.apply("=", []*Expr{operand, args[2*k]})
+			if err != nil {
 				return nil, b.locate(when.Condition, err)
 			}
 		}

@@ -74,7 +74,8 @@ func (gives outcomes) bulk(c *call, n int) bool {
 	case a.Type == double:
 		for i := range out {
 			x, y := a.Floats[i&a.mask], b.Floats[i&b.mask]
-			if out[i] = gives[bit(x >= y)+bit(x > y)]; math.IsNaN(x) || math.IsNaN(y) {
+			out[i] = gives[bit(x >= y)+bit(x > y)]
+			if math.IsNaN(x) || math.IsNaN(y) {
 				out[i] = gives[1+compareFloats(x, y)]
 			}
 		}

@@ -104,7 +104,8 @@ func formatBytesRow(c *call) error {
 		out, size = append(out, '-'), -size
 	}
 	if size < 1024 {
-		if out = append(strconv.AppendUint(out, size, 10), " byte"...); size != 1 {
+		out = append(strconv.AppendUint(out, size, 10), " byte"...)
+		if size != 1 {
 			out = append(out, 's')
 		}
 		return c.giveBuilt(out)

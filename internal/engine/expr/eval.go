@@ -178,7 +178,8 @@ func (fr *frame) eval(e *Expr, s selection) vector {
 func (fr *frame) try(e *Expr, s selection) vector {
 	inner := frame{batch: fr.batch, failures: new(Failures), padding: fr.padding}
 	v := inner.eval(e.args[0], s)
-	if fr.padding = inner.padding; inner.failures.Count() == 0 {
+	fr.padding = inner.padding
+	if inner.failures.Count() == 0 {
 		return v
 	}
 	out := newColumn(e.Type, s.n)
@@ -188,7 +189,8 @@ func (fr *frame) try(e *Expr, s selection) vector {
 			continue
 		}
 		// This limit goes by the batch, and a NULL must go by the row alone.
-		if out.AppendNull(); fr.padding > maxPadding {
+		out.AppendNull()
+		if fr.padding > maxPadding {
 			fr.failures.mark(s.row(i), errTooMuch.Error)
 		}
 	}
@@ -214,7 +216,8 @@ func (fr *frame) logic(e *Expr, s selection, decisive int64) vector {
 				}
 				continue
 			}
-			if out.Ints[place] = decisive; out.Nulls != nil {
+			out.Ints[place] = decisive
+			if out.Nulls != nil {
 				out.Nulls[place] = false
 			}
 		}

@@ -207,7 +207,8 @@ func (e *Expr) Describe(names []string) string {
 	}
 	args := make([]string, len(e.args))
 	for i, arg := range e.args {
-		if args[i] = arg.Describe(names); isOperator(e.op) && isOperator(arg.op) && (e.op != andOp || arg.op == orOp) {
+		args[i] = arg.Describe(names)
+		if isOperator(e.op) && isOperator(arg.op) && (e.op != andOp || arg.op == orOp) {
 			args[i] = "(" + args[i] + ")"
 		}
 	}

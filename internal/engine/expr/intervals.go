@@ -69,10 +69,12 @@ func parseSpan(text []byte) (span, error) {
 		}
 		var monthsFit, nanosFit bool
 		total.months, monthsFit = multiplyAdd(part.months, sign, total.months)
-		if total.nanos, nanosFit = multiplyAdd(part.nanos, sign, total.nanos); !monthsFit || !nanosFit {
+		total.nanos, nanosFit = multiplyAdd(part.nanos, sign, total.nanos)
+		if !monthsFit || !nanosFit {
 			return span{}, errRange
 		}
-		if s.rest = skipSpace(s.rest); isOneOf(s.rest, "ago") {
+		s.rest = skipSpace(s.rest)
+		if isOneOf(s.rest, "ago") {
 			return span{-total.months, -total.nanos}, nil
 		}
 	}
@@ -86,7 +88,8 @@ func (s *scanner) spanPart() (span, error) {
 	if s.accept(":") {
 		minutes, seconds := s.number(2), int64(0)
 		if s.accept(":") {
-			if seconds = s.number(2); s.accept(".") {
+			seconds = s.number(2)
+			if s.accept(".") {
 				fraction = s.fraction()
 			}
 		}
@@ -97,7 +100,8 @@ func (s *scanner) spanPart() (span, error) {
 			fraction = s.fraction()
 		}
 		s.rest = skipSpace(s.rest)
-		if u, known = findUnit(s.word()); u.months != 0 && fraction != 0 {
+		u, known = findUnit(s.word())
+		if u.months != 0 && fraction != 0 {
 			return span{}, problem("a fraction of a month or year has no fixed length; use days")
 		}
 		fraction = fraction*(u.nanos/second) + fraction*(u.nanos%second)/second
@@ -116,7 +120,8 @@ func (s *scanner) spanPart() (span, error) {
 func appendInterval(dst []byte, v int64) []byte {
 	days, rest := v/day, v%day
 	if days != 0 {
-		if dst = append(strconv.AppendInt(dst, days, 10), " day"...); days != 1 && days != -1 {
+		dst = append(strconv.AppendInt(dst, days, 10), " day"...)
+		if days != 1 && days != -1 {
 			dst = append(dst, 's')
 		}
 		if rest == 0 {
@@ -145,8 +150,10 @@ func (b *Binder) interval(node *sql.Interval) (*Expr, error) {
 func (b *Binder) amount(node sql.Expr, unit *Expr, fractional bool) (*Expr, error) {
 	n, err := b.bind(node)
 	if err == nil && n.Type != integer {
-		if n, err = Cast(n, double); err == nil && !fractional {
-			if n, err = resolve("trunc", n); err == nil {
+		n, err = Cast(n, double)
+		if err == nil && !fractional {
+			n, err = resolve("trunc", n)
+			if err == nil {
 				n, err = Cast(n, integer)
 			}
 		}
@@ -171,7 +178,8 @@ func (b *Binder) calendarArithmetic(op string, nodes []sql.Expr) (*Expr, error) 
 	if months == nil {
 		return nil, err
 	}
-	if months, err = resolve(op, months); err != nil {
+	months, err = resolve(op, months)
+	if err != nil {
 		return nil, err
 	}
 	e, err := b.bind(start)

@@ -35,7 +35,8 @@ func prepareLike(folded bool) func(args []*Expr) (rowFunc, error) {
 			if len(c.args) == 3 {
 				escape = c.text(2)
 			}
-			if c.spare, err = compileLike(c.spare[:0], c.text(1), escape, folded); err != nil {
+			c.spare, err = compileLike(c.spare[:0], c.text(1), escape, folded)
+			if err != nil {
 				return err
 			}
 			return c.giveBool(like(subject(c), c.spare))
@@ -50,12 +51,14 @@ func compileLike(dst, written, escape []byte, folded bool) ([]byte, error) {
 	for len(written) > 0 {
 		escaped := len(escape) > 0 && bytes.HasPrefix(written, escape)
 		if escaped {
-			if written = written[len(escape):]; len(written) == 0 {
+			written = written[len(escape):]
+			if len(written) == 0 {
 				return dst, problem("the pattern ends with its ESCAPE character")
 			}
 		}
 		r, size := utf8.DecodeRune(written)
-		switch written = written[size:]; {
+		written = written[size:]
+		switch {
 		case r == '%' && !escaped:
 			dst = append(dst, anyRun)
 		case r == '_' && !escaped:
@@ -79,7 +82,8 @@ func like(s, pattern []byte) bool {
 	s, ok := cutPiece(s, pattern[:end])
 	for ok {
 		pattern = pattern[end+1:]
-		if end = bytes.IndexByte(pattern, anyRun); end < 0 {
+		end = bytes.IndexByte(pattern, anyRun)
+		if end < 0 {
 			return endsWithPiece(s, pattern)
 		}
 		s, ok = findPiece(s, pattern[:end])

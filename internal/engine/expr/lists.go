@@ -81,7 +81,8 @@ func concatLists(name string, args []*Expr) (*Expr, error) {
 	if err == nil && args[0].Type != json {
 		err = fmt.Errorf("list_concat takes lists or JSON arrays, not %s", args[0].Type)
 	}
-	if err = firstError(err, Mixable(args...)); err != nil {
+	err = firstError(err, Mixable(args...))
+	if err != nil {
 		return nil, err
 	}
 	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isList() && !e.isNull() }) && shape.Item != text || shape.Depth == 0 {
@@ -143,7 +144,8 @@ func splitRow(c *call) error {
 	out := append(c.out.Bytes, '[')
 	for rest, more := c.text(0), true; more; {
 		piece := rest
-		if more = !c.null(1); more {
+		more = !c.null(1)
+		if more {
 			piece, rest, more = cutField(rest, c.text(1))
 		}
 		out = appendQuoted(separate(out), piece)
@@ -211,7 +213,8 @@ func slice(args []*Expr) (*Expr, error) {
 	}
 	for k := 1; k <= 2; k++ {
 		var err error
-		if e.args[k], err = Cast(args[k], integer); err != nil {
+		e.args[k], err = Cast(args[k], integer)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -30,7 +30,8 @@ func (b *Binder) Knows(name *sql.Name) bool {
 // find returns the columns that a name may start with, and the parts of it that are left.
 func (b *Binder) find(parts []string) (found []int, fields []string) {
 	if len(parts) > 1 {
-		if found = b.matching(parts[0], parts[1]); len(found) > 0 {
+		found = b.matching(parts[0], parts[1])
+		if len(found) > 0 {
 			return found, parts[2:]
 		}
 	}
@@ -73,7 +74,8 @@ func (b *Binder) name(node *sql.Name) (*Expr, error) {
 			return nil, fmt.Errorf("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(key))
 		}
 		var err error
-		if e, err = fieldOf(e, constText(key)); err != nil {
+		e, err = fieldOf(e, constText(key))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -87,7 +89,8 @@ func (b *Binder) unknownColumn(parts []string) error {
 		if c.Name == "" {
 			continue
 		}
-		if names = append(names, c.Name); c.Table != "" {
+		names = append(names, c.Name)
+		if c.Table != "" {
 			tables = append(tables, c.Table)
 		}
 		if strings.EqualFold(c.Table, parts[0]) {

@@ -80,7 +80,8 @@ func cutDigits(s []byte) (digits, rest []byte) {
 
 // cleanNumber removes the blanks around a number, and underscores between its digits.
 func cleanNumber(s []byte) []byte {
-	if s = trimSpace(s); bytes.IndexByte(s, '_') < 0 {
+	s = trimSpace(s)
+	if bytes.IndexByte(s, '_') < 0 {
 		return s
 	}
 	var kept []byte
@@ -94,7 +95,8 @@ func cleanNumber(s []byte) []byte {
 
 func scanDecimal(s []byte) (d decimal, ok bool) {
 	d.negative, s = cutSign(s)
-	if d.whole, s = cutDigits(s); len(s) > 0 && s[0] == '.' {
+	d.whole, s = cutDigits(s)
+	if len(s) > 0 && s[0] == '.' {
 		d.fraction, s = cutDigits(s[1:])
 	}
 	if len(s) > 0 && s[0]|0x20 == 'e' {
@@ -154,7 +156,8 @@ func parseInteger(s []byte) (batch.Int128, error) {
 	for place := first; place < point; place++ {
 		v = v*10 + int64(d.digit(place)-'0')
 	}
-	if v += bit(d.digit(point) >= '5'); d.negative {
+	v += bit(d.digit(point) >= '5')
+	if d.negative {
 		v = -v
 	}
 	return batch.Widen(v), nil
@@ -175,7 +178,8 @@ func (d decimal) roundLong(first, point int) (batch.Int128, error) {
 			fourfold := twice.Add(twice)
 			v = fourfold.Add(fourfold).Add(twice)
 		}
-		if v = v.Add(batch.Widen(sign * next)); v.Hi < 0 != d.negative {
+		v = v.Add(batch.Widen(sign * next))
+		if v.Hi < 0 != d.negative {
 			return v, errRange
 		}
 	}
@@ -216,7 +220,8 @@ func appendFloat(dst []byte, v float64) []byte {
 }
 
 func appendPlainFloat(dst []byte, v float64) []byte {
-	if dst = strconv.AppendFloat(dst, v, 'f', -1, 64); v == math.Trunc(v) {
+	dst = strconv.AppendFloat(dst, v, 'f', -1, 64)
+	if v == math.Trunc(v) {
 		return append(dst, ".0"...)
 	}
 	return dst

@@ -39,10 +39,12 @@ func (s *scanner) oneOf(choices string) byte {
 }
 
 func (s *scanner) sizes(f *field) {
-	if f.precision = -1; s.seesDigit() {
+	f.precision = -1
+	if s.seesDigit() {
 		f.width = int(s.number(4))
 	}
-	if f.commas = s.accept(",") || f.commas; s.accept(".") {
+	f.commas = s.accept(",") || f.commas
+	if s.accept(".") {
 		f.precision = int(s.number(4))
 	}
 }
@@ -64,7 +66,8 @@ func (s *scanner) percentField() field {
 		}
 	}
 	s.sizes(&f)
-	if f.verb = s.oneOf("disxXofeEg"); f.verb == 0 {
+	f.verb = s.oneOf("disxXofeEg")
+	if f.verb == 0 {
 		s.failed = true
 	}
 	return f
@@ -73,7 +76,8 @@ func (s *scanner) percentField() field {
 // braceField reads {[index][:[[fill]align][sign][0][width][,][.precision][verb]]}.
 func (s *scanner) braceField() field {
 	f := field{arg: -1, precision: -1, fill: ' '}
-	if s.expect("{"); s.seesDigit() {
+	s.expect("{")
+	if s.seesDigit() {
 		f.arg = int(s.number(4))
 	}
 	if s.accept(":") {
@@ -108,7 +112,8 @@ func prepareTemplate(marks string, read func(*scanner) field) func(args []*Expr)
 			if f.arg < 0 {
 				f.arg, next = next, next+1
 			}
-			if f.arg++; s.failed {
+			f.arg++
+			if s.failed {
 				return nil, errPlaceholder
 			}
 			if err := f.check(args); err != nil {
@@ -157,7 +162,8 @@ func (f *field) appendTo(dst []byte, c *call) []byte {
 	case f.align == '^':
 		before = missing / 2
 	case f.zeros && numeric:
-		if fill = '0'; !isDigit(value[0]) && !isLetter(value[0]) {
+		fill = '0'
+		if !isDigit(value[0]) && !isLetter(value[0]) {
 			dst, value = append(dst, value[0]), value[1:]
 		}
 	}

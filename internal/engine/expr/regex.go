@@ -86,7 +86,8 @@ func prepareRegex(optionsAt int, whole bool, run search) func(args []*Expr) (row
 		return func(c *call) (err error) {
 			if c.pattern == nil || string(c.spare) != string(c.text(1)) {
 				c.spare = append(c.spare[:0], c.text(1)...)
-				if c.pattern, err = options.compile(string(c.spare)); err != nil {
+				c.pattern, err = options.compile(string(c.spare))
+				if err != nil {
 					return err
 				}
 			}
@@ -180,7 +181,8 @@ func extractAll(c *call, re *pattern, _ bool) error {
 		if second != nil && end > from && (i+1 == len(matches) || matches[i+1][0] > end) {
 			again = second.FindSubmatchIndex(s[end-before:])
 		}
-		if from = end; again != nil {
+		from = end
+		if again != nil {
 			again[0] = before
 			add(s[end-before:], again)
 		}
@@ -210,14 +212,16 @@ func (c *call) expand(template, s []byte, match []int) error {
 	for i := 0; i < len(template); i++ {
 		piece := template[i : i+1]
 		if template[i] == '\\' {
-			switch i++; {
+			i++
+			switch {
 			case i < len(template) && isDigit(template[i]) && int(template[i]-'0') < len(match)/2:
 				piece, _ = group(s, match, int64(template[i]-'0'))
 			case i == len(template) || template[i] != '\\':
 				return problem(`in a replacement, \ must come before \ or the number of a group`)
 			}
 		}
-		if c.out.Bytes = append(c.out.Bytes, piece...); c.overgrown() {
+		c.out.Bytes = append(c.out.Bytes, piece...)
+		if c.overgrown() {
 			return errTooLong
 		}
 	}
@@ -245,7 +249,8 @@ func splitAtMatches(c *call, re *pattern, _ bool) error {
 		}
 		if match[1] == 0 {
 			_, size := utf8.DecodeRune(s)
-			if match[0], match[1] = size, size; size == len(s) {
+			match[0], match[1] = size, size
+			if size == len(s) {
 				break
 			}
 		}

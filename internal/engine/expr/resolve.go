@@ -21,7 +21,8 @@ func resolve(name string, args ...*Expr) (*Expr, error) {
 	}
 	e := &Expr{Type: o.result, op: o.name, kernel: o.kernel, shape: o.shape, args: make([]*Expr, len(args))}
 	for k, arg := range args {
-		if e.args[k], err = convert(arg, o.param(k)); err != nil {
+		e.args[k], err = convert(arg, o.param(k))
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -29,7 +30,8 @@ func resolve(name string, args ...*Expr) (*Expr, error) {
 		return constNull(e.Type).Shaped(e.shape), nil
 	}
 	if o.prepare != nil {
-		if e.kernel.row, err = o.prepare(e.args); err != nil {
+		e.kernel.row, err = o.prepare(e.args)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -185,7 +187,8 @@ func mapAll[T any](list []T, f func(T) (*Expr, error)) ([]*Expr, error) {
 	out := make([]*Expr, len(list))
 	for i, item := range list {
 		var err error
-		if out[i], err = f(item); err != nil {
+		out[i], err = f(item)
+		if err != nil {
 			return nil, err
 		}
 	}

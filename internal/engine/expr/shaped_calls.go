@@ -18,7 +18,8 @@ func callShaped(name string, args []*Expr) (*Expr, error) {
 		}
 		fallthrough
 	case "greatest", "least":
-		if err = Ordered(args...); err == nil {
+		err = Ordered(args...)
+		if err == nil {
 			args, err = alikeShapes(args)
 		}
 		if outline := sharedOutline(args); err == nil && outline != "" {

@@ -104,7 +104,8 @@ func (o *overload) param(k int) batch.Type { return o.params[min(k, len(o.params
 func (o *overload) signature(name string) string {
 	params := make([]string, len(o.params))
 	for k, t := range o.params {
-		if params[k] = t.String(); t == anyType {
+		params[k] = t.String()
+		if t == anyType {
 			params[k] = "ANY"
 		}
 		if k >= len(o.params)-o.spare {

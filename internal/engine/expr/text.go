@@ -72,7 +72,8 @@ func offsetOf(s []byte, n int64) int {
 		return len(s)
 	}
 	for at := range view(s) {
-		if n--; n < 0 {
+		n--
+		if n < 0 {
 			return at
 		}
 	}
@@ -81,7 +82,8 @@ func offsetOf(s []byte, n int64) int {
 
 // substring returns the characters from start up to end, which count from 0 and may lie outside the text.
 func substring(s []byte, start, end int64) []byte {
-	if start = max(start, 0); end <= start {
+	start = max(start, 0)
+	if end <= start {
 		return nil
 	}
 	s = s[offsetOf(s, start):]

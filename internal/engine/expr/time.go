@@ -130,7 +130,8 @@ func datePart(part, value *Expr) (*Expr, error) {
 	}
 	others := strings.Fields("epoch dow dayofweek weekday isodow doy dayofyear isoyear yearweek")
 	u, isUnit := findUnit([]byte(name))
-	switch name = strings.ToLower(name); {
+	name = strings.ToLower(name)
+	switch {
 	case isUnit:
 		name = u.name
 	case name == "dow":

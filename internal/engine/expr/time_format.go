@@ -43,7 +43,8 @@ func compileLayout(arg *Expr, verbs string) (string, []step, error) {
 		}
 		next := step{plain: '%', unpadded: s.accept("-")}
 		if !s.accept("%") {
-			if next.verb = s.oneOf(verbs); next.verb == 0 {
+			next.verb = s.oneOf(verbs)
+			if next.verb == 0 {
 				return "", nil, fmt.Errorf("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
 			}
 		}

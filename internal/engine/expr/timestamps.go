@@ -151,11 +151,13 @@ func (s *scanner) clock(m *moment) (zone []byte) {
 	s.expect(":")
 	m.minute = s.number(2)
 	if s.accept(":") {
-		if m.second = s.number(2); s.accept(".") {
+		m.second = s.number(2)
+		if s.accept(".") {
 			m.shift = s.fraction()
 		}
 	}
-	switch s.rest = skipSpace(s.rest); {
+	s.rest = skipSpace(s.rest)
+	switch {
 	case len(s.rest) == 0:
 	case len(s.rest) == 1 || !isLetter(s.rest[0]):
 		offset, rest, ok := scalar.CutOffset(s.rest)

@@ -80,7 +80,8 @@ func (l *Layout) text(scratch *[]byte, raw []byte) []byte {
 		for ; len(raw) >= 2; raw = raw[2:] {
 			r := l.unit(raw)
 			if utf16.IsSurrogate(r) && len(raw) >= 4 {
-				if r = utf16.DecodeRune(r, l.unit(raw[2:])); r != utf8.RuneError {
+				r = utf16.DecodeRune(r, l.unit(raw[2:]))
+				if r != utf8.RuneError {
 					raw = raw[2:]
 				}
 			}

@@ -52,7 +52,8 @@ func (d *Decoder) parseCombined(line []byte) error {
 	} else {
 		head, _, found := bytes.Cut(line, []byte(" ["))
 		var user []byte
-		if address, user = splitClient(head); !found || len(user) == 0 {
+		address, user = splitClient(head)
+		if !found || len(user) == 0 {
 			return errLogStart
 		}
 		d.setLogged(logUser, user, escapes)
@@ -104,7 +105,8 @@ func (d *Decoder) parseCombined(line []byte) error {
 	}
 	for field := logReferer; field <= logAgent; field++ {
 		var text []byte
-		if text, rest, ok = cutLogString(rest, escapes); !ok {
+		text, rest, ok = cutLogString(rest, escapes)
+		if !ok {
 			return errLogAgent
 		}
 		d.setLogged(field, text, escapes)
@@ -154,7 +156,8 @@ func cutList(text []byte) (list, rest []byte) {
 	for rest = text; ; {
 		start := len(text) - len(rest)
 		var item []byte
-		switch item, rest = cutWord(rest); {
+		item, rest = cutWord(rest)
+		switch {
 		case len(rest) > 0 && len(item) > 0 && item[len(item)-1] == ',':
 		case len(rest) > 0 && rest[0] == ':' && (len(rest) == 1 || rest[1] == ' '):
 			_, rest = cutWord(rest)
@@ -167,7 +170,8 @@ func cutList(text []byte) (list, rest []byte) {
 // hasLogTime reports whether text has the start of a time such as [17/Nov/2013:06:31:30 -0500].
 func hasLogTime(text []byte) bool {
 	for found := true; found; {
-		if _, text, found = bytes.Cut(text, []byte("[")); len(text) > 6 && text[2] == '/' && text[6] == '/' {
+		_, text, found = bytes.Cut(text, []byte("["))
+		if len(text) > 6 && text[2] == '/' && text[6] == '/' {
 			return true
 		}
 	}
@@ -309,7 +313,8 @@ func loggedRune(text []byte) (r rune, size int) {
 		}
 		raw[n] = byte(v)
 	}
-	if r, n = utf8.DecodeRune(raw[:n]); r == utf8.RuneError || unicode.IsControl(r) {
+	r, n = utf8.DecodeRune(raw[:n])
+	if r == utf8.RuneError || unicode.IsControl(r) {
 		return 0, 0
 	}
 	return r, 4 * n

@@ -21,7 +21,8 @@ func unindent(line []byte) []byte {
 
 // isRemark reports whether a line starts with a # or // that is no part of a word.
 func isRemark(line []byte) bool {
-	if line = unindent(line); hasPrefix(line, "//") {
+	line = unindent(line)
+	if hasPrefix(line, "//") {
 		line = line[1:]
 	} else if !hasPrefix(line, "#") {
 		return false

@@ -64,7 +64,8 @@ func (p *part) readCRI(line []byte) {
 	p.stream, line = cutWord(line)
 	tags, p.text = cutWord(line)
 	tag, _, _ := bytes.Cut(tags, []byte(":"))
-	if p.partial = string(tag) == "P"; !p.partial && string(tag) != "F" || !p.setChannel() {
+	p.partial = string(tag) == "P"
+	if !p.partial && string(tag) != "F" || !p.setChannel() {
 		*p = part{fault: errCRI}
 	}
 }
@@ -85,7 +86,8 @@ func (p *part) readDocker(line []byte, arena *[]byte) {
 			break
 		}
 		name, value := line[i+1:nameEnd-1], line[start:end]
-		switch i = jsonscan.Space(line, end); {
+		i = jsonscan.Space(line, end)
+		switch {
 		case string(name) == "attrs":
 			p.attrs = value
 		case value[0] != '"':

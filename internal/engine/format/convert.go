@@ -113,7 +113,8 @@ func (d *Decoder) content(c *column) ([]byte, bool) {
 		text = d.arena[start:]
 	}
 	if c.typ != batch.Text {
-		if text = trimSpace(text); len(text) == 0 && c.kind == plain {
+		text = trimSpace(text)
+		if len(text) == 0 && c.kind == plain {
 			return nil, false
 		}
 	}
@@ -128,7 +129,8 @@ func (d *Decoder) content(c *column) ([]byte, bool) {
 func (d *Decoder) convert(c *column, into *batch.Column) error {
 	text, present := d.content(c)
 	if present && d.format.detected && !c.typ.IsBytes() {
-		if present = !isPlaceholder(text) && (c.typ == batch.Double || c.typ == batch.BigInt || !bytes.EqualFold(text, []byte("nan"))); present && d.wouldChange(c, text) {
+		present = !isPlaceholder(text) && (c.typ == batch.Double || c.typ == batch.BigInt || !bytes.EqualFold(text, []byte("nan")))
+		if present && d.wouldChange(c, text) {
 			return errChanged
 		}
 	}
@@ -162,7 +164,8 @@ func (d *Decoder) convert(c *column, into *batch.Column) error {
 		whole, err = scalar.Interval(text)
 	case batch.Boolean:
 		var truth bool
-		if truth, err = scalar.Bool(text); truth {
+		truth, err = scalar.Bool(text)
+		if truth {
 			whole = 1
 		}
 	default:
@@ -217,11 +220,13 @@ func (d *Decoder) readInt(text []byte, kind cellKind) (v int64, err error) {
 		return 0, errRounded
 	}
 	if d.notation.Mark == scalar.Point || kind == jsonOther {
-		if v, err = scalar.Int(text); err == nil {
+		v, err = scalar.Int(text)
+		if err == nil {
 			return v, nil
 		}
 	}
-	if d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text); err != nil {
+	d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text)
+	if err != nil {
 		return 0, err
 	}
 	return scalar.Int(d.scratch)
@@ -229,11 +234,13 @@ func (d *Decoder) readInt(text []byte, kind cellKind) (v int64, err error) {
 
 func (d *Decoder) readFloat(text []byte, kind cellKind) (v float64, err error) {
 	if d.notation.Mark == scalar.Point || kind == jsonOther {
-		if v, err = scalar.Float(text); err == nil {
+		v, err = scalar.Float(text)
+		if err == nil {
 			return v, nil
 		}
 	}
-	if d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text); err != nil {
+	d.scratch, err = d.notationOf(kind).Plain(d.scratch[:0], text)
+	if err != nil {
 		return 0, err
 	}
 	return scalar.Float(d.scratch)

@@ -91,10 +91,12 @@ func (d *Decoder) bindSurvey() {
 	d.slots = d.slots[:0]
 	for field := range cmp.Or(len(l.Header), l.width) {
 		i := d.columnOf([]byte(d.fieldName(field))).column
-		if d.slots = append(d.slots, i); i < 0 {
+		d.slots = append(d.slots, i)
+		if i < 0 {
 			continue
 		}
-		if d.survey.appeared[i] = true; field < len(l.types) {
+		d.survey.appeared[i] = true
+		if field < len(l.types) {
 			d.survey.findings[i].Kinds |= kindsOf(zeekType(l.types[field]))
 		}
 	}
@@ -109,7 +111,8 @@ func (d *Decoder) fieldName(field int) string {
 
 // change reads what follows by another layout.
 func (d *Decoder) change(l *Layout, record []byte) {
-	if d.noteUnread(); !slices.Equal(l.Header, d.layout.Header) {
+	d.noteUnread()
+	if !slices.Equal(l.Header, d.layout.Header) {
 		d.table.heading = bytes.Clone(record)
 	}
 	d.layout, d.outcome.Layout = l, l
@@ -139,7 +142,8 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 	for start := 0; start < len(text); {
 		rest := text[start:]
 		if quote < start {
-			if quote = start + bytes.IndexByte(rest, '"'); quote < start {
+			quote = start + bytes.IndexByte(rest, '"')
+			if quote < start {
 				quote = len(text)
 			}
 		}
@@ -155,7 +159,8 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 			}
 			d.decodeRecord(chomp(rest[:size]), line)
 		}
-		if line += lines; rest[size-1] != '\n' {
+		line += lines
+		if rest[size-1] != '\n' {
 			line--
 		}
 		start += size

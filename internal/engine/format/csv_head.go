@@ -61,7 +61,8 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 			continue
 		}
 		fields, err := l.split(make([][]byte, 0, g.width), &arena, record)
-		if end += size; err != nil || isBlank(fields) {
+		end += size
+		if err != nil || isBlank(fields) {
 			apart = err == nil
 			continue
 		}
@@ -79,7 +80,8 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) error {
 	delimiters := f.delimiters()
 	l.Comment = f.comment
-	if h.skipComments(f.comment); !f.commentGiven {
+	h.skipComments(f.comment)
+	if !f.commentGiven {
 		h.skipRemarks(true)
 	}
 	if first := chomp(h.text[:lineSize(h.text, true)]); len(first) == 5 && bytes.EqualFold(first[:4], []byte("sep=")) &&
@@ -138,7 +140,8 @@ func (g grid) firstHeader(header int) int {
 			continue
 		}
 		var above Layout
-		if above.setHeader(r.fields, nil); above.isHeader(g.rows[header].fields) {
+		above.setHeader(r.fields, nil)
+		if above.isHeader(g.rows[header].fields) {
 			return i
 		}
 	}
@@ -263,7 +266,8 @@ func (g grid) headerBelowNotes() int {
 	const mostNotes = 10
 	i := slices.IndexFunc(g.rows, func(r row) bool { return !bytes.HasPrefix(r.fields[0], []byte("#")) })
 	if i == 0 {
-		if i = 1 + slices.IndexFunc(g.rows[1:], func(r row) bool { return r.apart }); i == 0 || i > mostNotes {
+		i = 1 + slices.IndexFunc(g.rows[1:], func(r row) bool { return r.apart })
+		if i == 0 || i > mostNotes {
 			return 0
 		}
 		startsTable := !g.rows[0].hasValue() && slices.ContainsFunc(g.rows[1:i], row.hasValue)
@@ -302,7 +306,8 @@ func (g grid) isData(i int) bool {
 				continue
 			}
 			// NA may be a name, but N/A is not.
-			if missing = isPlaceholder(field) && bytes.ContainsAny(field, "/-\\"); !missing {
+			missing = isPlaceholder(field) && bytes.ContainsAny(field, "/-\\")
+			if !missing {
 				return false
 			}
 		}

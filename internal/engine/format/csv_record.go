@@ -32,7 +32,8 @@ func (l *Layout) recordSize(text []byte, final bool) int {
 			break
 		}
 		state := l.quotesAfter(text[end:end+size], inQuotes)
-		if end += size; state == broken {
+		end += size
+		if state == broken {
 			break
 		} else if state != inQuotes {
 			return end
@@ -96,11 +97,13 @@ func (l *Layout) split(fields [][]byte, arena *[]byte, record []byte) ([][]byte,
 			if end < 0 {
 				end = len(record)
 			}
-			if field, rest = record[:end], record[end:]; l.Padded {
+			field, rest = record[:end], record[end:]
+			if l.Padded {
 				field = trimSpace(field)
 			}
 		}
-		if fields = append(fields, field); len(rest) == 0 {
+		fields = append(fields, field)
+		if len(rest) == 0 {
 			return fields, nil
 		}
 		record = rest[1:]
@@ -109,7 +112,8 @@ func (l *Layout) split(fields [][]byte, arena *[]byte, record []byte) ([][]byte,
 
 // cutQuoted reads a field if it is quoted, and else returns nil. rest is empty or starts with the delimiter.
 func (l *Layout) cutQuoted(arena *[]byte, text []byte) (field, rest []byte, err error) {
-	if text = l.skipSpaces(text); len(text) == 0 || text[0] != '"' {
+	text = l.skipSpaces(text)
+	if len(text) == 0 || text[0] != '"' {
 		return nil, nil, nil
 	}
 	rest = text[1:]
@@ -129,7 +133,8 @@ func (l *Layout) cutQuoted(arena *[]byte, text []byte) (field, rest []byte, err 
 		}
 		rest = rest[end+1:]
 	}
-	if rest = l.skipSpaces(rest); len(rest) > 0 && rest[0] != l.Delimiter {
+	rest = l.skipSpaces(rest)
+	if len(rest) > 0 && rest[0] != l.Delimiter {
 		return nil, nil, errAfterQuote
 	}
 	return field, rest, nil

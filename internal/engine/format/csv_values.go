@@ -39,7 +39,8 @@ func (l *Layout) learnValues(rows []row, columns batch.Schema) {
 	var declared, others proof
 	for _, r := range rows {
 		for i, field := range r.fields {
-			switch field = trimSpace(field); {
+			field = trimSpace(field)
+			switch {
 			case len(field) == 0 || len(field) > 40:
 			case i >= len(types) || types[i].Type == 0:
 				others.add(field)
@@ -135,7 +136,8 @@ func isTotal(r row) bool {
 }
 
 func isTotalLabel(field []byte) bool {
-	if field = trimSpace(field); len(field) == 0 || field[0]|0x20 != 't' && field[0]|0x20 != 'g' && field[0]|0x20 != 's' {
+	field = trimSpace(field)
+	if len(field) == 0 || field[0]|0x20 != 't' && field[0]|0x20 != 'g' && field[0]|0x20 != 's' {
 		return false
 	}
 	field = bytes.TrimRight(field, " :")

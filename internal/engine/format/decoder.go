@@ -95,7 +95,8 @@ func (f *Format) NewDecoder(columns batch.Schema, needed []bool) *Decoder {
 		d.columns[i] = column{typ: field.Type, needed: needed == nil || needed[i]}
 		if slot := f.fieldOf(fixed, field.Name); slot >= 0 {
 			// A log's text is never rejected, so text that is not needed need not be found.
-			if d.seen[i] = true; d.columns[i].needed || field.Type != batch.Text {
+			d.seen[i] = true
+			if d.columns[i].needed || field.Type != batch.Text {
 				d.slots[slot] = i
 			}
 		}
@@ -124,7 +125,8 @@ func (d *Decoder) Seen() []bool { return d.seen }
 // timestamps that have none.
 func (d *Decoder) Decode(out *batch.Chunk, l *Layout, block []byte, line int64, now time.Time) int64 {
 	d.start(out, l, now, true)
-	if d.outcome = (Outcome{}); d.survey != nil {
+	d.outcome = (Outcome{})
+	if d.survey != nil {
 		clear(d.survey.findings)
 		clear(d.survey.appeared)
 	}
@@ -205,7 +207,8 @@ func (d *Decoder) decodeText(text []byte, line int64) int64 {
 	for len(text) > 0 {
 		size := lineSize(text, true)
 		if clean < 0 {
-			if clean = bytes.IndexByte(text, '\\'); clean < 0 {
+			clean = bytes.IndexByte(text, '\\')
+			if clean < 0 {
 				clean = len(text)
 			}
 		}

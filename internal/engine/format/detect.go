@@ -108,7 +108,8 @@ func startsWithCommaStamp(text []byte) bool {
 func (f *Format) confirms(text []byte) bool {
 	like, lines := 0, 0
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) == 0 || line[0] == '#' || f.isComment(line) {
+		line = bytes.TrimSpace(line)
+		if len(line) == 0 || line[0] == '#' || f.isComment(line) {
 			continue
 		}
 		lines++

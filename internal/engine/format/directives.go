@@ -34,7 +34,8 @@ func hasPrefixFold(text []byte, prefix string) bool {
 }
 
 func (l *Layout) setDialect(dialect string) {
-	if l.Dialect, l.Delimiter, l.Unset = dialect, ' ', "-"; dialect == "zeek" {
+	l.Dialect, l.Delimiter, l.Unset = dialect, ' ', "-"
+	if dialect == "zeek" {
 		l.Delimiter, l.Empty = '\t', "(empty)"
 	}
 }

@@ -40,7 +40,8 @@ func isDocument(h *fileHead) (bool, error) {
 		return false, errOneDocument
 	case end < 0:
 		// It may be indented, if its brace stands alone and no other object starts on the next line.
-		if end = objectEnd(text); end > len(line) {
+		end = objectEnd(text)
+		if end > len(line) {
 			return len(bytes.TrimSpace(line)) == 1 && text[end-1] == '}' && !hasPrefix(text[len(line):], "{"), nil
 		}
 	}
@@ -64,7 +65,8 @@ func nextDocument(text []byte, final bool) (start, end int) {
 	case size > 0 && size < len(rest) && (rest[size] == ',' || rest[size] == ']' || hasPrefix(unindent(rest[size:]), "{")):
 	case rest[0] == '"' && ^size == len(rest):
 	default:
-		if size = nextElement(rest); size == len(rest) {
+		size = nextElement(rest)
+		if size == len(rest) {
 			size = -1
 		}
 	}
@@ -114,7 +116,8 @@ func objectEnd(text []byte) int {
 		case c == '{' || c == '[':
 			open, last = append(open, c), c
 		case c == '}':
-			if open, last = open[:bytes.LastIndexByte(open, '{')], c; len(open) == 0 {
+			open, last = open[:bytes.LastIndexByte(open, '{')], c
+			if len(open) == 0 {
 				return i + 1
 			}
 		case c == ']' && open[len(open)-1] == '[':
@@ -155,7 +158,8 @@ func (n *Nesting) close(text []byte) int {
 		case c == '{':
 			depth++
 		case c == '}':
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				*n = Nesting{}
 				return i + 1
 			}

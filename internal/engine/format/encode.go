@@ -165,10 +165,12 @@ func (e logfmtEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 	for row := range rows.Len {
 		for i, key := range e.keys {
 			c := &rows.Columns[i]
-			if dst = append(dst, key...); c.IsNull(row) {
+			dst = append(dst, key...)
+			if c.IsNull(row) {
 				continue
 			}
-			if value = appendValue(value[:0], c, row); len(value) == 0 || bytes.ContainsFunc(value, needsLogfmtQuotes) {
+			value = appendValue(value[:0], c, row)
+			if len(value) == 0 || bytes.ContainsFunc(value, needsLogfmtQuotes) {
 				dst = jsonscan.Quote(dst, value)
 			} else {
 				dst = append(dst, value...)

@@ -92,11 +92,13 @@ func (e *csvEncoder) appendField(dst, field []byte, isText bool) []byte {
 	if !quoted && !e.hasSpecial(field) {
 		return append(dst, field...)
 	}
-	if dst = append(dst, '"'); formula {
+	dst = append(dst, '"')
+	if formula {
 		dst = append(dst, '\'')
 	}
 	for _, c := range field {
-		if dst = append(dst, c); c == '"' {
+		dst = append(dst, c)
+		if c == '"' {
 			dst = append(dst, '"')
 		}
 	}
@@ -125,7 +127,8 @@ func isFormula(text []byte) bool {
 	if len(text) == 0 || text[0] > '@' {
 		return false
 	}
-	if text = bytes.TrimLeft(text, " \t\r\n"); len(text) < 2 || strings.IndexByte("=+-@", text[0]) < 0 {
+	text = bytes.TrimLeft(text, " \t\r\n")
+	if len(text) < 2 || strings.IndexByte("=+-@", text[0]) < 0 {
 		return false
 	}
 	_, err := scalar.Float(text)

@@ -63,13 +63,15 @@ func Read(r *spec.OptionReader) *Format {
 	f.readValueOptions(r)
 	if text, ok := r.Lookup("skip"); ok {
 		var err error
-		if f.skip, err = strconv.Atoi(text); err != nil || f.skip < 0 {
+		f.skip, err = strconv.Atoi(text)
+		if err != nil || f.skip < 0 {
 			r.Fail("skip", fmt.Sprintf("skip: '%s' is not a number of lines", text))
 		}
 	}
 	f.readTemplate(r)
 	f.readMultiline(r)
-	if f.comment, f.commentGiven = r.Lookup("comment"); strings.ContainsAny(f.comment, "\r\n") || strings.HasPrefix(f.comment, " ") {
+	f.comment, f.commentGiven = r.Lookup("comment")
+	if strings.ContainsAny(f.comment, "\r\n") || strings.HasPrefix(f.comment, " ") {
 		r.Fail("comment", "comment: give the text that starts a line of comment, such as '#'")
 	}
 	if f.name == "" || f.Delimited() {
@@ -98,7 +100,8 @@ func (f *Format) readValueOptions(r *spec.OptionReader) {
 		}
 	}
 	if text, ok := r.Lookup("timezone"); ok {
-		if f.times.Zone, ok = zoneNamed(text); !ok {
+		f.times.Zone, ok = zoneNamed(text)
+		if !ok {
 			r.Fail("timezone", fmt.Sprintf("unknown timezone '%s': write it like 'Europe/Berlin', 'UTC' or '+08:00'", text))
 		}
 	}
@@ -132,7 +135,8 @@ func (f *Format) readTemplate(r *spec.OptionReader) {
 		return
 	}
 	var err error
-	if f.template, err = compileTemplate(text); err != nil {
+	f.template, err = compileTemplate(text)
+	if err != nil {
 		r.Fail("log_format", "log_format: "+err.Error())
 	}
 	f.name = "nginx"

@@ -45,8 +45,10 @@ func (d *Decoder) parseJSON(b []byte) error {
 	if i == len(b) || b[i] != '{' {
 		return errNotObject
 	}
-	if i = d.scanObject(b, i); i >= 0 {
-		if i = jsonscan.Space(b, i); i == len(b) {
+	i = d.scanObject(b, i)
+	if i >= 0 {
+		i = jsonscan.Space(b, i)
+		if i == len(b) {
 			return nil
 		}
 		i = ^i
@@ -88,7 +90,8 @@ func (d *Decoder) scanObject(b []byte, i int) int {
 			}
 		case c-'1' <= 8 && i+8 <= cap(b):
 			// So are short whole numbers.
-			if i += swar.First(swar.NonDigits(swar.Load(b, i))); i >= len(b) || b[i] != ',' {
+			i += swar.First(swar.NonDigits(swar.Load(b, i)))
+			if i >= len(b) || b[i] != ',' {
 				i = jsonscan.Number(b, start)
 			}
 		default:
@@ -130,7 +133,8 @@ func (d *Decoder) nextKey(b []byte, start int, previous *key) (*key, int) {
 	}
 	i := jsonscan.Space(b, start)
 	if previous == &d.keys.start {
-		if i = jsonscan.Space(b, i+1); i < len(b) && b[i] == '}' {
+		i = jsonscan.Space(b, i+1)
+		if i < len(b) && b[i] == '}' {
 			return nil, i + 1
 		}
 	} else {

@@ -34,10 +34,12 @@ func (d *Decoder) salvage(fault error, object []byte) error {
 	if fault == nil {
 		return nil
 	}
-	if d.repaired = appendValidJSON(d.repaired[:0], object); bytes.Equal(d.repaired, object) {
+	d.repaired = appendValidJSON(d.repaired[:0], object)
+	if bytes.Equal(d.repaired, object) {
 		return fault
 	}
-	if d.clearCells(); d.parseJSON(d.repaired) != nil {
+	d.clearCells()
+	if d.parseJSON(d.repaired) != nil {
 		return fault
 	}
 	return nil
@@ -51,7 +53,8 @@ func appendValidJSON(dst, text []byte) []byte {
 		switch c := text[0]; {
 		case quoted && hasPrefix(text, `\x`):
 			var r rune
-			if r, size = loggedRune(text); size == 0 {
+			r, size = loggedRune(text)
+			if size == 0 {
 				dst, text = append(dst, `\\x`...), text[2:]
 				continue
 			}

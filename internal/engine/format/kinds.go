@@ -105,7 +105,8 @@ func isPlaceholder(text []byte) bool {
 		return false
 	}
 	for i, c := range text {
-		if lower[i] = c; c-'A' < 26 {
+		lower[i] = c
+		if c-'A' < 26 {
 			lower[i] |= 0x20
 		}
 	}

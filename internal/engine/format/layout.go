@@ -65,7 +65,8 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	encoding, mark := sniffEncoding(head, f.encoding)
 	l := &Layout{Encoding: encoding}
 	text := l.text(new([]byte), head[mark:])
-	if l.CR = endsLinesWithCR(text, h.whole, f.Delimited()); l.CR {
+	l.CR = endsLinesWithCR(text, h.whole, f.Delimited())
+	if l.CR {
 		text = l.text(new([]byte), head[mark:])
 	}
 	if h.growing && bytes.IndexByte(text, '\n') < 0 {
@@ -82,7 +83,8 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	case f.Delimited():
 		err = f.beginDelimited(l, &h, columns)
 	case f.name == "json":
-		if h.skipComments(f.comment); !f.commentGiven {
+		h.skipComments(f.comment)
+		if !f.commentGiven {
 			h.skipRemarks(false)
 		}
 		l.Document, err = isDocument(&h)
@@ -116,7 +118,8 @@ type fileHead struct {
 func (h *fileHead) skipLines(n int) error {
 	for range n {
 		_, rest, found := bytes.Cut(h.text, []byte("\n"))
-		switch h.text = rest; {
+		h.text = rest
+		switch {
 		case found:
 		case h.whole:
 			return nil

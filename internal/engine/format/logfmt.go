@@ -20,7 +20,8 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 	}
 	paired := false
 	for n := 0; ; n++ {
-		if line = trimSpace(line); len(line) == 0 {
+		line = trimSpace(line)
+		if len(line) == 0 {
 			break
 		}
 		m, end := d.pairKey(line, n)
@@ -29,15 +30,18 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 		}
 		var value []byte
 		kind := plain
-		switch line = line[end:]; {
+		line = line[end:]
+		switch {
 		case len(line) == 0 || line[0] != '=':
 			d.arena = append(d.arena, "true"...)
 			value = d.arena[len(d.arena)-len("true"):]
 		case len(line) > 1 && line[1] == '"':
-			if end = closingQuote(line[2:]); end < 0 {
+			end = closingQuote(line[2:])
+			if end < 0 {
 				return errOpenQuote
 			}
-			if value, line, paired = line[2:2+end], line[3+end:], true; len(line) > 0 && line[0] != ' ' && line[0] != '\t' {
+			value, line, paired = line[2:2+end], line[3+end:], true
+			if len(line) > 0 && line[0] != ' ' && line[0] != '\t' {
 				return errPairEnd
 			}
 			if m.column >= 0 && bytes.IndexByte(value, '\\') >= 0 {
@@ -49,7 +53,8 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 			for end = 1; end < len(line) && line[end] != ' ' && line[end] != '\t'; {
 				end++
 			}
-			if value, line, paired = line[1:end], line[end:], true; end == 1 {
+			value, line, paired = line[1:end], line[end:], true
+			if end == 1 {
 				kind = null
 			}
 		}
@@ -87,7 +92,8 @@ func (d *Decoder) pairKey(text []byte, n int) (m match, end int) {
 	if end == 0 || end < len(text) && text[end] == '"' {
 		return m, 0
 	}
-	if m = d.columnOf(text[:end]); n == len(d.pairs) && n < foreseenPairs {
+	m = d.columnOf(text[:end])
+	if n == len(d.pairs) && n < foreseenPairs {
 		d.pairs = append(d.pairs, pair{})
 	}
 	if n < len(d.pairs) && end <= maxCachedKeySize {

@@ -85,7 +85,8 @@ func (d *Decoder) total(list []byte, last bool) []byte {
 		if err != nil {
 			return list
 		}
-		if found = true; last {
+		found = true
+		if last {
 			sum = 0
 		}
 		sum += n
@@ -217,7 +218,8 @@ func (t *template) endProse(i int, text []byte, escapes bool) int {
 		if found < 0 {
 			break
 		}
-		if end += 1 + found; t.fits(i+1, text[end+1:], escapes) {
+		end += 1 + found
+		if t.fits(i+1, text[end+1:], escapes) {
 			return end
 		}
 	}

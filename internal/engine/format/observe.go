@@ -101,7 +101,8 @@ func (d *Decoder) observeCell(i int, aside bool) {
 		found.Numbers++
 	} else if k == kindText {
 		// Digits that are kept as text, such as 01234, need no explaining.
-		if found.Words++; found.Word == "" && countDigits(text[1:]) < max(1, len(text)-1) {
+		found.Words++
+		if found.Word == "" && countDigits(text[1:]) < max(1, len(text)-1) {
 			found.Word = excerpt(text)
 		}
 	}
@@ -127,7 +128,8 @@ func (d *Decoder) mayBeNoData(record []byte) bool {
 func (d *Decoder) surveyed() *Survey {
 	s := &Survey{Overflowed: d.survey.overflowed}
 	for i, found := range d.survey.findings {
-		if found.Key = d.schema[i].Name; d.survey.appeared[i] {
+		found.Key = d.schema[i].Name
+		if d.survey.appeared[i] {
 			s.Findings = append(s.Findings, found)
 		}
 	}

@@ -139,7 +139,8 @@ func (s *Survey) Result() (Detected, error) {
 			}
 			d.Outlines[name] = string(found.Members.appendOutline(nil, ""))
 		}
-		if d.Columns = append(d.Columns, batch.Field{Name: name, Type: typ}); name != found.Key {
+		d.Columns = append(d.Columns, batch.Field{Name: name, Type: typ})
+		if name != found.Key {
 			if d.Keys == nil {
 				d.Keys = map[string]string{}
 			}

@@ -125,7 +125,8 @@ func (d *Decoder) setCode(field int, name string, code int64) {
 func (d *Decoder) parse5424(rest []byte) error {
 	for field := syslogTime; field <= syslogID; field++ {
 		var word []byte
-		if word, rest = cutWord(rest); len(word) == 0 || len(rest) == 0 {
+		word, rest = cutWord(rest)
+		if len(word) == 0 || len(rest) == 0 {
 			return errSyslogHead
 		}
 		d.setLogged(field, word, false)
@@ -133,7 +134,8 @@ func (d *Decoder) parse5424(rest []byte) error {
 	switch {
 	case rest[0] == '[':
 		var ok bool
-		if rest, ok = d.setStructuredData(rest); !ok || len(rest) > 0 && rest[0] != ' ' {
+		rest, ok = d.setStructuredData(rest)
+		if !ok || len(rest) > 0 && rest[0] != ' ' {
 			return errSyslogData
 		}
 	case rest[0] == '-' && (len(rest) == 1 || rest[1] == ' '):

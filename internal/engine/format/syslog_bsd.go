@@ -26,7 +26,8 @@ func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
 			return h.readTag(message)
 		}
 	}
-	if h.stamp = stamp; stamp == nil {
+	h.stamp = stamp
+	if stamp == nil {
 		return h.readTag(rest)
 	}
 	if !prioritised && mayBeRank(word) && h.readRank(word) {
@@ -51,7 +52,8 @@ func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
 	}
 	message := h.readTag(rest)
 	if h.app == nil && !prioritised {
-		if word, after = cutWord(rest); mayBeRank(word) && h.readRank(word) {
+		word, after = cutWord(rest)
+		if mayBeRank(word) && h.readRank(word) {
 			return h.readTag(after)
 		}
 	}
@@ -63,7 +65,8 @@ func (h *bsdHeader) readTag(text []byte) []byte {
 	word, rest := cutWord(text)
 	open := bytes.IndexByte(word, '[')
 	if len(word) > 1 && endsInColon(word) {
-		if h.app = word[:len(word)-1]; open >= 0 {
+		h.app = word[:len(word)-1]
+		if open >= 0 {
 			h.app, h.process = word[:open], h.app[open+1:]
 			if n := len(h.process); n > 0 && h.process[n-1] == ']' {
 				h.process = h.process[:n-1]
@@ -119,7 +122,8 @@ func (h *bsdHeader) readCisco(text []byte) (rest []byte, ok bool) {
 	for range mostFields {
 		// A star or a point before the time says that the clock is not synchronised.
 		text = bytes.TrimLeft(text, " :*.")
-		if stamp, rest = cutSyslogTime(text); stamp != nil {
+		stamp, rest = cutSyslogTime(text)
+		if stamp != nil {
 			if word, after := cutWord(rest); text[min(len(stamp), len(text)-1)] != ':' && endsInColon(word) {
 				switch name := word[:len(word)-1]; {
 				case string(name) == "UTC" || string(name) == "GMT":
@@ -141,7 +145,8 @@ func (h *bsdHeader) readCisco(text []byte) (rest []byte, ok bool) {
 		if !endsInColon(word) || word[0] == '%' {
 			break
 		}
-		switch word, text = word[:len(word)-1], after; {
+		word, text = word[:len(word)-1], after
+		switch {
 		case countDigits(word) == len(word):
 			counted = true
 		case word[0]-'0' > 9 || len(bytes.Trim(word, "0123456789:ywdh")) > 0: // not an uptime
@@ -176,7 +181,8 @@ func cutSyslogTime(text []byte) (stamp, rest []byte) {
 	rest = text
 	for i := range mostWords {
 		var word []byte
-		switch word, rest = cutWord(skipSpaces(rest)); {
+		word, rest = cutWord(skipSpaces(rest))
+		switch {
 		case len(word) == 3 && i < 2 && isMethod(word):
 			named = true
 		case named && i > 1 && len(word) >= 8 && word[0]-'0' <= 9 && word[2] == ':':

@@ -33,7 +33,8 @@ func (d *Decoder) setStructuredData(text []byte) (rest []byte, ok bool) {
 			}
 			name := text[1:end]
 			value, ok := bytes.CutPrefix(text[end:], []byte(`="`))
-			if end = closingQuote(value); !ok || end < 0 || len(name) == 0 {
+			end = closingQuote(value)
+			if !ok || end < 0 || len(name) == 0 {
 				return nil, false
 			}
 			parameters, text = append(parameters, parameter{element, name, value[:end]}), value[end+1:]
@@ -95,11 +96,13 @@ func (d *Decoder) appendParameters(dst []byte, parameters []parameter, repeats b
 			dst = append(dst, ',')
 		}
 		if !again {
-			if dst = append(jsonscan.Quote(dst, p.name), ':'); more {
+			dst = append(jsonscan.Quote(dst, p.name), ':')
+			if more {
 				dst = append(dst, '[')
 			}
 		}
-		if dst = jsonscan.Quote(dst, d.unescapeParameter(p.value)); again && !more {
+		dst = jsonscan.Quote(dst, d.unescapeParameter(p.value))
+		if again && !more {
 			dst = append(dst, ']')
 		}
 	}

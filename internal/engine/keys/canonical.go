@@ -93,7 +93,8 @@ func (c *Canonicalizer) object(s []byte) []byte {
 	key, rest := jsonscan.Token(s)
 	for ; len(key) > 0 && key[0] != '}'; key, rest = jsonscan.Token(rest) {
 		var token []byte
-		if token, rest = jsonscan.Token(rest); string(token) == "null" {
+		token, rest = jsonscan.Token(rest)
+		if string(token) == "null" {
 			continue
 		}
 		start := len(c.out)

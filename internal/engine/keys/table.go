@@ -223,7 +223,8 @@ func (t *Table) insert(at, hash uint64, columns []batch.Column, row int) int32 {
 
 func (t *Table) grow() {
 	old := t.slots
-	if t.bits++; len(old) < cachedSlots {
+	t.bits++
+	if len(old) < cachedSlots {
 		t.bits++
 	}
 	t.slots = useHugePages(make([]uint64, 1<<t.bits))

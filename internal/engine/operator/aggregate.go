@@ -86,7 +86,8 @@ func (a aggregation) hop(from, to int64, emit emitter) error {
 		return inPieces(done.sorted(keys.Sequence[int32](done.table.Len())), done.final, emit)
 	}
 	for start := a.firstOpen(from); len(a.times) > 0; {
-		if start = max(start, a.spec.Hop.first(a.times[0])); a.in.clock.due(start) > to {
+		start = max(start, a.spec.Hop.first(a.times[0]))
+		if a.in.clock.due(start) > to {
 			break
 		}
 		a.assemble(windows, start)

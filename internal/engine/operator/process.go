@@ -151,7 +151,8 @@ func (k *processing) find(rows *batch.Batch) []int32 {
 func writeKey(w *wire.Writer, columns []batch.Column, row int) {
 	for i := range columns {
 		c := &columns[i]
-		switch w.Bool(c.IsNull(row)); {
+		w.Bool(c.IsNull(row))
+		switch {
 		case c.IsNull(row):
 		case c.Type.IsBytes():
 			w.Bytes(c.At(row))

@@ -96,14 +96,16 @@ func (r *ranking) number(ids []int32) (kept []int32, numbers []int64) {
 		if i > 0 && (r.in.clock.at(r.rows, int(id)) != r.in.clock.at(r.rows, int(before)) || keys.CompareRows(columns, partition, id, before) != 0) {
 			place, number = 0, 0
 		}
-		switch place++; {
+		place++
+		switch {
 		case r.rank.Numbering != RowNumber && place > 1 && keys.CompareRows(r.rows.Columns, r.rank.Order, id, before) == 0:
 		case r.rank.Numbering == Dense:
 			number++
 		default:
 			number = place
 		}
-		if before = id; r.rank.Keep == 0 || number <= r.rank.Keep {
+		before = id
+		if r.rank.Keep == 0 || number <= r.rank.Keep {
 			kept, numbers = append(kept, id), append(numbers, number)
 		}
 	}

@@ -116,7 +116,8 @@ func (s *registeredState) Merge(groups []int32, partial []batch.Column) error {
 }
 
 func appendMarked(out *batch.Column, failed bool, value []byte) {
-	if out.Bytes = append(out.Bytes, soundMark); failed {
+	out.Bytes = append(out.Bytes, soundMark)
+	if failed {
 		out.Bytes[len(out.Bytes)-1] = failedMark
 	}
 	out.AppendBytes(value)
@@ -137,7 +138,8 @@ func (s *registeredState) Final(groups []int32) batch.Column {
 		if !failed {
 			var err error
 			value, err = s.call(value, func(code extension.Aggregate, state []byte) ([]byte, error) { return code.Final(state) })
-			if failed = err != nil; failed {
+			failed = err != nil
+			if failed {
 				value = []byte(err.Error())
 			}
 		}
@@ -179,7 +181,8 @@ func (s Result) apply(p *pass, in flow, next func(flow) error) error {
 			reason = "its result is not JSON"
 		default:
 			object = append(append(append(object[:0], valueField...), value...), '}')
-			if decoder.DecodeMessage(&made, object, time.Time{}); len(made.Rejects) > 0 {
+			decoder.DecodeMessage(&made, object, time.Time{})
+			if len(made.Rejects) > 0 {
 				reason, made.Rejects = fmt.Sprintf("its result is not a %s: %s", s.Type, made.Rejects[0].Reason), nil
 			}
 		}

@@ -167,7 +167,8 @@ func pick(rows *batch.Batch, columns []int) []batch.Column {
 func only(rows *batch.Batch, needed []bool) *batch.Batch {
 	out := &batch.Batch{Len: rows.Len, Columns: make([]batch.Column, len(needed))}
 	for i := range needed {
-		if out.Columns[i].Type = rows.Columns[i].Type; needed[i] {
+		out.Columns[i].Type = rows.Columns[i].Type
+		if needed[i] {
 			out.Columns[i] = rows.Columns[i]
 		}
 	}

@@ -107,7 +107,8 @@ func (s Project) apply(p *pass, in flow, next func(flow) error) error {
 	var failures expr.Failures
 	out := flow{&batch.Batch{Len: in.Len, Columns: make([]batch.Column, len(s.Columns))}, in.origins}
 	for i, e := range s.Columns {
-		if out.Columns[i].Type = e.Type; s.needed[i] {
+		out.Columns[i].Type = e.Type
+		if s.needed[i] {
 			out.Columns[i] = e.Eval(in.Batch, &failures)
 		}
 	}
@@ -166,7 +167,8 @@ func (Arrival) apply(p *pass, in flow, next func(flow) error) error {
 	times := batch.Column{Type: batch.Timestamp, Ints: make([]int64, in.Len)}
 	for row := range times.Ints {
 		// A program's rows have no origins, and go by the first row of its input.
-		if times.Ints[row] = p.chunk.Watermarks[0]; in.origins != nil {
+		times.Ints[row] = p.chunk.Watermarks[0]
+		if in.origins != nil {
 			times.Ints[row] = p.chunk.Watermarks[in.origins[row]]
 		}
 	}

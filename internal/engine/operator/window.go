@@ -45,7 +45,8 @@ func (s *Window) apply(p *pass, in flow, next func(flow) error) error {
 	}
 	for row, t := range times {
 		for start := s.first(t); start <= t; start += s.Slide {
-			if rows, starts = append(rows, int32(row)), append(starts, start); len(rows) == limit {
+			rows, starts = append(rows, int32(row)), append(starts, start)
+			if len(rows) == limit {
 				if err := flush(); err != nil {
 					return err
 				}

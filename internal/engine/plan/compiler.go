@@ -103,7 +103,8 @@ func (c *compiler) binder(r *relation, substitute func(*expr.Binder, sql.Expr) (
 		b.Columns = append(b.Columns, col.Column)
 	}
 	b.Substitute = func(e sql.Expr) (*expr.Expr, error) {
-		if c.expressions++; c.expressions > maxExpressions {
+		c.expressions++
+		if c.expressions > maxExpressions {
 			return nil, c.errorf(e, "the query has over %d terms once its aliases and CTEs are written out; split it", maxExpressions)
 		}
 		if substitute == nil {

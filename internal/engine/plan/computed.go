@@ -117,7 +117,8 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		if err != nil {
 			return nil, err
 		}
-		if args = args[:wanted-1]; value.Type == batch.Double {
+		args = args[:wanted-1]
+		if value.Type == batch.Double {
 			parameter = value.Floats[0]
 		} else {
 			parameter = float64(value.Ints[0])
@@ -126,7 +127,8 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 	c := &computed{kind: aggregateCall, syntax: call}
 	var err error
 	if call.Filter != nil {
-		if c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean); err != nil {
+		c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean)
+		if err != nil {
 			return nil, err
 		}
 		c.key = c.filter.Key()
@@ -148,7 +150,8 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 	if name == "approx_top_k" {
 		types[0] = expr.Written(given[0]).Type
 	}
-	if c.function, err = aggregate.Bind(call.Name, types, parameter, call.Distinct); err != nil {
+	c.function, err = aggregate.Bind(call.Name, types, parameter, call.Distinct)
+	if err != nil {
 		return nil, s.errorf(call, "%v", err)
 	}
 	if s.legacy() && name == "approx_count_distinct" { // its stored sketches hashed JSON as text
@@ -252,7 +255,8 @@ func (s *selection) planEach(kind computedKind, plan func(c *computed, args []*e
 		args := make([]*expr.Expr, len(c.args))
 		for i, arg := range c.args {
 			var err error
-			if args[i], err = s.resolve(arg, c.syntax); err != nil {
+			args[i], err = s.resolve(arg, c.syntax)
+			if err != nil {
 				return err
 			}
 		}

@@ -34,7 +34,8 @@ func (s *scope) names() []string {
 
 // planTable plans part of a FROM clause. A join takes from where the conditions that it can apply.
 func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) (*relation, error) {
-	if c.tables++; c.tables > maxTables {
+	c.tables++
+	if c.tables > maxTables {
 		return nil, c.errorf(table, "the query has over %d tables once its CTEs are written out; split it", maxTables)
 	}
 	switch table := table.(type) {
@@ -110,7 +111,8 @@ func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) (named
 		short, _, _ := strings.Cut(path.Base(table.Path), ".")
 		found := named{file: true, short: short, alias: table.Alias}
 		known, ok := findSource(c.query.definition.Files, func(s spec.Source) bool { return s.Name == table.Path })
-		if found.Source = known; ok && !asTable {
+		found.Source = known
+		if ok && !asTable {
 			return found, nil
 		}
 		source := spec.Source{Name: table.Path, Options: spec.Options{"connector": "file", "path": table.Path}}
@@ -118,7 +120,8 @@ func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) (named
 			source.Options["follow"] = "false"
 		}
 		var err error
-		if found.Source, err = c.script.env.Describe(source); err != nil {
+		found.Source, err = c.script.env.Describe(source)
+		if err != nil {
 			return found, c.errorf(table, "%v", err)
 		}
 		found.Name = table.Path

@@ -73,7 +73,8 @@ func (g *grouping) addKey(key *expr.Expr) *expr.Expr {
 func (g *grouping) addKeys(keys []*expr.Expr) []substitution {
 	places := g.place(keys...)
 	var known []substitution
-	if g.time = g.bestClock(places).Column; g.time >= 0 {
+	g.time = g.bestClock(places).Column
+	if g.time >= 0 {
 		line := g.columns[g.time].time.timeline
 		if start := slices.IndexFunc(g.columns, func(col column) bool { return col.time == eventTime{line, 0} }); start >= 0 {
 			g.time = start

@@ -117,7 +117,8 @@ func (c *compiler) planSides(j *joinPlan, ctes *scope, where *conditions) error 
 		}
 		var err error
 		other := j.sides[1-side]
-		if j.sides[side], err = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other)); err != nil {
+		j.sides[side], err = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other))
+		if err != nil {
 			return err
 		}
 	}

@@ -96,7 +96,8 @@ func (c *compiler) exchange(call *sql.TableCall, r *relation) (operator.Exchange
 		if e.Takes.Index(field.Name) >= 0 {
 			return e, c.errorf(call, "two columns are named %s, and a JSON object can hold one; rename them in a subquery", field.Name)
 		}
-		if e.Takes = append(e.Takes, field); field.Type == batch.HugeInt {
+		e.Takes = append(e.Takes, field)
+		if field.Type == batch.HugeInt {
 			field.Type = batch.BigInt
 		}
 		if len(call.Columns) == 0 {
@@ -119,7 +120,8 @@ func (r *relation) pipe(step operator.Program) {
 			continue
 		}
 		from := r.columns[step.Sent[sent]]
-		if columns[i].Column = from.Column; from.time.timeline != nil {
+		columns[i].Column = from.Column
+		if from.time.timeline != nil {
 			columns[i].time = from.time
 			step.Times[0], step.Times[1] = append(step.Times[0], step.Sent[sent]), append(step.Times[1], i)
 		}
@@ -199,7 +201,8 @@ func (s *selection) bindRegistered(call *sql.Call, result batch.Type) (*expr.Exp
 	c := &computed{kind: aggregateCall, syntax: call}
 	if call.Filter != nil {
 		var err error
-		if c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean); err != nil {
+		c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean)
+		if err != nil {
 			return nil, err
 		}
 		c.key = c.filter.Key()

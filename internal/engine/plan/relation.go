@@ -122,7 +122,8 @@ func (r *relation) keepFirst(width int) { r.project(r.columns[:width:width], r.r
 func (r *relation) place(values ...*expr.Expr) []int {
 	places, columns, all := make([]int, len(values)), slices.Clone(r.columns), r.refs()
 	for i, e := range values {
-		if places[i] = slices.IndexFunc(all, e.Equal); places[i] < 0 {
+		places[i] = slices.IndexFunc(all, e.Equal)
+		if places[i] < 0 {
 			places[i], columns, all = len(all), append(columns, r.derive(e)), append(all, e)
 		}
 	}

@@ -108,12 +108,14 @@ func (s *Script) addSource(statement *sql.CreateSource) error {
 		}
 	}
 	options := source.Options.Reader()
-	if source.Nodes = options.Selector("nodes"); options.Err() != nil {
+	source.Nodes = options.Selector("nodes")
+	if options.Err() != nil {
 		return s.locate(options.Err(), statement.Options, statement)
 	}
 	delete(source.Options, "nodes")
 	var err error
-	if source.Watermark, err = s.watermark(statement.Watermark); err != nil {
+	source.Watermark, err = s.watermark(statement.Watermark)
+	if err != nil {
 		return err
 	}
 	if len(source.Columns) > 0 { // before the environment can report it without a place
@@ -121,7 +123,8 @@ func (s *Script) addSource(statement *sql.CreateSource) error {
 			return err
 		}
 	}
-	if source, err = s.env.Describe(source); err != nil {
+	source, err = s.env.Describe(source)
+	if err != nil {
 		return s.locate(err, statement.Options, statement)
 	}
 	s.Sources = append(s.Sources, source)
@@ -140,7 +143,8 @@ func (s *Script) watermark(clause *sql.Watermark) (*spec.Watermark, error) {
 	if err != nil {
 		return nil, err
 	}
-	if watermark.Allowance = time.Duration(allowance.Ints[0]); watermark.Allowance < 0 {
+	watermark.Allowance = time.Duration(allowance.Ints[0])
+	if watermark.Allowance < 0 {
 		return nil, s.syntax.Errorf(clause.Allowance, "the allowance for late rows cannot be negative")
 	}
 	return watermark, nil
@@ -181,7 +185,8 @@ func (s *Script) addQuery(statement *sql.CreateQuery) error {
 	}
 	definition := Definition{Name: statement.Name.Text, Dialect: dialect}
 	var err error
-	if definition.Options, err = readOptions(optionsOf(statement.Options)); err != nil {
+	definition.Options, err = readOptions(optionsOf(statement.Options))
+	if err != nil {
 		return s.locate(err, statement.Options, statement)
 	}
 	if into := statement.Into; into.Text != "" {

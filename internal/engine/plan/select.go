@@ -73,7 +73,8 @@ func (c *compiler) planSelect(syntax *sql.Select, orderBy []sql.Order, ctes *sco
 		if clause == nil {
 			continue
 		}
-		if after[i], err = s.results.BindAs(clause, batch.Boolean); err != nil {
+		after[i], err = s.results.BindAs(clause, batch.Boolean)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -96,7 +97,8 @@ func (s *selection) bindItems() error {
 			continue
 		}
 		it := &item{name: entry.Alias.Text, syntax: entry.Expr, aliased: entry.Alias.Text != ""}
-		if s.items = append(s.items, it); it.aliased {
+		s.items = append(s.items, it)
+		if it.aliased {
 			s.rows.Aliases = append(s.rows.Aliases, it.name)
 		}
 	}
@@ -106,7 +108,8 @@ func (s *selection) bindItems() error {
 			continue
 		}
 		var err error
-		if it.value, err = s.bindItem(s.list, it); err != nil {
+		it.value, err = s.bindItem(s.list, it)
+		if err != nil {
 			return err
 		}
 		if it.aliased {
@@ -174,7 +177,8 @@ func (s *selection) planWhere(where *conditions) error {
 
 // planComputed adds the operators between WHERE and the select list.
 func (s *selection) planComputed(having, qualify *expr.Expr) error {
-	if s.grouped = s.grouped || having != nil || s.uses(aggregateCall); s.grouped {
+	s.grouped = s.grouped || having != nil || s.uses(aggregateCall)
+	if s.grouped {
 		if err := s.planGroups(); err != nil {
 			return err
 		}
@@ -240,7 +244,8 @@ func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orde
 		if err != nil {
 			return err
 		}
-		if order[i].Column = slices.IndexFunc(values, value.Equal); order[i].Column >= 0 {
+		order[i].Column = slices.IndexFunc(values, value.Equal)
+		if order[i].Column >= 0 {
 			continue
 		}
 		if s.syntax.Distinct {

@@ -51,7 +51,8 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		if err != nil {
 			return nil, nil, err
 		}
-		if parts[i] = part; i == 0 {
+		parts[i] = part
+		if i == 0 {
 			samples = make([][]*expr.Expr, len(part.columns))
 		}
 		if len(part.columns) != len(samples) {
@@ -134,10 +135,12 @@ func (r *relation) conform(samples [][]*expr.Expr) error {
 	for i := range columns {
 		t, _ := expr.Common(samples[i]...)
 		var err error
-		if values[i], err = expr.Cast(r.valueOf(i), t); err != nil {
+		values[i], err = expr.Cast(r.valueOf(i), t)
+		if err != nil {
 			return err
 		}
-		if columns[i].numbering, columns[i].constant = nil, nil; t != columns[i].Type {
+		columns[i].numbering, columns[i].constant = nil, nil
+		if t != columns[i].Type {
 			columns[i].Type, columns[i].time = t, eventTime{}
 		}
 	}

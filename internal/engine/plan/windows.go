@@ -110,7 +110,8 @@ func (c *compiler) windowArguments(call *sql.TableCall, r *relation) (time int, 
 		if err != nil {
 			return 0, windows, err
 		}
-		if windows.Size = length.Ints[0]; windows.Size <= 0 || windows.Size > maxSpan {
+		windows.Size = length.Ints[0]
+		if windows.Size <= 0 || windows.Size > maxSpan {
 			return 0, windows, c.errorf(argument, "the %s must be above zero and at most ten years", lengths[i])
 		}
 		if i == 0 {
@@ -155,7 +156,8 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 	bounds[0].time, bounds[1].time = eventTime{starts, 0}, eventTime{starts, windows.Size}
 	bounds[0].lineage, bounds[1].lineage = lineage{time: true, windows: windows}, lineage{time: true, windows: windows}
 	step := &operator.Window{Windows: windows, Time: time, Text: fmt.Sprintf("windows of %s on %s", spanText(windows.Size), name)}
-	if r.add(step, bounds...); windows.Slide < windows.Size {
+	r.add(step, bounds...)
+	if windows.Slide < windows.Size {
 		step.Text += ", one every " + spanText(windows.Slide)
 		open.hop, r.windows = step, open
 	}

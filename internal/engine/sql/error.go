@@ -69,7 +69,8 @@ func excerpt(before, after string) string {
 
 func shorten(text string, most int) string {
 	for i := range text {
-		if most--; most < 0 {
+		most--
+		if most < 0 {
 			return text[:i] + "..."
 		}
 	}

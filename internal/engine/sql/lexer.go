@@ -141,7 +141,8 @@ func commentLength(text string) int {
 			i++
 		case "*/":
 			i++
-			if open--; open == 0 {
+			open--
+			if open == 0 {
 				return i + 1
 			}
 		}

@@ -74,7 +74,8 @@ func (p *parser) columnDef(seen map[string]bool) ColumnDef {
 	p.refuse("computed columns are not supported; compute it in the query", "AS")
 	at := p.peek()
 	var declared Cast
-	if p.typeName(&declared); declared.Type == batch.HugeInt {
+	p.typeName(&declared)
+	if declared.Type == batch.HugeInt {
 		p.fail(at, "a column cannot be HUGEINT; use BIGINT, or TEXT to keep more digits")
 	}
 	p.refuse("NOT NULL is not supported; filter with WHERE "+QuoteName(name.Text)+" IS NOT NULL", "NOT", "NULL")
@@ -177,7 +178,8 @@ func (p *parser) typeName(into *Cast) {
 		p.advance()
 		size := p.advance() // the length of text limits nothing
 		if digits, err := strconv.Atoi(size.text); t == batch.Timestamp && word.key != "DATE" {
-			if into.Precision = &digits; err != nil {
+			into.Precision = &digits
+			if err != nil {
 				p.fail(size, "a timestamp's precision is a number of digits, such as 3")
 			}
 		}

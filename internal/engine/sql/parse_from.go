@@ -96,7 +96,8 @@ func (p *parser) seesSubquery() bool {
 		case "(":
 			open++
 		case ")":
-			if open--; open == 1 {
+			open--
+			if open == 1 {
 				return listed(" ) UNION ORDER LIMIT OFFSET EXCEPT INTERSECT ", p.ahead(i+1).key)
 			}
 		}

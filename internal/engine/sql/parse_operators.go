@@ -148,7 +148,8 @@ func (p *parser) infix(left Expr, level int) Expr {
 		p.expect("AND")
 		right()
 	case "LIKE", "ILIKE":
-		if right(); p.accept("ESCAPE") {
+		right()
+		if p.accept("ESCAPE") {
 			right()
 		}
 	case "SIMILAR":
@@ -195,7 +196,8 @@ func (p *parser) field(o *Operation) Expr {
 		return call
 	}
 	if n, ok := o.Args[0].(*Name); ok {
-		if n.Parts = append(n.Parts, name.Text); len(n.Parts) > maxHeight {
+		n.Parts = append(n.Parts, name.Text)
+		if len(n.Parts) > maxHeight {
 			p.tooDeep(n)
 		}
 		return n

@@ -6,7 +6,8 @@ func (p *parser) startsQuery(ahead int) bool { return listed(" SELECT WITH FROM 
 
 // nest counts a level of subquery, table function or join.
 func (p *parser) nest() {
-	if p.tables++; p.tables > maxTables {
+	p.tables++
+	if p.tables > maxTables {
 		p.fail(p.peek(), "subqueries and joins nest more than %d deep; split the query", maxTables)
 	}
 }
@@ -148,7 +149,8 @@ func (p *parser) aliasName() Ident {
 
 func (p *parser) groupBy(s *Select) {
 	p.expect("BY")
-	if s.GroupAll = p.accept("ALL"); s.GroupAll || p.accept("(", ")") {
+	s.GroupAll = p.accept("ALL")
+	if s.GroupAll || p.accept("(", ")") {
 		return
 	}
 	for more := true; more; more = p.another() {

@@ -65,19 +65,23 @@ func container(b []byte, i, depth int, closer byte) int {
 	if depth > MaxDepth {
 		return ^i
 	}
-	if i = Space(b, i+1); i < len(b) && b[i] == closer {
+	i = Space(b, i+1)
+	if i < len(b) && b[i] == closer {
 		return i + 1
 	}
 	for {
 		if closer == '}' {
-			if _, i = Key(b, i); i < 0 {
+			_, i = Key(b, i)
+			if i < 0 {
 				return i
 			}
 		}
-		if i = Value(b, i, depth); i < 0 {
+		i = Value(b, i, depth)
+		if i < 0 {
 			return i
 		}
-		switch i = Space(b, i); {
+		i = Space(b, i)
+		switch {
 		case i < len(b) && b[i] == ',':
 			i = Space(b, i+1)
 		case i < len(b) && b[i] == closer:
@@ -93,10 +97,12 @@ func Key(b []byte, i int) (nameEnd, next int) {
 	if i >= len(b) || b[i] != '"' {
 		return 0, ^i
 	}
-	if nameEnd, _ = String(b, i); nameEnd < 0 {
+	nameEnd, _ = String(b, i)
+	if nameEnd < 0 {
 		return 0, nameEnd
 	}
-	if i = Space(b, nameEnd); i >= len(b) || b[i] != ':' {
+	i = Space(b, nameEnd)
+	if i >= len(b) || b[i] != ':' {
 		return 0, ^i
 	}
 	return nameEnd, Space(b, i+1)
@@ -113,12 +119,14 @@ func Number(b []byte, i int) int {
 		return i
 	}
 	if i < len(b) && b[i] == '.' {
-		if i = digits(b, i+1); i < 0 {
+		i = digits(b, i+1)
+		if i < 0 {
 			return i
 		}
 	}
 	if i < len(b) && b[i]|0x20 == 'e' {
-		if i++; i < len(b) && (b[i] == '+' || b[i] == '-') {
+		i++
+		if i < len(b) && (b[i] == '+' || b[i] == '-') {
 			i++
 		}
 		return digits(b, i)
@@ -195,13 +203,15 @@ func escape(b []byte) (r rune, size int) {
 	case 't':
 		return '\t', 2
 	}
-	if r = codeUnit(b); r < 0 {
+	r = codeUnit(b)
+	if r < 0 {
 		return 0, 0
 	}
 	if !utf16.IsSurrogate(r) {
 		return r, 6
 	}
-	if r = utf16.DecodeRune(r, codeUnit(b[6:])); r == utf8.RuneError {
+	r = utf16.DecodeRune(r, codeUnit(b[6:]))
+	if r == utf8.RuneError {
 		return 0, 0
 	}
 	return r, 12

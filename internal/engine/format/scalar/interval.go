@@ -22,7 +22,8 @@ func Interval(text []byte) (int64, error) {
 	}
 	for len(words) > 0 {
 		part, times := words[0], time.Duration(1)
-		if words = words[1:]; len(words) > 0 && isLetter(words[0][0]) {
+		words = words[1:]
+		if len(words) > 0 && isLetter(words[0][0]) {
 			if !isDigit(part[len(part)-1]) {
 				return 0, errInterval
 			}
@@ -69,10 +70,12 @@ func AppendInterval(dst []byte, nanos int64) []byte {
 		sign, size = "-", -size
 	}
 	if days := size / uint64(day); days > 0 {
-		if dst = fmt.Appendf(dst, "%s%d day", sign, days); days > 1 {
+		dst = fmt.Appendf(dst, "%s%d day", sign, days)
+		if days > 1 {
 			dst = append(dst, 's')
 		}
-		if size %= uint64(day); size == 0 {
+		size %= uint64(day)
+		if size == 0 {
 			return dst
 		}
 		dst = append(dst, ' ')

@@ -76,7 +76,8 @@ func rewrite(dst, text []byte, mark, group rune) (plain []byte, grouped, ok bool
 	r, size := utf8.DecodeRune(text)
 	for r == group || r == '\u00a0' || r == '\u202f' || r == '\u2009' || r == '\'' || r == '’' {
 		var three []byte
-		if three, text = cutDigits(text[size:]); len(three) != 3 || len(lead) == 0 || len(lead) > 3 || lead[0] == '0' {
+		three, text = cutDigits(text[size:])
+		if len(three) != 3 || len(lead) == 0 || len(lead) > 3 || lead[0] == '0' {
 			return nil, false, false
 		}
 		dst, grouped = append(dst, three...), grouped || r == group

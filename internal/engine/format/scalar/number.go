@@ -107,7 +107,8 @@ func Bool(text []byte) (bool, error) {
 		return false, errBoolean
 	}
 	for i, c := range text {
-		if lower[i] = c; isLetter(c) {
+		lower[i] = c
+		if isLetter(c) {
 			lower[i] |= 0x20
 		}
 	}
@@ -139,7 +140,8 @@ func splitDecimal(text []byte) (d decimal, ok bool) {
 		if !ok {
 			return d, false
 		}
-		if d.exponent, text = int(min(exponent, 1<<30)), nil; negative {
+		d.exponent, text = int(min(exponent, 1<<30)), nil
+		if negative {
 			d.exponent = -d.exponent
 		}
 	}
@@ -159,7 +161,8 @@ func (d decimal) scaled(shift int) (value int64, exact, fits bool) {
 	exact = true
 	for _, part := range [2][]byte{d.whole, d.fraction} {
 		for _, c := range part {
-			switch places--; {
+			places--
+			switch {
 			case places < 0:
 				exact = exact && c == '0'
 			case v > most/10:

@@ -19,7 +19,8 @@ func CheckTimeFormat(format string) error {
 			continue
 		}
 		var verb byte
-		if verb, i = verbAt(format, i); !strings.ContainsRune("YymdebBhaAHIMSfgnpzZFT%", rune(verb)) {
+		verb, i = verbAt(format, i)
+		if !strings.ContainsRune("YymdebBhaAHIMSfgnpzZFT%", rune(verb)) {
 			return fmt.Errorf("%%%c is not known: use %%Y %%y %%m %%b %%d %%a %%H %%I %%p %%M %%S %%f %%z", max(verb, ' '))
 		}
 		used = append(used, verb)
@@ -36,7 +37,8 @@ func CheckTimeFormat(format string) error {
 
 // verbAt returns the letter of the directive whose % is at i, and its position. Padding flags make no difference.
 func verbAt(pattern string, i int) (byte, int) {
-	if i++; i < len(pattern) && pattern[i] == '-' {
+	i++
+	if i < len(pattern) && pattern[i] == '-' {
 		i++
 	}
 	if i >= len(pattern) {

@@ -112,10 +112,12 @@ func (m *matcher) matchWithClock(date string, text []byte) bool {
 	if !ok || len(text) == 0 {
 		return ok
 	}
-	if text = bytes.TrimPrefix(text, []byte(",")); len(text) == 0 || text[0]|0x20 != 't' && text[0] != ' ' && text[0] != ':' {
+	text = bytes.TrimPrefix(text, []byte(","))
+	if len(text) == 0 || text[0]|0x20 != 't' && text[0] != ' ' && text[0] != ':' {
 		return false
 	}
-	if text, ok = m.match("%H:%M", text[1:]); !ok {
+	text, ok = m.match("%H:%M", text[1:])
+	if !ok {
 		return false
 	}
 	for _, optional := range [...]string{":%S", " %p", " %z"} {

@@ -180,7 +180,8 @@ func (r *TimeReader) instant(s stamp, maybeLive bool) (int64, error) {
 	seconds := s.seconds() - int64(s.offset)
 	if !s.zoned && r.Rules.Zone != nil {
 		var err error
-		if seconds, err = r.fromLocal(seconds, maybeLive); err != nil {
+		seconds, err = r.fromLocal(seconds, maybeLive)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -210,7 +211,8 @@ func (r *TimeReader) fromLocal(local int64, maybeLive bool) (int64, error) {
 		near := func(seconds int64) bool {
 			return maybeLive && max(seconds-r.Now.Unix(), r.Now.Unix()-seconds) < nearSeconds
 		}
-		if early, late = near(local-before), near(local-after); early == late {
+		early, late = near(local-before), near(local-after)
+		if early == late {
 			return 0, errRepeated
 		}
 	}
