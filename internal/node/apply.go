@@ -77,6 +77,8 @@ type application struct {
 	*compiler
 	options ApplyOptions
 	script  *plan.Script
+	// keys has each of its queries' key for sharing, which is slow to work out.
+	keys map[*plan.Query]string
 	// created has the ids of the queries that are new.
 	created []string
 	changes []Change
@@ -105,6 +107,10 @@ func (a *application) plan() error {
 		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && sameJSON(old.Sink, &sink)); err != nil {
 			return err
 		}
+	}
+	a.keys = map[*plan.Query]string{}
+	for _, q := range a.script.Queries {
+		a.keys[q] = shareKey(q)
 	}
 	for _, q := range a.script.Queries {
 		if err := a.putQuery(q); err != nil {
@@ -150,6 +156,7 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	if old := a.applied[deploy.Key(q.Name)]; old != nil && old.Query != nil {
 		q = q.Succeeding(old.Query.Definition)
+		a.keys[q] = shareKey(q)
 	}
 	record, err := a.record(a.script, q)
 	if err != nil {
@@ -197,7 +204,7 @@ func (a *application) putQuery(q *plan.Query) error {
 	default:
 		tuned := *old.Query
 		// The rest of the definition stays, as it has the rules by which the state was made.
-		tuned.Definition.Options, tuned.Key = record.Definition.Options, shareKey(q)
+		tuned.Definition.Options, tuned.Key = record.Definition.Options, a.keys[q]
 		return a.write(&deploy.Definition{Name: q.Name, Query: &tuned}, Updated)
 	}
 }

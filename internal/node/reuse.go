@@ -45,7 +45,7 @@ func startsNow(q *plan.Query) bool {
 
 // share makes a new query a tap if it can use work that runs already, or if others could use its own.
 func (a *application) share(record *deploy.Query, q *plan.Query) error {
-	if record.Key = shareKey(q); record.Key == "" {
+	if record.Key = a.keys[q]; record.Key == "" {
 		return nil
 	}
 	var trunks, alone []*deploy.Query
@@ -126,7 +126,7 @@ func (a *application) tap(record, trunk *deploy.Query, id string) {
 
 func (a *application) othersWillShare(record *deploy.Query, q *plan.Query) bool {
 	return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
-		return other != q && a.applied[deploy.Key(other.Name)] == nil && shareKey(other) == record.Key && (startsNow(q) || a.homeOf(other) == record.Home)
+		return other != q && a.applied[deploy.Key(other.Name)] == nil && a.keys[other] == record.Key && (startsNow(q) || a.homeOf(other) == record.Home)
 	})
 }
 
@@ -168,7 +168,7 @@ func (a *application) cheapestTrunk(record *deploy.Query, q *plan.Query, trunks 
 // keepSharing lets a query that is replaced stay on its trunk if only its tail has changed. Otherwise it takes over the
 // trunk's read positions, which it can do only if the trunk stops.
 func (a *application) keepSharing(record, old *deploy.Query, q *plan.Query) error {
-	if record.Key = shareKey(q); old.Trunk == nil {
+	if record.Key = a.keys[q]; old.Trunk == nil {
 		return nil
 	}
 	orphaned := a.node.orphaned(old.Trunk)
@@ -178,7 +178,7 @@ func (a *application) keepSharing(record, old *deploy.Query, q *plan.Query) erro
 	}
 	staying := slices.DeleteFunc(a.applied.Sharers(old.Trunk.ID), func(name string) bool {
 		return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
-			return deploy.Key(other.Name) == deploy.Key(name) && (orphaned || shareKey(other) != old.Key)
+			return deploy.Key(other.Name) == deploy.Key(name) && (orphaned || a.keys[other] != old.Key)
 		})
 	})
 	if len(staying) > 0 {
