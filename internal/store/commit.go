@@ -76,7 +76,7 @@ func (s *Store) run() {
 			s.space.compactAbove = min(s.space.free(), 32*s.space.memTable) + s.space.flushRoom()
 		case <-s.closing:
 			if len(s.changes()) > 0 {
-				_ = s.commit(nil, false)
+				_ = s.commit(nil, true)
 			}
 			s.dbMu.Lock()
 			defer s.dbMu.Unlock()

@@ -72,6 +72,7 @@ func (s *Store) openDatabase(readOnly bool) (*database, error) {
 func (d *database) options(memTable int64) *pebble.Options {
 	o := &pebble.Options{
 		FS: d.disk, ReadOnly: d.readOnly, FormatMajorVersion: format, Logger: quietLogger{}, Cleaner: deleteAtOnce{},
+		DisableWAL: !d.disk.syncs,
 		// Pebble counts its memtables against the cache.
 		MemTableSize: uint64(memTable), CacheSize: 2*memTable + 1<<20, MaxOpenFiles: 200,
 		// Small levels keep a compaction within the reserve. Commits never wait for one, since it may lack room.
@@ -115,7 +116,10 @@ func (d *database) close() {
 	d.stop()
 	d.compactor.Wait()
 	if d.DB != nil {
-		_ = d.Close() // what was committed is on the disk
+		if !d.disk.syncs && !d.readOnly {
+			_ = d.Flush() // it has no write-ahead log
+		}
+		_ = d.Close()
 	}
 }
 

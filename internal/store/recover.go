@@ -81,7 +81,8 @@ func (s *Store) connect(writable bool) (err error) {
 	if err == nil && first {
 		err = s.load()
 	}
-	if err == nil && salvaging {
+	// A throwaway store that has met a fault has lost what was in memory.
+	if err == nil && (salvaging || s.config.Throwaway && !first) {
 		err = s.markDamaged(first)
 	}
 	if err == nil && (salvaging || writable && !first) {

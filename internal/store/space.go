@@ -7,7 +7,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const maxMemTable = 2 << 20
+// A memtable holds records until they are written to a table. One that outlasts them saves that write, and costs memory.
+const (
+	durableMemTable   = 2 << 20
+	throwawayMemTable = 8 << 20
+)
 
 var errFull = errors.New("the disk is full")
 
@@ -24,9 +28,16 @@ type space struct {
 }
 
 func newSpace(config Config) space {
-	s := space{disk: config.Disk, dir: config.Dir, ballast: config.Disk.PathJoin(config.Dir, "ballast"), memTable: maxMemTable}
+	s := space{disk: config.Disk, dir: config.Dir, ballast: config.Disk.PathJoin(config.Dir, "ballast"), memTable: durableMemTable}
+	if config.Throwaway {
+		s.memTable = throwawayMemTable
+	}
 	if usage, err := s.disk.GetDiskUsage(s.disk.PathDir(s.dir)); err == nil && usage.TotalBytes > 0 {
-		s.memTable = int64(min(max(usage.TotalBytes/64, 128<<10), maxMemTable))
+		size := usage.TotalBytes
+		if config.Throwaway {
+			size = usage.AvailBytes
+		}
+		s.memTable = min(max(int64(size/64), 128<<10), s.memTable)
 	}
 	info, err := s.disk.Stat(s.ballast)
 	s.lacksBallast = !config.Throwaway && (err != nil || info.Size() < s.ballastSize())

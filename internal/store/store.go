@@ -33,7 +33,8 @@ type Disk = vfs.FS
 // Config describes a store. Only one may be open in a folder, which the caller sees to.
 type Config struct {
 	Dir string
-	// Throwaway is for a store that need not outlast the machine's power. It never syncs.
+	// Throwaway is for a store that need not outlast the machine's power. It never syncs, and what is
+	// trimmed soon never reaches the disk.
 	Throwaway bool
 	// Disk is the real one if nil.
 	Disk Disk

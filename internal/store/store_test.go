@@ -94,7 +94,12 @@ func isSync(op errorfs.Op) bool {
 }
 
 func TestKindsAreTrimmedApartAndSurviveARestart(t *testing.T) {
-	config := Config{Dir: t.TempDir()}
+	for _, throwaway := range []bool{false, true} {
+		trimAndRestart(t, Config{Dir: t.TempDir(), Throwaway: throwaway})
+	}
+}
+
+func trimAndRestart(t *testing.T, config Config) {
 	s, log := open(t, config)
 	logOf(t, s, "empty")
 	mustAppend(t, log, Record{frames, []byte("a")}, Record{states, []byte("1")})
@@ -216,7 +221,7 @@ func TestTheRoomOfABacklogComesBackUnasked(t *testing.T) {
 	for _, log := range logs {
 		check(t, log.Trim(frames, last))
 	}
-	eventually(t, "the folder to shrink", func() bool { return folderSize(dir) < 2*maxMemTable })
+	eventually(t, "the folder to shrink", func() bool { return folderSize(dir) < 2*durableMemTable })
 	expect(t, a, frames, string(data))
 }
 
