@@ -11,7 +11,7 @@ const bundleVersion = 2
 
 // Bundle is the frames of one commit, as one record in a source's log.
 type Bundle struct {
-	// checkpoint, if not empty, is a copy of the commit's checkpoint. Storing the bundle is then the commit.
+	// Checkpoint is empty, except in a folder of format 1, where a bundle with a copy of it could be a whole commit.
 	Checkpoint []byte
 	Frames     []EncodedFrame
 }
@@ -22,14 +22,14 @@ type EncodedFrame struct {
 	Data []byte
 }
 
-func EncodeBundle(checkpoint []byte, frames []Frame) []byte {
-	size := 16 + len(checkpoint)
+func EncodeBundle(frames []Frame) []byte {
+	size := 16
 	for i := range frames {
 		size += frames[i].room()
 	}
 	w := wire.Writer{Data: make([]byte, 0, size)}
 	w.Byte(bundleVersion)
-	w.Bytes(checkpoint)
+	w.Bytes(nil)
 	for i := range frames {
 		frames[i].write(&w)
 	}

@@ -17,8 +17,6 @@ const (
 	// settleAfter is how soon an idle sink records that its last delivery was written. Until then a restart repeats it,
 	// which only some targets can tell.
 	settleAfter = 200 * time.Millisecond
-	// maxStaleCommits is the bytes of old commits at which they are dropped.
-	maxStaleCommits = 1 << 20
 )
 
 // writing is the state of a sink's commit-and-write loop.
@@ -212,9 +210,7 @@ func (w *writing) tidy(seq uint64) {
 		}
 	}
 	w.unsettled = nil
-	if w.store.Size() > maxStaleCommits {
-		if err := w.store.Trim(protocol.CommitRecord, seq); err != nil {
-			w.log.Warn("old commits were not dropped", "error", err)
-		}
+	if err := w.store.Trim(protocol.CommitRecord, seq); err != nil {
+		w.log.Warn("old commits were not dropped", "error", err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -13,14 +14,6 @@ import (
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
-)
-
-const (
-	// Old checkpoints are dropped once there are this many, or they keep this many bytes on the disk.
-	trimEvery = 64
-	trimBytes = 8 << 20
-	// smallCheckpoint holds the positions in a few files.
-	smallCheckpoint = 4 << 10
 )
 
 // journal makes a source's work durable. One commit holds its frames, the change to its open partial aggregates, its
@@ -35,15 +28,11 @@ type journal struct {
 	damage   string
 	last     protocol.Checkpoint
 	combiner *operator.Combiner
-	// base is the last checkpoint that was whole; records and bytes count those after it.
-	base           uint64
-	records, bytes int
-	// owesWhole is set if the last checkpoint is only in its bundle, which will be dropped, so the next cannot build on it.
-	// Nor may a bundle without a checkpoint follow it, since recovery looks only in the last.
+	// base is the last checkpoint that was whole, of baseBytes, and bytes counts those after it.
+	base             uint64
+	baseBytes, bytes int
+	// owesWhole is set if the last checkpoint is only in a bundle, which will be dropped, so the next cannot build on it.
 	owesWhole bool
-	// stale and staleBytes count the checkpoints that wait to be trimmed. The bytes include the frames between them,
-	// since the disk gets a file back only when all in it is gone.
-	stale, staleBytes int
 }
 
 // recover reads the log, and reports whether it had a checkpoint. It sets damage if the disk has lost part of it.
@@ -96,7 +85,7 @@ func (j *journal) replayCheckpoints() (found, partialsLost bool, err error) {
 	return found, partialsLost, err
 }
 
-// lastCarried returns the checkpoint in the last bundle. Its number is 0 if there is none.
+// lastCarried returns the checkpoint in the last bundle, where format 1 kept a copy. Its number is 0 if there is none.
 func (j *journal) lastCarried() (protocol.Checkpoint, error) {
 	entry, found, err := j.spool.log.Last(protocol.BundleRecord)
 	if err != nil || !found {
@@ -125,10 +114,9 @@ func (j *journal) apply(c protocol.Checkpoint) error {
 }
 
 func (j *journal) account(seq uint64, size int) {
-	j.records, j.bytes = j.records+1, j.bytes+size
+	j.bytes += size
 	if j.last.Whole {
-		j.stale, j.staleBytes = j.stale+j.records, j.staleBytes+j.bytes
-		j.base, j.records, j.bytes = seq, 0, 0
+		j.base, j.baseBytes, j.bytes = seq, size, 0
 	}
 }
 
@@ -162,65 +150,41 @@ func (j *journal) combine(next *protocol.Checkpoint, parts []operator.Part, dire
 // commit stores frames and their checkpoint, waiting out a full disk.
 func (j *journal) commit(ctx context.Context, next protocol.Checkpoint, frames []protocol.Frame) error {
 	next.Number, next.Dropped = j.last.Number+1, j.spool.state().dropped
-	state := store.Record{Kind: protocol.StateRecord, Data: next.Encode()}
-	records := []store.Record{state}
-	var packed store.Record
-	if len(frames) > 0 && (j.owesWhole || j.worthCarrying(state.Data, frames)) {
-		// The bundle alone is the commit, so no atomic batch is needed.
-		packed = store.Record{Kind: protocol.BundleRecord, Data: protocol.EncodeBundle(state.Data, frames)}
-		if _, err := j.store(ctx, packed); err != nil {
-			return err
-		}
-	} else if len(frames) > 0 {
-		packed = store.Record{Kind: protocol.BundleRecord, Data: protocol.EncodeBundle(nil, frames)}
-		records = []store.Record{packed, state}
+	state := next.Encode()
+	records := []store.Record{{Kind: protocol.StateRecord, Data: state}}
+	if len(frames) > 0 {
+		records = slices.Insert(records, 0, store.Record{Kind: protocol.BundleRecord, Data: protocol.EncodeBundle(frames)})
 	}
-	seq, err := j.store(ctx, records...)
+	var seq uint64
+	err := task.Persist(ctx, j.log, j.trouble, func() (err error) {
+		seq, err = j.spool.append(records...)
+		return err
+	})
 	if err != nil {
 		return err
 	}
+	if next.Whole {
+		j.trim(seq)
+	}
 	j.last, j.owesWhole = next, false
-	j.account(seq, len(state.Data))
-	if len(frames) > 0 {
-		b, err := protocol.DecodeBundle(packed.Data)
-		if err != nil {
-			return err
-		}
-		j.spool.add(b, int64(len(packed.Data)), seq)
+	j.account(seq, len(state))
+	if len(frames) == 0 {
+		return nil
 	}
-	if j.staleBytes += len(packed.Data); j.stale >= trimEvery || int64(j.staleBytes) > min(trimBytes, j.spool.quota()/16) {
-		j.trim()
+	b, err := protocol.DecodeBundle(records[0].Data)
+	if err == nil {
+		j.spool.add(b, int64(len(records[0].Data)), seq)
 	}
-	return nil
+	return err
 }
 
-// worthCarrying reports whether a copy of the checkpoint would cost the spool little: it is small beside the frames, or
-// it is small and they are likely to go soon.
-func (j *journal) worthCarrying(state []byte, frames []protocol.Frame) bool {
-	size := 0
-	for i := range frames {
-		size += len(frames[i].Body)
+// trim drops the checkpoints before a whole one. The latest of them stay if they are small, in case the disk loses it.
+func (j *journal) trim(whole uint64) {
+	if int64(j.baseBytes+j.bytes) <= j.spool.quota()/16 {
+		whole = j.base
 	}
-	return len(state) <= size/8 || len(state) <= smallCheckpoint && j.spool.state().unsent.Bytes == 0
-}
-
-func (j *journal) store(ctx context.Context, records ...store.Record) (seq uint64, err error) {
-	err = task.Persist(ctx, j.log, j.trouble, func() (err error) {
-		if seq, err = j.spool.append(records...); err != nil {
-			j.trim() // it may make room
-		}
-		return err
-	})
-	return seq, err
-}
-
-func (j *journal) trim() {
-	if j.stale == 0 {
-		return
-	}
-	if err := j.spool.log.Trim(protocol.StateRecord, j.base); err != nil {
+	if err := j.spool.log.Trim(protocol.StateRecord, whole); err != nil {
 		j.log.Warn("old checkpoints were not dropped", "error", err)
 	}
-	j.stale, j.staleBytes = 0, 0
 	j.spool.measure()
 }

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -73,15 +74,21 @@ func commitKey(t *testing.T, j *journal, key int64, size int) []uint64 {
 	return []uint64{frames[0].Seq, frames[1].Seq}
 }
 
-func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
+// Format 1 committed a bundle with a copy of its checkpoint, and then stored the checkpoint apart.
+func TestACommitOfFormat1ThatOnlyItsBundleHoldsLosesNothing(t *testing.T) {
 	open, rng := journalOpener(t), rand.New(rand.NewPCG(1, 0))
 	j := open()
 	for key := range int64(60) {
+		owed := j.owesWhole
 		seqs := commitKey(t, j, key, 8<<10)
-		if rng.IntN(2) == 0 {
-			last, _, err := j.spool.log.Last(protocol.StateRecord)
+		if log := j.spool.log; !owed && rng.IntN(2) == 0 {
+			state, _, stateErr := log.Last(protocol.StateRecord)
+			bundle, _, bundleErr := log.Last(protocol.BundleRecord)
+			must(t, errors.Join(stateErr, bundleErr, log.Delete(state), log.Delete(bundle)))
+			w := wire.Writer{Data: []byte{bundle.Data[0]}}
+			w.Bytes(state.Data)
+			_, err := log.Append(store.Record{Kind: protocol.BundleRecord, Data: append(w.Data, bundle.Data[2:]...)})
 			must(t, err)
-			must(t, j.spool.log.Delete(last))
 		} else {
 			attachSink(j, seqs[1])
 		}
@@ -96,27 +103,11 @@ func TestACrashBetweenABundleAndItsCheckpointLosesNothing(t *testing.T) {
 	}
 }
 
-func TestACommitThatOnlyItsBundleHoldsSurvivesASecondCrash(t *testing.T) {
-	open := journalOpener(t)
-	j := open()
-	commitKey(t, j, 0, 8<<10)
-	// The second is too small to be worth a copy of its checkpoint.
-	for key, size := range []int{8 << 10, 0} {
-		seqs := commitKey(t, j, int64(key+1), size)
-		last, _, err := j.spool.log.Last(protocol.StateRecord)
-		must(t, err)
-		must(t, j.spool.log.Delete(last))
-		if j = open(); j.last.Seq != seqs[1] {
-			t.Fatalf("after key %d it is back at %s: %s", key+1, j.last.Reader, j.damage)
-		}
-	}
-}
-
 func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
 	j := journalOpener(t)()
 	c := attachSink(j, 0)
 	var want, got []uint64
-	// The first round passes what a cursor may hold, and the second has a bundle that takes several messages.
+	// The first round passes what a cursor may hold, and the second has a bundle that is larger than that.
 	for _, sizes := range [][]int{{1 << 20, 1 << 20, 1 << 20, 10}, {10, 3 << 20, 10}, {10}, {0, 10}} {
 		for _, size := range sizes {
 			want = append(want, commitKey(t, j, 0, size)...)
