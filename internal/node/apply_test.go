@@ -132,7 +132,7 @@ func TestRemoveWorksWhileTheHomeIsDown(t *testing.T) {
 		o.crash(name)
 		logs, err := store.Open(store.Config{Dir: filepath.Join(o.configs[name].Dir, "store")})
 		o.check(err)
-		if names, _ := logs.Names(); len(names) > 0 {
+		if names := logs.Names(); len(names) > 0 {
 			t.Errorf("%s still has the logs %q", name, names)
 		}
 		logs.Close()

@@ -104,8 +104,8 @@ func (n *Node) discard(in *instance) {
 }
 
 func (n *Node) removeLogs(doomed func(queryID string) bool) {
-	names, err := n.tasks.Store.Names()
-	for _, name := range names {
+	var err error
+	for _, name := range n.tasks.Store.Names() {
 		rest, isQuery := strings.CutPrefix(name, logPrefix)
 		if id, _, _ := strings.Cut(rest, "/"); isQuery && doomed(id) {
 			err = errors.Join(err, n.tasks.Store.Remove(name))

@@ -129,10 +129,7 @@ func (in *instance) adoptSink(successor *deploy.Query) {
 }
 
 func (in *instance) start() {
-	logs, err := in.node.tasks.Store.Names()
-	if err != nil {
-		in.node.log.Warn("the store's logs were not listed", "error", err)
-	}
+	logs := in.node.tasks.Store.Names()
 	for i := range in.query.Inputs {
 		// A private trunk's source may have been copied only in part.
 		begun := slices.Contains(logs, in.sourceLog(i)) && (in.original == nil || source.Begun(in.node.tasks, in.sourceLog(i)))
@@ -144,6 +141,7 @@ func (in *instance) start() {
 		close(in.headDone)
 		return
 	}
+	in.doubtSinkLog()
 	in.spawn(func() {
 		defer close(in.headDone)
 		if err := in.runHead(); err != nil && in.ctx.Err() == nil {
@@ -151,6 +149,19 @@ func (in *instance) start() {
 			in.headFailure.Store(new(err.Error()))
 		}
 	})
+}
+
+// doubtSinkLog keeps a query that ran here before from taking a log that is lost for one that is new.
+func (in *instance) doubtSinkLog() {
+	n := in.node
+	select {
+	case <-n.ready:
+		return // the query has come since the node started
+	default:
+	}
+	if log, err := n.tasks.Store.Log(sinkLog(in.query.ID)); err == nil && n.restarted && n.tasks.Store.Doubtful() {
+		log.MarkDamaged()
+	}
 }
 
 // spawn runs work until the instance stops, and reports false if it has.

@@ -106,6 +106,8 @@ type Node struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	workers sync.WaitGroup
+	// restarted is set if the data folder was in use before.
+	restarted bool
 	// ready closes once the catalog's queries have been started for the first time.
 	ready chan struct{}
 	// sources counts the running source tasks, which share the spool.
@@ -209,6 +211,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 func (n *Node) enter(ctx context.Context) (err error) {
 	c := n.config
 	n.identity, err = identity.Load(c.Dir)
+	n.restarted = err == nil
 	if errors.Is(err, fs.ErrNotExist) {
 		profile := identity.Profile{Name: c.Name, Labels: c.Labels, OutboundOnly: c.OutboundOnly, Address: cmp.Or(c.Advertise, c.Listen)}
 		if profile.Offers = c.Extensions.Offers(); profile.Name == "" {

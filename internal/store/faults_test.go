@@ -272,7 +272,7 @@ func damageable(t *testing.T) (*storetest.Disk, map[string]*model) {
 // survey requires that no record is wrong, that none is lost in silence, and that the store still works.
 func survey(t *testing.T, what string, s *Store, models map[string]*model) (lost, total int) {
 	t.Helper()
-	names, _ := s.Names()
+	names := s.Names()
 	for name, m := range models {
 		log, missing := logOf(t, s, name), maps.Clone(m.data)
 		maps.DeleteFunc(missing, func(seq uint64, _ []byte) bool { return seq < m.trimmed })
@@ -411,7 +411,7 @@ func TestASalvageSurvivesAPowerCutAtAnyWrite(t *testing.T) {
 		disk.PowerOn(rand.New(rand.NewPCG(uint64(step), 0)), int(step%3*50))
 		s, err := Open(on(disk))
 		check(t, err)
-		names, _ := s.Names()
+		names := s.Names()
 		if lost, _ := survey(t, fmt.Sprint("step ", step), s, models); lost > 0 || len(names) != len(models) {
 			t.Fatalf("step %d: %d records were lost, and the logs are %q", step, lost, names)
 		}

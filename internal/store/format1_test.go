@@ -70,7 +70,7 @@ func expectImported(t *testing.T, config Config, want oldLogs) {
 	check(t, err)
 	defer s.Close()
 	got := oldLogs{map[string][]Entry{}, map[string][]Entry{}, map[string]uint64{}}
-	names, _ := s.Names()
+	names := s.Names()
 	for _, name := range names {
 		log := logOf(t, s, name)
 		for kind, into := range map[Kind]map[string][]Entry{frames: got.frames, states: got.states} {

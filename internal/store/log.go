@@ -70,6 +70,13 @@ func (l *Log) Damaged() bool {
 	return true
 }
 
+// MarkDamaged makes the next call of Damaged report true, also after a restart.
+func (l *Log) MarkDamaged() {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.damaged, l.store.changed[l] = true, true
+}
+
 // Freeze keeps the log from changing until thaw is called, so that several reads see one moment.
 func (l *Log) Freeze() (thaw func()) {
 	l.writing.Lock()

@@ -71,6 +71,9 @@ func (s *Store) connect(writable bool) (err error) {
 		s.damage = nil
 	}
 	salvaging, first := exists(disk, s.path(damagedDir)), s.logs == nil
+	if first {
+		s.doubtful = salvaging
+	}
 	if salvaging && !s.space.makeFlushRoom() {
 		return errFull
 	}
@@ -137,9 +140,7 @@ func (s *Store) markDamaged(all bool) error {
 			return err
 		}
 		if l.size.Swap(size) != size || all {
-			s.mu.Lock()
-			l.damaged = true
-			s.mu.Unlock()
+			l.MarkDamaged()
 		}
 	}
 	return nil

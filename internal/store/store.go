@@ -43,8 +43,9 @@ type Config struct {
 
 // Store is a folder of logs.
 type Store struct {
-	config Config
-	space  space
+	config   Config
+	space    space
+	doubtful bool
 
 	// refusal is the last request that failed, until it is known that the like would not.
 	refusal atomic.Pointer[refusal]
@@ -95,6 +96,7 @@ func Open(config Config) (*Store, error) {
 		s.Close()
 		return nil, fmt.Errorf("upgrade the store in %s (nothing is lost, and the next start goes on from here): %w", config.Dir, err)
 	}
+	s.doubtful = s.doubtful || len(s.Names()) == 0
 	return s, nil
 }
 
@@ -165,11 +167,14 @@ func (s *Store) Remove(name string) error {
 	return nil
 }
 
+// Doubtful reports whether whole logs may be missing: the store was salvaged as it opened, or had none.
+func (s *Store) Doubtful() bool { return s.doubtful }
+
 // Names lists the logs.
-func (s *Store) Names() ([]string, error) {
+func (s *Store) Names() []string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.Sorted(maps.Keys(s.logs)), nil
+	return slices.Sorted(maps.Keys(s.logs))
 }
 
 // read runs a function on the database. If that meets a fault, the loop mends it and the function runs again.

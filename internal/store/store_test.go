@@ -120,7 +120,7 @@ func trimAndRestart(t *testing.T, config Config) {
 	expect(t, log, frames, "a", "", "c", "d")
 	expect(t, log, states, "2")
 	check(t, s.Remove(logName))
-	if names, _ := s.Names(); !slices.Equal(names, []string{"empty"}) {
+	if names := s.Names(); !slices.Equal(names, []string{"empty"}) {
 		t.Errorf("after Remove: %q", names)
 	}
 	expect(t, logOf(t, s, logName), frames)

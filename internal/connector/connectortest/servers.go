@@ -165,9 +165,7 @@ func (r *Node) PlantInbox(key string, state []byte) string {
 
 // InboxLog returns the log of the node's only inbox.
 func (r *Node) InboxLog() *store.Log {
-	names, err := r.Host.Store.Names()
-	r.Must(err)
-	log, err := r.Host.Store.Log(names[0])
+	log, err := r.Host.Store.Log(r.Host.Store.Names()[0])
 	r.Must(err)
 	return log
 }

@@ -133,8 +133,8 @@ func TestInboxKeepsWhatItAnsweredForEachCursor(t *testing.T) {
 
 	r.Readers.Keep(func(string) bool { return false })
 	r.Readers.Declare(nil, nil)
-	if names, err := r.Host.Store.Names(); len(names) > 0 || err != nil || post(r, address, connectortest.Row("no")) != 0 {
-		t.Errorf("the inbox or its listener is left: %v, %v", names, err)
+	if names := r.Host.Store.Names(); len(names) > 0 || post(r, address, connectortest.Row("no")) != 0 {
+		t.Errorf("the inbox or its listener is left: %v", names)
 	}
 }
 

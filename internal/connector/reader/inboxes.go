@@ -62,10 +62,7 @@ func (x *Inboxes) load() error {
 	} else if x.all != nil {
 		return nil
 	}
-	names, err := x.host.Store.Names()
-	if err != nil {
-		return err
-	}
+	names := x.host.Store.Names()
 	x.all = map[string]*pushSource{}
 	for _, name := range names {
 		if !strings.HasPrefix(name, inboxPrefix) {

@@ -85,9 +85,6 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	if err := s.recover(); err != nil {
 		return nil, fmt.Errorf("recover the sink of %s: %w", q.Name, err)
 	}
-	if log.Damaged() {
-		s.note(h.Node + ": the sink's log was damaged; if that was not a write cut short by a crash, rows may be repeated or missing")
-	}
 	s.publish()
 	s.progress.Update(func(r *Report) { r.history = nil }) // what was recovered is not recent
 	return s, nil
@@ -101,6 +98,16 @@ func (s *Task) recover() error {
 	stored := protocol.StoredLayout{Layout: new(protocol.Layout)}
 	if err := errors.Join(lastJSON(s.store, protocol.LayoutRecord, &stored), lastJSON(s.store, protocol.AttemptsRecord, &s.attempts)); err != nil {
 		return err
+	}
+	if s.store.Damaged() {
+		// Without both it would write windows again, from only the frames that the sources have not dropped.
+		if state.Cuts == nil || stored.Layout.Version == 0 {
+			s.store.MarkDamaged()
+			return errors.New("its log is lost or damaged, so what it has written is unknown: remove the query, and apply it again")
+		}
+		state.Retired.Gaps++
+		state.Loss = protocol.Incident{At: time.Now().UTC(), Text: s.host.Node + ": the store was damaged, so rows may be missing or repeated"}
+		s.note(state.Loss.Text)
 	}
 	if state.Pending != nil && s.attempts.Delivery == state.Deliveries {
 		s.taken = connector.Progress(s.attempts.Progress)

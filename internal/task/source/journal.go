@@ -50,6 +50,8 @@ func (j *journal) recover(id string) (found bool, err error) {
 		j.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: j.damage}
 		// Its consumer must hear the watermark, and perhaps the end, again.
 		j.last.Announced, j.last.Ended = batch.MinTime, false
+	case !found && damaged:
+		j.damage = "the spool was damaged and has no checkpoint, so reading starts afresh"
 	case torn || damaged:
 		j.damage = "the spool was damaged; reading goes on from its last whole commit"
 	}

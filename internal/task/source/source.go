@@ -143,6 +143,10 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	}
 	if !found {
 		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
+		if s.journal.damage != "" {
+			s.journal.last.Counters.Gaps++
+			s.journal.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: s.journal.damage}
+		}
 	}
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.cpu = h.CPU.Share(q.Tuning().Weight)

@@ -1,0 +1,74 @@
+package node_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/store/storetest"
+)
+
+func TestAHomeThatHasLostItsSinkLogSaysSoUntilTheQueryIsAppliedAfresh(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 11)
+	script := patient + standing("q", "hq", "", counts)
+	o.apply(script)
+	o.expect("q.out", window(1, 1))
+	o.crash("hq")
+	o.check(os.RemoveAll(filepath.Join(o.configs["hq"].Dir, "store")))
+	for range 2 {
+		o.start("hq")
+		o.await("the query to fail", func() bool {
+			q := o.query("hq", "q")
+			return q.State == status.Failed && strings.Contains(q.Error, "remove the query")
+		})
+		o.crash("hq")
+	}
+	o.start("hq")
+	_, err := o.nodes["hq"].Remove("q")
+	o.check(err)
+	o.apply(script)
+	o.log("a", 21, 31)
+	o.await("a later window", func() bool { return slices.Contains(o.lines("q.out"), window(21, 1)) })
+}
+
+func TestAFlippedBitGivesExactRowsOrIsReported(t *testing.T) {
+	for seed := range uint64(8) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			o, random := emptyOverlay(t), rand.New(rand.NewPCG(seed, 0))
+			victim, disk := []string{"hq", "a"}[seed%2], storetest.NewDisk()
+			for _, name := range []string{"hq", "a"} {
+				o.add(name, func(c *node.Config) {
+					if name == victim {
+						c.Disk = disk
+					}
+				})
+			}
+			o.log("a", 1, 2, 11)
+			o.apply(patient + standing("q", "hq", "", counts))
+			o.expect("q.out", window(1, 2))
+			o.log("a", 12)
+			o.awaitRead("a", "q", 4)
+			disk.PowerOff()
+			o.crash(victim)
+			disk.PowerOn(nil, 0)
+			files := disk.Files(filepath.Join(o.configs[victim].Dir, "store/db"))
+			log := files[slices.IndexFunc(files, func(path string) bool { return strings.HasSuffix(path, ".log") })]
+			o.check(disk.Flip(log, random.IntN(8*len(disk.Read(log)))))
+
+			o.start(victim)
+			o.log("a", 13, 21)
+			o.await("exact rows, or word of the damage", func() bool {
+				q := o.query("hq", "q")
+				reported := q.Health != status.OK && strings.Contains(fmt.Sprint(q.Error, q.Problems), "damaged")
+				return reported || slices.Equal(o.lines("q.out"), []string{window(1, 2), window(11, 3)})
+			})
+		})
+	}
+}
