@@ -58,6 +58,8 @@ type Home struct {
 	cancel context.CancelFunc
 	ready  chan struct{} // closed once the machine has had a view
 	work   sync.WaitGroup
+	// viewing makes views reach the machine in order.
+	viewing sync.Mutex
 
 	mu      sync.Mutex
 	machine *machine
@@ -94,7 +96,7 @@ func keptBy(s *sink.Task) (kept protocol.StoredLayout) {
 // Run runs the sink and steers the query, until it finishes or fails, or ctx ends.
 func (h *Home) Run(ctx context.Context) {
 	defer context.AfterFunc(ctx, h.cancel)()
-	h.step(h.view())
+	h.takeView()
 	close(h.ready)
 	h.takeViews()
 	h.Sink.Run(ctx)
@@ -118,7 +120,6 @@ func (h *Home) Refresh() {
 	}
 }
 
-// takeViews runs once at a time, so that views reach the machine in order.
 func (h *Home) takeViews() {
 	for {
 		h.mu.Lock()
@@ -128,8 +129,14 @@ func (h *Home) takeViews() {
 		if !stale {
 			return
 		}
-		h.step(h.view())
+		h.takeView()
 	}
+}
+
+func (h *Home) takeView() {
+	h.viewing.Lock()
+	defer h.viewing.Unlock()
+	h.step(h.view())
 }
 
 func (h *Home) view() view {
@@ -308,7 +315,11 @@ func (h *Home) TakeReport(ctx context.Context, from string, report LoadReport) (
 
 // Move puts a task on a node and pins it there, and returns once it runs.
 func (h *Home) Move(ctx context.Context, id, node string) error {
-	if err := h.request(ctx, func(ticket uint64) message { return pin{ticket, id, node} }).err; err != nil {
+	err := h.request(ctx, func(ticket uint64) message {
+		h.takeView() // the user may have uncordoned the node a moment ago
+		return pin{ticket, id, node}
+	}).err
+	if err != nil {
 		return err
 	}
 	_, layout := h.stored()
