@@ -183,5 +183,15 @@ func (f *Files) List(dir string) ([]fs.DirEntry, error) {
 	return folder.ReadDir(-1)
 }
 
+// Names is List for a caller that needs no more than names. It spares a system call for each entry.
+func (f *Files) Names(dir string) ([]string, error) {
+	folder, err := f.OpenFile(dir, os.O_RDONLY|noWait)
+	if err != nil {
+		return nil, err
+	}
+	defer folder.Close()
+	return folder.Readdirnames(-1)
+}
+
 // IsGlob reports whether a path has wildcards.
 func IsGlob(path string) bool { return strings.ContainsAny(path, "*?[") }

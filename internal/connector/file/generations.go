@@ -2,7 +2,6 @@ package file
 
 import (
 	"bytes"
-	"io/fs"
 	"path/filepath"
 	"slices"
 	"time"
@@ -129,13 +128,13 @@ func (w *follower) isUnseen(log string, e entry, siblings []entry) bool {
 
 // recoverUnseen finds what has been written and rotated away in some partitions since the last look.
 func (w *follower) recoverUnseen(partitions map[string]*reader.Partition, now time.Time) {
-	listed, rotates := map[string][]fs.DirEntry{}, map[string]bool{}
+	listed, rotates := map[string][]string{}, map[string]bool{}
 	for name, l := range partitions {
 		folder := filepath.Dir(name)
 		if _, done := listed[folder]; !done {
-			listed[folder], _ = w.fs.List(folder)
+			listed[folder], _ = w.fs.Names(folder)
 		}
-		if !slices.ContainsFunc(listed[folder], func(e fs.DirEntry) bool { return isRotation(name, e.Name()) }) {
+		if !slices.ContainsFunc(listed[folder], func(other string) bool { return isRotation(name, other) }) {
 			continue
 		}
 		rotates[name] = true
