@@ -12,7 +12,10 @@ import (
 
 const (
 	// emptyUnitInterval spaces out units that have no rows. They only let sources trim, and each costs the sink a sync.
+	// While less than trickleBytes has come, they are not worth a packet more often than trickleInterval.
 	emptyUnitInterval = time.Second
+	trickleInterval   = time.Minute
+	trickleBytes      = 16 << 10
 	// snapshotInterval is the least time between snapshots that no full spool has asked for.
 	snapshotInterval = 5 * time.Second
 )
@@ -31,6 +34,7 @@ type Root struct {
 	// These belong to the unit under way.
 	tally     operator.Tally
 	hasMisses bool
+	pushed    int
 	sentAt    time.Time
 
 	// pressed is set if a source has asked for a snapshot. A standby remembers that, in case it takes over.
@@ -65,6 +69,7 @@ func (r *Root) Step(now time.Time, m Message) []Action {
 	case Arrived:
 		if m.Frame.Kind == protocol.DataFrame {
 			r.horizon, r.unsaved = max(r.horizon, m.Frame.Horizon), r.unsaved+m.Size
+			r.pushed += m.Size
 			r.noteOverdue(m)
 		}
 		r.pressed = r.pressed || m.Frame.Kind == protocol.PressureFrame
@@ -169,6 +174,9 @@ func (r *Root) unitDue() time.Time {
 	if r.done.Standby || r.watermark <= r.done.Watermark && r.tally.Late == 0 && !r.hasMisses {
 		return time.Time{}
 	}
+	if r.pushed < trickleBytes && r.tally.Late == 0 && !r.hasMisses && r.maxWait == 0 {
+		return r.sentAt.Add(trickleInterval)
+	}
 	return r.sentAt.Add(emptyUnitInterval)
 }
 
@@ -211,7 +219,7 @@ func (r *Root) cut(now time.Time, hold int64) protocol.Frame {
 	if r.hasMisses {
 		f.Misses = r.done.Misses
 	}
-	r.tally, r.gaps, r.hasMisses, r.sentAt = operator.Tally{}, 0, false, now
+	r.tally, r.gaps, r.hasMisses, r.pushed, r.sentAt = operator.Tally{}, 0, false, 0, now
 	return f
 }
 
