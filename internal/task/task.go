@@ -35,7 +35,8 @@ type Host struct {
 	// StateLimit is the bytes of state at which a query fails, to spare the node.
 	StateLimit int
 	// Alone is set when no other node can exist, so that nothing is gained by compressing or combining.
-	Alone bool
+	Alone    bool
+	Deflater Deflater
 	// Verdicts is set whenever a source hears which results have gone out without it.
 	Verdicts Watched[struct{}]
 }

@@ -1,10 +1,10 @@
 package source
 
 import (
-	"bytes"
-	"compress/flate"
 	"sync"
 	"time"
+
+	"github.com/weirstream/weir/internal/task"
 )
 
 const (
@@ -20,6 +20,8 @@ const (
 
 // shipping estimates what it would cost to ship a source's input compressed, from samples of it.
 type shipping struct {
+	deflater *task.Deflater
+
 	mu sync.Mutex
 	// bytes is the input, less what was shed.
 	bytes float64
@@ -48,7 +50,7 @@ func (s *shipping) add(size int64, admitted float64, text func() []byte) {
 	}
 	s.sample = append(s.sample, more[:min(len(more), shippedBatch-len(s.sample))]...)
 	if len(s.sample) == shippedBatch || len(s.sample) >= gzipWindow && time.Since(s.began) >= shippedWait {
-		s.raw, s.packed, s.sample = s.raw+len(s.sample), s.packed+deflatedSize(s.sample), nil
+		s.raw, s.packed, s.sample = s.raw+len(s.sample), s.packed+s.deflater.Size(s.sample), nil
 		s.gap = min(max(2*s.gap, 8*shippedBatch), maxSampleGap)
 		s.skip = s.gap
 	}
@@ -60,16 +62,7 @@ func (s *shipping) cost() int64 {
 	if s.raw > 0 {
 		s.ratio = float64(s.packed) / float64(s.raw)
 	} else if len(s.sample) > s.tried*9/8 {
-		s.tried, s.ratio = len(s.sample), float64(deflatedSize(s.sample))/float64(len(s.sample))
+		s.tried, s.ratio = len(s.sample), float64(s.deflater.Size(s.sample))/float64(len(s.sample))
 	}
 	return int64(s.bytes * min(1, s.ratio))
-}
-
-// deflatedSize is what gzip, which most shippers use, makes of a text.
-func deflatedSize(text []byte) int {
-	var packed bytes.Buffer
-	w, _ := flate.NewWriter(&packed, flate.DefaultCompression) // none of this can fail
-	_, _ = w.Write(text)
-	_ = w.Close()
-	return packed.Len()
 }

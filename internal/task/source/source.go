@@ -135,6 +135,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
 		layout: new(protocol.Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
 	}
+	s.shipped.deflater = &h.Deflater
 	s.spool = newSpool(log, config.Quota, s.log)
 	s.journal = journal{host: h, query: q, log: s.log, trouble: &s.trouble, spool: s.spool, combiner: q.NewCombiner()}
 	found, err := s.journal.recover(config.ID)
