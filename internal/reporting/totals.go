@@ -367,7 +367,7 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 	case !reached || stalled || blind(source):
 		h.spoiled++
 		return
-	case useless(source.Recent) && !(source.KeepsRejects && source.Recent.Rejected > 0):
+	case useless(source.Recent) && (!source.KeepsRejects || source.Recent.Rejected == 0):
 		h.spoiled, h.useless = h.spoiled+1, true
 	case source.Recent.Read == 0:
 		h.quiet++

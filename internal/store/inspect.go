@@ -39,7 +39,7 @@ func inspect(disk Disk, dir string) error {
 	has := func(part string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(name, part) })
 	}
-	if has("OPTIONS-") && !(has(".log") && has("marker.manifest.") && has("marker.format-version.")) {
+	if has("OPTIONS-") && (!has(".log") || !has("marker.manifest.") || !has("marker.format-version.")) {
 		return damage("a file is missing from %s", dir)
 	}
 	for _, name := range names {
@@ -98,7 +98,7 @@ func readRecords(file []byte, visit func(record []byte)) (sound bool) {
 		switch {
 		case ok:
 			// Each record is synced before the next is begun, so a crash can have spoilt only the last.
-			sound = sound && !(spoilt && c.first)
+			sound = sound && (!spoilt || !c.first)
 			if c.first {
 				record = []byte{}
 			}
