@@ -79,7 +79,7 @@ func (g *Gate) observe(now time.Time) {
 		s := seen.Conn.Stats()
 		o.Link = admit.Link{
 			LinkID: idOf(seen.Conn), Sent: s.Sent, Unacked: s.Unacked, Unread: s.Unread, Rate: s.Rate, Paths: s.Paths, Relays: s.Relays,
-			Stalled: s.Stalled, RoundTrip: s.RoundTrip, Outbid: s.Outbid, Seeking: s.Seeking, Spare: s.Spare,
+			Stalled: s.Stalled, RoundTrip: s.RoundTrip, Outbid: s.Outbid, Seeking: s.Seeking, Spare: s.Spare, Spilling: s.Spilling,
 		}
 	}
 	for _, conn := range seen.Helpers {

@@ -28,7 +28,7 @@ func (d *guardedDisk) fault() error { return context.Cause(d.failed) }
 // change alters the disk, unless it has failed.
 func (d *guardedDisk) change(do func() error) error {
 	if d.failed.Err() != nil {
-		return nil //nolint:nilerr // a disk that does not say is taken to have room
+		return nil //nolint:nilerr // Pebble is never told
 	}
 	if err := do(); errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
 		d.fail(errFull)

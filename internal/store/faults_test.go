@@ -391,6 +391,21 @@ func TestDamageThatIsFoundWhileRunningIsMended(t *testing.T) {
 	}
 }
 
+func TestDamageToTheDatabaseThatASalvageFillsLosesNothing(t *testing.T) {
+	disk, models := damageable(t)
+	check(t, disk.Rename("/node/store/db", "/node/store/damaged"))
+	check(t, disk.MkdirAll("/node/store/db", 0o700))
+	marker, err := disk.Create("/node/store/db/marker.manifest.000001.MANIFEST-000001", vfs.WriteCategoryUnspecified)
+	check(t, err)
+	check(t, marker.Close())
+	s, err := Open(on(disk))
+	check(t, err)
+	defer s.Close()
+	if lost, _ := survey(t, "a second salvage", s, models); lost > 0 {
+		t.Errorf("%d records were lost", lost)
+	}
+}
+
 func TestASalvageSurvivesAPowerCutAtAnyWrite(t *testing.T) {
 	original, models := damageable(t)
 	files := original.Files("/node/store/db")

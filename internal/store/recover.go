@@ -2,6 +2,7 @@ package store
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"maps"
@@ -65,7 +66,7 @@ func (s *Store) connect(writable bool) (err error) {
 	_ = disk.RemoveAll(s.path(discardedDir))
 	if s.damage != nil {
 		s.config.Log.Error("salvaging the store", "cause", s.damage)
-		if err := rename(disk, s.path(databaseDir), s.path(damagedDir)); err != nil {
+		if err := s.setAside(); err != nil {
 			return err
 		}
 		s.damage = nil
@@ -99,6 +100,25 @@ func (s *Store) connect(writable bool) (err error) {
 		clear(s.changed)
 	}
 	return err
+}
+
+// setAside moves the database to where it is salvaged from. If a salvage was filling it, its files join those there.
+func (s *Store) setAside() error {
+	disk, from, to := s.config.Disk, s.path(databaseDir), s.path(damagedDir)
+	if !exists(disk, to) {
+		return rename(disk, from, to)
+	}
+	names, err := disk.List(from)
+	if err != nil {
+		return err
+	}
+	prefix := rand.Text() + "-"
+	for _, name := range names {
+		if err := rename(disk, disk.PathJoin(from, name), disk.PathJoin(to, prefix+name)); err != nil {
+			return err
+		}
+	}
+	return discard(disk, from, s.path(discardedDir))
 }
 
 // load reads every key. So it finds the logs, their sizes, and any damage before a task depends on them.

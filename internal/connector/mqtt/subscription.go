@@ -11,8 +11,8 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 )
 
-// lull is how long a broker must have sent nothing for its queue to count as empty.
-const lull = 50 * time.Millisecond
+// lull is how long a broker must have sent nothing for its queue to count as empty. A busy one can be slow to begin.
+const lull = 500 * time.Millisecond
 
 // subscription is a source's work on one connection.
 type subscription struct {

@@ -60,11 +60,11 @@ type LinkID struct {
 // Link is how a link stands. The fields are those of link.ConnStats.
 type Link struct {
 	LinkID
-	Sent, Unacked, Unread  int64
-	Rate                   float64
-	Paths, Relays          []string
-	Stalled, RoundTrip     time.Duration
-	Outbid, Seeking, Spare bool
+	Sent, Unacked, Unread            int64
+	Rate                             float64
+	Paths, Relays                    []string
+	Stalled, RoundTrip               time.Duration
+	Outbid, Seeking, Spare, Spilling bool
 }
 
 func (l Link) open() bool   { return l.Peer != "" }

@@ -70,7 +70,7 @@ func (g *Gate) Resume(now time.Time, relieved bool) {
 
 // spills reports whether relays carry its frames. Without a direct link they always do, which counts only if there is no choice of them.
 func (l Link) spills() bool {
-	return len(l.Relays) > 0 && (len(l.Paths) == 1 || slices.Contains(l.Paths, l.Peer))
+	return len(l.Relays) > 0 && (len(l.Paths) == 1 || l.Spilling && slices.Contains(l.Paths, l.Peer))
 }
 
 // steer runs the throttle of a sampled source, or the trial that holds it.

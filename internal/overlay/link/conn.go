@@ -34,6 +34,7 @@ type ConnStats struct {
 	Stalled        time.Duration // for how long nothing has got through, though data or the dial is waiting
 	Outbid         bool          // all that it waits for is its turn on a working link
 	Seeking        bool          // a relay that was just tried may yet answer
+	Spilling       bool          // a path is being passed over as too thin, which is tested afresh now and then
 	Spare          bool          // a relay that has answered has room for more
 	RoundTrip      time.Duration // of its longest path in use, on this machine as busy as it is, without queues
 	Paths          []string      // the neighbours that it can send through now: the peer itself, or relays
@@ -165,6 +166,7 @@ func (c *Conn) Stats() ConnStats {
 		if !p.live() || !s.mayUse(p) {
 			continue
 		}
+		stats.Spilling = stats.Spilling || now.Before(p.spillUntil)
 		stats.Spare = stats.Spare || p.relayed && s.clear(now, p) && p.roomy(now)
 		stats.Outbid = stats.Outbid || s.active && p.window.inFlight == 0 && !p.hop.window.silent(now, p.hop.window.patience())
 		stats.Paths, stats.RoundTrip = append(stats.Paths, p.hop.name), max(stats.RoundTrip, max(p.window.base, p.hop.window.base)+p.hop.window.noise)
