@@ -119,7 +119,9 @@ func (s *stream) spills(now time.Time, p *path) bool {
 	spilling, waited := now.Before(p.spillUntil), !s.waitingFrom.IsZero() && now.Sub(s.waitingFrom) > spillAfter
 	// Bursts leave a thin path idle for too long to strain it, but its round trip shows what they would wait.
 	slow := spilling && p.hop.window.rtt > spillAfter
-	if (spilling || waited) && p.strain(now) > thinAfter || slow || now.Before(s.widenUntil) {
+	// A path whose hold has just run out has had its chance once bytes wait for it again.
+	relapsed := !spilling && waited && now.Before(p.spillUntil.Add(spillHold))
+	if (spilling || waited) && p.strain(now) > thinAfter || slow || relapsed || now.Before(s.widenUntil) {
 		p.spillUntil = now.Add(spillHold)
 	}
 	return now.Before(p.spillUntil)
