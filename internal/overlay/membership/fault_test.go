@@ -104,7 +104,11 @@ func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
 		o.refused(<-lost, "it restarted")
 		_, err := hq.transport.Call(o.Context(), "a", "count", nil)
 		o.must(err)
-		if took := time.Since(began); took > 200*time.Millisecond || calls.Load() != 1 || !reconnected() {
+		// The link asks for itself, and its answer may come just after the call's.
+		const limit = 200 * time.Millisecond
+		took := time.Since(began)
+		time.Sleep(limit - took)
+		if took > limit || calls.Load() != 1 || !reconnected() {
 			o.Errorf("after %s: %d calls ran, and reconnected is %t", took, calls.Load(), reconnected())
 		}
 		o.within(time.Second, "the new address is known", func() bool {
