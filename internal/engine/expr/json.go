@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 const (
@@ -125,7 +126,7 @@ func (c *call) followPointer(value, path []byte) []byte {
 	for more := true; more; {
 		var step []byte
 		step, path, more = bytes.Cut(path, []byte("/"))
-		if digits, rest := cutDigits(step); kindOf(value) == '[' && len(digits) > 0 && len(rest) == 0 {
+		if digits, rest := scalar.CutDigits(step); kindOf(value) == '[' && len(digits) > 0 && len(rest) == 0 {
 			index, _ := strconv.ParseInt(view(digits), 10, 64)
 			value = element(value, index)
 			continue

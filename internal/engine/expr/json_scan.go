@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 // kindOf returns a value's first byte: one of {["tfn, or the start of a number. A missing value counts as null.
@@ -18,8 +19,8 @@ func kindOf(value []byte) byte {
 func isJSONNumber(value []byte) bool { return kindOf(value) == '-' || isDigit(kindOf(value)) }
 
 func isWholeNumber(number []byte) bool {
-	_, digits := cutSign(number)
-	_, rest := cutDigits(digits)
+	_, digits := scalar.CutSign(number)
+	_, rest := scalar.CutDigits(digits)
 	return len(rest) == 0
 }
 

@@ -10,6 +10,7 @@ import (
 	"unsafe"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 const errNotNumber problem = "not a number; TRY_CAST gives NULL instead"
@@ -63,21 +64,6 @@ type decimal struct {
 	exponent        int
 }
 
-func cutSign(s []byte) (negative bool, rest []byte) {
-	if len(s) > 0 && (s[0] == '-' || s[0] == '+') {
-		return s[0] == '-', s[1:]
-	}
-	return false, s
-}
-
-func cutDigits(s []byte) (digits, rest []byte) {
-	n := 0
-	for n < len(s) && isDigit(s[n]) {
-		n++
-	}
-	return s[:n], s[n:]
-}
-
 // cleanNumber removes the blanks around a number, and underscores between its digits.
 func cleanNumber(s []byte) []byte {
 	s = trimSpace(s)
@@ -94,14 +80,14 @@ func cleanNumber(s []byte) []byte {
 }
 
 func scanDecimal(s []byte) (d decimal, ok bool) {
-	d.negative, s = cutSign(s)
-	d.whole, s = cutDigits(s)
+	d.negative, s = scalar.CutSign(s)
+	d.whole, s = scalar.CutDigits(s)
 	if len(s) > 0 && s[0] == '.' {
-		d.fraction, s = cutDigits(s[1:])
+		d.fraction, s = scalar.CutDigits(s[1:])
 	}
 	if len(s) > 0 && s[0]|0x20 == 'e' {
-		negative, rest := cutSign(s[1:])
-		digits, rest := cutDigits(rest)
+		negative, rest := scalar.CutSign(s[1:])
+		digits, rest := scalar.CutDigits(rest)
 		for _, digit := range digits {
 			d.exponent = min(d.exponent*10+int(digit-'0'), 1<<26)
 		}
@@ -189,7 +175,7 @@ func (d decimal) roundLong(first, point int) (batch.Int128, error) {
 func parseFloat(s []byte) (float64, error) {
 	s = cleanNumber(s)
 	if _, ok := scanDecimal(s); !ok {
-		switch negative, word := cutSign(s); {
+		switch negative, word := scalar.CutSign(s); {
 		case isOneOf(word, "inf infinity"):
 			return math.Inf(int(-bit(negative))), nil
 		case isOneOf(word, "nan"):

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 )
 
 const (
@@ -210,7 +212,7 @@ func (f *field) appendNumber(dst []byte, c *call) []byte {
 		dst = c.appendText(dst, f.arg)
 	}
 	start := int(bit(dst[0] == '-'))
-	if digits, _ := cutDigits(dst[start:]); f.commas {
+	if digits, _ := scalar.CutDigits(dst[start:]); f.commas {
 		for at := len(digits) - 3; at > 0; at -= 3 {
 			dst = slices.Insert(dst, start+at, ',')
 		}

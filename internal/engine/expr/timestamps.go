@@ -125,7 +125,7 @@ func (c *call) parseTimestamp(text []byte) (int64, error) {
 		s.expect("/")
 		m.year = s.number(4)
 	} else {
-		digits, _ := cutDigits(s.rest)
+		digits, _ := scalar.CutDigits(s.rest)
 		m.year, s.failed = s.number(4), len(digits) != 4
 		s.expect("-/ ")
 		m.month = s.number(2)

@@ -71,12 +71,12 @@ func rewrite(dst, text []byte, mark, group rune) (plain []byte, grouped, ok bool
 	} else if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
 		dst, text = append(dst, text[0]), text[1:]
 	}
-	lead, text := cutDigits(text)
+	lead, text := CutDigits(text)
 	dst = append(dst, lead...)
 	r, size := utf8.DecodeRune(text)
 	for r == group || r == '\u00a0' || r == '\u202f' || r == '\u2009' || r == '\'' || r == '’' {
 		var three []byte
-		three, text = cutDigits(text[size:])
+		three, text = CutDigits(text[size:])
 		if len(three) != 3 || len(lead) == 0 || len(lead) > 3 || lead[0] == '0' {
 			return nil, false, false
 		}

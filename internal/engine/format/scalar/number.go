@@ -129,13 +129,13 @@ type decimal struct {
 }
 
 func splitDecimal(text []byte) (d decimal, ok bool) {
-	d.negative, text = cutSign(text)
-	d.whole, text = cutDigits(text)
+	d.negative, text = CutSign(text)
+	d.whole, text = CutDigits(text)
 	if len(text) > 0 && text[0] == '.' {
-		d.fraction, text = cutDigits(text[1:])
+		d.fraction, text = CutDigits(text[1:])
 	}
 	if len(text) > 0 && text[0]|0x20 == 'e' {
-		negative, rest := cutSign(text[1:])
+		negative, rest := CutSign(text[1:])
 		exponent, ok := Digits(rest)
 		if !ok {
 			return d, false
@@ -184,14 +184,16 @@ func (d decimal) scaled(shift int) (value int64, exact, fits bool) {
 	return int64(v), exact, v <= math.MaxInt64
 }
 
-func cutSign(text []byte) (negative bool, rest []byte) {
+// CutSign takes off a leading plus or minus, if there is one.
+func CutSign(text []byte) (negative bool, rest []byte) {
 	if len(text) > 0 && (text[0] == '-' || text[0] == '+') {
 		return text[0] == '-', text[1:]
 	}
 	return false, text
 }
 
-func cutDigits(text []byte) (digits, rest []byte) {
+// CutDigits parts the leading digits from the rest.
+func CutDigits(text []byte) (digits, rest []byte) {
 	n := 0
 	for n < len(text) && isDigit(text[n]) {
 		n++
