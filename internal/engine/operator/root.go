@@ -159,9 +159,6 @@ func (r *Root) TakeTally() Tally {
 	return tally
 }
 
-// HasLate reports whether the tally has late rows.
-func (r *Root) HasLate() bool { return r.rt.Late > 0 }
-
 // Size returns the bytes of state.
 func (r *Root) Size() int {
 	size := 0
