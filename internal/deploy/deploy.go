@@ -96,13 +96,14 @@ func assign(all Definitions) assignments {
 	var list assignments
 	// A query that became a trunk and the tap that came for it are two records, and the tap may be heard of first.
 	unpromoted := map[string]bool{}
-	for _, name := range all.Names("query") {
-		for record := all[Key(name)].Query; record != nil; record = record.Previous {
+	queries := all.Queries()
+	for _, latest := range queries {
+		for record := latest; record != nil; record = record.Previous {
 			unpromoted[record.ID] = true
 		}
 	}
-	for _, name := range all.Names("query") {
-		if record := all[Key(name)].Query; record.Trunk == nil || !unpromoted[record.Trunk.ID] {
+	for _, record := range queries {
+		if record.Trunk == nil || !unpromoted[record.Trunk.ID] {
 			list.add(record, nil)
 		}
 	}

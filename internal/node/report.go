@@ -135,10 +135,8 @@ func (n *Node) Progress() []Progress {
 // Homes returns the nodes at which the applied queries have their sinks, once for each query.
 func (n *Node) Homes() []string {
 	var homes []string
-	for _, d := range n.definitions() {
-		if d.Query != nil {
-			homes = append(homes, d.Query.Homes()...)
-		}
+	for _, record := range n.definitions().Queries() {
+		homes = append(homes, record.Homes()...)
 	}
 	slices.Sort(homes)
 	return homes

@@ -52,8 +52,7 @@ func (a *application) share(record *deploy.Query, q *plan.Query) error {
 	alike := false
 	// The status is gathered from every node, so all candidates share one.
 	document := sync.OnceValue(func() status.Document { return a.node.Status(a.ctx) })
-	for _, name := range a.applied.Names("query") {
-		other := a.applied[deploy.Key(name)].Query
+	for _, other := range a.applied.Queries() {
 		if other.Key == record.Key && !a.node.orphaned(cmp.Or(other.Trunk, other)) && (startsNow(q) || other.Home == record.Home && slices.Contains(a.created, other.ID)) {
 			if alike = true; other.Trunk != nil {
 				trunks = append(trunks, other.Trunk)
