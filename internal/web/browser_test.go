@@ -75,29 +75,40 @@ func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	}
 }
 
-// value returns a JavaScript expression's value as text. In it, $ finds an element and $$ an array of them.
-func (b browser) value(expression string) string {
-	b.t.Helper()
+// evaluate returns a JavaScript expression's value as text. In it, $ finds an element and $$ an array of them.
+func (b browser) evaluate(expression string) (string, error) {
 	const helpers = "const $ = (s) => document.querySelector(s), $$ = (s) => [...document.querySelectorAll(s)];"
-	text, err := chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf("(async () => { %s return String(await (%s)) })()", helpers, expression), chromedp.EvalAwaitPromise))
+	return chromedp.Run(b.ctx, chromedp.Evaluate[string](fmt.Sprintf("(async () => { %s return String(await (%s)) })()", helpers, expression), chromedp.EvalAwaitPromise))
+}
+
+// run is for a script that needs no element, since the page may have drawn none yet.
+func (b browser) run(script string) string {
+	b.t.Helper()
+	text, err := b.evaluate(script)
 	if err != nil {
-		b.t.Fatalf("%s: %v", expression, err)
+		b.t.Fatalf("%s: %v", script, err)
 	}
 	return text
 }
 
-// await waits until an expression has a value.
+// await waits until an expression has a value. Until the elements that it reads are drawn, it may throw.
 func (b browser) await(expression, want string) {
 	b.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
-		got := b.value(expression)
-		if got == want {
+	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+		got, err := b.evaluate(expression)
+		if err == nil && got == want {
 			return
 		}
 		if time.Now().After(deadline) {
-			b.t.Fatalf("%s\nis   %q\nwant %q\nThe page says:\n%s", expression, got, want, b.value("document.body.innerText"))
+			b.t.Fatalf("%s\nis   %q (error: %v)\nwant %q\nThe page says:\n%s", expression, got, err, want, b.run("document.body.innerText"))
 		}
 	}
+}
+
+// call waits until an element shows, and calls one of its methods before the page can be drawn again.
+func (b browser) call(selector, method string) {
+	b.t.Helper()
+	b.await(fmt.Sprintf("((e) => e.checkVisibility() && (e.%s(), true))($(%q))", method, selector), "true")
 }
 
 // see waits until an element that matches a selector holds some text.
@@ -108,7 +119,7 @@ func (b browser) see(selector, text string) {
 
 func (b browser) visit(hash string) {
 	b.t.Helper()
-	b.value(fmt.Sprintf("location.hash = %q", hash))
+	b.run(fmt.Sprintf("location.hash = %q", hash))
 }
 
 func (b browser) press(keys string, modifiers ...chromedp.Modifier) {
@@ -121,7 +132,7 @@ func (b browser) tabTo(selector string) {
 	b.t.Helper()
 	b.await(fmt.Sprintf("Boolean($(%q))", selector), "true")
 	for range 40 {
-		if b.value(fmt.Sprintf("document.activeElement.matches(%q)", selector)) == "true" {
+		if b.run(fmt.Sprintf("document.activeElement.matches(%q)", selector)) == "true" {
 			return
 		}
 		b.press("\t")

@@ -76,6 +76,7 @@ const faint = `((light) => [...new Set($$('h1, h2, a, .muted, .badge, .value, #m
 
 func TestWithAHundredNodes(t *testing.T) {
 	findBrowser(t)
+	t.Parallel()
 	var moved atomic.Bool
 	mux, began := http.NewServeMux(), time.Now().Add(-time.Hour)
 	web.Mount(mux)
@@ -105,12 +106,12 @@ func TestWithAHundredNodes(t *testing.T) {
 	// The test turns the page's clock, so that it sees a move's middle however few frames a busy machine draws.
 	const way = `((x) => Math.round(2 * (x('[data-key$=merge-3]') - x('#dot-asia-1 .dot')) / (x('#dot-eu-5 .dot') - x('#dot-asia-1 .dot'))) / 2 + 0)
 		((selector) => ((box) => box.x + box.width / 2)($(selector).getBoundingClientRect()))`
-	b.value("window.clock = performance.now() + 10_000, performance.now = () => clock")
+	b.run("window.clock = performance.now() + 10_000, performance.now = () => clock")
 	moved.Store(true)
 	b.see(".events", "merge-3 moved from asia-1 to eu-5, usage down 41%")
 	for _, fraction := range []string{"0", "0.5", "1"} {
 		b.await(way, fraction)
-		b.value("clock += 1000")
+		b.run("clock += 1000")
 	}
 	b.await("$$('.trail').length", "1")
 	b.shoot("hundred-nodes-moved")

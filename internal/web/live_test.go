@@ -86,6 +86,7 @@ func TestOnlyThePageNeedsNoToken(t *testing.T) {
 // TestOnRealNodes goes through the dashboard as an operator would, with the keyboard alone.
 func TestOnRealNodes(t *testing.T) {
 	findBrowser(t)
+	t.Parallel()
 	nodes, server := serveOverlay(t)
 	b := openBrowser(t)
 	for _, step := range []func(browser){
@@ -101,7 +102,7 @@ func TestOnRealNodes(t *testing.T) {
 	b.see("h1", "everything is not hearing from south")
 	b.shoot("three-nodes-one-down")
 	b.visit("#/sql")
-	b.value("$('#run').click()")
+	b.call("#run", "click")
 	b.see(".notes", "south is unreachable")
 	if err := nodes.Event(emulate.Event{Node: "hq", State: emulate.Down}); err != nil {
 		t.Fatal(err)
@@ -115,11 +116,12 @@ func TestOnRealNodes(t *testing.T) {
 
 func TestABadRowIsOneClickFromTheOverview(t *testing.T) {
 	findBrowser(t)
+	t.Parallel()
 	_, server := serveOverlay(t)
 	b := openBrowser(t)
 	b.do(chromedp.Navigate(api.Access{URL: server.URL + "/weir", Token: token}.Dashboard()))
 	b.see(".verdict.warn a", "north: of 3 rows in the last 5 minutes, 1 rejected")
-	b.do(chromedp.Click(chromedp.CSS(".verdict a")))
+	b.call(".verdict a", "click")
 	b.await("$$('.by-node').map((row) => [...row.children].slice(0, 3).map((e) => e.textContent).join(' '))", "north 3 1,south 0 0")
 	b.see(".by-node .notes", "north.jsonl:2: rejected")
 	b.see(".by-node .notes", markup)
@@ -133,7 +135,7 @@ func signIn(b browser, url string) {
 	b.press("wrong" + kb.Enter)
 	b.see(".failure", "did not accept")
 	b.shoot("sign-in")
-	b.value(fmt.Sprintf("location.href = %q", api.Access{URL: url, Token: token}.Dashboard()))
+	b.run(fmt.Sprintf("location.href = %q", api.Access{URL: url, Token: token}.Dashboard()))
 	b.see("h1", "everything is in need of a look")
 	b.await("location.hash", "#/")
 	b.do(chromedp.Reload())
@@ -171,7 +173,7 @@ func useConsole(b browser) {
 	run := func(sql string, modifiers ...chromedp.Modifier) {
 		b.t.Helper()
 		b.tabTo("#sql")
-		b.value("$('#sql').select()")
+		b.call("#sql", "select")
 		if _, err := chromedp.Call(b.ctx, input.InsertText, input.InsertTextParams{Text: sql}); err != nil {
 			b.t.Fatal(err)
 		}
