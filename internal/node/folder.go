@@ -80,6 +80,8 @@ func CheckFolder(dir string) error {
 
 func (f *folder) close() {
 	if f != nil {
+		// Closing alone would leave the lock to a program that is just being started, which has a copy of the file.
+		_ = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_UN)
 		f.lock.Close()
 	}
 }
