@@ -10,6 +10,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weirstream/weir/internal/connector/connectortest"
 )
 
 const killedScript = `
@@ -45,11 +47,11 @@ func (p *process) kill() {
 func TestRowsAreExactThoughNodesAreKilledUnderLoad(t *testing.T) {
 	t.Parallel()
 	const rounds, burstsPerRound, burst = 6, 20, 300
-	r, port, random := newTerminal(t, t.TempDir()), os.Getpid()+5000, rand.New(rand.NewPCG(1, 2))
+	r, random := newTerminal(t, t.TempDir()), rand.New(rand.NewPCG(1, 2))
 	r.mustRun("mkdir files && touch files/in.jsonl && cat > script.sql <<'EOF'" + killedScript + "\nEOF")
 	start := func(name, more string) *process {
 		p := &process{terminal: r, name: name}
-		p.flags = fmt.Sprintf("--name %s --allow-path files --listen %s --http %s", name, unusedAddress(&port), unusedAddress(&port))
+		p.flags = fmt.Sprintf("--name %s --allow-path files --listen %s --http %s", name, connectortest.FreeAddress(t), connectortest.FreeAddress(t))
 		p.start(more)
 		t.Cleanup(p.kill)
 		r.until(func() error { _, err := r.run("weir status --data " + name); return err })

@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -12,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/weirstream/weir/internal/connector/connectortest"
 )
 
 const manualPatience = 3 * time.Minute
@@ -102,18 +103,6 @@ func (r *terminal) startNode(line string) {
 	})
 }
 
-// unusedAddress finds a port below those that the system hands out, so that nothing takes it before the node does.
-func unusedAddress(next *int) string {
-	for ; ; *next++ {
-		address := fmt.Sprintf("127.0.0.1:%d", 10000+*next%20000)
-		if listener, err := net.Listen("tcp", address); err == nil {
-			listener.Close()
-			*next++
-			return address
-		}
-	}
-}
-
 type block struct{ language, text string }
 
 func blocksOf(t *testing.T, page string) (blocks []block) {
@@ -129,7 +118,7 @@ func blocksOf(t *testing.T, page string) (blocks []block) {
 
 func TestTheTutorialWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	r, blocks, port := newTerminal(t, t.TempDir()), blocksOf(t, "docs/tutorial.md"), os.Getpid()*16
+	r, blocks := newTerminal(t, t.TempDir()), blocksOf(t, "docs/tutorial.md")
 	for i, b := range blocks {
 		switch {
 		case b.language == "sql" || b.language == "yaml":
@@ -147,7 +136,7 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 			})
 		case strings.Contains(b.text, " &\n"):
 			for line := range strings.Lines(b.text) {
-				line = regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(line, func(string) string { return unusedAddress(&port) })
+				line = regexp.MustCompile(`127\.0\.0\.1:\d+`).ReplaceAllStringFunc(line, func(string) string { return connectortest.FreeAddress(t) })
 				if command, background := strings.CutSuffix(line, " &\n"); background {
 					r.startNode(command)
 				} else {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -97,9 +98,9 @@ func TestAnInterruptFlushesOpenWindowsAndWritesTheReport(t *testing.T) {
 
 func TestAFlagWinsOverTheEnvironmentAndThatOverTheConfigFile(t *testing.T) {
 	t.Parallel()
-	r, port := newTerminal(t, t.TempDir()), os.Getpid()*16+5000
+	r := newTerminal(t, t.TempDir())
 	r.mustRun(`printf 'data: d\nname: from-file\nlabels: {role: pop, zone: eu}\nspool: lots\nlisten: nonsense\n' > node.yaml`)
-	r.startNode("env WEIR_NAME=from-env WEIR_SPOOL=1MB WEIR_LISTEN=nonsense weir node --config node.yaml --listen 127.0.0.1:0 --http " + unusedAddress(&port))
+	r.startNode("env WEIR_NAME=from-env WEIR_SPOOL=1MB WEIR_LISTEN=nonsense weir node --config node.yaml --listen 127.0.0.1:0 --http " + connectortest.FreeAddress(t))
 	var document status.Document
 	if err := json.Unmarshal([]byte(r.mustRun("weir status --data d --json")), &document); err != nil {
 		t.Fatal(err)

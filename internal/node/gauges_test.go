@@ -3,20 +3,13 @@ package node_test
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 )
-
-func (o *overlay) unusedAddress() string {
-	socket, err := net.Listen("tcp", "127.0.0.1:0")
-	o.check(err)
-	defer socket.Close()
-	return socket.Addr().String()
-}
 
 // samplesAt returns the lines of a scrape that are not comments, or nothing while no sink listens.
 func samplesAt(address string) (samples string) {
@@ -40,7 +33,7 @@ func TestGaugesAreThoseOfTheNewestWindow(t *testing.T) {
 	o.log("a", 0, 1, 2, 3, 11, 13, 20)
 	script := `CREATE SOURCE ticks (ts TIMESTAMP, s BIGINT, WATERMARK FOR ts AS ts - INTERVAL '0 seconds')
 		WITH (path = '{node}.jsonl', nodes = 'role=pop', idle_timeout = '1h');`
-	addresses := []string{o.unusedAddress(), o.unusedAddress()}
+	addresses := []string{connectortest.FreeAddress(t), connectortest.FreeAddress(t)}
 	for i, window := range []string{"window_start,", ""} {
 		script += fmt.Sprintf(`CREATE SINK out%[1]d WITH (connector = 'prometheus', address = '%s', namespace = 'ticks', node = 'hq');
 			CREATE QUERY q%[1]d INTO out%[1]d AS SELECT %[3]s s %% 2 AS odd, count(*) AS n

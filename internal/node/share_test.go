@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -81,10 +81,7 @@ func (o *overlay) restart(name string, adjust func(*node.Config)) {
 
 // pushed returns a source at the site a, and a function that sends it lines.
 func (o *overlay) pushed() (declaration string, send func([]byte)) {
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	o.check(err)
-	address := free.Addr().String()
-	o.check(free.Close())
+	address := connectortest.FreeAddress(o.t)
 	declaration = strings.Replace(patient, "connector = 'file', path = '{node}.jsonl'", "connector = 'http', address = '"+address+"'", 1)
 	return declaration, func(lines []byte) {
 		o.await("the source to take rows", func() bool {

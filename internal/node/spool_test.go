@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -174,10 +175,10 @@ func TestOneDeadSinkDoesNotStopTheOthers(t *testing.T) {
 
 func TestASourceThatCannotOpenAtOneSiteIsTriedAgain(t *testing.T) {
 	o := newOverlay(t, "a")
-	taken, err := net.Listen("tcp", "127.0.0.1:0")
+	address := connectortest.FreeAddress(t)
+	taken, err := net.Listen("tcp", address)
 	o.check(err)
 	defer taken.Close()
-	address := taken.Addr().String()
 	o.apply(fmt.Sprintf("CREATE SOURCE t (s BIGINT) WITH (connector = 'http', address = '%s', format = 'json', nodes = 'name=a');", address) +
 		standing("q", "hq", "", copyAll))
 	o.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "q").Problems), "in use") })

@@ -3,7 +3,6 @@ package node_test
 import (
 	"io"
 	"log/slog"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
@@ -143,12 +143,10 @@ func TestADefinitionThatCannotBeReadKeepsItsData(t *testing.T) {
 
 func TestASourceThatCannotBeReadKeepsItsInbox(t *testing.T) {
 	o := newOverlay(t)
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	o.check(err)
-	o.check(free.Close())
-	o.apply("CREATE SOURCE t (s BIGINT) WITH (connector = 'http', address = '" + free.Addr().String() + "', nodes = 'name=hq');")
+	address := connectortest.FreeAddress(t)
+	o.apply("CREATE SOURCE t (s BIGINT) WITH (connector = 'http', address = '" + address + "', nodes = 'name=hq');")
 	o.await("the source to take a row", func() bool {
-		response, err := http.Post("http://"+free.Addr().String(), "application/json", strings.NewReader(`{"s":1}`))
+		response, err := http.Post("http://"+address, "application/json", strings.NewReader(`{"s":1}`))
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
 	was := o.rewrite("t", func(text string) string { return strings.Replace(text, `"version":1`, `"version":99`, 1) })

@@ -7,9 +7,9 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
-	"sync/atomic"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
 
@@ -55,14 +55,13 @@ func (r *Node) Halt() {
 	r.Host.Store.Close()
 }
 
-// lastPort has each test's ports differ from every other's.
-var lastPort atomic.Int32
-
-// FreeAddress is below the ports that the system hands out, so it stays free while a server is restarted.
+// FreeAddress is below the ports that the system hands out, so it stays free while a server is restarted. No test, in
+// this process or another, gets it again: the process claims it by binding a UDP port above it, which it keeps to its end.
 func FreeAddress(t *testing.T) string {
-	lastPort.CompareAndSwap(0, 10_000+rand.Int32N(15_000))
-	for range 100 {
-		if port := int(lastPort.Add(1)); canBind(port) {
+	const first, count = 10_000, 10_000
+	for range 1000 {
+		port := first + rand.IntN(count)
+		if _, err := bind(syscall.SOCK_DGRAM, port+count); err == nil && isFree(port) {
 			return fmt.Sprint("127.0.0.1:", port)
 		}
 	}
@@ -70,17 +69,33 @@ func FreeAddress(t *testing.T) string {
 	return ""
 }
 
-// canBind does not listen. A process that another test is starting holds a copy of the socket for a moment, and a copy
-// that listened would keep the port from its server.
-func canBind(port int) bool {
-	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
-	if err != nil {
-		return false
+// AwaitFree waits until a port that was closed can be opened again. A process that another test is starting holds a copy
+// of every socket for a moment.
+func AwaitFree(t *testing.T, port int) {
+	for deadline := time.Now().Add(Generous); !isFree(port); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("port %d is still taken", port)
+		}
 	}
-	defer syscall.Close(socket) //nolint:errcheck // nothing was written
-	syscall.CloseOnExec(socket)
-	return syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1) == nil &&
-		syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}}) == nil
+}
+
+// isFree does not listen, since a copy of its own socket would then keep the port from its server.
+func isFree(port int) bool {
+	socket, err := bind(syscall.SOCK_STREAM, port)
+	return err == nil && syscall.Close(socket) == nil
+}
+
+func bind(kind, port int) (socket int, err error) {
+	if socket, err = syscall.Socket(syscall.AF_INET, kind, 0); err != nil {
+		return 0, err
+	}
+	if syscall.CloseOnExec(socket); kind == syscall.SOCK_STREAM {
+		err = syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1)
+	}
+	if err = errors.Join(err, syscall.Bind(socket, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}})); err != nil {
+		_ = syscall.Close(socket)
+	}
+	return socket, err
 }
 
 func PortOf(address string) int {
@@ -132,10 +147,11 @@ func (r *Node) Send(sink spec.Options, id string, values ...string) {
 // StartNATS starts a server with JetStream, and returns a function that stops it.
 func StartNATS(t *testing.T, o *server.Options) (stop func()) {
 	o.ServerName, o.Host, o.JetStream, o.NoLog, o.NoSigs = "broker", "127.0.0.1", true, true, true
-	s, err := server.NewServer(o)
-	if err != nil {
-		t.Fatal(err)
+	for _, port := range []int{o.Port, o.MQTT.Port, o.Websocket.Port} {
+		AwaitFree(t, max(port, 0))
 	}
+	s, err := server.NewServer(o)
+	Must(t, err)
 	s.Start()
 	stop = func() { s.Shutdown(); s.WaitForShutdown() }
 	if t.Cleanup(stop); !s.ReadyForConnections(Generous) {

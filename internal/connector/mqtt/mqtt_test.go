@@ -450,6 +450,7 @@ func startMosquitto(r *connectortest.Node, config string) *broker {
 	// Started by root, it would change to a user who cannot read the test's files.
 	r.Add("mosquitto.conf", fmt.Sprintf("user root\nlistener %d 127.0.0.1\nallow_anonymous true\nmax_queued_messages 10000\n%s\n", connectortest.PortOf(b.address), config))
 	b.start = func() {
+		connectortest.AwaitFree(r.T, connectortest.PortOf(b.address))
 		process := exec.Command("mosquitto", "-c", r.Path("mosquitto.conf"))
 		r.Must(process.Start())
 		b.stop = func() { _, _ = process.Process.Kill(), process.Wait() }
