@@ -7,7 +7,10 @@ package batch
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Type is a column's type. The numbers are stored: add to the end.
@@ -59,19 +62,13 @@ type Schema []Field
 
 // Index returns the position of the named column, ignoring letter case, or -1.
 func (s Schema) Index(name string) int {
-	for i, field := range s {
-		if strings.EqualFold(field.Name, name) {
-			return i
-		}
-	}
-	return -1
+	return slices.IndexFunc(s, func(field Field) bool { return strings.EqualFold(field.Name, name) })
 }
 
 // Names returns the columns' names.
 func (s Schema) Names() []string {
-	names := make([]string, len(s))
-	for i, field := range s {
-		names[i] = field.Name
-	}
-	return names
+	return xslices.Map(s, func(field Field) string { return field.Name })
 }
+
+// Types returns the columns' types.
+func (s Schema) Types() []Type { return xslices.Map(s, func(field Field) Type { return field.Type }) }

@@ -1,13 +1,13 @@
 package expr
 
 import (
-	"fmt"
 	"math"
 	"math/big"
 	"strconv"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/sql"
 )
 
 const (
@@ -16,32 +16,35 @@ const (
 )
 
 // Cast converts an expression to a type, as CAST does.
-func Cast(e *Expr, to batch.Type) (*Expr, error) {
+func Cast(e *Expr, to batch.Type) *Expr {
 	if e.Type == to {
-		return e, nil
+		return e
 	}
-	converted, err := cast(e, to, false)
-	if err == nil && e.isConstant() && converted.fault != nil {
-		return nil, converted.fault
+	converted := cast(e, to, false)
+	if e.isConstant() {
+		sql.Check(converted.fault)
 	}
-	return converted, err
+	return converted
 }
 
-func cast(e *Expr, to batch.Type, try bool) (*Expr, error) {
+// casts reports whether Cast would succeed.
+func casts(e *Expr, to batch.Type) bool { return sql.Catch(func() { Cast(e, to) }) == nil }
+
+func cast(e *Expr, to batch.Type, try bool) *Expr {
 	switch {
 	case e.isUntyped():
-		return constNull(to), nil
+		return Null(to)
 	case e.Type == to && e.loose:
-		return Const(e.value), nil
+		return Const(e.value)
 	case e.Type == to:
-		return e, nil
+		return e
 	}
 	k := caster(e.Type, to)
 	if k.row == nil {
-		return nil, fmt.Errorf("%s cannot be cast to %s%s", e.Type, to, castHint(e.Type, to))
+		fail("%s cannot be cast to %s%s", e.Type, to, castHint(e.Type, to))
 	}
 	if !try || k.total {
-		return fold(&Expr{Type: to, op: castOp, args: []*Expr{e}, kernel: k}), nil
+		return fold(&Expr{Type: to, op: castOp, args: []*Expr{e}, kernel: k})
 	}
 	lenient := func(c *call) error {
 		if k.row(c) == nil {
@@ -49,7 +52,7 @@ func cast(e *Expr, to batch.Type, try bool) (*Expr, error) {
 		}
 		return c.giveNull()
 	}
-	return fold(&Expr{Type: to, op: tryCastOp, args: []*Expr{e}, kernel: kernel{row: lenient, total: true}}), nil
+	return fold(&Expr{Type: to, op: tryCastOp, args: []*Expr{e}, kernel: kernel{row: lenient, total: true}})
 }
 
 func castHint(from, to batch.Type) string {

@@ -3,7 +3,6 @@ package expr
 import (
 	"bytes"
 	"cmp"
-	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -11,6 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // outcomes says what a comparison gives when its left side is less, equal and greater.
@@ -91,35 +91,20 @@ func (gives outcomes) bulk(c *call, n int) bool {
 	return true
 }
 
-func comparison(op string, a, b *Expr) (*Expr, error) {
-	if a.Type == json && isWhole(b) || b.Type == json && isWhole(a) {
+func comparison(op string, a, b *Expr) *Expr {
+	if op != "IS DISTINCT FROM" && (a.Type == json && isWhole(b) || b.Type == json && isWhole(a)) {
 		// Casting the JSON would round 20.4 to 20, and going through floats would confuse large integers.
-		order, err := resolve(compareJSONOp, a, b)
-		if err != nil || op != "IS DISTINCT FROM" {
-			return thenCall(op, order, err, constInt(integer, 0))
-		}
+		return Call(op, resolve(compareJSONOp, a, b), Int(integer, 0))
 	}
-	sides, err := alike(op == "=" || op == "<>" || op == "IS DISTINCT FROM", []*Expr{a, b})
-	if err != nil {
-		return nil, err
-	}
-	return resolve(op, sides...)
+	return resolve(op, alike(op == "=" || op == "<>" || op == "IS DISTINCT FROM", []*Expr{a, b})...)
 }
 
 func isWhole(e *Expr) bool { return e.Type == integer && !e.loose }
 
-// thenCall applies a function to the result of an earlier step, unless that failed.
-func thenCall(name string, first *Expr, err error, rest ...*Expr) (*Expr, error) {
-	if err != nil {
-		return nil, err
-	}
-	return Call(name, append([]*Expr{first}, rest...)...)
-}
-
 // alike converts values to one type. JSON takes the type of what it is compared with, and in a test of equality so
 // does text.
-func alike(equality bool, values []*Expr) ([]*Expr, error) {
-	firm := slices.DeleteFunc(slices.Clone(values), func(e *Expr) bool { return e.loose || e.Type == json || equality && e.Type == text })
+func alike(equality bool, values []*Expr) []*Expr {
+	firm := xslices.Without(values, func(e *Expr) bool { return e.loose || e.Type == json || equality && e.Type == text })
 	t, ok := Common(firm...)
 	if len(firm) == 0 || t == text {
 		t, ok = Common(values...)
@@ -128,10 +113,10 @@ func alike(equality bool, values []*Expr) ([]*Expr, error) {
 		t = text
 	}
 	if !ok {
-		other := values[slices.IndexFunc(values, func(e *Expr) bool { return e.Type != firm[0].Type })]
-		return nil, fmt.Errorf("cannot compare %s with %s; %s", firm[0].Type, other.Type, comparisonHint(firm[0].Type, other.Type))
+		other, _ := xslices.Find(values, func(e *Expr) bool { return e.Type != firm[0].Type })
+		fail("cannot compare %s with %s; %s", firm[0].Type, other.Type, comparisonHint(firm[0].Type, other.Type))
 	}
-	return mapAll(values, func(e *Expr) (*Expr, error) { return convert(e, t) })
+	return convertAll(values, t)
 }
 
 // looksLikeJSON reports whether a text literal is written as a JSON string, array or object.

@@ -210,7 +210,7 @@ func checkPathsAgree(t testing.TB, written string, e *Expr, rows *batch.Batch) {
 			row%2 == 1 && show(&selected, row/2, some.Failed(row)) != want || row%2 == 0 && some.Failed(row) {
 			t.Fatalf("%s: row %d is %s only in the whole batch", written, row, want)
 		}
-		if values.IsNull(row) && literal(withoutNulls(values), row) != literal(withoutNulls(constNull(e.Type).value), 0) {
+		if values.IsNull(row) && literal(withoutNulls(values), row) != literal(withoutNulls(Null(e.Type).value), 0) {
 			t.Fatalf("%s: the NULL in row %d hides a value", written, row)
 		}
 	}

@@ -3,6 +3,8 @@
 // A [Binder] turns syntax into an [Expr], which is immutable and safe for concurrent use. Its value for a row depends on
 // that row alone: never on the clock, the node or the rest of the batch. A row for which it has no value, as on overflow,
 // is marked in [Failures], and the other rows go on.
+//
+// What builds an expression bails out if it cannot, and so must run under [sql.Catch].
 package expr
 
 import (
@@ -95,7 +97,11 @@ func Const(c batch.Column) *Expr {
 	return e.seal()
 }
 
-func constInt(t batch.Type, v int64) *Expr { return Const(batch.Column{Type: t, Ints: []int64{v}}) }
+// Int returns a constant of a type that is held as an integer.
+func Int(t batch.Type, v int64) *Expr { return Const(batch.Column{Type: t, Ints: []int64{v}}) }
+
+// Float returns a constant DOUBLE.
+func Float(v float64) *Expr { return Const(batch.Column{Type: double, Floats: []float64{v}}) }
 
 func constText(v string) *Expr {
 	c := batch.Column{Type: text}
@@ -103,7 +109,8 @@ func constText(v string) *Expr {
 	return Const(c)
 }
 
-func constNull(t batch.Type) *Expr {
+// Null returns the NULL of a type.
+func Null(t batch.Type) *Expr {
 	c := batch.Column{Type: t}
 	c.AppendNull()
 	return Const(c)
@@ -118,6 +125,7 @@ func (e *Expr) loosen() *Expr {
 func (e *Expr) isConstant() bool { return e.op == constantOp }
 func (e *Expr) isNull() bool     { return e.isConstant() && e.value.IsNull(0) }
 func (e *Expr) isUntyped() bool  { return e.loose && e.isNull() }
+func (e *Expr) isJSON() bool     { return e.Type == json }
 
 // constantText returns the value of a constant of type Text or JSON that is not NULL.
 func (e *Expr) constantText() (string, bool) {

@@ -31,7 +31,9 @@ func bind(columns []Column, written string) (*Expr, error) {
 	if err != nil {
 		return nil, err
 	}
-	return (&Binder{Script: script, Columns: columns}).Bind(node)
+	var e *Expr
+	err = sql.Catch(func() { e = (&Binder{Script: script, Columns: columns}).Bind(node) })
+	return e, err
 }
 
 func mustBind(t testing.TB, columns []Column, written string) *Expr {
@@ -161,16 +163,16 @@ func TestScopes(t *testing.T) {
 		t.Errorf("a list's element is %s", e.Type)
 	}
 	script, node, _ := sql.ParseExpr("sum(x) / 2")
-	b := Binder{Script: script, Substitute: func(node sql.Expr) (*Expr, error) {
+	b := Binder{Script: script, Substitute: func(node sql.Expr) *Expr {
 		if _, ok := node.(*sql.Call); ok {
-			return Ref(0, huge), nil
+			return Ref(0, huge)
 		}
-		return nil, nil
+		return nil
 	}}
-	if e, err := b.Bind(node); err != nil || e.Describe(nil) != "CAST(#0 AS DOUBLE) / 2.0" {
-		t.Error(e, err)
+	if e := b.Bind(node); e.Describe(nil) != "CAST(#0 AS DOUBLE) / 2.0" {
+		t.Error(e)
 	}
-	if _, err := b.Constant(node, double); err == nil {
+	if sql.Catch(func() { b.Constant(node, double) }) == nil {
 		t.Error("a column was taken for a constant")
 	}
 }

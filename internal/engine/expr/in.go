@@ -1,37 +1,32 @@
 package expr
 
 import (
+	"cmp"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // in looks a value up in a set if the list is constant, and otherwise compares it with each entry in turn.
-func in(value *Expr, list []*Expr) (*Expr, error) {
-	if value.Type == json || slices.ContainsFunc(list, func(e *Expr) bool { return !e.isConstant() }) {
-		tests, err := mapAll(list, func(e *Expr) (*Expr, error) { return comparison("=", value, e) })
-		if err != nil {
-			return nil, err
-		}
-		return logical(orOp, tests)
+func in(value *Expr, list []*Expr) *Expr {
+	if value.Type == json || !xslices.All(list, (*Expr).isConstant) {
+		return logical(orOp, xslices.Map(list, func(e *Expr) *Expr { return comparison("=", value, e) })...)
 	}
-	values, err := alike(true, append([]*Expr{value}, list...))
-	if err != nil {
-		return nil, err
-	}
+	values := alike(true, append([]*Expr{value}, list...))
 	members := set{numbers: map[int64]bool{}, texts: map[string]bool{}}
 	written := make([]string, len(list))
 	for i, e := range values[1:] {
 		if !e.isConstant() {
-			return nil, firstError(e.fault, errTooLong)
+			sql.Check(cmp.Or[error](e.fault, errTooLong))
 		}
 		members.add(&e.value)
 		written[i] = e.detail
 	}
 	k := kernel{row: members.lookUp, bulk: members.lookUpAll, total: true}
-	return fold(&Expr{Type: boolean, op: "IN", args: values[:1], detail: strings.Join(written, ", "), kernel: k}), nil
+	return fold(&Expr{Type: boolean, op: "IN", args: values[:1], detail: strings.Join(written, ", "), kernel: k})
 }
 
 type set struct {

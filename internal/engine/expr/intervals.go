@@ -135,63 +135,55 @@ func appendInterval(dst []byte, v int64) []byte {
 	return appendClock(dst, rest)
 }
 
-func (b *Binder) interval(node *sql.Interval) (*Expr, error) {
+func (b *Binder) interval(node *sql.Interval) *Expr {
 	if node.Unit == "" {
 		return b.cast(&sql.Cast{Pos: node.Pos, Value: node.Value, Type: interval})
 	}
 	u, _ := findUnit([]byte(node.Unit))
 	if u.months != 0 {
-		return nil, errMonths
+		sql.Check(errMonths)
 	}
-	return b.amount(node.Value, constInt(interval, u.nanos), u.nanos == second || u.nanos == millisecond)
+	return b.amount(node.Value, Int(interval, u.nanos), u.nanos == second || u.nanos == millisecond)
 }
 
 // amount multiplies a unit by the n of INTERVAL n UNIT. As in DuckDB, most units drop a fraction of n.
-func (b *Binder) amount(node sql.Expr, unit *Expr, fractional bool) (*Expr, error) {
-	n, err := b.bind(node)
-	if err == nil && n.Type != integer {
-		n, err = Cast(n, double)
-		if err == nil && !fractional {
-			n, err = resolve("trunc", n)
-			if err == nil {
-				n, err = Cast(n, integer)
-			}
+func (b *Binder) amount(node sql.Expr, unit *Expr, fractional bool) *Expr {
+	n := b.bind(node)
+	if n.Type != integer {
+		n = Cast(n, double)
+		if !fractional {
+			n = Cast(resolve("trunc", n), integer)
 		}
 	}
-	return thenCall("*", n, err, unit)
+	return Call("*", n, unit)
 }
 
 // calendarArithmetic binds a timestamp plus or minus an interval that is written with months. It returns nil for all else.
-func (b *Binder) calendarArithmetic(op string, nodes []sql.Expr) (*Expr, error) {
+func (b *Binder) calendarArithmetic(op string, nodes []sql.Expr) *Expr {
 	if op == "date_add" {
 		op = "+"
 	}
 	if op != "+" && op != "-" || len(nodes) != 2 {
-		return nil, nil
+		return nil
 	}
 	start := nodes[0]
-	months, rest, err := b.months(nodes[1])
-	if months == nil && err == nil && op == "+" {
+	months, rest := b.months(nodes[1])
+	if months == nil && op == "+" {
 		start = nodes[1]
-		months, rest, err = b.months(nodes[0])
+		months, rest = b.months(nodes[0])
 	}
 	if months == nil {
-		return nil, err
+		return nil
 	}
-	months, err = resolve(op, months)
-	if err != nil {
-		return nil, err
+	e := b.bind(start)
+	if cost(e, timestamp) == unfit {
+		sql.Check(errMonths)
 	}
-	e, err := b.bind(start)
-	if err == nil && cost(e, timestamp) == unfit {
-		err = errMonths
-	}
-	e, err = thenCall(addMonthsOp, e, err, months)
-	return thenCall(op, e, err, constInt(interval, rest))
+	return Call(op, Call(addMonthsOp, e, resolve(op, months)), Int(interval, rest))
 }
 
 // months returns the number of months in a written interval, or nil if it has none, and the nanoseconds beside them.
-func (b *Binder) months(node sql.Expr) (*Expr, int64, error) {
+func (b *Binder) months(node sql.Expr) (*Expr, int64) {
 	var value sql.Expr
 	switch node := node.(type) {
 	case *sql.Cast:
@@ -200,17 +192,16 @@ func (b *Binder) months(node sql.Expr) (*Expr, int64, error) {
 		}
 	case *sql.Interval:
 		if u, _ := findUnit([]byte(node.Unit)); u.months != 0 {
-			e, err := b.amount(node.Value, constInt(integer, u.months), false)
-			return e, 0, err
+			return b.amount(node.Value, Int(integer, u.months), false), 0
 		}
 		value = node.Value
 	}
 	if written, ok := value.(*sql.Literal); ok {
 		if s, _ := parseSpan([]byte(written.Text)); s.months != 0 {
-			return constInt(integer, s.months), s.nanos, nil
+			return Int(integer, s.months), s.nanos
 		}
 	}
-	return nil, 0, nil
+	return nil, 0
 }
 
 func unitNames() []string {

@@ -2,13 +2,13 @@ package expr
 
 import (
 	"bytes"
-	"errors"
 	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 	"github.com/weirstream/weir/internal/engine/format/scalar"
+	"github.com/weirstream/weir/internal/engine/sql"
 )
 
 const (
@@ -58,12 +58,11 @@ func (c *call) json(k int) []byte { return trimSpace(c.text(k)) }
 func giveFound(c *call, found []byte) error { return c.giveBuilt(c.appendNormal(c.out.Bytes, found)) }
 
 // atPath makes a function of the value at an optional path. Where there is no such value, the result is NULL.
-func atPath(give func(c *call, found []byte) error) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
+func atPath(give func(c *call, found []byte) error) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
 		if path, ok := args[len(args)-1].constantText(); ok && len(args) > 1 {
-			if _, err := new(call).follow(nil, []byte(path)); err != nil {
-				return nil, err
-			}
+			_, err := new(call).follow(nil, []byte(path))
+			sql.Check(err)
 		}
 		return func(c *call) (err error) {
 			found := c.json(0)
@@ -81,7 +80,7 @@ func atPath(give func(c *call, found []byte) error) func(args []*Expr) (rowFunc,
 				return c.giveNull()
 			}
 			return give(c, found)
-		}, nil
+		}
 	}
 }
 
@@ -182,10 +181,10 @@ func arrayRow(c *call) error {
 	return c.giveBuilt(append(c.out.Bytes, ']'))
 }
 
-func prepareObject(args []*Expr) (rowFunc, error) {
+func prepareObject(args []*Expr) rowFunc {
 	for k := 0; k < len(args); k += 2 {
 		if args[k].Type != text || k == len(args)-1 {
-			return nil, errors.New("json_object takes pairs of a text key and a value, as in json_object('id', id, 'n', n)")
+			fail("json_object takes pairs of a text key and a value, as in json_object('id', id, 'n', n)")
 		}
 	}
 	return func(c *call) error {
@@ -196,7 +195,7 @@ func prepareObject(args []*Expr) (rowFunc, error) {
 			}
 		}
 		return c.giveBuilt(append(c.out.Bytes, '}'))
-	}, nil
+	}
 }
 
 // giveOrder compares a JSON value with an integer, and gives sign times -1, 0 or 1.

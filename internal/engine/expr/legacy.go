@@ -16,19 +16,17 @@ func LegacyShape(e *Expr) Shape {
 	return Shape{Depth: 1, Item: e.shape.Item}
 }
 
-func callLegacy(name string, args []*Expr) (*Expr, error) {
-	e, err := Call(name, args...)
+func callLegacy(name string, args []*Expr) *Expr {
+	e := Call(name, args...)
 	switch {
-	case err != nil:
-		return nil, err
 	case name == coalesceOp || name == "ifnull":
-		return legacyChoice(e, args), nil
+		return legacyChoice(e, args)
 	case name == "if":
-		return legacyChoice(e, args[1:]), nil
+		return legacyChoice(e, args[1:])
 	case e.shape == Shape{Depth: 1} && len(args) > 0: // a list of NULLs
-		return e.Shaped(Shape{Depth: 1, Item: integer}), nil
+		return e.Shaped(Shape{Depth: 1, Item: integer})
 	}
-	return e, nil
+	return e
 }
 
 // legacyChoice makes JSON of the elements of alternatives that are lists of different types.

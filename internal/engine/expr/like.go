@@ -17,7 +17,7 @@ func (t table) addLike() {
 	t.add("ILIKE", of(text, text, text), boolean, nil).optional(1).prepared(prepareLike(true))
 }
 
-func prepareLike(folded bool) func(args []*Expr) (rowFunc, error) {
+func prepareLike(folded bool) func(args []*Expr) rowFunc {
 	subject := func(c *call) []byte {
 		if !folded {
 			return c.text(0)
@@ -25,10 +25,10 @@ func prepareLike(folded bool) func(args []*Expr) (rowFunc, error) {
 		c.scratch = appendMapped(c.scratch[:0], c.text(0), unicode.ToLower)
 		return c.scratch
 	}
-	return func(args []*Expr) (rowFunc, error) {
+	return func(args []*Expr) rowFunc {
 		if written, ok := args[1].constantText(); ok && len(args) == 2 {
-			pattern, err := compileLike(nil, []byte(written), nil, folded)
-			return func(c *call) error { return c.giveBool(like(subject(c), pattern)) }, err
+			pattern, _ := compileLike(nil, []byte(written), nil, folded) // only an escape can be wrong
+			return func(c *call) error { return c.giveBool(like(subject(c), pattern)) }
 		}
 		return func(c *call) (err error) {
 			var escape []byte
@@ -40,7 +40,7 @@ func prepareLike(folded bool) func(args []*Expr) (rowFunc, error) {
 				return err
 			}
 			return c.giveBool(like(subject(c), c.spare))
-		}, nil
+		}
 	}
 }
 

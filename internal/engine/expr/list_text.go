@@ -7,12 +7,12 @@ import (
 )
 
 // asText gives a date or a list as DuckDB writes it, and leaves any other value as it is.
-func asText(e *Expr) (*Expr, error) {
+func asText(e *Expr) *Expr {
 	if !e.isList() {
-		return Written(e), nil
+		return Written(e)
 	}
 	row := func(c *call) error { return c.giveBuilt(c.appendElement(c.out.Bytes, c.json(0), json, e.shape)) }
-	return fold(&Expr{Type: text, op: "list_text", detail: e.shape.listName(), args: []*Expr{e}, kernel: kernel{row: row}}), nil
+	return fold(&Expr{Type: text, op: "list_text", detail: e.shape.listName(), args: []*Expr{e}, kernel: kernel{row: row}})
 }
 
 // appendElement writes as text a JSON value that holds a value of the given type and shape.
@@ -66,7 +66,7 @@ func appendListString(dst, s []byte) []byte {
 }
 
 // prepareJoin makes array_to_string.
-func prepareJoin(args []*Expr) (rowFunc, error) {
+func prepareJoin(args []*Expr) rowFunc {
 	t, shape := args[0].shape.element()
 	return func(c *call) error {
 		var separator []byte
@@ -82,5 +82,5 @@ func prepareJoin(args []*Expr) (rowFunc, error) {
 			return c.giveNull()
 		}
 		return c.giveBuilt(c.out.Bytes)
-	}, nil
+	}
 }

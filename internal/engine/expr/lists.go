@@ -2,12 +2,12 @@ package expr
 
 import (
 	"bytes"
-	"fmt"
 	"math"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // A list is a JSON array. One that a function made knows the type of its elements from its [Shape], and counts them from 1
@@ -75,24 +75,17 @@ func (c *call) isWanted(item []byte) bool {
 	return c.canonical.Equal(item, c.spare)
 }
 
-// concatLists builds concat, which skips a list that is NULL, or ||, which gives NULL for it.
-func concatLists(name string, args []*Expr) (*Expr, error) {
-	args, shape, err := unify("list_concat", widenLists(args))
-	if err == nil && args[0].Type != json {
-		err = fmt.Errorf("list_concat takes lists or JSON arrays, not %s", args[0].Type)
+// concatLists builds list_concat, which skips a list that is NULL, or ||, which gives NULL for it.
+func concatLists(op string, args []*Expr) *Expr {
+	args, shape := unify("list_concat", widenLists(args))
+	if args[0].Type != json {
+		fail("list_concat takes lists or JSON arrays, not %s", args[0].Type)
 	}
-	err = firstError(err, Mixable(args...))
-	if err != nil {
-		return nil, err
-	}
+	CheckMixable(args...)
 	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isList() && !e.isNull() }) && shape.Item != text || shape.Depth == 0 {
 		shape = Shape{Depth: 1, Item: json, Outline: shape.Outline} // nothing is known of an input's elements
 	}
-	op := "list_concat"
-	if name == "||" {
-		op = name
-	}
-	return fold(&Expr{Type: json, op: op, args: args, shape: shape, kernel: kernel{row: concatListsRow, seesNulls: name != "||"}}), nil
+	return fold(&Expr{Type: json, op: op, args: args, shape: shape, kernel: kernel{row: concatListsRow, seesNulls: op != "||"}})
 }
 
 func concatListsRow(c *call) error {
@@ -112,14 +105,13 @@ func concatListsRow(c *call) error {
 // widenLists makes lists of floats of the lists of integers that are among others of floats.
 func widenLists(values []*Expr) []*Expr {
 	shared := SharedShape(values...)
-	widened := slices.Clone(values)
-	for k, e := range values {
-		if shared.Item == double && (e.shape.Item == integer || e.shape.Item == huge) {
-			row := func(c *call) error { return c.giveBuilt(appendAsFloats(c.out.Bytes, c.json(0))) }
-			widened[k] = fold(&Expr{Type: json, op: "list_of_floats", args: []*Expr{e}, shape: shared, kernel: kernel{row: row}})
+	return xslices.Map(values, func(e *Expr) *Expr {
+		if shared.Item != double || e.shape.Item != integer && e.shape.Item != huge {
+			return e
 		}
-	}
-	return widened
+		row := func(c *call) error { return c.giveBuilt(appendAsFloats(c.out.Bytes, c.json(0))) }
+		return fold(&Expr{Type: json, op: "list_of_floats", args: []*Expr{e}, shape: shared, kernel: kernel{row: row}})
+	})
 }
 
 func appendAsFloats(dst, value []byte) []byte {
@@ -153,11 +145,8 @@ func splitRow(c *call) error {
 	return c.giveBuilt(append(out, ']'))
 }
 
-func list(args []*Expr) (*Expr, error) {
-	elements, shape, err := unify("a list", args)
-	if err != nil {
-		return nil, err
-	}
+func list(args []*Expr) *Expr {
+	elements, shape := unify("a list", args)
 	e := &Expr{Type: json, op: "list_value", args: elements, shape: Shape{Depth: 1}, kernel: kernel{row: arrayRow, seesNulls: true}}
 	if slices.ContainsFunc(args, func(e *Expr) bool { return !e.isUntyped() }) {
 		e.shape = Ref(0, elements[0].Type).Shaped(shape).ListShape()
@@ -165,24 +154,21 @@ func list(args []*Expr) (*Expr, error) {
 	for k, element := range elements {
 		e.args[k] = Written(element.Shaped(shape))
 	}
-	return fold(e), nil
+	return fold(e)
 }
 
-func subscript(op string, value, key *Expr) (*Expr, error) {
+func subscript(op string, value, key *Expr) *Expr {
 	switch {
 	case value.Type == text:
-		return resolve("substr", value, key, constInt(integer, 1))
+		return resolve("substr", value, key, Int(integer, 1))
 	case value.Type != json:
-		return nil, fmt.Errorf("%s has no elements; only JSON, lists and text do", value.Type)
+		fail("%s has no elements; only JSON, lists and text do", value.Type)
 	case !value.isList() && op == "[]":
 		return fieldOf(value, key)
 	case cost(key, integer) == unfit:
-		return nil, fmt.Errorf("a list's elements are numbered from 1, but this index is %s", key.Type)
+		fail("a list's elements are numbered from 1, but this index is %s", key.Type)
 	}
-	key, err := Cast(key, integer)
-	if err != nil {
-		return nil, err
-	}
+	key = Cast(key, integer)
 	row := func(c *call) error {
 		index := c.int(1)
 		if index == 0 {
@@ -191,7 +177,7 @@ func subscript(op string, value, key *Expr) (*Expr, error) {
 		return c.giveElement(element(c.json(0), index-bit(index > 0)))
 	}
 	t, shape := value.shape.element()
-	return fold(&Expr{Type: t, op: "list_extract", args: []*Expr{value, key}, shape: shape, kernel: kernel{row: row}}), nil
+	return fold(&Expr{Type: t, op: "list_extract", args: []*Expr{value, key}, shape: shape, kernel: kernel{row: row}})
 }
 
 // giveElement gives an element as the type that its list is known to hold. An array of the input that stands in for a list
@@ -206,20 +192,12 @@ func (c *call) giveElement(item []byte) error {
 }
 
 // slice builds value[first:last], which counts from 1 and has both ends.
-func slice(args []*Expr) (*Expr, error) {
-	e := &Expr{Type: args[0].Type, op: "slice", shape: args[0].shape, args: []*Expr{args[0], nil, nil}}
-	if !e.Type.IsBytes() || max(cost(args[1], integer), cost(args[2], integer)) == unfit {
-		return nil, problem("a slice is text[first:last] or list[first:last], with whole numbers")
+func slice(value, first, last *Expr) *Expr {
+	if !value.Type.IsBytes() || max(cost(first, integer), cost(last, integer)) == unfit {
+		fail("a slice is text[first:last] or list[first:last], with whole numbers")
 	}
-	for k := 1; k <= 2; k++ {
-		var err error
-		e.args[k], err = Cast(args[k], integer)
-		if err != nil {
-			return nil, err
-		}
-	}
-	e.kernel = kernel{row: sliceRow, total: true}
-	return fold(e), nil
+	args := []*Expr{value, Cast(first, integer), Cast(last, integer)}
+	return fold(&Expr{Type: value.Type, op: "slice", shape: value.shape, args: args, kernel: kernel{row: sliceRow, total: true}})
 }
 
 func sliceRow(c *call) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Column is a column that an expression may name. One with no Name cannot be named.
@@ -55,31 +56,27 @@ func (b *Binder) matching(table, name string) []int {
 	return hidden
 }
 
-func (b *Binder) name(node *sql.Name) (*Expr, error) {
+func (b *Binder) name(node *sql.Name) *Expr {
 	found, fields := b.find(node.Parts)
 	if len(found) == 0 {
-		return nil, b.unknownColumn(node.Parts)
+		sql.Check(b.unknownColumn(node.Parts))
 	}
 	first := b.Columns[found[0]]
 	if len(found) > 1 {
 		name, second := sql.QuoteName(first.Name), b.Columns[found[1]]
 		if first.Table == "" || second.Table == "" || strings.EqualFold(first.Table, second.Table) {
-			return nil, fmt.Errorf("more than one column is named %s; give them or their tables different names with AS", name)
+			fail("more than one column is named %s; give them or their tables different names with AS", name)
 		}
-		return nil, fmt.Errorf("%s is ambiguous; write %s.%[1]s or %[3]s.%[1]s", name, sql.QuoteName(first.Table), sql.QuoteName(second.Table))
+		fail("%s is ambiguous; write %s.%[1]s or %[3]s.%[1]s", name, sql.QuoteName(first.Table), sql.QuoteName(second.Table))
 	}
 	e := Ref(found[0], first.Type).Shaped(first.Shape)
 	for _, key := range fields {
 		if e.Type != json {
-			return nil, fmt.Errorf("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(key))
+			fail("%s is %s, and only JSON has fields; if it holds JSON, write %[1]s->>%[3]s", sql.QuoteName(first.Name), e.Type, sql.QuoteText(key))
 		}
-		var err error
-		e, err = fieldOf(e, constText(key))
-		if err != nil {
-			return nil, err
-		}
+		e = fieldOf(e, constText(key))
 	}
-	return e, nil
+	return e
 }
 
 func (b *Binder) unknownColumn(parts []string) error {
@@ -118,11 +115,7 @@ func columnHint(word string, names []string) string {
 	if closest, ok := spec.Closest(word, names); ok {
 		return "; did you mean " + sql.QuoteName(closest) + "?"
 	}
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = sql.QuoteName(name)
-	}
-	return spec.Hint("", quoted)
+	return spec.Hint("", xslices.Map(names, sql.QuoteName))
 }
 
 // aggregates are computed by the planner's operators. They are listed here to explain one that is out of place.
@@ -130,18 +123,17 @@ const aggregates = "count sum avg mean min max stddev stddev_samp stddev_pop var
 	"max_by any_value bool_and bool_or count_if approx_count_distinct approx_quantile approx_top_k"
 
 // checkScalar refuses a call that is not of a scalar function.
-func checkScalar(node *sql.Call) error {
+func checkScalar(node *sql.Call) {
 	switch name := node.Name; {
 	case node.Over != nil:
-		return errors.New("OVER cannot be used here; rank rows with QUALIFY row_number() OVER (PARTITION BY ... ORDER BY ...) <= n")
+		fail("OVER cannot be used here; rank rows with QUALIFY row_number() OVER (PARTITION BY ... ORDER BY ...) <= n")
 	case slices.Contains(strings.Fields(aggregates), name):
-		return fmt.Errorf("the aggregate %s cannot be used here; it belongs in a select list or HAVING, and not inside another aggregate", name)
-	case isOperator(name) || functions()[name] == nil && !slices.Contains(strings.Fields(specialForms), name):
-		return unknownFunction(name)
+		fail("the aggregate %s cannot be used here; it belongs in a select list or HAVING, and not inside another aggregate", name)
+	case !IsFunction(name):
+		sql.Check(unknownFunction(name))
 	case node.Star || node.Distinct || node.Filter != nil || node.OrderBy != nil:
-		return fmt.Errorf("%s is not an aggregate, so it takes no *, DISTINCT, ORDER BY or FILTER", name)
+		fail("%s is not an aggregate, so it takes no *, DISTINCT, ORDER BY or FILTER", name)
 	}
-	return nil
 }
 
 // unrepeatable refuses what would give another answer on another node, or in a replay.
@@ -157,7 +149,10 @@ func unrepeatable(name string) error {
 }
 
 // IsFunction reports whether a scalar function has this name.
-func IsFunction(name string) bool { return slices.Contains(functionNames(), name) }
+func IsFunction(name string) bool {
+	_, special := specialForms[name]
+	return special || functions()[name] != nil && !isOperator(name)
+}
 
 func unknownFunction(name string) error {
 	if err := unrepeatable(name); err != nil {

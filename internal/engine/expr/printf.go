@@ -8,12 +8,10 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/format/scalar"
+	"github.com/weirstream/weir/internal/engine/sql"
 )
 
-const (
-	errPlaceholder problem = "a placeholder is not understood; printf takes %s, %5d or %.2f, and format takes {} or {:.2f}"
-	errTooFew      problem = "there are more placeholders than values"
-)
+const errPlaceholder problem = "a placeholder is not understood; printf takes %s, %5d or %.2f, and format takes {} or {:.2f}"
 
 func (t table) addPrintf() {
 	t.add("printf", of(text, anyType), text, nil).optional(1).variadic().prepared(prepareTemplate("%", (*scanner).percentField))
@@ -95,11 +93,11 @@ func (s *scanner) braceField() field {
 }
 
 // prepareTemplate makes a function whose placeholders start at one of the marks. A doubled mark stands for itself.
-func prepareTemplate(marks string, read func(*scanner) field) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
+func prepareTemplate(marks string, read func(*scanner) field) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
 		template, ok := args[0].constantText()
 		if !ok {
-			return nil, problem("the template must be constant text")
+			fail("the template must be constant text")
 		}
 		var fields []field
 		var plain []byte
@@ -116,11 +114,9 @@ func prepareTemplate(marks string, read func(*scanner) field) func(args []*Expr)
 			}
 			f.arg++
 			if s.failed {
-				return nil, errPlaceholder
+				sql.Check(errPlaceholder)
 			}
-			if err := f.check(args); err != nil {
-				return nil, err
-			}
+			f.check(args)
 			f.before, plain = string(plain), nil
 			fields = append(fields, f)
 		}
@@ -129,22 +125,21 @@ func prepareTemplate(marks string, read func(*scanner) field) func(args []*Expr)
 				c.out.Bytes = fields[i].appendTo(append(c.out.Bytes, fields[i].before...), c)
 			}
 			return c.giveBuilt(append(c.out.Bytes, plain...))
-		}, nil
+		}
 	}
 }
 
-func (f *field) check(args []*Expr) error {
+func (f *field) check(args []*Expr) {
 	if f.arg >= len(args) {
-		return errTooFew
+		fail("there are more placeholders than values")
 	}
 	switch t := args[f.arg].Type; {
 	case f.verb == 0 || f.verb == 's':
 	case strings.IndexByte("feEg", f.verb) >= 0 && isNumber(t):
 	case t == integer, t == huge && (f.verb == 'd' || f.verb == 'i'):
 	default:
-		return fmt.Errorf("value %d is %s, which the placeholder's %q cannot show; use s, or cast it", f.arg, t, f.verb)
+		fail("value %d is %s, which the placeholder's %q cannot show; use s, or cast it", f.arg, t, f.verb)
 	}
-	return nil
 }
 
 func (f *field) appendTo(dst []byte, c *call) []byte {

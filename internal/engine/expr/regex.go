@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"unicode/utf8"
+
+	"github.com/weirstream/weir/internal/engine/sql"
 )
 
 // maxPattern is the longest regular expression. A pattern may come from a row, and compiling one takes memory.
@@ -71,17 +73,16 @@ func (t table) addRegex() {
 
 type regexOptions struct{ ignoreCase, dotAll, literal, global, whole bool }
 
-func prepareRegex(optionsAt int, whole bool, run search) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
+func prepareRegex(optionsAt int, whole bool, run search) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
 		options := regexOptions{whole: whole}
 		if len(args) > optionsAt {
-			if err := options.read(args[optionsAt]); err != nil {
-				return nil, err
-			}
+			options.read(args[optionsAt])
 		}
 		if written, ok := args[1].constantText(); ok {
 			re, err := options.compile(written)
-			return func(c *call) error { return run(c, re, options.global) }, err
+			sql.Check(err)
+			return func(c *call) error { return run(c, re, options.global) }
 		}
 		return func(c *call) (err error) {
 			if c.pattern == nil || string(c.spare) != string(c.text(1)) {
@@ -92,14 +93,14 @@ func prepareRegex(optionsAt int, whole bool, run search) func(args []*Expr) (row
 				}
 			}
 			return run(c, c.pattern, options.global)
-		}, nil
+		}
 	}
 }
 
-func (o *regexOptions) read(arg *Expr) error {
+func (o *regexOptions) read(arg *Expr) {
 	letters, ok := arg.constantText()
 	if !ok {
-		return problem("a regular expression's options must be constant text")
+		fail("a regular expression's options must be constant text")
 	}
 	for _, letter := range letters {
 		switch letter {
@@ -112,10 +113,9 @@ func (o *regexOptions) read(arg *Expr) error {
 		case 'g':
 			o.global = true
 		default:
-			return fmt.Errorf("unknown option %q; the choices are i (ignore case), s (. matches a newline), l (literal) and g (replace all)", letter)
+			fail("unknown option %q; the choices are i (ignore case), s (. matches a newline), l (literal) and g (replace all)", letter)
 		}
 	}
-	return nil
 }
 
 func (o regexOptions) compile(written string) (*pattern, error) {
@@ -229,14 +229,14 @@ func (c *call) expand(template, s []byte, match []int) error {
 }
 
 // prepareSplit makes regexp_split_to_array, for which a NULL pattern matches nowhere.
-func prepareSplit(args []*Expr) (rowFunc, error) {
-	split, err := prepareRegex(2, false, splitAtMatches)(args)
+func prepareSplit(args []*Expr) rowFunc {
+	split := prepareRegex(2, false, splitAtMatches)(args)
 	return func(c *call) error {
 		if c.null(0) || c.null(1) {
 			return splitRow(c)
 		}
 		return split(c)
-	}, err
+	}
 }
 
 // splitAtMatches searches what is left as if it were the whole text, as DuckDB does.

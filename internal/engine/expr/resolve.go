@@ -8,40 +8,33 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // maxFolded is the longest text that is computed ahead and kept as a constant.
 const maxFolded = 4 << 10
 
 // resolve applies the overload of a function that best fits the arguments.
-func resolve(name string, args ...*Expr) (*Expr, error) {
-	o, err := pick(name, args)
-	if err != nil {
-		return nil, err
-	}
+func resolve(name string, args ...*Expr) *Expr {
+	o := pick(name, args)
 	e := &Expr{Type: o.result, op: o.name, kernel: o.kernel, shape: o.shape, args: make([]*Expr, len(args))}
 	for k, arg := range args {
-		e.args[k], err = convert(arg, o.param(k))
-		if err != nil {
-			return nil, err
-		}
+		e.args[k] = convert(arg, o.param(k))
 	}
 	if !o.kernel.seesNulls && slices.ContainsFunc(e.args, (*Expr).isNull) {
-		return constNull(e.Type).Shaped(e.shape), nil
+		return Null(e.Type).Shaped(e.shape)
 	}
 	if o.prepare != nil {
-		e.kernel.row, err = o.prepare(e.args)
-		if err != nil {
-			return nil, err
-		}
+		e.kernel.row = o.prepare(e.args)
 	}
-	return fold(e), nil
+	return fold(e)
 }
 
-func pick(name string, args []*Expr) (*overload, error) {
+func pick(name string, args []*Expr) *overload {
 	overloads := functions()[name]
 	if overloads == nil {
-		return nil, unknownFunction(name)
+		sql.Check(unknownFunction(name))
 	}
 	var best *overload
 	var fitting []*overload
@@ -62,15 +55,15 @@ func pick(name string, args []*Expr) (*overload, error) {
 		}
 	}
 	if best == nil {
-		return nil, mismatch(name, args, overloads)
+		sql.Check(mismatch(name, args, overloads))
 	}
 	for k, arg := range args {
 		differs := func(o *overload) bool { return isNumber(o.param(k)) && o.param(k) != best.param(k) }
 		if arg.Type == json && isNumber(best.param(k)) && slices.ContainsFunc(fitting, differs) {
-			return nil, errors.New("a JSON number may be whole or not; say which with ::BIGINT or ::DOUBLE")
+			fail("a JSON number may be whole or not; say which with ::BIGINT or ::DOUBLE")
 		}
 	}
-	return best, nil
+	return best
 }
 
 func mismatch(name string, args []*Expr, overloads []*overload) error {
@@ -104,7 +97,7 @@ func cost(e *Expr, to batch.Type) int {
 	case from == huge && to == integer, from == json && (isNumber(to) || to == boolean || to == timestamp):
 		return 5
 	case e.loose:
-		if _, err := Cast(e, to); err != nil {
+		if !casts(e, to) {
 			return 100 // chosen only to report the bad literal
 		}
 		return 3
@@ -115,14 +108,18 @@ func cost(e *Expr, to batch.Type) int {
 func isNumber(t batch.Type) bool { return t == integer || t == huge || t == double }
 
 // convert is a cast that the user did not write. Unlike CAST, it gives a JSON string's text without the quotes.
-func convert(e *Expr, to batch.Type) (*Expr, error) {
+func convert(e *Expr, to batch.Type) *Expr {
 	switch {
 	case to == anyType:
-		return e, nil
+		return e
 	case e.Type == json && to == text:
 		return resolve("->>", e, constText("$"))
 	}
 	return Cast(e, to)
+}
+
+func convertAll(list []*Expr, to batch.Type) []*Expr {
+	return xslices.Map(list, func(e *Expr) *Expr { return convert(e, to) })
 }
 
 // Common returns the type that can hold the values of all the expressions, if there is one.
@@ -156,7 +153,7 @@ func Common(list ...*Expr) (batch.Type, bool) {
 func width(t batch.Type) int { return 1 + slices.Index(of(boolean, integer, huge, double), t) }
 
 // unify converts the expressions to their common type, and returns the shape that they then share.
-func unify(what string, list []*Expr) ([]*Expr, Shape, error) {
+func unify(what string, list []*Expr) ([]*Expr, Shape) {
 	t, ok := Common(list...)
 	if t == json && slices.ContainsFunc(list, isPlainText) {
 		t = text
@@ -168,31 +165,19 @@ func unify(what string, list []*Expr) ([]*Expr, Shape, error) {
 				types = append(types, name)
 			}
 		}
-		return nil, Shape{}, fmt.Errorf("%s cannot mix %s; cast them to one type, as in x::%s", what, strings.Join(types, " and "), types[0])
+		fail("%s cannot mix %s; cast them to one type, as in x::%s", what, strings.Join(types, " and "), types[0])
 	}
-	converted, err := mapAll(list, func(e *Expr) (*Expr, error) { return convert(e, t) })
+	converted := convertAll(list, t)
 	if t == text {
-		return converted, Shape{}, err
+		return converted, Shape{}
 	}
-	return converted, SharedShape(list...), err
+	return converted, SharedShape(list...)
 }
 
 // isPlainText reports whether e is a text literal that is not meant as JSON.
 func isPlainText(e *Expr) bool {
 	value, ok := e.constantText()
 	return ok && e.loose && !jsonscan.Valid([]byte(value))
-}
-
-func mapAll[T any](list []T, f func(T) (*Expr, error)) ([]*Expr, error) {
-	out := make([]*Expr, len(list))
-	for i, item := range list {
-		var err error
-		out[i], err = f(item)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return out, nil
 }
 
 // fold seals a new node, and computes it now if it reads no column.

@@ -3,6 +3,8 @@ package expr
 import (
 	"slices"
 	"strconv"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // DuckDB makes structs of the input's objects, and orders them by their fields in the order in which it first saw those.
@@ -74,52 +76,42 @@ func sameString(a, b []byte) bool {
 }
 
 // fieldOf builds value.name and value[key].
-func fieldOf(value, key *Expr) (*Expr, error) {
-	e, err := resolve(fieldOp, value, key)
-	if err != nil {
-		return nil, err
-	}
+func fieldOf(value, key *Expr) *Expr {
+	e := resolve(fieldOp, value, key)
 	outline := value.shape.Outline
 	if key.Type != integer {
 		name, _ := key.constantText()
 		outline = string(new(call).member([]byte(outline), []byte(name)))
 	}
 	if outline == "{}" {
-		return e, nil
+		return e
 	}
-	return e.Shaped(Shape{Outline: outline}), nil
+	return e.Shaped(Shape{Outline: outline})
 }
 
 // sharedOutline returns the first outline among values that are all JSON, or are written as it.
 func sharedOutline(values []*Expr) string {
-	at := slices.IndexFunc(values, func(e *Expr) bool { return e.shape.Outline != "" })
-	if at < 0 || slices.ContainsFunc(values, func(e *Expr) bool { return e.Type != json && !e.isUntyped() && !looksLikeJSON(e) }) {
+	first, ok := xslices.Find(values, func(e *Expr) bool { return e.shape.Outline != "" })
+	if !ok || !xslices.All(values, standsForJSON) {
 		return ""
 	}
-	return values[at].shape.Outline
+	return first.shape.Outline
 }
 
 // orderByOutline builds a comparison, greatest or least of values that have an outline.
-func orderByOutline(name string, values []*Expr, outline string) (*Expr, error) {
-	values, err := mapAll(values, func(e *Expr) (*Expr, error) { return convert(e, json) })
-	if err != nil {
-		return nil, err
-	}
-	keys, _ := mapAll(values, func(e *Expr) (*Expr, error) { return sortKey(e, outline), nil })
-	ordered, err := Call(name, keys...)
-	if err != nil || name != "greatest" && name != "least" {
-		return ordered, err
+func orderByOutline(name string, values []*Expr, outline string) *Expr {
+	values = convertAll(values, json)
+	keys := xslices.Map(values, func(e *Expr) *Expr { return sortKey(e, outline) })
+	ordered := Call(name, keys...)
+	if name != "greatest" && name != "least" {
+		return ordered
 	}
 	var branches []*Expr
 	for k, key := range keys[:len(keys)-1] {
-		wins, err := Call("=", key, ordered)
-		if err != nil {
-			return nil, err
-		}
-		branches = append(branches, wins, values[k])
+		branches = append(branches, Call("=", key, ordered), values[k])
 	}
 	if branches == nil {
-		return values[0], nil
+		return values[0]
 	}
 	return choice(append(branches, values[len(values)-1]))
 }

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -19,7 +20,7 @@ type overload struct {
 	shape   Shape
 	kernel  kernel
 	// prepare, if set, makes the row function once the arguments are known, and checks those that are constant.
-	prepare func(args []*Expr) (rowFunc, error)
+	prepare func(args []*Expr) rowFunc
 }
 
 type table map[string][]*overload
@@ -89,7 +90,7 @@ func (o *overload) inBulk(bulk func(c *call, n int) bool) *overload {
 	return o
 }
 
-func (o *overload) prepared(prepare func(args []*Expr) (rowFunc, error)) *overload {
+func (o *overload) prepared(prepare func(args []*Expr) rowFunc) *overload {
 	o.prepare = prepare
 	return o
 }
@@ -123,12 +124,7 @@ func (o *overload) signature(name string) string {
 
 // functionNames lists what can be called by name.
 func functionNames() []string {
-	names := strings.Fields(specialForms)
-	for name := range functions() {
-		if !isOperator(name) {
-			names = append(names, name)
-		}
-	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(specialForms)), maps.Keys(functions()))
 	slices.Sort(names)
-	return slices.Compact(names)
+	return slices.DeleteFunc(names, isOperator)
 }

@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strings"
@@ -123,10 +122,10 @@ func (t table) addEpochs() {
 }
 
 // datePart turns date_part('hour', t) into hour(t).
-func datePart(part, value *Expr) (*Expr, error) {
+func datePart(part, value *Expr) *Expr {
 	name, ok := part.constantText()
 	if !ok {
-		return nil, errors.New("the part must be constant text, such as 'hour'")
+		fail("the part must be constant text, such as 'hour'")
 	}
 	others := strings.Fields("epoch dow dayofweek weekday isodow doy dayofyear isoyear yearweek")
 	u, isUnit := findUnit([]byte(name))
@@ -139,23 +138,23 @@ func datePart(part, value *Expr) (*Expr, error) {
 	case name == "doy":
 		name = "dayofyear"
 	case !slices.Contains(others, name):
-		return nil, errors.New("unknown part " + part.detail + spec.Hint(name, append(unitNames(), others...)))
+		fail("unknown part %s%s", part.detail, spec.Hint(name, append(unitNames(), others...)))
 	}
 	return resolve(name, value)
 }
 
 // withUnit prepares a function whose first argument names a unit.
-func withUnit(row func(c *call, u unit) error) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
+func withUnit(row func(c *call, u unit) error) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
 		name, ok := args[0].constantText()
 		if !ok {
-			return nil, errors.New("the unit comes first, and must be constant text, such as 'hour'")
+			fail("the unit comes first, and must be constant text, such as 'hour'")
 		}
 		u, ok := findUnit([]byte(name))
 		if !ok {
-			return nil, errors.New("unknown unit " + args[0].detail + spec.Hint(name, unitNames()))
+			fail("unknown unit %s%s", args[0].detail, spec.Hint(name, unitNames()))
 		}
-		return func(c *call) error { return row(c, u) }, nil
+		return func(c *call) error { return row(c, u) }
 	}
 }
 

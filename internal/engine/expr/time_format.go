@@ -1,8 +1,6 @@
 package expr
 
 import (
-	"errors"
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,10 +26,10 @@ type step struct {
 }
 
 // compileLayout returns a format with its short forms written out, and its steps.
-func compileLayout(arg *Expr, verbs string) (string, []step, error) {
+func compileLayout(arg *Expr, verbs string) (string, []step) {
 	layout, ok := arg.constantText()
 	if !ok {
-		return "", nil, errors.New("the format must be constant text, such as '%Y-%m-%d %H:%M:%S'")
+		fail("the format must be constant text, such as '%%Y-%%m-%%d %%H:%%M:%%S'")
 	}
 	layout = strings.NewReplacer("%%", "%%", "%c", "%Y-%m-%d %H:%M:%S", "%x", "%Y-%m-%d", "%F", "%Y-%m-%d",
 		"%X", "%H:%M:%S", "%T", "%H:%M:%S", "%h", "%b").Replace(layout)
@@ -45,24 +43,24 @@ func compileLayout(arg *Expr, verbs string) (string, []step, error) {
 		if !s.accept("%") {
 			next.verb = s.oneOf(verbs)
 			if next.verb == 0 {
-				return "", nil, fmt.Errorf("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
+				fail("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
 			}
 		}
 		steps = append(steps, next)
 	}
-	return layout, steps, nil
+	return layout, steps
 }
 
-func prepareStrftime(timeAt, layoutAt int) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
-		_, steps, err := compileLayout(args[layoutAt], "YymdHIMSfgnpaAbBjuwUWVGzZ")
+func prepareStrftime(timeAt, layoutAt int) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
+		_, steps := compileLayout(args[layoutAt], "YymdHIMSfgnpaAbBjuwUWVGzZ")
 		return func(c *call) error {
 			out, t := c.out.Bytes, civil(c.int(timeAt))
 			for _, step := range steps {
 				out = step.appendTo(out, t)
 			}
 			return c.giveBuilt(out)
-		}, err
+		}
 	}
 }
 
@@ -147,9 +145,9 @@ func (s step) numberOf(t time.Time) int {
 	return isoYear(t)
 }
 
-func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
-	return func(args []*Expr) (rowFunc, error) {
-		layout, steps, err := compileLayout(args[1], "YymdHIMSfgnpaAbBjzZ")
+func prepareStrptime(try bool) func(args []*Expr) rowFunc {
+	return func(args []*Expr) rowFunc {
+		layout, steps := compileLayout(args[1], "YymdHIMSfgnpaAbBjzZ")
 		// Beside a month or a day of the month, the day of the year adds nothing.
 		dated := slices.ContainsFunc(steps, func(s step) bool { return strings.IndexByte("mdbB", s.verb) >= 0 })
 		return func(c *call) error {
@@ -158,7 +156,7 @@ func prepareStrptime(try bool) func(args []*Expr) (rowFunc, error) {
 				return c.giveNull()
 			}
 			return c.giveOr(t, err)
-		}, err
+		}
 	}
 }
 

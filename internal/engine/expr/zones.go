@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"errors"
 	"strings"
 	"time"
 	_ "time/tzdata" // a node may have no zone files
@@ -10,17 +9,17 @@ import (
 const errZone problem = "the time zone is not an IANA name, such as 'UTC' or 'Asia/Tokyo'"
 
 // prepareZones makes convert_tz, which gives what the clock in one zone reads when the clock in another reads the value.
-func prepareZones(args []*Expr) (rowFunc, error) {
+func prepareZones(args []*Expr) rowFunc {
 	fromName, _ := args[1].constantText()
 	toName, _ := args[2].constantText()
 	from, to := loadZone(fromName), loadZone(toName)
 	if from == nil || to == nil {
-		return nil, errors.New("a time zone must be a constant IANA name, such as 'UTC' or 'Asia/Tokyo'")
+		fail("a time zone must be a constant IANA name, such as 'UTC' or 'Asia/Tokyo'")
 	}
 	return func(c *call) error {
 		at := whenClockReads(civil(c.int(0)), from)
 		return c.giveChecked(instant(at.Add(offsetAt(at, to))))
-	}, nil
+	}
 }
 
 // whenClockReads takes the later of a time that the clocks repeat, and the earlier offset for one that they skip.

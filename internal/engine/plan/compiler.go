@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 const (
@@ -28,20 +29,17 @@ type compiler struct {
 	tables, expressions int
 }
 
-func (s *Script) compile(definition Definition, syntax *sql.Query) (*Query, error) {
+func (s *Script) compile(definition Definition, syntax *sql.Query) *Query {
 	definition.Version, definition.Select = definitionVersion, sql.Format(syntax)
 	q := &Query{
 		Name: definition.Name, Sink: definition.Sink, Bare: definition.Bare, Options: definition.Options,
 		PerNode: true, Limit: -1, definition: definition, outside: new(operator.Outside),
 	}
 	c := &compiler{script: s, query: q}
-	r, err := c.planQuery(syntax, nil, true)
-	if err != nil {
-		return nil, err
-	}
+	r := c.planQuery(syntax, nil, true)
 	c.interleave(r, syntax)
-	if c.unbounded != nil && slices.ContainsFunc(q.Inputs, func(in Input) bool { return in.Source.Endless }) {
-		return nil, c.unbounded
+	if slices.ContainsFunc(q.Inputs, func(in Input) bool { return in.Source.Endless }) {
+		sql.Check(c.unbounded)
 	}
 	var shown []column
 	var values []*expr.Expr
@@ -58,64 +56,60 @@ func (s *Script) compile(definition Definition, syntax *sql.Query) (*Query, erro
 	for i, field := range output {
 		added := field.Name == sampleRateName && c.sampling() || field.Name == coverageName && q.Options.MaxWait > 0
 		if added && shown[i].role == plain {
-			return nil, c.errorf(syntax, "the query's options add a column named %s; give yours another name with AS", field.Name)
+			c.fail(syntax, "the query's options add a column named %s; give yours another name with AS", field.Name)
 		}
 	}
 	q.build(r.branches, output)
 	q.describeSeries(shown)
-	return q, nil
+	return q
 }
 
-func (c *compiler) errorf(at sql.Node, format string, args ...any) error {
-	return c.script.syntax.Errorf(at, format, args...)
+func (c *compiler) fail(at sql.Node, format string, args ...any) {
+	c.script.syntax.Fail(at, format, args...)
 }
 
 func (c *compiler) legacy() bool   { return c.query.definition.legacy() }
 func (c *compiler) sampling() bool { return c.query.Options.Overload == "sample" }
 
 // biased refuses what sampling would distort, unless the query allows it.
-func (c *compiler) biased(at sql.Node, what string) error {
-	if !c.sampling() || c.query.Options.AllowBiased {
-		return nil
+func (c *compiler) biased(at sql.Node, what string) {
+	if c.sampling() && !c.query.Options.AllowBiased {
+		c.fail(at, "sampling would bias %s; use overload = 'delay', or accept the bias with allow_biased = true", what)
 	}
-	return c.errorf(at, "sampling would bias %s; use overload = 'delay', or accept the bias with allow_biased = true", what)
 }
 
 // ordered refuses to sort by values that have no order.
-func (c *compiler) ordered(at sql.Node, values ...*expr.Expr) error {
-	if err := expr.Ordered(values...); err != nil && !c.legacy() {
-		return c.errorf(at, "%v", err)
+func (c *compiler) ordered(at sql.Node, values ...*expr.Expr) {
+	if !c.legacy() {
+		c.script.syntax.At(at, func() { expr.CheckOrdered(values...) })
 	}
-	return nil
 }
 
 // holdsAll notes an operator that keeps its state until the input ends.
 func (c *compiler) holdsAll(at sql.Node, what, fix string) {
 	if c.unbounded == nil {
-		c.unbounded = c.errorf(at, "%s would wait for the end of an endless source, and its state would grow for ever; %s", what, fix)
+		c.unbounded = c.script.syntax.Errorf(at, "%s would wait for the end of an endless source, and its state would grow for ever; %s", what, fix)
 	}
 }
 
 // binder returns a binder for expressions over a relation, which asks substitute first if that is not nil.
-func (c *compiler) binder(r *relation, substitute func(*expr.Binder, sql.Expr) (*expr.Expr, error)) *expr.Binder {
+func (c *compiler) binder(r *relation, substitute func(*expr.Binder, sql.Expr) *expr.Expr) *expr.Binder {
 	b := &expr.Binder{Script: c.script.syntax, Legacy: c.legacy()}
-	for _, col := range r.columns {
-		b.Columns = append(b.Columns, col.Column)
-	}
-	b.Substitute = func(e sql.Expr) (*expr.Expr, error) {
+	b.Columns = xslices.Map(r.columns, func(col column) expr.Column { return col.Column })
+	b.Substitute = func(e sql.Expr) *expr.Expr {
 		c.expressions++
 		if c.expressions > maxExpressions {
-			return nil, c.errorf(e, "the query has over %d terms once its aliases and CTEs are written out; split it", maxExpressions)
+			c.fail(e, "the query has over %d terms once its aliases and CTEs are written out; split it", maxExpressions)
 		}
 		if substitute == nil {
-			return nil, nil
+			return nil
 		}
 		return substitute(b, e)
 	}
 	return b
 }
 
-func (c *compiler) constant(e sql.Expr, t batch.Type) (batch.Column, error) {
+func (c *compiler) constant(e sql.Expr, t batch.Type) batch.Column {
 	return (&expr.Binder{Script: c.script.syntax, Legacy: c.legacy()}).Constant(e, t)
 }
 
@@ -139,29 +133,6 @@ func (c *compiler) interleave(r *relation, at sql.Node) {
 	r.branches = append(slices.DeleteFunc(r.branches, func(b operator.Branch) bool { return b.Scan != nil }), direct.branches...)
 }
 
-// call applies an operator or a function to arguments whose types are known to suit it.
-func call(name string, args ...*expr.Expr) *expr.Expr {
-	e, err := expr.Call(name, args...)
-	if err != nil {
-		panic(err)
-	}
-	return e
-}
-
-func integer(t batch.Type, v int64) *expr.Expr {
-	return expr.Const(batch.Column{Type: t, Ints: []int64{v}})
-}
-
-func double(v float64) *expr.Expr {
-	return expr.Const(batch.Column{Type: batch.Double, Floats: []float64{v}})
-}
-
-func null(t batch.Type) *expr.Expr {
-	value := batch.Column{Type: t}
-	value.AppendNull()
-	return expr.Const(value)
-}
-
 // integerValue returns the value of a constant of the given type that is not NULL.
 func integerValue(e *expr.Expr, t batch.Type) (int64, bool) {
 	value, ok := e.Value()
@@ -178,7 +149,7 @@ func conjunction(conditions []*expr.Expr) *expr.Expr {
 	}
 	all := conditions[0]
 	for _, condition := range conditions[1:] {
-		all = call("AND", all, condition)
+		all = expr.Call("AND", all, condition)
 	}
 	return all
 }

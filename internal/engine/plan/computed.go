@@ -10,6 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 type computedKind int
@@ -37,8 +38,8 @@ func (s *selection) uses(kind computedKind) bool {
 	return slices.ContainsFunc(s.computed, func(c *computed) bool { return c.kind == kind })
 }
 
-// imagine returns the column that stands for a call until its operator has been added.
-func (s *selection) imagine(c *computed, t batch.Type) *expr.Expr {
+// placeholder returns the column that stands for a call until its operator has been added.
+func (s *selection) placeholder(c *computed, t batch.Type) *expr.Expr {
 	for _, arg := range c.args {
 		c.key += " " + arg.Key()
 	}
@@ -51,31 +52,32 @@ func (s *selection) imagine(c *computed, t batch.Type) *expr.Expr {
 
 // substituteAlias binds a name from the select list. A column of the same name comes first, except after GROUP BY,
 // where a column that is not a key can no longer be meant.
-func (s *selection) substituteAlias(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
-	if err := s.refuseRegistered(e); err != nil {
-		return nil, err
-	}
+func (s *selection) substituteAlias(b *expr.Binder, e sql.Expr) *expr.Expr {
+	s.refuseRegistered(e)
 	name, ok := e.(*sql.Name)
 	if !ok || len(name.Parts) != 1 {
-		return nil, nil
+		return nil
 	}
 	i := slices.IndexFunc(s.items, func(it *item) bool { return it.aliased && !it.binding && strings.EqualFold(it.name, name.Parts[0]) })
 	if i < 0 {
-		return nil, nil
+		return nil
 	}
 	if b.Knows(name) {
-		column, err := s.binder(&relation{columns: s.source}, nil).Bind(name)
-		if b != s.results || !s.grouped && !s.uses(aggregateCall) || err == nil && slices.ContainsFunc(s.keys, column.Equal) {
-			return nil, nil
+		var isKey bool // an ambiguous name is not
+		_ = sql.Catch(func() {
+			isKey = slices.ContainsFunc(s.keys, s.binder(&relation{columns: s.source}, nil).Bind(name).Equal)
+		})
+		if b != s.results || !s.grouped && !s.uses(aggregateCall) || isKey {
+			return nil
 		}
 	}
 	if b == s.results {
-		return s.items[i].value, nil
+		return s.items[i].value
 	}
 	return s.bindItem(b, s.items[i])
 }
 
-func (s *selection) substitute(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
+func (s *selection) substitute(b *expr.Binder, e sql.Expr) *expr.Expr {
 	call, ok := e.(*sql.Call)
 	if !ok {
 		return s.substituteAlias(b, e)
@@ -93,14 +95,14 @@ func (s *selection) substitute(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
 	case "unnest":
 		return s.bindUnnest(b, call)
 	case "median", "quantile", "quantile_cont", "quantile_disc":
-		return nil, s.errorf(call, "%s would have to keep every value; use approx_quantile(x, 0.5), which is within 1%%", call.Name)
+		s.fail(call, "%s would have to keep every value; use approx_quantile(x, 0.5), which is within 1%%", call.Name)
 	case "first", "last":
-		return nil, s.errorf(call, "rows from many nodes have no order of their own; use arg_min(x, time) or arg_max(x, time)")
+		s.fail(call, "rows from many nodes have no order of their own; use arg_min(x, time) or arg_max(x, time)")
 	}
-	return nil, nil
+	return nil
 }
 
-func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature) (*expr.Expr, error) {
+func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature) *expr.Expr {
 	args, parameter := call.Args, 0.0
 	wanted := signature.Args
 	if signature.Parameter != 0 {
@@ -108,52 +110,23 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 	}
 	switch {
 	case len(call.OrderBy) > 0:
-		return nil, s.errorf(call.OrderBy[0].Expr, "the order of its rows does not change %s; leave ORDER BY out", call.Name)
+		s.fail(call.OrderBy[0].Expr, "the order of its rows does not change %s; leave ORDER BY out", call.Name)
 	case call.Name == "count" && len(args) == 0:
 	case len(args) != wanted:
-		return nil, s.errorf(call, "%s is called as in %s", call.Name, signature.Example)
-	case signature.Parameter != 0:
-		value, err := s.constant(args[wanted-1], signature.Parameter)
-		if err != nil {
-			return nil, err
-		}
-		args = args[:wanted-1]
-		if value.Type == batch.Double {
-			parameter = value.Floats[0]
-		} else {
-			parameter = float64(value.Ints[0])
-		}
+		s.fail(call, "%s is called as in %s", call.Name, signature.Example)
+	case signature.Parameter == batch.Double:
+		args, parameter = args[:signature.Args], s.constant(args[signature.Args], batch.Double).Floats[0]
+	case signature.Parameter == batch.BigInt:
+		args, parameter = args[:signature.Args], float64(s.constant(args[signature.Args], batch.BigInt).Ints[0])
 	}
-	c := &computed{kind: aggregateCall, syntax: call}
-	var err error
-	if call.Filter != nil {
-		c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean)
-		if err != nil {
-			return nil, err
-		}
-		c.key = c.filter.Key()
-	}
-	var types []batch.Type
-	var given []*expr.Expr
-	for _, arg := range args {
-		value, err := s.rows.Bind(arg)
-		if err != nil {
-			return nil, err
-		}
-		types, given = append(types, value.Type), append(given, value)
-	}
-	name := aggregate.Canonical(call.Name)
-	shape, err := s.resultShape(call, given)
-	if err != nil {
-		return nil, err
-	}
+	c, given := s.newAggregate(call), xslices.Map(args, s.rows.Bind)
+	name, shape, types := aggregate.Canonical(call.Name), s.resultShape(call, given), typesOfValues(given)
 	if name == "approx_top_k" {
 		types[0] = expr.Written(given[0]).Type
 	}
+	var err error
 	c.function, err = aggregate.Bind(call.Name, types, parameter, call.Distinct)
-	if err != nil {
-		return nil, s.errorf(call, "%v", err)
-	}
+	sql.Check(err)
 	if s.legacy() && name == "approx_count_distinct" { // its stored sketches hashed JSON as text
 		asText, _ := aggregate.Bind(name, []batch.Type{batch.Text}, 0, false)
 		c.function.New = asText.New
@@ -162,18 +135,32 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		if types[i] != given[i].Type { // a list holds a date as text
 			arg = &sql.Cast{Pos: call.Pos, Value: arg, Type: types[i]}
 		}
-		value, err := s.rows.BindAs(arg, c.function.Args[i])
-		if err == nil && call.Filter != nil && value.CanFail() { // a row that the filter leaves out must not fail
-			value, err = s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
-		}
-		if err != nil {
-			return nil, err
-		}
-		c.args = append(c.args, value)
+		c.args = append(c.args, s.guarded(call, arg, s.rows.BindAs(arg, c.function.Args[i])))
 	}
 	c.orderByKey(name)
 	c.key = c.function.Key + c.key
-	return s.imagine(c, c.function.Result).Shaped(shape), nil
+	return s.placeholder(c, c.function.Result).Shaped(shape)
+}
+
+func (s *selection) newAggregate(call *sql.Call) *computed {
+	c := &computed{kind: aggregateCall, syntax: call}
+	if call.Filter != nil {
+		c.filter = s.rows.BindAs(call.Filter, batch.Boolean)
+		c.key = c.filter.Key()
+	}
+	return c
+}
+
+// guarded returns the value of an aggregate's argument, such that a row that the filter leaves out cannot fail.
+func (s *selection) guarded(call *sql.Call, arg sql.Expr, value *expr.Expr) *expr.Expr {
+	if call.Filter == nil || !value.CanFail() {
+		return value
+	}
+	return s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
+}
+
+func typesOfValues(values []*expr.Expr) []batch.Type {
+	return xslices.Map(values, func(e *expr.Expr) batch.Type { return e.Type })
 }
 
 // orderByKey makes an aggregate that finds an extreme go by its argument's sort key, if that is not the argument itself.
@@ -189,85 +176,58 @@ func (c *computed) orderByKey(name string) {
 }
 
 // resultShape returns what is known of an aggregate's result, and refuses one that would have to order what has no order.
-func (s *selection) resultShape(call *sql.Call, args []*expr.Expr) (expr.Shape, error) {
+func (s *selection) resultShape(call *sql.Call, args []*expr.Expr) expr.Shape {
 	switch aggregate.Canonical(call.Name) {
 	case "approx_top_k":
-		return args[0].ListShape(), nil
+		return args[0].ListShape()
 	case "any_value":
-		return args[0].Shape(), nil
+		return args[0].Shape()
 	case "min", "max", "arg_min", "arg_max":
-		return args[0].Shape(), s.ordered(call, args[len(args)-1])
+		s.ordered(call, args[len(args)-1])
+		return args[0].Shape()
 	}
-	return expr.Shape{}, nil
+	return expr.Shape{}
 }
 
-func numberings() map[string]operator.Numbering {
-	return map[string]operator.Numbering{"row_number": operator.RowNumber, "rank": operator.WithGaps, "dense_rank": operator.Dense}
-}
+var numberings = map[string]operator.Numbering{"row_number": operator.RowNumber, "rank": operator.WithGaps, "dense_rank": operator.Dense}
 
-func (s *selection) bindWindowCall(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {
-	if _, ok := numberings()[call.Name]; !ok {
-		return nil, s.errorf(call, "only row_number, rank and dense_rank can be used with OVER; for a moving aggregate, use HOP")
+func (s *selection) bindWindowCall(b *expr.Binder, call *sql.Call) *expr.Expr {
+	if _, ok := numberings[call.Name]; !ok {
+		s.fail(call, "only row_number, rank and dense_rank can be used with OVER; for a moving aggregate, use HOP")
 	}
 	if len(call.Args) > 0 || call.Star || call.Filter != nil {
-		return nil, s.errorf(call, "%s takes no arguments", call.Name)
+		s.fail(call, "%s takes no arguments", call.Name)
 	}
-	c := &computed{kind: windowCall, syntax: call, key: sql.Format(call)}
-	for _, e := range call.Children() {
-		value, err := b.Bind(e)
-		if err != nil {
-			return nil, err
-		}
-		c.args = append(c.args, value)
-	}
+	c := &computed{kind: windowCall, syntax: call, key: sql.Format(call), args: xslices.Map(call.Children(), b.Bind)}
 	sorted := c.args[len(call.Over.PartitionBy):]
-	if err := s.ordered(call, sorted...); err != nil {
-		return nil, err
-	}
-	for i, value := range sorted {
-		sorted[i] = expr.SortKey(value)
-	}
-	return s.imagine(c, batch.BigInt), nil
+	s.ordered(call, sorted...)
+	copy(sorted, xslices.Map(sorted, expr.SortKey))
+	return s.placeholder(c, batch.BigInt)
 }
 
-func (s *selection) bindUnnest(b *expr.Binder, call *sql.Call) (*expr.Expr, error) {
+func (s *selection) bindUnnest(b *expr.Binder, call *sql.Call) *expr.Expr {
 	if len(call.Args) != 1 || call.Distinct || call.Filter != nil {
-		return nil, s.errorf(call, "unnest takes one list")
+		s.fail(call, "unnest takes one list")
 	}
-	list, err := s.bindList(b, call.Args[0])
-	if err != nil {
-		return nil, err
-	}
+	list := s.bindList(b, call.Args[0])
 	first, known := !s.uses(unnestCall), len(s.computed)
-	items := s.imagine(&computed{kind: unnestCall, syntax: call, args: []*expr.Expr{list}}, batch.JSON)
+	items := s.placeholder(&computed{kind: unnestCall, syntax: call, args: []*expr.Expr{list}}, batch.JSON)
 	if !first && len(s.computed) > known {
-		return nil, s.errorf(call, "a SELECT can unnest only one list; put the others in FROM, as in FROM t, unnest(t.tags) AS u(tag)")
+		s.fail(call, "a SELECT can unnest only one list; put the others in FROM, as in FROM t, unnest(t.tags) AS u(tag)")
 	}
-	return expr.Item(list, items), nil
+	return expr.Item(list, items)
 }
 
 // planEach adds the operator for each call of a kind.
-func (s *selection) planEach(kind computedKind, plan func(c *computed, args []*expr.Expr) error) error {
+func (s *selection) planEach(kind computedKind, plan func(c *computed, args []*expr.Expr)) {
 	for _, c := range s.computed {
-		if c.kind != kind {
-			continue
-		}
-		args := make([]*expr.Expr, len(c.args))
-		for i, arg := range c.args {
-			var err error
-			args[i], err = s.resolve(arg, c.syntax)
-			if err != nil {
-				return err
-			}
-		}
-		if err := plan(c, args); err != nil {
-			return err
+		if c.kind == kind {
+			plan(c, xslices.Map(c.args, func(arg *expr.Expr) *expr.Expr { return s.resolve(arg, c.syntax) }))
 		}
 	}
-	return nil
 }
 
-func (s *selection) planRank(c *computed, args []*expr.Expr) error {
+func (s *selection) planRank(c *computed, args []*expr.Expr) {
 	over, places := c.syntax.Over, s.place(args...)
 	partition := places[:len(over.PartitionBy)]
 	clock := s.bestClock(partition)
@@ -275,7 +235,7 @@ func (s *selection) planRank(c *computed, args []*expr.Expr) error {
 		s.holdsAll(over, c.syntax.Name, "number the rows of each window, with PARTITION BY window_start")
 	}
 	s.query.PerNode = s.query.PerNode && s.keyedByNode(partition)
-	rank := &operator.Rank{Numbering: numberings()[c.syntax.Name]}
+	rank := &operator.Rank{Numbering: numberings[c.syntax.Name]}
 	for _, i := range partition {
 		if _, fixed := s.distance(max(clock.Column, 0), i); !fixed || clock.Column < 0 {
 			rank.Partition = append(rank.Partition, i)
@@ -287,35 +247,32 @@ func (s *selection) planRank(c *computed, args []*expr.Expr) error {
 	s.columns = markKeys(s.columns, partition, clock.Column)
 	number := s.rank(rank, clock, sql.Format(c.syntax))
 	s.columns[number].Name, c.result = c.syntax.Name, s.ref(number)
-	return nil
 }
 
 // resolve rewrites a bound expression to read the relation as it now is.
-func (s *selection) resolve(e *expr.Expr, at sql.Expr) (*expr.Expr, error) {
-	var err error
-	resolved := e.Rewrite(func(sub *expr.Expr) *expr.Expr {
+func (s *selection) resolve(e *expr.Expr, at sql.Expr) *expr.Expr {
+	return e.Rewrite(func(sub *expr.Expr) *expr.Expr {
 		if _, constant := sub.Value(); constant {
 			return sub
 		}
-		if i := slices.IndexFunc(s.keyed, func(known substitution) bool { return known.from.Equal(sub) }); i >= 0 {
-			return s.keyed[i].to
+		if key := s.keyed.of(sub); key != nil {
+			return key
 		}
 		switch i, ok := sub.Column(); {
 		case !ok:
 			return nil
 		case i >= len(s.source):
 			c := s.computed[i-len(s.source)]
-			if c.result != nil {
-				return c.result
+			if c.result == nil {
+				s.fail(c.syntax, "%s is computed too late to be used here; use a subquery, or QUALIFY for a window function", c.syntax.Name)
 			}
-			err = s.errorf(c.syntax, "%s is computed too late to be used here; use a subquery, or QUALIFY for a window function", c.syntax.Name)
-		case s.grouped && err == nil:
+			return c.result
+		case s.grouped:
 			name := s.source[i].Name
-			err = s.errorf(mention(at, name), "%s is not the same for a whole group; add it to GROUP BY, or use an aggregate such as any_value(%[1]s)", sql.QuoteName(name))
+			s.fail(mention(at, name), "%s is not the same for a whole group; add it to GROUP BY, or use an aggregate such as any_value(%[1]s)", sql.QuoteName(name))
 		}
 		return sub
 	})
-	return resolved, err
 }
 
 // mention returns where an expression names a column outside any aggregate, or else the expression.

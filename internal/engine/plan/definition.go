@@ -12,6 +12,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -87,7 +88,10 @@ func replan(d Definition) (*Query, error) {
 		return nil, fmt.Errorf("the definition of query %s is not one SELECT", d.Name)
 	}
 	script := &Script{syntax: syntax, env: recorded{d}}
-	q, err := script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
+	var q *Query
+	err = sql.Catch(func() {
+		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
+	})
 	if err != nil || !d.Trunk {
 		return q, err
 	}
@@ -144,7 +148,7 @@ func (recorded) Names() []string               { return nil }
 func (recorded) CheckSink(spec.Sink) error     { return nil }
 
 func (d recorded) Source(name string) (spec.Source, bool) {
-	return findSource(slices.Concat(d.Sources, d.tableSources(false)), func(s spec.Source) bool { return strings.EqualFold(s.Name, name) })
+	return xslices.Find(slices.Concat(d.Sources, d.tableSources(false)), func(s spec.Source) bool { return strings.EqualFold(s.Name, name) })
 }
 
 func (d recorded) Describe(file spec.Source) (spec.Source, error) {
@@ -152,7 +156,7 @@ func (d recorded) Describe(file spec.Source) (spec.Source, error) {
 	if file.Options["follow"] == "false" {
 		files = d.tableSources(true)
 	}
-	if source, ok := findSource(files, func(s spec.Source) bool { return s.Name == file.Name }); ok {
+	if source, ok := xslices.Find(files, func(s spec.Source) bool { return s.Name == file.Name }); ok {
 		return source, nil
 	}
 	return file, errNotRecorded
@@ -175,11 +179,4 @@ func (d recorded) tableSources(files bool) []spec.Source {
 		}
 	}
 	return sources
-}
-
-func findSource(sources []spec.Source, match func(spec.Source) bool) (spec.Source, bool) {
-	if i := slices.IndexFunc(sources, match); i >= 0 {
-		return sources[i], true
-	}
-	return spec.Source{}, false
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // scope is the CTEs that can be named, innermost first.
@@ -33,10 +34,10 @@ func (s *scope) names() []string {
 }
 
 // planTable plans part of a FROM clause. A join takes from where the conditions that it can apply.
-func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) (*relation, error) {
+func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) *relation {
 	c.tables++
 	if c.tables > maxTables {
-		return nil, c.errorf(table, "the query has over %d tables once its CTEs are written out; split it", maxTables)
+		c.fail(table, "the query has over %d tables once its CTEs are written out; split it", maxTables)
 	}
 	switch table := table.(type) {
 	case *sql.Join:
@@ -44,13 +45,11 @@ func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) (*
 	case *sql.TableCall:
 		return c.planTableCall(table, ctes)
 	case *sql.Subquery:
-		r, err := c.planQuery(table.Query, ctes, false)
-		if err != nil {
-			return nil, err
-		}
-		return r, c.rename(r, "", table.Alias)
+		r := c.planQuery(table.Query, ctes, false)
+		c.rename(r, "", table.Alias)
+		return r
 	case *sql.Unnest:
-		return nil, c.errorf(table, "unnest needs a table before it, as in FROM t, unnest(t.tags) AS u(tag)")
+		c.fail(table, "unnest needs a table before it, as in FROM t, unnest(t.tags) AS u(tag)")
 	case *sql.TableName:
 		if found := ctes.find(table.Name); found != nil {
 			return c.planCTE(found, table.Alias)
@@ -59,19 +58,15 @@ func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) (*
 	return c.planScan(table, ctes, operator.TimelyRows)
 }
 
-func (c *compiler) planCTE(found *scope, alias sql.Alias) (*relation, error) {
-	r, err := c.planQuery(found.cte.Query, found.outer, false)
-	if err != nil {
-		return nil, err
-	}
-	if err := c.rename(r, "", sql.Alias{Name: found.cte.Name, Columns: found.cte.Columns}); err != nil {
-		return nil, err
-	}
-	return r, c.rename(r, found.cte.Name.Text, alias)
+func (c *compiler) planCTE(found *scope, alias sql.Alias) *relation {
+	r := c.planQuery(found.cte.Query, found.outer, false)
+	c.rename(r, "", sql.Alias{Name: found.cte.Name, Columns: found.cte.Columns})
+	c.rename(r, found.cte.Name.Text, alias)
+	return r
 }
 
 // rename gives a relation its alias, or else its own name.
-func (c *compiler) rename(r *relation, name string, alias sql.Alias) error {
+func (c *compiler) rename(r *relation, name string, alias sql.Alias) {
 	if alias.Name.Text != "" {
 		name = alias.Name.Text
 	}
@@ -82,11 +77,10 @@ func (c *compiler) rename(r *relation, name string, alias sql.Alias) error {
 	visible := r.visible()
 	for i, column := range alias.Columns {
 		if i == len(visible) {
-			return c.errorf(column, "%s has only %d columns to name", name, len(visible))
+			c.fail(column, "%s has only %d columns to name", name, len(visible))
 		}
 		r.columns[visible[i]].Name = column.Text
 	}
-	return nil
 }
 
 // named is a source as a FROM clause names it.
@@ -98,36 +92,31 @@ type named struct {
 }
 
 // findSource finds or describes the source that a name or a path stands for.
-func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) (named, error) {
-	switch table := table.(type) {
-	case *sql.TableName:
-		source, ok := c.script.source(table.Name)
-		if ok && ctes.find(table.Name) == nil {
-			return named{Source: source, short: table.Name, alias: table.Alias}, nil
+func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) named {
+	if name, ok := table.(*sql.TableName); ok {
+		source, ok := c.script.source(name.Name)
+		if !ok || ctes.find(name.Name) != nil {
+			c.script.unknown("source", name.Name, name, "; declare it with CREATE SOURCE, or put a file's path in single quotes", ctes.names()...)
 		}
-		return named{}, c.script.unknown("source", table.Name, table,
-			"; declare it with CREATE SOURCE, or put a file's path in single quotes", ctes.names()...)
-	case *sql.File:
-		short, _, _ := strings.Cut(path.Base(table.Path), ".")
-		found := named{file: true, short: short, alias: table.Alias}
-		known, ok := findSource(c.query.definition.Files, func(s spec.Source) bool { return s.Name == table.Path })
-		found.Source = known
-		if ok && !asTable {
-			return found, nil
-		}
-		source := spec.Source{Name: table.Path, Options: spec.Options{"connector": "file", "path": table.Path}}
+		return named{Source: source, short: name.Name, alias: name.Alias}
+	}
+	file, ok := table.(*sql.File)
+	if !ok {
+		c.fail(table, "a source or a file is needed here")
+	}
+	source, known := xslices.Find(c.query.definition.Files, func(s spec.Source) bool { return s.Name == file.Path })
+	if !known || asTable {
+		options := spec.Options{"connector": "file", "path": file.Path}
 		if asTable {
-			source.Options["follow"] = "false"
+			options["follow"] = "false"
 		}
 		var err error
-		found.Source, err = c.script.env.Describe(source)
-		if err != nil {
-			return found, c.errorf(table, "%v", err)
-		}
-		found.Name = table.Path
-		return found, nil
+		source, err = c.script.env.Describe(spec.Source{Name: file.Path, Options: options})
+		c.script.check(err, nil, file)
+		source.Name = file.Path
 	}
-	return named{}, c.errorf(table, "a source or a file is needed here")
+	short, _, _ := strings.Cut(path.Base(file.Path), ".")
+	return named{Source: source, file: true, short: short, alias: file.Alias}
 }
 
 // inputNumber returns the source's place among the query's inputs.
@@ -151,11 +140,9 @@ func (c *compiler) inputNumber(source named) int {
 }
 
 func columnsOf(schema batch.Schema) []column {
-	columns := make([]column, len(schema))
-	for i, field := range schema {
-		columns[i].Column = expr.Column{Name: field.Name, Type: field.Type, Shape: expr.Shape{Input: field.Type == batch.JSON}}
-	}
-	return columns
+	return xslices.Map(schema, func(field batch.Field) column {
+		return column{Column: expr.Column{Name: field.Name, Type: field.Type, Shape: expr.Shape{Input: field.Type == batch.JSON}}}
+	})
 }
 
 // markShapes gives a source's objects and dates their shapes. Declared dates lose any time of day, as in a cast.
@@ -174,7 +161,7 @@ func (r *relation) markShapes(source spec.Source) {
 		}
 		r.columns[i].Shape = expr.Shape{Date: true}
 		if r.columns[i].time.timeline == nil { // a function would lose the watermark
-			values[i] = call("date", values[i])
+			values[i] = expr.Call("date", values[i])
 		}
 	}
 	if !source.Detected {
@@ -184,11 +171,8 @@ func (r *relation) markShapes(source spec.Source) {
 
 func perNode(path string) bool { return strings.Contains(path, spec.EachNode) }
 
-func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind) (*relation, error) {
-	source, err := c.findSource(table, ctes, false)
-	if err != nil {
-		return nil, err
-	}
+func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind) *relation {
+	source := c.findSource(table, ctes, false)
 	schema := source.Columns
 	if kind == operator.RejectedRows {
 		schema = operator.RejectSchema()
@@ -215,7 +199,8 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 	if kind != operator.RejectedRows {
 		r.markShapes(source.Source)
 	}
-	return r, c.rename(r, source.short, source.alias)
+	c.rename(r, source.short, source.alias)
+	return r
 }
 
 func sampleColumns() []column {
@@ -232,43 +217,32 @@ func (r *relation) unnest(list *expr.Expr) *expr.Expr {
 	return r.ref(len(r.columns) - 1)
 }
 
-func (c *compiler) bindList(b *expr.Binder, e sql.Expr) (*expr.Expr, error) {
-	list, err := b.Bind(e)
-	if err != nil {
-		return nil, err
-	}
+func (c *compiler) bindList(b *expr.Binder, e sql.Expr) *expr.Expr {
+	list := b.Bind(e)
 	if list.Type != batch.JSON && list.Type != batch.Text {
-		return nil, c.errorf(e, "unnest needs a list or a JSON array, not %s", list.Type)
+		c.fail(e, "unnest needs a list or a JSON array, not %s", list.Type)
 	}
 	return expr.Cast(list, batch.JSON)
 }
 
 // planUnnest plans FROM t, unnest(list).
-func (c *compiler) planUnnest(r *relation, join *sql.Join, unnest *sql.Unnest) error {
+func (c *compiler) planUnnest(r *relation, join *sql.Join, unnest *sql.Unnest) {
 	if join.Kind != sql.CrossJoin && join.Kind != sql.InnerJoin || join.Using != nil {
-		return c.errorf(join, "join with unnest by a comma or CROSS JOIN; to keep rows with no items, unnest a list that holds one NULL")
+		c.fail(join, "join with unnest by a comma or CROSS JOIN; to keep rows with no items, unnest a list that holds one NULL")
 	}
-	list, err := c.bindList(c.binder(r, nil), unnest.List)
-	if err != nil {
-		return err
-	}
+	list := c.bindList(c.binder(r, nil), unnest.List)
 	item := expr.Item(list, r.unnest(list))
 	named := column{Column: expr.Column{Table: unnest.Alias.Name.Text, Name: "unnest", Type: item.Type, Shape: item.Shape()}}
 	switch alias := unnest.Alias; {
 	case len(alias.Columns) > 1:
-		return c.errorf(alias.Columns[1], "unnest gives only one column")
+		c.fail(alias.Columns[1], "unnest gives only one column")
 	case len(alias.Columns) == 1:
 		named.Name = alias.Columns[0].Text
 	case alias.Name.Text != "":
 		named.Name = alias.Name.Text
 	}
 	r.project(append(slices.Clone(r.columns), named), append(r.refs(), item))
-	if join.On == nil {
-		return nil
+	if join.On != nil {
+		r.filter(c.binder(r, nil).BindAs(join.On, batch.Boolean))
 	}
-	condition, err := c.binder(r, nil).BindAs(join.On, batch.Boolean)
-	if err == nil {
-		r.filter(condition)
-	}
-	return err
 }

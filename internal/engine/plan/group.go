@@ -11,10 +11,11 @@ import (
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // bindKeys binds the GROUP BY clause.
-func (s *selection) bindKeys() error {
+func (s *selection) bindKeys() {
 	s.grouped = len(s.syntax.GroupBy) > 0
 	for _, it := range s.items {
 		if columns := it.value.Columns(); s.syntax.GroupAll && len(columns) > 0 && columns[len(columns)-1] < len(s.source) {
@@ -22,20 +23,12 @@ func (s *selection) bindKeys() error {
 		}
 	}
 	for _, e := range s.syntax.GroupBy {
-		it, err := s.itemFor(e, false)
-		if err == nil && it == nil {
-			it = &item{}
-			it.value, err = s.rows.Bind(e)
-		}
-		if err != nil {
-			return err
-		}
+		it := s.itemFor(e, s.rows)
 		if columns := it.value.Columns(); len(columns) > 0 && columns[len(columns)-1] >= len(s.source) {
-			return s.errorf(e, "rows cannot be grouped by %s, which is computed after GROUP BY; use a subquery", it.name)
+			s.fail(e, "rows cannot be grouped by %s, which is computed after GROUP BY; use a subquery", it.name)
 		}
 		s.keys = append(s.keys, it.value)
 	}
-	return nil
 }
 
 // grouping is the stage of a GROUP BY or a DISTINCT in the making.
@@ -70,9 +63,9 @@ func (g *grouping) addKey(key *expr.Expr) *expr.Expr {
 
 // addKeys makes the keys, with the one that closes soonest first. A key that is a fixed distance from that one is not
 // stored but computed afterwards, and so is any such column that was not asked for, such as window_end.
-func (g *grouping) addKeys(keys []*expr.Expr) []substitution {
+func (g *grouping) addKeys(keys []*expr.Expr) substitutions {
 	places := g.place(keys...)
-	var known []substitution
+	known := substitutions{}
 	g.time = g.bestClock(places).Column
 	if g.time >= 0 {
 		line := g.columns[g.time].time.timeline
@@ -82,17 +75,17 @@ func (g *grouping) addKeys(keys []*expr.Expr) []substitution {
 		first := g.addKey(g.ref(g.time))
 		for i := range g.columns {
 			if by, fixed := g.distance(g.time, i); fixed && by == 0 {
-				known = append(known, substitution{g.ref(i), first})
+				known.add(g.ref(i), first)
 			} else if fixed {
-				known = append(known, substitution{g.ref(i), call("+", first, integer(batch.Interval, by))})
+				known.add(g.ref(i), expr.Call("+", first, expr.Int(batch.Interval, by)))
 			}
 		}
 	}
 	for i, key := range keys {
-		if k := slices.IndexFunc(known, func(s substitution) bool { return s.from.Equal(g.ref(places[i])) }); k >= 0 {
-			known = append(known, substitution{key, known[k].to})
+		if value := known.of(g.ref(places[i])); value != nil {
+			known.add(key, value)
 		} else {
-			known = append(known, substitution{key, g.addKey(key)})
+			known.add(key, g.addKey(key))
 		}
 	}
 	return known
@@ -129,8 +122,8 @@ func (g *grouping) addBookkeeping() *expr.Expr {
 		return nil
 	}
 	sum, _ := aggregate.Bind("sum", []batch.Type{batch.Double}, 0, false)
-	offered := g.addCall("", sum, []*expr.Expr{call("/", double(1), g.ref(g.find(sampleRate)))}, nil, false)
-	return call("coalesce", call("/", expr.Ref(g.Keys+g.Count, batch.BigInt), offered), double(1))
+	offered := g.addCall("", sum, []*expr.Expr{expr.Call("/", expr.Float(1), g.ref(g.find(sampleRate)))}, nil, false)
+	return expr.Call("coalesce", expr.Call("/", expr.Ref(g.Keys+g.Count, batch.BigInt), offered), expr.Float(1))
 }
 
 // finish adds the stage. For a session, open is its SESSION; for windows put together from panes, their HOP.
@@ -159,15 +152,11 @@ func (g *grouping) finish(open *openWindows, verb string) {
 		}
 		columns = append(heldUntil(g.outputs, operator.NoClock(), operator.Never), end)
 	}
-	inputs := make([]column, len(g.inputs))
-	for i, e := range g.inputs {
-		inputs[i] = unnamed(e.Type)
-	}
-	g.project(inputs, g.inputs)
+	g.project(xslices.Map(typesOfValues(g.inputs), unnamed), g.inputs)
 	stage.Inputs = []operator.Input{g.input(clock)}
 	g.restart(stage, columns)
 	if rate != nil {
-		g.project(slices.Concat(g.columns, sampleColumns()), append(g.refs(), rate, integer(batch.BigInt, 1)))
+		g.project(slices.Concat(g.columns, sampleColumns()), append(g.refs(), rate, expr.Int(batch.BigInt, 1)))
 		g.scaled = true
 	}
 }
@@ -184,14 +173,14 @@ func (g *grouping) describe(verb string) string {
 const windowFix = "group by the window_start of a window, as in FROM TUMBLE(t, time, INTERVAL '1 minute') GROUP BY window_start"
 
 // planGroups adds the stage of a GROUP BY, or of aggregates over all rows.
-func (s *selection) planGroups() error {
-	calls := slices.DeleteFunc(slices.Clone(s.computed), func(c *computed) bool { return c.kind != aggregateCall })
+func (s *selection) planGroups() {
+	calls := xslices.Without(s.computed, func(c *computed) bool { return c.kind != aggregateCall })
 	// In a fixed order, so that queries with the same aggregates can share them.
 	slices.SortFunc(calls, func(a, b *computed) int { return cmp.Compare(a.key, b.key) })
 	g, open, verb := &grouping{compiler: s.compiler, relation: s.relation}, s.windows, "aggregate"
 	if open != nil && !s.suit(open, calls) {
 		if s.openSession() {
-			return s.sessionMisused(open.syntax)
+			s.sessionMisused(open.syntax)
 		}
 		open = nil
 	}
@@ -205,7 +194,7 @@ func (s *selection) planGroups() error {
 		g.inputs, g.outputs, g.Keys = []*expr.Expr{s.ref(open.start)}, []column{s.columns[open.start]}, 1
 		for _, key := range s.keys {
 			if !open.readBy(key) {
-				s.keyed = append(s.keyed, substitution{key, g.addKey(key)})
+				s.keyed.add(key, g.addKey(key))
 			}
 		}
 		g.inputs[0] = s.ref(open.time)
@@ -217,19 +206,16 @@ func (s *selection) planGroups() error {
 		s.holdsAll(at, "an aggregate with no window", windowFix)
 	}
 	for _, c := range calls {
-		if err := s.checkBias(c); err != nil {
-			return err
-		}
+		s.checkBias(c)
 		c.result = g.addCall(sql.Format(c.syntax), c.function, c.args, c.filter, s.sampling())
 	}
 	g.finish(open, verb)
 	s.readRegistered(calls)
 	if session {
 		end := len(s.branches[0].Stage.Output) - 1
-		s.keyed = append(s.keyed,
-			substitution{expr.Ref(open.start, batch.Timestamp), s.ref(0)}, substitution{expr.Ref(open.start+1, batch.Timestamp), s.ref(end)})
+		s.keyed.add(expr.Ref(open.start, batch.Timestamp), s.ref(0))
+		s.keyed.add(expr.Ref(open.start+1, batch.Timestamp), s.ref(end))
 	}
-	return nil
 }
 
 // suit reports whether the rows are grouped by the bounds of the windows, and nothing else reads those bounds.
@@ -253,17 +239,19 @@ func (s *selection) suit(open *openWindows, calls []*computed) bool {
 	return bounds > 0
 }
 
-func (s *selection) checkBias(c *computed) error {
+func (s *selection) checkBias(c *computed) {
 	name := aggregate.Canonical(c.syntax.Name)
 	switch {
 	case c.function.Biased && c.syntax.Distinct:
-		return s.biased(c.syntax, name+"(DISTINCT ...)")
+		s.biased(c.syntax, name+"(DISTINCT ...)")
+		return
 	case c.function.Biased:
-		return s.biased(c.syntax, name)
+		s.biased(c.syntax, name)
+		return
 	case s.scaled && name != "sum" && name != "any_value":
-		return s.biased(c.syntax, name+" over the results of another aggregate, some of whose groups it hides")
+		s.biased(c.syntax, name+" over the results of another aggregate, some of whose groups it hides")
+		return
 	}
-	return nil
 }
 
 // planDistinct groups the rows by all their visible columns.
@@ -276,7 +264,7 @@ func (s *selection) planDistinct() {
 	}
 	g.finish(nil, "distinct")
 	for i, value := range values {
-		values[i] = known[slices.IndexFunc(known, func(s substitution) bool { return s.from.Equal(value) })].to
+		values[i] = known.of(value)
 		columns[i].time, columns[i].numbering = s.derive(values[i]).time, nil
 	}
 	if s.sampling() {

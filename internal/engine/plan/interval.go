@@ -107,7 +107,7 @@ func (j *joinPlan) takeInterval() (interval, [2]operator.Clock) {
 }
 
 // planStreamJoin plans a join of two streams, and returns where each side's columns start.
-func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
+func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int) {
 	bounds, clocks := j.takeInterval()
 	keys, text := j.takeKeys()
 	left, right := j.sides[0], j.sides[1]
@@ -120,9 +120,7 @@ func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
 		c.holdsAll(j.syntax, "this join", "bound it in time by columns that have watermarks, as in b.time BETWEEN a.time AND "+
 			"a.time + INTERVAL '1 minute', or join windows on window_start, or name a table file by its path")
 	}
-	if err := c.sampleJoin(j, keys); err != nil {
-		return nil, starts, err
-	}
+	c.sampleJoin(j, keys)
 	byNode := false
 	for i := range keys[0] {
 		byNode = byNode || left.columns[keys[0][i]].node && right.columns[keys[1][i]].node
@@ -149,7 +147,7 @@ func (c *compiler) planStreamJoin(j *joinPlan) (*relation, [2]int, error) {
 	r.absorb(left)
 	r.absorb(right)
 	r.restart(stage, columns)
-	return r, starts, nil
+	return r, starts
 }
 
 func (b interval) describe(left, right *relation) string {
@@ -161,33 +159,26 @@ func (b interval) describe(left, right *relation) string {
 }
 
 // sampleJoin makes the sides of a sampling query's join keep the same keys.
-func (c *compiler) sampleJoin(j *joinPlan, keys [2][]int) error {
-	switch {
-	case !c.sampling():
-		return nil
-	case j.outer[0] || j.outer[1]:
-		if err := c.biased(j.syntax, "an outer join, in which a shed row looks like no match"); err != nil {
-			return err
-		}
+func (c *compiler) sampleJoin(j *joinPlan, keys [2][]int) {
+	if !c.sampling() {
+		return
+	}
+	if j.outer[0] || j.outer[1] {
+		c.biased(j.syntax, "an outer join, in which a shed row looks like no match")
 	}
 	for side, r := range j.sides {
 		direct := !slices.ContainsFunc(r.branches, func(b operator.Branch) bool { return b.Scan == nil })
-		var err error
 		switch {
 		case r.scaled || j.sides[1-side].scaled:
 		case !direct:
-			err = c.biased(j.syntax, "a join of the results of another join")
+			c.biased(j.syntax, "a join of the results of another join")
 		case len(keys[side]) == 0:
-			err = c.biased(j.syntax, "a join with no equal keys")
+			c.biased(j.syntax, "a join with no equal keys")
 		default:
 			for _, branch := range r.branches {
 				branch.Scan.ByKey = true
 			}
 			r.add(operator.SampleKeys{Keys: keys[side], Rate: r.find(sampleRate), Weight: r.find(sampleWeight)})
 		}
-		if err != nil {
-			return err
-		}
 	}
-	return nil
 }

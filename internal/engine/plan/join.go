@@ -28,17 +28,12 @@ func splitConditions(e sql.Expr) []sql.Expr {
 }
 
 // take removes and returns the terms that a binder knows all the names of.
-func (w *conditions) take(b *expr.Binder) []*expr.Expr {
+func (w *conditions) take(b *expr.Binder) (taken []*expr.Expr) {
 	if w == nil {
 		return nil
 	}
-	var taken []*expr.Expr
 	w.terms = slices.DeleteFunc(w.terms, func(term sql.Expr) bool {
-		bound, err := b.BindAs(term, batch.Boolean)
-		if err == nil {
-			taken = append(taken, bound.Conjuncts()...)
-		}
-		return err == nil
+		return sql.Catch(func() { taken = append(taken, b.BindAs(term, batch.Boolean).Conjuncts()...) }) == nil
 	})
 	return taken
 }
@@ -53,33 +48,23 @@ type joinPlan struct {
 	legacy bool
 }
 
-func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) (*relation, error) {
+func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) *relation {
 	if unnest, ok := join.Right.(*sql.Unnest); ok {
-		r, err := c.planSide(join.Left, ctes, where, false)
-		if err != nil {
-			return nil, err
-		}
-		return r, c.planUnnest(r, join, unnest)
+		r := c.planSide(join.Left, ctes, where, false)
+		c.planUnnest(r, join, unnest)
+		return r
 	}
 	j := &joinPlan{syntax: join, legacy: c.legacy()}
 	j.outer[0] = join.Kind == sql.LeftJoin || join.Kind == sql.FullJoin
 	j.outer[1] = join.Kind == sql.RightJoin || join.Kind == sql.FullJoin
-	if err := c.planSides(j, ctes, where); err != nil {
-		return nil, err
-	}
+	c.planSides(j, ctes, where)
 	j.width = len(j.sides[0].columns)
 	b := c.binder(&relation{columns: slices.Concat(j.sides[0].columns, j.sides[1].columns)}, nil)
 	if join.On != nil {
-		on, err := b.BindAs(join.On, batch.Boolean)
-		if err != nil {
-			return nil, err
-		}
+		on := b.BindAs(join.On, batch.Boolean)
 		j.terms = slices.Clone(on.Conjuncts())
 	}
-	shared, err := c.bindUsing(j)
-	if err != nil {
-		return nil, err
-	}
+	shared := c.bindUsing(j)
 	if !j.outer[0] && !j.outer[1] {
 		j.terms = append(j.terms, where.take(b)...)
 	}
@@ -89,16 +74,13 @@ func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) (*re
 	if j.sides[0].table != nil || j.sides[1].table != nil {
 		plan = c.planLookup
 	}
-	r, starts, err := plan(j)
-	if err != nil {
-		return nil, err
-	}
+	r, starts := plan(j)
 	j.arrange(r, starts, widths, shared)
-	return r, nil
+	return r
 }
 
 // planSides plans both sides. The one that may be a lookup table comes second, since that depends on the other.
-func (c *compiler) planSides(j *joinPlan, ctes *scope, where *conditions) error {
+func (c *compiler) planSides(j *joinPlan, ctes *scope, where *conditions) {
 	tables := [2]sql.Table{j.syntax.Left, j.syntax.Right}
 	var kinds [2]tableKind
 	for side, table := range tables {
@@ -115,52 +97,40 @@ func (c *compiler) planSides(j *joinPlan, ctes *scope, where *conditions) error 
 		if j.outer[1-side] { // its columns may be NULL after the join, and WHERE must see that
 			pushed = nil
 		}
-		var err error
 		other := j.sides[1-side]
-		j.sides[side], err = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other))
-		if err != nil {
-			return err
-		}
+		j.sides[side] = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other))
 	}
-	return nil
 }
 
-func (c *compiler) planSide(table sql.Table, ctes *scope, where *conditions, lookup bool) (r *relation, err error) {
+func (c *compiler) planSide(table sql.Table, ctes *scope, where *conditions, lookup bool) (r *relation) {
 	if lookup {
-		r, err = c.readTable(table, ctes)
+		r = c.readTable(table, ctes)
 	} else {
-		r, err = c.planOperand(table, ctes, where)
+		r = c.planOperand(table, ctes, where)
 	}
-	if err == nil {
-		r.filter(conjunction(where.take(c.binder(r, nil))))
-	}
-	return r, err
+	r.filter(conjunction(where.take(c.binder(r, nil))))
+	return r
 }
 
 // bindUsing adds the terms of a USING clause, and returns the pairs of columns that it names.
-func (c *compiler) bindUsing(j *joinPlan) ([][2]int, error) {
+func (c *compiler) bindUsing(j *joinPlan) [][2]int {
 	var shared [][2]int
 	for _, name := range j.syntax.Using {
 		var values [2]*expr.Expr
 		var pair [2]int
 		for side, r := range j.sides {
-			value, err := c.binder(r, nil).Bind(&sql.Name{Pos: name.Pos, Parts: []string{name.Text}})
-			if err != nil {
-				return nil, err
-			}
+			value := c.binder(r, nil).Bind(&sql.Name{Pos: name.Pos, Parts: []string{name.Text}})
 			pair[side], _ = value.Column()
 			values[side] = expr.Ref(side*j.width+pair[side], value.Type)
 		}
-		equal, err := expr.Call("=", values[0], values[1])
-		if err == nil && j.outer[1] {
-			_, err = expr.Call("coalesce", values[0], values[1])
-		}
-		if err != nil {
-			return nil, c.errorf(name, "%v", err)
-		}
-		j.terms, shared = append(j.terms, equal), append(shared, pair)
+		c.script.syntax.At(name, func() {
+			j.terms, shared = append(j.terms, expr.Call("=", values[:]...)), append(shared, pair)
+			if j.outer[1] {
+				expr.Call("coalesce", values[:]...) // which arrange will need
+			}
+		})
 	}
-	return shared, nil
+	return shared
 }
 
 // sideOf returns the one side whose columns an expression reads, or -1.
@@ -247,7 +217,7 @@ func (j *joinPlan) arrange(r *relation, starts, widths [2]int, shared [][2]int) 
 			}
 			if k := slices.IndexFunc(shared, func(pair [2]int) bool { return pair[side] == i }); k >= 0 && !col.Hidden {
 				if side == 0 && j.outer[1] { // the shown column must have the right side's value where there is no left
-					either := call("coalesce", value, r.ref(starts[1]+shared[k][1]))
+					either := expr.Call("coalesce", value, r.ref(starts[1]+shared[k][1]))
 					shown := column{Column: expr.Column{Name: col.Name, Type: either.Type, Shape: either.Shape()}}
 					shown.lineage = r.lineageOf(either)
 					if j.legacy {
@@ -266,7 +236,7 @@ func (j *joinPlan) arrange(r *relation, starts, widths [2]int, shared [][2]int) 
 		}
 	}
 	if rates, weights := sampling[sampleRate], sampling[sampleWeight]; rates != nil {
-		columns, values = append(columns, sampleColumns()...), append(values, call("least", rates...), call("greatest", weights...))
+		columns, values = append(columns, sampleColumns()...), append(values, expr.Call("least", rates...), expr.Call("greatest", weights...))
 	}
 	r.project(columns, values)
 }

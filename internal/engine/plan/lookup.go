@@ -50,17 +50,14 @@ func (k tableKind) suits(stream *relation) bool {
 }
 
 // readTable reads a lookup table into the query's definition.
-func (c *compiler) readTable(table sql.Table, ctes *scope) (*relation, error) {
-	source, err := c.findSource(table, ctes, true)
-	if err != nil {
-		return nil, err
-	}
+func (c *compiler) readTable(table sql.Table, ctes *scope) *relation {
+	source := c.findSource(table, ctes, true)
 	rows, err := c.script.env.ReadTable(source.Source)
 	if err != nil {
-		return nil, c.errorf(table, "read the lookup table %s: %v", source.Name, err)
+		c.fail(table, "read the lookup table %s: %v", source.Name, err)
 	}
 	if !rows.Fits(source.Columns) {
-		return nil, c.errorf(table, "the lookup table %s does not have the columns that were found in it", source.Name)
+		c.fail(table, "the lookup table %s does not have the columns that were found in it", source.Name)
 	}
 	tables := &c.query.definition.Tables
 	if !slices.ContainsFunc(*tables, func(t Table) bool { return t.File == source.file && t.Source.Name == source.Name }) {
@@ -73,17 +70,18 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) (*relation, error) {
 		size += len(t.Rows)
 	}
 	if size > maxTableBytes {
-		return nil, c.errorf(table, "the query's lookup tables take %s, and may take %s; trim this one, or with finite input "+
+		c.fail(table, "the query's lookup tables take %s, and may take %s; trim this one, or with finite input "+
 			"declare it as a source with a nodes option", spec.FormatSize(float64(size)), spec.FormatSize(maxTableBytes))
 	}
 	scan := &operator.Scan{Source: source.Name, Columns: source.Columns, Time: -1}
 	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{Scan: scan}}, table: rows}
 	r.markShapes(source.Source)
-	return r, c.rename(r, source.short, source.alias)
+	c.rename(r, source.short, source.alias)
+	return r
 }
 
 // planLookup plans a join with a lookup table, and returns where each side's columns start.
-func (c *compiler) planLookup(j *joinPlan) (*relation, [2]int, error) {
+func (c *compiler) planLookup(j *joinPlan) (*relation, [2]int) {
 	side := 1
 	if j.sides[0].table != nil {
 		side = 0
@@ -94,11 +92,11 @@ func (c *compiler) planLookup(j *joinPlan) (*relation, [2]int, error) {
 	starts[side] = len(stream.columns)
 	rows, dropped := operator.Evaluate(table.branches[0].Steps, table.table, table.schema())
 	if dropped.Errors > 0 {
-		return nil, starts, c.errorf(j.syntax, "the join fails for %d rows of the lookup table: %s", dropped.Errors, dropped.Problems[0])
+		c.fail(j.syntax, "the join fails for %d rows of the lookup table: %s", dropped.Errors, dropped.Problems[0])
 	}
 	stream.add(operator.Lookup{
 		Table: operator.NewTable(table.branches[0], rows, keys[side]), Keys: keys[1-side], Condition: j.residual(starts), Outer: j.outer[1-side],
 		Text: strings.TrimSuffix("look up "+table.columns[0].Table+" on "+strings.Join(text, ", "), " on "),
 	}, table.columns...)
-	return stream, starts, nil
+	return stream, starts
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Registry is an [Environment] that also knows of registered aggregates.
@@ -26,7 +27,7 @@ func (d recorded) Aggregate(name string) (batch.Type, bool) {
 // IsFunction reports whether SQL has a function of this name, which a registered aggregate then cannot take.
 func IsFunction(name string) bool {
 	_, aggregates := aggregate.Lookup(name)
-	_, numbers := numberings()[name]
+	_, numbers := numberings[name]
 	return aggregates || numbers || name == "unnest" || expr.IsFunction(name)
 }
 
@@ -52,49 +53,38 @@ func (q *Query) Needs() []extension.Need {
 func (q *Query) NeedsSnapshots() bool { return q.graph.NeedsSnapshots() }
 
 // planOutside plans PROGRAM(t, 'name') or OPERATOR(t, 'name', time, keys...).
-func (c *compiler) planOutside(call *sql.TableCall, ctes *scope) (*relation, error) {
+func (c *compiler) planOutside(call *sql.TableCall, ctes *scope) *relation {
 	piped := strings.EqualFold(call.Name, "program")
 	switch {
 	case piped && len(call.Args) != 1:
-		return nil, c.errorf(call, "write PROGRAM(table, 'name'), and then any list of the columns that it writes, as in (id BIGINT, label TEXT)")
+		c.fail(call, "write PROGRAM(table, 'name'), and then any list of the columns that it writes, as in (id BIGINT, label TEXT)")
 	case !piped && (len(call.Args) < 2 || len(call.Columns) == 0):
-		return nil, c.errorf(call, "write OPERATOR(table, 'name', time column, keys...), and then the columns that it emits, as in (score DOUBLE)")
+		c.fail(call, "write OPERATOR(table, 'name', time column, keys...), and then the columns that it emits, as in (score DOUBLE)")
 	case c.sampling():
-		return nil, c.errorf(call, "the weights of sampled rows cannot pass through %s; use overload = 'delay'", strings.ToUpper(call.Name))
+		c.fail(call, "the weights of sampled rows cannot pass through %s; use overload = 'delay'", strings.ToUpper(call.Name))
 	}
 	literal, ok := call.Args[0].(*sql.Literal)
 	if !ok || literal.Type != batch.Text {
-		return nil, c.errorf(call.Args[0], "put its name in single quotes")
+		c.fail(call.Args[0], "put its name in single quotes")
 	}
-	if err := extension.CheckName(literal.Text); err != nil {
-		return nil, c.errorf(literal, "%v", err)
-	}
-	r, err := c.planOperand(call.Input, ctes, nil)
-	if err != nil {
-		return nil, err
-	}
-	exchange, err := c.exchange(call, r)
-	switch {
-	case err != nil:
-		return nil, err
-	case piped:
+	c.script.check(extension.CheckName(literal.Text), nil, literal)
+	r := c.planOperand(call.Input, ctes, nil)
+	exchange := c.exchange(call, r)
+	if piped {
 		r.pipe(operator.Program{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
-	default:
-		err = c.planKeyed(call, r, &operator.Process{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
+	} else {
+		c.planKeyed(call, r, &operator.Process{Name: literal.Text, Exchange: exchange, Outside: c.query.outside})
 	}
-	if err != nil || call.Alias.Name.Text == "" {
-		return r, err
-	}
-	return r, c.rename(r, "", call.Alias)
+	return r
 }
 
 // exchange sends the visible columns. With no list, the same come back.
-func (c *compiler) exchange(call *sql.TableCall, r *relation) (operator.Exchange, error) {
+func (c *compiler) exchange(call *sql.TableCall, r *relation) operator.Exchange {
 	e := operator.Exchange{Sent: r.visible()}
 	for _, i := range e.Sent {
 		field := batch.Field{Name: r.columns[i].Name, Type: r.columns[i].Type}
 		if e.Takes.Index(field.Name) >= 0 {
-			return e, c.errorf(call, "two columns are named %s, and a JSON object can hold one; rename them in a subquery", field.Name)
+			c.fail(call, "two columns are named %s, and a JSON object can hold one; rename them in a subquery", field.Name)
 		}
 		e.Takes = append(e.Takes, field)
 		if field.Type == batch.HugeInt {
@@ -107,7 +97,7 @@ func (c *compiler) exchange(call *sql.TableCall, r *relation) (operator.Exchange
 	for _, column := range call.Columns {
 		e.Gives = append(e.Gives, batch.Field{Name: column.Name.Text, Type: column.Type})
 	}
-	return e, nil
+	return e
 }
 
 // pipe replaces the columns with a program's. A time that keeps its name and type keeps its watermark.
@@ -136,22 +126,15 @@ func (r *relation) pipe(step operator.Program) {
 	r.columns = columns
 }
 
-func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.Process) error {
+func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.Process) {
 	for _, column := range call.Columns {
 		if keyed.Takes.Index(column.Name.Text) >= 0 {
-			return c.errorf(column.Name, "an operator's columns are added to its table's, which has %s already; choose another name", column.Name.Text)
+			c.fail(column.Name, "an operator's columns are added to its table's, which has %s already; choose another name", column.Name.Text)
 		}
 	}
-	var values []*expr.Expr
-	for _, argument := range call.Args[1:] {
-		value, err := c.binder(r, nil).Bind(argument)
-		if err != nil {
-			return err
-		}
-		values = append(values, value)
-	}
+	values := xslices.Map(call.Args[1:], c.binder(r, nil).Bind)
 	if values[0].Type != batch.Timestamp {
-		return c.errorf(call.Args[1], "an operator takes its rows in order of a TIMESTAMP, but this is %s; name the time first, and then the keys", values[0].Type)
+		c.fail(call.Args[1], "an operator takes its rows in order of a TIMESTAMP, but this is %s; name the time first, and then the keys", values[0].Type)
 	}
 	text := "the operator " + keyed.Name
 	for i, key := range call.Args[2:] {
@@ -173,7 +156,6 @@ func (c *compiler) planKeyed(call *sql.TableCall, r *relation, keyed *operator.P
 	}
 	stage := &operator.Stage{Operator: keyed, Inputs: []operator.Input{r.input(clock)}, Text: text}
 	r.restart(stage, append(heldUntil(r.columns, clock, clock.Lag), added...))
-	return nil
 }
 
 // registered returns the type of a registered aggregate, if the name is one.
@@ -185,46 +167,27 @@ func (c *compiler) registered(name string) (batch.Type, bool) {
 }
 
 // refuseRegistered says why an expression over single rows cannot be a call of a registered aggregate.
-func (c *compiler) refuseRegistered(e sql.Expr) error {
+func (c *compiler) refuseRegistered(e sql.Expr) {
 	if call, ok := e.(*sql.Call); ok {
 		if _, registered := c.registered(call.Name); registered {
-			return c.errorf(call, "%s is an aggregate; it belongs in a select list or HAVING, and not inside another aggregate", call.Name)
+			c.fail(call, "%s is an aggregate; it belongs in a select list or HAVING, and not inside another aggregate", call.Name)
 		}
 	}
-	return nil
 }
 
-func (s *selection) bindRegistered(call *sql.Call, result batch.Type) (*expr.Expr, error) {
+func (s *selection) bindRegistered(call *sql.Call, result batch.Type) *expr.Expr {
 	if call.Distinct || len(call.OrderBy) > 0 {
-		return nil, s.errorf(call, "%s is a registered aggregate, which takes neither DISTINCT nor ORDER BY", call.Name)
+		s.fail(call, "%s is a registered aggregate, which takes neither DISTINCT nor ORDER BY", call.Name)
 	}
-	c := &computed{kind: aggregateCall, syntax: call}
-	if call.Filter != nil {
-		var err error
-		c.filter, err = s.rows.BindAs(call.Filter, batch.Boolean)
-		if err != nil {
-			return nil, err
-		}
-		c.key = c.filter.Key()
-	}
-	var types []batch.Type
-	for _, arg := range call.Args {
-		value, err := s.rows.Bind(arg)
-		if err == nil && call.Filter != nil && value.CanFail() { // a row that the filter leaves out must not fail
-			value, err = s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
-		}
-		if err != nil {
-			return nil, err
-		}
-		c.args, types = append(c.args, value), append(types, value.Type)
-	}
+	c := s.newAggregate(call)
+	c.args = xslices.Map(call.Args, func(arg sql.Expr) *expr.Expr { return s.guarded(call, arg, s.rows.Bind(arg)) })
 	if s.query.definition.Aggregates == nil {
 		s.query.definition.Aggregates = map[string]batch.Type{}
 	}
 	s.query.definition.Aggregates[call.Name] = result
-	c.function = operator.Registered(call.Name, types, s.query.outside)
+	c.function = operator.Registered(call.Name, typesOfValues(c.args), s.query.outside)
 	c.key = c.function.Key + c.key
-	return s.imagine(c, result), nil
+	return s.placeholder(c, result)
 }
 
 // readRegistered gives their types to the results of registered aggregates, once their stage has been added.

@@ -8,6 +8,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // A role marks the columns that a sampling query carries along unseen.
@@ -55,28 +56,10 @@ func (r *relation) ref(i int) *expr.Expr {
 	return expr.Ref(i, r.columns[i].Type).Shaped(r.columns[i].Shape)
 }
 
-func (r *relation) refs() []*expr.Expr {
-	refs := make([]*expr.Expr, len(r.columns))
-	for i := range refs {
-		refs[i] = r.ref(i)
-	}
-	return refs
-}
+func (r *relation) refs() []*expr.Expr { return xslices.Map(keys.Sequence[int](len(r.columns)), r.ref) }
 
 func (r *relation) schema() batch.Schema {
-	schema := make(batch.Schema, len(r.columns))
-	for i, col := range r.columns {
-		schema[i] = batch.Field{Name: col.Name, Type: col.Type}
-	}
-	return schema
-}
-
-func typesOf(columns []column) []batch.Type {
-	types := make([]batch.Type, len(columns))
-	for i, col := range columns {
-		types[i] = col.Type
-	}
-	return types
+	return xslices.Map(r.columns, func(col column) batch.Field { return batch.Field{Name: col.Name, Type: col.Type} })
 }
 
 // find returns the column with a role, or -1.
@@ -177,7 +160,7 @@ func inequality(term *expr.Expr) (smaller, greater *expr.Expr, strict, ok bool) 
 }
 
 func (r *relation) input(clock operator.Clock) operator.Input {
-	return operator.Input{Branches: r.branches, Types: typesOf(r.columns), Clock: clock}
+	return operator.Input{Branches: r.branches, Types: r.schema().Types(), Clock: clock}
 }
 
 // restart makes the relation the output of a stage.
@@ -185,8 +168,8 @@ func (r *relation) restart(stage *operator.Stage, columns []column) {
 	for i := range columns {
 		columns[i].numbering = nil
 	}
-	stage.Output = typesOf(columns)
 	r.columns, r.branches, r.windows = columns, []operator.Branch{{Stage: stage}}, nil
+	stage.Output = r.schema().Types()
 }
 
 // rank sorts and numbers the rows, and returns the column of their numbers.

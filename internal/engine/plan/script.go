@@ -13,6 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Environment is the world outside a script. A *spec.OptionError from it is reported at that option.
@@ -48,21 +49,24 @@ func Compile(file, text string, env Environment) (*Script, error) {
 	}
 	s := &Script{syntax: syntax, env: env, places: map[string]sql.Pos{}}
 	for _, statement := range syntax.Statements {
-		switch statement := statement.(type) {
-		case *sql.CreateSource:
-			err = s.addSource(statement)
-		case *sql.CreateSink:
-			err = s.addSink(statement)
-		case *sql.CreateQuery:
-			err = s.addQuery(statement)
-		case *sql.Query:
-			err = s.addBare(statement)
-		}
-		if err != nil {
-			return nil, err
+		if err := sql.Catch(func() { s.add(statement) }); err != nil {
+			return nil, syntax.Locate(statement, err)
 		}
 	}
 	return s, nil
+}
+
+func (s *Script) add(statement sql.Statement) {
+	switch statement := statement.(type) {
+	case *sql.CreateSource:
+		s.addSource(statement)
+	case *sql.CreateSink:
+		s.addSink(statement)
+	case *sql.CreateQuery:
+		s.addQuery(statement)
+	case *sql.Query:
+		s.addBare(statement)
+	}
 }
 
 // ErrorAt returns a *sql.Error at the statement that declares a name.
@@ -70,12 +74,16 @@ func (s *Script) ErrorAt(name, message string) error {
 	return s.syntax.Errorf(s.places[strings.ToLower(name)], "%s", message)
 }
 
-func (s *Script) declare(name sql.Ident) error {
-	if _, taken := s.places[strings.ToLower(name.Text)]; taken {
-		return s.syntax.Errorf(name, "%s is declared twice; sources, sinks and queries share their names, so choose another", name.Text)
+func (s *Script) declare(name sql.Ident) {
+	if s.declares(name.Text) {
+		s.syntax.Fail(name, "%s is declared twice; sources, sinks and queries share their names, so choose another", name.Text)
 	}
 	s.places[strings.ToLower(name.Text)] = name.Pos
-	return nil
+}
+
+func (s *Script) declares(name string) bool {
+	_, declared := s.places[strings.ToLower(name)]
+	return declared
 }
 
 func optionsOf(list []sql.Option) spec.Options {
@@ -86,20 +94,18 @@ func optionsOf(list []sql.Option) spec.Options {
 	return options
 }
 
-// locate puts an error at the option that it is about, or else at the fallback.
-func (s *Script) locate(err error, options []sql.Option, fallback sql.Node) error {
+// check bails out if there is an error, which it puts at the option that it is about, or else at the fallback.
+func (s *Script) check(err error, options []sql.Option, fallback sql.Node) {
 	if fault, ok := errors.AsType[*spec.OptionError](err); ok {
-		if i := slices.IndexFunc(options, func(o sql.Option) bool { return o.Key == fault.Key }); i >= 0 {
-			fallback = options[i]
+		if option, found := xslices.Find(options, func(o sql.Option) bool { return o.Key == fault.Key }); found {
+			fallback = option
 		}
 	}
-	return s.syntax.Errorf(fallback, "%v", err)
+	sql.Check(s.syntax.Locate(fallback, err))
 }
 
-func (s *Script) addSource(statement *sql.CreateSource) error {
-	if err := s.declare(statement.Name); err != nil {
-		return err
-	}
+func (s *Script) addSource(statement *sql.CreateSource) {
+	s.declare(statement.Name)
 	source := spec.Source{Name: statement.Name.Text, Options: optionsOf(statement.Options)}
 	for _, column := range statement.Columns {
 		source.Columns = append(source.Columns, batch.Field{Name: column.Name.Text, Type: column.Type})
@@ -109,111 +115,80 @@ func (s *Script) addSource(statement *sql.CreateSource) error {
 	}
 	options := source.Options.Reader()
 	source.Nodes = options.Selector("nodes")
-	if options.Err() != nil {
-		return s.locate(options.Err(), statement.Options, statement)
-	}
+	s.check(options.Err(), statement.Options, statement)
 	delete(source.Options, "nodes")
-	var err error
-	source.Watermark, err = s.watermark(statement.Watermark)
-	if err != nil {
-		return err
-	}
+	source.Watermark = s.watermark(statement.Watermark)
 	if len(source.Columns) > 0 { // before the environment can report it without a place
-		if err := s.checkWatermark(source, statement.Watermark); err != nil {
-			return err
-		}
+		s.checkWatermark(source, statement.Watermark)
 	}
-	source, err = s.env.Describe(source)
-	if err != nil {
-		return s.locate(err, statement.Options, statement)
-	}
+	source, err := s.env.Describe(source)
+	s.check(err, statement.Options, statement)
 	s.Sources = append(s.Sources, source)
-	return s.checkWatermark(source, statement.Watermark)
+	s.checkWatermark(source, statement.Watermark)
 }
 
-func (s *Script) watermark(clause *sql.Watermark) (*spec.Watermark, error) {
+func (s *Script) watermark(clause *sql.Watermark) *spec.Watermark {
 	if clause == nil {
-		return nil, nil
+		return nil
 	}
 	watermark := &spec.Watermark{Column: clause.Column.Text}
 	if clause.Allowance == nil {
-		return watermark, nil
+		return watermark
 	}
-	allowance, err := (&expr.Binder{Script: s.syntax}).Constant(clause.Allowance, batch.Interval)
-	if err != nil {
-		return nil, err
-	}
+	allowance := (&expr.Binder{Script: s.syntax}).Constant(clause.Allowance, batch.Interval)
 	watermark.Allowance = time.Duration(allowance.Ints[0])
 	if watermark.Allowance < 0 {
-		return nil, s.syntax.Errorf(clause.Allowance, "the allowance for late rows cannot be negative")
+		s.syntax.Fail(clause.Allowance, "the allowance for late rows cannot be negative")
 	}
-	return watermark, nil
+	return watermark
 }
 
-func (s *Script) checkWatermark(source spec.Source, clause *sql.Watermark) error {
+func (s *Script) checkWatermark(source spec.Source, clause *sql.Watermark) {
 	if clause == nil {
-		return nil
+		return
 	}
 	name := clause.Column.Text
 	switch i := source.Columns.Index(name); {
 	case i < 0:
-		return s.syntax.Errorf(clause.Column, "%s has no column %s%s", source.Name, name, spec.Hint(name, source.Columns.Names()))
+		s.syntax.Fail(clause.Column, "%s has no column %s%s", source.Name, name, spec.Hint(name, source.Columns.Names()))
 	case source.Columns[i].Type != batch.Timestamp:
-		return s.syntax.Errorf(clause.Column, "a watermark needs a TIMESTAMP, but %s is %s; declare it as %s TIMESTAMP",
+		s.syntax.Fail(clause.Column, "a watermark needs a TIMESTAMP, but %s is %s; declare it as %s TIMESTAMP",
 			name, source.Columns[i].Type, sql.QuoteName(name))
 	}
-	return nil
 }
 
-func (s *Script) addSink(statement *sql.CreateSink) error {
-	if err := s.declare(statement.Name); err != nil {
-		return err
-	}
+func (s *Script) addSink(statement *sql.CreateSink) {
+	s.declare(statement.Name)
 	sink := spec.Sink{Name: statement.Name.Text, Options: optionsOf(statement.Options)}
 	sink.Node = sink.Options["node"]
 	delete(sink.Options, "node")
-	if err := s.env.CheckSink(sink); err != nil {
-		return s.locate(err, statement.Options, statement)
-	}
+	s.check(s.env.CheckSink(sink), statement.Options, statement)
 	s.Sinks = append(s.Sinks, sink)
-	return nil
 }
 
-func (s *Script) addQuery(statement *sql.CreateQuery) error {
-	if err := s.declare(statement.Name); err != nil {
-		return err
-	}
-	definition := Definition{Name: statement.Name.Text, Dialect: dialect}
-	var err error
-	definition.Options, err = readOptions(optionsOf(statement.Options))
-	if err != nil {
-		return s.locate(err, statement.Options, statement)
-	}
+func (s *Script) addQuery(statement *sql.CreateQuery) {
+	s.declare(statement.Name)
+	options, err := readOptions(optionsOf(statement.Options))
+	s.check(err, statement.Options, statement)
+	definition := Definition{Name: statement.Name.Text, Options: options, Dialect: dialect}
 	if into := statement.Into; into.Text != "" {
 		sink, ok := s.sink(into.Text)
 		if !ok {
-			return s.unknown("sink", into.Text, into, "; declare it first with CREATE SINK")
+			s.unknown("sink", into.Text, into, "; declare it first with CREATE SINK")
 		}
 		definition.Sink = &sink
 	}
-	return s.plan(definition, statement.Query)
+	s.Queries = append(s.Queries, s.compile(definition, statement.Query).withTime(statement.Query))
 }
 
-func (s *Script) addBare(query *sql.Query) error {
+func (s *Script) addBare(query *sql.Query) {
 	name := sql.Ident{Pos: query.Pos, Text: "main"}
-	for n := 2; s.declare(name) != nil; n++ {
+	for n := 2; s.declares(name.Text); n++ {
 		name.Text = fmt.Sprint("main_", n)
 	}
+	s.declare(name)
 	options, _ := readOptions(nil)
-	return s.plan(Definition{Name: name.Text, Bare: true, Options: options, Dialect: dialect}, query)
-}
-
-func (s *Script) plan(definition Definition, syntax *sql.Query) error {
-	query, err := s.compile(definition, syntax)
-	if err == nil {
-		s.Queries = append(s.Queries, query.withTime(syntax))
-	}
-	return err
+	s.Queries = append(s.Queries, s.compile(Definition{Name: name.Text, Bare: true, Options: options, Dialect: dialect}, query))
 }
 
 func (s *Script) source(name string) (spec.Source, bool) {
@@ -230,8 +205,8 @@ func (s *Script) sink(name string) (spec.Sink, bool) {
 	return s.env.Sink(name)
 }
 
-// unknown returns the error for a name that is not of the wanted kind.
-func (s *Script) unknown(kind, name string, at sql.Node, fix string, more ...string) error {
+// unknown refuses a name that is not of the wanted kind.
+func (s *Script) unknown(kind, name string, at sql.Node, fix string, more ...string) {
 	names := slices.Concat(more, s.env.Names())
 	for _, source := range s.Sources {
 		names = append(names, source.Name)
@@ -239,13 +214,12 @@ func (s *Script) unknown(kind, name string, at sql.Node, fix string, more ...str
 	for _, sink := range s.Sinks {
 		names = append(names, sink.Name)
 	}
-	_, declared := s.places[strings.ToLower(name)]
 	closest, ok := spec.Closest(name, names)
 	switch {
-	case declared || strings.EqualFold(closest, name):
-		return s.syntax.Errorf(at, "%s is not a %s", name, kind)
+	case s.declares(name) || strings.EqualFold(closest, name):
+		s.syntax.Fail(at, "%s is not a %s", name, kind)
 	case ok:
 		fix = "; did you mean " + closest + "?"
 	}
-	return s.syntax.Errorf(at, "unknown %s %s%s", kind, name, fix)
+	s.syntax.Fail(at, "unknown %s %s%s", kind, name, fix)
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/sql"
 )
 
-// selection plans one SELECT. It first binds every clause over the FROM clause's columns, followed by one imagined
+// selection plans one SELECT. It first binds every clause over the FROM clause's columns, followed by one placeholder
 // column for each aggregate, window function and unnest. It then adds the operators that compute those, in SQL's
 // order, and rewrites the clauses to read what the operators give.
 type selection struct {
@@ -28,10 +29,16 @@ type selection struct {
 	grouped bool
 	keys    []*expr.Expr
 	// keyed has, once the rows are grouped, each expression that is the same for a whole group, and where it now is.
-	keyed []substitution
+	keyed substitutions
 }
 
-type substitution struct{ from, to *expr.Expr }
+// substitutions say where expressions now are, by their keys.
+type substitutions map[string]*expr.Expr
+
+func (s substitutions) of(e *expr.Expr) *expr.Expr { return s[e.Key()] }
+
+// add keeps the first place that is given for an expression.
+func (s substitutions) add(from, to *expr.Expr) { s[from.Key()] = cmp.Or(s.of(from), to) }
 
 // item is a column of the select list.
 type item struct {
@@ -43,57 +50,39 @@ type item struct {
 }
 
 func (c *compiler) newSelection(r *relation, syntax *sql.Select) *selection {
-	s := &selection{compiler: c, relation: r, syntax: syntax, source: r.columns}
+	s := &selection{compiler: c, relation: r, syntax: syntax, source: r.columns, keyed: substitutions{}}
 	s.rows, s.list, s.results = c.binder(r, s.substituteAlias), c.binder(r, s.substitute), c.binder(r, s.substitute)
 	return s
 }
 
 // planSelect returns a relation with the select list, the columns of sampling, and whatever else the order needs.
-func (c *compiler) planSelect(syntax *sql.Select, orderBy []sql.Order, ctes *scope) (*relation, []keys.Order, error) {
+func (c *compiler) planSelect(syntax *sql.Select, orderBy []sql.Order, ctes *scope) (*relation, []keys.Order) {
 	if syntax.From == nil {
-		return nil, nil, c.errorf(syntax, "a query needs a FROM clause: name a source, or a file as in FROM 'events.jsonl'")
+		c.fail(syntax, "a query needs a FROM clause: name a source, or a file as in FROM 'events.jsonl'")
 	}
 	where := &conditions{splitConditions(syntax.Where)}
-	r, err := c.planTable(syntax.From, ctes, where)
-	if err != nil {
-		return nil, nil, err
-	}
+	r := c.planTable(syntax.From, ctes, where)
 	s := c.newSelection(r, syntax)
-	if err := s.bindItems(); err != nil {
-		return nil, nil, err
-	}
-	if err := s.planWhere(where); err != nil {
-		return nil, nil, err
-	}
-	if err := s.bindKeys(); err != nil {
-		return nil, nil, err
-	}
+	s.bindItems()
+	s.planWhere(where)
+	s.bindKeys()
 	var after [2]*expr.Expr
 	for i, clause := range []sql.Expr{syntax.Having, syntax.Qualify} {
 		if clause == nil {
 			continue
 		}
-		after[i], err = s.results.BindAs(clause, batch.Boolean)
-		if err != nil {
-			return nil, nil, err
-		}
+		after[i] = s.results.BindAs(clause, batch.Boolean)
 	}
-	sortValues, order, err := s.bindOrder(orderBy)
-	if err != nil {
-		return nil, nil, err
-	}
-	if err := s.planComputed(after[0], after[1]); err != nil {
-		return nil, nil, err
-	}
-	return r, order, s.planOutput(sortValues, order, orderBy)
+	sortValues, order := s.bindOrder(orderBy)
+	s.planComputed(after[0], after[1])
+	s.planOutput(sortValues, order, orderBy)
+	return r, order
 }
 
-func (s *selection) bindItems() error {
+func (s *selection) bindItems() {
 	for _, entry := range s.syntax.Items {
 		if star, ok := entry.Expr.(*sql.Star); ok {
-			if err := s.expand(star); err != nil {
-				return err
-			}
+			s.expand(star)
 			continue
 		}
 		it := &item{name: entry.Alias.Text, syntax: entry.Expr, aliased: entry.Alias.Text != ""}
@@ -107,11 +96,7 @@ func (s *selection) bindItems() error {
 		if it.value != nil {
 			continue
 		}
-		var err error
-		it.value, err = s.bindItem(s.list, it)
-		if err != nil {
-			return err
-		}
+		it.value = s.bindItem(s.list, it)
 		if it.aliased {
 			continue
 		}
@@ -121,18 +106,17 @@ func (s *selection) bindItems() error {
 		}
 	}
 	if len(s.items) == 0 {
-		return s.errorf(s.syntax, "the select list has no columns left")
+		s.fail(s.syntax, "the select list has no columns left")
 	}
-	return nil
 }
 
-func (s *selection) bindItem(b *expr.Binder, it *item) (*expr.Expr, error) {
+func (s *selection) bindItem(b *expr.Binder, it *item) *expr.Expr {
 	it.binding = true
 	defer func() { it.binding = false }()
 	return b.Bind(it.syntax)
 }
 
-func (s *selection) expand(star *sql.Star) error {
+func (s *selection) expand(star *sql.Star) {
 	var names, tables []string
 	for i, col := range s.source {
 		tables = append(tables, col.Table)
@@ -146,85 +130,59 @@ func (s *selection) expand(star *sql.Star) error {
 		}
 	}
 	if len(names) == 0 && star.Table != "" {
-		return s.errorf(star, "unknown table %s%s", star.Table, spec.Hint(star.Table, tables))
+		s.fail(star, "unknown table %s%s", star.Table, spec.Hint(star.Table, tables))
 	}
 	for _, name := range star.Exclude {
 		if !slices.ContainsFunc(names, func(known string) bool { return strings.EqualFold(known, name.Text) }) {
-			return s.errorf(name, "unknown column %s%s", name.Text, spec.Hint(name.Text, names))
+			s.fail(name, "unknown column %s%s", name.Text, spec.Hint(name.Text, names))
 		}
 	}
-	return nil
 }
 
 // planWhere applies the terms that no join has taken. It checks the others too, for names that a join made ambiguous.
-func (s *selection) planWhere(where *conditions) error {
+func (s *selection) planWhere(where *conditions) {
 	var rest []*expr.Expr
 	for _, term := range splitConditions(s.syntax.Where) {
-		bound, err := s.rows.BindAs(term, batch.Boolean)
-		if err != nil {
-			return err
-		}
+		bound := s.rows.BindAs(term, batch.Boolean)
 		if s.openSession() && s.windows.readBy(bound) {
-			return s.sessionMisused(term)
+			s.sessionMisused(term)
 		}
 		if slices.Contains(where.terms, term) {
 			rest = append(rest, bound)
 		}
 	}
 	s.filter(conjunction(rest))
-	return nil
 }
 
 // planComputed adds the operators between WHERE and the select list.
-func (s *selection) planComputed(having, qualify *expr.Expr) error {
+func (s *selection) planComputed(having, qualify *expr.Expr) {
 	s.grouped = s.grouped || having != nil || s.uses(aggregateCall)
 	if s.grouped {
-		if err := s.planGroups(); err != nil {
-			return err
-		}
+		s.planGroups()
 	} else if s.openSession() {
-		return s.sessionMisused(s.windows.syntax)
+		s.sessionMisused(s.windows.syntax)
 	}
 	s.windows = nil
-	if err := s.filterResults(having, s.syntax.Having); err != nil {
-		return err
+	if having != nil {
+		s.filter(s.resolve(having, s.syntax.Having))
 	}
-	if qualify != nil && !s.uses(windowCall) {
-		return s.errorf(s.syntax.Qualify, "QUALIFY needs a window function, such as row_number() OVER (...); use WHERE or HAVING")
+	s.planEach(windowCall, s.planRank)
+	if qualify != nil {
+		if !s.uses(windowCall) {
+			s.fail(s.syntax.Qualify, "QUALIFY needs a window function, such as row_number() OVER (...); use WHERE or HAVING")
+		}
+		s.filter(s.resolve(qualify, s.syntax.Qualify))
 	}
-	if err := s.planEach(windowCall, s.planRank); err != nil {
-		return err
-	}
-	if err := s.filterResults(qualify, s.syntax.Qualify); err != nil {
-		return err
-	}
-	return s.planEach(unnestCall, func(c *computed, args []*expr.Expr) error {
-		c.result = s.unnest(args[0])
-		return nil
-	})
-}
-
-func (s *selection) filterResults(condition *expr.Expr, at sql.Expr) error {
-	if condition == nil {
-		return nil
-	}
-	resolved, err := s.resolve(condition, at)
-	if err == nil {
-		s.filter(resolved)
-	}
-	return err
+	s.planEach(unnestCall, func(c *computed, args []*expr.Expr) { c.result = s.unnest(args[0]) })
 }
 
 // planOutput projects the select list, applies DISTINCT, and fills in the columns of the order.
-func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orderBy []sql.Order) error {
+func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orderBy []sql.Order) {
 	var columns []column
 	var values []*expr.Expr
 	taken := map[string]bool{}
 	for _, it := range s.items {
-		value, err := s.resolve(it.value, it.syntax)
-		if err != nil {
-			return err
-		}
+		value := s.resolve(it.value, it.syntax)
 		col := s.derive(value)
 		col.Name, col.Hidden = it.name, false
 		for n := 1; taken[strings.ToLower(col.Name)]; n++ {
@@ -240,16 +198,13 @@ func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orde
 	}
 	for i, unresolved := range sortValues {
 		at := orderBy[min(i, len(orderBy)-1)].Expr
-		value, err := s.resolve(unresolved, at)
-		if err != nil {
-			return err
-		}
+		value := s.resolve(unresolved, at)
 		order[i].Column = slices.IndexFunc(values, value.Equal)
 		if order[i].Column >= 0 {
 			continue
 		}
 		if s.syntax.Distinct {
-			return s.errorf(at, "with DISTINCT, ORDER BY can use only what is selected")
+			s.fail(at, "with DISTINCT, ORDER BY can use only what is selected")
 		}
 		order[i].Column, columns, values = len(values), append(columns, s.derive(value)), append(values, value)
 	}
@@ -260,5 +215,4 @@ func (s *selection) planOutput(sortValues []*expr.Expr, order []keys.Order, orde
 	for i, key := range order {
 		order[i].Column = s.place(expr.SortKey(s.ref(key.Column)))[0]
 	}
-	return nil
 }

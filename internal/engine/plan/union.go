@@ -9,71 +9,59 @@ import (
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // planQuery plans a query. Its relation has the visible columns, and then those of sampling.
-func (c *compiler) planQuery(query *sql.Query, ctes *scope, outermost bool) (*relation, error) {
+func (c *compiler) planQuery(query *sql.Query, ctes *scope, outermost bool) *relation {
 	for i, cte := range query.With {
 		if slices.ContainsFunc(query.With[:i], func(other sql.CTE) bool { return strings.EqualFold(other.Name.Text, cte.Name.Text) }) {
-			return nil, c.errorf(cte.Name, "the CTE %s is declared twice", cte.Name.Text)
+			c.fail(cte.Name, "the CTE %s is declared twice", cte.Name.Text)
 		}
 		ctes = &scope{cte, ctes}
 	}
 	var r *relation
 	var order []keys.Order
-	var err error
 	if len(query.Selects) == 1 {
-		r, order, err = c.planSelect(query.Selects[0], query.OrderBy, ctes)
+		r, order = c.planSelect(query.Selects[0], query.OrderBy, ctes)
 	} else {
-		r, order, err = c.planUnion(query, ctes)
-	}
-	if err != nil {
-		return nil, err
+		r, order = c.planUnion(query, ctes)
 	}
 	width := len(r.visible())
 	if c.sampling() {
 		width += len(sampleColumns())
 	}
-	if err := c.planOrder(r, query, order, outermost); err != nil {
-		return nil, err
-	}
+	c.planOrder(r, query, order, outermost)
 	if len(r.columns) > width {
 		r.keepFirst(width)
 	}
-	return r, nil
+	return r
 }
 
-func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.Order, error) {
+func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.Order) {
 	parts := make([]*relation, len(query.Selects))
 	var samples [][]*expr.Expr // for each column, a value of each part's type
 	for i, syntax := range query.Selects {
-		part, _, err := c.planSelect(syntax, nil, ctes)
-		if err != nil {
-			return nil, nil, err
-		}
+		part, _ := c.planSelect(syntax, nil, ctes)
 		parts[i] = part
 		if i == 0 {
 			samples = make([][]*expr.Expr, len(part.columns))
 		}
 		if len(part.columns) != len(samples) {
-			return nil, nil, c.errorf(syntax, "every SELECT of a UNION ALL needs as many columns as the first, which has %d; this has %d", len(parts[0].visible()), len(part.visible()))
+			c.fail(syntax, "every SELECT of a UNION ALL needs as many columns as the first, which has %d; this has %d", len(parts[0].visible()), len(part.visible()))
 		}
 		for k, col := range part.columns {
 			samples[k] = append(samples[k], part.valueOf(k))
 			if _, ok := expr.Common(samples[k]...); !ok {
-				return nil, nil, c.errorf(syntax, "the column %s is %s here, but %s in the first SELECT of the UNION ALL; use CAST",
+				c.fail(syntax, "the column %s is %s here, but %s in the first SELECT of the UNION ALL; use CAST",
 					parts[0].columns[k].Name, col.Type, parts[0].columns[k].Type)
 			}
-			if err := expr.Mixable(samples[k]...); err != nil {
-				return nil, nil, c.errorf(syntax, "%v", err)
-			}
+			c.script.syntax.At(syntax, func() { expr.CheckMixable(samples[k]...) })
 		}
 	}
 	r := parts[0]
 	for i, part := range parts {
-		if err := part.conform(samples); err != nil {
-			return nil, nil, c.errorf(query.Selects[i], "%v", err)
-		}
+		c.script.syntax.At(query.Selects[i], func() { part.conform(samples) })
 		if i == 0 {
 			continue
 		}
@@ -91,20 +79,14 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 	for _, i := range r.visible() {
 		s.items = append(s.items, &item{name: r.columns[i].Name, value: r.ref(i)})
 	}
-	values, order, err := s.bindOrder(query.OrderBy)
-	if err == nil && len(s.computed) > 0 {
-		err = c.errorf(s.computed[0].syntax, "a UNION ALL can be ordered only by its columns")
+	values, order := s.bindOrder(query.OrderBy)
+	if len(s.computed) > 0 {
+		c.fail(s.computed[0].syntax, "a UNION ALL can be ordered only by its columns")
 	}
-	if err != nil {
-		return nil, nil, err
-	}
-	for i, value := range values {
-		values[i] = expr.SortKey(value)
-	}
-	for i, place := range r.place(values...) {
+	for i, place := range r.place(xslices.Map(values, expr.SortKey)...) {
 		order[i].Column = place
 	}
-	return r, order, nil
+	return r, order
 }
 
 func (c *compiler) unionShape(t batch.Type, samples []*expr.Expr) expr.Shape {
@@ -130,20 +112,15 @@ func (r *relation) valueOf(i int) *expr.Expr {
 }
 
 // conform casts each column to the type that is common to its samples.
-func (r *relation) conform(samples [][]*expr.Expr) error {
+func (r *relation) conform(samples [][]*expr.Expr) {
 	columns, values := slices.Clone(r.columns), r.refs()
 	for i := range columns {
 		t, _ := expr.Common(samples[i]...)
-		var err error
-		values[i], err = expr.Cast(r.valueOf(i), t)
-		if err != nil {
-			return err
-		}
+		values[i] = expr.Cast(r.valueOf(i), t)
 		columns[i].numbering, columns[i].constant = nil, nil
 		if t != columns[i].Type {
 			columns[i].Type, columns[i].time = t, eventTime{}
 		}
 	}
 	r.project(columns, values)
-	return nil
 }

@@ -39,55 +39,50 @@ func (w *openWindows) determines(e *expr.Expr) bool {
 
 func (r *relation) openSession() bool { return r.windows != nil && r.windows.hop == nil }
 
-func (c *compiler) sessionMisused(at sql.Node) error {
-	return c.errorf(at, "a session's bounds are known only once its rows are grouped; "+
+func (c *compiler) sessionMisused(at sql.Node) {
+	c.fail(at, "a session's bounds are known only once its rows are grouped; "+
 		"write FROM SESSION(...) GROUP BY window_start, window_end and its keys, and use the bounds after that")
 }
 
 // planOperand plans a table that a join or a window function takes in.
-func (c *compiler) planOperand(table sql.Table, ctes *scope, where *conditions) (*relation, error) {
-	r, err := c.planTable(table, ctes, where)
-	if err != nil {
-		return nil, err
-	}
+func (c *compiler) planOperand(table sql.Table, ctes *scope, where *conditions) *relation {
+	r := c.planTable(table, ctes, where)
 	if r.openSession() {
-		return nil, c.sessionMisused(table)
+		c.sessionMisused(table)
 	}
 	r.windows = nil
-	return r, nil
+	return r
 }
 
-func (c *compiler) planTableCall(call *sql.TableCall, ctes *scope) (*relation, error) {
-	var r *relation
-	var err error
+func (c *compiler) planTableCall(call *sql.TableCall, ctes *scope) (r *relation) {
 	switch name := strings.ToLower(call.Name); {
 	case name == "program" || name == "operator":
-		return c.planOutside(call, ctes)
+		r = c.planOutside(call, ctes)
 	case strings.HasPrefix(name, "read_"):
-		return nil, c.errorf(call, "there is no %s; write the path alone, as in FROM 'data.csv', or CREATE SOURCE to give options", call.Name)
+		c.fail(call, "there is no %s; write the path alone, as in FROM 'data.csv', or CREATE SOURCE to give options", call.Name)
 	case !slices.Contains([]string{"tumble", "hop", "session", "rejected", "late"}, name):
-		return nil, c.errorf(call, "unknown table function %s%s", call.Name,
+		c.fail(call, "unknown table function %s%s", call.Name,
 			spec.Hint(call.Name, []string{"TUMBLE", "HOP", "SESSION", "REJECTED", "LATE", "PROGRAM", "OPERATOR"}))
 	case len(call.Columns) > 0:
-		return nil, c.errorf(call.Columns[0].Name, "%s takes no list of columns", strings.ToUpper(name))
+		c.fail(call.Columns[0].Name, "%s takes no list of columns", strings.ToUpper(name))
 	case len(call.Args) > 0 && (name == "rejected" || name == "late"):
-		return nil, c.errorf(call.Args[0], "%s takes one table, and nothing more", strings.ToUpper(name))
+		c.fail(call.Args[0], "%s takes one table, and nothing more", strings.ToUpper(name))
 	case name == "rejected":
-		r, err = c.planScan(call.Input, ctes, operator.RejectedRows)
+		r = c.planScan(call.Input, ctes, operator.RejectedRows)
 	case name == "late":
-		r, err = c.planLate(call, ctes)
+		r = c.planLate(call, ctes)
 	default:
-		r, err = c.planWindows(call, ctes)
+		r = c.planWindows(call, ctes)
 	}
-	if err != nil || call.Alias.Name.Text == "" {
-		return r, err
+	if call.Alias.Name.Text != "" {
+		c.rename(r, "", call.Alias)
 	}
-	return r, c.rename(r, "", call.Alias)
+	return r
 }
 
 // windowArguments checks a call of TUMBLE, HOP or SESSION, and returns its time column and its lengths of time. A
 // session's gap is both its slide and its size.
-func (c *compiler) windowArguments(call *sql.TableCall, r *relation) (time int, windows operator.Windows, err error) {
+func (c *compiler) windowArguments(call *sql.TableCall, r *relation) (time int, windows operator.Windows) {
 	name, lengths := strings.ToUpper(call.Name), []string{"size"}
 	switch name {
 	case "HOP":
@@ -96,23 +91,17 @@ func (c *compiler) windowArguments(call *sql.TableCall, r *relation) (time int, 
 		lengths = []string{"gap"}
 	}
 	if len(call.Args) != 1+len(lengths) {
-		return 0, windows, c.errorf(call, "write %s(table, time column, %s), with each length as in INTERVAL '1 minute'", name, strings.Join(lengths, ", "))
+		c.fail(call, "write %s(table, time column, %s), with each length as in INTERVAL '1 minute'", name, strings.Join(lengths, ", "))
 	}
-	value, err := c.binder(r, nil).Bind(call.Args[0])
-	if err != nil {
-		return 0, windows, err
-	}
+	value := c.binder(r, nil).Bind(call.Args[0])
 	if value.Type != batch.Timestamp {
-		return 0, windows, c.errorf(call.Args[0], "%s needs a TIMESTAMP, but this is %s; declare the column as TIMESTAMP in CREATE SOURCE", name, value.Type)
+		c.fail(call.Args[0], "%s needs a TIMESTAMP, but this is %s; declare the column as TIMESTAMP in CREATE SOURCE", name, value.Type)
 	}
 	for i, argument := range call.Args[1:] {
-		length, err := c.constant(argument, batch.Interval)
-		if err != nil {
-			return 0, windows, err
-		}
+		length := c.constant(argument, batch.Interval)
 		windows.Size = length.Ints[0]
 		if windows.Size <= 0 || windows.Size > maxSpan {
-			return 0, windows, c.errorf(argument, "the %s must be above zero and at most ten years", lengths[i])
+			c.fail(argument, "the %s must be above zero and at most ten years", lengths[i])
 		}
 		if i == 0 {
 			windows.Slide = windows.Size
@@ -120,25 +109,19 @@ func (c *compiler) windowArguments(call *sql.TableCall, r *relation) (time int, 
 	}
 	switch {
 	case windows.Slide > windows.Size:
-		err = c.errorf(call.Args[1], "the slide is longer than the size; HOP takes the slide first")
+		c.fail(call.Args[1], "the slide is longer than the size; HOP takes the slide first")
 	case windows.Size/windows.Slide > maxOverlap:
-		err = c.errorf(call.Args[1], "each row would be in over %d windows; use a longer slide", maxOverlap)
+		c.fail(call.Args[1], "each row would be in over %d windows; use a longer slide", maxOverlap)
 	}
-	return r.place(value)[0], windows, err
+	return r.place(value)[0], windows
 }
 
-func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, error) {
-	r, err := c.planOperand(call.Input, ctes, nil)
-	if err != nil {
-		return nil, err
-	}
-	time, windows, err := c.windowArguments(call, r)
-	if err != nil {
-		return nil, err
-	}
+func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) *relation {
+	r := c.planOperand(call.Input, ctes, nil)
+	time, windows := c.windowArguments(call, r)
 	t, name := r.columns[time].time, sql.Format(call.Args[0])
 	if !t.bounded() && r.endless {
-		return nil, c.errorf(call.Args[0], "windows over an endless source need a watermark on their time, or they never close; %s", watermarkFix(r, name))
+		c.fail(call.Args[0], "windows over an endless source need a watermark on their time, or they never close; %s", watermarkFix(r, name))
 	}
 	bounds := r.makeRoomForBounds()
 	open := &openWindows{syntax: call, start: len(r.columns), time: time, gap: windows.Size}
@@ -146,9 +129,10 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 		bounds[0].lineage.time = true
 		t.enforce(operator.InOrder())
 		r.add(operator.Placeable{Time: time, Gap: open.gap})
-		r.project(slices.Concat(r.columns, bounds), append(r.refs(), null(batch.Timestamp), null(batch.Timestamp)))
+		r.project(slices.Concat(r.columns, bounds), append(r.refs(), expr.Null(batch.Timestamp), expr.Null(batch.Timestamp)))
 		r.windows = open
-		return r, c.biased(call, "sessions, which it splits")
+		c.biased(call, "sessions, which it splits")
+		return r
 	}
 	t.enforce(windows)
 	// The last time that a window can hold is short of its end by a step common to both.
@@ -161,7 +145,7 @@ func (c *compiler) planWindows(call *sql.TableCall, ctes *scope) (*relation, err
 		step.Text += ", one every " + spanText(windows.Slide)
 		open.hop, r.windows = step, open
 	}
-	return r, nil
+	return r
 }
 
 func watermarkFix(r *relation, name string) string {
@@ -189,34 +173,29 @@ func (r *relation) makeRoomForBounds() []column {
 }
 
 // planLate plans LATE(source), the rows below the watermark, or LATE(window function), the rows that it would drop.
-func (c *compiler) planLate(call *sql.TableCall, ctes *scope) (*relation, error) {
+func (c *compiler) planLate(call *sql.TableCall, ctes *scope) *relation {
 	table, rule := call.Input, operator.InOrder()
 	inner, windowed := table.(*sql.TableCall)
 	if windowed {
 		if !slices.Contains([]string{"tumble", "hop", "session"}, strings.ToLower(inner.Name)) {
-			return nil, c.errorf(inner, "LATE takes a source, or a TUMBLE, HOP or SESSION of one")
+			c.fail(inner, "LATE takes a source, or a TUMBLE, HOP or SESSION of one")
 		}
 		table = inner.Input
 	}
-	r, err := c.planScan(table, ctes, operator.LateRows)
-	if err != nil {
-		return nil, err
-	}
+	r := c.planScan(table, ctes, operator.LateRows)
 	scan := r.branches[0].Scan
 	if scan.Time < 0 {
-		return nil, c.errorf(table, "a source with no WATERMARK has no late rows")
+		c.fail(table, "a source with no WATERMARK has no late rows")
 	}
 	if windowed {
-		time, windows, err := c.windowArguments(inner, r)
-		switch {
-		case err != nil:
-			return nil, err
-		case time != scan.Time:
-			return nil, c.errorf(inner.Args[0], "rows are late only by the column that has the WATERMARK, %s", r.columns[scan.Time].Name)
-		case !strings.EqualFold(inner.Name, "session"):
+		time, windows := c.windowArguments(inner, r)
+		if time != scan.Time {
+			c.fail(inner.Args[0], "rows are late only by the column that has the WATERMARK, %s", r.columns[scan.Time].Name)
+		}
+		if !strings.EqualFold(inner.Name, "session") {
 			rule = windows
 		}
 	}
 	scan.Rules = []operator.Windows{rule}
-	return r, nil
+	return r
 }

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"unicode"
@@ -45,6 +46,49 @@ func (s *Script) Errorf(at Node, format string, args ...any) error {
 		Message: shorten(fmt.Sprintf(format, args...), maxMessage), excerpt: excerpt(before, after),
 	}
 }
+
+// Locate puts an error, which may be nil, at a node, unless it has a place already.
+func (s *Script) Locate(at Node, err error) error {
+	if _, located := errors.AsType[*Error](err); located || err == nil {
+		return err
+	}
+	if operation, ok := at.(*Operation); ok {
+		at = operation.OpPos
+	}
+	return s.Errorf(at, "%v", err)
+}
+
+// bailout carries a script's first fault up the stack, as in go/parser. Parsing, binding and planning all end at that
+// fault, so their steps return no errors.
+type bailout struct{ err error }
+
+// Check bails out to the nearest [Catch] if there is an error.
+func Check(err error) {
+	if err != nil {
+		panic(bailout{err})
+	}
+}
+
+// Fail bails out with an *Error at a node.
+func (s *Script) Fail(at Node, format string, args ...any) { Check(s.Errorf(at, format, args...)) }
+
+// Catch does some work, and returns the error with which it bailed out, if it did. Any other panic goes on.
+func Catch(work func()) (err error) {
+	defer func() {
+		switch cause := recover().(type) {
+		case nil:
+		case bailout:
+			err = cause.err
+		default:
+			panic(cause)
+		}
+	}()
+	work()
+	return nil
+}
+
+// At does some work, and puts at a node any error of it that has no place.
+func (s *Script) At(node Node, work func()) { Check(s.Locate(node, Catch(work))) }
 
 const byteOrderMark = "\ufeff"
 

@@ -35,7 +35,7 @@ func (p *parser) statement() Statement {
 // outerQuery reads a statement's query, and makes sure that its canonical text can be read back.
 func (p *parser) outerQuery() *Query {
 	q := p.query()
-	if p.fault == nil && len(Format(q)) > MaxScript {
+	if len(Format(q)) > MaxScript {
 		p.fail(q, "written out in full, this query is over the limit of %d bytes; move long lists into a lookup table", MaxScript)
 	}
 	return q

@@ -62,7 +62,7 @@ func (p *parser) expr() Expr {
 }
 
 func (p *parser) checkHeight(e Expr) Expr {
-	if p.fault == nil && higherThan(e, maxHeight) {
+	if higherThan(e, maxHeight) {
 		p.tooDeep(e)
 	}
 	return e

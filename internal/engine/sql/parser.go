@@ -3,8 +3,10 @@ package sql
 import (
 	"fmt"
 	"strings"
-	"unicode/utf16"
+
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/weirstream/weir/internal/engine/spec"
 )
@@ -21,73 +23,57 @@ const (
 	maxRecursion = 4 * maxHeight
 )
 
-// parser keeps its first fault, and from then on sees only the end of input. So its methods return no errors: every loop
-// ends, and the tree is thrown away.
+// parser bails out at its first fault.
 type parser struct {
 	script    *Script
 	tokens    []token
 	at        int
-	fault     error
 	recursion int
 	tables    int
 }
 
 // Parse reads a script. The file is for messages, and is empty for inline SQL. Errors are of type *Error.
 func Parse(file, text string) (*Script, error) {
-	p := newParser(file, text)
-	for p.peek().kind != endToken {
-		if p.accept(";") {
-			continue
+	return parse(file, text, func(p *parser) {
+		for p.peek().kind != endToken {
+			if p.accept(";") {
+				continue
+			}
+			p.script.Statements = append(p.script.Statements, p.statement())
+			if !p.accept(";") && p.peek().kind != endToken {
+				p.failAfterStatement()
+			}
 		}
-		p.script.Statements = append(p.script.Statements, p.statement())
-		if !p.accept(";") && p.peek().kind != endToken {
-			p.failAfterStatement()
-		}
-	}
-	if p.fault != nil {
-		return nil, p.fault
-	}
-	return p.script, nil
+	})
 }
 
 // ParseExpr reads one expression.
-func ParseExpr(text string) (*Script, Expr, error) {
-	p := newParser("", text)
-	e := p.expr()
-	if p.peek().kind != endToken {
-		p.expected("the end of the expression")
-	}
-	if p.fault != nil {
-		return nil, nil, p.fault
-	}
-	return p.script, e, nil
+func ParseExpr(text string) (script *Script, e Expr, err error) {
+	script, err = parse("", text, func(p *parser) {
+		read := p.expr()
+		if p.peek().kind != endToken {
+			p.expected("the end of the expression")
+		}
+		e = read
+	})
+	return script, e, err
 }
 
-func newParser(file, text string) *parser {
-	p := &parser{script: &Script{File: file, Text: text}}
+func parse(file, text string, read func(*parser)) (*Script, error) {
+	script := &Script{File: file, Text: text}
 	switch {
 	case len(text) > MaxScript:
-		p.fail(Pos(0), "the script has %d bytes, and the limit is %d; split it, or move long lists into a lookup table", len(text), MaxScript)
-	case strings.HasPrefix(text, "\xff\xfe"), strings.HasPrefix(text, "\xfe\xff"):
-		p.script.Text = decodeUTF16(text)
+		return nil, script.Errorf(Pos(0), "the script has %d bytes, and the limit is %d; split it, or move long lists into a lookup table", len(text), MaxScript)
+	case strings.HasPrefix(text, "\xff\xfe"), strings.HasPrefix(text, "\xfe\xff"): // as PowerShell writes it
+		script.Text, _ = unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().String(text) // it replaces what is malformed
 	}
-	if at := firstInvalid(p.script.Text); at >= 0 {
-		p.fail(Pos(at), "this is not UTF-8 text; save the script as UTF-8")
+	if at := firstInvalid(script.Text); at >= 0 {
+		return nil, script.Errorf(Pos(at), "this is not UTF-8 text; save the script as UTF-8")
 	}
-	if p.fault == nil {
-		p.tokens = tokenize(p.script.Text)
+	if err := Catch(func() { read(&parser{script: script, tokens: tokenize(script.Text)}) }); err != nil {
+		return nil, err
 	}
-	return p
-}
-
-// decodeUTF16 reads text that starts with a byte order mark, as PowerShell writes it.
-func decodeUTF16(text string) string {
-	high := strings.IndexByte(text, 0xfe)
-	var units []uint16
-	for i := 2; i+1 < len(text); i += 2 {
-		units = append(units, uint16(text[i+high])<<8|uint16(text[i+1-high]))
-	}
-	return string(utf16.Decode(units))
+	return script, nil
 }
 
 func firstInvalid(text string) int {
@@ -101,12 +87,7 @@ func firstInvalid(text string) int {
 
 func (p *parser) peek() token { return p.ahead(0) }
 
-func (p *parser) ahead(n int) token {
-	if p.fault != nil {
-		return token{}
-	}
-	return p.tokens[min(p.at+n, len(p.tokens)-1)]
-}
+func (p *parser) ahead(n int) token { return p.tokens[min(p.at+n, len(p.tokens)-1)] }
 
 func (p *parser) advance() token {
 	t := p.peek()
@@ -140,11 +121,7 @@ func (p *parser) expect(keys ...string) {
 	}
 }
 
-func (p *parser) fail(at Node, format string, args ...any) {
-	if p.fault == nil {
-		p.fault = p.script.Errorf(at, format, args...)
-	}
-}
+func (p *parser) fail(at Node, format string, args ...any) { p.script.Fail(at, format, args...) }
 
 // refuse fails if the keywords come next.
 func (p *parser) refuse(message string, keys ...string) {
@@ -164,11 +141,11 @@ func (p *parser) expected(what string, keywords ...string) {
 }
 
 func (p *parser) unexpected(what, hint string) {
-	if t := p.peek(); t.kind == badToken {
+	t := p.peek()
+	if t.kind == badToken {
 		p.fail(t, "%s", t.text)
-	} else {
-		p.fail(t, "expected %s, but found %s%s", what, t.describe(), hint)
 	}
+	p.fail(t, "expected %s, but found %s%s", what, t.describe(), hint)
 }
 
 func (t token) describe() string {
@@ -232,7 +209,7 @@ func (p *parser) label(what string) Ident {
 // bracketed reads (item, ...), which may be empty or end with a comma.
 func (p *parser) bracketed(open, end string, item func()) {
 	p.expect(open)
-	for p.fault == nil && !p.accept(end) {
+	for !p.accept(end) {
 		item()
 		if !p.accept(",") && !p.sees(end) {
 			p.expected("a comma or " + end)
