@@ -14,7 +14,7 @@ import (
 var floors = []string{
 	"schedule wire atomicfile jsonfile", "store", "engine", "protocol", "optimise", "overlay", "connector", "status", "admission",
 	"task share", "home",
-	"deploy", "reporting", "node", "api web metrics", "testbed",
+	"deploy", "apply reporting", "node", "api web metrics", "testbed",
 }
 
 // offline folders use no network.

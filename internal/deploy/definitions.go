@@ -41,36 +41,45 @@ type Query struct {
 	Home string `json:"home"`
 	// HomeID is that node's identity. A new node of the same name has none of its ledger, and must not go on as if it had.
 	HomeID string `json:"home_id,omitempty"`
-	// Founders start reading at once. A node that comes later waits to be told the query's watermark.
-	Founders []home.SourceNode `json:"founders"`
+	// Initial has the sources that start reading at once. A node that comes later waits to be told the query's watermark.
+	Initial []home.SourceNode `json:"founders"`
+	// Closed keeps other nodes from joining those.
+	Closed bool `json:"closed,omitempty"`
 	// Uses names its sources and its sink.
 	Uses []string `json:"uses"`
-	// Key is equal for queries that could share a trunk. If Trunk is set, this query only taps that one's results.
-	Key   string `json:"key,omitempty"`
-	Trunk *Query `json:"trunk,omitempty"`
-	// Late is set if the trunk was running already, so that its earlier results are not this query's.
-	Late bool `json:"late,omitempty"`
-	// TapID names its place in the trunk's results, and the private copy of the trunk that it gets if it lags. A
-	// successor on the same trunk keeps it.
-	TapID string `json:"tap_id,omitempty"`
-	// Formerly names the query that a trunk began as, under the same id. Promoted is set on the tap that this query became.
-	Formerly string `json:"formerly,omitempty"`
-	Promoted bool   `json:"promoted,omitempty"`
-	// Lost is set on a trunk whose home was revoked.
-	Lost   bool      `json:"lost,omitempty"`
-	LostAt time.Time `json:"lost_at,omitzero"`
-	// Closed keeps other nodes from joining the founders.
-	Closed bool `json:"closed,omitempty"`
 	// Discard drops its results, for a trial.
 	Discard bool `json:"discard,omitempty"`
 	// Previous is the query that this one replaced. It stops reading, and delivers what it had read.
 	Previous *Query `json:"previous,omitempty"`
+
+	// Key is equal for queries that could share a producer. If Producer is set, this query is a consumer of its result.
+	Key      string `json:"key,omitempty"`
+	Producer *Query `json:"trunk,omitempty"`
+	// Late is set if the producer was running already, so that its earlier results are not this query's.
+	Late bool `json:"late,omitempty"`
+	// Cursor names its place in the result, and is the id of its private copy. A successor with the same producer keeps it.
+	Cursor string `json:"tap_id,omitempty"`
+	// Formerly names the query that a producer began as, under the same id. Promoted is set on the consumer that this query became.
+	Formerly string `json:"formerly,omitempty"`
+	Promoted bool   `json:"promoted,omitempty"`
+	// Lost is set on a producer whose home was revoked.
+	Lost   bool      `json:"lost,omitempty"`
+	LostAt time.Time `json:"lost_at,omitzero"`
 }
 
-// PrivateTrunk describes the copy of its trunk that a tap gets if it lags. Until then, nothing of it runs.
-func (r *Query) PrivateTrunk() *Query {
-	t := r.Trunk
-	return &Query{ID: r.TapID, Name: "private-" + r.TapID[:min(8, len(r.TapID))], Definition: t.Definition, Home: t.Home, HomeID: t.HomeID, Closed: t.Closed}
+// Local reports whether the query runs separately on each node.
+func (r *Query) Local() bool { return r.Home == spec.EachNode }
+
+// AdHoc reports whether the query is not in the catalog, and lasts only as long as the command that asked it.
+func (r *Query) AdHoc() bool { return strings.HasPrefix(r.ID, AdHocPrefix) }
+
+// Produces reports whether the query writes a shared result.
+func (r *Query) Produces() bool { return r.Definition.Producer }
+
+// PrivateCopy describes the copy of its producer that a consumer gets if it lags. Until then, nothing of it runs.
+func (r *Query) PrivateCopy() *Query {
+	p := r.Producer
+	return &Query{ID: r.Cursor, Name: "private-" + r.Cursor[:min(8, len(r.Cursor))], Definition: p.Definition, Home: p.Home, HomeID: p.HomeID, Closed: p.Closed}
 }
 
 // Kind names what is defined.
@@ -125,6 +134,14 @@ func (all Definitions) Names(kind string) []string {
 	return names
 }
 
+// Query returns the applied query of a name, or nil.
+func (all Definitions) Query(name string) *Query {
+	if d := all[Key(name)]; d != nil {
+		return d.Query
+	}
+	return nil
+}
+
 // Queries returns the applied queries, by name.
 func (all Definitions) Queries() (records []*Query) {
 	for _, name := range all.Names("query") {
@@ -145,25 +162,17 @@ func (r *Query) OrphanedBy(m membership.Member, known bool) bool {
 	return known && r.HomeID != "" && (m.State == membership.Left || m.ID != r.HomeID)
 }
 
-// Homes returns the query's home, or those of its founders if it runs on each node.
+// Homes returns the query's home, or those of its initial sources if it runs on each node.
 func (r *Query) Homes() []string {
-	if r.Home != spec.EachNode {
+	if !r.Local() {
 		return []string{r.Home}
 	}
 	var homes []string
-	for _, founder := range r.Founders {
-		homes = append(homes, founder.Node)
+	for _, source := range r.Initial {
+		homes = append(homes, source.Node)
 	}
 	slices.Sort(homes)
 	return slices.Compact(homes)
-}
-
-// Sharers returns the queries that tap a trunk.
-func (all Definitions) Sharers(trunkID string) []string {
-	return slices.DeleteFunc(all.Names("query"), func(name string) bool {
-		trunk := all[Key(name)].Query.Trunk
-		return trunk == nil || trunk.ID != trunkID
-	})
 }
 
 // AdHocPrefix starts the id of an ad-hoc query, so that it can never stand in for one of the catalog.

@@ -43,7 +43,7 @@ func TestAReplacedQueryStartsAgainRetiredBeforeItsSuccessor(t *testing.T) {
 	if !slices.Equal(ids(d), []string{"old", "new"}) || !d.Queries[0].Retired || d.Queries[1].Retired {
 		t.Fatalf("it runs %q", ids(d))
 	}
-	removed, changed := d.Diff([]deploy.Running{{ID: "old", Name: "Q"}, {ID: "gone", Name: "other"}})
+	removed, changed := d.Diff(deployment(&deploy.Query{ID: "old", Name: "Q"}, &deploy.Query{ID: "gone", Name: "other"}).Queries)
 	if !slices.Equal(removed, []string{"gone"}) || !slices.Equal(changed, []string{"old"}) {
 		t.Errorf("it removes %q, and restarts %q", removed, changed)
 	}
@@ -51,8 +51,9 @@ func TestAReplacedQueryStartsAgainRetiredBeforeItsSuccessor(t *testing.T) {
 
 func TestOnlyAddingOrRemovingADeadlineRestartsAQuery(t *testing.T) {
 	d := deployment(&deploy.Query{ID: "1", Name: "q", Definition: plan.Definition{Options: plan.Options{MaxWait: time.Second, Weight: 7}}})
-	for had, restarts := range map[bool]int{false: 1, true: 0} {
-		if removed, changed := d.Diff([]deploy.Running{{ID: "1", Name: "q", HasDeadline: had}}); len(removed) > 0 || len(changed) != restarts {
+	for had, restarts := range map[time.Duration]int{0: 1, time.Minute: 0} {
+		running := deployment(&deploy.Query{ID: "1", Name: "q", Definition: plan.Definition{Options: plan.Options{MaxWait: had}}})
+		if removed, changed := d.Diff(running.Queries); len(removed) > 0 || len(changed) != restarts {
 			t.Errorf("with a deadline %v, it removes %q and restarts %q", had, removed, changed)
 		}
 	}
@@ -61,7 +62,7 @@ func TestOnlyAddingOrRemovingADeadlineRestartsAQuery(t *testing.T) {
 func TestSharedWorkRunsOnceWithTheWeightOfAllItsReaders(t *testing.T) {
 	shared := &deploy.Query{ID: "shared"}
 	reader := func(id string, weight float64) *deploy.Query {
-		return &deploy.Query{ID: id, Name: id, Trunk: shared, TapID: "copy-" + id, Definition: plan.Definition{Options: plan.Options{Weight: weight}}}
+		return &deploy.Query{ID: id, Name: id, Producer: shared, Cursor: "copy-" + id, Definition: plan.Definition{Options: plan.Options{Weight: weight}}}
 	}
 	d := deployment(reader("a", 2), reader("b", 3))
 	if !slices.Equal(ids(d), []string{"shared", "copy-a", "a", "copy-b", "b"}) || d.Queries[0].Options.Weight != 5 {
@@ -71,7 +72,7 @@ func TestSharedWorkRunsOnceWithTheWeightOfAllItsReaders(t *testing.T) {
 
 func TestADefinitionFromANewerReleaseRemovesNothing(t *testing.T) {
 	d := deploy.For(membership.Member{}, deploy.Decode([]catalog.Record{{Name: "q", Value: []byte(`{"version": 99}`)}}))
-	removed, changed := d.Diff([]deploy.Running{{ID: "1", Name: "Q", Reads: []string{"2"}}, {ID: "2", Name: "shared-2"}})
+	removed, changed := d.Diff(deployment(&deploy.Query{ID: "1", Name: "Q", Producer: &deploy.Query{ID: "2", Name: "shared-2"}, Cursor: "3"}).Queries)
 	if len(removed)+len(changed) > 0 || !slices.Equal(d.Unreadable, []string{"q"}) {
 		t.Errorf("it removes %q and restarts %q, and cannot read %q", removed, changed, d.Unreadable)
 	}

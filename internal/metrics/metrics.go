@@ -79,15 +79,15 @@ func (e exposition) addQuery(q reporting.QueryReport) {
 	for _, source := range q.Sources {
 		e.addSource(source, "query", q.Name, "task", source.Task)
 	}
-	for _, free := range q.RunningFrees() {
+	for _, free := range q.RunningMerges() {
 		labels := []string{"query", q.Name, "task", free.Task}
 		e.add("weir_task_state_bytes", "The state that a merge or join holds.", float64(free.State), labels...)
 		e.add("weir_task_waiting_for_nodes", "Nodes that are holding up a merge's or join's windows.", float64(len(free.WaitingFor)), labels...)
 	}
-	if q.Head == nil {
+	if q.Home == nil {
 		return
 	}
-	sink, labels := q.Head.Sink, []string{"query", q.Name}
+	sink, labels := q.Home.Sink, []string{"query", q.Name}
 	e.add("weir_query_failed", "1 if the query has stopped with an error.", oneIf(sink.Failure != ""), labels...)
 	e.add("weir_sink_failing", "1 while results cannot be written.", oneIf(sink.Trouble != ""), labels...)
 	e.add("weir_rows_emitted_total", "Results that the sink's target has taken.", float64(sink.Emitted), labels...)

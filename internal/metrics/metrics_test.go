@@ -75,8 +75,8 @@ func everyMetric() string {
 		Traffic: []link.Traffic{{Query: "a", To: "b", Bytes: 1}, {Query: "b", To: "b", Bytes: 2, Relayed: true}},
 		RTTs:    map[string]time.Duration{"b": time.Second},
 		Queries: []reporting.QueryReport{
-			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Frees: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Head: new(reporting.HeadReport)},
-			{ID: "adhoc-1", Name: "adhoc-1", Head: new(reporting.HeadReport)},
+			{Name: "a\"\\\n\xff", Sources: []source.Report{read}, Merges: []merge.Report{{Task: "merge-1"}, {Task: "moved", Stopped: true}}, Home: new(reporting.HomeReport)},
+			{ID: "adhoc-1", Name: "adhoc-1", Home: new(reporting.HomeReport)},
 		},
 	}}).ServeHTTP(answer, httptest.NewRequest(http.MethodGet, "/metrics", nil))
 	return answer.Body.String()

@@ -3,20 +3,16 @@ package node
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
-	"github.com/weirstream/weir/internal/task/merge"
 )
 
 // accept serves a consumer that has dialled this node.
@@ -31,6 +27,9 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if err != nil {
 		return err
 	}
+	if err := n.members.Verify(hello.Signed.Home, hello.Signed.JSON, hello.Signed.Signature); err != nil {
+		return err
+	}
 	if hello.Help {
 		return n.help(conn, hello)
 	}
@@ -41,23 +40,19 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if err != nil {
 		return err
 	}
-	if !in.enter() {
-		return errors.New("the query has stopped")
-	}
-	defer in.workers.Done()
-	in.serving.Add(1)
-	defer in.serving.Add(-1)
-	if wanted.Kind != protocol.KindSource {
-		return in.serveFree(conn, hello)
-	}
-	source, err := in.startSource(wanted.Input, startOf(wanted)).await(in.ctx)
-	if in.ctx.Err() != nil {
-		return in.ctx.Err()
-	}
-	if err != nil {
-		return task.Refuse(in.ctx, conn, fmt.Errorf("%s on %s: %w", wanted.ID, n.name, err))
-	}
-	return source.Serve(in.ctx, conn, hello)
+	return in.serve(func() error {
+		if wanted.Kind != protocol.KindSource {
+			return in.serveMerge(conn, hello)
+		}
+		source, err := in.startSource(wanted.Input, startOf(wanted)).await(in.ctx)
+		if in.ctx.Err() != nil {
+			return in.ctx.Err()
+		}
+		if err != nil {
+			return task.Refuse(in.ctx, conn, fmt.Errorf("%s on %s: %w", wanted.ID, n.name, err))
+		}
+		return source.Serve(in.ctx, conn, hello)
+	})
 }
 
 // startOf returns the watermark at which a source joined its query.
@@ -71,9 +66,6 @@ func startOf(source protocol.Task) int64 {
 // authorise allows only a link that follows from a signed definition, and from a layout signed by that query's home.
 func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol.Task, error) {
 	layout, signer := hello.Layout, hello.Signed.Home
-	if err := n.members.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
-		return nil, protocol.Task{}, err
-	}
 	wanted, _ := layout.Find(hello.Task)
 	consumer, _ := layout.Find(hello.Consumer)
 	if wanted.Node != n.name || consumer.Node != peer || !slices.Contains(consumer.Inputs, wanted.ID) {
@@ -83,28 +75,26 @@ func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol
 	if err != nil {
 		return nil, protocol.Task{}, err
 	}
-	if in.home != signer {
+	if in.Home != signer {
 		return nil, protocol.Task{}, fmt.Errorf("%s is not the query's home", signer)
 	}
 	// The home may be any node, so what the definition promises is checked here, where the data is.
-	self, _ := n.members.Member(n.name)
 	other, _ := n.members.Member(peer)
-	if within := in.query.Options.Within; !within.Matches(other.Name, other.Labels) {
+	if within := in.Plan.Options.Within; !within.Matches(other.Name, other.Labels) {
 		return nil, protocol.Task{}, fmt.Errorf("%s is not within '%s'", peer, within)
 	}
-	if wanted.Kind == protocol.KindSource && !in.mayRead(wanted, self.ID, self.Labels) {
+	if wanted.Kind == protocol.KindSource && !in.mayRead(wanted) {
 		return nil, protocol.Task{}, fmt.Errorf("the query does not read %s", wanted.ID)
 	}
 	return in, wanted, nil
 }
 
-func (in *instance) mayRead(source protocol.Task, nodeID string, labels map[string]string) bool {
-	if source.Input < 0 || source.Input >= len(in.query.Inputs) || source.NodeID != nodeID {
+func (in *instance) mayRead(source protocol.Task) bool {
+	self := in.node.self()
+	if source.Input < 0 || source.Input >= len(in.Plan.Inputs) || source.NodeID != self.ID {
 		return false
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.sources[source.Input] != nil || in.query.Inputs[source.Input].Source.Nodes.Matches(source.Node, labels)
+	return in.slot(source.Input) != nil || in.Plan.Inputs[source.Input].Source.Nodes.Matches(source.Node, self.Labels)
 }
 
 func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, error) {
@@ -129,69 +119,5 @@ func (n *Node) instanceFor(layout *protocol.Layout, signer string) (*instance, e
 	if running, err := call[bool](ctx, n, signer, runningCall, layout.Query); err != nil || !running {
 		return nil, cmp.Or(err, fmt.Errorf("the query %s has ended", layout.Query))
 	}
-	in, err := n.newInstance(&deploy.Query{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer})
-	if err != nil {
-		return nil, err
-	}
-	in.adHoc = true
-	return n.add(in)
-}
-
-func (in *instance) serveFree(conn *link.Conn, hello protocol.Hello) error {
-	if err := in.checkHost(); err != nil {
-		return err
-	}
-	free, err := merge.New(in.node.tasks, in.query, hello)
-	if err != nil {
-		return err
-	}
-	in.mu.Lock()
-	in.frees[free] = new(home.Reviewer)
-	in.mu.Unlock()
-	defer func() {
-		in.mu.Lock()
-		defer in.mu.Unlock()
-		delete(in.frees, free)
-		last := free.Report(time.Now())
-		in.stopped[last.Task] = merge.Report{Task: last.Task, Epoch: last.Epoch, Sent: last.Sent, Stopped: true}
-	}()
-	return free.Serve(in.ctx, conn)
-}
-
-func (in *instance) freeReports(now time.Time) []merge.Report {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	var reports []merge.Report
-	for free := range in.frees {
-		reports = append(reports, free.Report(now))
-	}
-	for id, last := range in.stopped {
-		if !slices.ContainsFunc(reports, func(r merge.Report) bool { return r.Task == id }) {
-			reports = append(reports, last)
-		}
-	}
-	return reports
-}
-
-// propose reconsiders where one of the tasks here runs.
-func (in *instance) propose(ctx context.Context, request home.ReviewRequest) (home.Proposal, error) {
-	var layout *protocol.Layout
-	var report merge.Report
-	var reviewer *home.Reviewer
-	now := time.Now()
-	in.mu.Lock()
-	for free, s := range in.frees {
-		if r := free.Report(now); r.Task == request.Task && r.Epoch >= report.Epoch {
-			layout, report, reviewer = free.Layout(), r, s
-		}
-	}
-	in.mu.Unlock()
-	if reviewer == nil {
-		return home.Proposal{}, nil
-	}
-	placer, err := overlayView{node: in.node}.Placer(ctx)
-	if err != nil {
-		return home.Proposal{}, err
-	}
-	return reviewer.Propose(placer, layout, report, request, now), nil
+	return n.startAdHoc(&deploy.Query{ID: layout.Query, Name: layout.Query, Definition: *layout.AdHoc, Home: signer}, nil)
 }

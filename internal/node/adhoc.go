@@ -7,11 +7,11 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
+
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/reporting"
@@ -63,68 +63,65 @@ func (s *RowSink) Close() error { return nil }
 
 // Query runs a script's one SELECT until it ends or ctx does, and returns its last status. Sources that the script
 // declares last as long as the query.
-func (n *Node) Query(ctx context.Context, script Script, output Output) (status.Query, error) {
-	c := n.newCompiler(ctx, reader.Defaults{Follow: true, Latest: true})
-	compiled, err := n.compileAdHoc(c, script)
+func (n *Node) Query(ctx context.Context, script apply.Script, output Output) (status.Query, error) {
+	compiled, err := n.compileAdHoc(ctx, script, true)
 	if err != nil {
 		return status.Query{}, err
 	}
 	if len(compiled.Queries) != 1 || !compiled.Queries[0].Bare || len(compiled.Sinks) > 0 {
 		return status.Query{}, &InputError{errors.New("an ad-hoc query is one SELECT, after any CREATE SOURCE: use weir apply for sinks and standing queries")}
 	}
-	record, err := c.record(compiled, compiled.Queries[0])
-	if err != nil {
+	if err := output.Columns(compiled.Queries[0].Output); err != nil {
 		return status.Query{}, err
 	}
 	var writing sync.Mutex
-	in, err := n.startAdHoc(record, func(rows *batch.Batch) error {
+	in, err := n.startAdHoc(compiled.Records[0], func(rows *batch.Batch) error {
 		writing.Lock()
 		defer writing.Unlock()
 		return output.Rows(rows)
-	}, func() error { return output.Columns(compiled.Queries[0].Output) })
+	})
 	if err != nil {
 		return status.Query{}, err
 	}
 	defer n.endAdHoc(in)
-	err = in.followNotes(ctx, c.warnings, func(text string) error {
+	err = in.followNotes(ctx, compiled.Warnings, func(text string) error {
 		writing.Lock()
 		defer writing.Unlock()
 		return output.Note(text)
 	})
 	document := reporting.Assembler{Now: time.Now(), Reports: map[string]reporting.Report{n.name: n.Report(true)}}.Document(nil)
-	q, _ := document.Query(in.query.Name)
+	q, _ := document.Query(in.Record.Name)
 	if err == nil && q.Error != "" {
 		err = errors.New(q.Error)
 	}
 	return q, err
 }
 
-func (n *Node) compileAdHoc(c *compiler, script Script) (*plan.Script, error) {
+func (n *Node) compileAdHoc(ctx context.Context, script apply.Script, latest bool) (apply.AdHoc, error) {
 	if err := n.requireAdmin(); err != nil {
-		return nil, err
+		return apply.AdHoc{}, err
 	}
-	return c.compile(script)
+	compiled, err := apply.Compile(ctx, applyView{n}, n.definitions(), script, latest)
+	if err != nil {
+		return compiled, &InputError{err}
+	}
+	return compiled, nil
 }
 
-// startAdHoc calls begin, if set, once nothing more can be refused and before any row is taken.
-func (n *Node) startAdHoc(record *deploy.Query, take func(*batch.Batch) error, begin func() error) (*instance, error) {
-	record.ID = deploy.AdHocPrefix + record.ID[:8]
-	record.Name = record.ID
-	in, err := n.newInstance(record)
-	if err == nil && begin != nil {
-		err = begin()
-	}
+// startAdHoc runs this node's part of a query. Its rows go to take, if this is its home.
+func (n *Node) startAdHoc(record *deploy.Query, take func(*batch.Batch) error) (*instance, error) {
+	in, err := n.newInstance(&deploy.Assignment{Record: record})
 	if err != nil {
 		return nil, err
 	}
-	in.adHoc, in.sink, in.output = true, nil, &RowSink{Take: take}
+	in.output = &RowSink{Take: take}
 	return n.add(in)
 }
 
 func (n *Node) endAdHoc(in *instance) {
 	n.discard(in)
-	head := in.head.Load()
-	if head == nil {
+	running := in.home.Load()
+	if running == nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, endPatience)
@@ -132,10 +129,10 @@ func (n *Node) endAdHoc(in *instance) {
 	var calls sync.WaitGroup
 	defer calls.Wait()
 	told := map[string]bool{n.name: true}
-	for _, t := range head.Report().Tasks {
+	for _, t := range running.Report().Tasks {
 		if !told[t.Node] {
 			told[t.Node] = true
-			calls.Go(func() { _, _ = call[struct{}](ctx, n, t.Node, endCall, in.query.ID) })
+			calls.Go(func() { _, _ = call[struct{}](ctx, n, t.Node, endCall, in.Record.ID) })
 		}
 	}
 }
@@ -147,10 +144,10 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 		_, arranged := in.node.instance("")
 		var reported <-chan struct{}
 		notes := warnings
-		if head := in.head.Load(); head != nil {
+		if running := in.home.Load(); running != nil {
 			var report sink.Report
-			report, reported = head.Sink.Report()
-			notes = slices.Concat(warnings, report.Notes, in.absentees(head.Report().Tasks))
+			report, reported = running.Sink.Report()
+			notes = slices.Concat(warnings, report.Notes, in.absentees(running.Report().Tasks))
 		}
 		for _, text := range notes {
 			if slices.Contains(passed, text) {
@@ -167,7 +164,7 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 		select {
 		case <-arranged:
 		case <-reported:
-		case <-in.headDone:
+		case <-in.homeDone:
 			last = true
 		case <-ctx.Done():
 			return ctx.Err()
@@ -190,33 +187,26 @@ func (in *instance) absentees(tasks []protocol.Task) (notes []string) {
 }
 
 // Trial runs a script's queries for a while with their results dropped, and returns what was measured. It declares nothing.
-func (n *Node) Trial(ctx context.Context, script Script, length time.Duration) (status.Document, error) {
-	c := n.newCompiler(ctx, reader.Defaults{Follow: true})
-	compiled, err := n.compileAdHoc(c, script)
+func (n *Node) Trial(ctx context.Context, script apply.Script, length time.Duration) (status.Document, error) {
+	compiled, err := n.compileAdHoc(ctx, script, false)
 	if err != nil {
 		return status.Document{}, err
 	}
 	names := map[string]string{}
 	var instances []*instance
-	for _, q := range compiled.Queries {
-		record, err := c.record(compiled, q)
-		if err != nil {
-			return status.Document{}, err
-		}
-		// Only the node that asks can be the home of a query that is not in the catalog.
-		record.Home, record.HomeID = n.name, n.identity.ID()
-		in, err := n.startAdHoc(record, func(*batch.Batch) error { return nil }, nil)
+	for i, q := range compiled.Queries {
+		in, err := n.startAdHoc(compiled.Records[i], func(*batch.Batch) error { return nil })
 		if err != nil {
 			return status.Document{}, err
 		}
 		defer n.endAdHoc(in)
-		names[in.query.Name], instances = q.Name, append(instances, in)
+		names[in.Record.Name], instances = q.Name, append(instances, in)
 	}
 	trial, cancel := context.WithTimeout(ctx, length)
 	defer cancel()
 	for _, in := range instances {
 		select {
-		case <-in.headDone:
+		case <-in.homeDone:
 		case <-trial.Done():
 		}
 	}

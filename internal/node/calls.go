@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
+
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/reporting"
@@ -94,7 +96,7 @@ func (n *Node) serveCalls() {
 		}
 		return report, nil
 	})
-	serve(n, detectCall, forAdmins(n, func(ctx context.Context, source spec.Source) (Detection, error) {
+	serve(n, detectCall, forAdmins(n, func(ctx context.Context, source spec.Source) (apply.Detection, error) {
 		return n.Detect(ctx, source), nil
 	}))
 	serve(n, sinkCall, forAdmins(n, func(_ context.Context, sink spec.Sink) (string, error) { return n.sinkFault(sink), nil }))
@@ -118,7 +120,7 @@ func (n *Node) serveCalls() {
 		return in != nil && in.ctx.Err() == nil, nil
 	})
 	serve(n, endCall, func(_ context.Context, from, query string) (struct{}, error) {
-		if in := n.instanceOf(query, from); in != nil && in.adHoc {
+		if in := n.instanceOf(query, from); in != nil && in.Record.AdHoc() {
 			n.discard(in)
 		}
 		return struct{}{}, nil
@@ -127,7 +129,7 @@ func (n *Node) serveCalls() {
 
 // instanceOf returns a query's instance, if the given node is its home.
 func (n *Node) instanceOf(id, home string) *instance {
-	if in, _ := n.instance(id); in != nil && in.home == home {
+	if in, _ := n.instance(id); in != nil && in.Home == home {
 		return in
 	}
 	return nil
@@ -139,18 +141,15 @@ func (n *Node) moveHere(ctx context.Context, request MoveRequest) (refusal strin
 	if err != nil {
 		return "", err
 	}
-	if in.trunk != nil {
-		in = in.trunkInUse()
-	}
-	head := in.head.Load()
-	if head == nil {
+	running := in.stateful().home.Load()
+	if running == nil {
 		return "", errors.New("the query has not started")
 	}
 	if request.Node != "" {
-		err = head.Move(ctx, request.Task, request.Node)
+		err = running.Move(ctx, request.Task, request.Node)
 	}
 	if err == nil && request.Unpin {
-		err = head.Unpin(ctx, request.Task)
+		err = running.Unpin(ctx, request.Task)
 	}
 	if errors.As(err, new(home.Refusal)) {
 		return err.Error(), nil

@@ -1,11 +1,7 @@
 package node
 
 import (
-	"bytes"
-	"crypto/rand"
-	"encoding/json"
 	"fmt"
-	"strings"
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -18,28 +14,31 @@ const (
 	countsKind = "counts"
 )
 
-func (n *Node) definitions() deploy.Definitions { return deploy.Decode(n.catalog.List(deploy.Kind)) }
+// decoded is the catalog's definitions, until a channel closes.
+type decoded struct {
+	deploy.Definitions
+	changed <-chan struct{}
+}
+
+// definitions returns what has been applied. Callers must not change it.
+func (n *Node) definitions() deploy.Definitions {
+	last, changed := n.decoded.Load(), n.catalog.Changed()
+	if last == nil || last.changed != changed {
+		last = &decoded{deploy.Decode(n.catalog.List(deploy.Kind)), changed}
+		n.decoded.Store(last)
+	}
+	return last.Definitions
+}
 
 func (n *Node) appliedQuery(name string) (*deploy.Query, error) {
 	all := n.definitions()
-	if d := all[deploy.Key(name)]; d != nil && d.Query != nil {
-		return d.Query, nil
+	if q := all.Query(name); q != nil {
+		return q, nil
 	}
 	return nil, &InputError{fmt.Errorf("there is no query %s%s", name, spec.Hint(name, all.Names("query")))}
-}
-
-func newQueryID() string { return strings.ToLower(rand.Text()[:16]) }
-
-func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
-	left, _ := json.Marshal(a)
-	right, _ := json.Marshal(b)
-	return bytes.Equal(left, right)
 }
 
 func (n *Node) drained(name string) bool {
 	_, found := n.catalog.Get(drainKind, name)
 	return found
 }
-
-// orphaned reports whether a query's home has been revoked.
-func (n *Node) orphaned(r *deploy.Query) bool { return r.OrphanedBy(n.members.Member(r.Home)) }

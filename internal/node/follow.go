@@ -69,7 +69,7 @@ func (n *Node) announce() {
 func (n *Node) add(in *instance) (*instance, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if running := n.instances[in.query.ID]; running != nil {
+	if running := n.instances[in.Record.ID]; running != nil {
 		if running != in {
 			in.cancel()
 		}
@@ -78,7 +78,7 @@ func (n *Node) add(in *instance) (*instance, error) {
 	if n.ctx.Err() != nil {
 		return nil, errors.New("the node is stopping")
 	}
-	n.instances[in.query.ID] = in
+	n.instances[in.Record.ID] = in
 	in.start()
 	return in, nil
 }
@@ -88,16 +88,16 @@ func (n *Node) remove(in *instance) {
 	in.stop()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.instances[in.query.ID] == in {
-		delete(n.instances, in.query.ID)
+	if n.instances[in.Record.ID] == in {
+		delete(n.instances, in.Record.ID)
 	}
 }
 
 // discard stops an instance for good.
 func (n *Node) discard(in *instance) {
 	in.stop()
-	n.removeLogs(func(id string) bool { return id == in.query.ID })
-	if in.adHoc {
+	n.removeLogs(func(id string) bool { return id == in.Record.ID })
+	if in.Record.AdHoc() {
 		in.forgetCursors(nil)
 	}
 	n.remove(in)
@@ -128,10 +128,10 @@ func (n *Node) sweep() {
 
 func (n *Node) reapAdHoc(now time.Time) {
 	for _, in := range n.running() {
-		if !in.adHoc || in.home == n.name {
+		if !in.Record.AdHoc() || in.Home == n.name {
 			continue
 		}
-		if m, _ := n.members.Member(in.home); m.State == membership.Alive && in.serving.Load() > 0 {
+		if m, _ := n.members.Member(in.Home); m.State == membership.Alive && in.serving.Load() > 0 {
 			in.wantedAt = now
 		} else if now.Sub(in.wantedAt) > abandonedAfter {
 			n.discard(in)

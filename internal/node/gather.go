@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/deploy"
-	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/reporting"
@@ -162,8 +161,9 @@ func (n *Node) Health(ctx context.Context) map[string]string {
 	for _, record := range n.definitions().Queries() {
 		if record.Home == n.name {
 			records, alone = append(records, record), false
-		} else if record.Home == spec.EachNode && n.instanceOf(record.ID, n.name) != nil {
-			record.Home, records = n.name, append(records, record)
+		} else if record.Local() && n.instanceOf(record.ID, n.name) != nil {
+			own := *record
+			own.Home, records = n.name, append(records, &own)
 		}
 	}
 	reports := map[string]reporting.Report{}

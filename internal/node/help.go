@@ -23,14 +23,14 @@ const (
 
 // mayHelp is true of the nodes that could also host the query's free tasks.
 func (in *instance) mayHelp(m membership.Member) bool {
-	_, lacks := extension.Offers(m.Offers).Lacks(in.query.Needs())
-	return !lacks && !m.OutboundOnly && !in.node.drained(m.Name) && in.query.Options.Within.Matches(m.Name, m.Labels)
+	_, lacks := extension.Offers(m.Offers).Lacks(in.Plan.Needs())
+	return !lacks && !m.OutboundOnly && !in.node.drained(m.Name) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
 }
 
 // neighbours returns the nodes that could take some of a source's work, nearest in the cost space first.
 func (in *instance) neighbours() []string {
 	n := in.node
-	self, _ := n.members.Member(n.name)
+	self := n.self()
 	distance := map[string]float64{}
 	var names []string
 	for _, m := range n.members.Members() {
@@ -49,9 +49,6 @@ func (in *instance) neighbours() []string {
 // help works for a source that a layout signed by its query's home puts on the peer.
 func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	layout, signer := hello.Layout, hello.Signed.Home
-	if err := n.members.Verify(signer, hello.Signed.JSON, hello.Signed.Signature); err != nil {
-		return err
-	}
 	helped, _ := layout.Find(hello.Task)
 	if helped.Kind != protocol.KindSource || helped.Node != conn.Peer() {
 		return fmt.Errorf("the layout has no source %s on %s", hello.Task, conn.Peer())
@@ -63,15 +60,10 @@ func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	if err != nil {
 		return err
 	}
-	self, _ := n.members.Member(n.name)
-	if in.home != signer || !in.mayHelp(self) || helped.Input < 0 || helped.Input >= len(in.query.Inputs) {
+	if in.Home != signer || !in.mayHelp(n.self()) || helped.Input < 0 || helped.Input >= len(in.Plan.Inputs) {
 		return errors.New("it may not work for this query")
 	}
-	if !in.enter() {
-		return errors.New("the query has stopped")
-	}
-	defer in.workers.Done()
-	in.serving.Add(1)
-	defer in.serving.Add(-1)
-	return source.Help(in.ctx, n.tasks, conn, in.query, hello, in.newEdge(helped.Input, helped.Node))
+	return in.serve(func() error {
+		return source.Help(in.ctx, n.tasks, conn, in.query, hello, in.newEdge(helped.Input, helped.Node))
+	})
 }

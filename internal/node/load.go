@@ -21,8 +21,8 @@ func (n *Node) tendHomes() {
 		case <-changed:
 			_, changed = n.instance("")
 			for _, in := range n.running() {
-				if head := in.head.Load(); head != nil {
-					head.Refresh()
+				if running := in.home.Load(); running != nil {
+					running.Refresh()
 				}
 			}
 		case <-worked:
@@ -42,13 +42,13 @@ func (n *Node) tendHomes() {
 func (n *Node) sendLoads(now time.Time) (busy bool) {
 	byHome := map[string][]home.LoadReport{}
 	for _, in := range n.running() {
-		if !home.HasFreeRoot(in.query.Query) {
+		if !home.HasFreeRoot(in.Plan) {
 			continue
 		}
 		report := in.load(now)
 		busy = busy || report.Busy()
 		if in.reviewDue(now) || report.HeldBack() {
-			byHome[in.home] = append(byHome[in.home], report)
+			byHome[in.Home] = append(byHome[in.Home], report)
 		}
 	}
 	for to, reports := range byHome {
@@ -60,7 +60,7 @@ func (n *Node) sendLoads(now time.Time) (busy bool) {
 }
 
 func (in *instance) load(now time.Time) home.LoadReport {
-	report := home.LoadReport{Query: in.query.ID, Free: in.freeReports(now), Uplink: in.node.tasks.Links.Uplink()}
+	report := home.LoadReport{Query: in.Record.ID, Free: in.mergeReports(now), Uplink: in.node.tasks.Links.Uplink()}
 	for _, source := range in.openSources() {
 		if shortfall, short := source.Shortfall(); short {
 			report.Shortfalls = append(report.Shortfalls, shortfall)
@@ -72,8 +72,8 @@ func (in *instance) load(now time.Time) home.LoadReport {
 func (in *instance) reviewDue(now time.Time) (due bool) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	for free, reviewer := range in.frees {
-		due = reviewer.Due(free.Report(now), in.node.tasks.StateLimit, now) || due
+	for task, reviewer := range in.merges {
+		due = reviewer.Due(task.Report(now), in.node.tasks.StateLimit, now) || due
 	}
 	return due
 }
@@ -90,8 +90,8 @@ func (n *Node) hearLoads(from string, payload []byte) {
 }
 
 func (n *Node) takeLoad(ctx context.Context, from string, report home.LoadReport) (moved bool, err error) {
-	if in := n.instanceOf(report.Query, n.name); in != nil && in.head.Load() != nil {
-		moved = in.head.Load().TakeReport(ctx, from, report)
+	if in := n.instanceOf(report.Query, n.name); in != nil && in.home.Load() != nil {
+		moved = in.home.Load().TakeReport(ctx, from, report)
 	}
 	return moved, nil
 }
@@ -101,8 +101,8 @@ func (in *instance) askForMove(ctx context.Context, shortfall source.Shortfall) 
 	began := time.Now()
 	report := in.load(began)
 	report.Paused = &shortfall
-	moved, err := call[bool](ctx, in.node, in.home, takeLoadCall, report)
-	in.node.log.Debug("asked for a move before shedding", "query", in.query.Name, "task", shortfall.Task, "bottleneck", shortfall.Bottleneck,
+	moved, err := call[bool](ctx, in.node, in.Home, takeLoadCall, report)
+	in.node.log.Debug("asked for a move before shedding", "query", in.Record.Name, "task", shortfall.Task, "bottleneck", shortfall.Bottleneck,
 		"share", shortfall.Share, "moved", moved, "took", time.Since(began), "error", err)
 	return moved && err == nil
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
+
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
@@ -87,7 +89,10 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(n.catalog.Put(counts...), n.setDrained(name, false), n.unshare(name))
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	unshared, err := apply.Unshare(n.definitions(), name, time.Now())
+	return errors.Join(err, n.catalog.Put(append(counts, unshared...)...), n.setDrained(name, false))
 }
 
 func (n *Node) checkMember(name string) error {
@@ -175,10 +180,10 @@ func (n *Node) Move(ctx context.Context, request MoveRequest) error {
 		return err
 	}
 	request.Query = record.ID
-	if record.Trunk != nil {
-		record = record.Trunk // whose home knows which copy of it the query reads
+	if record.Producer != nil {
+		record = record.Producer // whose home knows which copy of it the query reads
 	}
-	if record.Home == spec.EachNode {
+	if record.Local() {
 		return &InputError{fmt.Errorf("%s runs on each source node, so it has no task to move", record.Name)}
 	}
 	refusal, err := call[string](ctx, n, record.Home, moveCall, request)

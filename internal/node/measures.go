@@ -97,7 +97,7 @@ func (n *Node) loadGauge() gauge {
 		row := measurement{CPU: report.Load, SentRate: float64(sent-sentBefore) / seconds, ReceivedRate: float64(received-receivedBefore) / seconds}
 		sentBefore, receivedBefore = sent, received
 		for _, q := range report.Queries {
-			if row.Tasks += len(q.Sources) + len(q.RunningFrees()); q.Head != nil {
+			if row.Tasks += len(q.Sources) + len(q.RunningMerges()); q.Home != nil {
 				row.Tasks++
 			}
 			for _, source := range q.Sources {

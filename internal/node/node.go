@@ -102,6 +102,7 @@ type Node struct {
 	probes    probeCache
 	reports   reportCache
 	watchers  watchers
+	decoded   atomic.Pointer[decoded]
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -247,6 +248,11 @@ func (n *Node) Name() string { return n.name }
 // Members returns the nodes that this one knows of, itself included. It asks none of them.
 func (n *Node) Members() []membership.Member { return n.members.Members() }
 
+func (n *Node) self() membership.Member {
+	self, _ := n.members.Member(n.name)
+	return self
+}
+
 // Close stops the node. Its queries go on from where they were when it starts again.
 func (n *Node) Close() { n.stop(closing) }
 
@@ -305,8 +311,8 @@ func (n *Node) SetUplink(rate float64) { n.tasks.Links.SetUplink(rate) }
 func (n *Node) FinishSources() {
 	n.finishing.Store(true)
 	for _, in := range n.running() {
-		if in.tail != nil {
-			continue // a tap ends when its trunk does
+		if in.Record.Producer != nil {
+			continue // a consumer ends when its producer does
 		}
 		for _, source := range in.openSources() {
 			source.Finish()

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/deploy"
-	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // handOverGrace is how long a replaced query holds its place in a source's inbox, for its successor to take over.
@@ -16,23 +15,26 @@ const handOverGrace = 30 * time.Second
 // for another try.
 func (n *Node) reconcile() (settled bool) {
 	defer n.announce()
-	self, _ := n.members.Member(n.name)
 	all := n.definitions()
-	wanted, faults := deploy.For(self, all), map[string]string{}
+	wanted, faults := deploy.For(n.self(), all), map[string]string{}
 	n.deadlines.Store(new(slices.DeleteFunc(slices.Clone(wanted.Queries), func(w *deploy.Assignment) bool {
-		return w.Options.MaxWait == 0 || w.Retired || w.Record.Home == spec.EachNode
+		return w.Options.MaxWait == 0 || w.Retired || w.Record.Local()
 	})))
 	for _, name := range wanted.Unreadable {
 		faults[name] = "it is from a newer release: upgrade this node"
 	}
-	removed, changed := wanted.Diff(n.deployed())
+	var running []*deploy.Assignment
+	for _, in := range n.running() {
+		running = append(running, in.Assignment)
+	}
+	removed, changed := wanted.Diff(running)
 	for _, in := range n.running() {
 		switch {
-		case slices.Contains(changed, in.query.ID):
+		case slices.Contains(changed, in.Record.ID):
 			n.remove(in)
-		case slices.Contains(removed, in.query.ID):
+		case slices.Contains(removed, in.Record.ID):
 			n.discard(in)
-			if all[deploy.Key(in.query.Name)] == nil {
+			if all[deploy.Key(in.Record.Name)] == nil {
 				in.forgetCursors(nil)
 			}
 		}
@@ -42,7 +44,7 @@ func (n *Node) reconcile() (settled bool) {
 	}
 	settled = true
 	for _, w := range wanted.Queries {
-		if err := n.ensure(w); errors.Is(err, errTrunkNotReady) {
+		if err := n.ensure(w); errors.Is(err, errNoResult) {
 			settled = false
 		} else if err != nil {
 			faults[deploy.Key(w.Record.Name)] = err.Error()
@@ -50,20 +52,6 @@ func (n *Node) reconcile() (settled bool) {
 	}
 	n.setFaults(faults)
 	return settled
-}
-
-// deployed describes the running queries that came from the catalog.
-func (n *Node) deployed() (running []deploy.Running) {
-	for _, in := range n.running() {
-		r := deploy.Running{ID: in.query.ID, Name: in.query.Name, Retired: in.retired, IsTrunk: in.isTrunk, HasDeadline: in.query.Options.MaxWait > 0}
-		if in.trunk != nil {
-			r.Reads = []string{in.trunk.query.ID, in.private.query.ID}
-		}
-		if !in.adHoc {
-			running = append(running, r)
-		}
-	}
-	return running
 }
 
 func (n *Node) setFaults(faults map[string]string) {
@@ -81,52 +69,23 @@ func (n *Node) understandsAll() bool { return len(*n.faults.Load()) == 0 }
 func (n *Node) ensure(w *deploy.Assignment) (err error) {
 	in, _ := n.instance(w.Record.ID)
 	if in == nil {
-		if in, err = n.newInstance(w.Record); err != nil {
-			return err
-		}
-		if err := in.connect(w); err != nil {
-			in.cancel()
+		if in, err = n.newInstance(w); err != nil {
 			return err
 		}
 	}
 	in.query.Tune(w.Options)
-	if in.shared != nil {
-		in.shared.SetTaps(w.Taps)
+	if in.result != nil {
+		in.result.SetCursors(w.Cursors)
 	}
 	_, err = n.add(in)
 	return err
 }
 
-// connect ties a new instance to those that it depends on.
-func (in *instance) connect(w *deploy.Assignment) error {
-	n := in.node
-	if w.Record.Previous != nil {
-		in.previous, _ = n.instance(w.Record.Previous.ID)
-	}
-	if in.retired = w.Retired; w.Successor != nil {
-		in.adoptSink(w.Successor)
-	}
-	switch {
-	case w.Record.Trunk != nil:
-		in.trunk, _ = n.instance(w.Record.Trunk.ID)
-		if in.private, _ = n.instance(w.Record.TapID); in.trunk == nil || in.private == nil {
-			return errTrunkNotReady
-		}
-	case w.Original != nil:
-		if in.original, _ = n.instance(w.Original.ID); in.original == nil {
-			return errTrunkNotReady
-		}
-	case in.isTrunk:
-		return in.becomeTrunk(w)
-	}
-	return nil
-}
-
 // forgetRetired lets go of the places that replaced queries hold in sources which their successors do not read.
 func (n *Node) forgetRetired(now time.Time) {
-	inUse := cursorsOf(slices.DeleteFunc(n.running(), func(in *instance) bool { return in.retired }))
+	inUse := cursorsOf(slices.DeleteFunc(n.running(), func(in *instance) bool { return in.Retired }))
 	for _, in := range n.running() {
-		if in.retired && n.understandsAll() && !in.wantedAt.IsZero() && now.Sub(in.wantedAt) > handOverGrace {
+		if in.Retired && n.understandsAll() && !in.wantedAt.IsZero() && now.Sub(in.wantedAt) > handOverGrace {
 			in.forgetCursors(inUse)
 			in.wantedAt = time.Time{}
 		}

@@ -17,7 +17,7 @@ import (
 func (n *Node) Report(trusted bool) reporting.Report {
 	now, running := time.Now(), n.running()
 	n.tasks.Links.Retire(func(query string) bool {
-		return strings.HasPrefix(query, deploy.AdHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.query.Name == query })
+		return strings.HasPrefix(query, deploy.AdHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.Record.Name == query })
 	})
 	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
 	report.Sent, _ = n.transport.Traffic()
@@ -34,7 +34,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	}
 	storeTrouble := n.tasks.Store.Trouble()
 	for _, in := range running {
-		q := reporting.QueryReport{ID: in.query.ID, Name: in.query.Name, Local: in.local, Frees: in.freeReports(now), Head: in.headReport()}
+		q := reporting.QueryReport{ID: in.Record.ID, Name: in.Record.Name, Local: in.Record.Local(), Merges: in.mergeReports(now), Home: in.homeReport()}
 		for _, source := range in.openSources() {
 			reported := source.Report(now)
 			reported.Shipped = source.Shipped()
@@ -43,7 +43,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 		if q.Stall = cmp.Or(in.stalled(), storeTrouble); !trusted {
 			q.Redact()
 		}
-		if !in.retired && (len(q.Sources)+len(q.Frees) > 0 || q.Head != nil || q.Stall != "") {
+		if !in.Retired && (len(q.Sources)+len(q.Merges) > 0 || q.Home != nil || q.Stall != "") {
 			report.Queries = append(report.Queries, q)
 		}
 	}
@@ -61,7 +61,7 @@ func (n *Node) awaitRecovery() {
 }
 
 func (in *instance) opening() bool {
-	if in.home == in.node.name && !in.dormant() && in.head.Load() == nil {
+	if in.Home == in.node.name && !in.dormant() && in.home.Load() == nil {
 		return true
 	}
 	opened := len(in.openSources())
@@ -70,18 +70,18 @@ func (in *instance) opening() bool {
 	return opened < len(in.sources)
 }
 
-func (in *instance) headReport() *reporting.HeadReport {
-	if in.home != in.node.name || in.dormant() {
+func (in *instance) homeReport() *reporting.HomeReport {
+	if in.Home != in.node.name || in.dormant() {
 		return nil
 	}
 	q := in.query
-	report := &reporting.HeadReport{Weight: q.Tuning().Weight, Gathers: in.gathers(), HasDeadline: q.Tuning().MaxWait > 0, RootSteps: q.RootSteps(), SinkStep: "print"}
-	if head := in.head.Load(); head != nil {
-		report.Report = head.Report()
+	report := &reporting.HomeReport{Weight: q.Tuning().Weight, Gathers: in.gathers(), HasDeadline: q.Tuning().MaxWait > 0, RootSteps: q.RootSteps(), SinkStep: "print"}
+	if h := in.home.Load(); h != nil {
+		report.Report = h.Report()
 	} else {
 		report.Sink.Watermark, report.Predecessor = batch.MinTime, in.previous.holdUp()
 	}
-	if failure := in.headFailure.Load(); failure != nil {
+	if failure := in.homeFailure.Load(); failure != nil {
 		report.Sink.Failure = *failure
 	}
 	for i := range q.Inputs {
@@ -98,11 +98,11 @@ func (in *instance) holdUp() string {
 	if in == nil {
 		return ""
 	}
-	head := in.head.Load()
-	if head == nil {
+	h := in.home.Load()
+	if h == nil {
 		return in.previous.holdUp()
 	}
-	if report, _ := head.Sink.Report(); report.Trouble != "" {
+	if report, _ := h.Sink.Report(); report.Trouble != "" {
 		return "the replaced query cannot write its last rows (weir rm drops them): " + report.Trouble
 	}
 	return ""
@@ -118,13 +118,13 @@ type Progress struct {
 func (n *Node) Progress() []Progress {
 	var all []Progress
 	for _, in := range n.running() {
-		if in.home != n.name || in.adHoc || in.isTrunk {
+		if in.Home != n.name || in.Record.AdHoc() || in.Record.Produces() {
 			continue
 		}
-		progress := Progress{Query: in.query.Name}
-		if head := in.head.Load(); head != nil {
-			progress.Report, _ = head.Sink.Report()
-		} else if failure := in.headFailure.Load(); failure != nil {
+		progress := Progress{Query: in.Record.Name}
+		if h := in.home.Load(); h != nil {
+			progress.Report, _ = h.Sink.Report()
+		} else if failure := in.homeFailure.Load(); failure != nil {
 			progress.Failure = *failure
 		}
 		all = append(all, progress)

@@ -199,7 +199,7 @@ func TestALaterQuerySharesTheWorkOfOneThatRanAlone(t *testing.T) {
 	o.expect("late.out", window(11, 3), window(21, 1), window(31, 2))
 }
 
-func TestAQueryThatIsStalledCanBeTappedAndKeepsItsUnwrittenRows(t *testing.T) {
+func TestAQueryThatIsStalledCanShareItsWorkAndKeepsItsUnwrittenRows(t *testing.T) {
 	o := newOverlay(t)
 	o.add("a", func(c *node.Config) { c.Spool = 400_000 })
 	declaration, send := o.pushed()
@@ -232,8 +232,8 @@ func TestAQueryWhoseSharedWorkIsRevokedGoesOnAloneAndSaysWhatItLost(t *testing.T
 	o.log("a")
 	o.apply(live + standing("owner", "b", "", counts))
 	o.awaitReading("owner")
-	// Whether tapping pays is a matter of measured round trips, which take a while to settle.
-	o.await("the second query to tap the first", func() bool {
+	// Whether sharing pays is a matter of measured round trips, which take a while to settle.
+	o.await("the second query to share the first one's work", func() bool {
 		_, err := o.nodes["hq"].Remove("q")
 		o.check(err)
 		o.apply(standing("q", "hq", "", counts))

@@ -13,7 +13,6 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
-	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/task/source"
 )
 
@@ -25,20 +24,20 @@ type sourceSlot struct {
 }
 
 func (in *instance) sourceLog(input int) string {
-	return fmt.Sprintf("%s%s/source/%d", logPrefix, in.query.ID, input)
+	return fmt.Sprintf("%s%s/source/%d", logPrefix, in.Record.ID, input)
 }
 
 // cursor names the query's place in a source. It goes by name, so that a query's successor takes it over.
-func (in *instance) cursor(input int) string { return in.cursorAs(in.query.Name, input) }
+func (in *instance) cursor(input int) string { return in.cursorAs(in.Record.Name, input) }
 
 func (in *instance) cursorAs(name string, input int) string {
-	return deploy.Key(name) + "/" + deploy.Key(in.query.Inputs[input].Source.Name)
+	return deploy.Key(name) + "/" + deploy.Key(in.Plan.Inputs[input].Source.Name)
 }
 
 func cursorsOf(instances []*instance) []string {
 	var cursors []string
 	for _, in := range instances {
-		for i := range in.query.Inputs {
+		for i := range in.Plan.Inputs {
 			cursors = append(cursors, in.cursor(i))
 		}
 	}
@@ -46,7 +45,7 @@ func cursorsOf(instances []*instance) []string {
 }
 
 func (in *instance) forgetCursors(except []string) {
-	for i := range in.query.Inputs {
+	for i := range in.Plan.Inputs {
 		if !slices.Contains(except, in.cursor(i)) {
 			in.node.readers.Forget(in.cursor(i))
 		}
@@ -69,14 +68,13 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 		close(slot.opened)
 		if slot.err != nil {
 			if in.ctx.Err() == nil {
-				in.node.log.Error("a source cannot start", "query", in.query.Name, "error", slot.err)
+				in.node.log.Error("a source cannot start", "query", in.Record.Name, "error", slot.err)
 			}
 			return
 		}
-		// A tap on a trunk that is itself ending reads to that end.
-		if in.retired && (in.trunk == nil || !in.trunk.retired) {
+		if in.Retired && !in.ReadsToEnd {
 			slot.source.Retire()
-		} else if in.node.finishing.Load() && in.tail == nil {
+		} else if in.node.finishing.Load() && in.Record.Producer == nil {
 			slot.source.Finish()
 		}
 		slot.source.Run(in.ctx)
@@ -89,46 +87,56 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 }
 
 func (in *instance) openSource(input int, watermark int64) (*source.Task, error) {
-	n, declared := in.node, in.query.Inputs[input].Source
+	n, declared := in.node, in.Plan.Inputs[input].Source
 	if err := in.holdSource(input); err != nil {
 		return nil, err
 	}
 	predecessor := in.previous
-	if predecessor != nil && predecessor.trunk != nil && in.trunk == nil {
-		predecessor = predecessor.trunkInUse()
+	if in.Record.Producer == nil {
+		predecessor = predecessor.stateful()
 	}
 	heir, err := predecessor.handOver(in.ctx, declared.Name)
 	if err != nil {
 		return nil, err
 	}
 	config := source.Config{
-		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.query.Query), Input: input, LogName: in.sourceLog(input),
-		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isFounder(input),
+		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.Plan), Input: input, LogName: in.sourceLog(input),
+		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isInitial(input),
+		Edge: in.newEdge(input, n.name), Open: func(start reader.Start) (source.Reader, error) { return in.read(input, start) },
 	}
-	if in.tail != nil {
-		config.Edge, config.Open = &share.Edge{Tail: in.tail}, in.openTap
+	if in.Record.Producer != nil {
 		return source.Open(n.tasks, in.query, config)
 	}
-	if config.Edge = in.newEdge(input, n.name); !in.local && !n.config.Alone {
+	if !in.Record.Local() && !n.config.Alone {
 		config.Neighbours, config.AskForMove = in.neighbours, in.askForMove
 	}
-	if declared.Watermark != nil && in.query.LateRule(input) != nil {
+	if declared.Watermark != nil && in.Plan.LateRule(input) != nil {
 		config.Verdict = func() (source.Verdict, bool) { return n.verdictOn(declared.Name) }
 	}
-	config.Patient = declared.Endless && !in.adHoc && !n.config.Throwaway
-	config.Open = func(start reader.Start) (source.Reader, error) {
-		opened, err := n.readers.Open(in.cursor(input), declared, start)
-		if err != nil {
-			return nil, err
-		}
-		in.forgetFormerCursor(input)
-		return opened, nil
-	}
+	config.Patient = declared.Endless && !in.Record.AdHoc() && !n.config.Throwaway
 	return source.Open(n.tasks, in.query, config)
 }
 
-func (in *instance) isFounder(input int) bool {
-	return slices.Contains(in.founders, home.SourceNode{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
+// read opens one of the query's inputs.
+func (in *instance) read(input int, start reader.Start) (source.Reader, error) {
+	if in.Record.Producer != nil {
+		return in.readResult(start)
+	}
+	opened, err := in.node.readers.Open(in.cursor(input), in.Plan.Inputs[input].Source, start)
+	if err != nil {
+		return nil, err
+	}
+	// A producer now lets go of the place that it held under its former name, unless another query reads under that.
+	if name := in.Record.Formerly; name != "" {
+		if namesake := in.node.definitions().Query(name); namesake == nil || namesake.Producer != nil {
+			in.node.readers.Forget(in.cursorAs(name, input))
+		}
+	}
+	return opened, nil
+}
+
+func (in *instance) isInitial(input int) bool {
+	return slices.Contains(in.Initial, home.SourceNode{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
 }
 
 // verdictOn says which results have gone out without this node's rows of a source. It reports false if no query that
@@ -140,11 +148,11 @@ func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
 			continue
 		}
 		in, _ := n.instance(w.Record.ID)
-		if in != nil && !home.HasFreeRoot(in.query.Query) {
+		if in != nil && !home.HasFreeRoot(in.Plan) {
 			continue
 		}
 		heard := source.Verdict{Watermark: batch.MinTime}
-		if reading := in.sourceNamed(name); reading != nil {
+		if reading := in.slotNamed(name).ready(); reading != nil {
 			heard = reading.Verdict()
 		}
 		verdict, wanted = verdict.Join(heard), true
@@ -152,36 +160,31 @@ func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
 	return verdict, wanted
 }
 
-// sourceNamed returns the task that reads a source here, or nil if none has opened.
-func (in *instance) sourceNamed(name string) *source.Task {
+// slot returns nil if the input's source has not been started here.
+func (in *instance) slot(input int) *sourceSlot {
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return in.sources[input]
+}
+
+func (in *instance) slotNamed(source string) *sourceSlot {
 	if in == nil {
 		return nil
 	}
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.sources[in.inputNamed(name)].ready()
-}
-
-func (in *instance) inputNamed(source string) int {
-	return slices.IndexFunc(in.query.Inputs, func(i plan.Input) bool { return deploy.Key(i.Source.Name) == deploy.Key(source) })
+	return in.slot(slices.IndexFunc(in.Plan.Inputs, func(i plan.Input) bool { return deploy.Key(i.Source.Name) == deploy.Key(source) }))
 }
 
 // newEdge returns an edge for the rows that a node reads.
 func (in *instance) newEdge(input int, node string) source.Edge {
 	// Both sides of a sampled join must hash their keys alike, on every node.
 	seed := fnv.New64a()
-	seed.Write([]byte(in.query.ID))
-	return in.query.NewEdge(input, node, seed.Sum64())
+	seed.Write([]byte(in.Record.ID))
+	return in.Plan.NewEdge(input, node, seed.Sum64())
 }
 
 // handOver returns where a replaced query stopped reading a source, or nil if it did not read it here.
 func (in *instance) handOver(ctx context.Context, source string) (*source.Position, error) {
-	if in == nil {
-		return nil, nil
-	}
-	in.mu.Lock()
-	slot := in.sources[in.inputNamed(source)]
-	in.mu.Unlock()
+	slot := in.slotNamed(source)
 	if slot == nil {
 		return nil, nil
 	}

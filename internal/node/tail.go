@@ -13,7 +13,6 @@ import (
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
-	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -97,22 +96,22 @@ func (n *Node) tailHere(ctx context.Context, request tailRequest) (tailReply, er
 	if err != nil {
 		return tailReply{}, err
 	}
-	if in.isTrunk {
+	if in.Record.Produces() {
 		return tailReply{}, errors.New("the query has begun to share its work")
 	}
-	reply, added := in.results.read(request)
+	reply, added := in.recent.read(request)
 	if len(reply.Batches) > 0 || request.From == nil {
 		return reply, nil
 	}
 	ended := false
 	select {
 	case <-added:
-	case <-in.headDone:
+	case <-in.homeDone:
 		ended = in.ctx.Err() == nil
 	case <-time.After(tailWait):
 	case <-ctx.Done():
 	}
-	reply, _ = in.results.read(request)
+	reply, _ = in.recent.read(request)
 	reply.Ended = ended
 	return reply, nil
 }
@@ -135,7 +134,7 @@ func (n *Node) Tail(ctx context.Context, name string, recent int, follow bool, o
 		return err
 	}
 	homes := []string{record.Home}
-	if record.Home == spec.EachNode {
+	if record.Local() {
 		document := n.Status(ctx)
 		q, _ := document.Query(record.Name)
 		homes = nil
@@ -170,7 +169,7 @@ func (t *tail) from(ctx context.Context, home string, recent int) error {
 		reply, err := call[tailReply](asking, t.node, home, tailCall, request)
 		cancel()
 		now, _ := t.node.appliedQuery(t.record.Name)
-		promoted := now != nil && now.Promoted && now.Trunk.ID == request.Query
+		promoted := now != nil && now.Promoted && now.Producer.ID == request.Query
 		if promoted && err != nil {
 			request.Query, request.From = now.ID, new(0)
 			continue

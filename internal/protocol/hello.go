@@ -12,8 +12,8 @@ type Hello struct {
 	After uint64 `json:"after,omitempty"`
 	// Columns is how many the sink expects. Setting max_wait adds one, and nodes do not hear of that at the same time.
 	Columns int `json:"columns,omitempty"`
-	// Trunk is set if the sink expects a trunk's results. Nodes do not hear at the same time that a query has become one.
-	Trunk bool `json:"trunk,omitempty"`
+	// Producer is set if the sink expects a shared result. Nodes do not hear at the same time that a query has begun to share its work.
+	Producer bool `json:"producer,omitempty"`
 	// CopyFor makes the hello a request from the home: to copy the source Task for the query with this id.
 	CopyFor string `json:"copy_for,omitempty"`
 	// Snapshot is the state from which a root starts.

@@ -62,7 +62,7 @@ type SinkState struct {
 	Retired  Counters `json:"retired,omitzero"`
 	// Deliveries numbers the commits that had rows.
 	Deliveries uint64 `json:"deliveries"`
-	// Promoted is set once the sink is that of a trunk, having been that of a query.
+	// Promoted is set once the sink is that of a producer, having been that of a query that ran alone.
 	Promoted bool `json:"promoted,omitempty"`
 	// Pending is the delivery that may not have been written yet.
 	Pending *Delivery `json:"pending,omitempty"`

@@ -8,7 +8,6 @@ import (
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
@@ -36,7 +35,7 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 	}
 	for _, name := range slices.Sorted(maps.Keys(reports)) {
 		for _, q := range reports[name].Queries {
-			if q.Head != nil && !reports[name].Stale && q.AdHoc() {
+			if q.Home != nil && !reports[name].Stale && q.AdHoc() {
 				document.Queries = append(document.Queries, a.query(&deploy.Query{ID: q.ID, Name: q.Name, Home: name}))
 			}
 		}
@@ -46,9 +45,9 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 		users[q.Name] = []string{q.Name}
 	}
 	for _, record := range applied {
-		if record.Trunk != nil {
-			trunk := a.trunkOf(record)
-			users[trunk.Name] = append(users[trunk.Name], record.Name)
+		if record.Producer != nil {
+			producer := a.producerOf(record)
+			users[producer.Name] = append(users[producer.Name], record.Name)
 		}
 	}
 	for _, m := range members {
@@ -60,12 +59,12 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 // Standing describes an applied query, with the work that it shares.
 func (a Assembler) Standing(record *deploy.Query) status.Query {
 	q := a.query(record)
-	if record.Trunk != nil {
-		trunk := a.trunkOf(record)
-		q = withTrunk(q, a.query(trunk), trunk != record.Trunk)
-	} else if old := record.Previous; old != nil && old.Trunk != nil && old.Trunk.Lost {
-		loss := old.Trunk.Home + " was revoked: what had been read for the shared work there, and had not reached this query, is lost"
-		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.Now.Sub(old.Trunk.LostAt) < task.IncidentSpan {
+	if record.Producer != nil {
+		producer := a.producerOf(record)
+		q = asOneQuery(q, a.query(producer), producer != record.Producer)
+	} else if old := record.Previous; old != nil && old.Producer != nil && old.Producer.Lost {
+		loss := old.Producer.Home + " was revoked: what had been read for the shared work there, and had not reached this query, is lost"
+		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.Now.Sub(old.Producer.LostAt) < task.IncidentSpan {
 			q.Health, q.Reasons = worse(q.Health, status.Warning), append(q.Reasons, loss)
 		}
 	}
@@ -85,12 +84,12 @@ func (a Assembler) member(name string) (membership.Member, bool) {
 	return a.Members[i], true
 }
 
-// trunkOf returns the trunk that a tap reads now.
-func (a Assembler) trunkOf(tap *deploy.Query) *deploy.Query {
-	if a.part(tap.Trunk.Home, tap.TapID).Head != nil {
-		return tap.PrivateTrunk()
+// producerOf returns the producer that a consumer reads now.
+func (a Assembler) producerOf(consumer *deploy.Query) *deploy.Query {
+	if a.part(consumer.Producer.Home, consumer.Cursor).Home != nil {
+		return consumer.PrivateCopy()
 	}
-	return tap.Trunk
+	return consumer.Producer
 }
 
 func (a Assembler) node(m membership.Member) status.Node {
@@ -169,38 +168,38 @@ func UnreadableQuery(name, node string) status.Query {
 	}
 }
 
-// standInHead describes a query whose home has not been heard, from the sources that have.
-func (a Assembler) standInHead(record *deploy.Query, home string) *HeadReport {
-	head := new(HeadReport)
-	head.Sink.Watermark = batch.MinTime
+// standIn describes a query whose home has not been heard, from the sources that have.
+func (a Assembler) standIn(record *deploy.Query, home string) *HomeReport {
+	report := new(HomeReport)
+	report.Sink.Watermark = batch.MinTime
 	for _, node := range slices.Sorted(maps.Keys(a.Reports)) {
 		for _, source := range a.part(node, record.ID).Sources {
-			if record.Home != spec.EachNode {
-				head.Tasks = append(head.Tasks, protocol.Task{ID: source.Task, Kind: protocol.KindSource, Node: node})
+			if !record.Local() {
+				report.Tasks = append(report.Tasks, protocol.Task{ID: source.Task, Kind: protocol.KindSource, Node: node})
 			}
 		}
 	}
-	head.Tasks = append(head.Tasks, protocol.Task{ID: protocol.SinkID, Kind: protocol.KindSink, Node: home})
-	return head
+	report.Tasks = append(report.Tasks, protocol.Task{ID: protocol.SinkID, Kind: protocol.KindSink, Node: home})
+	return report
 }
 
-func (a Assembler) task(placed protocol.Task, head *HeadReport) status.Task {
+func (a Assembler) task(placed protocol.Task, report *HomeReport) status.Task {
 	described := status.Task{
 		ID: placed.ID, Kind: placed.Kind, Node: placed.Node, Inputs: placed.Inputs, StandbyOf: placed.StandbyOf, Free: placed.Free(),
-		Reason: head.Reasons[placed.ID], Pinned: slices.Contains(head.Pinned, placed.ID), Steps: head.RootSteps,
+		Reason: report.Reasons[placed.ID], Pinned: slices.Contains(report.Pinned, placed.ID), Steps: report.RootSteps,
 	}
 	var consumer protocol.Task
-	if i := slices.IndexFunc(head.Tasks, func(other protocol.Task) bool { return slices.Contains(other.Inputs, placed.ID) }); i >= 0 {
-		consumer = head.Tasks[i]
+	if i := slices.IndexFunc(report.Tasks, func(other protocol.Task) bool { return slices.Contains(other.Inputs, placed.ID) }); i >= 0 {
+		consumer = report.Tasks[i]
 		described.RTTMS = a.rtt(placed.Node, consumer.Node)
 	}
 	switch {
 	case placed.Kind == protocol.KindSource:
-		if described.Steps, described.Reason = nil, "the data is here"; placed.Input >= 0 && placed.Input < len(head.EdgeSteps) {
-			described.Steps = head.EdgeSteps[placed.Input]
+		if described.Steps, described.Reason = nil, "the data is here"; placed.Input >= 0 && placed.Input < len(report.EdgeSteps) {
+			described.Steps = report.EdgeSteps[placed.Input]
 		}
 	case placed.Kind == protocol.KindSink:
-		described.Steps, described.Reason = []string{head.SinkStep}, "the results are wanted here"
+		described.Steps, described.Reason = []string{report.SinkStep}, "the results are wanted here"
 	case placed.Fixed:
 		described.Reason = "it needs only this node's rows"
 	case consumer.Kind != protocol.KindSink:

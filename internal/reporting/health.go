@@ -115,10 +115,10 @@ func (r *Report) Digest() string {
 			fmt.Fprintln(&text, s.Task, s.Ended, s.Recent.Read > 0)
 			found = append(found, sourceFindings(s)...)
 		}
-		for _, f := range q.RunningFrees() {
+		for _, f := range q.RunningMerges() {
 			fmt.Fprintln(&text, f.Task, f.WaitingFor, f.Waited > stuckAfter)
 		}
-		if h := q.Head; h != nil {
+		if h := q.Home; h != nil {
 			fmt.Fprintln(&text, h.Sink.Greeted, h.Sink.Absent, h.Sink.Finished, h.Sink.Failure != "", h.Sink.Trouble != "", h.Sink.Stuck > stuckAfter, h.Predecessor != "")
 			for _, t := range h.Tasks {
 				fmt.Fprintln(&text, t.ID, missed(h.Sink.Misses[t.ID], time.Now()))

@@ -33,8 +33,8 @@ type QueryReport struct {
 	Name    string          `json:"name"`
 	Local   bool            `json:"local,omitempty"`
 	Sources []source.Report `json:"sources,omitempty"`
-	Frees   []merge.Report  `json:"frees,omitempty"`
-	Head    *HeadReport     `json:"head,omitempty"`
+	Merges  []merge.Report  `json:"merges,omitempty"`
+	Home    *HomeReport     `json:"home,omitempty"`
 	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
 	Stall string `json:"stall,omitempty"`
 }
@@ -50,13 +50,13 @@ func (q QueryReport) source(id string) (source.Report, bool) {
 	return q.Sources[i], true
 }
 
-// RunningFrees leaves out the merges and joins that have ended or moved away.
-func (q *QueryReport) RunningFrees() []merge.Report {
-	return slices.DeleteFunc(slices.Clone(q.Frees), func(f merge.Report) bool { return f.Stopped })
+// RunningMerges leaves out the merges and joins that have ended or moved away.
+func (q *QueryReport) RunningMerges() []merge.Report {
+	return slices.DeleteFunc(slices.Clone(q.Merges), func(f merge.Report) bool { return f.Stopped })
 }
 
-// HeadReport is what only a query's home knows.
-type HeadReport struct {
+// HomeReport is what only a query's home knows.
+type HomeReport struct {
 	home.Report
 	Weight float64 `json:"weight"`
 	// Gathers is set if results wait for every source, and HasDeadline if they do so only for max_wait.
@@ -92,11 +92,11 @@ func (q *QueryReport) Redact() {
 			hide(text)
 		}
 	}
-	if head := q.Head; head != nil {
-		head.EdgeSteps, head.RootSteps = nil, nil
-		hideNotes(&head.Sink.Notes)
-		hide(&head.Sink.Failure)
-		hide(&head.Sink.Trouble)
-		hide(&head.Predecessor)
+	if report := q.Home; report != nil {
+		report.EdgeSteps, report.RootSteps = nil, nil
+		hideNotes(&report.Sink.Notes)
+		hide(&report.Sink.Failure)
+		hide(&report.Sink.Trouble)
+		hide(&report.Predecessor)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/deploy"
-	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/protocol"
 )
 
@@ -18,12 +17,12 @@ type FinalCount struct {
 func (a Assembler) FinalCounts(name string, applied []*deploy.Query) map[string]FinalCount {
 	counts := map[string]FinalCount{}
 	for _, record := range applied {
-		if record.Trunk != nil {
-			record = a.trunkOf(record)
+		if record.Producer != nil {
+			record = a.producerOf(record)
 		}
 		final := FinalCount{Counters: a.countedBy(name, record)}
-		if head := a.part(name, record.ID).Head; head != nil && record.Home == spec.EachNode {
-			sink := head.Sink
+		if report := a.part(name, record.ID).Home; report != nil && record.Local() {
+			sink := report.Sink
 			final = FinalCount{final.Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated}), sink.Emitted}
 		}
 		if final != (FinalCount{}) {
@@ -38,12 +37,12 @@ func (a Assembler) countedBy(node string, record *deploy.Query) (own protocol.Co
 	for _, source := range a.part(node, record.ID).Sources {
 		own = own.Plus(source.Counters)
 	}
-	head := a.part(record.Home, record.ID).Head
-	if head == nil || !slices.ContainsFunc(head.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
+	report := a.part(record.Home, record.ID).Home
+	if report == nil || !slices.ContainsFunc(report.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
 		return own
 	}
-	rest := head.Sink.Counters.Minus(a.revokedTotal(record))
-	for _, t := range head.Tasks {
+	rest := report.Sink.Counters.Minus(a.revokedTotal(record))
+	for _, t := range report.Tasks {
 		if t.Kind != protocol.KindSource || t.Node == node {
 			continue
 		}

@@ -7,12 +7,12 @@ import (
 	"github.com/weirstream/weir/internal/status"
 )
 
-// withTrunk describes a tap and its trunk as the one query that the user wrote.
-func withTrunk(tap, trunk status.Query, private bool) status.Query {
+// asOneQuery describes a consumer and its producer as the one query that the user wrote.
+func asOneQuery(consumer, producer status.Query, private bool) status.Query {
 	const shareID, tapID = "share", "tap"
-	q := trunk
-	q.Name, q.Home, q.Weight, q.Tasks = tap.Name, tap.Home, tap.Weight, nil
-	for _, t := range trunk.Tasks {
+	q := producer
+	q.Name, q.Home, q.Weight, q.Tasks = consumer.Name, consumer.Home, consumer.Weight, nil
+	for _, t := range producer.Tasks {
 		if t.Kind == protocol.KindSink {
 			t.Rows = nil
 			t.ID, t.Kind, t.Steps, t.Reason = shareID, shareID, []string{"keep results for each query that shares them"}, "the first query's sink is here"
@@ -22,7 +22,7 @@ func withTrunk(tap, trunk status.Query, private bool) status.Query {
 		}
 		q.Tasks = append(q.Tasks, t)
 	}
-	for _, t := range tap.Tasks {
+	for _, t := range consumer.Tasks {
 		switch t.Kind {
 		case protocol.KindSource:
 			t.Rows = nil
@@ -32,17 +32,17 @@ func withTrunk(tap, trunk status.Query, private bool) status.Query {
 		}
 		q.Tasks = append(q.Tasks, t)
 	}
-	q.Rows.Emitted, q.Rows.Errors, q.Rows.Queued = tap.Rows.Emitted, q.Rows.Errors+tap.Rows.Errors, q.Rows.Queued+tap.Rows.Queued
-	q.Rows.Lost, q.Rows.Repeated = plusKnown(q.Rows.Lost, tap.Rows.Lost), plusKnown(q.Rows.Repeated, tap.Rows.Repeated)
-	q.LagMS, q.NetworkBytes = max(q.LagMS, tap.LagMS), q.NetworkBytes+tap.NetworkBytes
-	q.Health, q.Problems, q.Reasons = worse(q.Health, tap.Health), firstOfEach(tap.Problems, trunk.Problems), firstOfEach(trunk.Reasons, tap.Reasons)
-	if tap.Health == status.Failing {
-		q.Reasons = firstOfEach(tap.Reasons, trunk.Reasons)
+	q.Rows.Emitted, q.Rows.Errors, q.Rows.Queued = consumer.Rows.Emitted, q.Rows.Errors+consumer.Rows.Errors, q.Rows.Queued+consumer.Rows.Queued
+	q.Rows.Lost, q.Rows.Repeated = plusKnown(q.Rows.Lost, consumer.Rows.Lost), plusKnown(q.Rows.Repeated, consumer.Rows.Repeated)
+	q.LagMS, q.NetworkBytes = max(q.LagMS, consumer.LagMS), q.NetworkBytes+consumer.NetworkBytes
+	q.Health, q.Problems, q.Reasons = worse(q.Health, consumer.Health), firstOfEach(consumer.Problems, producer.Problems), firstOfEach(producer.Reasons, consumer.Reasons)
+	if consumer.Health == status.Failing {
+		q.Reasons = firstOfEach(consumer.Reasons, producer.Reasons)
 	}
-	if tap.State != status.Running || trunk.State == status.Finished {
-		q.State, q.Error = tap.State, tap.Error
+	if consumer.State != status.Running || producer.State == status.Finished {
+		q.State, q.Error = consumer.State, consumer.Error
 	}
-	q.WaitingFor = slices.Compact(slices.Sorted(slices.Values(slices.Concat(q.WaitingFor, tap.WaitingFor))))
+	q.WaitingFor = slices.Compact(slices.Sorted(slices.Values(slices.Concat(q.WaitingFor, consumer.WaitingFor))))
 	if q.WaitingFor == nil {
 		q.WaitingFor = []string{}
 	}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
@@ -44,12 +43,12 @@ func (a Assembler) query(record *deploy.Query) status.Query {
 	}}
 	homes := record.Homes()
 	for _, name := range slices.Sorted(maps.Keys(a.Reports)) {
-		if record.Home == spec.EachNode && a.part(name, record.ID).Head != nil && !slices.Contains(homes, name) {
+		if record.Local() && a.part(name, record.ID).Home != nil && !slices.Contains(homes, name) {
 			homes = append(homes, name)
 		}
 		t.addTraffic(name)
 	}
-	if record.Home == spec.EachNode {
+	if record.Local() {
 		homes = slices.DeleteFunc(homes, a.hasLeft)
 		for _, final := range a.Revoked[record.ID] {
 			t.counters, t.emitted = t.counters.Plus(final.Counters), t.emitted+final.Emitted
@@ -145,7 +144,7 @@ func (t *queryTotals) addTraffic(node string) {
 type homeTotals struct {
 	*queryTotals
 	home    string
-	head    *HeadReport
+	report  *HomeReport
 	read    protocol.Counters
 	waiting []string
 	// graveEnd is where the next of the graver warnings goes, ahead of the rest.
@@ -159,15 +158,15 @@ type homeTotals struct {
 
 // addHome returns the home's state.
 func (t *queryTotals) addHome(home string) string {
-	h := homeTotals{queryTotals: t, home: home, head: t.part(home, t.record.ID).Head}
-	if h.head == nil {
-		h.head = t.standInHead(t.record, home)
+	h := homeTotals{queryTotals: t, home: home, report: t.part(home, t.record.ID).Home}
+	if h.report == nil {
+		h.report = t.standIn(t.record, home)
 	}
-	sink := h.head.Sink
+	sink := h.report.Sink
 	h.addSinkFaults()
 	warnings := len(t.warnings)
 	h.graveEnd = warnings
-	for _, placed := range h.head.Tasks {
+	for _, placed := range h.report.Tasks {
 		h.addTask(placed)
 	}
 	// A home that is out of reach may have no source that has been heard.
@@ -184,12 +183,12 @@ func (t *queryTotals) addHome(home string) string {
 	if h.warn(home, found); useless(sink.Recent) && !sink.Finished {
 		t.stops = append(t.stops, home+": "+found[0].text)
 	}
-	if t.record.Home != spec.EachNode {
+	if !t.record.Local() {
 		h.read = h.read.Plus(t.revokedTotal(t.record))
 	}
 	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated})
 	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
-	t.Weight, t.Moves, t.watermark = max(t.Weight, h.head.Weight), append(t.Moves, h.head.Moves...), min(t.watermark, sink.Watermark)
+	t.Weight, t.Moves, t.watermark = max(t.Weight, h.report.Weight), append(t.Moves, h.report.Moves...), min(t.watermark, sink.Watermark)
 	t.sinkNotes = append(t.sinkNotes, sink.Notes...)
 	state := h.state()
 	if state == status.Starting {
@@ -204,7 +203,7 @@ func (t *queryTotals) addHome(home string) string {
 
 // addSinkFaults notes what keeps the home itself from delivering.
 func (h *homeTotals) addSinkFaults() {
-	sink := h.head.Sink
+	sink := h.report.Sink
 	if sink.Failure != "" {
 		h.Error = sink.Failure
 		h.stops = append(h.stops, h.home+": the query has failed: "+sink.Failure)
@@ -212,7 +211,7 @@ func (h *homeTotals) addSinkFaults() {
 	if !h.reachable(h.home) && !sink.Finished {
 		h.stops = append(h.stops, h.outage(h.home))
 	}
-	faults := []string{h.stall(h.home, h.record), h.head.Predecessor}
+	faults := []string{h.stall(h.home, h.record), h.report.Predecessor}
 	if sink.Trouble != "" && sink.Failure == "" && h.reachable(h.home) {
 		faults = append(faults, "the sink is failing: "+sink.Trouble)
 	} else if sink.Stuck > stuckAfter && h.reachable(h.home) {
@@ -249,7 +248,7 @@ func (h *homeTotals) warn(node string, found []finding) {
 
 // holdUp notes a node that sends nothing. That stops all results, if they wait for every source without end.
 func (h *homeTotals) holdUp(reason string) {
-	if h.head.Gathers && !h.head.HasDeadline {
+	if h.report.Gathers && !h.report.HasDeadline {
 		h.stops = append(h.stops, reason)
 	} else {
 		h.warnings, h.graveEnd = slices.Insert(h.warnings, h.graveEnd, reason), h.graveEnd+1
@@ -257,9 +256,9 @@ func (h *homeTotals) holdUp(reason string) {
 }
 
 func (h *homeTotals) addTask(placed protocol.Task) {
-	described, part := h.task(placed, h.head), h.part(placed.Node, h.record.ID)
+	described, part := h.task(placed, h.report), h.part(placed.Node, h.record.ID)
 	stall := h.stall(placed.Node, h.record)
-	if stall != "" && placed.Kind != protocol.KindSink && !h.head.Sink.Finished {
+	if stall != "" && placed.Kind != protocol.KindSink && !h.report.Sink.Finished {
 		h.faults, h.waiting = append(h.faults, placed.Node+": "+stall), append(h.waiting, placed.Node)
 		h.holdUp(placed.Node + ": " + stall)
 	}
@@ -269,33 +268,33 @@ func (h *homeTotals) addTask(placed protocol.Task) {
 	case protocol.KindSink:
 		h.describeSink(&described)
 	default:
-		h.addFree(&described, placed, part)
+		h.addMerge(&described, placed, part)
 	}
 	h.Tasks = append(h.Tasks, described)
 }
 
 func (h *homeTotals) describeSink(described *status.Task) {
-	if h.record.Home == spec.EachNode {
+	if h.record.Local() {
 		described.ID += "-" + h.home
 	}
-	if h.part(h.home, h.record.ID).Head == nil {
+	if h.part(h.home, h.record.ID).Home == nil {
 		return
 	}
-	sink := h.head.Sink
+	sink := h.report.Sink
 	own := sink.Own.Plus(protocol.Counters{Repeated: sink.Repeated})
-	for _, placed := range h.head.Tasks {
+	for _, placed := range h.report.Tasks {
 		own.Late -= sink.Misses[placed.ID].Late // they are shown at their source
 	}
 	described.Rows = new(rowsOf(own))
 	described.Rows.Emitted, described.Rows.Queued = sink.Emitted, sink.Queued
 }
 
-func (h *homeTotals) addFree(described *status.Task, placed protocol.Task, part QueryReport) {
-	active := placed.StandbyOf == "" && !h.head.Sink.Finished
+func (h *homeTotals) addMerge(described *status.Task, placed protocol.Task, part QueryReport) {
+	active := placed.StandbyOf == "" && !h.report.Sink.Finished
 	if active && !placed.Fixed && !h.reachable(placed.Node) {
 		h.stops = append(h.stops, h.outage(placed.Node))
 	}
-	for _, free := range part.Frees {
+	for _, free := range part.Merges {
 		if free.Task != placed.ID {
 			continue
 		}
@@ -325,7 +324,7 @@ func (h *homeTotals) pauses(node string) bool {
 
 func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, part QueryReport, stalled bool) {
 	source, heard := part.source(placed.ID)
-	miss := h.head.Sink.Misses[placed.ID]
+	miss := h.report.Sink.Misses[placed.ID]
 	if _, revoked := h.Revoked[h.record.ID][placed.NodeID]; heard && !revoked {
 		h.read = h.read.Plus(source.Counters)
 	}
@@ -337,7 +336,7 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 		h.warnings = append(h.warnings, placed.Node+": results have gone out without its rows, as it missed max_wait")
 	}
 	reached, found := h.reachable(placed.Node), sourceFindings(source)
-	if h.head.Sink.Finished {
+	if h.report.Sink.Finished {
 		// A source that has not ended is read past a LIMIT, and nothing that it finds now is in the results.
 		if !reached || !source.Ended {
 			found = lastingFindings(source, h.Now)
@@ -357,7 +356,7 @@ func (h *homeTotals) addSource(described *status.Task, placed protocol.Task, par
 	case !heard && !stalled:
 		h.unopened = append(h.unopened, placed.Node)
 	}
-	if h.warn(placed.Node, found); h.head.Gathers && (!reached || described.Condition == "failing") {
+	if h.warn(placed.Node, found); h.report.Gathers && (!reached || described.Condition == "failing") {
 		h.waiting = append(h.waiting, placed.Node)
 	}
 	if miss.Behind() {
@@ -382,7 +381,7 @@ func (h *homeTotals) describeSource(described *status.Task, source source.Report
 	described.RawBytes, described.RawBytesPerSecond = source.Counters.RawBytes, source.Raw.Rate
 	described.Condition, described.Problems = source.Condition.State, latest(source.Notes, examplesPerTask)
 	described.Rows = new(rowsOf(source.Counters.Plus(protocol.Counters{Late: miss.Late})))
-	if !h.head.Sink.Finished {
+	if !h.report.Sink.Finished {
 		described.Rows.Queued = source.Queued
 	}
 	if len(source.Helpers) > 0 {
@@ -405,7 +404,7 @@ func (h *homeTotals) describeSource(described *status.Task, source source.Report
 }
 
 func (h *homeTotals) state() string {
-	sink := h.head.Sink
+	sink := h.report.Sink
 	switch {
 	case sink.Failure != "":
 		return status.Failed
@@ -420,7 +419,7 @@ func (h *homeTotals) state() string {
 		return status.Waiting
 	}
 	// A source that is offline does not keep a query from running. A merge that is not yet in place does.
-	if sink.Greeted == 0 || slices.ContainsFunc(h.head.Tasks, func(placed protocol.Task) bool {
+	if sink.Greeted == 0 || slices.ContainsFunc(h.report.Tasks, func(placed protocol.Task) bool {
 		return slices.Contains(sink.Absent, placed.ID) && (placed.Free() || h.reachable(placed.Node))
 	}) {
 		return status.Starting

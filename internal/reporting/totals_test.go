@@ -30,14 +30,14 @@ func TestHealthAsTimePasses(t *testing.T) {
 			s.Finished, r.Stale, r.Queries[0].Sources[0].Loss.At = true, true, now.Add(-25*time.Hour)
 		}, status.OK, ""},
 	} {
-		head := new(HeadReport)
-		head.Sink.Greeted = 1
-		head.Tasks = []protocol.Task{{ID: "source-a", Kind: protocol.KindSource, Node: "a"}, {ID: protocol.SinkID, Kind: protocol.KindSink, Node: "hq"}}
+		report := new(HomeReport)
+		report.Sink.Greeted = 1
+		report.Tasks = []protocol.Task{{ID: "source-a", Kind: protocol.KindSource, Node: "a"}, {ID: protocol.SinkID, Kind: protocol.KindSink, Node: "hq"}}
 		site := Report{Queries: []QueryReport{{ID: "q", Sources: []source.Report{{Task: "source-a"}}}}}
-		c.change(&head.Sink, &site)
+		c.change(&report.Sink, &site)
 		a := Assembler{
 			Now: now, Members: []membership.Member{{Name: "a"}, {Name: "hq"}},
-			Reports: map[string]Report{"a": site, "hq": {Queries: []QueryReport{{ID: "q", Head: head}}}},
+			Reports: map[string]Report{"a": site, "hq": {Queries: []QueryReport{{ID: "q", Home: report}}}},
 		}
 		if q := a.query(&deploy.Query{ID: "q", Name: "q", Home: "hq"}); q.Health != c.health || !strings.Contains(strings.Join(q.Reasons, "\n"), c.reason) {
 			t.Errorf("%s: it is %s, for %q", name, q.Health, q.Reasons)

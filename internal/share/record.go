@@ -16,7 +16,7 @@ const (
 	departuresKind
 )
 
-// record is one batch of the trunk's results.
+// record is one batch of the producer's results.
 type record struct {
 	// seq is its place in the log. One that was moved to a private log had the place origin in the shared one.
 	seq, origin uint64

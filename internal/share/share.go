@@ -1,7 +1,6 @@
-// Package share lets several queries use one aggregate or join. The shared part, the trunk, runs as a query of its own
-// whose sink is a durable [Log]. Each query taps that log at its own pace, and applies its own HAVING and select list.
-// A query that attaches late starts between two deliveries, so it never sees part of a window. One that holds up the
-// others leaves for a private copy of the trunk.
+// Package share keeps a result that several queries read. It is the sink of the query that produces it, and the source of
+// each that consumes it, at its own pace. A consumer that comes late starts between two deliveries, so it never sees part
+// of a window. One that holds up the others leaves for a private copy of the producer.
 package share
 
 import (
@@ -17,32 +16,32 @@ import (
 
 // Config describes a [Log].
 type Config struct {
-	// Open returns the store's log for the trunk, or for the private copy of the tap with that id.
+	// Open returns the store's log for the producer, or for the private copy of the consumer with that id.
 	Open func(id string) (*store.Log, error)
-	// Quota is the bytes at which the trunk waits for its taps. The log may pass it by one delivery.
+	// Quota is the bytes at which the producer waits for its consumers. The log may pass it by one delivery.
 	Quota func() int64
-	// Copy gives a tap a private copy of the trunk, which stands still meanwhile. It is called until it succeeds, and
-	// perhaps again after a crash. If it is nil, the slowest tap sets the pace.
-	Copy func(ctx context.Context, tap string) error
+	// Copy gives a consumer a private copy of the producer, which stands still meanwhile. It is called until it succeeds, and
+	// perhaps again after a crash. If it is nil, the slowest consumer sets the pace.
+	Copy func(ctx context.Context, cursor string) error
 }
 
-// Log holds a trunk's results until every tap has them. It is the trunk's [connector.Sink].
+// Log holds a producer's results until every consumer has them. It is the producer's [connector.Sink].
 type Log struct {
 	config Config
 	log    *store.Log
-	// delays is how long each tap has held up others. Only Write uses it.
+	// delays is how long each consumer has held up others. Only Write uses it.
 	delays map[string]time.Duration
 
 	mu sync.Mutex
-	// taps has how far each tap has committed.
-	taps       map[string]uint64
+	// cursors has how far each consumer has committed.
+	cursors    map[string]uint64
 	departures map[string]departure
 	private    map[string]*Log
 	failure    error
 	changed    chan struct{}
 }
 
-// Open recovers the log of the trunk with an id.
+// Open recovers the log of the producer with an id.
 func Open(id string, config Config) (*Log, error) {
 	log, err := config.Open(id)
 	if err != nil {
@@ -50,7 +49,7 @@ func Open(id string, config Config) (*Log, error) {
 	}
 	l := &Log{
 		config: config, log: log, delays: map[string]time.Duration{},
-		taps: map[string]uint64{}, departures: map[string]departure{}, private: map[string]*Log{}, changed: make(chan struct{}),
+		cursors: map[string]uint64{}, departures: map[string]departure{}, private: map[string]*Log{}, changed: make(chan struct{}),
 	}
 	return l, l.loadDepartures()
 }
@@ -70,31 +69,31 @@ func (l *Log) watch() (<-chan struct{}, error) {
 	return l.changed, l.failure
 }
 
-// SetTaps gives the ids of the taps for which results are kept, whether or not they have been opened yet.
-func (l *Log) SetTaps(ids []string) {
+// SetCursors gives the ids of the consumers for which results are kept, whether or not they have been opened yet.
+func (l *Log) SetCursors(ids []string) {
 	l.update(func() {
-		taps := map[string]uint64{}
+		cursors := map[string]uint64{}
 		for _, id := range ids {
-			taps[id] = l.taps[id]
+			cursors[id] = l.cursors[id]
 		}
-		l.taps = taps
+		l.cursors = cursors
 	})
 }
 
-func (l *Log) commit(tap string, next uint64) {
+func (l *Log) commit(cursor string, next uint64) {
 	l.update(func() {
-		if _, wanted := l.taps[tap]; wanted {
-			l.taps[tap] = next
+		if _, wanted := l.cursors[cursor]; wanted {
+			l.cursors[cursor] = next
 		}
 	})
 }
 
-// spread is where the taps stand, other than those that have left.
+// spread is where the consumers stand, other than those that have left.
 type spread struct {
-	// slowest has committed up to least. It is empty if every tap has the last record.
+	// slowest has committed up to least. It is empty if every consumer has the last record.
 	slowest string
 	least   uint64
-	// starved is set if some tap has the last record.
+	// starved is set if some consumer has the last record.
 	starved bool
 }
 
@@ -102,7 +101,7 @@ func (l *Log) spread(last uint64) spread {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	s := spread{least: last}
-	for id, next := range l.taps {
+	for id, next := range l.cursors {
 		switch {
 		case l.departures[id] == left:
 		case next > last:
@@ -118,7 +117,7 @@ func (l *Log) spread(last uint64) spread {
 func (l *Log) Mark() ([]byte, error) { return nil, nil }
 
 // Write appends the batches of a delivery that are not there yet, and then waits until there is room for the next.
-// While it waits the log has exactly what the trunk has committed, so that is when a tap can leave.
+// While it waits the log has exactly what the producer has committed, so that is when a consumer can leave.
 func (l *Log) Write(ctx context.Context, d connector.Delivery) error {
 	have, found, err := l.last()
 	if err != nil || found && have.isEnd() {
@@ -146,12 +145,12 @@ func (l *Log) awaitRoom(ctx context.Context, last uint64) error {
 			return err
 		}
 		changed, _ := l.watch()
-		taps := l.spread(last)
+		cursors := l.spread(last)
 		// The last record stays, to tell a repeated delivery from a new one.
-		if err := l.log.Trim(resultKind, taps.least); err != nil {
+		if err := l.log.Trim(resultKind, cursors.least); err != nil {
 			return err
 		}
-		if taps.slowest == "" || l.log.Size() < l.config.Quota() {
+		if cursors.slowest == "" || l.log.Size() < l.config.Quota() {
 			return nil
 		}
 		began := time.Now()
@@ -161,18 +160,18 @@ func (l *Log) awaitRoom(ctx context.Context, last uint64) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if taps.starved {
-			if err := l.blame(taps.slowest, time.Since(began)); err != nil {
+		if cursors.starved {
+			if err := l.blame(cursors.slowest, time.Since(began)); err != nil {
 				return err
 			}
 		}
 	}
 }
 
-// Close leaves the log to its taps.
+// Close leaves the log to its consumers.
 func (l *Log) Close() error { return nil }
 
-// End tells the taps that the trunk has finished or, if failure is not empty, failed.
+// End tells the consumers that the producer has finished or, if failure is not empty, failed.
 func (l *Log) End(failure string) {
 	var err error
 	if failure != "" {

@@ -27,10 +27,10 @@ func newConfig(t *testing.T, quota int64) share.Config {
 	return share.Config{Open: logs.Log, Quota: func() int64 { return quota }}
 }
 
-func open(t *testing.T, config share.Config, taps ...string) *share.Log {
-	log, err := share.Open("trunk", config)
+func open(t *testing.T, config share.Config, readers ...string) *share.Log {
+	log, err := share.Open("producer", config)
 	check(t, err)
-	log.SetTaps(taps)
+	log.SetCursors(readers)
 	return log
 }
 
@@ -45,11 +45,11 @@ func delivery(id string, values ...int64) connector.Delivery {
 	}}
 }
 
-func expect(t *testing.T, tap *share.Tap, want ...int64) {
+func expect(t *testing.T, reader *share.Reader, want ...int64) {
 	t.Helper()
 	var got []int64
 	for len(got) < len(want) {
-		step, err := tap.Next(t.Context())
+		step, err := reader.Next(t.Context())
 		check(t, err)
 		got = append(got, step.Chunk.Rows.Columns[0].Ints...)
 	}
@@ -58,23 +58,23 @@ func expect(t *testing.T, tap *share.Tap, want ...int64) {
 	}
 }
 
-func TestALateTapTakesNoPartOfADeliveryThatHadBegun(t *testing.T) {
+func TestALateReaderTakesNoPartOfADeliveryThatHadBegun(t *testing.T) {
 	log := open(t, newConfig(t, 1e6), "late")
 	check(t, log.Write(t.Context(), delivery("a", 1)))
-	tap := log.Tap("late", nil)
-	check(t, tap.SkipToEnd())
+	reader := log.Reader("late", nil)
+	check(t, reader.SkipToEnd())
 	check(t, log.Write(t.Context(), delivery("a", 1, 2, 3)))
 	check(t, log.Write(t.Context(), delivery("b", 4, 5)))
-	expect(t, log.Tap("late", tap.Checkpoint()), 4, 5)
+	expect(t, log.Reader("late", reader.Checkpoint()), 4, 5)
 }
 
-func TestADepartureThatACrashCutShortIsFinishedBeforeTheTrunkGoesOn(t *testing.T) {
+func TestADepartureThatACrashCutShortIsFinishedBeforeTheProducerGoesOn(t *testing.T) {
 	config, crash := newConfig(t, 1), errors.New("crash")
 	config.Copy = func(context.Context, string) error { return crash }
 	log := open(t, config, "fast", "slow")
 	written := make(chan error)
 	go func() { written <- log.Write(t.Context(), delivery("a", 1, 2, 3)) }()
-	fast, slow := log.Tap("fast", nil), log.Tap("slow", nil)
+	fast, slow := log.Reader("fast", nil), log.Reader("slow", nil)
 	expect(t, fast, 1, 2, 3)
 	fast.Committed(fast.Checkpoint())
 	expect(t, slow, 1)
@@ -85,7 +85,7 @@ func TestADepartureThatACrashCutShortIsFinishedBeforeTheTrunkGoesOn(t *testing.T
 	// There is room now, but some sources may have been copied already.
 	var copied []string
 	config.Quota = func() int64 { return 1e6 }
-	config.Copy = func(_ context.Context, tap string) error { copied = append(copied, tap); return nil }
+	config.Copy = func(_ context.Context, reader string) error { copied = append(copied, reader); return nil }
 	log = open(t, config, "fast", "slow")
 	check(t, log.Write(t.Context(), delivery("a", 1, 2, 3)))
 	check(t, log.Write(t.Context(), delivery("b", 4)))
@@ -97,6 +97,6 @@ func TestADepartureThatACrashCutShortIsFinishedBeforeTheTrunkGoesOn(t *testing.T
 	private, err := log.AwaitPrivate(t.Context(), "slow")
 	check(t, err)
 	check(t, private.Write(t.Context(), delivery("own", 40)))
-	expect(t, log.Tap("slow", slow.Checkpoint()), 2, 3, 40)
-	expect(t, log.Tap("fast", fast.Checkpoint()), 4)
+	expect(t, log.Reader("slow", slow.Checkpoint()), 2, 3, 40)
+	expect(t, log.Reader("fast", fast.Checkpoint()), 4)
 }

@@ -39,8 +39,8 @@ type Definition struct {
 	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
 	// Dialect is 0 in a definition that the first release stored, and otherwise the current one.
 	Dialect int `json:"dialect,omitempty"`
-	// Trunk is set if the query stops after the last stateful operator of its SELECT.
-	Trunk bool `json:"trunk,omitempty"`
+	// Producer is set if the query stops after the last stateful operator of its SELECT.
+	Producer bool `json:"trunk,omitempty"`
 	// Contract is nil in a definition that the first release stored.
 	Contract *Contract `json:"plan,omitempty"`
 }
@@ -92,15 +92,15 @@ func replan(d Definition) (*Query, error) {
 	err = sql.Catch(func() {
 		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
 	})
-	if err != nil || !d.Trunk {
+	if err != nil || !d.Producer {
 		return q, err
 	}
-	trunk, _, _, ok := q.Share()
-	if !ok {
-		return nil, fmt.Errorf("query %s has no trunk", d.Name)
+	producer, _ := q.Producer()
+	if producer == nil {
+		return nil, fmt.Errorf("query %s has nothing to share", d.Name)
 	}
-	trunk.Name, trunk.definition.Name = d.Name, d.Name
-	return trunk, nil
+	producer.Name, producer.definition.Name = d.Name, d.Name
+	return producer, nil
 }
 
 // Fingerprint is the same for two queries if one can go on with the other's state and sink. So it takes no notice of
@@ -108,11 +108,15 @@ func replan(d Definition) (*Query, error) {
 func (q *Query) Fingerprint() string {
 	options := q.Options
 	options.Weight, options.Utility, options.MaxWait = 0, "", 0
-	columns := q.Output
+	return q.digest(identity{Options: options, Sink: q.Sink, Columns: q.ownColumns(), Limit: q.Limit})
+}
+
+// ownColumns is the output without _coverage.
+func (q *Query) ownColumns() batch.Schema {
 	if q.graph.Coverage {
-		columns = columns[:len(columns)-1]
+		return q.Output[:len(q.Output)-1]
 	}
-	return q.digest(identity{Options: options, Sink: q.Sink, Columns: columns, Limit: q.Limit})
+	return q.Output
 }
 
 // identity is hashed as JSON, and catalogs hold the hashes. A field that is added, here or below, must be left out when

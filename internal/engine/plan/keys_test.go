@@ -15,7 +15,7 @@ func TestStoredKeysStillMatch(t *testing.T) {
 	w := auctions(1, 10, time.Second, time.Second)
 	for _, c := range readGolden(t, "testdata/keys-v1.txt") {
 		q := compile(t, w, c.script)
-		_, _, shareKey, _ := q.Share()
+		_, shareKey := q.Producer()
 		sameLines(t, c.script, []string{"fingerprint " + q.Fingerprint(), strings.TrimSpace("share " + shareKey)}, c.want[:2])
 		snapshot, err := hex.DecodeString(strings.TrimPrefix(c.want[2], "snapshot "))
 		if err == nil {

@@ -95,7 +95,7 @@ func damaged(rng *rand.Rand, data []byte) []byte {
 func TestDamagedPartsAndSnapshotsAreSurvived(t *testing.T) {
 	w, rng, refused := auctions(1, 60, time.Millisecond, time.Second), rand.New(rand.NewPCG(1, 4)), 0
 	sketches := compile(t, w, "SELECT approx_count_distinct(url), approx_quantile(fee, 0.5), approx_top_k(url, 2) FROM bid")
-	for _, q := range append(oneSourceCases(t, w), sketches) {
+	for _, q := range append(oneSourceCases(t, w, "WITH (max_wait = '1s')"), sketches) {
 		parts := partsOf(t, w, q)
 		if len(parts) == 0 {
 			continue

@@ -7,86 +7,75 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
-// Tail is the stateless end of a query, such as its HAVING and its select list. It is safe for concurrent use.
-type Tail struct {
-	steps    []operator.Step
-	types    []batch.Type // of the last stage's output
-	carried  []int        // which of those columns the trunk gives
-	output   batch.Schema
-	coverage bool
-}
+// Queries share work by being cut in two after their last stateful operator. The first half, the producer, runs once. Its
+// result is the source of each second half, a consumer, which has no state.
 
-// Share splits a query into a trunk, which ends with its last stateful operator and has no sink, and the tail that
-// turns the trunk's results into the query's. Queries with the same key can share one trunk, whatever their aliases,
-// HAVING clauses, weights and utilities. There is no trunk if the query has no state, ends in a UNION ALL, or
-// calls an extension.
-func (q *Query) Share() (trunk *Query, tail *Tail, key string, ok bool) {
+// Producer returns the first half, and a key that is equal for queries that have the same one, whatever their aliases,
+// HAVING clauses, weights and utilities. It is nil if the query has no state, ends in a UNION ALL, or calls an extension.
+func (q *Query) Producer() (producer *Query, key string) {
 	if len(q.branches) != 1 || q.branches[0].Stage == nil || len(q.Needs()) > 0 {
-		return nil, nil, "", false
+		return nil, ""
 	}
 	stage := q.branches[0].Stage
-	tail = &Tail{steps: q.branches[0].Steps, types: stage.Output, output: q.Output, coverage: q.graph.Coverage}
-	if tail.coverage {
-		tail.output = q.Output[:len(q.Output)-1]
+	schema, columns := q.sharedColumns()
+	keep := operator.Project{Width: len(stage.Output)}
+	for _, column := range columns {
+		keep.Columns = append(keep.Columns, expr.Ref(column, stage.Output[column]))
 	}
-	carry := operator.Project{Width: len(stage.Output)}
-	var schema batch.Schema
-	for i, read := range operator.Reads(tail.steps, len(tail.output)) {
-		if read || i < stage.Visible {
-			tail.carried, carry.Columns = append(tail.carried, i), append(carry.Columns, expr.Ref(i, stage.Output[i]))
-			schema = append(schema, batch.Field{Name: fmt.Sprint("column", i), Type: stage.Output[i]})
-		}
-	}
-	trunk = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
-	trunk.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{carry}}}, schema)
-	if q.graph.SameState(trunk.graph) {
-		trunk.graph.FormerKey = q.graph.Key()
+	producer = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
+	producer.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{keep}}}, schema)
+	if q.graph.SameState(producer.graph) {
+		producer.graph.FormerKey = q.graph.Key()
 	}
 
 	options := q.Options
 	options.Weight, options.Utility = 0, ""
-	key = trunk.digest(identity{Options: options})
-	trunk.Name = "shared_" + key[:8]
-	trunk.definition.Name, trunk.definition.Bare, trunk.definition.Sink, trunk.definition.Trunk = trunk.Name, false, nil, true
-	return trunk, tail, key, true
+	key = producer.digest(identity{Options: options})
+	producer.Name = "shared_" + key[:8]
+	d := &producer.definition
+	d.Name, d.Bare, d.Sink, d.Producer = producer.Name, false, nil, true
+	return producer, key
 }
 
-// CanBecomeTrunk reports whether the query's trunk can go on from the query's own spools and snapshots.
-func (q *Query) CanBecomeTrunk() bool {
-	trunk, _, _, ok := q.Share()
-	return ok && q.Limit < 0 && q.graph.SameState(trunk.graph)
-}
+// Consumer returns the second half of a query that has a producer and no max_wait. It reads the given source, whose
+// columns it fills in.
+func (q *Query) Consumer(result spec.Source) *Query {
+	stage := q.branches[0].Stage
+	var columns []int
+	result.Columns, columns = q.sharedColumns()
+	result.Endless = slices.ContainsFunc(q.Inputs, func(i Input) bool { return i.Source.Endless })
 
-// Apply turns rows that fit the trunk's Output into rows of the query's, in the same order.
-func (t *Tail) Apply(rows *batch.Batch) (*batch.Batch, operator.Tally) {
-	if !t.coverage {
-		return t.apply(rows)
+	// The steps know the columns by the places that they had. Those that are left out are never read.
+	spread := operator.Project{Width: len(columns) + 1}
+	for column, t := range stage.Output {
+		spread.Columns = append(spread.Columns, expr.Ref(max(0, slices.Index(columns, column)), t))
 	}
-	// Rows may have been emitted with different coverages, and the steps do not say which of them they keep.
-	coverages := rows.Columns[len(t.carried)].Floats
-	out := batch.New(append(slices.Clip(t.output), batch.Field{Type: batch.Double}))
-	var tally operator.Tally
-	for start, end := 0, 0; start < rows.Len; start = end {
-		for end++; end < rows.Len && coverages[end] == coverages[start]; {
-			end++
+	consumer := &Query{
+		Name: q.Name, Sink: q.Sink, Bare: q.Bare, Options: q.Options, Inputs: []Input{{Source: result}}, Limit: q.Limit,
+		definition: q.definition, outside: new(operator.Outside),
+	}
+	scan := &operator.Scan{Source: result.Name, Columns: result.Columns, Time: -1}
+	consumer.build([]operator.Branch{{Scan: scan, Steps: append([]operator.Step{spread}, q.branches[0].Steps...)}}, q.Output)
+	return consumer
+}
+
+// sharedColumns returns the columns of the producer's result, and their places in the last operator's output.
+func (q *Query) sharedColumns() (schema batch.Schema, places []int) {
+	branch := q.branches[0]
+	for i, read := range operator.Reads(branch.Steps, len(q.ownColumns())) {
+		if read || i < branch.Stage.Visible {
+			schema = append(schema, batch.Field{Name: fmt.Sprint("column", i), Type: branch.Stage.Output[i]})
+			places = append(places, i)
 		}
-		run, dropped := t.apply(rows.Slice(start, end))
-		run.Columns = append(run.Columns, batch.Column{Type: batch.Double, Floats: slices.Repeat(coverages[start:start+1], run.Len)})
-		out.Append(run)
-		tally.Errors, tally.Problems = tally.Errors+dropped.Errors, append(tally.Problems, dropped.Problems...)
 	}
-	return out, tally
+	return schema, places
 }
 
-func (t *Tail) apply(rows *batch.Batch) (*batch.Batch, operator.Tally) {
-	spread := &batch.Batch{Len: rows.Len, Columns: make([]batch.Column, len(t.types))}
-	for i, typ := range t.types {
-		spread.Columns[i].Type = typ
-	}
-	for i, column := range t.carried {
-		spread.Columns[column] = rows.Columns[i]
-	}
-	return operator.Evaluate(t.steps, spread, t.output)
+// CanBecomeProducer reports whether the query's producer can go on from the query's own spools and snapshots.
+func (q *Query) CanBecomeProducer() bool {
+	producer, _ := q.Producer()
+	return producer != nil && q.Limit < 0 && q.graph.SameState(producer.graph)
 }

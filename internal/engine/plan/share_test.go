@@ -9,48 +9,55 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
-// oneSourceCases returns the golden queries that read one source and keep state.
-func oneSourceCases(t *testing.T, w world) []*plan.Query {
+// oneSourceCases returns the golden queries that read one source and keep state, each with a WITH clause or none.
+func oneSourceCases(t *testing.T, w world, with string) []*plan.Query {
 	var queries []*plan.Query
 	for _, c := range readGolden(t, "testdata/results.txt") {
 		script, _, _ := strings.Cut(c.script, reference)
-		if q := compile(t, w, "CREATE QUERY q INTO out WITH (max_wait = '1s') AS "+script); len(q.Inputs) == 1 && q.Kind != plan.Stateless {
+		if q := compile(t, w, "CREATE QUERY q INTO out "+with+" AS "+script); len(q.Inputs) == 1 && q.Kind != plan.Stateless {
 			queries = append(queries, q)
 		}
 	}
 	return queries
 }
 
-func TestATrunkAndItsTailGiveTheQuerysResults(t *testing.T) {
+func TestAProducerAndItsConsumerGiveTheQuerysResults(t *testing.T) {
 	w, shared := auctions(1, 600, time.Millisecond, time.Second), 0
-	for _, q := range oneSourceCases(t, w) {
-		trunk, tail, _, ok := q.Share()
-		if !ok {
+	for _, q := range oneSourceCases(t, w, "") {
+		producer, _ := q.Producer()
+		if producer == nil {
 			continue
 		}
 		shared++
-		trunk = reloaded(t, trunk)
-		whole, root := pushAll(t, q.NewRoot(), partsOf(t, w, q)), pushAll(t, trunk.NewRoot(), partsOf(t, w, trunk))
-		want := slices.Concat(advance(t, whole, epoch+60*second, 0.5), advance(t, whole, batch.MaxTime, 1))
-		rows := batch.New(trunk.Output)
-		for i, watermark := range []int64{epoch + 60*second, batch.MaxTime} {
-			err := root.Advance(watermark, float64(i+1)/2, func(piece *batch.Batch) error {
-				rows.Append(piece)
-				return nil
+		producer = reloaded(t, producer)
+		whole, root := pushAll(t, q.NewRoot(), partsOf(t, w, q)), pushAll(t, producer.NewRoot(), partsOf(t, w, producer))
+		want := slices.Concat(advance(t, whole, epoch+60*second, 1), advance(t, whole, batch.MaxTime, 1))
+		consumer := q.Consumer(spec.Source{Name: "result"})
+		edge := consumer.NewEdge(0, "a", 0)
+		for _, watermark := range []int64{epoch + 60*second, batch.MaxTime} {
+			err := root.Advance(watermark, 1, func(piece *batch.Batch) error {
+				_, err := edge.Push(&batch.Chunk{Rows: piece}, 1)
+				return err
 			})
 			if err != nil {
 				t.Fatal(err)
 			}
 		}
-		got, _ := tail.Apply(rows)
-		if sameLines(t, q.Definition().Select, linesOf(got), want); trunk.Sink != nil || !got.Fits(q.Output) {
-			t.Errorf("%s: the trunk has a sink, or the tail's rows do not fit", q.Definition().Select)
+		got := batch.New(q.Output)
+		for _, part := range edge.Flush() {
+			if got.Append(part.Rows); !part.Rows.Fits(q.Output) {
+				t.Errorf("%s: the consumer's rows do not fit", q.Definition().Select)
+			}
+		}
+		if sameLines(t, q.Definition().Select, linesOf(got), want); producer.Sink != nil || consumer.Kind != plan.Stateless {
+			t.Errorf("%s: the producer has a sink, or the consumer has state", q.Definition().Select)
 		}
 	}
 	if shared < 30 {
-		t.Errorf("only %d queries have trunks", shared)
+		t.Errorf("only %d queries have producers", shared)
 	}
 }
 
@@ -59,10 +66,10 @@ func TestKeysAndFingerprints(t *testing.T) {
 	const base = "SELECT window_start, auction, sum(price) AS total, max(fee) AS f" + from + "GROUP BY window_start, auction"
 	w := auctions(1, 0, time.Second, time.Second)
 	first := compile(t, w, base)
-	_, _, firstKey, _ := first.Share()
+	_, firstKey := first.Producer()
 	for _, c := range []struct {
-		script               string
-		sameTrunk, sameQuery bool
+		script                  string
+		sameProducer, sameQuery bool
 	}{
 		{"select window_start,b.auction, SUM(price) total, max(fee) f from tumble(bid, ts, interval '2' second) b group by 1, 2", true, true},
 		{"CREATE QUERY q WITH (weight = 9, utility = 'linear') AS " + base, true, true},
@@ -78,8 +85,8 @@ func TestKeysAndFingerprints(t *testing.T) {
 		{"CREATE QUERY q WITH (within = 'region=eu') AS " + base, false, false},
 	} {
 		q := compile(t, w, c.script)
-		if _, _, key, _ := q.Share(); (key == firstKey) != c.sameTrunk || (q.Fingerprint() == first.Fingerprint()) != c.sameQuery {
-			t.Errorf("%s: want the same trunk %v, and the same fingerprint %v", c.script, c.sameTrunk, c.sameQuery)
+		if _, key := q.Producer(); (key == firstKey) != c.sameProducer || (q.Fingerprint() == first.Fingerprint()) != c.sameQuery {
+			t.Errorf("%s: want the same producer %v, and the same fingerprint %v", c.script, c.sameProducer, c.sameQuery)
 		}
 	}
 	const lookup = "SELECT name FROM bid JOIN 'people.csv' ON bidder = id"
@@ -91,7 +98,7 @@ func TestKeysAndFingerprints(t *testing.T) {
 
 func TestRootsThatShareOutTheKeysGiveAllResults(t *testing.T) {
 	w, split := auctions(1, 600, time.Millisecond, time.Second), 0
-	for _, q := range oneSourceCases(t, w) {
+	for _, q := range oneSourceCases(t, w, "WITH (max_wait = '1s')") {
 		if !q.Splittable {
 			continue
 		}

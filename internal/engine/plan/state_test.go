@@ -58,7 +58,7 @@ func TestStoredStateStillGivesItsResults(t *testing.T) {
 		sameLines(t, c.script, advance(t, root, batch.MaxTime, 1), want)
 		sameLines(t, c.script, advance(t, again, batch.MaxTime, 1), want)
 
-		if shared, _, _, ok := q.Share(); ok && q.CanBecomeTrunk() {
+		if shared, _ := q.Producer(); q.CanBecomeProducer() {
 			restored(t, shared, storedBytes(t, c.want[0]))
 			restored(t, shared, again.Snapshot())
 		}

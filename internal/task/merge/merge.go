@@ -59,7 +59,7 @@ var errEnded = errors.New("ended")
 // New prepares the task that a hello asks for.
 func New(h *task.Host, q *task.Query, hello protocol.Hello) (*Task, error) {
 	self, _ := hello.Layout.Find(hello.Task)
-	if hello.Layout.IsRoot(self.ID) && (hello.Columns != len(q.Output) || hello.Trunk != q.Definition().Trunk) {
+	if hello.Layout.IsRoot(self.ID) && (hello.Columns != len(q.Output) || hello.Producer != q.Definition().Producer) {
 		return nil, errors.New("it has another version of the query")
 	}
 	t := &Task{host: h, query: q, hello: hello, self: self, arrivals: make(chan arrival, len(self.Inputs)), wake: make(chan struct{}, 1)}

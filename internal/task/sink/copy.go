@@ -87,7 +87,7 @@ func storeState(h *task.Host, logName string, state *protocol.SinkState, layout 
 	return err
 }
 
-// Promote turns the sink's log of a query into that of its trunk, once. What concerns the query's target, the count of
+// Promote turns the sink's log of a query into that of its producer, once. What concerns the query's target, the count of
 // rows and the delivery that may be unfinished, goes to heirLog, or is dropped if that is empty. Neither sink may be open.
 func Promote(h *task.Host, id, logName, heirLog string) error {
 	log, err := h.Store.Log(logName)

@@ -103,7 +103,7 @@ func (in *input) pull(ctx context.Context) error {
 	s.mu.Lock()
 	hello := protocol.Hello{
 		Signed: s.signed, Task: producer.ID, Consumer: protocol.SinkID, After: in.dial.From.Seq, Snapshot: snapshot,
-		Columns: len(s.query.Output), Trunk: s.query.Definition().Trunk,
+		Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
 	}
 	s.mu.Unlock()
 	return in.Pull(ctx, s.host, s.query, producer.Node, hello, func(f protocol.Frame) error {

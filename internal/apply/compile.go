@@ -1,25 +1,27 @@
-package node
+package apply
 
 import (
-	"cmp"
+	"bytes"
 	"context"
+	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/optimise/place"
+	"github.com/weirstream/weir/internal/status"
+
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/connector/registered"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/home"
@@ -48,19 +50,24 @@ type Detection struct {
 	Empty   bool   `json:"empty,omitempty"`
 }
 
-// Detect looks at a source's input on this node.
-func (n *Node) Detect(ctx context.Context, source spec.Source) Detection {
-	found, err := n.readers.Detect(ctx, source)
-	if err != nil {
-		return Detection{Fault: err.Error(), Missing: errors.Is(err, fs.ErrNotExist), Empty: format.FoundNoRow(err)}
-	}
-	return Detection{Detection: found}
+// Overlay is the nodes, as the one that applies a script can ask them.
+type Overlay interface {
+	// Name is that node's own.
+	Name() string
+	Members() []membership.Member
+	Member(name string) (membership.Member, bool)
+	Status(ctx context.Context) status.Document
+	Placer(ctx context.Context) (place.Placer, error)
+	DetectAt(ctx context.Context, node string, source spec.Source) (Detection, error)
+	// SinkFault says why a node could never write a sink, if it knows of a reason.
+	SinkFault(ctx context.Context, node string, sink spec.Sink) string
+	ReadTable(ctx context.Context, source spec.Source) (*batch.Batch, error)
 }
 
 // compiler is the overlay as the planner sees it.
 type compiler struct {
 	ctx      context.Context
-	node     *Node
+	overlay  Overlay
 	applied  deploy.Definitions
 	members  []membership.Member
 	defaults reader.Defaults
@@ -72,31 +79,53 @@ type compiler struct {
 	warnings []string
 }
 
-func (n *Node) newCompiler(ctx context.Context, defaults reader.Defaults) *compiler {
-	c := &compiler{
-		ctx: ctx, node: n, applied: n.definitions(), defaults: defaults,
-		members:  slices.DeleteFunc(n.members.Members(), func(m membership.Member) bool { return m.State == membership.Left }),
+func newCompiler(ctx context.Context, overlay Overlay, applied deploy.Definitions, defaults reader.Defaults) *compiler {
+	return &compiler{
+		ctx: ctx, overlay: overlay, applied: applied, defaults: defaults, detect: overlay.DetectAt,
+		members:  slices.DeleteFunc(overlay.Members(), func(m membership.Member) bool { return m.State == membership.Left }),
 		declared: map[string]spec.Source{}, holders: map[string][]string{},
 	}
-	c.detect = func(ctx context.Context, node string, source spec.Source) (Detection, error) {
-		patience := detectPatience
-		if !source.Endless && len(source.Columns) == 0 {
-			patience = surveyPatience
-		}
-		ctx, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		return call[Detection](ctx, n, node, detectCall, source)
-	}
-	return c
 }
 
-func (c *compiler) compile(script Script) (*plan.Script, error) {
+// AdHoc is a script whose queries are run without being applied.
+type AdHoc struct {
+	*plan.Script
+	// Records has one for each query.
+	Records  []*deploy.Query
+	Warnings []string
+}
+
+// Compile plans queries whose home is the node that asks. If latest is set, they read only new rows unless told otherwise.
+func Compile(ctx context.Context, overlay Overlay, applied deploy.Definitions, script Script, latest bool) (AdHoc, error) {
+	c := newCompiler(ctx, overlay, applied, reader.Defaults{Follow: true, Latest: latest})
 	compiled, err := plan.Compile(script.File, script.Text, c)
 	if err != nil {
-		return nil, &InputError{err}
+		return AdHoc{}, err
 	}
-	return compiled, nil
+	adHoc := AdHoc{Script: compiled, Warnings: c.warnings}
+	self, _ := overlay.Member(overlay.Name())
+	for _, q := range compiled.Queries {
+		record, err := c.record(compiled, q)
+		if err != nil {
+			return AdHoc{}, err
+		}
+		record.ID = deploy.AdHocPrefix + record.ID[:8]
+		record.Name, record.Home, record.HomeID = record.ID, self.Name, self.ID
+		adHoc.Records = append(adHoc.Records, record)
+	}
+	return adHoc, nil
 }
+
+func newID() string { return strings.ToLower(rand.Text()[:16]) }
+
+func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
+	left, _ := json.Marshal(a)
+	right, _ := json.Marshal(b)
+	return bytes.Equal(left, right)
+}
+
+// orphaned reports whether a query's home has been revoked.
+func (c *compiler) orphaned(r *deploy.Query) bool { return r.OrphanedBy(c.overlay.Member(r.Home)) }
 
 func (c *compiler) Source(name string) (spec.Source, bool) {
 	d := c.applied[deploy.Key(name)]
@@ -131,40 +160,21 @@ func (c *compiler) CheckSink(sink spec.Sink) error {
 	if err := connectors.CheckSink(sink); err != nil || sink.Node == spec.EachNode {
 		return err
 	}
-	// A node that cannot be asked now reports its fault in the status instead.
-	fault := ""
-	if m, _ := c.node.members.Member(sink.Node); sink.Node == "" || !c.defaults.Follow {
-		fault = c.node.sinkFault(sink)
-	} else if m.State == membership.Alive {
-		ctx, cancel := context.WithTimeout(c.ctx, detectPatience)
-		defer cancel()
-		fault, _ = call[string](ctx, c.node, sink.Node, sinkCall, sink)
+	node := sink.Node
+	if node == "" || !c.defaults.Follow {
+		node = c.overlay.Name()
 	}
-	if fault != "" {
+	ctx, cancel := context.WithTimeout(c.ctx, detectPatience)
+	defer cancel()
+	if fault := c.overlay.SinkFault(ctx, node, sink); fault != "" {
 		return &spec.OptionError{Key: "path", Message: fault}
 	}
 	return nil
 }
 
-// sinkFault says why this node could never write a file sink, if it could not.
-func (n *Node) sinkFault(sink spec.Sink) string {
-	path := strings.ReplaceAll(sink.Options["path"], spec.EachNode, n.name)
-	if path == "" || cmp.Or(sink.Options["connector"], "file") != "file" {
-		return ""
-	}
-	info, err := n.config.Files.Stat(path)
-	switch {
-	case errors.Is(err, connector.ErrNotAllowed):
-		return fmt.Sprintf("on %s: %v", n.name, err)
-	case err == nil && info.IsDir():
-		return path + " is a folder: name a file in it"
-	}
-	return ""
-}
-
 // ReadTable reads a lookup table at the node that compiles, so that every node joins against the same rows.
 func (c *compiler) ReadTable(source spec.Source) (*batch.Batch, error) {
-	return c.node.readers.ReadTable(c.ctx, source)
+	return c.overlay.ReadTable(c.ctx, source)
 }
 
 func (c *compiler) matching(selector, within spec.Selector) []string {
@@ -190,7 +200,7 @@ func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
 	}
 	nodes := c.matching(source.Nodes, "")
 	if source.Options["connector"] == "stdin" {
-		nodes = []string{c.node.name}
+		nodes = []string{c.overlay.Name()}
 	}
 	if len(nodes) == 0 {
 		c.warnings = append(c.warnings, fmt.Sprintf("no node matches nodes = '%s', so nothing reads %s yet", source.Nodes, source.Name))
@@ -202,10 +212,16 @@ func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
 }
 
 func (c *compiler) ask(node string, source spec.Source) (found Detection, unreachable bool) {
-	if m, _ := c.node.members.Member(node); m.State != membership.Alive {
+	if m, _ := c.overlay.Member(node); m.State != membership.Alive {
 		return found, true
 	}
-	found, err := c.detect(c.ctx, node, source)
+	patience := detectPatience
+	if !source.Endless && len(source.Columns) == 0 {
+		patience = surveyPatience
+	}
+	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	defer cancel()
+	found, err := c.detect(ctx, node, source)
 	return found, err != nil
 }
 
@@ -272,27 +288,27 @@ func (c *compiler) homeOf(q *plan.Query) string {
 	if q.Sink != nil && q.Sink.Node != "" {
 		return q.Sink.Node
 	}
-	return c.node.name
+	return c.overlay.Name()
 }
 
-// record decides where a query lives and which nodes found it, and checks that they are within its bounds.
+// record decides where a query lives and which nodes read from its start, and checks that they are within its bounds.
 func (c *compiler) record(script *plan.Script, q *plan.Query) (*deploy.Query, error) {
-	r := &deploy.Query{ID: newQueryID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
-	if m, known := c.node.members.Member(r.Home); known {
+	r := &deploy.Query{ID: newID(), Name: q.Name, Definition: q.Definition(), Home: c.homeOf(q)}
+	if m, known := c.overlay.Member(r.Home); known {
 		r.HomeID = m.ID
 	}
 	if q.Sink != nil {
 		r.Uses = []string{deploy.Key(q.Sink.Name)}
 	}
 	within := q.Options.Within
-	refuse := func(message string) error { return &InputError{script.ErrorAt(q.Name, message)} }
-	if r.Home != spec.EachNode && !slices.Contains(c.matching("", within), r.Home) {
+	refuse := func(message string) error { return script.ErrorAt(q.Name, message) }
+	if !r.Local() && !slices.Contains(c.matching("", within), r.Home) {
 		return nil, refuse(fmt.Sprintf("its sink is on %s, which is not within '%s'", r.Home, within))
 	}
 	for i, input := range q.Inputs {
 		r.Uses = append(r.Uses, deploy.Key(input.Source.Name))
 		holders, narrowed := c.holders[deploy.Key(input.Source.Name)]
-		before := len(r.Founders)
+		before := len(r.Initial)
 		for _, m := range c.members {
 			if !input.Source.Nodes.Matches(m.Name, m.Labels) || narrowed && !slices.Contains(holders, m.Name) {
 				continue
@@ -300,9 +316,9 @@ func (c *compiler) record(script *plan.Script, q *plan.Query) (*deploy.Query, er
 			if !within.Matches(m.Name, m.Labels) {
 				return nil, refuse(fmt.Sprintf("it reads on %s, which is not within '%s': narrow the source's nodes option", m.Name, within))
 			}
-			r.Founders = append(r.Founders, home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID})
+			r.Initial = append(r.Initial, home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID})
 		}
-		if len(r.Founders) == before && (!input.Source.Endless || !c.defaults.Follow) {
+		if len(r.Initial) == before && (!input.Source.Endless || !c.defaults.Follow) {
 			return nil, refuse(fmt.Sprintf("no node matches nodes = '%s' of the source %s", input.Source.Nodes, input.Source.Name))
 		}
 	}

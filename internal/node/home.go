@@ -1,0 +1,104 @@
+package node
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/connector"
+	"github.com/weirstream/weir/internal/connector/connectors"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/task/sink"
+)
+
+func sinkLog(queryID string) string { return logPrefix + queryID + "/sink" }
+
+// startHome starts the query's sink, and the home that lays out its tasks.
+func (in *instance) startHome() {
+	n := in.node
+	select {
+	case <-n.ready: // the query has come since the node started
+	default:
+		// It ran here before, so a log that is lost must not be taken for one that is new.
+		if log, err := n.tasks.Store.Log(sinkLog(in.Record.ID)); err == nil && n.restarted && n.tasks.Store.Doubtful() {
+			log.MarkDamaged()
+		}
+	}
+	in.spawn(func() {
+		defer close(in.homeDone)
+		if err := in.runHome(); err != nil && in.ctx.Err() == nil {
+			n.log.Error("the query cannot start", "query", in.Record.Name, "error", err)
+			in.homeFailure.Store(new(err.Error()))
+		}
+	})
+}
+
+func (in *instance) runHome() error {
+	n, record := in.node, in.Record
+	if in.previous != nil {
+		// A sink has one writer, and the old query's rows come first.
+		select {
+		case <-in.previous.homeDone:
+		case <-in.ctx.Done():
+			return nil
+		}
+	}
+	result, err := in.awaitResult()
+	if err != nil {
+		return err
+	} else if result != nil {
+		in.output = result
+	}
+	closed := record.Closed || record.Local() || in.Retired
+	sink, err := sink.Open(n.tasks, in.query, sink.Config{
+		LogName: sinkLog(record.ID), Open: in.openSink, Sign: n.identity.Sign, Observe: in.recent.add,
+		Impatient: in.impatient(), Closed: closed, Retired: in.Retired,
+	})
+	if err != nil {
+		return err
+	}
+	config := home.Config{
+		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local()}, Log: n.log.With("query", record.Name),
+		Founders: in.Initial, Closed: closed,
+		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
+	}
+	if record.AdHoc() {
+		config.AdHoc = &record.Definition
+	}
+	running, err := home.New(config)
+	if err != nil {
+		return err
+	}
+	in.home.Store(running)
+	n.announce()
+	running.Run(in.ctx)
+	if report, _ := sink.Report(); result != nil && (report.Finished || report.Failure != "") {
+		result.End(report.Failure)
+	}
+	return nil
+}
+
+// impatient reports whether a sink's error should fail the query, because somebody is waiting and it will not pass.
+func (in *instance) impatient() bool {
+	if in.Sink == nil {
+		return !in.Record.Produces()
+	}
+	return in.node.config.Throwaway && slices.Contains([]string{"file", "stdout"}, in.Sink.Options["connector"])
+}
+
+func (in *instance) openSink() (connector.Sink, error) {
+	switch {
+	case in.Sink != nil:
+		return connectors.OpenSink(in.node.outside, *in.Sink, in.Plan.Output)
+	case in.output != nil:
+		return in.output, nil
+	default:
+		return &RowSink{Take: func(*batch.Batch) error { return nil }}, nil
+	}
+}
+
+// gathers reports whether the query's results wait for every source: it has state across nodes, or must see them all end.
+func (in *instance) gathers() bool {
+	finite := !slices.ContainsFunc(in.Plan.Inputs, func(i plan.Input) bool { return i.Source.Endless })
+	return finite || home.HasFreeRoot(in.Plan)
+}
