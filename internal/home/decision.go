@@ -49,7 +49,7 @@ func (d *decision) reconcile() {
 func (d *decision) updateSources() {
 	a, q := &d.next, d.query
 	if d.layout.Version == 0 {
-		a.Sources = slices.Clone(q.founders)
+		a.Sources = slices.Clone(q.initial)
 	}
 	a.Sources = slices.DeleteFunc(a.Sources, func(f SourceNode) bool {
 		n, known := d.member(f.Node)

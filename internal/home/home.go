@@ -39,8 +39,8 @@ type Config struct {
 	Sink    *sink.Task
 	Overlay Overlay
 	Log     *slog.Logger
-	// Founders feed the query from its start.
-	Founders []SourceNode
+	// Initial has the sources that feed the query from its start.
+	Initial []SourceNode
 	// Closed keeps other nodes from joining them.
 	Closed bool
 	// AdHoc is the definition of a query that is not in the catalog.
@@ -75,7 +75,7 @@ type Home struct {
 func New(config Config) (*Home, error) {
 	q := query{
 		Query: config.Query.Query, id: config.Query.ID, home: config.Node,
-		founders: config.Founders, closed: config.Closed, adHoc: config.AdHoc, stateLimit: config.StateLimit, lostAfter: config.LostAfter,
+		initial: config.Initial, closed: config.Closed, adHoc: config.AdHoc, stateLimit: config.StateLimit, lostAfter: config.LostAfter,
 	}
 	m, err := newMachine(q, keptBy(config.Sink), time.Now())
 	if err != nil {

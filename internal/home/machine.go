@@ -36,7 +36,7 @@ const (
 type query struct {
 	*plan.Query
 	id, home   string
-	founders   []SourceNode
+	initial    []SourceNode
 	closed     bool
 	adHoc      *plan.Definition
 	stateLimit int

@@ -142,7 +142,7 @@ func newWorld(seed int, queries []*plan.Query, seen map[string]int) *world {
 	w.members = []Member{{Name: "hq", ID: "hq", Alive: true, Labels: map[string]string{"zone": "eu"}}}
 	for range 2 + w.IntN(4) {
 		if n := w.join(); n.Labels["role"] == "pop" {
-			w.query.founders = append(w.query.founders, SourceNode{Node: n.Name, NodeID: n.ID})
+			w.query.initial = append(w.query.initial, SourceNode{Node: n.Name, NodeID: n.ID})
 		}
 	}
 	return w

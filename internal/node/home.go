@@ -59,7 +59,7 @@ func (in *instance) runHome() error {
 	}
 	config := home.Config{
 		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local()}, Log: n.log.With("query", record.Name),
-		Founders: in.Initial, Closed: closed,
+		Initial: in.Initial, Closed: closed,
 		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
 	}
 	if record.AdHoc() {

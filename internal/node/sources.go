@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/task/source"
@@ -101,7 +102,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	}
 	config := source.Config{
 		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.Plan), Input: input, LogName: in.sourceLog(input),
-		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Founder: in.isInitial(input),
+		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Initial: in.isInitial(input),
 		Edge: in.newEdge(input, n.name), Open: func(start reader.Start) (source.Reader, error) { return in.read(input, start) },
 	}
 	if in.Record.Producer != nil {
@@ -175,7 +176,7 @@ func (in *instance) slotNamed(source string) *sourceSlot {
 }
 
 // newEdge returns an edge for the rows that a node reads.
-func (in *instance) newEdge(input int, node string) source.Edge {
+func (in *instance) newEdge(input int, node string) *operator.Edge {
 	// Both sides of a sampled join must hash their keys alike, on every node.
 	seed := fnv.New64a()
 	seed.Write([]byte(in.Record.ID))

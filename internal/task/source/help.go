@@ -22,7 +22,7 @@ type outcome struct {
 }
 
 // operate does a job on an empty edge, and leaves it empty.
-func operate(edge Edge, e protocol.Job) (o outcome, err error) {
+func operate(edge *operator.Edge, e protocol.Job) (o outcome, err error) {
 	o.admitted = int64(math.Round(e.Admit * float64(e.Chunk.Rows.Len)))
 	o.Cost = schedule.Measure(func() {
 		o.Tally, err = edge.Push(e.Chunk, e.Admit)
@@ -46,7 +46,7 @@ func decodeOutcome(h *task.Host, data []byte) (o outcome, err error) {
 
 // Help does the jobs of another node's source on the given edge, until the connection or ctx ends. It keeps nothing
 // between jobs, so losing it costs only the time to do them again.
-func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hello protocol.Hello, edge Edge) error {
+func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hello protocol.Hello, edge *operator.Edge) error {
 	source, _ := hello.Layout.Find(hello.Task)
 	input, fraction := q.Inputs[source.Input], 1/float64(len(hello.Layout.Sources()))
 	cpu := h.CPU.Share(q.Tuning().Weight * fraction)
@@ -76,7 +76,7 @@ func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hel
 	}
 }
 
-func runJob(h *task.Host, packed []byte, columns batch.Schema, needed []bool, edge Edge) (outcome, error) {
+func runJob(h *task.Host, packed []byte, columns batch.Schema, needed []bool, edge *operator.Edge) (outcome, error) {
 	data, err := h.Packer.Unpack(packed)
 	if err != nil {
 		return outcome{}, err

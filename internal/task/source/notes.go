@@ -102,7 +102,7 @@ func (r *reading) lose(now time.Time, rows int64, why string) {
 // noteSkipped is told that the reader begins after rows that were there already, so that the first windows are partial.
 // A site that joins later is simply not in the earlier results: leaving them out would drop all other sites' rows.
 func (r *reading) noteSkipped() {
-	if r.config.Founder && r.query.Inputs[r.config.Input].Source.Watermark != nil {
+	if r.config.Initial && r.query.Inputs[r.config.Input].Source.Watermark != nil {
 		r.next.SkippedAt = time.Now().UnixNano()
 	}
 }

@@ -29,14 +29,6 @@ type Reader interface {
 	Close() error
 }
 
-// Edge is the stateless work that a source does on its rows, as [operator.Edge] does it.
-type Edge interface {
-	Push(chunk *batch.Chunk, admit float64) (operator.Tally, error)
-	Flush() []operator.Part
-	Size() int
-	Merging() bool
-}
-
 // Config describes a source task.
 type Config struct {
 	// ID is the task's id, and Input says which of the query's inputs it reads.
@@ -46,7 +38,7 @@ type Config struct {
 	LogName string
 	Quota   func() int64
 	Open    func(reader.Start) (Reader, error)
-	Edge    Edge
+	Edge    *operator.Edge
 	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
 	Neighbours func() []string
 	// AskForMove, if set, asks for a task to be moved off a short resource, and reports whether one was.
@@ -55,8 +47,8 @@ type Config struct {
 	Watermark int64
 	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
 	Heir *Position
-	// Founder is set if the source began with its query, so that no result has been emitted without it.
-	Founder bool
+	// Initial is set if the source began with its query, so that no result has been emitted without it.
+	Initial bool
 	// Verdict is set on a query of late rows. It reports false if no other query of the source has a max_wait.
 	Verdict func() (Verdict, bool)
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
