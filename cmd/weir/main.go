@@ -14,7 +14,9 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/jsonfile"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/testbed/sim/placement"
 )
 
 const (
@@ -77,11 +79,18 @@ func run(ctx context.Context, args []string, out console) int {
 		return 0
 	}
 	fmt.Fprintf(out.stderr, "weir: %v\n", err)
-	refusal, _ := errors.AsType[*api.Error](err)
-	if errors.As(err, new(inputError)) || errors.As(err, new(*node.InputError)) || refusal != nil && refusal.Status == http.StatusBadRequest {
+	if isBadInput(err) {
 		return exitBadInput
 	}
 	return exitFailed
+}
+
+func isBadInput(err error) bool {
+	if refusal, ok := errors.AsType[*api.Error](err); ok && refusal.Status == http.StatusBadRequest {
+		return true
+	}
+	return errors.As(err, new(inputError)) || errors.As(err, new(*node.InputError)) ||
+		errors.As(err, new(*jsonfile.Error)) || errors.Is(err, placement.ErrUnsuitable)
 }
 
 func dispatch(ctx context.Context, args []string, out console) error {

@@ -3,9 +3,10 @@ package main
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
+	"os"
+	"text/tabwriter"
 
 	"github.com/weirstream/weir/internal/optimise/latency"
 	"github.com/weirstream/weir/internal/optimise/place"
@@ -32,10 +33,11 @@ func (c placeCommand) Run(ctx context.Context, out console) error {
 	if err != nil {
 		return inputError{err}
 	}
-	answers, err := placement.PlaceFile(ctx, matrix, c.Queries, place.Algorithm(c.Algorithm), c.Seed)
-	if errors.As(err, new(placement.FileError)) {
-		return inputError{err}
+	data, err := os.ReadFile(c.Queries)
+	if err != nil {
+		return inputError{fmt.Errorf("read queries: %w", err)}
 	}
+	answers, err := placement.PlaceFile(ctx, matrix, c.Queries, data, place.Algorithm(c.Algorithm), c.Seed)
 	if err != nil {
 		return err
 	}
@@ -47,10 +49,14 @@ func (c placeCommand) Run(ctx context.Context, out console) error {
 	return printTableOrJSON(out.stdout, answers, c.JSON)
 }
 
-func printTableOrJSON(w io.Writer, result fmt.Stringer, asJSON bool) error {
+// tables is a result that prints itself with tabs between its cells.
+type tables interface{ Print(io.Writer) }
+
+func printTableOrJSON(w io.Writer, result tables, asJSON bool) error {
 	if asJSON {
 		return json.NewEncoder(w).Encode(result)
 	}
-	_, err := io.WriteString(w, result.String())
-	return err
+	columns := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
+	result.Print(columns)
+	return columns.Flush()
 }

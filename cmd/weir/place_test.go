@@ -80,7 +80,7 @@ func TestPlaceErrors(t *testing.T) {
 		{`{"queries"`, `{"nodes": [{"name": "seoul", "load": 2}], "queries"`, 2, `q.json:1:30: a load is a share`},
 		{`{"queries"`, `{"nodes": [{"load": 1}], "queries"`, 2, `q.json:1:12: a node's name is missing`},
 		{`{"queries"`, `{"links": [{"between": ["seoul"]}], "queries"`, 2, `q.json:1:12: a link needs two nodes`},
-		{`}]}]}`, `}]}`, 2, `the JSON ends early`},
+		{`}]}]}`, `}]}`, 2, `not valid JSON: it ends early`},
 		{`}]}]}`, `},]}]}`, 2, `q.json:3:88: not valid JSON`},
 		{good, `[]`, 2, `q.json:1:1: the value at the top must be an object`},
 		{good, `{}`, 2, `there are no queries`},

@@ -18,13 +18,30 @@ func (simCommand) Help() string {
   weir sim flow --plot figures`
 }
 
-// makePlotFolder runs before an experiment, so that a wrong --plot does not waste it.
-func makePlotFolder(dir string) error {
-	if dir == "" {
-		return nil
+// reportFlags say how an experiment's result is given.
+type reportFlags struct {
+	JSON bool   `help:"Print JSON."`
+	Plot string `placeholder:"DIR" help:"Draw the figures into this folder, as SVG."`
+}
+
+type report interface {
+	tables
+	Plot(dir string) error
+}
+
+// run makes the folder first, so that a wrong --plot does not waste the experiment.
+func (f reportFlags) run(out console, experiment func() (report, error)) error {
+	if f.Plot != "" {
+		if err := os.MkdirAll(f.Plot, 0o755); err != nil {
+			return inputError{fmt.Errorf("--plot needs a folder: %w", err)}
+		}
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return fmt.Errorf("--plot needs a folder: %w", err)
+	result, err := experiment()
+	if err != nil {
+		return err
 	}
-	return nil
+	if err := printTableOrJSON(out.stdout, result, f.JSON); err != nil || f.Plot == "" {
+		return err
+	}
+	return result.Plot(f.Plot)
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -17,8 +16,7 @@ type simFlowCommand struct {
 	Depths []int         `default:"1,2,4,8,16" help:"Layers between source and sink, for the depth sweep."`
 	Delays int           `default:"50000" help:"The time allowed in the depth sweep, in message delays."`
 	Tuning baselineFlags `embed:""`
-	JSON   bool          `help:"Print JSON."`
-	Plot   string        `placeholder:"DIR" help:"Draw SVG charts in this folder."`
+	reportFlags
 }
 
 func (simFlowCommand) Help() string {
@@ -52,23 +50,10 @@ func (c simFlowCommand) Run(ctx context.Context, out console) error {
 	if len(c.Parts) == 0 {
 		return inputError{errors.New("--parts is empty; list some, such as paper,depth")}
 	}
-	if err := makePlotFolder(c.Plot); err != nil {
-		return inputError{err}
-	}
-	report, err := simflow.Run(ctx, simflow.Settings{
-		Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths, Delays: c.Delays,
-		Gradient: options.Gradient, Buffer: options.Buffer, Rounds: simflow.FullRounds(),
+	return c.run(out, func() (report, error) {
+		return simflow.Run(ctx, simflow.Settings{
+			Seed: c.Seed, Seeds: c.Seeds, Parts: c.Parts, Depths: c.Depths, Delays: c.Delays,
+			Gradient: options.Gradient, Buffer: options.Buffer, Rounds: simflow.FullRounds(),
+		})
 	})
-	if err != nil {
-		return err
-	}
-	if c.JSON {
-		err = json.NewEncoder(out.stdout).Encode(report)
-	} else {
-		err = report.Print(out.stdout)
-	}
-	if err != nil || c.Plot == "" {
-		return err
-	}
-	return report.Plot(c.Plot)
 }

@@ -14,9 +14,8 @@ const maxSimulatedQueries = 1_000_000
 
 // placementFlags are shared by the placement and migration experiments.
 type placementFlags struct {
-	Seed    uint64   `default:"1" help:"Decides the topology, the queries and every other random choice."`
-	JSON    bool     `help:"Print JSON."`
-	Plot    string   `placeholder:"DIR" help:"Draw the figures into this folder, as SVG."`
+	Seed uint64 `default:"1" help:"Decides the topology, the queries and every other random choice."`
+	reportFlags
 	Latency []string `placeholder:"FILE" sep:"none" help:"Measured matrices, in time order, in place of the generated topology."`
 	More    []string `arg:"" optional:"" name:"file" help:"The matrices after the first, so that --latency takes a shell pattern."`
 }
@@ -34,7 +33,11 @@ func (simPlacementCommand) Help() string {
 }
 
 func (c simPlacementCommand) Run(ctx context.Context, out console) error {
-	return runPlacementExperiment(ctx, out, c.placementFlags, c.Queries, placement.Compare)
+	options, err := c.options(c.Queries)
+	if err != nil {
+		return inputError{err}
+	}
+	return c.run(out, func() (report, error) { return placement.Compare(ctx, options) })
 }
 
 type simMigrationCommand struct {
@@ -50,7 +53,11 @@ func (simMigrationCommand) Help() string {
 }
 
 func (c simMigrationCommand) Run(ctx context.Context, out console) error {
-	return runPlacementExperiment(ctx, out, c.placementFlags, c.Pairs, placement.Migrate)
+	options, err := c.options(c.Pairs)
+	if err != nil {
+		return inputError{err}
+	}
+	return c.run(out, func() (report, error) { return placement.Migrate(ctx, options) })
 }
 
 func (f placementFlags) options(queries int) (placement.Options, error) {
@@ -68,30 +75,5 @@ func (f placementFlags) options(queries int) (placement.Options, error) {
 		}
 		options.Matrices = append(options.Matrices, matrix)
 	}
-	return options, makePlotFolder(f.Plot)
-}
-
-type placementResult interface {
-	fmt.Stringer
-	Plot(dir string) error
-}
-
-func runPlacementExperiment[R placementResult](ctx context.Context, out console, flags placementFlags, queries int,
-	experiment func(context.Context, placement.Options) (R, error),
-) error {
-	options, err := flags.options(queries)
-	if err != nil {
-		return inputError{err}
-	}
-	result, err := experiment(ctx, options)
-	if errors.Is(err, placement.ErrUnsuitable) {
-		return inputError{err}
-	}
-	if err != nil {
-		return err
-	}
-	if err := printTableOrJSON(out.stdout, result, flags.JSON); err != nil || flags.Plot == "" {
-		return err
-	}
-	return result.Plot(flags.Plot)
+	return options, nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"math"
@@ -65,25 +64,14 @@ func (c solveCommand) Run(ctx context.Context, out console) error {
 	if !(c.Gap >= 0 && c.Gap < 1) {
 		return inputError{fmt.Errorf("--gap is %v; it must be at least 0 and below 1", c.Gap)}
 	}
-	n, err := c.read(out.stdin)
+	graph, err := c.read(out.stdin)
 	if err != nil {
 		return inputError{err}
 	}
-	graph, err := network.Compile(n)
-	if err != nil {
-		return inputError{err}
-	}
-	result, err := solve.Solve(ctx, graph, options, rounds, c.Gap)
-	if err != nil {
-		return err
-	}
-	if c.JSON {
-		return json.NewEncoder(out.stdout).Encode(result.Answer(n, graph))
-	}
-	return result.Answer(n, graph).Print(out.stdout)
+	return printTableOrJSON(out.stdout, solve.Solve(ctx, graph, options, rounds, c.Gap).Answer(graph), c.JSON)
 }
 
-func (c solveCommand) read(stdin io.Reader) (*network.Network, error) {
+func (c solveCommand) read(stdin io.Reader) (*network.Graph, error) {
 	name, load := c.File, func() ([]byte, error) { return os.ReadFile(c.File) }
 	if c.File == "-" {
 		name, load = "standard input", func() ([]byte, error) { return io.ReadAll(stdin) }

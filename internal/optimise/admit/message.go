@@ -9,7 +9,7 @@ import (
 )
 
 // A message between nodes is its version, and then any number of entries.
-const messageVersion = 2
+const messageVersion = 3
 
 const maxPaths = 16 // and helpers
 
@@ -20,15 +20,11 @@ type entry struct {
 }
 
 func (n entry) appendTo(data []byte) []byte {
-	message, err := n.message.MarshalBinary()
-	if err != nil {
-		return data
-	}
 	w := wire.Writer{Data: data}
 	if len(data) == 0 {
 		w.Byte(messageVersion)
 	}
-	w.Bytes(message)
+	n.message.Encode(&w)
 	w.Bool(n.header != nil)
 	if c := n.header; c != nil {
 		w.Text(c.from)
@@ -62,12 +58,11 @@ func readMessage(data []byte) (entries []entry) {
 		return nil
 	}
 	for len(r.Data) > 0 {
-		var n entry
-		err := n.message.UnmarshalBinary(r.Bytes())
+		n := entry{message: flow.Decode(&r)}
 		if r.Bool() {
 			n.header = readHeader(&r)
 		}
-		if err != nil || r.Err() != nil {
+		if r.Err() != nil {
 			break
 		}
 		entries = append(entries, n)
@@ -77,26 +72,29 @@ func readMessage(data []byte) (entries []entry) {
 
 func readHeader(r *wire.Reader) *header {
 	c := &header{routeKey: routeKey{r.Text(), uint32(r.Uint())}, consumer: r.Text()}
-	for range r.Count() {
-		if c.paths = append(c.paths, r.Text()); len(c.paths) > maxPaths {
-			r.Fail()
-			break
-		}
+	for range readCount(r) {
+		c.paths = append(c.paths, r.Text())
 	}
 	c.worker, c.whole, c.heldBy = uint32(r.Uint()), r.Bool(), r.Text()
 	readAmounts(r, &c.weight, &c.rate, &c.claim, &c.split)
-	for range r.Count() {
+	for range readCount(r) {
 		h := helper{node: r.Text(), conn: uint32(r.Uint())}
 		readAmounts(r, &h.part)
-		if c.helpers = append(c.helpers, h); len(c.helpers) > maxPaths {
-			r.Fail()
-			break
-		}
+		c.helpers = append(c.helpers, h)
 	}
 	if len(c.helpers) > 0 {
 		readAmounts(r, &c.rows, (*float64)(&c.backPerRow))
 	}
 	return c
+}
+
+func readCount(r *wire.Reader) int {
+	n := r.Count()
+	if n > maxPaths {
+		r.Fail()
+		return 0
+	}
+	return n
 }
 
 func writeAmounts(w *wire.Writer, amounts ...float64) {

@@ -44,8 +44,8 @@
 // # Reading it
 //
 // [Node.Admission] gives a source's admitted rate and bottleneck, [Node.Splits] a stage's routing
-// fractions, and [Node.Usage] a resource's price and each stream's share of it. Shares always fit
-// the capacity, so a node that enforces them turns stale news into shedding, never overload.
+// fractions and grants, and [Node.Price] a resource's price. Grants always fit the capacities, so a
+// node that enforces them turns stale news into shedding, never overload.
 //
 // # Coupled sources and keyed stages
 //
@@ -53,7 +53,7 @@
 //
 // To admit several sources at one fraction, start the stream at a source of Rate 1, and lead from
 // the end of each segment to the source of the next. A source with Inputs is coupled: it has its
-// own Rate, and admits the fraction that the first source chose.
+// own Rate, and is granted the fraction that the first source chose.
 //
 // To spread a stage over instances in fixed shares, let the sender's edge use each instance's
 // link in its share, and pass through the instances in turn, each using its share of the cost.

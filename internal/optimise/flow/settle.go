@@ -94,12 +94,7 @@ func (v *vertex) limited(rate float64) bool { return v.ceiling < rate*(1-1e-9) }
 
 // opening is the demand that a source starts a wave with.
 func (v *vertex) opening() demand {
-	d := demand{flow: min(v.plan, v.rate), value: v.value, scale: 1, offered: v.rate, length: v.offer.length, fraction: 1}
-	d.resting = v.calmWaves >= settleAfter
-	if v.known && v.limited(v.rate) {
-		d.fraction = v.ceiling / v.rate
-	}
-	return d
+	return demand{flow: min(v.plan, v.rate), value: v.value, scale: 1, offered: v.rate, length: v.offer.length, resting: v.calmWaves >= settleAfter}
 }
 
 // conclude takes in the wave that has come back to a source.

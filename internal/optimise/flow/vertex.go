@@ -102,7 +102,7 @@ func (v *vertex) sumInputs() demand {
 		scaled += d.flow * d.scale
 		sum.value, sum.scale = max(sum.value, d.value), max(sum.scale, d.scale)
 		if in.wave > newest {
-			newest, sum.offered, sum.length, sum.fraction, sum.resting = in.wave, d.offered, d.length, d.fraction, d.resting
+			newest, sum.offered, sum.length, sum.resting = in.wave, d.offered, d.length, d.resting
 		}
 	}
 	switch {

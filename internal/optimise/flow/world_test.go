@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
+	"github.com/weirstream/weir/internal/wire"
 )
 
 const tick = 20 * time.Millisecond
@@ -70,8 +71,9 @@ func (w *world) run(d time.Duration) {
 			}
 		}
 		for _, packet := range w.flying[w.now] {
-			var m flow.Message
-			w.must(m.UnmarshalBinary(packet))
+			r := wire.Reader{Data: packet}
+			m := flow.Decode(&r)
+			w.must(r.Err())
 			if s := w.byName[m.To.Node]; s != nil && !s.down {
 				w.send(s.Receive(m, nil))
 			}
@@ -86,11 +88,11 @@ func (w *world) send(messages []flow.Message) {
 		if w.delays[pair] == 0 {
 			w.delays[pair] = time.Millisecond + time.Duration(w.random.Int64N(int64(w.longest)))
 		}
-		packet, err := m.MarshalBinary()
-		w.must(err)
+		var packet wire.Writer
+		m.Encode(&packet)
 		if w.sent++; w.random.Float64() >= w.loss {
 			at := w.now + (w.delays[pair] + time.Duration(w.random.Int64N(int64(w.delays[pair]/4)))).Truncate(time.Millisecond)
-			w.flying[at] = append(w.flying[at], packet)
+			w.flying[at] = append(w.flying[at], packet.Data)
 		}
 	}
 }

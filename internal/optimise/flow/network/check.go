@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
-	"strconv"
 
+	"github.com/weirstream/weir/internal/jsonfile"
 	"github.com/weirstream/weir/internal/optimise/flow"
 )
 
@@ -17,31 +17,14 @@ const (
 	gainTolerance = 5e-7
 )
 
-// pointer is a JSON pointer to the part of a network that an error is about.
-type pointer string
-
-func (p pointer) key(name string) pointer { return p + "/" + pointer(name) }
-func (p pointer) index(i int) pointer     { return p.key(strconv.Itoa(i)) }
-
-func (p pointer) errorf(format string, args ...any) error {
-	return &placedError{p, fmt.Sprintf(format, args...)}
-}
-
-type placedError struct {
-	at      pointer
-	message string
-}
-
-func (e *placedError) Error() string { return e.message }
-
-func checkAmount(at pointer, name string, x float64) error {
+func checkAmount(at jsonfile.Pointer, name string, x float64) error {
 	switch {
 	case math.IsNaN(x):
-		return at.errorf("%q is missing; give a number, which may be 0", name)
+		return at.Errorf("%q is missing; give a number, which may be 0", name)
 	case x < 0:
-		return at.key(name).errorf("%s is %v; it must not be negative", name, x)
+		return at.In(name).Errorf("%s is %v; it must not be negative", name, x)
 	case x > largest || x > 0 && x < smallest:
-		return at.key(name).errorf("%s is %v; it must be 0, or from %v to %v: change the units", name, x, smallest, largest)
+		return at.In(name).Errorf("%s is %v; it must be 0, or from %v to %v: change the units", name, x, smallest, largest)
 	}
 	return nil
 }
@@ -49,9 +32,9 @@ func checkAmount(at pointer, name string, x float64) error {
 // declare checks and records the nodes and links.
 func (c *compiler) declare(n *Network) error {
 	for i, node := range n.Nodes {
-		at := pointer("/nodes").index(i)
+		at := jsonfile.Pointer("/nodes").In(i)
 		if node.Name == "" || c.has(node.Name, flow.CPU) {
-			return at.key("name").errorf("each node needs a name of its own, and this one has %q", node.Name)
+			return at.In("name").Errorf("each node needs a name of its own, and this one has %q", node.Name)
 		}
 		err := c.addResource(at, "cpu", node.Name, flow.CPU, node.CPU)
 		if err == nil && node.Uplink != nil {
@@ -62,24 +45,24 @@ func (c *compiler) declare(n *Network) error {
 		}
 	}
 	for i, link := range n.Links {
-		if err := c.addLink(pointer("/links").index(i), link); err != nil {
+		if err := c.addLink(jsonfile.Pointer("/links").In(i), link); err != nil {
 			return fmt.Errorf("link from %q to %q: %w", link.From, link.To, err)
 		}
 	}
 	return nil
 }
 
-func (c *compiler) addLink(at pointer, link Link) error {
+func (c *compiler) addLink(at jsonfile.Pointer, link Link) error {
 	if err := cmp.Or(c.checkNode(at, "from", link.From), c.checkNode(at, "to", link.To)); err != nil {
 		return err
 	}
 	if c.has(link.From, flow.Link(link.To)) {
-		return at.errorf("it is listed twice; keep one, with the summed bandwidth")
+		return at.Errorf("it is listed twice; keep one, with the summed bandwidth")
 	}
 	return c.addResource(at, "bandwidth", link.From, flow.Link(link.To), link.Bandwidth)
 }
 
-func (c *compiler) addResource(at pointer, field, node, name string, capacity float64) error {
+func (c *compiler) addResource(at jsonfile.Pointer, field, node, name string, capacity float64) error {
 	r := flow.Resource{Node: node, Name: name}
 	c.index[r] = len(c.graph.Resources)
 	c.graph.Resources = append(c.graph.Resources, Resource{r, capacity})
@@ -91,33 +74,33 @@ func (c *compiler) has(node, resource string) bool {
 	return ok
 }
 
-func (c *compiler) checkNode(at pointer, field, name string) error {
+func (c *compiler) checkNode(at jsonfile.Pointer, field, name string) error {
 	switch {
 	case name == "":
-		return at.errorf("%q is missing; give the name of a node", field)
+		return at.Errorf("%q is missing; give the name of a node", field)
 	case !c.has(name, flow.CPU):
-		return at.key(field).errorf(`unknown node %q; add it to "nodes"`, name)
+		return at.In(field).Errorf(`unknown node %q; add it to "nodes"`, name)
 	}
 	return nil
 }
 
-func (c *compiler) checkLink(at pointer, from, to string) error {
+func (c *compiler) checkLink(at jsonfile.Pointer, from, to string) error {
 	if from != to && !c.has(from, flow.Link(to)) {
-		return at.errorf(`missing link from %q to %q; add it to "links", where each direction is listed apart`, from, to)
+		return at.Errorf(`missing link from %q to %q; add it to "links", where each direction is listed apart`, from, to)
 	}
 	return nil
 }
 
-func (c *compiler) checkSegment(s *Segment, at pointer) error {
+func (c *compiler) checkSegment(s *Segment, at jsonfile.Pointer) error {
 	if err := cmp.Or(c.checkNode(at, "source", s.Source), c.checkNode(at, "sink", s.Sink), checkAmount(at, "rate", s.Rate)); err != nil {
 		return err
 	}
 	seen := map[[2]flow.Place]bool{}
 	for i := range s.Edges {
-		e, here := &s.Edges[i], at.key("edges").index(i)
+		e, here := &s.Edges[i], at.In("edges", i)
 		err := c.checkEdge(e, here)
 		if ends := [2]flow.Place{e.tail(), e.head()}; seen[ends] {
-			err = here.errorf("it is listed twice; remove one")
+			err = here.Errorf("it is listed twice; remove one")
 		} else {
 			seen[ends] = true
 		}
@@ -128,7 +111,7 @@ func (c *compiler) checkSegment(s *Segment, at pointer) error {
 	return nil
 }
 
-func (c *compiler) checkEdge(e *Edge, at pointer) error {
+func (c *compiler) checkEdge(e *Edge, at jsonfile.Pointer) error {
 	err := cmp.Or(c.checkNode(at, "from", e.From), c.checkNode(at, "to", e.To), checkAmount(at, "cost", e.Cost), checkAmount(at, "gain", e.Gain))
 	if err != nil {
 		return err
@@ -136,19 +119,19 @@ func (c *compiler) checkEdge(e *Edge, at pointer) error {
 	if e.Keyed == nil {
 		return c.checkLink(at, e.From, e.To)
 	}
-	at = at.key("keyed")
+	at = at.In("keyed")
 	err = cmp.Or(checkAmount(at, "cost", e.Keyed.Cost), checkAmount(at, "gain", e.Keyed.Gain))
 	sum := 0.0
 	for i, s := range e.Keyed.Shares {
-		here := at.key("shares").index(i)
+		here := at.In("shares", i)
 		err = cmp.Or(err, c.checkNode(here, "node", s.Node), checkAmount(here, "share", s.Share), c.checkLink(here, e.From, s.Node), c.checkLink(here, s.Node, e.To))
 		if slices.ContainsFunc(e.Keyed.Shares[:i], func(other Share) bool { return other.Node == s.Node }) {
-			err = cmp.Or(err, here.errorf("node %q has two shares; add them up", s.Node))
+			err = cmp.Or(err, here.Errorf("node %q has two shares; add them up", s.Node))
 		}
 		sum += s.Share
 	}
 	if math.Abs(sum-1) > 1e-3 {
-		err = cmp.Or(err, at.errorf("the keyed shares sum to %v; they must sum to 1", sum))
+		err = cmp.Or(err, at.Errorf("the keyed shares sum to %v; they must sum to 1", sum))
 	}
 	return err
 }

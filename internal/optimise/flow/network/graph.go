@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/weirstream/weir/internal/jsonfile"
 	"github.com/weirstream/weir/internal/optimise/flow"
 )
 
 // Graph is a checked network in the optimiser's terms. Segments and keyed stages are chained
 // into one DAG a stream, and edges that lie on no path from source to sink are gone.
 type Graph struct {
+	Network   *Network // that it was compiled from
 	Resources []Resource
 	Streams   []DAG
 }
@@ -56,15 +58,15 @@ type Use struct {
 
 // Compile checks a network and returns its graph.
 func Compile(n *Network) (*Graph, error) {
-	c := compiler{graph: &Graph{}, index: map[flow.Resource]int{}}
+	c := compiler{graph: &Graph{Network: n}, index: map[flow.Resource]int{}}
 	if err := c.declare(n); err != nil {
 		return nil, err
 	}
 	names := map[string]bool{}
 	for i := range n.Streams {
-		s, at := &n.Streams[i], pointer("/streams").index(i)
+		s, at := &n.Streams[i], jsonfile.Pointer("/streams").In(i)
 		if s.Name == "" || names[s.Name] {
-			return nil, at.key("name").errorf("each stream needs a name of its own, and this one has %q", s.Name)
+			return nil, at.In("name").Errorf("each stream needs a name of its own, and this one has %q", s.Name)
 		}
 		names[s.Name] = true
 		if err := c.addStream(s, at); err != nil {
@@ -79,18 +81,18 @@ type compiler struct {
 	index map[flow.Resource]int
 }
 
-func (c *compiler) addStream(s *Stream, at pointer) error {
+func (c *compiler) addStream(s *Stream, at jsonfile.Pointer) error {
 	if err := s.Utility.Validate(); err != nil {
-		return at.key("utility").errorf("%v", err)
+		return at.In("utility").Errorf("%v", err)
 	}
 	if s.Utility.Weight > largest {
-		return checkAmount(at.key("utility"), "weight", s.Utility.Weight)
+		return checkAmount(at.In("utility"), "weight", s.Utility.Weight)
 	}
 	dag := DAG{Name: s.Name, Rate: s.Rate, Utility: s.Utility}
 	for i, segment := range s.Segments() {
 		here, scale := at, 1.0
 		if i > 0 {
-			if here, scale = at.key("coupled").index(i-1), 0; s.Rate > 0 {
+			if here, scale = at.In("coupled", i-1), 0; s.Rate > 0 {
 				scale = segment.Rate / s.Rate
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weirstream/weir/internal/jsonfile"
 	"github.com/weirstream/weir/internal/optimise/flow"
 )
 
@@ -19,7 +20,7 @@ type stage struct {
 }
 
 // layOut returns the stages on the paths from source to sink in topological order, with their scales.
-func layOut(s *Segment, at pointer) ([]*stage, error) {
+func layOut(s *Segment, at jsonfile.Pointer) ([]*stage, error) {
 	source, sink := flow.Place{Node: s.Source}, flow.Place{Node: s.Sink, Stage: s.SinkStage}
 	w := walk{segment: s, at: at, stages: map[flow.Place]*stage{}}
 	for i := range s.Edges {
@@ -37,7 +38,7 @@ func layOut(s *Segment, at pointer) ([]*stage, error) {
 		}
 	}
 	if len(order) == 0 {
-		return nil, at.key("sink").errorf("unreachable sink: no path of edges leads from %q to %q", s.Source, label(sink))
+		return nil, at.In("sink").Errorf("unreachable sink: no path of edges leads from %q to %q", s.Source, label(sink))
 	}
 	slices.Reverse(order)
 	return order, w.scale(order)
@@ -45,7 +46,7 @@ func layOut(s *Segment, at pointer) ([]*stage, error) {
 
 type walk struct {
 	segment        *Segment
-	at             pointer
+	at             jsonfile.Pointer
 	stages         map[flow.Place]*stage
 	path, finished []*stage
 }
@@ -68,7 +69,7 @@ func (w *walk) visit(s *stage) error {
 		next := w.stage(w.segment.Edges[i].head())
 		if next.open {
 			cycle := append(w.path[slices.Index(w.path, next):], next)
-			return w.at.key("edges").index(i).errorf("its edges form a cycle: %s; remove one, or name stages if the stream visits a node twice", route(cycle))
+			return w.at.In("edges", i).Errorf("its edges form a cycle: %s; remove one, or name stages if the stream visits a node twice", route(cycle))
 		}
 		if err := w.visit(next); err != nil {
 			return err
@@ -86,16 +87,16 @@ func (w *walk) scale(order []*stage) error {
 	order[0].scale, order[0].largest = 1, 1
 	for _, s := range order {
 		for _, i := range s.out {
-			e, at := &w.segment.Edges[i], w.at.key("edges").index(i).key("gain")
+			e, at := &w.segment.Edges[i], w.at.In("edges", i, "gain")
 			next, low, high := w.stage(e.head()), s.scale*e.overallGain(), s.largest*e.overallGain()
 			if high > largest || low > 0 && low < smallest {
-				return at.errorf("the gains up to %q multiply to %v; change the units", label(next.place), high)
+				return at.Errorf("the gains up to %q multiply to %v; change the units", label(next.place), high)
 			}
 			if next.via == nil {
 				next.via, next.scale, next.largest = s, low, high
 			}
 			if max(high, next.largest) > min(low, next.scale)*(1+gainTolerance) {
-				return at.errorf("gains differ by path: they multiply to %.9g along %s, but to %.9g along %s; every path must give the same",
+				return at.Errorf("gains differ by path: they multiply to %.9g along %s, but to %.9g along %s; every path must give the same",
 					next.scale, route(next.trail()), low, route(append(s.trail(), next)))
 			}
 			next.scale, next.largest = min(low, next.scale), max(high, next.largest)

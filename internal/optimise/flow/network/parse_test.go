@@ -31,7 +31,7 @@ func TestErrorsNameThePlaceAndCause(t *testing.T) {
 		{`, "cpu": 8`, ``, `f:1:37: node "b": "cpu" is missing`},
 		{`"rate": 10, `, ``, `"rate" is missing`},
 		{`"cost": 3, `, ``, `"cost" is missing`},
-		{`"cpu": 8`, `"cpus": 8`, `f:1:51: unknown field "cpus"; the fields here are name, cpu, uplink`},
+		{`"cpu": 8`, `"cpus": 8`, `f:1:51: unknown key "cpus"; the keys here are name, cpu, uplink`},
 		{`"cpu": 8`, `"cpu": 8, "cpu": 9`, `duplicate`},
 		{`"name": "b"`, `"name": "a"`, `a name of its own`},
 		{`"name": "b"`, `"name": 7`, `/nodes/1/name must be text in quotes`},
@@ -56,7 +56,7 @@ func TestErrorsNameThePlaceAndCause(t *testing.T) {
 
 func TestOtherSpellingsReadTheSame(t *testing.T) {
 	want, err := Parse("f", []byte(diamond))
-	if err != nil || want.Streams[0].Utility.Weight != 1 {
+	if err != nil || want.Network.Streams[0].Utility.Weight != 1 {
 		t.Fatalf("got %+v, %v", want, err)
 	}
 	for name, text := range map[string]string{
@@ -71,11 +71,8 @@ func TestOtherSpellingsReadTheSame(t *testing.T) {
 }
 
 func TestEdgesOffThePathsAreDropped(t *testing.T) {
-	n, err := Parse("f", []byte(strings.Replace(diamond, `"sink": "c"`, `"sink": "b"`, 1)))
-	if err != nil {
-		t.Fatal(err)
-	}
-	if g, err := Compile(n); err != nil || len(g.Streams[0].Arcs) != 1 {
+	g, err := Parse("f", []byte(strings.Replace(diamond, `"sink": "c"`, `"sink": "b"`, 1)))
+	if err != nil || len(g.Streams[0].Arcs) != 1 {
 		t.Errorf("got %+v, %v", g, err)
 	}
 }
@@ -87,7 +84,7 @@ func TestGeneratedNetworksAreValidFiles(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got, err := Parse(family.Name, text); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := Parse(family.Name, text); err != nil || !reflect.DeepEqual(got.Network, want) {
 			t.Errorf("%s does not read back: %v", family.Name, err)
 		}
 	}

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"text/tabwriter"
-	"unicode"
 
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/optimise/flow/network"
 )
 
@@ -78,13 +77,13 @@ const (
 	nearlyAll  = 0.999 // of the offered rate
 )
 
-// Answer words the result, which must be for g, the graph of n.
-func (r *Result) Answer(n *network.Network, g *network.Graph) *Answer {
+// Answer words the result, which must be for g.
+func (r *Result) Answer(g *network.Graph) *Answer {
 	a := &Answer{Utility: Number(r.Utility), Rounds: r.Rounds, Streams: []StreamAnswer{}, Bottlenecks: []Bottleneck{}, gap: r.Gap(r.Bound)}
 	if !math.IsInf(r.Bound, 1) {
 		a.Bound = new(Number(r.Bound))
 	}
-	used := r.Loads(g)
+	used := r.loads(g)
 	worth := slices.Clone(r.Worth)
 	for i, resource := range g.Resources {
 		// A price that adds under a millionth to the utility is on its way to zero.
@@ -96,8 +95,8 @@ func (r *Result) Answer(n *network.Network, g *network.Graph) *Answer {
 		a.Bottlenecks = append(a.Bottlenecks, Bottleneck{resource.Node, resource.Name, resource.Capacity, used[i], worth[i]})
 	}
 	slices.SortStableFunc(a.Bottlenecks, func(x, y Bottleneck) int { return cmp.Compare(y.Worth*y.Capacity, x.Worth*x.Capacity) })
-	for i := range n.Streams {
-		s := streamAnswer(&n.Streams[i], &g.Streams[i], r.Admitted[i], r.Flows[i])
+	for i := range g.Network.Streams {
+		s := streamAnswer(&g.Network.Streams[i], &g.Streams[i], r.Admitted[i], r.Flows[i])
 		if s.short() {
 			s.heldBy = heldBy(g, &g.Streams[i], worth)
 		}
@@ -106,8 +105,8 @@ func (r *Result) Answer(n *network.Network, g *network.Graph) *Answer {
 	return a
 }
 
-// Loads returns how much of each of g's resources the allocation uses.
-func (a *Allocation) Loads(g *network.Graph) []float64 {
+// loads returns how much of each of g's resources the allocation uses.
+func (a *Allocation) loads(g *network.Graph) []float64 {
 	loads := make([]float64, len(g.Resources))
 	for i, dag := range g.Streams {
 		for j, arc := range dag.Arcs {
@@ -170,19 +169,10 @@ func heldBy(g *network.Graph, dag *network.DAG, worth []float64) string {
 	return describe(r.Node, r.Name)
 }
 
-func describe(node, resource string) string { return printable(node + ": " + resource) }
+func describe(node, resource string) string { return format.Visible(node + ": " + resource) }
 
-// printable quotes a name that would break a table or steer the terminal.
-func printable(name string) string {
-	if strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return strconv.Quote(name)
-	}
-	return name
-}
-
-// Print writes the answer for an operator.
-func (a *Answer) Print(out io.Writer) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+// Print writes the answer as tables, with tabs between their cells.
+func (a *Answer) Print(w io.Writer) {
 	fmt.Fprintf(w, "Utility %.6g after %d rounds", float64(a.Utility), a.Rounds)
 	if a.Bound != nil && !math.IsInf(a.gap, 1) {
 		fmt.Fprintf(w, ", proved within %.2f%% of the optimum (at most %.6g)", max(0, math.Ceil(1e4*a.gap-1e-6))/100, float64(*a.Bound))
@@ -190,7 +180,7 @@ func (a *Answer) Print(out io.Writer) error {
 	fmt.Fprintln(w, ".\n\nSTREAM\tOFFERED\tADMITTED\tSHARE\tHELD BACK BY")
 	for _, s := range a.Streams {
 		for i, segment := range append([]SegmentAnswer{s.SegmentAnswer}, s.Coupled...) {
-			name, share := printable(s.Name), "-"
+			name, share := format.Visible(s.Name), "-"
 			if i > 0 {
 				name = fmt.Sprintf("%s, coupled %d", name, i)
 			}
@@ -206,13 +196,12 @@ func (a *Answer) Print(out io.Writer) error {
 		} else {
 			fmt.Fprintln(w, "\nEverything is admitted.")
 		}
-		return w.Flush()
+		return
 	}
 	fmt.Fprintln(w, "\nBOTTLENECK\tCAPACITY\tUSED\tONE MORE UNIT IS WORTH")
 	for _, b := range a.Bottlenecks {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%.3g\n", describe(b.Node, b.Resource), rounded(b.Capacity), rounded(b.Used), b.Worth)
 	}
-	return w.Flush()
 }
 
 // rounded keeps four digits, or all of a whole part that is easy to read.

@@ -12,7 +12,7 @@ import (
 type overlay struct {
 	graph  *network.Graph
 	config flow.Config
-	post   *post[flow.Message]
+	post   *post
 	byName map[string]*flow.Node // the nodes that are up
 	nodes  []*flow.Node
 
@@ -26,7 +26,9 @@ func newOverlay(g *network.Graph, config flow.Config, faults Faults) *overlay {
 		// A round must be long enough for a wave to wait out its deadlines.
 		config.Pace = 16 + 4*depth(g)*(1+faults.MaxDelay)
 	}
-	return &overlay{graph: &network.Graph{}, config: config, post: newPost[flow.Message](faults), byName: map[string]*flow.Node{}}
+	o := &overlay{graph: &network.Graph{}, config: config, post: newPost(faults), byName: map[string]*flow.Node{}}
+	o.update(g)
+	return o
 }
 
 // depth is the most arcs on any path.
@@ -58,7 +60,7 @@ func (o *overlay) crash(name string) {
 }
 
 // update hands each node its own part of g, and takes away what g no longer has.
-func (o *overlay) update(g *network.Graph) error {
+func (o *overlay) update(g *network.Graph) {
 	type stage struct {
 		stream string
 		place  flow.Place
@@ -68,9 +70,7 @@ func (o *overlay) update(g *network.Graph) error {
 		dag := &g.Streams[i]
 		for j, s := range g.Stages(dag) {
 			kept[stage{dag.Name, dag.Vertices[j].Place}] = true
-			if err := o.node(dag.Vertices[j].Place.Node).SetStage(s); err != nil {
-				return err
-			}
+			must(o.node(dag.Vertices[j].Place.Node).SetStage(s))
 		}
 	}
 	for _, dag := range o.graph.Streams {
@@ -86,13 +86,17 @@ func (o *overlay) update(g *network.Graph) error {
 	}
 	for _, r := range append(sizes, g.Resources...) {
 		if n := o.byName[r.Node]; n != nil {
-			if err := n.SetCapacity(r.Name, r.Capacity); err != nil {
-				return err
-			}
+			must(n.SetCapacity(r.Name, r.Capacity))
 		}
 	}
 	o.graph = g
-	return nil
+}
+
+// must takes a node's answer to a part of a graph, which has been checked already.
+func must(err error) {
+	if err != nil {
+		panic(err)
+	}
 }
 
 // cohortMessages is about how many messages start out together. Real nodes do not tick in step either,

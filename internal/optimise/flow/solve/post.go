@@ -1,8 +1,13 @@
 package solve
 
-import "math/rand/v2"
+import (
+	"math/rand/v2"
+	"slices"
 
-// Faults are the chances of what happens to each message.
+	"github.com/weirstream/weir/internal/optimise/flow"
+)
+
+// Faults are the chances of what happens to each message of auto or gradient.
 type Faults struct {
 	Loss, Repeat, Delay float64
 	MaxDelay            int  // in ticks
@@ -13,24 +18,23 @@ type Faults struct {
 func (f Faults) any() bool { return f.Loss > 0 || f.Repeat > 0 || f.Delay > 0 || f.Crashes }
 
 // post carries messages, and is careless with them on request.
-type post[M any] struct {
+type post struct {
 	Faults
 	random *rand.Rand
-	held   [][]M // by the ticks left until they arrive
-	passed []M
+	held   [][]flow.Message // by the ticks left until they arrive
 }
 
-func newPost[M any](f Faults) *post[M] {
+func newPost(f Faults) *post {
 	f.MaxDelay = max(f.MaxDelay, 1)
-	return &post[M]{Faults: f, random: rand.New(rand.NewPCG(f.Seed, 0x706f7374)), held: make([][]M, f.MaxDelay)}
+	return &post{Faults: f, random: rand.New(rand.NewPCG(f.Seed, 0x706f7374)), held: make([][]flow.Message, f.MaxDelay)}
 }
 
-// carry returns the messages that arrive at once. They are valid until the next call.
-func (p *post[M]) carry(sent []M) []M {
+// carry takes out of sent the messages that do not arrive at once.
+func (p *post) carry(sent []flow.Message) []flow.Message {
 	if !p.any() {
 		return sent
 	}
-	p.passed = p.passed[:0]
+	passed := sent[:0]
 	for _, m := range sent {
 		if p.random.Float64() < p.Repeat {
 			p.hold(m)
@@ -40,21 +44,20 @@ func (p *post[M]) carry(sent []M) []M {
 		case p.random.Float64() < p.Delay:
 			p.hold(m)
 		default:
-			p.passed = append(p.passed, m)
+			passed = append(passed, m)
 		}
 	}
-	return p.passed
+	return passed
 }
 
-func (p *post[M]) hold(m M) {
+func (p *post) hold(m flow.Message) {
 	i := p.random.IntN(p.MaxDelay)
 	p.held[i] = append(p.held[i], m)
 }
 
 // tick returns the held messages whose time has come.
-func (p *post[M]) tick() []M {
+func (p *post) tick() []flow.Message {
 	due := p.held[0]
-	copy(p.held, p.held[1:])
-	p.held[p.MaxDelay-1] = nil
+	p.held = append(slices.Delete(p.held, 0, 1), nil)
 	return due
 }

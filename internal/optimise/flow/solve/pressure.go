@@ -1,71 +1,87 @@
 package solve
 
-import "github.com/weirstream/weir/internal/optimise/flow/network"
+import (
+	"github.com/weirstream/weir/internal/optimise/flow"
+	"github.com/weirstream/weir/internal/optimise/flow/network"
+)
 
 // pressureWindow is the rounds over which back-pressure's movements are averaged into rates.
 const pressureWindow = 100
 
-// pressure drives back-pressure, the paper's baseline. The paper only sketches it, so this is a
-// reconstruction: each resource moves data from higher queues to lower ones, as far as it can.
+// pressure is back-pressure, the paper's baseline. The paper only sketches it, so this is a reconstruction: each resource
+// moves data from higher queues to lower ones, as far as it can. All that a node needs of another is a queue's height.
 type pressure struct {
-	post    *post[note]
-	sites   []*site
-	servers []*server   // by resource
-	steps   [][][]*step // by stream and arc
 	graph   *network.Graph
 	buffer  float64
+	queues  []*queue
+	sources []*queue    // by stream
+	servers []server    // by resource, and last an unlimited one for the arcs that use none
+	steps   [][][]*step // by stream and arc
+	remote  int         // arcs between two nodes, each of which takes a message a round
 	rounds  int
-	notes   []note
 }
 
-func newPressure(g *network.Graph, o Options) *pressure {
-	p := &pressure{post: newPost[note](o.Faults), graph: g, buffer: o.Buffer, servers: make([]*server, len(g.Resources))}
-	byName := map[string]*site{}
-	for i := range g.Streams {
-		dag := &g.Streams[i]
-		sites, queues := make([]*site, len(dag.Vertices)), make([]*queue, len(dag.Vertices))
-		for j, v := range dag.Vertices {
-			if byName[v.Place.Node] == nil {
-				byName[v.Place.Node] = &site{}
-				p.sites = append(p.sites, byName[v.Place.Node])
-			}
-			sites[j] = byName[v.Place.Node]
-			queues[j] = sites[j].addQueue()
+// queue holds data in the units of its stream's source.
+type queue struct {
+	amount, height float64
+	degree         float64 // the steps that touch it
+	sink           bool
+}
+
+// server is a resource, with the steps that compete for it.
+type server struct {
+	capacity float64
+	steps    []*step
+	tolls    float64 // summed over the window
+}
+
+// step moves data between two queues, using one resource. An arc is a chain of them.
+type step struct {
+	tail, head *queue
+	unit       float64
+	moved      float64 // in the window
+}
+
+func newPressure(g *network.Graph, buffer float64) *pressure {
+	p := &pressure{graph: g, buffer: buffer, servers: make([]server, len(g.Resources)+1)}
+	for i, r := range g.Resources {
+		p.servers[i].capacity = r.Capacity
+	}
+	for _, dag := range g.Streams {
+		queues := make([]*queue, len(dag.Vertices))
+		for i := range queues {
+			queues[i] = p.addQueue()
 		}
 		queues[len(queues)-1].sink = true
-		sites[0].sources = append(sites[0].sources, source{queues[0], dag.Rate, dag.Utility})
 		steps := make([][]*step, len(dag.Arcs))
-		for j, arc := range dag.Arcs {
-			from, to := sites[arc.From], sites[arc.To]
-			outlet, inlet := &port{queue: &queue{}, remote: from != to}, &port{queue: queues[arc.To], inlet: true, remote: from != to}
-			outlet.peer, inlet.peer = inlet, outlet
-			from.outlets, to.inlets = append(from.outlets, outlet), append(to.inlets, inlet)
-			inlet.queue.degree++
-			steps[j] = p.addSteps(from, queues[arc.From], outlet.queue, arc.Uses)
+		for i, arc := range dag.Arcs {
+			steps[i] = p.addSteps(queues[arc.From], queues[arc.To], arc.Uses)
+			if dag.Vertices[arc.From].Place.Node != dag.Vertices[arc.To].Place.Node {
+				p.remote++
+			}
 		}
-		p.steps = append(p.steps, steps)
+		p.sources, p.steps = append(p.sources, queues[0]), append(p.steps, steps)
 	}
 	return p
 }
 
-func (p *pressure) addSteps(s *site, tail, end *queue, uses []network.Use) (steps []*step) {
-	for i := range max(len(uses), 1) {
-		next := &step{tail: tail, head: end}
+func (p *pressure) addQueue() *queue {
+	p.queues = append(p.queues, new(queue))
+	return p.queues[len(p.queues)-1]
+}
+
+func (p *pressure) addSteps(tail, end *queue, uses []network.Use) (steps []*step) {
+	if len(uses) == 0 {
+		uses = []network.Use{{Resource: len(p.servers) - 1}}
+	}
+	for i, use := range uses {
+		next, server := &step{tail: tail, head: end, unit: use.Unit}, &p.servers[use.Resource]
 		if i < len(uses)-1 {
-			next.head = s.addQueue()
-		}
-		if len(uses) == 0 {
-			s.servers = append(s.servers, &server{steps: []*step{next}})
-		} else {
-			r := uses[i].Resource
-			if p.servers[r] == nil {
-				p.servers[r] = &server{capacity: p.graph.Resources[r].Capacity}
-				s.servers = append(s.servers, p.servers[r])
-			}
-			next.unit, p.servers[r].steps = uses[i].Unit, append(p.servers[r].steps, next)
+			next.head = p.addQueue()
 		}
 		next.tail.degree++
 		next.head.degree++
+		server.steps = append(server.steps, next)
 		tail, steps = next.head, append(steps, next)
 	}
 	return steps
@@ -73,32 +89,74 @@ func (p *pressure) addSteps(s *site, tail, end *queue, uses []network.Use) (step
 
 // round counts as one message delay, for the heights. The data would be moving in any case.
 func (p *pressure) round() (messages, hops int) {
-	restart := p.rounds%pressureWindow == 0
-	p.rounds++
-	p.notes = p.notes[:0]
-	for _, s := range p.sites {
-		p.notes = s.report(p.rounds, p.buffer, p.notes)
+	for i, source := range p.sources {
+		source.amount += p.admit(source, &p.graph.Streams[i])
 	}
-	for _, n := range p.notes {
-		if n.to.remote {
-			messages++
+	for _, q := range p.queues {
+		if !q.sink {
+			q.height = q.amount / q.degree
 		}
 	}
-	deliver(p.post.tick())
-	deliver(p.post.carry(p.notes))
-	p.notes = p.notes[:0]
-	for _, s := range p.sites {
-		p.notes = s.move(p.rounds, restart, p.notes)
+	for i := range p.servers {
+		p.servers[i].serve(p.rounds%pressureWindow == 0)
 	}
-	deliver(p.post.carry(p.notes))
-	return messages, 1
+	p.rounds++
+	return p.remote, 1
 }
 
-func deliver(notes []note) {
-	for _, n := range notes {
-		if n.round > n.to.round {
-			n.to.arrive(n)
+// admit fills the source's queue to a height of buffer × the marginal utility of what it adds.
+func (p *pressure) admit(source *queue, dag *network.DAG) float64 {
+	spare := func(a float64) float64 { return p.buffer*dag.Utility.Slope(a)*source.degree - source.amount }
+	if dag.Utility.Kind == flow.Linear {
+		return max(0, min(spare(0), dag.Rate))
+	}
+	low, high := 0.0, dag.Rate
+	for range 30 {
+		if a := (low + high) / 2; spare(a) > a {
+			low = a
+		} else {
+			high = a
 		}
+	}
+	return low
+}
+
+func (s *step) wanted(toll float64) float64 {
+	return max(0, (s.tail.height-s.head.height-toll*s.unit)/2)
+}
+
+// serve finds the least toll at which the steps' wants fit, and moves them. Use is convex in the
+// toll and piecewise linear, so Newton's method lands on it in at most one try for each step.
+func (s *server) serve(restart bool) {
+	var toll, used float64
+	for try := 0; ; try++ {
+		slope := 0.0
+		used = 0
+		for _, step := range s.steps {
+			if wanted := step.wanted(toll); wanted > 0 {
+				used, slope = used+wanted*step.unit, slope+step.unit*step.unit/2
+			}
+		}
+		if used <= s.capacity*(1+1e-9) || try == len(s.steps) {
+			break
+		}
+		toll += (used - s.capacity) / slope
+	}
+	if restart {
+		s.tolls = 0
+	}
+	s.tolls += toll
+	for _, step := range s.steps {
+		moved := step.wanted(toll)
+		if used > s.capacity && step.unit > 0 {
+			moved *= s.capacity / used
+		}
+		if restart {
+			step.moved = 0
+		}
+		step.tail.amount -= moved
+		step.head.amount += moved
+		step.moved += moved
 	}
 }
 
@@ -132,9 +190,7 @@ func (p *pressure) decide(stream int, fractions, grants []float64) float64 {
 }
 
 func (p *pressure) prices(byResource []float64) {
-	for i, s := range p.servers {
-		if byResource[i] = 0; s != nil {
-			byResource[i] = s.tolls / p.elapsed() / p.buffer
-		}
+	for i := range byResource {
+		byResource[i] = p.servers[i].tolls / p.elapsed() / p.buffer
 	}
 }

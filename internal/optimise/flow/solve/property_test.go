@@ -79,11 +79,7 @@ func compile(t failer, n *network.Network) *network.Graph {
 
 func start(t failer, n *network.Network, o Options) *Run {
 	t.Helper()
-	run, err := Start(compile(t, n), o)
-	if err != nil {
-		t.Fatalf("%v", err)
-	}
-	return run
+	return Start(compile(t, n), o)
 }
 
 // capacities and uses restate the model from the file alone, to check the compiled one against.
@@ -145,9 +141,7 @@ func TestAppliedRatesFitInEveryRound(t *testing.T) {
 			if round == 30 && o.Algorithm != Backpressure {
 				// Everything changes under the nodes at once: capacities, streams and edges.
 				n = anyNetwork(t)
-				if err := run.Update(compile(t, n)); err != nil {
-					t.Fatal(err)
-				}
+				run.Update(compile(t, n))
 			}
 			run.Round()
 			checkFits(t, n, run)

@@ -4,7 +4,6 @@
 package solve
 
 import (
-	"fmt"
 	"math"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
@@ -54,22 +53,17 @@ type Run struct {
 }
 
 // Start sets up an algorithm's nodes.
-func Start(g *network.Graph, o Options) (*Run, error) {
+func Start(g *network.Graph, o Options) *Run {
 	r := &Run{Stride: 1, observer: newObserver(g)}
-	config := flow.Config{}
 	switch o.Algorithm {
 	case Backpressure:
-		r.engine, r.Stride = newPressure(g, o), pressureWindow
-		return r, nil
+		r.engine, r.Stride = newPressure(g, o.Buffer), pressureWindow
 	case Gradient:
-		config.Gradient = &o.Gradient
-	case Auto:
+		r.engine = newOverlay(g, flow.Config{Gradient: &o.Gradient}, o.Faults)
 	default:
-		return nil, fmt.Errorf("unknown algorithm %q", o.Algorithm)
+		r.engine = newOverlay(g, flow.Config{}, o.Faults)
 	}
-	overlay := newOverlay(g, config, o.Faults)
-	r.engine = overlay
-	return r, overlay.update(g)
+	return r
 }
 
 // Round runs one round: for auto and gradient, at most one wave of each stream.
@@ -78,23 +72,15 @@ func (r *Run) Round() {
 	r.Rounds, r.Messages, r.Hops = r.Rounds+1, r.Messages+messages, r.Hops+hops
 }
 
-// Update tells each node its part of a changed network. The nodes keep what they have learned.
-func (r *Run) Update(g *network.Graph) error {
-	overlay, ok := r.engine.(*overlay)
-	if !ok {
-		return fmt.Errorf("%s cannot follow a change", Backpressure)
-	}
+// Update tells each node of auto or gradient its part of a changed network. The nodes keep what they have learned.
+func (r *Run) Update(g *network.Graph) {
 	r.observer = newObserver(g)
-	return overlay.update(g)
+	r.engine.(*overlay).update(g)
 }
 
 // Crash stops a node of auto or gradient, and tells nobody. Set Faults.Crashes, or a wave
 // that waits for it takes many rounds.
-func (r *Run) Crash(node string) {
-	if overlay, ok := r.engine.(*overlay); ok {
-		overlay.crash(node)
-	}
-}
+func (r *Run) Crash(node string) { r.engine.(*overlay).crash(node) }
 
 // Allocation is what reaches the sinks. It fits every capacity, and balances at every vertex.
 type Allocation struct {

@@ -18,11 +18,8 @@ type Result struct {
 
 // Solve runs at most the given rounds. Auto stops sooner once it is proved within gap of the
 // optimum. If ctx ends first, the result is the best so far.
-func Solve(ctx context.Context, g *network.Graph, o Options, rounds int, gap float64) (*Result, error) {
-	run, err := Start(g, o)
-	if err != nil {
-		return nil, err
-	}
+func Solve(ctx context.Context, g *network.Graph, o Options, rounds int, gap float64) *Result {
+	run := Start(g, o)
 	best := &Result{Bound: math.Inf(1), Worth: make([]float64, len(g.Resources))}
 	best.copyFrom(run.Allocation())
 	// The prices and traffic of the best bound, from which its slopes are taken at the end.
@@ -52,14 +49,14 @@ func Solve(ctx context.Context, g *network.Graph, o Options, rounds int, gap flo
 	best.Rounds, best.Bound = run.Rounds, max(best.Bound, best.Utility)
 	if prices == nil {
 		run.engine.prices(best.Worth)
-		return best, nil
+		return best
 	}
 	run.price = prices
 	for i := range traffic {
 		run.streams[i].kept = traffic[i]
 	}
 	best.Worth = run.worth()
-	return best, nil
+	return best
 }
 
 func (a *Allocation) copyFrom(other *Allocation) {

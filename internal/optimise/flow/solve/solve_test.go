@@ -13,16 +13,11 @@ import (
 
 func answer(t *testing.T, text string, algorithm Algorithm, rounds int) *Answer {
 	t.Helper()
-	n, err := network.Parse("test", []byte(text))
+	g, err := network.Parse("test", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
-	g := compile(t, n)
-	result, err := Solve(t.Context(), g, Defaults(algorithm), rounds, 1e-4)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return result.Answer(n, g)
+	return Solve(t.Context(), g, Defaults(algorithm), rounds, 1e-4).Answer(g)
 }
 
 func example(t *testing.T, name string) string {
@@ -86,8 +81,8 @@ func TestPaperExample(t *testing.T) {
 	}
 	var out strings.Builder
 	a := answer(t, example(t, "paper.json"), Auto, 5000)
-	if err := a.Print(&out); err != nil || !strings.Contains(out.String(), "server3: cpu") || len(a.Bottlenecks) != 2 {
-		t.Fatalf("got %v:\n%s", err, &out)
+	if a.Print(&out); !strings.Contains(out.String(), "server3: cpu") || len(a.Bottlenecks) != 2 {
+		t.Fatalf("got:\n%s", &out)
 	}
 	for _, b := range a.Bottlenecks {
 		near(t, b.Node, b.Worth, 0.5, 0.02)
@@ -122,10 +117,7 @@ func TestStreamThatVisitsANodeTwice(t *testing.T) {
 // Steps that suit a short path add up on a long one, and would make it swing.
 func TestDeepNetworkHoldsStill(t *testing.T) {
 	g := compile(t, network.Family{Nodes: 170, Streams: 4, Layers: 30, Weighted: true}.Generate(1))
-	run, err := Start(g, Defaults(Auto))
-	if err != nil {
-		t.Fatal(err)
-	}
+	run := Start(g, Defaults(Auto))
 	bound := math.Inf(1)
 	for run.Rounds < 600 {
 		run.Round()
@@ -138,13 +130,7 @@ func TestDeepNetworkHoldsStill(t *testing.T) {
 
 // The worth of a resource is a slope of the optimum, so it lies between those on either side.
 func TestWorthPredictsTheGain(t *testing.T) {
-	solve := func(g *network.Graph) *Result {
-		r, err := Solve(t.Context(), g, Defaults(Auto), 5000, 1e-4)
-		if err != nil {
-			t.Fatal(err)
-		}
-		return r
-	}
+	solve := func(g *network.Graph) *Result { return Solve(t.Context(), g, Defaults(Auto), 5000, 1e-4) }
 	for seed := range uint64(3) {
 		g := compile(t, network.Paper().Generate(seed))
 		base, dearest := solve(g), 0

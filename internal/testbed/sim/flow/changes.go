@@ -17,45 +17,29 @@ type change struct {
 }
 
 // recoveries measures auto's way back after a change to the interior node that is worth most.
-func (s *Settings) recoveries(ctx context.Context, instances []*instance) (results []Convergence, err error) {
-	for _, c := range []change{
+func (s *Settings) recoveries(ctx context.Context, instances []*instance) []Convergence {
+	rounds := s.Rounds[solve.Auto] / 2
+	return each([]change{
 		{name: "capacity halves", before: 1, after: 0.5},
 		{name: "node dies", before: 1},
 		{name: "node dies unannounced", before: 1, unannounced: true},
 		{name: "node returns", after: 1},
-	} {
-		histories, err := inParallel(len(instances), func(i int) (history, error) { return c.try(ctx, instances[i], s.Rounds[solve.Auto]/2) })
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, summarise(c.name, s.Rounds[solve.Auto]/2, histories))
-	}
-	return results, nil
+	}, func(c change) Convergence {
+		return summarise(c.name, rounds, inParallel(len(instances), func(i int) history { return c.try(ctx, instances[i], rounds) }))
+	})
 }
 
-func (c change) try(ctx context.Context, whole *instance, rounds int) (history, error) {
+func (c change) try(ctx context.Context, whole *instance, rounds int) history {
 	node := whole.priciestInteriorNode()
-	before, err := whole.scaled(ctx, node, c.before)
-	if err != nil {
-		return nil, err
-	}
-	after, err := whole.scaled(ctx, node, c.after)
-	if err != nil {
-		return nil, err
-	}
-	options := solve.Defaults(solve.Auto)
-	options.Faults.Crashes = c.unannounced
-	run, err := solve.Start(before.graph, options)
-	if err != nil {
-		return nil, err
-	}
+	before, after := whole.scaled(ctx, node, c.before), whole.scaled(ctx, node, c.after)
+	run := solve.Start(before.graph, solve.Options{Algorithm: solve.Auto, Faults: solve.Faults{Crashes: c.unannounced}})
 	for range rounds {
 		run.Round()
 	}
 	if c.unannounced {
 		run.Crash(node)
-	} else if err := run.Update(after.graph); err != nil {
-		return nil, err
+	} else {
+		run.Update(after.graph)
 	}
 	return after.follow(ctx, run, rounds, unreachable)
 }
@@ -80,11 +64,11 @@ func (in *instance) priciestInteriorNode() string {
 }
 
 // scaled multiplies a node's CPU and outgoing links by a factor.
-func (in *instance) scaled(ctx context.Context, node string, factor float64) (*instance, error) {
+func (in *instance) scaled(ctx context.Context, node string, factor float64) *instance {
 	if factor == 1 {
-		return in, nil
+		return in
 	}
-	n := *in.network
+	n := *in.graph.Network
 	n.Nodes, n.Links = slices.Clone(n.Nodes), slices.Clone(n.Links)
 	for i := range n.Nodes {
 		if n.Nodes[i].Name == node {

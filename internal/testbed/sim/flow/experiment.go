@@ -4,7 +4,6 @@ package flow
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	"github.com/weirstream/weir/internal/optimise/flow"
@@ -52,90 +51,44 @@ type Report struct {
 	Families   []Convergence                   `json:"families,omitempty"`
 }
 
-// Run carries out the chosen parts.
+// Run carries out the chosen parts. If ctx ends first, the report is of no use.
 func Run(ctx context.Context, s Settings) (*Report, error) {
 	family := network.Paper()
-	paper, err := s.instances(ctx, family, s.Seeds)
-	if err != nil {
-		return nil, err
-	}
+	paper := s.instances(ctx, family, s.Seeds)
 	r := &Report{Nodes: family.Nodes, Streams: family.Streams, Seeds: s.Seeds, OptimumGap: slices.Max(each(paper, (*instance).gap))}
+	converge := func(name string, instances []*instance, algorithm solve.Algorithm, faults solve.Faults) Convergence {
+		o := s.options(algorithm)
+		faults.Seed = s.Seed * 1000
+		o.Faults = faults
+		return summarise(name, s.Rounds[algorithm], coldStarts(ctx, instances, o, s.Rounds[algorithm], unreachable))
+	}
 	for _, part := range s.Parts {
+		if ctx.Err() != nil {
+			break
+		}
 		switch part {
 		case "paper":
-			r.Algorithms, err = s.compare(ctx, paper)
+			r.Algorithms = map[solve.Algorithm]Convergence{}
+			for _, algorithm := range algorithms() {
+				r.Algorithms[algorithm] = converge(string(algorithm), paper, algorithm, solve.Faults{})
+			}
 		case "depth":
-			r.Depths, err = s.sweepDepth(ctx)
+			r.Depths = each(s.Depths, func(layers int) Depth { return s.tryDepth(ctx, layers) })
 		case "changes":
-			r.Changes, err = s.recoveries(ctx, paper)
+			r.Changes = s.recoveries(ctx, paper)
 		case "loss":
-			r.Loss, err = s.loseMessages(ctx, paper)
+			r.Loss = []Convergence{
+				converge("10% lost", paper, solve.Auto, solve.Faults{Loss: 0.1}),
+				converge("30% lost", paper, solve.Auto, solve.Faults{Loss: 0.3}),
+				converge("10% each lost, repeated, delayed", paper, solve.Auto, solve.Faults{Loss: 0.1, Repeat: 0.1, Delay: 0.1, MaxDelay: 3}),
+			}
 		case "families":
-			r.Families, err = s.tryFamilies(ctx)
-		default:
-			err = fmt.Errorf("unknown part %q", part)
-		}
-		if err != nil {
-			return nil, err
+			r.Families = each(network.Families(), func(f network.Family) Convergence {
+				return converge(f.Name, s.instances(ctx, f, s.Seeds), solve.Auto, solve.Faults{})
+			})
 		}
 	}
-	return r, nil
-}
-
-func (s *Settings) converge(ctx context.Context, name string, instances []*instance, o solve.Options) (Convergence, error) {
-	histories, err := coldStarts(ctx, instances, o, s.Rounds[o.Algorithm], unreachable)
-	if err != nil {
-		return Convergence{}, err
-	}
-	return summarise(name, s.Rounds[o.Algorithm], histories), nil
-}
-
-func (s *Settings) compare(ctx context.Context, instances []*instance) (map[solve.Algorithm]Convergence, error) {
-	results := map[solve.Algorithm]Convergence{}
-	for _, algorithm := range algorithms() {
-		c, err := s.converge(ctx, string(algorithm), instances, s.options(algorithm))
-		if err != nil {
-			return nil, err
-		}
-		results[algorithm] = c
-	}
-	return results, nil
-}
-
-func (s *Settings) loseMessages(ctx context.Context, instances []*instance) (results []Convergence, err error) {
-	for _, trial := range []struct {
-		name   string
-		faults solve.Faults
-	}{
-		{"10% lost", solve.Faults{Loss: 0.1}},
-		{"30% lost", solve.Faults{Loss: 0.3}},
-		{"10% each lost, repeated, delayed", solve.Faults{Loss: 0.1, Repeat: 0.1, Delay: 0.1, MaxDelay: 3}},
-	} {
-		o := s.options(solve.Auto)
-		o.Faults = trial.faults
-		o.Faults.Seed = s.Seed * 1000
-		c, err := s.converge(ctx, trial.name, instances, o)
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, c)
-	}
-	return results, nil
-}
-
-func (s *Settings) tryFamilies(ctx context.Context) (results []Convergence, err error) {
-	for _, family := range network.Families() {
-		instances, err := s.instances(ctx, family, s.Seeds)
-		if err != nil {
-			return nil, err
-		}
-		c, err := s.converge(ctx, family.Name, instances, s.options(solve.Auto))
-		if err != nil {
-			return nil, err
-		}
-		results = append(results, c)
-	}
-	return results, nil
+	return r, ctx.Err()
 }
 
 // Depth is the time to 90% of the optimum on graphs of one depth, in message delays. The goal is
@@ -152,41 +105,30 @@ type Depth struct {
 
 const depthGoal = 0.9
 
-func (s *Settings) sweepDepth(ctx context.Context) (results []Depth, err error) {
-	for _, layers := range s.Depths {
-		// The pool grows with the depth, so that streams share nodes as often as in the paper.
-		family := network.Paper()
-		family.Layers, family.Nodes = layers, 2*family.Streams+(17*layers+1)/2
-		d := Depth{Layers: layers, Limit: s.Delays, Seeds: (s.Seeds + 2) / 3, Delays: map[solve.Algorithm]Spread{}}
-		instances, err := s.instances(ctx, family, d.Seeds)
-		if err != nil {
-			return nil, err
+func (s *Settings) tryDepth(ctx context.Context, layers int) Depth {
+	// The pool grows with the depth, so that streams share nodes as often as in the paper.
+	family := network.Paper()
+	family.Layers, family.Nodes = layers, 2*family.Streams+(17*layers+1)/2
+	d := Depth{Layers: layers, Limit: s.Delays, Seeds: (s.Seeds + 2) / 3, Delays: map[solve.Algorithm]Spread{}}
+	instances, delays := s.instances(ctx, family, d.Seeds), map[solve.Algorithm][]int{}
+	for _, algorithm := range algorithms() {
+		options, rounds := s.options(algorithm), s.Delays
+		if algorithm == solve.Backpressure {
+			// Queues must fall at every hop, so a longer path needs higher ones to carry the same rate.
+			options.Buffer *= float64(layers+1) / float64(network.Paper().Layers+1)
+		} else {
+			rounds = max(1, s.Delays/(2*(layers+1)))
 		}
-		delays := map[solve.Algorithm][]int{}
-		for _, algorithm := range algorithms() {
-			options, rounds := s.options(algorithm), s.Delays
-			if algorithm == solve.Backpressure {
-				// Queues must fall at every hop, so a longer path needs higher ones to carry the same rate.
-				options.Buffer *= float64(layers+1) / float64(network.Paper().Layers+1)
-			} else {
-				rounds = max(1, s.Delays/(2*(layers+1)))
-			}
-			histories, err := coldStarts(ctx, instances, options, rounds, depthGoal)
-			if err != nil {
-				return nil, err
-			}
-			delays[algorithm] = each(histories, func(h history) int { return h.first(depthGoal).hops })
-			d.Delays[algorithm] = spread(slices.Clone(delays[algorithm]))
-		}
-		for i, pressure := range delays[solve.Backpressure] {
-			if pressure < delays[solve.Gradient][i] {
-				d.BeatsGradient++
-			}
-			if pressure < delays[solve.Auto][i] {
-				d.BeatsAuto++
-			}
-		}
-		results = append(results, d)
+		delays[algorithm] = each(coldStarts(ctx, instances, options, rounds, depthGoal), func(h history) int { return h.first(depthGoal).hops })
+		d.Delays[algorithm] = spread(slices.Clone(delays[algorithm]))
 	}
-	return results, nil
+	for i, pressure := range delays[solve.Backpressure] {
+		if pressure < delays[solve.Gradient][i] {
+			d.BeatsGradient++
+		}
+		if pressure < delays[solve.Auto][i] {
+			d.BeatsAuto++
+		}
+	}
+	return d
 }

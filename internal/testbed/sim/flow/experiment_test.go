@@ -52,8 +52,8 @@ func TestPaperExperiment(t *testing.T) {
 		}
 	}
 	var out strings.Builder
-	if err := r.Print(&out); err != nil || !strings.Contains(out.String(), "almost 100000") {
-		t.Errorf("got %v:\n%s", err, &out)
+	if r.Print(&out); !strings.Contains(out.String(), "almost 100000") {
+		t.Errorf("got:\n%s", &out)
 	}
 	if _, err := json.Marshal(r); err != nil {
 		t.Error(err)

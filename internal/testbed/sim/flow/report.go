@@ -7,15 +7,13 @@ import (
 	"math"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/weirstream/weir/internal/optimise/flow/solve"
 	"github.com/weirstream/weir/internal/testbed/sim/chart"
 )
 
-// Print writes the report as tables.
-func (r *Report) Print(out io.Writer) error {
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+// Print writes the report as tables, with tabs between their cells.
+func (r *Report) Print(w io.Writer) {
 	fmt.Fprintf(w, "%d networks of %d nodes and %d streams. Scores are against a proved bound, at most %.2f%% above the optimum.\n",
 		r.Seeds, r.Nodes, r.Streams, 100*r.OptimumGap)
 	fmt.Fprintln(w, "Figures are medians; (n) is how many networks got there, where not all did.")
@@ -32,7 +30,6 @@ func (r *Report) Print(out io.Writer) error {
 	printAuto(w, "AFTER A CHANGE", r.Changes)
 	printAuto(w, "FAULTY MESSAGES", r.Loss)
 	printAuto(w, "FAMILY", r.Families)
-	return w.Flush()
 }
 
 func (r *Report) printDepths(w io.Writer) {

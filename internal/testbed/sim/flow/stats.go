@@ -41,15 +41,16 @@ func each[T, R any](items []T, f func(T) R) []R {
 }
 
 // inParallel runs trials 0 to n-1 on all cores, and returns their results in order.
-func inParallel[R any](n int, trial func(i int) (R, error)) ([]R, error) {
+func inParallel[R any](n int, trial func(i int) R) []R {
 	results := make([]R, n)
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i := range n {
-		group.Go(func() (err error) {
-			results[i], err = trial(i)
-			return err
+		group.Go(func() error {
+			results[i] = trial(i)
+			return nil
 		})
 	}
-	return results, group.Wait()
+	_ = group.Wait()
+	return results
 }

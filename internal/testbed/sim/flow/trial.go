@@ -2,6 +2,7 @@ package flow
 
 import (
 	"context"
+	"slices"
 
 	"github.com/weirstream/weir/internal/optimise/flow/network"
 	"github.com/weirstream/weir/internal/optimise/flow/solve"
@@ -16,27 +17,20 @@ const (
 
 // instance is a network, and what is known of its optimum.
 type instance struct {
-	network *network.Network
-	graph   *network.Graph
-	best    *solve.Result
+	graph *network.Graph
+	best  *solve.Result
 }
 
-func newInstance(ctx context.Context, n *network.Network) (*instance, error) {
+func newInstance(ctx context.Context, n *network.Network) *instance {
 	g, err := network.Compile(n)
 	if err != nil {
-		return nil, err
+		panic(err) // it was generated
 	}
-	best, err := solve.Solve(ctx, g, solve.Defaults(solve.Auto), optimumRounds, optimumGap)
-	if err != nil {
-		return nil, err
-	}
-	return &instance{n, g, best}, ctx.Err()
+	return &instance{g, solve.Solve(ctx, g, solve.Defaults(solve.Auto), optimumRounds, optimumGap)}
 }
 
-func (s *Settings) instances(ctx context.Context, family network.Family, count int) ([]*instance, error) {
-	return inParallel(count, func(i int) (*instance, error) {
-		return newInstance(ctx, family.Generate(s.Seed*1000+uint64(i)))
-	})
+func (s *Settings) instances(ctx context.Context, family network.Family, count int) []*instance {
+	return inParallel(count, func(i int) *instance { return newInstance(ctx, family.Generate(s.Seed*1000+uint64(i))) })
 }
 
 func (in *instance) gap() float64 { return in.best.Gap(in.best.Bound) }
@@ -55,35 +49,30 @@ type moment struct {
 // history is a run's scores, in order.
 type history []moment
 
-// follow runs on for at most the given rounds, or until the score reaches enough.
-func (in *instance) follow(ctx context.Context, run *solve.Run, rounds int, enough float64) (history, error) {
-	var h history
-	start := moment{rounds: run.Rounds, messages: run.Messages, hops: run.Hops}
-	for done := 1; done <= rounds && ctx.Err() == nil; done++ {
+// follow runs on for at most the given rounds, or until the score reaches enough or ctx ends.
+func (in *instance) follow(ctx context.Context, run *solve.Run, rounds int, enough float64) (h history) {
+	start := moment{messages: run.Messages, hops: run.Hops}
+	for done := 1; done <= rounds; done++ {
 		if run.Round(); done%run.Stride != 0 && done < rounds {
 			continue
 		}
 		h = append(h, moment{done, run.Messages - start.messages, run.Hops - start.hops, in.score(run.Allocation().Utility)})
-		if h.final() >= enough {
+		if h.final() >= enough || ctx.Err() != nil {
 			break
 		}
 	}
-	return h, ctx.Err()
+	return h
 }
 
 // unreachable is a score that does not end a run early.
 const unreachable = 2
 
 // coldStarts runs an algorithm from nothing on each instance.
-func coldStarts(ctx context.Context, instances []*instance, o solve.Options, rounds int, enough float64) ([]history, error) {
-	return inParallel(len(instances), func(i int) (history, error) {
+func coldStarts(ctx context.Context, instances []*instance, o solve.Options, rounds int, enough float64) []history {
+	return inParallel(len(instances), func(i int) history {
 		o := o
 		o.Faults.Seed += uint64(i)
-		run, err := solve.Start(instances[i].graph, o)
-		if err != nil {
-			return nil, err
-		}
-		return instances[i].follow(ctx, run, rounds, enough)
+		return instances[i].follow(ctx, solve.Start(instances[i].graph, o), rounds, enough)
 	})
 }
 
@@ -135,11 +124,9 @@ func summarise(name string, limit int, histories []history) Convergence {
 			Held:     spread(each(histories, func(h history) int { return h.held(share) })),
 		}
 	}
-	c := Convergence{Name: name, Limit: limit, To95: goal(0.95), To99: goal(0.99), FinalWorst: 1, histories: histories}
 	finals := each(histories, history.final)
-	c.FinalMedian = median(finals)
-	for _, score := range finals {
-		c.FinalWorst = min(c.FinalWorst, score)
+	return Convergence{
+		Name: name, Limit: limit, To95: goal(0.95), To99: goal(0.99),
+		FinalMedian: median(finals), FinalWorst: min(slices.Min(finals), 1), histories: histories,
 	}
-	return c
 }

@@ -5,15 +5,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
-	"strconv"
-	"strings"
-	"text/tabwriter"
 	"time"
-	"unicode"
 
+	"github.com/go-json-experiment/json"
+
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/jsonfile"
 	"github.com/weirstream/weir/internal/optimise/latency"
 	"github.com/weirstream/weir/internal/optimise/place"
 )
@@ -44,11 +45,21 @@ type ledger struct {
 }
 
 // PlaceFile places the queries of a JSON file in order, on nodes that have learned their coordinates from a matrix.
-func PlaceFile(ctx context.Context, matrix *latency.Matrix, path string, algorithm place.Algorithm, seed uint64) (*Answers, error) {
-	file, err := readQueriesFile(path)
-	if err != nil {
-		return nil, err
-	}
+// A mistake in the file is a [*jsonfile.Error].
+func PlaceFile(ctx context.Context, matrix *latency.Matrix, name string, data []byte, algorithm place.Algorithm, seed uint64) (answers *Answers, err error) {
+	const shape = `the file should look like {"queries": […]}`
+	file := new(queriesFile)
+	err = jsonfile.Decode(name, data, shape, file, func() error {
+		if file.Queries == nil {
+			return jsonfile.Pointer("").Errorf("there are no queries; %s", shape)
+		}
+		answers, err = file.place(ctx, matrix, algorithm, seed)
+		return err
+	}, json.MatchCaseInsensitiveNames(true))
+	return answers, err
+}
+
+func (file *queriesFile) place(ctx context.Context, matrix *latency.Matrix, algorithm place.Algorithm, seed uint64) (*Answers, error) {
 	n := newNetwork(matrix, seed)
 	if algorithm != place.Optimal {
 		n.run(learningSamples)
@@ -69,11 +80,12 @@ func PlaceFile(ctx context.Context, matrix *latency.Matrix, path string, algorit
 	}
 	answers, seeds, named := &Answers{Queries: []Answer{}}, rand.New(rand.NewPCG(seed, 5)), map[string]bool{}
 	for i, q := range file.Queries {
+		at := jsonfile.Pointer("/queries").In(i)
 		if q.Name == "" || named[q.Name] {
-			return nil, file.errorAt(fmt.Sprint("/queries/", i), "every query needs a name of its own, and %q is not one", q.Name)
+			return nil, at.Errorf("every query needs a name of its own, and %q is not one", q.Name)
 		}
 		named[q.Name], placer.Seed = true, seeds.Uint64()
-		answer, err := l.answer(placer, i)
+		answer, err := l.answer(placer, at, q)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -83,33 +95,33 @@ func PlaceFile(ctx context.Context, matrix *latency.Matrix, path string, algorit
 }
 
 // node finds a node of the matrix that the file names at a JSON pointer.
-func (l *ledger) node(pointer, name string) (*place.Node, error) {
+func (l *ledger) node(at jsonfile.Pointer, name string) (*place.Node, error) {
 	if i, known := l.matrix.Index(name); known {
 		return &l.nodes[i], nil
 	}
 	if name == "" {
-		return nil, l.errorAt(pointer, "a node's name is missing; give one from the first row of the latency matrix")
+		return nil, at.Errorf("a node's name is missing; give one from the first row of the latency matrix")
 	}
 	fix := "use a name from its first row"
 	if closest, found := spec.Closest(name, l.matrix.Names()); found {
 		fix = fmt.Sprintf("did you mean %q?", closest)
 	}
-	return nil, l.errorAt(pointer, "unknown node %q: it is not in the latency matrix; %s", name, fix)
+	return nil, at.Errorf("unknown node %q: it is not in the latency matrix; %s", name, fix)
 }
 
 func (l *ledger) describeNodes() error {
 	for i, given := range l.Nodes {
-		at := fmt.Sprint("/nodes/", i)
+		at := jsonfile.Pointer("/nodes").In(i)
 		node, err := l.node(at, given.Name)
 		switch {
 		case err != nil:
 			return err
 		case slices.ContainsFunc(l.Nodes[:i], func(n fileNode) bool { return n.Name == given.Name }):
-			return l.errorAt(at, "node %q is described twice; keep one", given.Name)
+			return at.Errorf("node %q is described twice; keep one", given.Name)
 		case given.Load < 0 || given.Load > 1:
-			return l.errorAt(at+"/load", "a load is a share of the capacity, from 0 to 1")
+			return at.In("load").Errorf("a load is a share of the capacity, from 0 to 1")
 		case given.Capacity != nil && *given.Capacity <= 0:
-			return l.errorAt(at+"/capacity", "a capacity is above zero; leave it out for no limit")
+			return at.In("capacity").Errorf("a capacity is above zero; leave it out for no limit")
 		case given.Capacity != nil:
 			node.Capacity = *given.Capacity
 		}
@@ -120,16 +132,16 @@ func (l *ledger) describeNodes() error {
 
 func (l *ledger) describeLinks() error {
 	for i, link := range l.Links {
-		at := fmt.Sprint("/links/", i)
+		at := jsonfile.Pointer("/links").In(i)
 		if len(link.Between) != 2 {
-			return l.errorAt(at, `a link needs two nodes, as in "between": ["tokyo", "hq"]`)
+			return at.Errorf(`a link needs two nodes, as in "between": ["tokyo", "hq"]`)
 		}
 		limit, err := spec.ParseRate(link.Bandwidth)
 		if err != nil {
-			return l.errorAt(at, "bandwidth: %v", err)
+			return at.Errorf("bandwidth: %v", err)
 		}
 		for j, name := range link.Between {
-			if _, err := l.node(fmt.Sprint(at, "/between/", j), name); err != nil {
+			if _, err := l.node(at.In("between", j), name); err != nil {
 				return err
 			}
 			l.bandwidth[[2]string{name, link.Between[1-j]}] = limit
@@ -138,10 +150,10 @@ func (l *ledger) describeLinks() error {
 	return nil
 }
 
-func (l *ledger) query(at string, given fileQuery) (q place.Query, err error) {
+func (l *ledger) query(at jsonfile.Pointer, given fileQuery) (q place.Query, err error) {
 	if given.MaxDelay != "" {
 		if q.MaxDelay, err = time.ParseDuration(given.MaxDelay); err != nil || q.MaxDelay <= 0 {
-			return q, l.errorAt(at+"/max_delay", `%q is not a delay; write one above zero, like "150ms"`, given.MaxDelay)
+			return q, at.In("max_delay").Errorf(`%q is not a delay; write one above zero, like "150ms"`, given.MaxDelay)
 		}
 	}
 	for i, op := range given.Operators {
@@ -150,7 +162,7 @@ func (l *ledger) query(at string, given fileQuery) (q place.Query, err error) {
 			named = append([]string{op.Node}, named...)
 		}
 		for _, name := range named {
-			if _, err := l.node(fmt.Sprint(at, "/operators/", i), name); err != nil {
+			if _, err := l.node(at.In("operators", i), name); err != nil {
 				return q, err
 			}
 		}
@@ -158,33 +170,32 @@ func (l *ledger) query(at string, given fileQuery) (q place.Query, err error) {
 	}
 	for i, s := range given.Streams {
 		if s.Rate == nil {
-			return q, l.errorAt(fmt.Sprint(at, "/streams/", i), `the stream from %q to %q has no "rate"; give bytes a second`, s.From, s.To)
+			return q, at.In("streams", i).Errorf(`the stream from %q to %q has no "rate"; give bytes a second`, s.From, s.To)
 		}
 		q.Streams = append(q.Streams, place.Stream{From: s.From, To: s.To, Rate: *s.Rate})
 	}
 	return q, nil
 }
 
-func (l *ledger) answer(placer place.Placer, i int) (Answer, error) {
-	at, name := fmt.Sprint("/queries/", i), l.Queries[i].Name
-	q, err := l.query(at, l.Queries[i])
+func (l *ledger) answer(placer place.Placer, at jsonfile.Pointer, given fileQuery) (Answer, error) {
+	q, err := l.query(at, given)
 	if err != nil {
 		return Answer{}, err
 	}
 	p, err := placer.Place(q)
 	if bad, ok := errors.AsType[place.QueryError](err); ok {
 		if bad.Stream >= 0 {
-			at = fmt.Sprint(at, "/streams/", bad.Stream)
+			at = at.In("streams", bad.Stream)
 		} else if bad.Operator >= 0 {
-			at = fmt.Sprint(at, "/operators/", bad.Operator)
+			at = at.In("operators", bad.Operator)
 		}
-		return Answer{}, l.errorAt(at, "query %q: %v", name, err)
+		return Answer{}, at.Errorf("query %q: %v", given.Name, err)
 	}
 	if err != nil {
-		return Answer{}, fmt.Errorf("query %q: %w", name, err)
+		return Answer{}, fmt.Errorf("query %q: %w", given.Name, err)
 	}
 	l.charge(placer.Overlay, q, p.Hosts)
-	answer := Answer{Name: name, Placement: p.Hosts, Probes: p.Probes, Reasons: p.Reasons, operators: q.Operators}
+	answer := Answer{Name: given.Name, Placement: p.Hosts, Probes: p.Probes, Reasons: p.Reasons, operators: q.Operators}
 	if usage, usable := trueUsage(l.matrix, q, p.Hosts); usable {
 		answer.Usage = &usage
 	}
@@ -208,26 +219,16 @@ func (l *ledger) charge(overlay *place.Overlay, q place.Query, hosts map[string]
 	}
 }
 
-// String lists each query's usage, and each operator's node and why.
-func (a *Answers) String() string {
-	return table(func(w *tabwriter.Writer) {
-		for _, q := range a.Queries {
-			usage := "unusable"
-			if q.Usage != nil {
-				usage = fmt.Sprintf("usage %.1f bytes in flight", *q.Usage)
-			}
-			fmt.Fprintf(w, "%s: %s, %d pairs probed\n", printable(q.Name), usage, q.Probes)
-			for _, op := range q.operators {
-				fmt.Fprintf(w, "  %s\t%s\t%s\n", printable(op.Name), printable(q.Placement[op.Name]), printable(q.Reasons[op.Name]))
-			}
+// Print lists each query's usage, and each operator's node and why, with tabs between.
+func (a *Answers) Print(w io.Writer) {
+	for _, q := range a.Queries {
+		usage := "unusable"
+		if q.Usage != nil {
+			usage = fmt.Sprintf("usage %.1f bytes in flight", *q.Usage)
 		}
-	})
-}
-
-// printable quotes text that would break a table or drive a terminal.
-func printable(text string) string {
-	if strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsGraphic(r) }) {
-		return strconv.Quote(text)
+		fmt.Fprintf(w, "%s: %s, %d pairs probed\n", format.Visible(q.Name), usage, q.Probes)
+		for _, op := range q.operators {
+			fmt.Fprintf(w, "  %s\t%s\t%s\n", format.Visible(op.Name), format.Visible(q.Placement[op.Name]), format.Visible(q.Reasons[op.Name]))
+		}
 	}
-	return text
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"reflect"
@@ -17,7 +18,7 @@ import (
 )
 
 func checkOutputs(t *testing.T, result interface {
-	fmt.Stringer
+	Print(io.Writer)
 	Plot(dir string) error
 }, figures int,
 ) {
@@ -29,8 +30,10 @@ func checkOutputs(t *testing.T, result interface {
 	if files, _ := os.ReadDir(dir); len(files) != figures {
 		t.Errorf("drew %v", files)
 	}
-	if _, err := json.Marshal(result); err != nil || !strings.Contains(result.String(), "PAPER") {
-		t.Errorf("%v\n%s", err, result)
+	var text strings.Builder
+	result.Print(&text)
+	if _, err := json.Marshal(result); err != nil || !strings.Contains(text.String(), "PAPER") {
+		t.Errorf("%v\n%s", err, &text)
 	}
 }
 
@@ -44,16 +47,16 @@ func TestThePapersExperiment(t *testing.T) {
 		usages = append(usages, r.Algorithms[algorithm].Usage)
 	}
 	if r.Nodes != 1550 || !slices.IsSorted(usages) || usages[0] != 0 || usages[1] > 0.01 || usages[2] > 0.15 {
-		t.Errorf("the ranking fails:\n%s", r)
+		t.Errorf("the ranking fails:\n%+v", r)
 	}
 	for algorithm, loaded := range r.WithLoad {
 		if 2*loaded.Busiest > r.Algorithms[place.Optimal].Busiest || loaded.Usage > r.Algorithms[algorithm].Usage+0.05 {
-			t.Errorf("%s does not spread the load cheaply:\n%s", algorithm, r)
+			t.Errorf("%s does not spread the load cheaply:\n%+v", algorithm, r)
 		}
 	}
 	near, far := r.Reuse[0], r.Reuse[len(r.Reuse)-1]
 	if near.Saving <= 0 || far.Saving <= near.Saving || near.Asked != 1 || far.Asked <= near.Asked {
-		t.Errorf("a wider search does not find more:\n%s", r)
+		t.Errorf("a wider search does not find more:\n%+v", r)
 	}
 	checkOutputs(t, r, 6)
 }
@@ -88,7 +91,7 @@ func TestNoDecisionIsScoredOnWhatItSaw(t *testing.T) {
 	}
 	again, _ := Migrate(t.Context(), Options{Seed: 1, Queries: 10, Matrices: series})
 	if !reflect.DeepEqual(late, again) {
-		t.Errorf("one seed gave\n%s\nand\n%s", late, again)
+		t.Errorf("one seed gave\n%+v\nand\n%+v", late, again)
 	}
 }
 
