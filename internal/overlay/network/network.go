@@ -3,7 +3,9 @@ package network
 
 import (
 	"context"
+	"errors"
 	"net"
+	"time"
 )
 
 // Network gives one node its connections and packets. Addresses are written host:port.
@@ -33,3 +35,10 @@ func (Sockets) Dial(ctx context.Context, address string) (net.Conn, error) {
 
 // Resolve looks up a UDP address.
 func (Sockets) Resolve(address string) (net.Addr, error) { return net.ResolveUDPAddr("udp", address) }
+
+// NoDeadlines completes a connection that only its closing interrupts. The transport sets no deadlines.
+type NoDeadlines struct{}
+
+func (NoDeadlines) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (NoDeadlines) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (NoDeadlines) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }

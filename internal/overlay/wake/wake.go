@@ -25,6 +25,25 @@ func (s Signal) Fire() {
 	}
 }
 
+// Event wakes all who wait for it. Its owner's lock guards it.
+type Event struct{ next chan struct{} }
+
+// Next returns a channel that is closed when the event next fires.
+func (e *Event) Next() <-chan struct{} {
+	if e.next == nil {
+		e.next = make(chan struct{})
+	}
+	return e.next
+}
+
+// Fire never blocks.
+func (e *Event) Fire() {
+	if e.next != nil {
+		close(e.next)
+		e.next = nil
+	}
+}
+
 // Wait waits for an event or at most d, and reports whether ctx is still live.
 func Wait(ctx context.Context, event <-chan struct{}, d time.Duration) bool {
 	var expired <-chan time.Time

@@ -2,13 +2,15 @@ package emulate
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"net"
-	"net/netip"
-	"os"
 	"slices"
 	"syscall"
 	"time"
+
+	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 const (
@@ -34,8 +36,8 @@ type pipe struct {
 	heldSize    int
 	abandoned   bool      // the reader has gone
 	resetAt     time.Time // when the writer learns so
-	readable    signal
-	writable    signal
+	readable    wake.Event
+	writable    wake.Event
 	reverse     *pipe
 }
 
@@ -47,7 +49,7 @@ func (p *pipe) push(now time.Time, data []byte) {
 	case p.abandoned:
 		if p.resetAt.IsZero() {
 			p.resetAt = p.route.carry(now, len(data)).Add(p.back.RTT / 2)
-			p.reverse.readable.fire()
+			p.reverse.readable.Fire()
 		}
 	default:
 		arrives := p.route.carry(now, len(data))
@@ -55,7 +57,7 @@ func (p *pipe) push(now time.Time, data []byte) {
 			arrives = arrives.Add(p.route.RTT + retransmitWait)
 		}
 		if len(p.pieces) == 0 {
-			p.readable.fire()
+			p.readable.Fire()
 		} else {
 			arrives = later(arrives, p.pieces[len(p.pieces)-1].arrives)
 		}
@@ -90,8 +92,8 @@ func (p *pipe) review(now time.Time) {
 	for _, c := range p.dropHeld() {
 		p.push(now, c.data)
 	}
-	p.writable.fire()
-	p.reverse.readable.fire()
+	p.writable.Fire()
+	p.reverse.readable.Fire()
 }
 
 func (p *pipe) isReset(now time.Time) bool { return passed(p.resetAt, now) && p.back.open() }
@@ -112,43 +114,29 @@ func (p *pipe) take(now time.Time, b []byte) (n int) {
 
 // conn is one end of an emulated TCP connection.
 type conn struct {
-	host          *host
-	local, remote netip.AddrPort
-	in, out       *pipe
-	writing       chan struct{} // held for a whole Write
-	readBy        time.Time
-	writeBy       time.Time
-	closed        bool
+	network.NoDeadlines
+	host, peer *host
+	in, out    *pipe
+	closed     bool
 }
 
-func connect(a, b *host, atA, atB netip.AddrPort) (*conn, *conn) {
+func connect(a, b *host) (*conn, *conn) {
 	there, back := a.net.route(a, b), a.net.route(b, a)
 	ab, ba := &pipe{route: there, back: back}, &pipe{route: back, back: there}
 	ab.reverse, ba.reverse = ba, ab
-	ours := &conn{host: a, local: atA, remote: atB, in: ba, out: ab, writing: make(chan struct{}, 1)}
-	theirs := &conn{host: b, local: atB, remote: atA, in: ab, out: ba, writing: make(chan struct{}, 1)}
+	ours, theirs := &conn{host: a, peer: b, in: ba, out: ab}, &conn{host: b, peer: a, in: ab, out: ba}
 	a.conns[ours], b.conns[theirs] = struct{}{}, struct{}{}
 	return ours, theirs
-}
-
-func (c *conn) fault(op string, err error) error {
-	return &net.OpError{Op: op, Net: "tcp", Source: c.LocalAddr(), Addr: c.RemoteAddr(), Err: err}
 }
 
 func (c *conn) Read(b []byte) (int, error) {
 	n := c.host.net
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for {
+	for !c.closed {
 		now := time.Now()
-		if c.closed {
-			return 0, c.fault("read", net.ErrClosed)
-		}
-		if passed(c.readBy, now) {
-			return 0, c.fault("read", os.ErrDeadlineExceeded)
-		}
 		if read := c.in.take(now, b); read > 0 || len(b) == 0 {
-			c.in.writable.fire()
+			c.in.writable.Fire()
 			return read, nil
 		}
 		var next time.Time
@@ -158,17 +146,16 @@ func (c *conn) Read(b []byte) (int, error) {
 				return 0, io.EOF
 			}
 		case c.out.isReset(now):
-			return 0, c.fault("read", syscall.ECONNRESET)
+			return 0, syscall.ECONNRESET
 		case c.out.resetAt.After(now):
 			next = c.out.resetAt
 		}
-		n.wait(&c.in.readable, nil, next, c.readBy)
+		n.wait(context.Background(), &c.in.readable, next)
 	}
+	return 0, net.ErrClosed
 }
 
 func (c *conn) Write(b []byte) (written int, err error) {
-	c.writing <- struct{}{}
-	defer func() { <-c.writing }()
 	n, out := c.host.net, c.out
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -177,17 +164,15 @@ func (c *conn) Write(b []byte) (written int, err error) {
 		excess := out.route.backlog(now) - timeToSend(sendBuffer, rate)
 		switch {
 		case c.closed:
-			return written, c.fault("write", net.ErrClosed)
-		case passed(c.writeBy, now):
-			return written, c.fault("write", os.ErrDeadlineExceeded)
+			return written, net.ErrClosed
 		case out.isReset(now):
-			return written, c.fault("write", syscall.ECONNRESET)
+			return written, syscall.ECONNRESET
 		case written == len(b):
 			return written, nil
 		case out.size >= receiveBuffer || out.heldSize >= sendBuffer:
-			n.wait(&out.writable, nil, time.Time{}, c.writeBy)
+			n.wait(context.Background(), &out.writable, time.Time{})
 		case excess > 0:
-			n.wait(&out.writable, nil, now.Add(excess), c.writeBy)
+			n.wait(context.Background(), &out.writable, now.Add(excess))
 		default:
 			// Pieces of about 10 ms, so that a long write arrives bit by bit.
 			size := min(len(b)-written, int(min(max(rate/100, smallestPiece), largestPiece)))
@@ -200,15 +185,11 @@ func (c *conn) Write(b []byte) (written int, err error) {
 func (c *conn) Close() error {
 	c.host.net.mu.Lock()
 	defer c.host.net.mu.Unlock()
-	c.close()
-	return nil
-}
-
-func (c *conn) close() {
 	if !c.closed {
 		c.out.push(time.Now(), nil)
 		c.release()
 	}
+	return nil
 }
 
 // release frees this end. Whatever reaches it from now on is answered with a reset.
@@ -219,31 +200,9 @@ func (c *conn) release() {
 	c.in.hold(now)
 	c.in.pieces, c.in.size = nil, c.in.heldSize
 	c.in.review(now)
-	c.in.readable.fire()
-	c.out.writable.fire()
+	c.in.readable.Fire()
+	c.out.writable.Fire()
 }
 
-func (c *conn) LocalAddr() net.Addr  { return net.TCPAddrFromAddrPort(c.local) }
-func (c *conn) RemoteAddr() net.Addr { return net.TCPAddrFromAddrPort(c.remote) }
-
-func (c *conn) SetDeadline(t time.Time) error {
-	c.host.net.setDeadline(&c.readBy, t, &c.in.readable)
-	return c.SetWriteDeadline(t)
-}
-
-func (c *conn) SetReadDeadline(t time.Time) error {
-	c.host.net.setDeadline(&c.readBy, t, &c.in.readable)
-	return nil
-}
-
-func (c *conn) SetWriteDeadline(t time.Time) error {
-	c.host.net.setDeadline(&c.writeBy, t, &c.out.writable)
-	return nil
-}
-
-func (n *Net) setDeadline(deadline *time.Time, t time.Time, waiters *signal) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	*deadline = t
-	waiters.fire()
-}
+func (c *conn) LocalAddr() net.Addr  { return &net.TCPAddr{IP: c.host.ip.AsSlice()} }
+func (c *conn) RemoteAddr() net.Addr { return &net.TCPAddr{IP: c.peer.ip.AsSlice()} }

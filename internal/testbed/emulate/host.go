@@ -5,16 +5,13 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
-	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
 
-const (
-	firstFreePort = 32768
-	acceptBacklog = 1024
-	dialTimeout   = 2 * time.Minute // as Linux gives up on an unanswered SYN
-)
+// dialTimeout is when Linux gives up on an unanswered SYN.
+const dialTimeout = 2 * time.Minute
 
 // host is one node's side of the network.
 type host struct {
@@ -23,114 +20,56 @@ type host struct {
 	ip        netip.Addr
 	down      bool
 	freeAt    time.Time // when the uplink has sent all that is queued
-	lastPort  uint16
-	listeners map[uint16]*listener
-	ports     map[uint16]*packetConn
+	listeners ports[*conn]
+	udp       ports[*packet]
 	conns     map[*conn]struct{}
 }
 
-func newHost(n *Net, node Node, ip netip.Addr) *host {
-	return &host{
-		Node: node, net: n, ip: ip,
-		listeners: map[uint16]*listener{}, ports: map[uint16]*packetConn{}, conns: map[*conn]struct{}{},
-	}
-}
-
-// lookup takes a node's name or address. With no host, or a local one, it means this node.
+// lookup takes a node's address. With no host it means this node.
 func (h *host) lookup(address string) (netip.AddrPort, error) {
-	name, portText, err := net.SplitHostPort(address)
-	if err != nil {
-		return netip.AddrPort{}, err
+	if strings.HasPrefix(address, ":") {
+		address = h.ip.String() + address
 	}
-	port, err := strconv.ParseUint(portText, 10, 16)
-	if err != nil {
-		return netip.AddrPort{}, fmt.Errorf("address %s has a bad port", address)
+	found, err := netip.ParseAddrPort(address)
+	if err != nil || h.net.byIP[found.Addr()] == nil {
+		return found, fmt.Errorf("%s: %w", address, syscall.EHOSTUNREACH)
 	}
-	target := h.net.byName[name]
-	if ip, err := netip.ParseAddr(name); err == nil {
-		target = h.net.byIP[ip.Unmap()]
-	}
-	switch name {
-	case "", "0.0.0.0", "::", "127.0.0.1", "localhost":
-		target = h
-	}
-	if target == nil {
-		return netip.AddrPort{}, fmt.Errorf("%s: %w", address, syscall.EHOSTUNREACH)
-	}
-	return netip.AddrPortFrom(target.ip, uint16(port)), nil
+	return found, nil
 }
 
 // Resolve returns a *net.UDPAddr.
 func (h *host) Resolve(address string) (net.Addr, error) {
 	found, err := h.lookup(address)
-	if err != nil {
-		return nil, err
-	}
-	return net.UDPAddrFromAddrPort(found), nil
-}
-
-func (h *host) freeAddress() netip.AddrPort {
-	for {
-		h.lastPort = max(h.lastPort+1, firstFreePort)
-		if h.listeners[h.lastPort] == nil && h.ports[h.lastPort] == nil {
-			return netip.AddrPortFrom(h.ip, h.lastPort)
-		}
-	}
-}
-
-func (h *host) bind(address string, taken func(port uint16) bool) (netip.AddrPort, error) {
-	local, err := h.lookup(address)
-	switch {
-	case err != nil:
-	case h.net.closed:
-		err = net.ErrClosed
-	case local.Addr() != h.ip:
-		err = syscall.EADDRNOTAVAIL
-	case local.Port() == 0:
-		return h.freeAddress(), nil
-	case taken(local.Port()):
-		err = syscall.EADDRINUSE
-	default:
-		return local, nil
-	}
-	return local, fmt.Errorf("listen on %s: %w", address, err)
+	return net.UDPAddrFromAddrPort(found), err
 }
 
 // Listen accepts connections.
 func (h *host) Listen(address string) (net.Listener, error) {
-	h.net.mu.Lock()
-	defer h.net.mu.Unlock()
-	local, err := h.bind(address, func(port uint16) bool { return h.listeners[port] != nil })
-	if err != nil {
-		return nil, err
-	}
-	l := &listener{host: h, address: local}
-	h.listeners[local.Port()] = l
-	return l, nil
+	p, err := h.listeners.bind(h, address)
+	return listener{p}, err
 }
 
 // Dial takes one round trip. Across a cut it waits, as a real one does.
 func (h *host) Dial(ctx context.Context, address string) (net.Conn, error) {
 	remote, err := h.lookup(address)
 	if err != nil {
-		return nil, &net.OpError{Op: "dial", Net: "tcp", Err: err}
+		return nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	h.net.mu.Lock()
 	defer h.net.mu.Unlock()
 	target := h.net.byIP[remote.Addr()]
-	err = h.shakeHands(ctx, target)
-	if err == nil {
-		if l := target.listeners[remote.Port()]; l != nil && len(l.waiting) < acceptBacklog {
-			ours, theirs := connect(h, target, h.freeAddress(), remote)
-			l.waiting = append(l.waiting, theirs)
-			l.changed.fire()
-			return ours, nil
-		}
-		err = syscall.ECONNREFUSED
+	if err := h.shakeHands(ctx, target); err != nil {
+		return nil, err
 	}
-	return nil, &net.OpError{Op: "dial", Net: "tcp", Addr: net.TCPAddrFromAddrPort(remote), Err: err}
+	l := target.listeners[remote.Port()]
+	if l == nil || !l.hasRoom() {
+		return nil, syscall.ECONNREFUSED
+	}
+	ours, theirs := connect(h, target)
+	l.arrivals <- theirs
+	return ours, nil
 }
 
 func (h *host) shakeHands(ctx context.Context, target *host) error {
@@ -153,7 +92,7 @@ func (h *host) shakeHands(ctx context.Context, target *host) error {
 		case passed(answered, now):
 			return nil
 		}
-		n.wait(&n.changed, ctx.Done(), answered, time.Time{})
+		n.wait(ctx, &n.changed, answered)
 	}
 }
 
@@ -176,52 +115,26 @@ func (h *host) dropSockets() {
 	for _, l := range h.listeners {
 		l.close()
 	}
-	for _, p := range h.ports {
+	for _, p := range h.udp {
 		p.close()
 	}
 }
 
-type listener struct {
-	host    *host
-	address netip.AddrPort
-	waiting []*conn
-	changed signal
-	closed  bool
+type listener struct{ *port[*conn] }
+
+func (l listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.address) }
+
+func (l listener) Accept() (net.Conn, error) {
+	if c, open := <-l.arrivals; open {
+		return c, nil
+	}
+	return nil, net.ErrClosed
 }
 
-func (l *listener) Accept() (net.Conn, error) {
-	n := l.host.net
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	for !l.closed {
-		if len(l.waiting) > 0 {
-			c := l.waiting[0]
-			l.waiting = l.waiting[1:]
-			return c, nil
-		}
-		n.wait(&l.changed, nil, time.Time{}, time.Time{})
+func (l listener) Close() error {
+	err := l.port.Close()
+	for c := range l.arrivals {
+		c.Close()
 	}
-	return nil, &net.OpError{Op: "accept", Net: "tcp", Addr: l.Addr(), Err: net.ErrClosed}
-}
-
-func (l *listener) Addr() net.Addr { return net.TCPAddrFromAddrPort(l.address) }
-
-func (l *listener) Close() error {
-	l.host.net.mu.Lock()
-	defer l.host.net.mu.Unlock()
-	l.close()
-	return nil
-}
-
-func (l *listener) close() {
-	if l.closed {
-		return
-	}
-	l.closed = true
-	delete(l.host.listeners, l.address.Port())
-	for _, c := range l.waiting {
-		c.close()
-	}
-	l.waiting = nil
-	l.changed.fire()
+	return err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/network"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 // overlayPort is the port in every node's Address.
@@ -23,7 +24,7 @@ type Net struct {
 	mu      sync.Mutex // guards the hosts, routes and sockets too
 	routes  map[[2]*host]*route
 	random  *rand.Rand
-	changed signal // a node or link went up or down
+	changed wake.Event // a node or link went up or down
 	closed  bool
 }
 
@@ -35,7 +36,8 @@ func New(o *Overlay, seed uint64) *Net {
 	}
 	for i, node := range o.Nodes {
 		// Loopback addresses, so that one handed to a real socket by mistake goes nowhere.
-		h := newHost(n, node, netip.AddrFrom4([4]byte{127, byte(1 + (i+1)>>16), byte((i + 1) >> 8), byte(i + 1)}))
+		ip := netip.AddrFrom4([4]byte{127, byte(1 + (i+1)>>16), byte((i + 1) >> 8), byte(i + 1)})
+		h := &host{Node: node, net: n, ip: ip, listeners: ports[*conn]{}, udp: ports[*packet]{}, conns: map[*conn]struct{}{}}
 		n.byName[node.Name], n.byIP[h.ip] = h, h
 	}
 	for _, link := range o.Links {
@@ -68,14 +70,14 @@ func (n *Net) Close() {
 	for _, h := range n.byName {
 		h.dropSockets()
 	}
-	n.changed.fire()
+	n.changed.Fire()
 }
 
 // Apply makes an event happen now. A node that goes down loses its sockets, and its peers are told nothing.
 func (n *Net) Apply(e Event) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	defer n.changed.fire()
+	defer n.changed.Fire()
 	if e.Node == "" {
 		a, b := n.host(e.Between[0]), n.host(e.Between[1])
 		n.route(a, b).apply(e)
@@ -106,10 +108,8 @@ func (n *Net) Apply(e Event) {
 func (n *Net) Play(ctx context.Context, onNode func(Event)) {
 	start := time.Now()
 	for _, e := range n.overlay.Events {
-		select {
-		case <-ctx.Done():
+		if !wake.Wait(ctx, nil, time.Until(start.Add(e.At))) {
 			return
-		case <-time.After(time.Until(start.Add(e.At))):
 		}
 		n.Apply(e)
 		if e.Node != "" && onNode != nil {
@@ -128,38 +128,15 @@ func (n *Net) route(from, to *host) *route {
 	return r
 }
 
-// signal wakes all who wait for a change in what Net.mu guards.
-type signal struct{ fired chan struct{} }
-
-func (s *signal) fire() {
-	if s.fired != nil {
-		close(s.fired)
-		s.fired = nil
+// wait releases the lock until an event fires, ctx ends, or a time that is not zero.
+func (n *Net) wait(ctx context.Context, event *wake.Event, until time.Time) {
+	fired, limit := event.Next(), wake.Never
+	if !until.IsZero() {
+		limit = time.Until(until)
 	}
-}
-
-// wait releases the lock until s fires, cancel closes, or the earliest of the times that are not zero.
-func (n *Net) wait(s *signal, cancel <-chan struct{}, until, deadline time.Time) {
-	if s.fired == nil {
-		s.fired = make(chan struct{})
-	}
-	fired := s.fired
 	n.mu.Unlock()
 	defer n.mu.Lock()
-	if until.IsZero() || !deadline.IsZero() && deadline.Before(until) {
-		until = deadline
-	}
-	var expired <-chan time.Time
-	if !until.IsZero() {
-		timer := time.NewTimer(time.Until(until))
-		defer timer.Stop()
-		expired = timer.C
-	}
-	select {
-	case <-fired:
-	case <-cancel:
-	case <-expired:
-	}
+	wake.Wait(ctx, fired, limit)
 }
 
 func passed(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }

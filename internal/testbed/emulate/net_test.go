@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -86,16 +85,20 @@ func TestCutIsSilentAndLosesNoBytes(t *testing.T) {
 		n.Apply(Event{Between: [2]string{"a", "b"}, State: Down})
 		must(a.Write([]byte("held")))
 		a.Close()
-		_ = b.SetReadDeadline(time.Now().Add(time.Minute))
-		if _, err := b.Read(make([]byte, 1)); !errors.Is(err, os.ErrDeadlineExceeded) {
-			t.Errorf("read across a cut: %v", err)
-		}
+		read := make(chan []byte, 1)
+		go func() {
+			first := make([]byte, 1)
+			must(b.Read(first))
+			read <- first
+		}()
 		if _, err := n.Node("a").Dial(t.Context(), n.Address("b")); !errors.Is(err, context.DeadlineExceeded) {
 			t.Errorf("dial across a cut: %v", err)
 		}
+		if len(read) > 0 {
+			t.Error("a byte crossed the cut")
+		}
 		n.Apply(Event{Between: [2]string{"a", "b"}, State: Up})
-		_ = b.SetReadDeadline(time.Time{})
-		if got := string(must(io.ReadAll(b))); got != "in flight, held" {
+		if got := string(<-read) + string(must(io.ReadAll(b))); got != "in flight, held" {
 			t.Errorf("got %q", got)
 		}
 	})
@@ -121,8 +124,8 @@ func TestCrashIsSilentUntilTheNodeIsBack(t *testing.T) {
 func TestUnreadBytesBlockTheWriter(t *testing.T) {
 	onNet(t, three, func(t *testing.T, n *Net) {
 		a, _ := pair(n, "a", "b")
-		_ = a.SetDeadline(time.Now().Add(time.Minute))
-		if written, err := a.Write(make([]byte, 2*receiveBuffer)); written != receiveBuffer || !errors.Is(err, os.ErrDeadlineExceeded) {
+		time.AfterFunc(time.Minute, func() { a.Close() })
+		if written, err := a.Write(make([]byte, 2*receiveBuffer)); written != receiveBuffer || !errors.Is(err, net.ErrClosed) {
 			t.Errorf("wrote %d bytes: %v", written, err)
 		}
 	})
@@ -148,13 +151,11 @@ func arriving(from, to net.PacketConn) (count int) {
 	for range 1000 {
 		must(from.WriteTo([]byte("x"), to.LocalAddr()))
 	}
-	_ = to.SetReadDeadline(time.Now().Add(time.Second))
-	for {
-		if _, _, err := to.ReadFrom(make([]byte, 8)); err != nil {
-			return count
-		}
-		count++
+	time.Sleep(time.Second)
+	for ; len(to.(packetConn).arrivals) > 0; count++ {
+		_, _, _ = to.ReadFrom(make([]byte, 8))
 	}
+	return count
 }
 
 func TestOneWayLoss(t *testing.T) {

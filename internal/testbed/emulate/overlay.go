@@ -1,10 +1,11 @@
 // Package emulate reads overlay files, and gives each of their nodes an in-memory network with the file's delays,
 // bandwidths and faults.
 //
-// The network runs no goroutines: a write works out when its bytes arrive, and the reader sleeps until then.
+// The network keeps no goroutines: a write works out when its bytes arrive, and the reader sleeps until then.
 package emulate
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/latency"
@@ -63,13 +64,6 @@ type Event struct {
 // Single is an overlay of one node.
 func Single(name string) *Overlay { return &Overlay{Nodes: []Node{{Name: name}}} }
 
-func (n Node) row() string {
-	if n.Site != "" {
-		return n.Site
-	}
-	return n.Name
-}
-
 // between gives a pair's shape before links and events apply, and whether the matrix lets the pair talk.
 func (o *Overlay) between(a, b Node) (Shape, bool) {
 	if a.Name == b.Name {
@@ -79,9 +73,10 @@ func (o *Overlay) between(a, b Node) (Shape, bool) {
 	if o.Matrix == nil {
 		return shape, true
 	}
-	_, hasA := o.Matrix.Index(a.row())
-	_, hasB := o.Matrix.Index(b.row())
-	rtt, measured := o.Matrix.RTT(a.row(), b.row())
+	rowA, rowB := cmp.Or(a.Site, a.Name), cmp.Or(b.Site, b.Name)
+	_, hasA := o.Matrix.Index(rowA)
+	_, hasB := o.Matrix.Index(rowB)
+	rtt, measured := o.Matrix.RTT(rowA, rowB)
 	if measured {
 		shape.RTT = rtt
 	}
