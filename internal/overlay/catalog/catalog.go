@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 // MaxValue is the size of the largest value.
@@ -44,12 +45,12 @@ type Catalog struct {
 	digest  Digest
 	clock   uint64 // the highest version that an admin has used
 	mark    Mark
-	changed chan struct{}
+	changed wake.Event
 }
 
 // Open reads the catalog in dir, or starts an empty one. It holds no file open.
 func Open(dir string, id *identity.Identity) (*Catalog, error) {
-	c := &Catalog{id: id, entries: map[key]*entry{}, changed: make(chan struct{})}
+	c := &Catalog{id: id, entries: map[key]*entry{}}
 	entries, err := c.journal.open(dir, id.Overlay())
 	if err != nil {
 		return nil, err
@@ -87,9 +88,9 @@ func (c *Catalog) Get(kind, name string) (Record, bool) {
 
 // Changed returns a channel that is closed at the next change.
 func (c *Catalog) Changed() <-chan struct{} {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.changed
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.changed.Next()
 }
 
 // Put makes all the changes durably, or none. Only an admin node may.
@@ -148,6 +149,5 @@ func (c *Catalog) install(entries []*entry) {
 			c.clock = max(c.clock, e.Version)
 		}
 	}
-	close(c.changed)
-	c.changed = make(chan struct{})
+	c.changed.Fire()
 }

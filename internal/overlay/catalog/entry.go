@@ -40,18 +40,14 @@ func (e *entry) fingerprint() Digest {
 	return Digest(binary.LittleEndian.Uint64(sum[:]))
 }
 
-func (e *entry) writeSigned(w *wire.Writer) {
+func (e *entry) signed() []byte {
+	var w wire.Writer
 	w.Text(e.Kind)
 	w.Text(e.Name)
 	w.Uint(e.Version)
 	w.Text(e.author)
 	w.Bool(e.deleted)
 	w.Bytes(e.Value)
-}
-
-func (e *entry) signed() []byte {
-	var w wire.Writer
-	e.writeSigned(&w)
 	return w.Data
 }
 
@@ -59,7 +55,7 @@ func (e *entry) signed() []byte {
 func encode(entries []*entry) []byte {
 	var w wire.Writer
 	for _, e := range entries {
-		e.writeSigned(&w)
+		w.Data = append(w.Data, e.signed()...)
 		w.Bytes(e.signature)
 	}
 	return w.Data

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/weirstream/weir/internal/overlay/identity"
@@ -126,9 +127,6 @@ func (c *Catalog) Merge(records []byte) error {
 func (c *Catalog) CopyTo(dir string) error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var copied journal
-	if _, err := copied.open(dir, c.id.Overlay()); err != nil {
-		return err
-	}
+	copied := journal{path: filepath.Join(dir, fileName), header: c.journal.header}
 	return copied.rewrite(c.all(), false)
 }

@@ -31,13 +31,13 @@ type Grant struct {
 	Authority   []byte            `json:"authority,omitempty"` // the CA's seed, for admins only
 }
 
-// Certify signs a certificate that is valid from now.
-func (id *Identity) Certify(s Subject, now time.Time) ([]byte, error) {
+// Grant signs a certificate that is valid from now, and shares the authority with its subject if that is an admin.
+func (id *Identity) Grant(s Subject, now time.Time) (grant Grant, err error) {
 	if !id.Admin() {
-		return nil, ErrNotAdmin
+		return grant, ErrNotAdmin
 	}
 	if err := CheckName(s.Name); err != nil {
-		return nil, err
+		return grant, err
 	}
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: s.Name, SerialNumber: s.ID},
@@ -46,22 +46,12 @@ func (id *Identity) Certify(s Subject, now time.Time) ([]byte, error) {
 	}
 	if s.Admin {
 		template.Subject.OrganizationalUnit = []string{adminUnit}
-	}
-	issuer := &x509.Certificate{Subject: pkix.Name{CommonName: "weir"}}
-	return x509.CreateCertificate(rand.Reader, template, issuer, s.Key, id.authority)
-}
-
-// Grant certifies a new node, and shares the authority with it if it is an admin.
-func (id *Identity) Grant(s Subject, now time.Time) (Grant, error) {
-	certificate, err := id.Certify(s, now)
-	if err != nil {
-		return Grant{}, err
-	}
-	grant := Grant{Overlay: id.overlay, Certificate: certificate}
-	if s.Admin {
 		grant.Authority = id.authority.Seed()
 	}
-	return grant, nil
+	issuer := &x509.Certificate{Subject: pkix.Name{CommonName: "weir"}}
+	grant.Overlay = id.overlay
+	grant.Certificate, err = x509.CreateCertificate(rand.Reader, template, issuer, s.Key, id.authority)
+	return grant, err
 }
 
 // Inspect checks that an overlay's authority signed a certificate. Whether it is too old is for the caller to judge.

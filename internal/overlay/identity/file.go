@@ -84,12 +84,9 @@ func refuseOccupied(dir string) error {
 	return nil
 }
 
-// Applicant is a node that has keys but no certificate yet.
-type Applicant struct{ node *Identity }
-
-// Apply makes keys for a node that is about to join, and keeps them in dir. A join that is cut short is tried again
-// with the same keys, so the admin can tell the node from another that wants its name.
-func Apply(dir string) (*Applicant, error) {
+// Apply makes keys for a node that is about to join, and keeps them in dir. Until Accept, the node has no certificate.
+// A join that is cut short is tried again with the same keys, so the admin can tell the node from another that wants its name.
+func Apply(dir string) (*Identity, error) {
 	if err := refuseOccupied(dir); err != nil {
 		return nil, err
 	}
@@ -102,26 +99,20 @@ func Apply(dir string) (*Applicant, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Applicant{fromSeed(dir, file.Seed)}, nil
+	return fromSeed(dir, file.Seed), nil
 }
 
-// Keys returns the applicant's public keys.
-func (a *Applicant) Keys() Keys { return a.node.Keys() }
-
-// Prove shows that the applicant holds its key.
-func (a *Applicant) Prove(challenge []byte) []byte { return a.node.SignFor(ForJoin, challenge) }
-
-// Accept turns the applicant into a node. It calls prepare before it saves the identity, so a folder with an
-// identity has everything else that the node needs.
-func (a *Applicant) Accept(grant Grant, prepare func(*Identity) error) (*Identity, error) {
-	if err := a.node.adopt(grant); err != nil {
-		return nil, err
+// Accept completes Apply. It calls prepare before it saves the identity, so a folder with an identity has everything
+// else that the node needs.
+func (id *Identity) Accept(grant Grant, prepare func() error) error {
+	if err := id.adopt(grant); err != nil {
+		return err
 	}
-	if err := prepare(a.node); err != nil {
-		return nil, err
+	if err := prepare(); err != nil {
+		return err
 	}
-	if err := a.node.save(grant.Certificate, true); err != nil {
-		return nil, err
+	if err := id.save(grant.Certificate, true); err != nil {
+		return err
 	}
-	return a.node, os.Remove(filepath.Join(a.node.dir, applicantFile))
+	return os.Remove(filepath.Join(id.dir, applicantFile))
 }

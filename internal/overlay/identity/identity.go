@@ -25,13 +25,12 @@ var ErrNotAdmin = errors.New("this is not an admin node: ask the founder, or a n
 
 // Profile describes a node.
 type Profile struct {
-	Name         string            `json:"name"`
-	Labels       map[string]string `json:"labels,omitempty"`
-	Admin        bool              `json:"admin,omitempty"`
-	OutboundOnly bool              `json:"outbound_only,omitempty"`
-	Address      string            `json:"address,omitempty"` // advertised
-	// Offers names the programs and registered code that the node has at this start.
-	Offers map[string]string `json:"-"`
+	Name         string
+	Labels       map[string]string
+	Admin        bool
+	OutboundOnly bool
+	Address      string            // advertised
+	Offers       map[string]string // the programs and registered code that the node has at this start
 }
 
 // Keys are the public halves of a node's keys.

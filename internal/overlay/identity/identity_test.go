@@ -53,7 +53,7 @@ func TestIdentitiesAreKept(t *testing.T) {
 	}
 	_, err := Found(hqDir, Profile{Name: "again"})
 	wantError(t, err, "already belongs to a node")
-	wantError(t, shop.Renew(must(hq.Certify(Subject{Name: "hq", ID: shop.ID(), Key: shop.Keys().Signing}, time.Now()))), "another node")
+	wantError(t, shop.Renew(must(hq.Grant(Subject{Name: "hq", ID: shop.ID(), Key: shop.Keys().Signing}, time.Now())).Certificate), "another node")
 	wantError(t, shop.Renew(hq.Certificate().Leaf.Raw), "another key")
 }
 

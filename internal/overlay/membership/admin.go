@@ -174,7 +174,8 @@ func (m *Membership) serveRenew(_ context.Context, from string, _ []byte) ([]byt
 	if !ok || member.Revoked {
 		return nil, catalog.UnknownNode(from)
 	}
-	return m.id.Certify(subjectOf(member), time.Now())
+	grant, err := m.id.Grant(subjectOf(member), time.Now())
+	return grant.Certificate, err
 }
 
 func subjectOf(m catalog.Member) identity.Subject {

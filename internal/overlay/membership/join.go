@@ -66,7 +66,7 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 			case reply.Refusal != "": // another admin may be of this node's release
 				refusal = cmp.Or(refusal, reply.Refusal)
 			default:
-				return settle(dir, applicant, reply)
+				return applicant, applicant.Accept(reply.Grant, func() error { return startCatalog(dir, applicant, reply.Records) })
 			}
 		}
 		if refusal != "" {
@@ -83,7 +83,7 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 	}
 }
 
-func askToJoin(ctx context.Context, net network.Network, address string, token identity.Token, applicant *identity.Applicant,
+func askToJoin(ctx context.Context, net network.Network, address string, token identity.Token, applicant *identity.Identity,
 	request joinRequest) (reply joinReply, err error) {
 	conn, err := transport.DialAdmin(ctx, net, address, token.Overlay)
 	if err != nil {
@@ -99,7 +99,7 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 		}
 		return reply, nil
 	}
-	request.Proof = applicant.Prove(conn.Challenge)
+	request.Proof = applicant.SignFor(identity.ForJoin, conn.Challenge)
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
 		return reply, err
 	}
@@ -107,14 +107,12 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 	return reply, err
 }
 
-func settle(dir string, applicant *identity.Applicant, reply joinReply) (*identity.Identity, error) {
-	return applicant.Accept(reply.Grant, func(id *identity.Identity) error {
-		records, err := catalog.Open(dir, id)
-		if err != nil {
-			return err
-		}
-		return records.Merge(reply.Records)
-	})
+func startCatalog(dir string, id *identity.Identity, records []byte) error {
+	c, err := catalog.Open(dir, id)
+	if err != nil {
+		return err
+	}
+	return c.Merge(records)
 }
 
 func (m observer) ServeJoin(conn *transport.JoinConn) {
