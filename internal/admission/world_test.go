@@ -53,9 +53,11 @@ func inWorld(t *testing.T, overlay string, test func(w *world)) {
 		w := &world{T: t, ctx: ctx, net: linktest.New(o), sites: map[string]*site{}}
 		for _, node := range o.Nodes {
 			s := &site{w: w, accepted: make(chan *link.Conn, 1)}
+			transport := w.net.Transport(node.Name)
 			hub := link.NewEndpoint(link.Config{
-				Self: node.Name, Transport: w.net.Transport(node.Name), Uplink: node.Uplink, Accept: func(c *link.Conn) { s.accepted <- c },
+				Self: node.Name, Transport: transport, Uplink: node.Uplink, Accept: func(c *link.Conn) { s.accepted <- c },
 			})
+			transport.Serve(hub)
 			s.Controller, w.sites[node.Name] = Start(Config{Self: node.Name, Links: hub, CPU: schedule.NewCPU(node.CPU), Transport: s}), s
 		}
 		defer func() {

@@ -25,7 +25,6 @@ import (
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
-	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/overlay/network"
 	"github.com/weirstream/weir/internal/overlay/transport"
@@ -173,18 +172,14 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
 	n.readers = connectors.NewReaders(n.outside)
-	linked := make(chan struct{})
 	n.transport, err = transport.Open(transport.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
-		OutboundOnly: config.OutboundOnly, Uplink: config.Uplink, Log: n.log, Accept: func(conn *link.Conn) {
-			<-linked
-			n.accept(conn)
-		},
+		OutboundOnly: config.OutboundOnly, Uplink: config.Uplink, Log: n.log, Accept: n.accept,
 	})
 	if err != nil {
 		return nil, err
 	}
-	n.members, err = membership.Start(membership.Config{
+	n.members, err = membership.New(membership.Config{
 		Identity: n.identity, Catalog: n.catalog, Transport: n.transport,
 		Labels: config.Labels, Offers: config.Extensions.Offers(), Log: n.log, Seed: config.Seed,
 	})
@@ -193,10 +188,10 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	n.tasks.Links = n.transport.Links()
 	n.tasks.Admission = admission.Start(admission.Config{Self: n.name, Links: n.tasks.Links, CPU: n.tasks.CPU, Transport: n.transport})
-	close(linked)
 	n.serveCalls()
 	n.transport.Handle(loadTopic, n.hearLoads)
 	n.transport.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
+	n.members.Start()
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready

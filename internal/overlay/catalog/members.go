@@ -37,8 +37,28 @@ type Member struct {
 	Revoked     bool              `json:"-"`
 }
 
+// Listed is false for a node that the catalog does not list yet, of which only the name is known.
+func (m *Member) Listed() bool { return m.ID != "" }
+
+// Current reports that the node is listed, and not revoked.
+func (m *Member) Current() bool { return m.Listed() && !m.Revoked }
+
+// Outbound reports that the node accepts no connections.
+func (m *Member) Outbound() bool { return m.Site.OutboundOnly }
+
+// Check says why the node is not current, if it is not.
+func (m *Member) Check() error {
+	switch {
+	case !m.Listed():
+		return fmt.Errorf("there is no node %q: `weir status` lists them", m.Name)
+	case m.Revoked:
+		return RevokedNode(m.Name)
+	}
+	return nil
+}
+
 // Labels returns the node's own labels, overridden by its token's.
-func (m Member) Labels() map[string]string {
+func (m *Member) Labels() map[string]string {
 	labels := map[string]string{}
 	maps.Copy(labels, m.Site.Labels)
 	maps.Copy(labels, m.FixedLabels)
@@ -145,7 +165,7 @@ func (c *Catalog) MembersSince(mark Mark) ([]Member, Mark) {
 func (c *Catalog) member(name string) (Member, bool) {
 	member, ok := parseMember(c.entries[key{kindMember, name}])
 	if !ok {
-		return Member{}, false
+		return Member{Name: name}, false
 	}
 	member.Revoked = c.entries[key{kindRevocation, member.ID}] != nil
 	var site Site
@@ -162,11 +182,6 @@ func parseMember(e *entry) (Member, bool) {
 	}
 	member.Name = e.Name
 	return member, true
-}
-
-// UnknownNode is the error for a name that no member has.
-func UnknownNode(name string) error {
-	return fmt.Errorf("there is no node %q: `weir status` lists them", name)
 }
 
 // RevokedNode is the error for a member that was revoked.

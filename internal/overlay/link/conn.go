@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
 // ErrClosed is wrapped, with the reason, in the error of a Conn that has ended.
@@ -46,24 +48,14 @@ func (c *Conn) Peer() string { return c.stream.peer }
 // ID tells Conns apart, and is the same at both ends.
 func (c *Conn) ID() uint32 { return uint32(c.stream.id) }
 
-// Done is closed when the Conn has ended.
-func (c *Conn) Done() <-chan struct{} { return c.stream.done }
-
 // Configure replaces the options. An accepted Conn starts with none.
 func (c *Conn) Configure(o Options) { c.endpoint.step(func(time.Time) { c.stream.options = o }) }
-
-// SetWeight changes the weight alone.
-func (c *Conn) SetWeight(weight float64) {
-	c.endpoint.mu.Lock()
-	defer c.endpoint.mu.Unlock()
-	c.stream.options.Weight = weight
-}
 
 // Send queues a message, which the caller must not touch again. It blocks while the Conn's small buffer is full.
 func (c *Conn) Send(ctx context.Context, message []byte) error { return c.SendWithin(ctx, message, 0) }
 
 // SendWithin is Send for a small message that is in no hurry, such as a release. It leaves with the next write to the
-// peer, of any Conn, or after wait, and its acknowledgement costs no packet either. Order is kept, and Flush hurries it.
+// peer, of any Conn, or after wait, and its acknowledgement costs no packet either. Order is kept.
 // Through a relay it leaves at once.
 func (c *Conn) SendWithin(ctx context.Context, message []byte, wait time.Duration) error {
 	if len(message) > maxMessage {
@@ -77,11 +69,7 @@ func (c *Conn) SendWithin(ctx context.Context, message []byte, wait time.Duratio
 		if s.err != nil || !s.hasRoom(now) {
 			return false
 		}
-		if wait > 0 && s.mayBeLazy(message) {
-			c.endpoint.core.writeLazily(now, s, message, wait)
-		} else {
-			c.endpoint.core.write(now, s, message)
-		}
+		c.endpoint.core.write(now, s, message, wait)
 		return true
 	})
 }
@@ -100,15 +88,8 @@ func (c *Conn) Receive(ctx context.Context) (message []byte, err error) {
 	return message, err
 }
 
-// Flush waits until all that was sent has reached the peer's node, so that Close drops nothing.
-func (c *Conn) Flush(ctx context.Context) error {
-	s := c.stream
-	c.endpoint.step(s.hurry)
-	return c.await(ctx, s.drained, func(time.Time) bool { return s.err == nil && s.out.arrived == s.out.written })
-}
-
 // await tries something under the lock until it succeeds, the Conn ends or ctx does.
-func (c *Conn) await(ctx context.Context, changed chan struct{}, try func(now time.Time) bool) error {
+func (c *Conn) await(ctx context.Context, changed wake.Signal, try func(now time.Time) bool) error {
 	e, s := c.endpoint, c.stream
 	for woken := false; ; woken = true {
 		e.mu.Lock()
@@ -120,7 +101,7 @@ func (c *Conn) await(ctx context.Context, changed chan struct{}, try func(now ti
 		e.mu.Unlock()
 		if done {
 			if woken {
-				wake(changed) // another goroutine may be waiting too
+				changed.Fire() // another goroutine may be waiting too
 			}
 			return nil
 		}

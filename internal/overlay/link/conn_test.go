@@ -106,7 +106,8 @@ func TestIdleConnIsSilentAndOutlivesAPartition(t *testing.T) {
 			w.Errorf("stats %+v", a.Stats())
 		}
 		w.set("a", "b", emulate.Event{State: emulate.Up})
-		if got := string(w.receive(b)); got != "late" || a.Flush(w.ctx) != nil || a.Stats().Stalled != 0 {
+		got := string(w.receive(b))
+		if time.Sleep(time.Second); got != "late" || a.Stats().Unacked != 0 || a.Stats().Stalled != 0 {
 			w.Errorf("got %q, stats %+v", got, a.Stats())
 		}
 	})
@@ -139,7 +140,7 @@ func TestSlowReceiverPushesBackAndResumes(t *testing.T) {
 func (w *world) expectEnd(c *Conn, within time.Duration, reason string) {
 	w.Helper()
 	select {
-	case <-c.Done():
+	case <-c.stream.done:
 	case <-time.After(within):
 		w.Fatalf("still open after %v", within)
 	}
@@ -192,8 +193,6 @@ func TestRestartOfEitherEndResetsAnIdleConn(t *testing.T) {
 // void is a Transport that takes everything and delivers nothing.
 type void struct{}
 
-func (void) HandleData(func(string, []byte))                   {}
-func (void) HandleConnect(func(string))                        {}
 func (void) SendData(string, []byte, time.Duration, bool) bool { return true }
 func (void) Hold(string, bool)                                 {}
 func (void) Connected(string) bool                             { return true }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -47,30 +48,33 @@ type core struct {
 	traffic map[Traffic]counter // keys have no Bytes
 }
 
-func (c *core) add(now time.Time, key streamKey, o Options) *stream {
-	s := newStream(now, key, o)
-	c.pathThrough(s, key.peer)
-	c.streams, c.index[key] = append(c.streams, s), s
-	return s
+func (c *core) add(s *stream) {
+	c.pathThrough(s, s.peer)
+	c.streams, c.index[s.streamKey] = append(c.streams, s), s
 }
 
-func (c *core) dial(now time.Time, key streamKey, o Options) *stream {
-	s := c.add(now, key, o)
+func (c *core) dial(now time.Time, s *stream) {
+	c.add(s)
 	s.unconfirmed = true
 	c.tend(now, s)
-	return s
+	if s.tunnel && len(s.paths) == 2 {
+		s.paths[1].down = false // with no choice to make, bytes need not wait for the probe
+	}
 }
 
-func (c *core) write(now time.Time, s *stream, message []byte) {
+func (c *core) write(now time.Time, s *stream, message []byte, wait time.Duration) {
 	s.sent += int64(len(message))
-	if s.twin != nil {
+	switch {
+	case s.twin != nil:
 		s.twin.in.put(message)
-		wake(s.twin.readable)
-		return
+		s.twin.readable.Fire()
+	case wait > 0 && s.mayBeLazy(message):
+		c.writeLazily(now, s, message, wait)
+	default:
+		s.out.add(message)
+		s.hurry(now)
+		c.activate(s)
 	}
-	s.out.add(message)
-	s.hurry(now)
-	c.activate(s)
 }
 
 func (c *core) read(now time.Time, s *stream) []byte {
@@ -78,7 +82,7 @@ func (c *core) read(now time.Time, s *stream) []byte {
 	s.received += int64(len(message))
 	if s.twin != nil {
 		s.twin.delivered.Add(now, float64(len(message)))
-		wake(s.twin.writable)
+		s.twin.writable.Fire()
 	} else if s.err == nil && s.in.hasNews(now) {
 		c.sendFrame(now, s, s.heard, s.acknowledgement(now, s.heard), 0)
 	}
@@ -154,11 +158,9 @@ func (c *core) takeFrame(now time.Time, peer string, h *hop, data []byte) {
 	key := streamKey{peer, f.conn}
 	s := c.index[key]
 	if s == nil && f.boot == 0 && f.kind != frameAck && f.kind != frameGone && len(c.streams) < maxStreams {
-		s = c.add(now, key, Options{})
-		s.boot, s.tunnel = c.boot, f.tunnel
-		if s.tunnel {
-			s.options.Weight = tunnelWeight
-		}
+		s = newStream(now, key, Options{}, f.tunnel)
+		s.boot = c.boot
+		c.add(s)
 		if f.kind != frameClose {
 			c.accept(s)
 		}
@@ -252,7 +254,7 @@ func (c *core) wokeLate(now time.Time, late time.Duration) {
 	c.noise, c.noiseAt = max(time.Duration(kept*float64(c.noise)), min(3*late, maxNoise)), now
 }
 
-// tick does all that depends on time alone, and returns how soon to call it again, or 0 for no need.
+// tick does all that depends on time alone, and returns how soon to call it again.
 func (c *core) tick(now time.Time) time.Duration {
 	c.chargeControl(now)
 	c.holdHops()
@@ -264,10 +266,10 @@ func (c *core) tick(now time.Time) time.Duration {
 		}
 		return forgotten
 	})
-	var next time.Duration
+	next := wake.Never
 	for _, s := range c.streams {
-		if wait := c.tendStream(now, s); wait > 0 && (next == 0 || wait < next) {
-			next = max(wait, busyTick)
+		if wait := c.tendStream(now, s); wait > 0 {
+			next = min(next, max(wait, busyTick))
 		}
 	}
 	c.tendRelays(now)

@@ -14,18 +14,19 @@ package link
 import (
 	"cmp"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/weirstream/weir/internal/overlay/wake"
 )
 
-// Transport is what an endpoint needs of the connections between neighbours. No method may block, or call a handler before it returns.
+// Transport is what an endpoint needs of the connections between neighbours. No method may block, or call the endpoint.
+// The transport in turn calls Deliver and Reconnected.
 type Transport interface {
-	// HandleData sets who takes packets, and then owns them.
-	HandleData(handle func(neighbour string, packet []byte))
-	// HandleConnect sets who is told of each new connection to a peer, direct or not.
-	HandleConnect(handle func(peer string))
 	// SendData keeps packets in order. One may wait to share a write with others, and leaves with the first that does.
 	// Answered says that the neighbour is expected to send something back at once.
 	SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool
@@ -54,19 +55,20 @@ type Config struct {
 // Endpoint is one node's end of all its Conns. It is safe for concurrent use.
 type Endpoint struct {
 	handlers sync.WaitGroup
+	started  time.Time
+	alarm    *wake.Alarm
 
 	mu     sync.Mutex
 	core   core
 	local  map[*stream]struct{} // the dialing ends of Conns within this node
-	timer  *time.Timer
-	wakeAt time.Time // of the timer, or zero
-	tickAt time.Time // zero when there is nothing to tend
+	tickAt time.Duration        // since started
 	closed bool
 }
 
-// NewEndpoint starts an endpoint, which takes over the transport's handlers.
+// NewEndpoint starts an endpoint.
 func NewEndpoint(config Config) *Endpoint {
-	e := &Endpoint{local: map[*stream]struct{}{}}
+	e := &Endpoint{started: time.Now(), local: map[*stream]struct{}{}, tickAt: wake.Never}
+	e.alarm = wake.NewAlarm(func() time.Duration { return time.Since(e.started) }, e.ring)
 	e.core = core{
 		self: config.Self, boot: rand.Uint32() | 1, transport: config.Transport,
 		log:   cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
@@ -76,7 +78,7 @@ func NewEndpoint(config Config) *Endpoint {
 			e.handlers.Go(func() {
 				switch conn := (&Conn{e, s}); {
 				case s.tunnel && config.AcceptTunnel != nil:
-					config.AcceptTunnel(&tunnel{conn: *conn})
+					config.AcceptTunnel(&tunnel{conn: conn})
 				case !s.tunnel && config.Accept != nil:
 					config.Accept(conn)
 				default:
@@ -86,15 +88,17 @@ func NewEndpoint(config Config) *Endpoint {
 		},
 	}
 	e.SetUplink(config.Uplink)
-	if config.Transport != nil {
-		config.Transport.HandleData(func(neighbour string, packet []byte) {
-			e.step(func(now time.Time) { e.core.receive(now, neighbour, packet) })
-		})
-		config.Transport.HandleConnect(func(peer string) {
-			e.step(func(now time.Time) { e.core.reconnected(now, peer) })
-		})
-	}
 	return e
+}
+
+// Deliver takes a packet from a neighbour, and keeps its bytes.
+func (e *Endpoint) Deliver(neighbour string, packet []byte) {
+	e.step(func(now time.Time) { e.core.receive(now, neighbour, packet) })
+}
+
+// Reconnected takes the news of a new connection to a peer, direct or not.
+func (e *Endpoint) Reconnected(peer string) {
+	e.step(func(now time.Time) { e.core.reconnected(now, peer) })
 }
 
 // step runs one event, unless the endpoint is closed, and then sends what it can.
@@ -111,43 +115,29 @@ func (e *Endpoint) step(event func(now time.Time)) {
 
 // advance follows any event, which may have left something to tend.
 func (e *Endpoint) advance(now time.Time) {
-	if soon := now.Add(busyTick); e.tickAt.IsZero() || e.tickAt.After(soon) {
-		e.tickAt = soon
-	}
+	e.tickAt = min(e.tickAt, now.Sub(e.started)+busyTick)
 	e.pump(now)
 }
 
 func (e *Endpoint) pump(now time.Time) {
 	next := e.tickAt
-	if wait := e.core.pump(now); wait > 0 && (next.IsZero() || now.Add(wait).Before(next)) {
-		next = now.Add(wait)
+	if wait := e.core.pump(now); wait > 0 {
+		next = min(next, now.Sub(e.started)+wait)
 	}
-	if next.IsZero() || !e.wakeAt.IsZero() && !next.Before(e.wakeAt) {
-		return
-	}
-	if e.wakeAt = next; e.timer == nil {
-		e.timer = time.AfterFunc(next.Sub(now), e.onTimer)
-	} else {
-		e.timer.Reset(next.Sub(now))
-	}
+	e.alarm.Set(next)
 }
 
-func (e *Endpoint) onTimer() {
+func (e *Endpoint) ring(late time.Duration) {
+	rang := time.Now()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed {
 		return
 	}
 	now := time.Now()
-	if !e.wakeAt.IsZero() {
-		e.core.wokeLate(now, now.Sub(e.wakeAt))
-	}
-	if e.wakeAt = (time.Time{}); !now.Before(e.tickAt) {
-		if wait := e.core.tick(now); wait > 0 {
-			e.tickAt = now.Add(wait)
-		} else {
-			e.tickAt = time.Time{}
-		}
+	e.core.wokeLate(now, late+now.Sub(rang))
+	if age := now.Sub(e.started); age >= e.tickAt {
+		e.tickAt = age + min(e.core.tick(now), wake.Never-age)
 	}
 	e.pump(now)
 }
@@ -158,22 +148,24 @@ func (e *Endpoint) SetUplink(bytesPerSecond float64) {
 }
 
 // Dial returns a Conn at once, and keeps trying to reach the peer until it is closed. The peer may be this node.
-func (e *Endpoint) Dial(peer string, o Options) *Conn {
+func (e *Endpoint) Dial(peer string, o Options) *Conn { return e.dial(peer, o, false) }
+
+func (e *Endpoint) dial(peer string, o Options, tunnel bool) *Conn {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	now, key := time.Now(), streamKey{peer, rand.Uint64()}
-	if peer != e.core.self && !e.closed {
-		defer e.advance(now)
-		return &Conn{e, e.core.dial(now, key, o)}
-	}
-	s := newStream(now, key, o)
-	if e.closed {
+	now := time.Now()
+	s := newStream(now, streamKey{peer, rand.Uint64()}, o, tunnel)
+	switch {
+	case e.closed:
 		s.end(now, e.stopped())
-		return &Conn{e, s}
+	case peer == e.core.self:
+		s.twin = newStream(now, s.streamKey, Options{}, false)
+		s.twin.twin, e.local[s] = s, struct{}{}
+		e.core.accept(s.twin)
+	default:
+		e.core.dial(now, s)
+		e.advance(now)
 	}
-	s.twin = newStream(now, key, Options{})
-	s.twin.twin, e.local[s] = s, struct{}{}
-	e.core.accept(s.twin)
 	return &Conn{e, s}
 }
 
@@ -182,18 +174,11 @@ func (e *Endpoint) stopped() string { return e.core.self + " has stopped" }
 // Close ends every Conn, tells the peers if it can, and waits for the Accept calls to return.
 func (e *Endpoint) Close() {
 	e.step(func(now time.Time) {
-		for _, s := range e.core.streams {
-			e.core.close(now, s, e.stopped())
-		}
-		for s := range e.local {
+		for _, s := range slices.AppendSeq(slices.Clone(e.core.streams), maps.Keys(e.local)) {
 			e.core.close(now, s, e.stopped())
 		}
 		e.closed = true
 	})
-	e.mu.Lock()
-	if e.timer != nil {
-		e.timer.Stop()
-	}
-	e.mu.Unlock()
+	e.alarm.Stop()
 	e.handlers.Wait()
 }

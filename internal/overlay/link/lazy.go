@@ -13,12 +13,11 @@ const (
 
 func (s *stream) mayBeLazy(message []byte) bool {
 	o := &s.out
-	return s.twin == nil && s.boot != 0 && s.paths[0].live() && len(message) < minSegment/2 &&
+	return s.boot != 0 && s.paths[0].live() && len(message) < minSegment/2 &&
 		!o.ready() && o.unsent() == 0 && o.cut+minSegment <= o.limit
 }
 
 func (c *core) writeLazily(now time.Time, s *stream, message []byte, wait time.Duration) {
-	s.sent += int64(len(message))
 	s.out.add(message)
 	p, seg := s.paths[0], s.out.next(minSegment)
 	p.window.sent++

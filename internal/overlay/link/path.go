@@ -199,23 +199,19 @@ func (c *core) seekRelays(now time.Time, s *stream) {
 	}
 }
 
-// candidates returns the next few relays to try.
+// candidates returns the next few relays to try. Trying makes them dial, so a tunnel, which needs only one, begins with one.
 func (c *core) candidates(s *stream) (paths []*path) {
-	var names []string
-	offered := s.relays
-	if !s.tunnel {
-		offered = c.transport.Relays(s.peer)
+	names := slices.DeleteFunc(c.transport.Relays(s.peer), func(name string) bool {
+		return name == s.peer || name == c.self || s.options.MayRelay != nil && !s.options.MayRelay(name)
+	})
+	names = names[:min(len(names), relaysTried)]
+	count := relaysAtOnce
+	if s.tunnel {
+		count = min(1+s.searches, relaysAtOnce)
 	}
-	for _, name := range offered {
-		if name != s.peer && name != c.self && (s.options.MayRelay == nil || s.options.MayRelay(name)) {
-			if names = append(names, name); len(names) == relaysTried {
-				break
-			}
-		}
-	}
-	first := s.searches * relaysAtOnce
+	first := s.searches * count
 	s.searches++
-	for i := range min(relaysAtOnce, len(names)) {
+	for i := range min(count, len(names)) {
 		if p := c.pathThrough(s, names[(first+i)%len(names)]); !p.live() || s.farewell {
 			paths = append(paths, p)
 		}

@@ -120,7 +120,7 @@ func (c *core) sendSegment(now time.Time, s *stream, p *path, size int) int {
 	f.seq, f.offset, f.data = p.window.send(now, len(seg.data)), seg.offset, seg.data
 	c.carry(now, s, p, f, seg)
 	if s.hasRoom(now) {
-		wake(s.writable)
+		s.writable.Fire()
 	}
 	return len(seg.data)
 }

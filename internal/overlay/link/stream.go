@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -25,8 +26,7 @@ type stream struct {
 	boot    uint32
 	options Options
 	tunnel  bool
-	relays  []string // a tunnel's; none at the end that accepted it
-	twin    *stream  // the other end, when both are on this node
+	twin    *stream // the other end, when both are on this node
 
 	out   outbox
 	in    inbox
@@ -50,26 +50,22 @@ type stream struct {
 	farewell bool // the peer has yet to confirm the close
 	closedAt time.Time
 
-	readable, writable, drained, done chan struct{}
+	readable, writable wake.Signal
+	done               chan struct{}
 }
 
-func newStream(now time.Time, key streamKey, o Options) *stream {
+func newStream(now time.Time, key streamKey, o Options, tunnel bool) *stream {
 	return &stream{
-		streamKey: key, options: o, movedAt: now, out: outbox{limit: minCredit}, in: inbox{limit: minCredit},
-		readable: make(chan struct{}, 1), writable: make(chan struct{}, 1), drained: make(chan struct{}, 1),
-		done: make(chan struct{}),
-	}
-}
-
-func wake(waiter chan struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
+		streamKey: key, options: o, tunnel: tunnel, movedAt: now, out: outbox{limit: minCredit}, in: inbox{limit: minCredit},
+		readable: wake.NewSignal(), writable: wake.NewSignal(), done: make(chan struct{}),
 	}
 }
 
 func (s *stream) weight() float64 {
-	if s.options.Weight > 0 {
+	switch {
+	case s.tunnel:
+		return tunnelWeight
+	case s.options.Weight > 0:
 		return s.options.Weight
 	}
 	return 1
@@ -117,7 +113,7 @@ func (s *stream) takeData(now time.Time, p *path, f frame) error {
 	}
 	err := s.in.add(now, f.offset, f.data)
 	if len(s.in.messages) > 0 {
-		wake(s.readable)
+		s.readable.Fire()
 	}
 	return err
 }
@@ -139,7 +135,6 @@ func (s *stream) takeAck(now time.Time, p *path, f frame) error {
 	p.takeAck(now, o, f)
 	if o.arrived == o.written {
 		s.hurryAt = time.Time{}
-		wake(s.drained)
 	}
 	return nil
 }

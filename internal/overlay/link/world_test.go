@@ -53,6 +53,7 @@ type site struct {
 func (w *world) start(name string) *site {
 	s := &site{Transport: w.net.Transport(name), accepted: make(chan *Conn, 100)}
 	s.endpoint = NewEndpoint(Config{Self: name, Transport: s.Transport, Accept: func(c *Conn) { s.accepted <- c }})
+	s.Serve(s.endpoint)
 	w.sites[name] = s
 	return s
 }

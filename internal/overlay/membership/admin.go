@@ -32,7 +32,7 @@ func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]stri
 	m.mu.Lock()
 	for _, p := range m.admins() {
 		if p.listening() && len(addresses) < maxTokenAddresses {
-			addresses = append(addresses, p.member.Site.Address)
+			addresses = append(addresses, p.Site.Address)
 		}
 	}
 	m.mu.Unlock()
@@ -44,11 +44,11 @@ func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]stri
 
 // admins returns the admin nodes that are alive, this one first.
 func (m *Membership) admins() (admins []*peer) {
-	if m.id.Admin() && m.self.current() {
+	if m.id.Admin() && m.self.Current() {
 		admins = append(admins, m.self)
 	}
 	for _, p := range m.members {
-		if p != m.self && p.member.Admin && p.state == Alive {
+		if p != m.self && p.Admin && p.state == Alive {
 			admins = append(admins, p)
 		}
 	}
@@ -62,7 +62,7 @@ func (m *Membership) Revoke(name string) error {
 	case !m.id.Admin():
 		return identity.ErrNotAdmin
 	case !ok:
-		return catalog.UnknownNode(name)
+		return member.Check()
 	case name == m.id.Name():
 		return errors.New("a node cannot revoke itself: ask another admin node")
 	case member.Revoked:
@@ -159,7 +159,7 @@ func (m *Membership) renew(admins []*peer) (err error) {
 	for _, admin := range admins {
 		ctx, cancel := context.WithTimeout(m.ctx, renewalTimeout)
 		var certificate []byte
-		certificate, err = m.transport.Call(ctx, admin.name, methodRenew, nil)
+		certificate, err = m.transport.Call(ctx, admin.Name, methodRenew, nil)
 		cancel()
 		if err == nil {
 			return m.id.Renew(certificate)
@@ -170,9 +170,9 @@ func (m *Membership) renew(admins []*peer) (err error) {
 
 // serveRenew certifies what the catalog says of the caller, so there is nothing that it could ask for.
 func (m *Membership) serveRenew(_ context.Context, from string, _ []byte) ([]byte, error) {
-	member, ok := m.catalog.Member(from)
-	if !ok || member.Revoked {
-		return nil, catalog.UnknownNode(from)
+	member, _ := m.catalog.Member(from)
+	if err := member.Check(); err != nil {
+		return nil, err
 	}
 	grant, err := m.id.Grant(subjectOf(member), time.Now())
 	return grant.Certificate, err

@@ -1,7 +1,6 @@
 package membership
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -214,9 +213,6 @@ func TestRealSockets(t *testing.T) {
 		m, err := startNode(transport.Config{Identity: id, Catalog: records, Network: network.Sockets{}, Listen: "127.0.0.1:0", OutboundOnly: id.Name() == "shop"}, nil)
 		o.must(err)
 		t.Cleanup(m.Close)
-		m.transport.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
-			return append([]byte(from+":"), request...), nil
-		})
 		o.nodes[id.Name()] = m
 	}
 	start(identity.Found(o.folder("hq"), identity.Profile{Name: "hq"}))

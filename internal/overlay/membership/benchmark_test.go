@@ -67,9 +67,7 @@ func BenchmarkHundredNodes(b *testing.B) {
 		lost, sessions := 0, 0
 		for _, m := range nodes {
 			m.mu.Lock()
-			for _, p := range m.members {
-				sessions += len(p.sessions)
-			}
+			sessions += len(m.sessions)
 			m.mu.Unlock()
 			for _, member := range m.Members() {
 				if member.State != Alive {

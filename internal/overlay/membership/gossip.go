@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log"
 	"log/slog"
 	"net"
 	"slices"
@@ -40,7 +39,6 @@ const (
 // gossip runs memberlist, while the overlay is large.
 type gossip struct {
 	due       wake.Signal
-	size      atomic.Int64 // of the overlay
 	packetAt  atomic.Int64 // the last that came by UDP
 	transport atomic.Pointer[gossipTransport]
 
@@ -49,11 +47,11 @@ type gossip struct {
 	askAt    instant
 }
 
-func (g *gossip) receive(packet []byte, udp bool, now instant) {
+func (m observer) Posted(packet []byte, udp bool) {
 	if udp {
-		g.packetAt.Store(int64(now))
+		m.gossip.packetAt.Store(int64(m.transport.Now()))
 	}
-	if t := g.transport.Load(); t != nil {
+	if t := m.gossip.transport.Load(); t != nil {
 		select {
 		case t.packets <- &memberlist.Packet{Buf: packet, From: &net.UDPAddr{IP: net.ParseIP(nominalIP), Port: nominalPort}, Timestamp: time.Now()}:
 		default:
@@ -94,23 +92,6 @@ func (c *gossipCall) Write(request []byte) (int, error) {
 	c.answer.Reset(answer)
 	return len(request), err
 }
-
-// broadcast spreads a message, in place of any earlier one with its name.
-func (g *gossip) broadcast(name string, message []byte) {
-	if t := g.transport.Load(); t != nil {
-		t.broadcasts.QueueBroadcast(rumour{name, message})
-	}
-}
-
-type rumour struct {
-	name    string
-	message []byte
-}
-
-func (r rumour) Name() string                          { return r.name }
-func (r rumour) Message() []byte                       { return r.message }
-func (r rumour) Finished()                             {}
-func (r rumour) Invalidates(memberlist.Broadcast) bool { return false }
 
 func (m *Membership) gossipLoop() {
 	for wake.Wait(m.ctx, m.gossip.due, wake.Never) {
@@ -172,7 +153,7 @@ func (m *Membership) nextIntroduction() string {
 		if s := m.best(p); s != nil && s.Confirmed() && p.listening() && now > p.joinAt {
 			if !p.gossiping {
 				p.joinAt = now + rejoinAfter
-				return p.name
+				return p.Name
 			}
 			neighbours = append(neighbours, p)
 		}
@@ -182,7 +163,7 @@ func (m *Membership) nextIntroduction() string {
 		return ""
 	}
 	m.gossip.askAt = now + doubtWithin/3 + 3*m.transport.Lag()
-	return neighbours[m.random.IntN(len(neighbours))].name
+	return neighbours[m.random.IntN(len(neighbours))].Name
 }
 
 // mayGossipWith rations the sessions that gossip opens. memberlist asks for one at every probe that times out,
@@ -205,12 +186,11 @@ func (m *Membership) mayGossipWith(name string) bool {
 
 func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
 	t := &gossipTransport{m: m, packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn, 64)}
-	t.broadcasts = memberlist.TransmitLimitedQueue{RetransmitMult: 3, NumNodes: func() int { return int(m.gossip.size.Load()) }}
 	m.gossip.transport.Store(t)
 	c := memberlist.DefaultLANConfig()
 	c.Name, c.BindPort, c.RequireNodeNames = m.id.Name(), nominalPort, true
 	c.Transport, c.Delegate, c.Events = t, t, t
-	c.Logger = log.New(debugWriter{m.log}, "", 0)
+	c.Logger = slog.NewLogLogger(m.log.With("from", "gossip").Handler(), slog.LevelDebug)
 	// Slow enough for a satellite link, and a failure is still known in about ten seconds.
 	c.ProbeInterval, c.ProbeTimeout = 2*time.Second, time.Second
 	c.SuspicionMult, c.SuspicionMaxTimeoutMult, c.AwarenessMaxMultiplier = 3, 2, 3
@@ -220,20 +200,12 @@ func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
 	return memberlist.Create(c)
 }
 
-type debugWriter struct{ log *slog.Logger }
-
-func (w debugWriter) Write(line []byte) (int, error) {
-	w.log.Debug("gossip", "message", string(line))
-	return len(line), nil
-}
-
 // gossipTransport is memberlist's network and its delegate. memberlist calls it with its own locks held,
 // so the membership never calls memberlist with Membership.mu held.
 type gossipTransport struct {
-	m          *Membership
-	packets    chan *memberlist.Packet
-	streams    chan net.Conn
-	broadcasts memberlist.TransmitLimitedQueue
+	m       *Membership
+	packets chan *memberlist.Packet
+	streams chan net.Conn
 }
 
 func (t *gossipTransport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
@@ -253,7 +225,7 @@ func (t *gossipTransport) DialTimeout(address string, timeout time.Duration) (ne
 }
 
 func (t *gossipTransport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	t.m.transport.Post(to.Name, append([]byte{messageGossip}, packet...))
+	t.m.transport.Post(to.Name, bytes.Clone(packet))
 	return time.Now(), nil
 }
 
@@ -295,26 +267,8 @@ func (t *gossipTransport) note(node *memberlist.Node, alive bool) {
 	}
 }
 
-func (t *gossipTransport) GetBroadcasts(overhead, limit int) [][]byte {
-	return t.broadcasts.GetBroadcasts(overhead, limit)
-}
-
-func (t *gossipTransport) NotifyMsg(vouches []byte) {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
-	t.m.receiveVouches(&wire.Reader{Data: vouches})
-}
-
-func (t *gossipTransport) MergeRemoteState(vouches []byte, _ bool) { t.NotifyMsg(vouches) }
-
-func (t *gossipTransport) LocalState(bool) []byte {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
-	var w wire.Writer
-	for _, p := range t.m.members {
-		for _, v := range p.vouches {
-			v.write(&w)
-		}
-	}
-	return w.Data
-}
+// Gossip carries only reports. Records and vouches spread over sessions.
+func (t *gossipTransport) GetBroadcasts(int, int) [][]byte { return nil }
+func (t *gossipTransport) NotifyMsg([]byte)                {}
+func (t *gossipTransport) LocalState(bool) []byte          { return nil }
+func (t *gossipTransport) MergeRemoteState([]byte, bool)   {}

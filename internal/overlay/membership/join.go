@@ -59,7 +59,10 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 		var failures []string
 		var refusal string
 		for _, address := range parsed.Addresses {
-			reply, err := askToJoin(ctx, net, address, parsed, applicant, request)
+			var reply joinReply
+			err := transport.AskAdmin(ctx, net, address, parsed.Overlay, func(conn transport.JoinConn) error {
+				return askToJoin(conn, applicant, request, &reply)
+			})
 			switch {
 			case err != nil:
 				failures = append(failures, fmt.Sprintf("%s: %v", address, err))
@@ -83,13 +86,7 @@ func Join(ctx context.Context, net network.Network, dir, token string, p identit
 	}
 }
 
-func askToJoin(ctx context.Context, net network.Network, address string, token identity.Token, applicant *identity.Identity,
-	request joinRequest) (reply joinReply, err error) {
-	conn, err := transport.DialAdmin(ctx, net, address, token.Overlay)
-	if err != nil {
-		return reply, err
-	}
-	defer conn.Close()
+func askToJoin(conn transport.JoinConn, applicant *identity.Identity, request joinRequest, reply *joinReply) error {
 	if conn.First {
 		// The first release would admit this node and then not understand it. It does refuse, and log, a name with a comma.
 		reply.Refusal = transport.Mismatch(request.Name, request.Versions.Newest, conn.Admin, 1)
@@ -97,14 +94,13 @@ func askToJoin(ctx context.Context, net network.Network, address string, token i
 		if json.NewEncoder(conn).Encode(request) == nil {
 			_ = json.NewDecoder(io.LimitReader(conn, maxJoinReply)).Decode(new(joinReply))
 		}
-		return reply, nil
+		return nil
 	}
 	request.Proof = applicant.SignFor(identity.ForJoin, conn.Challenge)
 	if err := json.NewEncoder(conn).Encode(request); err != nil {
-		return reply, err
+		return err
 	}
-	err = json.NewDecoder(io.LimitReader(conn, maxJoinReply)).Decode(&reply)
-	return reply, err
+	return json.NewDecoder(io.LimitReader(conn, maxJoinReply)).Decode(reply)
 }
 
 func startCatalog(dir string, id *identity.Identity, records []byte) error {
@@ -115,10 +111,10 @@ func startCatalog(dir string, id *identity.Identity, records []byte) error {
 	return c.Merge(records)
 }
 
-func (m observer) ServeJoin(conn *transport.JoinConn) {
+func (m observer) ServeJoin(conn transport.JoinConn) []byte {
 	var request joinRequest
 	if json.NewDecoder(io.LimitReader(conn, maxJoinRequest)).Decode(&request) != nil {
-		return
+		return nil
 	}
 	reply, err := m.admit(request, conn.Challenge)
 	if err != nil {
@@ -127,9 +123,8 @@ func (m observer) ServeJoin(conn *transport.JoinConn) {
 	} else {
 		m.log.Info("a node joined", "peer", request.Name, "from", conn.RemoteAddr())
 	}
-	if message, err := json.Marshal(reply); err == nil {
-		conn.SendLast(message)
-	}
+	message, _ := json.Marshal(reply) // it holds only text and bytes
+	return message
 }
 
 func (m *Membership) admit(request joinRequest, challenge []byte) (reply joinReply, err error) {

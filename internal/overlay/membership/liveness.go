@@ -25,12 +25,10 @@ func (e evidence) holds() bool { return e.session || e.hearsay }
 
 func (m *Membership) judgeAll(d *wake.Deadlines) {
 	listed := map[string]bool{}
-	if m.small() {
-		for _, p := range m.members {
-			if s := m.directTo(p); s != nil {
-				for _, name := range s.neighbours {
-					listed[name] = true
-				}
+	for _, s := range m.sessions {
+		if m.small() && s == m.directTo(s.peer) {
+			for _, name := range s.neighbours {
+				listed[name] = true
 			}
 		}
 	}
@@ -38,7 +36,7 @@ func (m *Membership) judgeAll(d *wake.Deadlines) {
 	lag := m.transport.Lag()
 	for _, outbound := range []bool{false, true} {
 		for _, p := range m.members {
-			if p.outbound() == outbound {
+			if p.Outbound() == outbound {
 				m.judge(p, m.saidToBeAlive(p, listed), lag, d)
 			}
 		}
@@ -49,10 +47,10 @@ func (m *Membership) saidToBeAlive(p *peer, listed map[string]bool) bool {
 	switch {
 	case m.site.OutboundOnly:
 		return m.sponsor != nil && m.sponsor.Usable() && p.view.alive
-	case p.outbound():
+	case p.Outbound():
 		return m.sponsorOf(p) != ""
 	case m.small():
-		return listed[p.name]
+		return listed[p.Name]
 	}
 	return p.gossiping
 }
@@ -60,11 +58,11 @@ func (m *Membership) saidToBeAlive(p *peer, listed map[string]bool) bool {
 // judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can
 // reach stays alive for all.
 func (m *Membership) judge(p *peer, hearsay bool, lag time.Duration, d *wake.Deadlines) {
-	seen := m.transport.Peer(p.name)
+	seen := m.transport.Peer(p.Name)
 	was, is := p.evidence, evidence{seen.Session.Confirmed(), hearsay}
 	p.evidence, p.vouchedFor = is, p.vouchedFor || hearsay
 	if is.session && was.hearsay && !is.hearsay {
-		seen.Session.Check() // its next keep-alive may be minutes away
+		m.transport.Ping(p.Name) // its next keep-alive may be minutes away
 	}
 	if was.holds() {
 		p.aliveUntil = max(p.aliveUntil, d.Now+aliveAfterEvidence)
@@ -74,12 +72,16 @@ func (m *Membership) judge(p *peer, hearsay bool, lag time.Duration, d *wake.Dea
 	}
 	gone := seen.Stopped != 0 && seen.Stopped == p.report.boot || seen.Mismatch != ""
 	switch {
-	case p.member.Revoked:
+	case p.Revoked:
 		m.setState(p, Left)
 	case p == m.self, !gone && (is.holds() || !d.Passed(p.aliveUntil+3*lag)):
 		m.setState(p, Alive)
 	default:
 		m.setState(p, Unreachable)
+	}
+	if v := (view{p.state == Alive, p.report.boot, m.sponsorOf(p)}); v != p.view && !m.site.OutboundOnly {
+		m.revision++
+		p.view, p.revision = v, m.revision
 	}
 }
 
@@ -90,10 +92,10 @@ func (m *Membership) setState(p *peer, state State) {
 	if p == m.self && state == Left {
 		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
 	} else if p.state != "" {
-		m.log.Info("a node's state changed", "peer", p.name, "state", state)
+		m.log.Info("a node's state changed", "peer", p.Name, "state", state)
 	}
 	p.state = state
-	m.transport.SetLost(p.name, state != Alive)
-	m.announce()
+	m.transport.SetLost(p.Name, state != Alive)
+	m.changed.Fire()
 	m.nudge.Fire()
 }

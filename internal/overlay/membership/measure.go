@@ -74,12 +74,12 @@ func (m *Membership) assign(pairs [][2]string, results []time.Duration) map[stri
 	defer m.mu.Unlock()
 	merit := func(p, other *peer) int {
 		switch {
-		case p == m.self && (!other.outbound() || m.directTo(other) != nil):
+		case p == m.self && (!other.Outbound() || m.directTo(other) != nil):
 			return 4 * len(pairs)
-		case p.outbound(): // only it can dial
+		case p.Outbound(): // only it can dial
 			return 3 * len(pairs)
 		}
-		return mentions[p.name]
+		return mentions[p.Name]
 	}
 	assigned := map[string][]int{}
 	for i, pair := range pairs {
@@ -89,11 +89,11 @@ func (m *Membership) assign(pairs [][2]string, results []time.Duration) map[stri
 		}
 		if a == b {
 			results[i] = 0
-		} else if !a.outbound() || !b.outbound() {
+		} else if !a.Outbound() || !b.Outbound() {
 			if merit(b, a) > merit(a, b) {
 				a = b
 			}
-			assigned[a.name] = append(assigned[a.name], i)
+			assigned[a.Name] = append(assigned[a.Name], i)
 		}
 	}
 	return assigned

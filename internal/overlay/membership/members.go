@@ -59,7 +59,7 @@ func (m *Membership) Members() []Member {
 func (m *Membership) Member(name string) (Member, bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if p := m.peers[name]; p != nil && p.listed() {
+	if p := m.peers[name]; p != nil && p.Listed() {
 		return m.describe(p), true
 	}
 	return Member{}, false
@@ -69,31 +69,29 @@ func (m *Membership) Member(name string) (Member, bool) {
 func (m *Membership) Changed() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.changed
+	return m.changed.Next()
 }
 
 // Verify checks that a current member made a signature with its identity's Sign.
 func (m *Membership) Verify(name string, data, signature []byte) error {
-	member, ok := m.catalog.Member(name)
-	switch {
-	case !ok:
-		return catalog.UnknownNode(name)
-	case member.Revoked:
-		return catalog.RevokedNode(name)
-	case !identity.Verify(member.Keys.Signing, identity.ForData, data, signature):
+	member, _ := m.catalog.Member(name)
+	if err := member.Check(); err != nil {
+		return err
+	}
+	if !identity.Verify(member.Keys.Signing, identity.ForData, data, signature) {
 		return fmt.Errorf("the signature is not that of node %s", name)
 	}
 	return nil
 }
 
 func (m *Membership) describe(p *peer) Member {
-	r, seen, now := p.report, m.transport.Peer(p.name), m.transport.Now()
+	r, seen, now := p.report, m.transport.Peer(p.Name), m.transport.Now()
 	if p == m.self {
 		seen.Heard, seen.Mismatch = now, m.turnedAway
 	}
 	member := Member{
-		Name: p.name, ID: p.member.ID, Labels: p.labels, Admin: p.member.Admin, OutboundOnly: p.outbound(),
-		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: seen.ClockOffset, Offers: p.member.Site.Offers,
+		Name: p.Name, ID: p.ID, Labels: p.labels, Admin: p.Admin, OutboundOnly: p.Outbound(),
+		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: seen.ClockOffset, Offers: p.Site.Offers,
 		Cores: float64(r.millicores) / 1000, Mismatch: seen.Mismatch,
 	}
 	if seen.Heard != 0 {
@@ -118,21 +116,20 @@ func (m *Membership) refresh() {
 	for _, member := range members {
 		m.update(m.peerNamed(member.Name), member)
 	}
-	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
-	m.gossip.size.Store(int64(m.active))
+	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.Name, b.Name) })
 	m.nudge.Fire()
 }
 
 func (m *Membership) update(p *peer, member catalog.Member) {
-	old, labels := p.member, member.Labels()
-	if !p.listed() {
+	old, labels := p.Member, member.Labels()
+	if !p.Listed() {
 		m.members = append(m.members, p)
 	}
-	if p.current() {
+	if p.Current() {
 		m.active--
 	}
-	p.member = member
-	if p.current() {
+	p.Member = member
+	if p.Current() {
 		m.active++
 	}
 	m.transport.SetMember(member)
@@ -142,10 +139,10 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 	}
 	if old.ID != member.ID || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
 		p.labels = labels
-		m.announce()
+		m.changed.Fire()
 	}
 	if member.Revoked || old.ID != member.ID {
-		m.tracker.Forget(p.name)
+		m.tracker.Forget(p.Name)
 	}
 	switch {
 	case member.Revoked:
@@ -155,10 +152,4 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 	case p == m.self:
 		m.relisted.Fire()
 	}
-}
-
-func (m *Membership) announce() {
-	m.revision++
-	close(m.changed)
-	m.changed = make(chan struct{})
 }

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"hash/fnv"
 	"log/slog"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
@@ -71,9 +72,11 @@ type Membership struct {
 	peers      map[string]*peer // with self, and nodes that the catalog does not list yet
 	members    []*peer          // those that it lists, by name
 	active     int              // members that are not revoked
+	sessions   map[*transport.Session]*session
+	neighbours []string // the members with a direct session, as they are to be told
 	mark       catalog.Mark
-	changed    chan struct{}
-	revision   uint64 // counts changes to what a sponsor passes on
+	changed    wake.Event
+	revision   uint64 // counts changes to vouches and views
 	sponsor    *session
 	told       report // this node's, as of the last change that was worth telling
 	turnedAway string // why the last node that asked to join could not, if that was its release
@@ -82,15 +85,15 @@ type Membership struct {
 	listAt     instant
 }
 
-// Start starts the transport and begins to connect. It never waits for the network.
-func Start(c Config) (*Membership, error) {
+// New lists this node in the catalog, and reads the members from it.
+func New(c Config) (*Membership, error) {
 	t, random := c.Transport, rand.New(rand.NewPCG(c.Seed, hashName(c.Identity.Name())))
 	m := &Membership{
 		id: c.Identity, catalog: c.Catalog, transport: t, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		site:    catalog.Site{Address: t.Address(), Labels: c.Labels, OutboundOnly: t.Address() == "", Offers: c.Offers},
 		tracker: costspace.NewTracker(random.Uint64()), gossip: gossip{due: wake.NewSignal()},
 		nudge: t.Changed(), behind: wake.NewSignal(), probing: wake.NewSignal(), relisted: wake.NewSignal(),
-		random: random, peers: map[string]*peer{}, changed: make(chan struct{}),
+		random: random, peers: map[string]*peer{}, sessions: map[*transport.Session]*session{},
 	}
 	if damage := c.Catalog.Damage(); damage != "" {
 		m.log.Warn("the catalog is incomplete until another node is reached", "cause", damage)
@@ -110,7 +113,12 @@ func Start(c Config) (*Membership, error) {
 	t.Serve(methodMeasure, m.serveMeasure)
 	t.Serve(methodRenew, m.serveRenew)
 	t.Serve(methodGossip, m.gossip.serve)
-	t.Start(observer{m})
+	return m, nil
+}
+
+// Start starts the transport and begins to connect. It never waits for the network.
+func (m *Membership) Start() {
+	m.transport.Start(observer{m})
 	loops := []func(){m.maintainLoop, m.pullLoop, m.upkeepLoop}
 	if !m.site.OutboundOnly {
 		loops = append(loops, m.probeLoop, m.gossipLoop)
@@ -118,7 +126,6 @@ func Start(c Config) (*Membership, error) {
 	for _, loop := range loops {
 		m.workers.Go(loop)
 	}
-	return m, nil
 }
 
 // Close waits for its goroutines, and leaves the transport open. The members can still be read.
@@ -129,6 +136,12 @@ func (m *Membership) Close() {
 	m.workers.Wait()
 }
 
+func (m *Membership) size() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.active
+}
+
 func (m *Membership) maintainLoop() {
 	alarm := wake.NewAlarm(m.transport.Now, func(time.Duration) { m.nudge.Fire() })
 	defer alarm.Stop()
@@ -137,7 +150,7 @@ func (m *Membership) maintainLoop() {
 		m.refresh()
 		alarm.Set(m.maintain())
 		// A pass visits every member, so in a large overlay news is left to add up. A new record does not wait.
-		if size := m.gossip.size.Load(); size > smallOverlay {
+		if size := m.size(); size > smallOverlay {
 			wake.Wait(m.ctx, changed, min(time.Duration(size)*pausePerMember, time.Second))
 		}
 		select {
@@ -155,7 +168,7 @@ func (m *Membership) maintain() instant {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	d := wake.From(m.transport.Now())
-	m.dropClosedSessions()
+	maps.DeleteFunc(m.sessions, func(s *transport.Session, _ *session) bool { return s.Closed() })
 	if m.site.OutboundOnly {
 		m.keepOnly(m.keepSponsor(d))
 	} else {
@@ -163,11 +176,12 @@ func (m *Membership) maintain() instant {
 		m.vouchForSponsored(d)
 	}
 	m.judgeAll(d)
-	m.announceCatalog()
-	m.announceReport(d)
-	m.announceNeighbours(d)
-	m.informSponsored(d)
-	m.transport.RelaysChanged()
+	m.listNeighbours(d)
+	for _, s := range m.sessions {
+		if s == m.best(s.peer) {
+			m.tell(s, d)
+		}
+	}
 	if !m.small() {
 		m.gossip.due.Fire()
 		m.probing.Fire()

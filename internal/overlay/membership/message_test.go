@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	mathrand "math/rand/v2"
 	"slices"
 	"sync"
@@ -26,7 +27,8 @@ func TestFirstCallTakesThreeRoundTrips(t *testing.T) {
 		m := o.nodes["hq"]
 		m.mu.Lock()
 		defer m.mu.Unlock()
-		if n := len(slices.DeleteFunc(slices.Clone(m.peers["a"].sessions), (*session).Closed)); n != 1 {
+		others := func(s *session) bool { return s.Peer() != "a" || s.Closed() }
+		if n := len(slices.DeleteFunc(slices.Collect(maps.Values(m.sessions)), others)); n != 1 {
 			o.Errorf("%d sessions remain to one peer", n)
 		}
 	})

@@ -2,6 +2,7 @@ package membership
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"path/filepath"
@@ -31,7 +32,13 @@ func startNode(c transport.Config, labels map[string]string) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	m, err := Start(Config{Identity: c.Identity, Catalog: c.Catalog, Transport: t, Labels: labels, Log: c.Log})
+	t.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
+		return append([]byte(from+":"), request...), nil
+	})
+	m, err := New(Config{Identity: c.Identity, Catalog: c.Catalog, Transport: t, Labels: labels, Log: c.Log})
+	if err == nil {
+		m.Start()
+	}
 	return &node{m}, err
 }
 
@@ -169,9 +176,6 @@ func (o *overlay) startOn(name, host string) *node {
 		Log: slog.New(slog.NewTextHandler(o.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})).With("node", name),
 	}, p.Labels)
 	o.must(err)
-	m.transport.Serve("echo", func(_ context.Context, from string, request []byte) ([]byte, error) {
-		return append([]byte(from+":"), request...), nil
-	})
 	o.nodes[name] = m
 	return m
 }
@@ -222,18 +226,15 @@ func (o *overlay) reconnected(at, to string) func() bool {
 	conn := o.dial(at, to)
 	time.Sleep(2 * time.Minute)
 	return func() bool {
-		select {
-		case <-conn.Done():
-			return true
-		default:
-			return false
-		}
+		ctx, cancel := context.WithCancel(o.Context())
+		cancel()
+		_, err := conn.Receive(ctx)
+		return errors.Is(err, link.ErrClosed)
 	}
 }
 
 func (o *overlay) relays(from, to string) []string {
-	names, _ := observer{o.nodes[from].Membership}.Relays(to)
-	return names
+	return o.nodes[from].transport.Relays(to)
 }
 
 func (o *overlay) allSee(name string, want State) bool {

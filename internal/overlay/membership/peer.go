@@ -7,13 +7,11 @@ const maxStrangers = 1024
 
 // peer is guarded by Membership.mu.
 type peer struct {
-	name     string
-	member   catalog.Member // zero until the catalog lists it
-	labels   map[string]string
-	report   report
-	sessions []*session
-	kept     bool // the transport was told to stay connected
-	probes   int  // still to send, in a small overlay
+	catalog.Member
+	labels map[string]string
+	report report
+	kept   bool // the transport was told to stay connected
+	probes int  // still to send, in a small overlay
 
 	state      State
 	aliveUntil instant
@@ -25,17 +23,15 @@ type peer struct {
 	joinAt    instant          // when memberlist may next be introduced to it
 	vouches   map[string]vouch // by sponsor
 	vouchedAt instant
-	view      view // from our sponsor
+	view      view   // an outbound-only node has it from its sponsor
+	revision  uint64 // of the view
 }
 
-func (p *peer) listed() bool    { return p.member.ID != "" }
-func (p *peer) current() bool   { return p.listed() && !p.member.Revoked }
-func (p *peer) outbound() bool  { return p.member.Site.OutboundOnly }
-func (p *peer) listening() bool { return p.current() && !p.outbound() }
+func (p *peer) listening() bool { return p.Current() && !p.Outbound() }
 
 func (m *Membership) peerNamed(name string) *peer {
 	if m.peers[name] == nil {
-		m.peers[name] = &peer{name: name}
+		m.peers[name] = &peer{Member: catalog.Member{Name: name}, vouches: map[string]vouch{}}
 	}
 	return m.peers[name]
 }
@@ -50,7 +46,7 @@ func (m *Membership) rumoured(name string) *peer {
 
 // other returns a current member that is not this node, or nil.
 func (m *Membership) other(name string) *peer {
-	if p := m.peers[name]; p != nil && p != m.self && p.current() {
+	if p := m.peers[name]; p != nil && p != m.self && p.Current() {
 		return p
 	}
 	return nil
@@ -62,7 +58,7 @@ func (m *Membership) listeners() []*peer {
 	for _, p := range m.members {
 		switch {
 		case p == m.self || !p.listening():
-		case p.name < m.self.name:
+		case p.Name < m.self.Name:
 			before = append(before, p)
 		default:
 			after = append(after, p)

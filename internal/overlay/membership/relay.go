@@ -9,11 +9,8 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-const (
-	maxRelays = 8
-	// listEvery bounds how often a node of a large overlay tells its neighbours of each other.
-	listEvery = 2 * time.Second
-)
+// listEvery bounds how often a node of a large overlay tells its neighbours of each other.
+const listEvery = 2 * time.Second
 
 // What a relay's leg adds to its doubt, when it is not known to be up.
 const nearDoubt, farDoubt = 1, 2
@@ -24,76 +21,69 @@ type candidate struct {
 	detour time.Duration
 }
 
-func (m observer) Relays(peer string) (names []string, sure int) {
+func (m observer) Relays(name string, guess bool) (names []string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := m.other(peer)
-	if p == nil {
-		return nil, 0
+	to := m.other(name)
+	if to == nil {
+		return nil
 	}
-	for _, relay := range m.relays(p) {
-		if relay.doubt < farDoubt {
-			sure++
-		} else if p.state != Alive {
-			break // guessing makes other nodes dial, which is worth it only for a member that someone can reach
-		}
-		names = append(names, relay.name)
-	}
-	return names, sure
-}
-
-func (m *Membership) relays(to *peer) []candidate {
 	var found []candidate
-	own, sponsor := m.tracker.Coordinate(), m.sponsorOf(to)
+	own, sponsor := m.tracker.Coordinate(), to.view.sponsor
+	// Guessing makes other nodes dial, which is worth it only for a member that someone can reach.
+	guess = guess && to.state == Alive && (!to.Outbound() || sponsor != "")
 	for _, p := range m.members {
 		if p == m.self || p == to || !p.listening() || p.state != Alive {
 			continue
 		}
-		s, seen := m.directTo(p), m.transport.Peer(p.name)
-		lists := s != nil && slices.Contains(s.neighbours, to.name)
+		s, seen := m.directTo(p), m.transport.Peer(p.Name)
+		lists := s != nil && slices.Contains(s.neighbours, to.Name)
 		c := candidate{peer: p}
 		switch {
 		case s == nil && seen.Failing && !seen.Session.Direct():
 			continue
 		case s == nil:
 			c.doubt += nearDoubt
-		case !lists && s.neighbours != nil && m.small() && !to.outbound():
+		case !lists && s.neighbours != nil && m.small() && !to.Outbound():
 			continue // it would be connected if it could
 		}
-		if !lists && p.name != sponsor {
+		if !lists && p.Name != sponsor {
 			c.doubt += farDoubt
 		}
 		at := p.report.coordinate
 		c.detour = cmp.Or(seen.RTT, own.Estimate(at)) + at.Estimate(to.report.coordinate)
-		found = append(found, c)
+		if guess || c.doubt < farDoubt {
+			found = append(found, c)
+		}
 	}
 	slices.SortStableFunc(found, func(a, b candidate) int {
 		return cmp.Or(cmp.Compare(a.doubt, b.doubt), cmp.Compare(a.detour, b.detour))
 	})
-	return found[:min(len(found), maxRelays)]
+	for _, c := range found {
+		names = append(names, c.Name)
+	}
+	return names
 }
 
-// announceNeighbours tells each direct peer whom it can reach through this node.
-func (m *Membership) announceNeighbours(d *wake.Deadlines) {
-	if m.site.OutboundOnly {
-		return
-	}
+func (m *Membership) listNeighbours(d *wake.Deadlines) {
 	var names []string
-	var sessions []*session
 	for _, p := range m.members {
-		if s := m.directTo(p); s != nil {
-			names, sessions = append(names, p.name), append(sessions, s)
+		if !m.site.OutboundOnly && m.directTo(p) != nil {
+			names = append(names, p.Name)
 		}
 	}
+	if !slices.Equal(names, m.neighbours) && (m.small() || d.Passed(m.listAt)) {
+		m.neighbours, m.listAt = names, d.Now+listEvery
+	}
+}
+
+// tellNeighbours tells a direct peer whom it can reach through this node.
+func (m *Membership) tellNeighbours(s *session) {
 	// In a large overlay the list changes too often for a node that pays by the byte.
-	sessions = slices.DeleteFunc(sessions, func(s *session) bool { return slices.Equal(s.listed, names) || !m.small() && s.peer.outbound() })
-	if len(sessions) == 0 || !m.small() && !d.Passed(m.listAt) {
+	if slices.Equal(s.listed, m.neighbours) || !s.Direct() || !s.Confirmed() || !m.small() && s.peer.Outbound() {
 		return
 	}
-	m.listAt = d.Now + listEvery
-	for _, s := range sessions {
-		if s.send(messageNeighbours, func(w *wire.Writer) { writeNames(w, names) }) {
-			s.listed = names
-		}
+	if s.send(messageNeighbours, func(w *wire.Writer) { writeNames(w, m.neighbours) }) {
+		s.listed = m.neighbours
 	}
 }

@@ -68,26 +68,20 @@ func (m *Membership) updateReport() {
 	}
 }
 
-func (m *Membership) announceReport(d *wake.Deadlines) {
-	for _, p := range m.members {
-		s := m.best(p)
-		if s == nil || s.told == m.told {
-			continue
-		}
-		pause, wait := minReportPause, time.Duration(0)
-		if m.site.OutboundOnly || p.outbound() {
-			pause = min(max((s.toldAt-s.opened)/2, minReportPause), maxReportPause)
-			wait = min(d.Now-s.opened, 4*maxReportPause) / 2
-		}
-		if d.Passed(s.toldAt + pause) {
-			m.sendReport(s, wait)
-		}
+func (m *Membership) tellReport(s *session, d *wake.Deadlines) {
+	pause, wait := minReportPause, time.Duration(0)
+	if m.site.OutboundOnly || s.peer.Outbound() {
+		pause = min(max((s.toldAt-s.opened)/2, minReportPause), maxReportPause)
+		wait = min(d.Now-s.opened, 4*maxReportPause) / 2
+	}
+	if s.told != m.told && d.Passed(s.toldAt+pause) {
+		m.sendReport(s, wait)
 	}
 }
 
 func (m *Membership) sendReport(s *session, wait time.Duration) {
 	s.told, s.toldAt = m.told, m.transport.Now()
-	s.Send(newMessage(messageReport, m.self.report.write), wait)
+	s.sendWithin(wait, messageReport, m.self.report.write)
 }
 
 // learn takes in a peer's report, unless a later one is known.
@@ -98,8 +92,7 @@ func (m *Membership) learn(p *peer, r report) {
 	}
 	p.report = r
 	if r.boot != old.boot {
-		m.revision++
-		m.transport.Booted(p.name, r.boot, old.boot != 0)
+		m.transport.Booted(p.Name, r.boot, old.boot != 0)
 		m.probeSoon(p, firstProbes)
 		m.nudge.Fire()
 	}

@@ -1,29 +1,23 @@
 package membership
 
 import (
-	"slices"
+	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/transport"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
 // A message is its kind and a body. A node skips kinds that it does not know.
 const (
-	messageGossip     = iota + 1 // a memberlist packet
-	messageCatalog               // digest, new records
+	messageCatalog    = iota + 1 // digest, new records
 	messageReport                // the sender's
 	messageNeighbours            // names of the sender's direct peers
 	messageSponsor               // whether the receiver is the sender's sponsor
 	messageVouch                 // vouches
 	messageView                  // a sponsor's view of some members
 )
-
-func newMessage(kind byte, write func(w *wire.Writer)) []byte {
-	w := wire.Writer{Data: []byte{kind}}
-	write(&w)
-	return w.Data
-}
 
 func writeNames(w *wire.Writer, names []string) {
 	for _, name := range names {
@@ -41,38 +35,39 @@ func readNames(r *wire.Reader) (names []string) {
 // session is what the two ends of one of the transport's sessions have told each other. It is guarded by Membership.mu.
 type session struct {
 	*transport.Session
-	peer       *peer
-	opened     instant
-	digest     catalog.Digest // the peer's
-	differs    bool           // its catalog may have records that ours lacks
-	mark       catalog.Mark   // how far it has been told of ours
-	told       report         // ours, as it was told it
-	toldAt     instant
-	neighbours []string   // the peer's, sorted; nil until it says
-	listed     []string   // ours, as it was told them
-	sponsored  *sponsored // set while we are its sponsor
+	peer   *peer
+	opened instant
+
+	// What the peer has said.
+	digest     catalog.Digest
+	differs    bool     // its catalog may have records that ours lacks
+	neighbours []string // nil until it says
+	sponsored  bool     // we are its sponsor
+
+	// What it has been told.
+	mark      catalog.Mark
+	told      report
+	toldAt    instant
+	listed    []string
+	revision  uint64
+	refreshAt instant // when it gets every view again, if it is sponsored
+	interval  time.Duration
 }
 
+// send reports whether there was room.
 func (s *session) send(kind byte, write func(w *wire.Writer)) bool {
-	return s.Send(newMessage(kind, write), 0)
+	return s.sendWithin(0, kind, write)
 }
 
-func (p *peer) find(s *transport.Session) *session {
-	for _, known := range p.sessions {
-		if known.Session == s {
-			return known
-		}
-	}
-	return nil
+// sendWithin sends nothing if nothing is written.
+func (s *session) sendWithin(wait time.Duration, kind byte, write func(w *wire.Writer)) bool {
+	w := wire.Writer{Data: []byte{kind}}
+	write(&w)
+	return len(w.Data) == 1 || s.Send(w.Data, wait)
 }
 
 // best returns the session to send on, or nil.
-func (m *Membership) best(p *peer) *session {
-	if len(p.sessions) == 0 {
-		return nil
-	}
-	return p.find(m.transport.Peer(p.name).Session)
-}
+func (m *Membership) best(p *peer) *session { return m.sessions[m.transport.Peer(p.Name).Session] }
 
 // directTo returns the best session if it is direct, and the peer has accepted this node on it.
 func (m *Membership) directTo(p *peer) *session {
@@ -82,9 +77,16 @@ func (m *Membership) directTo(p *peer) *session {
 	return nil
 }
 
-func (m *Membership) dropClosedSessions() {
-	for _, p := range m.peers {
-		p.sessions = slices.DeleteFunc(p.sessions, (*session).Closed)
+// tell sends a peer what has changed since it was last told on this session.
+func (m *Membership) tell(s *session, d *wake.Deadlines) {
+	m.tellCatalog(s)
+	m.tellReport(s, d)
+	m.tellNeighbours(s)
+	switch {
+	case s.sponsored:
+		m.tellViews(s, d)
+	case !m.site.OutboundOnly && !s.peer.Outbound():
+		m.tellVouches(s)
 	}
 }
 
@@ -94,49 +96,42 @@ type observer struct{ *Membership }
 func (m observer) Opened(opened *transport.Session) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p := m.peerNamed(opened.Peer())
-	s := &session{Session: opened, peer: p, opened: m.transport.Now()}
-	p.sessions = append(p.sessions, s)
+	s := &session{Session: opened, peer: m.peerNamed(opened.Peer()), opened: m.transport.Now()}
+	m.sessions[opened] = s
 	m.sendReport(s, 0)
 	m.sendDigest(s)
-	m.sendVouches(s)
 }
 
 func (m observer) Received(from *transport.Session, message []byte) error {
 	r := &wire.Reader{Data: message}
 	kind := r.Byte()
-	switch {
-	case kind == messageGossip:
-		m.gossip.receive(r.Data, from == nil, m.transport.Now())
-		return nil
-	case from == nil:
-		return nil
-	case kind == messageCatalog:
-		m.receiveCatalog(from, r)
-		return r.Err()
+	var digest catalog.Digest
+	if kind == messageCatalog { // before the lock, since it writes to the disk
+		digest = catalog.Digest(r.Uint())
+		m.merge(from.Peer(), r.Data)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	s := m.peers[from.Peer()].find(from)
+	s := m.sessions[from]
 	if s == nil {
 		return nil // it has closed
 	}
 	switch kind {
+	case messageCatalog:
+		ours, _ := m.catalog.State()
+		s.digest, s.differs = digest, digest != ours
+		m.behind.Fire()
 	case messageReport:
 		m.learn(s.peer, readReport(r))
 	case messageNeighbours:
-		s.neighbours = append([]string{}, readNames(r)...)
-		slices.Sort(s.neighbours)
+		s.neighbours = readNames(r)
 	case messageSponsor:
-		s.sponsored = nil
-		if r.Bool() && !m.site.OutboundOnly {
-			s.sponsored = &sponsored{}
-		}
-		s.Pin(s.sponsored != nil)
+		s.sponsored, s.refreshAt, s.interval = r.Bool() && !m.site.OutboundOnly, 0, 0
+		s.Pin(s.sponsored)
 	case messageVouch:
 		m.receiveVouches(r)
 	case messageView:
-		m.receiveView(s, r)
+		m.receiveViews(s, r)
 	}
 	m.nudge.Fire()
 	return r.Err()

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/transport"
 	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -24,45 +23,19 @@ func (m *Membership) sendDigest(s *session) {
 	s.send(messageCatalog, func(w *wire.Writer) { w.Uint(uint64(digest)) })
 }
 
-func (m *Membership) announceCatalog() {
-	digest, mark := m.catalog.State()
-	messages := map[catalog.Mark][]byte{}
-	for _, p := range m.peers {
-		for _, s := range p.sessions {
-			if s.differs {
-				m.behind.Fire() // it may have recovered from a stall
-			}
-			if s.mark == mark || s != m.best(p) {
-				continue
-			}
-			if messages[s.mark] == nil {
-				messages[s.mark] = newMessage(messageCatalog, func(w *wire.Writer) {
-					records, digest, _ := m.catalog.Since(s.mark, maxPushed)
-					w.Uint(uint64(digest))
-					w.Data = append(w.Data, records...)
-				})
-			}
-			if s.digest == digest || s.Send(messages[s.mark], 0) {
-				s.mark = mark
-			}
-		}
+func (m *Membership) tellCatalog(s *session) {
+	if s.differs {
+		m.behind.Fire() // it may have recovered from a stall
 	}
-}
-
-func (m *Membership) receiveCatalog(from *transport.Session, r *wire.Reader) {
-	theirs := catalog.Digest(r.Uint())
-	if r.Err() != nil {
+	if _, mark := m.catalog.State(); s.mark == mark {
 		return
 	}
-	if len(r.Data) > 0 {
-		m.merge(from.Peer(), r.Data)
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if s := m.peers[from.Peer()].find(from); s != nil {
-		ours, _ := m.catalog.State()
-		s.digest, s.differs = theirs, theirs != ours
-		m.behind.Fire()
+	records, digest, mark := m.catalog.Since(s.mark, maxPushed)
+	if s.digest == digest || s.send(messageCatalog, func(w *wire.Writer) {
+		w.Uint(uint64(digest))
+		w.Data = append(w.Data, records...)
+	}) {
+		s.mark = mark
 	}
 }
 
@@ -75,22 +48,18 @@ func (m *Membership) merge(from string, records []byte) {
 
 // pullLoop fetches from one peer at a time, so that a large record crosses the node's link once.
 func (m *Membership) pullLoop() {
-	for {
+	for wake.Wait(m.ctx, m.behind, wake.Never) {
 		s := m.nextToPull()
 		if s == nil {
-			if !wake.Wait(m.ctx, m.behind, wake.Never) {
-				return
-			}
 			continue
 		}
-		if m.pull(m.ctx, s.Session) != nil {
+		if m.Sync(m.ctx, s.Peer()) != nil {
 			m.mu.Lock()
 			s.differs = true
 			m.mu.Unlock()
-			if !wake.Wait(m.ctx, nil, time.Second) {
-				return
-			}
+			wake.Wait(m.ctx, nil, time.Second)
 		}
+		m.behind.Fire()
 	}
 }
 
@@ -98,13 +67,11 @@ func (m *Membership) nextToPull() *session {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	ours, _ := m.catalog.State()
-	for _, p := range m.peers {
-		for _, s := range p.sessions {
-			if s.differs && s.Usable() {
-				s.differs = false
-				if s.digest != ours {
-					return s
-				}
+	for _, s := range m.sessions {
+		if s.differs && s.Usable() {
+			s.differs = false
+			if s.digest != ours {
+				return s
 			}
 		}
 	}
@@ -113,30 +80,20 @@ func (m *Membership) nextToPull() *session {
 
 // Sync fetches the catalog records that a peer has and this node lacks, without waiting for them to spread.
 func (m *Membership) Sync(ctx context.Context, peer string) error {
-	if peer == m.id.Name() {
-		return nil
-	}
-	s, err := m.transport.Reach(ctx, peer)
-	if err != nil {
-		return err
-	}
-	return m.pull(ctx, s)
-}
-
-func (m *Membership) pull(ctx context.Context, s *transport.Session) error {
-	for {
+	for peer != m.id.Name() {
 		_, before := m.catalog.State()
-		answer, err := s.Call(ctx, methodCatalog, m.catalog.Index())
+		answer, err := m.transport.Call(ctx, peer, methodCatalog, m.catalog.Index())
 		if err != nil {
 			return err
 		}
 		r := wire.Reader{Data: answer}
 		complete := r.Bool()
-		m.merge(s.Peer(), r.Data)
+		m.merge(peer, r.Data)
 		if _, after := m.catalog.State(); complete || after == before {
 			return r.Err()
 		}
 	}
+	return nil
 }
 
 func (m *Membership) serveCatalog(_ context.Context, _ string, index []byte) ([]byte, error) {

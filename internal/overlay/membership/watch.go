@@ -2,6 +2,8 @@ package membership
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/wake"
@@ -54,17 +56,17 @@ func (m *Membership) follow(ctx context.Context, p *peer, w *watch) {
 	since, late := m.transport.Now(), false
 	for pingedAt := since; ; {
 		now := m.transport.Now()
-		since = max(since, m.transport.Peer(p.name).Heard)
+		since = max(since, m.transport.Peer(p.Name).Heard)
 		silence := max(now-since, 0)
 		if now >= max(since, pingedAt)+watchPing {
 			pingedAt = now
-			m.transport.Ping(p.name)
+			m.transport.Ping(p.Name)
 		}
 		switch {
 		case silence >= watchLate:
-			m.tell(w, silence)
+			m.warn(w, silence)
 		case late:
-			m.tell(w, 0)
+			m.warn(w, 0)
 		}
 		late = silence >= watchLate
 		pause := max(watchPing-silence, watchStep)
@@ -77,14 +79,11 @@ func (m *Membership) follow(ctx context.Context, p *peer, w *watch) {
 	}
 }
 
-func (m *Membership) tell(w *watch, silence time.Duration) {
-	var reports []func(time.Duration)
+func (m *Membership) warn(w *watch, silence time.Duration) {
 	m.mu.Lock()
-	for report := range w.reports {
-		reports = append(reports, *report)
-	}
+	reports := slices.Collect(maps.Keys(w.reports))
 	m.mu.Unlock()
 	for _, report := range reports {
-		report(silence)
+		(*report)(silence)
 	}
 }

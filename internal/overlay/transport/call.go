@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -18,6 +17,17 @@ const (
 
 	maxServing = 1024 // calls at once on one session
 )
+
+// Method answers a call. The caller's name is authenticated. The context ends when the caller gives up, the connection
+// breaks or the transport closes.
+type Method = func(ctx context.Context, from string, request []byte) ([]byte, error)
+
+// Serve answers the calls of a method, each on its own goroutine.
+func (t *Transport) Serve(name string, method Method) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.methods[name] = method
+}
 
 type reply struct {
 	failed  bool
@@ -36,7 +46,7 @@ func (t *Transport) Call(ctx context.Context, to, method string, request []byte)
 	if err != nil {
 		return nil, err
 	}
-	return s.Call(ctx, method, request)
+	return s.call(ctx, method, request)
 }
 
 func tooLarge(method string, payload []byte) error {
@@ -60,29 +70,26 @@ func (t *Transport) Reach(ctx context.Context, name string) (*Session, error) {
 func (t *Transport) tryReach(name string, waited *wake.Deadlines) (*Session, <-chan struct{}, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.peers[name]
-	switch {
-	case t.closed:
+	p := t.find(name)
+	if t.closed {
 		return nil, nil, errClosed
-	case p == nil || !p.listed() && len(p.sessions) == 0:
-		return nil, nil, catalog.UnknownNode(name)
-	case p.member.Revoked:
-		return nil, nil, catalog.RevokedNode(name)
+	}
+	if err := p.Check(); err != nil && len(p.sessions) == 0 {
+		return nil, nil, err
 	}
 	t.want(p)
 	switch s := t.best(p); {
 	case s != nil:
 		return s, nil, nil
 	case !waited.Passed(reachTimeout) && (!p.lost || !waited.Passed(lostReachTimeout)):
-		return nil, p.watch(), nil
+		return nil, p.changed.Next(), nil
 	case p.mismatch != "":
 		return nil, nil, errors.New(p.mismatch)
 	}
 	return nil, nil, fmt.Errorf("node %s is unreachable", name)
 }
 
-// Call is Transport.Call on this session.
-func (s *Session) Call(ctx context.Context, method string, request []byte) ([]byte, error) {
+func (s *Session) call(ctx context.Context, method string, request []byte) ([]byte, error) {
 	replied := make(chan reply, 1)
 	s.mu.Lock()
 	s.lastCall++
@@ -99,17 +106,17 @@ func (s *Session) Call(ctx context.Context, method string, request []byte) ([]by
 		w.Text(method)
 		w.Data = append(w.Data, request...)
 	})) {
-		return nil, fmt.Errorf("too much is waiting to be sent to node %s", s.peer.name)
+		return nil, fmt.Errorf("too much is waiting to be sent to node %s", s.peer.Name)
 	}
 	var r reply
 	select {
 	case r = <-replied:
 	case <-ctx.Done():
 		s.send(newFrame(frameCancel, func(w *wire.Writer) { w.Uint(id) }))
-		return nil, fmt.Errorf("node %s did not answer: %w", s.peer.name, ctx.Err())
+		return nil, fmt.Errorf("node %s did not answer: %w", s.peer.Name, ctx.Err())
 	case <-s.ctx.Done():
 		if len(replied) == 0 {
-			return nil, fmt.Errorf("the connection to node %s was lost: %s", s.peer.name, context.Cause(s.ctx).Error())
+			return nil, fmt.Errorf("the connection to node %s was lost: %s", s.peer.Name, context.Cause(s.ctx).Error())
 		}
 		r = <-replied
 	}
@@ -120,7 +127,9 @@ func (s *Session) Call(ctx context.Context, method string, request []byte) ([]by
 }
 
 func (t *Transport) serve(ctx context.Context, from, method string, request []byte) ([]byte, error) {
-	handle, ok := t.handlers.calls.get(t, method)
+	t.mu.Lock()
+	handle, ok := t.methods[method]
+	t.mu.Unlock()
 	if !ok {
 		return nil, fmt.Errorf("node %s does not serve %q: it may run an older Weir", t.id.Name(), method)
 	}
@@ -147,7 +156,7 @@ func (s *Session) receiveRequest(r *wire.Reader) {
 	request := r.Data
 	s.t.workers.Go(func() {
 		defer cancel()
-		payload, err := s.t.serve(ctx, s.peer.name, method, request)
+		payload, err := s.t.serve(ctx, s.peer.Name, method, request)
 		s.reply(id, payload, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()

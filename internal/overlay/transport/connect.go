@@ -2,7 +2,9 @@ package transport
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
+	"net"
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/wake"
@@ -19,9 +21,6 @@ const (
 	// A relay is tried once a direct dial has had no answer for this long, or its handshake has not ended.
 	relayAfterDial      = 400 * time.Millisecond
 	relayAfterHandshake = 5 * time.Second
-	// A relay does not say that it cannot reach a peer, so a tunnel gets this long at first, and longer at each try.
-	firstTunnelWait = 3 * time.Second
-	relaysAtOnce    = 3
 
 	// crossing is how close two sessions must open for both ends to have dialled at once.
 	crossing = 5 * time.Second
@@ -40,9 +39,9 @@ type attempt struct {
 	until    Instant // how long it is wanted
 	since    Instant // the start of the running try, or zero
 	answered bool    // the running try has a TCP connection
-	abandon  func()  // ends the latest dial, if it has no connection yet
-	next     Instant // wake.Never while there is no relay
-	tries    int     // ended since the last hello
+	abandon  func()  // ends the latest try
+	next     Instant
+	tries    int // ended since the last hello
 }
 
 func (a *attempt) due(d *wake.Deadlines, always bool) bool {
@@ -50,6 +49,13 @@ func (a *attempt) due(d *wake.Deadlines, always bool) bool {
 }
 
 func (a *attempt) reset() { a.next, a.tries = 0, 0 }
+
+// abandonUnanswered ends a try that still waits for its connection.
+func (a *attempt) abandonUnanswered() {
+	if a.since != 0 && !a.answered {
+		a.abandon()
+	}
+}
 
 // failing reports whether the direct way to a peer looks closed.
 func (t *Transport) failing(p *peer, d *wake.Deadlines) bool {
@@ -63,7 +69,7 @@ func (t *Transport) failing(p *peer, d *wake.Deadlines) bool {
 // backOff ends a try. It counts as a failure until the peer's hello says otherwise.
 func (t *Transport) backOff(p *peer, a *attempt) {
 	limit := maxBackoff
-	if p.outbound() || t.outboundOnly && !p.kept || p.mismatch != "" {
+	if p.Outbound() || t.outboundOnly && !p.kept || p.mismatch != "" {
 		limit = thriftyBackoff
 	}
 	wait := min(firstBackoff<<min(a.tries, 16), limit)
@@ -86,7 +92,7 @@ func (t *Transport) wantDirect(p *peer) {
 }
 
 // mustBeAsked reports that a direct session needs a relayed one first, to ask the peer to dial.
-func (t *Transport) mustBeAsked(p *peer) bool { return p.outbound() && !t.outboundOnly }
+func (t *Transport) mustBeAsked(p *peer) bool { return p.Outbound() && !t.outboundOnly }
 
 // best returns the session to send on, or nil.
 func (t *Transport) best(p *peer) *Session {
@@ -104,7 +110,7 @@ func (t *Transport) replaces(newer, older *Session) bool {
 		return newer.Direct()
 	}
 	if newer.dialled != older.dialled && newer.opened-older.opened < crossing {
-		return newer.dialled == (t.self.name < newer.peer.name) // so both ends choose the same one
+		return newer.dialled == (t.self.Name < newer.peer.Name) // so both ends choose the same one
 	}
 	return true
 }
@@ -119,89 +125,60 @@ func (t *Transport) directTo(p *peer) *Session {
 // connect starts whichever tries are due.
 func (t *Transport) connect(p *peer, d *wake.Deadlines) {
 	s := t.best(p)
-	if s.Direct() || p == t.self || !p.current() || t.self.member.Revoked {
+	if s.Direct() || p == t.self || !p.Current() || t.self.Revoked {
 		return
 	}
 	always := p.kept || p.held
 	switch {
-	case !p.outbound() && p.direct.due(d, always):
-		t.tryDirect(p)
+	case !p.Outbound() && p.direct.due(d, always):
+		t.try(p, direct)
 	case s != nil && t.mustBeAsked(p) && p.direct.due(d, always):
 		s.send(frame{kind: frameDialMe})
 		t.backOff(p, &p.direct)
 		d.Add(p.direct.next)
 	}
 	always = p.kept && !t.outboundOnly || p.held && t.mustBeAsked(p)
-	if s == nil && p.relayed.due(d, always) && (p.outbound() || t.failing(p, d)) {
-		t.tryRelay(p)
+	if s == nil && p.relayed.due(d, always) && (p.Outbound() || t.failing(p, d)) {
+		t.try(p, relayed)
 	}
 }
 
-func (t *Transport) tryDirect(p *peer) {
-	ctx, cancel := context.WithTimeout(t.ctx, dialTimeout)
-	p.direct.since, p.direct.abandon = t.Now(), cancel
-	address := p.member.Site.Address
+func (t *Transport) try(p *peer, by route) {
+	ctx, cancel := context.WithCancel(t.ctx)
+	a, address := p.attemptBy(by), p.Site.Address
+	a.since, a.abandon = t.Now(), cancel
 	t.workers.Go(func() {
 		defer cancel()
-		conn, err := t.network.Dial(ctx, address)
-		if err != nil {
-			t.failDial(p, direct, err)
+		conn, err := t.dial(ctx, p, address, by)
+		if err == nil {
+			err = t.introduce(ctx, p, conn, by)
+		}
+		if err == nil {
 			return
 		}
-		t.mu.Lock()
-		p.direct.answered = true
-		t.mu.Unlock()
-		t.dial(t.ctx, p, conn, direct)
+		t.change(p.Name, func(p *peer) {
+			if a.tries == 0 {
+				t.log.Debug("cannot connect", "peer", p.Name, "route", by, "error", err)
+			}
+			t.backOff(p, a)
+		})
 	})
 }
 
-func (t *Transport) tryRelay(p *peer) {
-	p.relayed.since = t.Now()
-	tries, news, lag := p.relayed.tries, t.relayNews, t.lag.at(t.Now())
-	patience := firstTunnelWait<<min(tries, 4) + 3*lag
-	// Guessing makes other nodes dial. That cannot help with a peer that nobody can dial, nor when this node is the slow one.
-	mayGuess := !p.outbound() && (lag <= OverloadLag || p.direct.tries > 0)
-	t.workers.Go(func() {
-		names, sure := t.observer.Relays(p.name)
-		relays := chooseRelays(names, sure, tries, mayGuess)
-		if len(relays) == 0 {
-			t.change(p.name, func(p *peer) {
-				p.relayed.since = 0
-				if news == t.relayNews {
-					p.relayed.next = wake.Never
-				}
-			})
-			return
+func (t *Transport) dial(ctx context.Context, p *peer, address string, by route) (net.Conn, error) {
+	if by == relayed {
+		if len(t.Relays(p.Name)) == 0 {
+			return nil, errors.New("no relay reaches it")
 		}
-		ctx, cancel := context.WithTimeout(t.ctx, patience)
-		defer cancel()
-		t.dial(ctx, p, t.links.DialTunnel(p.name, relays), relayed)
-	})
-}
-
-// chooseRelays takes the relays in turn, and guesses last.
-func chooseRelays(names []string, sure, tries int, mayGuess bool) (chosen []string) {
-	count := min(1+tries, relaysAtOnce)
-	if !mayGuess || sure > 0 && tries < 3 {
-		names, count = names[:sure], 1
+		return t.links.DialTunnel(p.Name), nil
 	}
-	for i := range min(count, len(names)) {
-		chosen = append(chosen, names[(tries+i)%len(names)])
-	}
-	return chosen
-}
-
-// RelaysChanged has the peers that lacked a relay look again.
-func (t *Transport) RelaysChanged() {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	conn, err := t.network.Dial(ctx, address)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.relayNews++
-	for _, p := range t.peers {
-		if p.relayed.next == wake.Never {
-			p.relayed.next = 0
-			t.review(p)
-		}
-	}
+	p.direct.answered = err == nil
+	return conn, err
 }
 
 func (p *peer) attemptBy(by route) *attempt {
@@ -209,13 +186,4 @@ func (p *peer) attemptBy(by route) *attempt {
 		return &p.direct
 	}
 	return &p.relayed
-}
-
-func (t *Transport) failDial(p *peer, by route, err error) {
-	t.change(p.name, func(p *peer) {
-		if p.attemptBy(by).tries == 0 {
-			t.log.Debug("cannot connect", "peer", p.name, "route", by, "error", err)
-		}
-		t.backOff(p, p.attemptBy(by))
-	})
 }

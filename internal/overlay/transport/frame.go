@@ -30,7 +30,8 @@ const (
 	frameDialMe                        // asks an outbound-only node for a direct session
 	framePing                          // stamp, an outbound-only node's last round trip, perhaps a report
 	framePong                          // the ping's stamp, clock, a report if the ping had one
-	frameMessage                       // for the observer
+	frameMessage                       // of Send
+	framePost                          // of Post
 	frameData                          // a link's packet
 	frameRequest                       // id, method, payload
 	frameReply                         // id, failed, payload or error

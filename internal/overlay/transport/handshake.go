@@ -58,30 +58,30 @@ func (t *Transport) standing(who identity.Subject) error {
 	return nil
 }
 
-// dial shakes hands on a connection that we opened, and ends the try.
-func (t *Transport) dial(ctx context.Context, p *peer, raw net.Conn, by route) {
+// introduce shakes hands on a connection that we opened.
+func (t *Transport) introduce(ctx context.Context, p *peer, raw net.Conn, by route) error {
 	var who identity.Subject
 	config := tlsConfig(t.versions.protocols(), func(state tls.ConnectionState) (err error) {
 		who, err = certified(t.id.Overlay(), state)
 		if err != nil {
 			return err
 		}
-		if who.Name != p.name {
+		if who.Name != p.Name {
 			return fmt.Errorf("node %s answered instead", who.Name)
 		}
 		return t.standing(who)
 	})
 	config.Certificates = []tls.Certificate{*t.id.Certificate()}
 	conn := tls.Client(t.meter(raw, by), config)
-	switch err := handshake(ctx, conn); {
-	case err != nil:
-		t.failDial(p, by, err)
-	case t.versions.agreed(conn) == 0:
-		t.disagree(conn, p.name, true)
-		t.failDial(p, by, errors.New("no version of the protocol suits both"))
-	default:
-		t.open(conn, who, by, true)
+	if err := handshake(ctx, conn); err != nil {
+		return err
 	}
+	if t.versions.agreed(conn) == 0 {
+		t.disagree(conn, p.Name, true)
+		return errors.New("no version of the protocol suits both")
+	}
+	t.open(conn, who, by, true)
+	return nil
 }
 
 // handshake closes the connection if it fails.
@@ -115,9 +115,8 @@ func (t *Transport) accept(raw net.Conn, by route) {
 		return
 	}
 	if who.Name == "" {
-		joining := newJoinConn(t.ctx, conn, t.id.Name())
-		defer joining.Close()
-		t.observer.ServeJoin(joining)
+		defer closeWithin(t.ctx, raw, joinTimeout)()
+		sendLast(conn, t.observer.ServeJoin(newJoinConn(conn, t.id.Name())))
 	} else if reason := t.standing(who); reason != nil {
 		t.refuse(conn, who, reason)
 	} else if t.versions.agreed(conn) == 0 {
@@ -166,7 +165,7 @@ func (t *Transport) receiveRefusal(s *Session, r *wire.Reader) error {
 	reason, revocation := r.Text(), r.Bytes()
 	t.mu.Lock()
 	if s.peer.direct.tries <= 1 {
-		t.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
+		t.log.Warn("a node refuses this one", "peer", s.peer.Name, "reason", reason)
 	}
 	t.mu.Unlock()
 	return errors.Join(fmt.Errorf("refused: %q", reason), t.catalog.Merge(revocation))

@@ -14,30 +14,27 @@ import (
 
 const joinTimeout = 2 * time.Minute
 
-// JoinConn is a connection between an admin and a node that has no certificate yet. It closes by itself after two minutes.
+// JoinConn is a connection between an admin and a node that has no certificate yet.
 type JoinConn struct {
 	net.Conn
 	Admin     string
 	Challenge []byte // known to the two ends alone
 	First     bool   // the other end runs the first release
-	close     func()
 }
 
-func newJoinConn(ctx context.Context, conn *tls.Conn, admin string) *JoinConn {
-	return &JoinConn{
-		Conn: conn, Admin: admin, Challenge: sharedSecret(conn, "join", 32),
-		First: conn.ConnectionState().NegotiatedProtocol == protocolFirstJoin, close: closeWithin(ctx, conn.NetConn(), joinTimeout),
-	}
+func newJoinConn(conn *tls.Conn, admin string) JoinConn {
+	return JoinConn{conn, admin, sharedSecret(conn, "join", 32), conn.ConnectionState().NegotiatedProtocol == protocolFirstJoin}
 }
 
-// DialAdmin connects to an address, if an admin of that overlay answers there.
-func DialAdmin(ctx context.Context, net network.Network, address string, overlay ed25519.PublicKey) (*JoinConn, error) {
+// AskAdmin connects to an address for at most two minutes, if an admin of that overlay answers there.
+func AskAdmin(ctx context.Context, net network.Network, address string, overlay ed25519.PublicKey, ask func(JoinConn) error) error {
 	dialling, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	raw, err := net.Dial(dialling, address)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer closeWithin(ctx, raw, joinTimeout)()
 	var who identity.Subject
 	conn := tls.Client(raw, tlsConfig([]string{protocolJoin, protocolFirstJoin}, func(state tls.ConnectionState) (err error) {
 		who, err = certified(overlay, state)
@@ -47,16 +44,7 @@ func DialAdmin(ctx context.Context, net network.Network, address string, overlay
 		return err
 	}))
 	if err := handshake(ctx, conn); err != nil {
-		return nil, err
+		return err
 	}
-	return newJoinConn(ctx, conn, who.Name), nil
-}
-
-// SendLast writes the last message, and waits until the other end has read it.
-func (c *JoinConn) SendLast(message []byte) { sendLast(c, message) }
-
-// Close does not wait for the other end.
-func (c *JoinConn) Close() error {
-	c.close()
-	return nil
+	return ask(newJoinConn(conn, who.Name))
 }

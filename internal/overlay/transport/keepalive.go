@@ -99,7 +99,7 @@ func (t *Transport) tend(s *Session, d *wake.Deadlines) {
 	}
 	stalled := s.unanswered.past(d, stallAfter+slack)
 	if s.stalled.Swap(stalled) != stalled {
-		s.peer.wake()
+		s.peer.changed.Fire()
 		t.changed.Fire()
 		d.Add(d.Now) // the answer may have come just now, before progress could see the stall
 	}
@@ -115,7 +115,7 @@ func (t *Transport) tend(s *Session, d *wake.Deadlines) {
 }
 
 func (t *Transport) keepAlive(s *Session, d *wake.Deadlines) {
-	metered, interval := t.outboundOnly || s.peer.outbound(), keepAlive
+	metered, interval := t.outboundOnly || s.peer.Outbound(), keepAlive
 	switch {
 	case s.pinned:
 		interval = pinnedKeepAlive

@@ -19,24 +19,20 @@ const (
 // Post sends a small message to a listening member's observer, and may lose it. It opens no session, but prefers one,
 // which also works through a relay and where UDP is blocked. It keeps the bytes.
 func (t *Transport) Post(name string, message []byte) {
-	var s *Session
 	t.mu.Lock()
-	p := t.peers[name]
-	ok := p != nil && p != t.self && p.current() && !p.outbound() && !t.closed && !t.self.member.Revoked
-	if ok {
-		s = t.best(p)
-	}
+	p := t.find(name)
+	s, ok := t.best(p), p != t.self && !p.Outbound() && !t.closed && !t.self.Revoked
 	t.mu.Unlock()
-	if s != nil {
-		s.Send(message, 0)
+	if f := (frame{kind: framePost, body: message}); ok && s != nil {
+		s.send(f)
 	} else if ok {
-		t.sendPacket(p, frame{kind: frameMessage, body: message})
+		t.sendPacket(p, f)
 	}
 }
 
 // sendPacket sends a frame by UDP: the version, the sender's name, then kind and body sealed for the receiver.
 func (t *Transport) sendPacket(p *peer, f frame) {
-	pair, err := t.pairWith(p.name)
+	pair, err := t.pairWith(p.Name)
 	if err != nil || t.packets == nil {
 		return
 	}
@@ -52,7 +48,7 @@ func (t *Transport) sendPacket(p *peer, f frame) {
 
 func (t *Transport) packetAddress(p *peer) net.Addr {
 	t.mu.Lock()
-	to, fresh, address := p.packetsTo, t.Now() < p.packetsTill, p.member.Site.Address
+	to, fresh, address := p.packetsTo, t.Now() < p.packetsTill, p.Site.Address
 	t.mu.Unlock()
 	if to != nil && fresh {
 		return to
@@ -101,7 +97,7 @@ func (t *Transport) receivePacket(packet []byte, from net.Addr) {
 		t.sendPacket(p, t.answer(p, body))
 	case framePong:
 		t.receivePong(p, body, direct)
-	case frameMessage:
-		_ = t.observer.Received(nil, body.Data) // there is no connection to close
+	case framePost:
+		t.observer.Posted(body.Data, true)
 	}
 }

@@ -12,11 +12,10 @@ import (
 
 // peer is guarded by Transport.mu.
 type peer struct {
-	name   string
-	member catalog.Member // zero until the catalog lists it
-	pair   *identity.Pair
-	alarm  *wake.Alarm   // runs review
-	event  chan struct{} // see watch
+	catalog.Member
+	pair    *identity.Pair
+	alarm   *wake.Alarm // runs review
+	changed wake.Event  // its sessions have, or it has answered a ping
 
 	sessions        []*Session
 	direct, relayed attempt
@@ -33,34 +32,22 @@ type peer struct {
 	packetsTo   net.Addr
 	packetsTill Instant
 
-	notices noticeQueues
+	unsent []notice
 }
 
-func (p *peer) listed() bool   { return p.member.ID != "" }
-func (p *peer) current() bool  { return p.listed() && !p.member.Revoked }
-func (p *peer) outbound() bool { return p.member.Site.OutboundOnly }
-
-// watch returns a channel that is closed when the peer's sessions change, or it answers a ping.
-func (p *peer) watch() <-chan struct{} {
-	if p.event == nil {
-		p.event = make(chan struct{})
+// find returns a peer, or a blank one that is not kept.
+func (t *Transport) find(name string) *peer {
+	if p := t.peers[name]; p != nil {
+		return p
 	}
-	return p.event
-}
-
-func (p *peer) wake() {
-	if p.event != nil {
-		close(p.event)
-		p.event = nil
-	}
+	return &peer{Member: catalog.Member{Name: name}}
 }
 
 func (t *Transport) peerNamed(name string) *peer {
-	p := t.peers[name]
-	if p != nil {
+	p := t.find(name)
+	if p.alarm != nil {
 		return p
 	}
-	p = &peer{name: name}
 	p.alarm = wake.NewAlarm(t.Now, func(late time.Duration) {
 		t.mu.Lock()
 		defer t.mu.Unlock()
@@ -91,7 +78,7 @@ func (t *Transport) change(name string, apply func(p *peer)) {
 	defer t.mu.Unlock()
 	if p := t.peers[name]; p != nil {
 		apply(p)
-		p.wake()
+		p.changed.Fire()
 		t.review(p)
 	}
 }
@@ -112,10 +99,7 @@ type PeerState struct {
 func (t *Transport) Peer(name string) PeerState {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.peers[name]
-	if p == nil {
-		return PeerState{}
-	}
+	p := t.find(name)
 	state := PeerState{
 		Session: t.best(p), Heard: p.heard, RTT: p.roundTrips.median(), ClockOffset: p.clockOffset, Stopped: p.stopped, Mismatch: p.mismatch,
 		Answering: len(p.sessions) > 0 || p.direct.answered, Failing: t.failing(p, wake.From(t.Now())),
@@ -131,25 +115,30 @@ func (t *Transport) SetMember(member catalog.Member) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.peerNamed(member.Name)
-	if p.member.ID != member.ID {
+	if p.ID != member.ID {
 		p.pair, p.roundTrips = nil, filter{}
 	}
-	if p.member.ID != member.ID || p.member.Site.Address != member.Site.Address {
+	if p.ID != member.ID || p.Site.Address != member.Site.Address {
 		p.packetsTo = nil
 		p.direct.reset()
 	}
-	p.member = member
+	p.Member = member
 	for _, s := range p.sessions {
 		if member.Revoked || s.peerID != member.ID {
 			s.close(errors.New("it is no longer a member"))
 		}
 	}
-	p.wake()
+	p.changed.Fire()
 	t.review(p)
 }
 
 // SetLost says whether a member is taken for unreachable, so that calls to it give up sooner.
-func (t *Transport) SetLost(name string, lost bool) { t.change(name, func(p *peer) { p.lost = lost }) }
+func (t *Transport) SetLost(name string, lost bool) {
+	t.change(name, func(p *peer) {
+		p.lost = lost
+		p.relayed.reset() // whoever has heard from it can relay
+	})
+}
 
 // Keep says whether to stay connected to a member when there is nothing to send.
 func (t *Transport) Keep(name string, keep bool) {
@@ -172,12 +161,12 @@ func (t *Transport) Booted(name string, boot uint64, restarted bool) {
 				t.ping(s, false) // a socket that outlived the peer is reset only when it is written to
 			}
 		}
-		if restarted && p.direct.abandon != nil {
-			p.direct.abandon() // its next SYN may be seconds away
+		if restarted {
+			p.direct.abandonUnanswered() // its next SYN may be seconds away
 		}
 		if restarted && p.sealedFor && !t.closed { // relayed links have no session whose end would tell them
 			p.sealedFor = false
-			t.workers.Go(func() { t.handlers.connect(name) })
+			t.workers.Go(func() { t.links.Reconnected(name) })
 		}
 	})
 }

@@ -53,12 +53,8 @@ func (t *Transport) SetReport(report []byte) { t.report.Store(&report) }
 // Probe pings the direct path: on its session if it has one, and otherwise by UDP, which needs no handshake.
 func (t *Transport) Probe(name string) {
 	t.mu.Lock()
-	p := t.peers[name]
-	if p == nil || !p.current() {
-		t.mu.Unlock()
-		return
-	}
-	s, listens, ping := t.directTo(p), !p.outbound(), t.newPing(p, true)
+	p := t.find(name)
+	s, listens, ping := t.directTo(p), !p.Outbound(), t.newPing(p, true)
 	if s != nil {
 		t.ping(s, true)
 	}
@@ -108,7 +104,7 @@ func (t *Transport) answer(p *peer, r *wire.Reader) frame {
 	w.Uint(stamp)
 	w.Int(time.Now().UnixMicro())
 	if len(theirs) > 0 {
-		t.observer.Reported(p.name, theirs, 0)
+		t.observer.Reported(p.Name, theirs, 0)
 		w.Data = append(w.Data, *t.report.Load()...)
 	}
 	return frame{kind: framePong, body: w.Data, quiet: true}
@@ -120,7 +116,7 @@ func (t *Transport) receivePong(p *peer, r *wire.Reader, by route) {
 		return
 	}
 	if rtt, ok := t.timePong(p, sent, clock, by); ok {
-		t.observer.Reported(p.name, r.Data, rtt)
+		t.observer.Reported(p.Name, r.Data, rtt)
 	}
 }
 
@@ -142,20 +138,20 @@ func (t *Transport) timePong(p *peer, sent Instant, clock time.Time, by route) (
 	}
 	p.answered = sent
 	p.roundTrips.add(rtt)
-	p.wake()
+	p.changed.Fire()
 	return rtt, true
 }
 
 // Measure returns a fresh round trip of the direct path to a peer, or NoPath.
 func (t *Transport) Measure(ctx context.Context, name string) time.Duration {
 	t.mu.Lock()
-	p := t.peers[name]
-	if p == nil || p == t.self || !p.current() {
+	p := t.find(name)
+	if p == t.self || !p.Current() {
 		t.mu.Unlock()
 		return NoPath
 	}
 	usual := p.roundTrips.median()
-	if t.outboundOnly || p.outbound() {
+	if t.outboundOnly || p.Outbound() {
 		t.want(p) // such a node answers no UDP
 	}
 	t.mu.Unlock()
@@ -173,7 +169,7 @@ func (t *Transport) sample(ctx context.Context, p *peer) time.Duration {
 	began := t.Now()
 	for pingAt := began; ; {
 		if now := t.Now(); now >= pingAt {
-			t.Probe(p.name)
+			t.Probe(p.Name)
 			pingAt = now + pingAgain
 		}
 		rtt, event := t.sampled(p, began)
@@ -195,9 +191,9 @@ func (t *Transport) sampled(p *peer, began Instant) (time.Duration, <-chan struc
 	case p.answered >= began:
 		return p.roundTrips.latest(), nil
 	case waited < pingWait, waited < min(3*usual, handshakeWait):
-		return 0, p.watch()
+		return 0, p.changed.Next()
 	case waited < handshakeWait && (p.direct.answered || s != nil && p.roundTrips.count == 0):
-		return 0, p.watch() // a slow path, but it is there
+		return 0, p.changed.Next() // a slow path, but it is there
 	case s != nil && !s.unanswered.past(wake.From(t.Now()), waited/2):
 		return max(usual, waited), nil // the ping is stuck in a queue, while other bytes arrive
 	case s != nil && usual > pingWait:

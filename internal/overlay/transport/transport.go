@@ -51,14 +51,16 @@ type Config struct {
 type Observer interface {
 	// Opened comes before the session's first write and its first message.
 	Opened(s *Session)
-	// Received takes a message of Send or Post. The session is nil if it came by UDP.
+	// Received takes a message of Send.
 	Received(s *Session, message []byte) error
+	// Posted takes a message of Post.
+	Posted(message []byte, udp bool)
 	// Reported takes a peer's report, which may be empty, and the direct round trip that brought it, or zero.
 	Reported(peer string, report []byte, rtt time.Duration)
-	// Relays lists the members that may reach a peer, best first, and says how many of them are known to.
-	Relays(peer string) (names []string, sure int)
-	// ServeJoin answers a node that has no certificate yet.
-	ServeJoin(conn *JoinConn)
+	// Relays lists the members that are known to reach a peer, best first, and with guess also those that may.
+	Relays(peer string, guess bool) []string
+	// ServeJoin answers the request of a node that has no certificate yet.
+	ServeJoin(conn JoinConn) (reply []byte)
 }
 
 // Instant is the time since the transport was opened. It is never zero, and does not jump when the clock is set.
@@ -80,7 +82,6 @@ type Transport struct {
 	links        *link.Endpoint
 	observer     Observer
 	changed      wake.Signal
-	handlers     handlers
 	traffic      traffic
 	report       atomic.Pointer[[]byte]
 
@@ -88,12 +89,13 @@ type Transport struct {
 	stop    context.CancelFunc
 	workers sync.WaitGroup
 
-	mu        sync.Mutex
-	closed    bool
-	self      *peer
-	peers     map[string]*peer // with self, and connected nodes that the catalog does not list yet
-	relayNews int              // counts the calls of RelaysChanged
-	lag       lag
+	mu      sync.Mutex
+	closed  bool
+	self    *peer
+	peers   map[string]*peer // with self, and connected nodes that the catalog does not list yet
+	methods map[string]Method
+	topics  map[string]func(from string, payload []byte)
+	lag     lag
 }
 
 // Open binds the overlay port. Nothing is accepted or dialled until Start.
@@ -101,13 +103,13 @@ func Open(c Config) (*Transport, error) {
 	t := &Transport{
 		id: c.Identity, catalog: c.Catalog, network: c.Network, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		versions: cmp.Or(c.Versions, Spoken()), outboundOnly: c.OutboundOnly, boot: rand.Uint64()>>16 | 1, started: time.Now(),
-		changed: wake.NewSignal(), peers: map[string]*peer{},
+		changed: wake.NewSignal(), peers: map[string]*peer{}, methods: map[string]Method{}, topics: map[string]func(string, []byte){},
 	}
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	t.self = t.peerNamed(t.id.Name())
 	t.SetReport(nil)
 	t.links = link.NewEndpoint(link.Config{
-		Self: t.id.Name(), Transport: neighbours{t}, Uplink: c.Uplink, Log: t.log,
+		Self: t.id.Name(), Transport: t, Uplink: c.Uplink, Log: t.log,
 		Accept: c.Accept, AcceptTunnel: func(conn net.Conn) { t.accept(conn, relayed) },
 	})
 	if c.OutboundOnly {
@@ -120,7 +122,7 @@ func Open(c Config) (*Transport, error) {
 	return t, nil
 }
 
-// Start begins to accept connections. It comes before any use that could dial.
+// Start begins to accept connections. It comes after Serve and Handle, and before any use that could dial.
 func (t *Transport) Start(o Observer) {
 	t.observer = o
 	if !t.outboundOnly {
@@ -162,7 +164,7 @@ func (t *Transport) seal() (open []*Session) {
 	t.closed = true
 	for _, p := range t.peers {
 		p.alarm.Stop()
-		p.wake()
+		p.changed.Fire()
 		open = append(open, p.sessions...)
 	}
 	return open

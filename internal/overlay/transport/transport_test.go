@@ -29,8 +29,9 @@ type nobody struct{}
 func (nobody) Opened(*Session)                        {}
 func (nobody) Received(*Session, []byte) error        { return nil }
 func (nobody) Reported(string, []byte, time.Duration) {}
-func (nobody) Relays(string) ([]string, int)          { return nil, 0 }
-func (nobody) ServeJoin(*JoinConn)                    {}
+func (nobody) Posted([]byte, bool)                    {}
+func (nobody) Relays(string, bool) []string           { return nil }
+func (nobody) ServeJoin(JoinConn) []byte              { return nil }
 
 func (o *pair) must(err error) {
 	o.Helper()

@@ -50,11 +50,10 @@ type Transport struct {
 	// Stop ends its dialing, as a crash would.
 	Stop func()
 
-	net    *Net
-	name   string
-	ctx    context.Context
-	onData func(string, []byte)
-	onUp   func(string)
+	net      *Net
+	name     string
+	ctx      context.Context
+	endpoint Endpoint
 
 	// Sent counts the bytes given to SendData. A test adds to it to stand for control messages.
 	Sent atomic.Int64
@@ -70,9 +69,15 @@ func (n *Net) Transport(name string) *Transport {
 	return t
 }
 
-// HandleData starts listening.
-func (t *Transport) HandleData(handle func(string, []byte)) {
-	t.onData = handle
+// Endpoint is a link.Endpoint, whose own tests import this package.
+type Endpoint interface {
+	Deliver(neighbour string, packet []byte)
+	Reconnected(peer string)
+}
+
+// Serve starts listening.
+func (t *Transport) Serve(e Endpoint) {
+	t.endpoint = e
 	listener, err := t.net.Node(t.name).Listen(t.net.Address(t.name))
 	if err != nil {
 		panic(err)
@@ -104,7 +109,7 @@ func writePacket(conn net.Conn, packet []byte) error {
 func (t *Transport) serve(conn net.Conn) {
 	from := string(readPacket(conn))
 	for packet := readPacket(conn); packet != nil; packet = readPacket(conn) {
-		t.onData(from, packet)
+		t.endpoint.Deliver(from, packet)
 	}
 }
 
@@ -119,7 +124,7 @@ func (t *Transport) keep(peer string) {
 		queue := make(chan []byte, 1<<14)
 		queue <- []byte(t.name)
 		t.setQueue(peer, queue)
-		t.onUp(peer)
+		t.endpoint.Reconnected(peer)
 		alive, broken := context.WithCancel(t.ctx)
 		t.net.tasks.Go(func() { readPacket(conn); broken() })
 		for alive.Err() == nil {
@@ -150,9 +155,8 @@ func (t *Transport) queue(peer string) chan []byte {
 	return queue
 }
 
-func (t *Transport) HandleConnect(handle func(string)) { t.onUp = handle }
-func (t *Transport) Hold(string, bool)                 {}
-func (t *Transport) Connected(peer string) bool        { return t.queue(peer) != nil }
+func (t *Transport) Hold(string, bool)          {}
+func (t *Transport) Connected(peer string) bool { return t.queue(peer) != nil }
 
 // SendData lets no packet wait.
 func (t *Transport) SendData(neighbour string, packet []byte, _ time.Duration, _ bool) bool {

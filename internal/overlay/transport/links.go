@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 )
 
@@ -14,23 +13,23 @@ const (
 	sealedPacket = 2
 )
 
-// neighbours is the transport as package link sees it: the direct sessions alone. link.Transport describes the methods.
-type neighbours struct{ *Transport }
+// Hold is link.Transport's.
+func (t *Transport) Hold(name string, hold bool) { t.change(name, func(p *peer) { p.held = hold }) }
 
-func (t neighbours) HandleData(handle func(neighbour string, packet []byte)) {
-	t.handlers.data = handle
-}
-func (t neighbours) HandleConnect(handle func(peer string)) { t.handlers.connect = handle }
-func (t neighbours) Hold(name string, hold bool)            { t.change(name, func(p *peer) { p.held = hold }) }
-
-func (t neighbours) SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool {
+// SendData is link.Transport's. It uses only a direct session.
+func (t *Transport) SendData(neighbour string, packet []byte, wait time.Duration, answered bool) bool {
 	s := t.neighbour(neighbour)
 	return s != nil && s.sendWithin(frame{kind: frameData, body: packet, quiet: !answered}, wait)
 }
 
-func (t neighbours) Relays(peer string) []string {
-	names, _ := t.observer.Relays(peer)
-	return names
+// Relays lists the members through which to try a peer, best first.
+func (t *Transport) Relays(name string) []string {
+	t.mu.Lock()
+	a := t.find(name).direct
+	// Guessing makes other nodes dial, which cannot help if the first dial is slow because this node is.
+	slow := a.since != 0 && a.tries == 0 && t.lag.at(t.Now()) > OverloadLag
+	t.mu.Unlock()
+	return t.observer.Relays(name, !slow)
 }
 
 // Connected reports whether a direct connection is up and answering, and starts one if not.
@@ -75,14 +74,12 @@ func (t *Transport) Unseal(from string, sealed []byte) ([]byte, error) {
 func (t *Transport) pairWith(name string) (*identity.Pair, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	p := t.peers[name]
-	switch {
-	case p == nil || !p.listed():
-		return nil, catalog.UnknownNode(name)
-	case p.member.Revoked:
-		return nil, catalog.RevokedNode(name)
-	case p.pair == nil:
-		pair, err := t.id.Pair(p.member.Keys)
+	p := t.find(name)
+	if err := p.Check(); err != nil {
+		return nil, err
+	}
+	if p.pair == nil {
+		pair, err := t.id.Pair(p.Keys)
 		if err != nil {
 			return nil, fmt.Errorf("agree a key with node %s: %w", name, err)
 		}
