@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -102,7 +103,7 @@ func (s *distinct) Merge(groups []int32, partial []batch.Column) error {
 
 func (s *distinct) Final(groups []int32) batch.Column {
 	if s.counting {
-		return batch.Column{Type: batch.BigInt, Ints: gather(s.sizes, groups)}
+		return batch.Column{Type: batch.BigInt, Ints: xslices.Gather(s.sizes, groups)}
 	}
 	var pairs, owners []int32
 	for i, group := range groups {

@@ -44,7 +44,12 @@ func bindFrequent(args []batch.Type, top float64) (Function, error) {
 func (s *frequent) Grow(groups int) { s.summaries = keys.Extend(s.summaries, groups) }
 func (s *frequent) Size() int       { return s.bytes + 8*len(s.summaries) }
 
-func (s *frequent) includeJSON(group int32, value []byte, n int64) {
+// add counts a value as writeValue gives it.
+func (s *frequent) add(group int32, value []byte, n int64) {
+	if s.value != batch.JSON {
+		s.include(group, value, n)
+		return
+	}
 	s.key.Data = s.key.Data[:0]
 	s.key.Bytes(s.canonical.Of((&wire.Reader{Data: value}).Bytes()))
 	s.include(group, s.key.Data, n)
@@ -121,11 +126,7 @@ func (s *frequent) Add(groups []int32, args []batch.Column, weights []int64) {
 		if !args[0].IsNull(row) {
 			w.Data = w.Data[:0]
 			writeValue(&w, &args[0], row, 0)
-			if s.value == batch.JSON {
-				s.includeJSON(group, w.Data, weight(weights, row))
-			} else {
-				s.include(group, w.Data, weight(weights, row))
-			}
+			s.add(group, w.Data, weight(weights, row))
 		}
 	}
 }
@@ -156,11 +157,7 @@ func (s *frequent) Merge(groups []int32, partial []batch.Column) error {
 				return r.Err()
 			}
 			value = value[:len(value)-len(r.Data)]
-			if s.value == batch.JSON {
-				s.includeJSON(group, value, count)
-			} else {
-				s.include(group, value, count)
-			}
+			s.add(group, value, count)
 		}
 	}
 	return nil

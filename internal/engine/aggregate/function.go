@@ -3,6 +3,7 @@
 package aggregate
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -50,51 +51,38 @@ type Signature struct {
 	bind      func(args []batch.Type, parameter float64) (Function, error)
 }
 
-func signatures() map[string]Signature {
-	return map[string]Signature{
-		"count":                 {"count(*) or count(x)", 1, 0, bindCount},
-		"count_if":              {"count_if(x > 0)", 1, 0, bindCountIf},
-		"sum":                   {"sum(x)", 1, 0, bindSum},
-		"avg":                   {"avg(x)", 1, 0, bindAverage},
-		"min":                   {"min(x)", 1, 0, bindExtreme(least)},
-		"max":                   {"max(x)", 1, 0, bindExtreme(greatest)},
-		"any_value":             {"any_value(x)", 1, 0, bindAnyValue},
-		"bool_and":              {"bool_and(x > 0)", 1, 0, bindLogic(least)},
-		"bool_or":               {"bool_or(x > 0)", 1, 0, bindLogic(greatest)},
-		"arg_min":               {"arg_min(price, time)", 2, 0, bindArgument(least)},
-		"arg_max":               {"arg_max(price, time)", 2, 0, bindArgument(greatest)},
-		"var_samp":              {"var_samp(x)", 1, 0, bindSpread(1, false)},
-		"var_pop":               {"var_pop(x)", 1, 0, bindSpread(0, false)},
-		"stddev_samp":           {"stddev_samp(x)", 1, 0, bindSpread(1, true)},
-		"stddev_pop":            {"stddev_pop(x)", 1, 0, bindSpread(0, true)},
-		"approx_count_distinct": {"approx_count_distinct(x)", 1, 0, bindCardinality},
-		"approx_quantile":       {"approx_quantile(x, 0.99)", 1, batch.Double, bindQuantile},
-		"approx_top_k":          {"approx_top_k(x, 10)", 1, batch.BigInt, bindFrequent},
-	}
+var signatures = map[string]Signature{
+	"count":                 {"count(*) or count(x)", 1, 0, bindCount},
+	"count_if":              {"count_if(x > 0)", 1, 0, bindCountIf},
+	"sum":                   {"sum(x)", 1, 0, bindSum},
+	"avg":                   {"avg(x)", 1, 0, bindAverage},
+	"min":                   {"min(x)", 1, 0, bindExtreme(least)},
+	"max":                   {"max(x)", 1, 0, bindExtreme(greatest)},
+	"any_value":             {"any_value(x)", 1, 0, bindAnyValue},
+	"bool_and":              {"bool_and(x > 0)", 1, 0, bindLogic(least)},
+	"bool_or":               {"bool_or(x > 0)", 1, 0, bindLogic(greatest)},
+	"arg_min":               {"arg_min(price, time)", 2, 0, bindArgument(least)},
+	"arg_max":               {"arg_max(price, time)", 2, 0, bindArgument(greatest)},
+	"var_samp":              {"var_samp(x)", 1, 0, bindSpread(1, false)},
+	"var_pop":               {"var_pop(x)", 1, 0, bindSpread(0, false)},
+	"stddev_samp":           {"stddev_samp(x)", 1, 0, bindSpread(1, true)},
+	"stddev_pop":            {"stddev_pop(x)", 1, 0, bindSpread(0, true)},
+	"approx_count_distinct": {"approx_count_distinct(x)", 1, 0, bindCardinality},
+	"approx_quantile":       {"approx_quantile(x, 0.99)", 1, batch.Double, bindQuantile},
+	"approx_top_k":          {"approx_top_k(x, 10)", 1, batch.BigInt, bindFrequent},
+}
+
+var synonyms = map[string]string{
+	"mean": "avg", "countif": "count_if", "variance": "var_samp", "stddev": "stddev_samp",
+	"argmin": "arg_min", "min_by": "arg_min", "argmax": "arg_max", "max_by": "arg_max",
 }
 
 // Canonical returns the main name of a function that has several.
-func Canonical(name string) string {
-	switch name {
-	case "mean":
-		return "avg"
-	case "countif":
-		return "count_if"
-	case "argmin", "min_by":
-		return "arg_min"
-	case "argmax", "max_by":
-		return "arg_max"
-	case "variance":
-		return "var_samp"
-	case "stddev":
-		return "stddev_samp"
-	}
-	return name
-}
+func Canonical(name string) string { return cmp.Or(synonyms[name], name) }
 
 // Lookup returns the signature of the named aggregate function, if there is one.
 func Lookup(name string) (Signature, bool) {
-	signature, ok := signatures()[Canonical(name)]
+	signature, ok := signatures[Canonical(name)]
 	return signature, ok
 }
 
@@ -132,14 +120,6 @@ func weight(weights []int64, row int) int64 {
 		return 1
 	}
 	return weights[row]
-}
-
-func gather[T any](values []T, groups []int32) []T {
-	out := make([]T, len(groups))
-	for i, group := range groups {
-		out[i] = values[group]
-	}
-	return out
 }
 
 // absent returns the Nulls of a column of these groups.

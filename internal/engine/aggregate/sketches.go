@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -188,7 +189,7 @@ func (s *quantile) Partial(groups []int32) []batch.Column {
 		out.EndValue()
 	}
 	return []batch.Column{
-		out, {Type: batch.Double, Floats: gather(s.low, groups)}, {Type: batch.Double, Floats: gather(s.high, groups)},
+		out, {Type: batch.Double, Floats: xslices.Gather(s.low, groups)}, {Type: batch.Double, Floats: xslices.Gather(s.high, groups)},
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // count counts rows, or with an argument those where it is not NULL.
@@ -44,7 +45,7 @@ func (s *count) Merge(groups []int32, partial []batch.Column) error {
 func (s *count) Partial(groups []int32) []batch.Column { return []batch.Column{s.Final(groups)} }
 
 func (s *count) Final(groups []int32) batch.Column {
-	return batch.Column{Type: batch.BigInt, Ints: gather(s.totals, groups)}
+	return batch.Column{Type: batch.BigInt, Ints: xslices.Gather(s.totals, groups)}
 }
 
 func bindSum(args []batch.Type, _ float64) (Function, error) {
@@ -98,7 +99,7 @@ func (s *intSum) Merge(groups []int32, partial []batch.Column) error {
 func (s *intSum) Partial(groups []int32) []batch.Column { return []batch.Column{s.Final(groups)} }
 
 func (s *intSum) Final(groups []int32) batch.Column {
-	return batch.Column{Type: batch.HugeInt, Wides: gather(s.totals, groups), Nulls: absent(s.seen, groups)}
+	return batch.Column{Type: batch.HugeInt, Wides: xslices.Gather(s.totals, groups), Nulls: absent(s.seen, groups)}
 }
 
 type floatSum struct {
@@ -130,7 +131,7 @@ func (s *floatSum) Merge(groups []int32, partial []batch.Column) error {
 func (s *floatSum) Partial(groups []int32) []batch.Column { return []batch.Column{s.Final(groups)} }
 
 func (s *floatSum) Final(groups []int32) batch.Column {
-	return batch.Column{Type: batch.Double, Floats: gather(s.totals, groups), Nulls: absent(s.seen, groups)}
+	return batch.Column{Type: batch.Double, Floats: xslices.Gather(s.totals, groups), Nulls: absent(s.seen, groups)}
 }
 
 // average travels as a sum and a count.
@@ -259,9 +260,9 @@ func (s *spread) Merge(groups []int32, partial []batch.Column) error {
 
 func (s *spread) Partial(groups []int32) []batch.Column {
 	return []batch.Column{
-		{Type: batch.BigInt, Ints: gather(s.counts, groups)},
-		{Type: batch.Double, Floats: gather(s.means, groups)},
-		{Type: batch.Double, Floats: gather(s.squares, groups)},
+		{Type: batch.BigInt, Ints: xslices.Gather(s.counts, groups)},
+		{Type: batch.Double, Floats: xslices.Gather(s.means, groups)},
+		{Type: batch.Double, Floats: xslices.Gather(s.squares, groups)},
 	}
 }
 

@@ -1,5 +1,11 @@
 package batch
 
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
+)
+
 // Batch is a number of rows, by column. Len stands apart because a batch may have no columns.
 type Batch struct {
 	Len     int
@@ -7,12 +13,16 @@ type Batch struct {
 }
 
 // New returns an empty batch.
-func New(schema Schema) *Batch {
-	b := &Batch{Columns: make([]Column, len(schema))}
-	for i, field := range schema {
-		b.Columns[i].Type = field.Type
-	}
-	return b
+func New(schema Schema) *Batch { return Empty(schema.Types()) }
+
+// Empty returns a batch with a column of each type, and no rows.
+func Empty(types []Type) *Batch {
+	return &Batch{Columns: xslices.Map(types, func(t Type) Column { return Column{Type: t} })}
+}
+
+// Types returns the type of each column.
+func Types(columns []Column) []Type {
+	return xslices.Map(columns, func(c Column) Type { return c.Type })
 }
 
 // Take returns a new batch of the given rows.
@@ -59,14 +69,4 @@ func (b *Batch) Size() int {
 }
 
 // Fits reports whether the batch has exactly the schema's types.
-func (b *Batch) Fits(schema Schema) bool {
-	if len(b.Columns) != len(schema) {
-		return false
-	}
-	for i, field := range schema {
-		if b.Columns[i].Type != field.Type {
-			return false
-		}
-	}
-	return true
-}
+func (b *Batch) Fits(schema Schema) bool { return slices.Equal(Types(b.Columns), schema.Types()) }

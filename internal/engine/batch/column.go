@@ -1,6 +1,10 @@
 package batch
 
-import "slices"
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
+)
 
 // Column is one column's values. Only the slices that its type uses are set. A NULL holds its type's zero value.
 type Column struct {
@@ -41,15 +45,6 @@ func (c *Column) markPresent() {
 func (c *Column) AppendInt(v int64) {
 	c.Ints = append(c.Ints, v)
 	c.markPresent()
-}
-
-// AppendBool adds a row to a Boolean column.
-func (c *Column) AppendBool(v bool) {
-	if v {
-		c.AppendInt(1)
-	} else {
-		c.AppendInt(0)
-	}
 }
 
 // AppendFloat adds a row to a Double column.
@@ -157,11 +152,7 @@ func gather[T bool | int64 | float64 | Int128](values []T, rows []int32) []T {
 	if len(values) == 0 {
 		return nil
 	}
-	out := make([]T, len(rows))
-	for i, row := range rows {
-		out[i] = values[row]
-	}
-	return out
+	return xslices.Gather(values, rows)
 }
 
 // Truncate keeps at most the first n rows, and the column's capacity.

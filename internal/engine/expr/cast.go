@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/format/scalar"
 	"github.com/weirstream/weir/internal/engine/sql"
 )
 
@@ -140,7 +141,11 @@ func (c *call) giveFromFloat(v float64) error {
 func (c *call) giveParsed(s []byte) error {
 	switch c.out.Type {
 	case boolean:
-		return c.giveOr(parseBoolean(s))
+		v, err := scalar.Bool(s)
+		if err != nil {
+			return problem("neither true nor false")
+		}
+		return c.giveBool(v)
 	case timestamp:
 		return c.giveOr(c.parseTimestamp(s))
 	case interval:
@@ -216,7 +221,7 @@ func appendText(dst []byte, c *batch.Column, row int) []byte {
 	case timestamp:
 		return appendTimestamp(dst, c.Ints[row])
 	case interval:
-		return appendInterval(dst, c.Ints[row])
+		return scalar.AppendInterval(dst, c.Ints[row])
 	}
 	return append(dst, c.At(row)...)
 }

@@ -162,7 +162,7 @@ func checkAnswer(t *testing.T, g grid, written string, a answer) {
 	}
 	for row, cell := range a.Rows {
 		var f Failures
-		value := e.EvalRows(g.rows, []int32{int32(row)}, &f)
+		value := e.Eval(g.rows.Slice(row, row+1), &f)
 		got, want := show(&value, 0, f.Count() > 0), "NULL"
 		switch {
 		case cell == nil:

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/sql"
 )
 
@@ -189,8 +190,9 @@ func checkPathsAgree(t testing.TB, written string, e *Expr, rows *batch.Batch) {
 	if values.Len() != rows.Len || f.Count() > 0 && !e.CanFail() {
 		t.Fatalf("%s: %d values for %d rows; CanFail is %v with %v", written, values.Len(), rows.Len, e.CanFail(), f.First())
 	}
-	odd := slices.DeleteFunc(sequence(rows.Len), func(row int32) bool { return row%2 == 0 })
-	selected := e.EvalRows(rows, odd, &some)
+	odd := slices.DeleteFunc(keys.Sequence[int32](rows.Len), func(row int32) bool { return row%2 == 0 })
+	inSelection := (&frame{batch: rows, failures: &some}).eval(e, selection{n: len(odd), rows: odd})
+	selected := inSelection.flat(len(odd))
 	kept := []int32{}
 	for row := range rows.Len {
 		want := show(&values, row, f.Failed(row))

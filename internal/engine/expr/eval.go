@@ -1,6 +1,9 @@
 package expr
 
-import "github.com/weirstream/weir/internal/engine/batch"
+import (
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
+)
 
 // Eval returns the value for each row of b, and marks in f the rows that fail; their values mean nothing. The result is
 // new memory, except that a bare column is returned as it is.
@@ -8,13 +11,6 @@ func (e *Expr) Eval(b *batch.Batch, f *Failures) batch.Column {
 	fr := frame{batch: b, failures: f}
 	v := fr.eval(e, selection{n: b.Len})
 	return v.flat(b.Len)
-}
-
-// EvalRows is like Eval for the given rows alone. The result has one value for each, and is always new memory.
-func (e *Expr) EvalRows(b *batch.Batch, rows []int32, f *Failures) batch.Column {
-	fr := frame{batch: b, failures: f}
-	v := fr.eval(e, selection{n: len(rows), rows: rows})
-	return v.flat(len(rows))
 }
 
 // Filter returns those of the rows for which a condition is true and that are not marked in f. Nil rows stand for all of
@@ -92,14 +88,6 @@ func (s selection) narrow(places []int32) selection {
 		rows[i] = int32(s.row(int(place)))
 	}
 	return selection{n: len(rows), rows: rows}
-}
-
-func sequence(n int) []int32 {
-	rows := make([]int32, n)
-	for i := range rows {
-		rows[i] = int32(i)
-	}
-	return rows
 }
 
 // vector has a value for each row of a selection.
@@ -200,7 +188,7 @@ func (fr *frame) try(e *Expr, s selection) vector {
 // logic evaluates AND, which a 0 decides, or OR, which a 1 decides. Each operand sees only the rows still undecided.
 func (fr *frame) logic(e *Expr, s selection, decisive int64) vector {
 	out := batch.Column{Type: boolean, Ints: make([]int64, s.n)}
-	open := sequence(s.n)
+	open := keys.Sequence[int32](s.n)
 	for _, arg := range e.args {
 		v := fr.eval(arg, s.narrow(open))
 		if len(v.Nulls) > 0 && out.Nulls == nil {
@@ -237,7 +225,7 @@ func (fr *frame) choose(e *Expr, s selection) vector {
 	origins := make([]origin, s.n)
 	var results []vector
 	taken := make([]int32, 0, s.n)
-	for open, args := sequence(s.n), e.args; len(open) > 0; args = args[1:] {
+	for open, args := keys.Sequence[int32](s.n), e.args; len(open) > 0; args = args[1:] {
 		v := fr.eval(args[0], s.narrow(open))
 		tests := e.op == caseOp && len(args) > 1
 		still := open[:0]

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Short names for the types, which fill this package's tables.
@@ -179,11 +180,7 @@ func (e *Expr) Conjuncts() []*Expr {
 	if e.op != andOp {
 		return []*Expr{e}
 	}
-	var all []*Expr
-	for _, arg := range e.args {
-		all = append(all, arg.Conjuncts()...)
-	}
-	return all
+	return slices.Concat(xslices.Map(e.args, (*Expr).Conjuncts)...)
 }
 
 // Rewrite offers each sub-expression to replace, outermost first. That returns one of the same type, or nil to look inside.
@@ -196,10 +193,7 @@ func (e *Expr) Rewrite(replace func(*Expr) *Expr) *Expr {
 		return e
 	}
 	changed := *e
-	changed.args = make([]*Expr, len(e.args))
-	for i, arg := range e.args {
-		changed.args[i] = arg.Rewrite(replace)
-	}
+	changed.args = xslices.Map(e.args, func(arg *Expr) *Expr { return arg.Rewrite(replace) })
 	return changed.seal()
 }
 

@@ -114,7 +114,7 @@ func TestFailuresMarkRowsAndKeepTheLowestReasons(t *testing.T) {
 	if kept := mustBind(t, columns, "true").Filter(rows, []int32{0, 1, 8}, &f); !slices.Equal(kept, []int32{0, 8}) {
 		t.Errorf("Filter keeps failed rows: %v", kept)
 	}
-	f.Reset()
+	f = Failures{}
 	if kept := mustBind(t, columns, "s::BIGINT IS NULL").Filter(rows, nil, &f); !slices.Equal(kept, []int32{8}) || f.Count() != 6 {
 		t.Errorf("kept %v, and %d failed", kept, f.Count())
 	}

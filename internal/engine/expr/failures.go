@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/weirstream/weir/internal/engine/keys"
 )
 
 const (
@@ -50,10 +52,7 @@ func (f *Failures) Failed(row int) bool { return row < len(f.marked) && f.marked
 func (f *Failures) First() []Failure { return f.first }
 
 // Survivors returns the rows below n that did not fail.
-func (f *Failures) Survivors(n int) []int32 { return f.remove(sequence(n)) }
-
-// Reset prepares for another batch.
-func (f *Failures) Reset() { *f = Failures{marked: f.marked[:0]} }
+func (f *Failures) Survivors(n int) []int32 { return f.remove(keys.Sequence[int32](n)) }
 
 // remove drops failed rows, in place.
 func (f *Failures) remove(rows []int32) []int32 {

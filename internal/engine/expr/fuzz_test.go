@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
+	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/sql"
 )
 
@@ -42,7 +43,7 @@ func checkExpression(t testing.TB, pools []pool, written string) {
 	if err != nil {
 		return
 	}
-	rows := g.rows.Take(slices.DeleteFunc(sequence(g.rows.Len), func(row int32) bool { return int(row)%(1+g.rows.Len/100) != 0 }))
+	rows := g.rows.Take(slices.DeleteFunc(keys.Sequence[int32](g.rows.Len), func(row int32) bool { return int(row)%(1+g.rows.Len/100) != 0 }))
 	checkPathsAgree(t, written, e, rows)
 	values := e.Eval(rows, &Failures{})
 	for row := range values.Ends {

@@ -2,10 +2,10 @@ package expr
 
 import (
 	"cmp"
-	"math"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/sql"
 	"github.com/weirstream/weir/internal/engine/xslices"
 )
@@ -42,7 +42,7 @@ func (s *set) add(c *batch.Column) {
 	case c.Type.IsInt():
 		s.numbers[c.Ints[0]] = true
 	case c.Type == double:
-		s.numbers[floatKey(c.Floats[0])] = true
+		s.numbers[int64(keys.FloatBits(c.Floats[0]))] = true
 	default:
 		s.texts[string(appendText(nil, c, 0))] = true
 	}
@@ -70,7 +70,7 @@ func (s *set) lookUp(c *call) error {
 	case t.IsInt():
 		found = s.numbers[c.int(0)]
 	case t == double:
-		found = s.numbers[floatKey(c.float(0))]
+		found = s.numbers[int64(keys.FloatBits(c.float(0)))]
 	default:
 		found = s.texts[string(c.asText(0))]
 	}
@@ -78,15 +78,4 @@ func (s *set) lookUp(c *call) error {
 		return c.giveNull()
 	}
 	return c.giveBool(found)
-}
-
-// floatKey gives equal floats equal bits.
-func floatKey(v float64) int64 {
-	switch {
-	case v == 0:
-		return 0
-	case math.IsNaN(v):
-		return -1
-	}
-	return int64(math.Float64bits(v))
 }

@@ -1,9 +1,8 @@
 package expr
 
 import (
-	"strconv"
-
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 const (
@@ -117,24 +116,6 @@ func (s *scanner) spanPart() (span, error) {
 	return span{months, nanos}, nil
 }
 
-func appendInterval(dst []byte, v int64) []byte {
-	days, rest := v/day, v%day
-	if days != 0 {
-		dst = append(strconv.AppendInt(dst, days, 10), " day"...)
-		if days != 1 && days != -1 {
-			dst = append(dst, 's')
-		}
-		if rest == 0 {
-			return dst
-		}
-		dst = append(dst, ' ')
-	}
-	if rest < 0 {
-		return appendClock(append(dst, '-'), -rest)
-	}
-	return appendClock(dst, rest)
-}
-
 func (b *Binder) interval(node *sql.Interval) *Expr {
 	if node.Unit == "" {
 		return b.cast(&sql.Cast{Pos: node.Pos, Value: node.Value, Type: interval})
@@ -204,10 +185,4 @@ func (b *Binder) months(node sql.Expr) (*Expr, int64) {
 	return nil, 0
 }
 
-func unitNames() []string {
-	names := make([]string, len(units))
-	for i, u := range units {
-		names[i] = u.name
-	}
-	return names
-}
+func unitNames() []string { return xslices.Map(units[:], func(u unit) string { return u.name }) }

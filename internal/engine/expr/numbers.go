@@ -47,16 +47,6 @@ func isOneOf(s []byte, words string) bool {
 	return false
 }
 
-func parseBoolean(s []byte) (int64, error) {
-	switch {
-	case isOneOf(s, "true t 1 yes y"):
-		return 1, nil
-	case isOneOf(s, "false f 0 no n"):
-		return 0, nil
-	}
-	return 0, problem("neither true nor false")
-}
-
 // decimal is a number in base ten, taken apart.
 type decimal struct {
 	negative        bool

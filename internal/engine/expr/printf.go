@@ -174,6 +174,8 @@ func appendRepeated(dst []byte, b byte, n int) []byte {
 	return dst
 }
 
+var bases = [...]int{'b': 2, 'o': 8, 'x': 16, 'X': 16}
+
 // appendNumber writes to an empty dst.
 func (f *field) appendNumber(dst []byte, c *call) []byte {
 	verb, t := f.verb, c.args[f.arg].Type
@@ -196,9 +198,9 @@ func (f *field) appendNumber(dst []byte, c *call) []byte {
 		}
 	case 'x', 'X', 'o', 'b':
 		if f.unsigned {
-			dst = strconv.AppendUint(dst, uint64(c.int(f.arg)), baseOf(verb))
+			dst = strconv.AppendUint(dst, uint64(c.int(f.arg)), bases[verb])
 		} else {
-			dst = strconv.AppendInt(dst, c.int(f.arg), baseOf(verb))
+			dst = strconv.AppendInt(dst, c.int(f.arg), bases[verb])
 		}
 		if verb == 'X' {
 			dst = appendMapped(dst[:0], dst, toUpper)
@@ -238,14 +240,4 @@ func (c *call) asFloat(k int) float64 {
 		return c.wide(k).Float64()
 	}
 	return c.float(k)
-}
-
-func baseOf(verb byte) int {
-	switch verb {
-	case 'b':
-		return 2
-	case 'o':
-		return 8
-	}
-	return 16
 }

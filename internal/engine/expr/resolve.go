@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -67,10 +68,7 @@ func pick(name string, args []*Expr) *overload {
 }
 
 func mismatch(name string, args []*Expr, overloads []*overload) error {
-	given := &overload{}
-	for _, arg := range args[:min(len(args), 8)] {
-		given.params = append(given.params, arg.Type)
-	}
+	given := &overload{params: Types(args[:min(len(args), 8)])}
 	if name == "+" && slices.Contains(given.params, text) {
 		return fmt.Errorf("there is no %s; join text with ||, or cast it to a number as in x::DOUBLE", given.signature(name))
 	}
@@ -120,6 +118,11 @@ func convert(e *Expr, to batch.Type) *Expr {
 
 func convertAll(list []*Expr, to batch.Type) []*Expr {
 	return xslices.Map(list, func(e *Expr) *Expr { return convert(e, to) })
+}
+
+// Types returns the type of each expression.
+func Types(list []*Expr) []batch.Type {
+	return xslices.Map(list, func(e *Expr) batch.Type { return e.Type })
 }
 
 // Common returns the type that can hold the values of all the expressions, if there is one.
@@ -190,8 +193,8 @@ func fold(e *Expr) *Expr {
 	case tryOp:
 		unguarded = nil
 	}
-	if at := slices.IndexFunc(unguarded, func(arg *Expr) bool { return arg.fault != nil }); at >= 0 {
-		e.fault = unguarded[at].fault
+	for _, arg := range unguarded {
+		e.fault = cmp.Or(e.fault, arg.fault)
 	}
 	if len(e.columns) > 0 || e.size > maxSize {
 		return e

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Shape is what is known of a value beyond the type that holds it: that a TIMESTAMP is a date, or that JSON is a list.
@@ -75,7 +76,7 @@ func (s Shape) listName() string {
 // SharedShape returns the shape of a value that may be any of the alternatives. Other JSON takes the shape of a list
 // that it stands in for.
 func SharedShape(alternatives ...*Expr) Shape {
-	firm := slices.DeleteFunc(slices.Clone(alternatives), func(e *Expr) bool { return e.loose })
+	firm := xslices.Without(alternatives, func(e *Expr) bool { return e.loose })
 	if slices.ContainsFunc(firm, (*Expr).isList) {
 		firm = slices.DeleteFunc(firm, func(e *Expr) bool { return !e.isList() })
 	}

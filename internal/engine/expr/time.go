@@ -55,13 +55,11 @@ func (t table) addTime() {
 
 func (t table) addParts() {
 	for names, part := range map[string]func(time.Time) int{
-		"year": time.Time.Year, "day, dayofmonth": time.Time.Day, "dayofyear": time.Time.YearDay,
-		"month":              func(t time.Time) int { return int(t.Month()) },
+		"year": time.Time.Year, "month": monthOf, "day, dayofmonth": time.Time.Day, "dayofyear": time.Time.YearDay,
 		"quarter":            func(t time.Time) int { return int(t.Month()+2) / 3 },
 		"decade":             func(t time.Time) int { return t.Year() / 10 },
 		"century":            func(t time.Time) int { return (t.Year() + 99) / 100 },
-		"dayofweek, weekday": func(t time.Time) int { return int(t.Weekday()) },
-		"isodow":             isoWeekday, "week, weekofyear": isoWeek, "isoyear": isoYear,
+		"dayofweek, weekday": weekdayOf, "isodow": isoWeekday, "week, weekofyear": isoWeek, "isoyear": isoYear,
 		"yearweek": func(t time.Time) int { return isoYear(t)*100 + isoWeek(t) },
 	} {
 		t.add(names, of(timestamp), integer, func(c *call) error { return c.giveInt(int64(part(civil(c.int(0))))) }).neverFails()
@@ -82,6 +80,8 @@ func (t table) addParts() {
 	}).neverFails()
 }
 
+func monthOf(t time.Time) int    { return int(t.Month()) }
+func weekdayOf(t time.Time) int  { return int(t.Weekday()) }
 func isoWeekday(t time.Time) int { return (int(t.Weekday())+6)%7 + 1 }
 
 func isoWeek(t time.Time) int {

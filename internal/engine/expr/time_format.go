@@ -2,7 +2,6 @@ package expr
 
 import (
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,7 +21,34 @@ func (t table) addTimeFormats() {
 // step is one part of a time format: a %verb, or with no verb, a byte of plain text.
 type step struct {
 	verb, plain byte
-	unpadded    bool
+	timeNumber
+}
+
+// timeNumber is what a verb that stands for a number shows, and to how many digits it is padded.
+type timeNumber struct {
+	digits int
+	of     func(time.Time) int
+}
+
+var timeNumbers = map[byte]timeNumber{
+	'Y': {4, time.Time.Year},
+	'y': {2, func(t time.Time) int { return t.Year() % 100 }},
+	'm': {2, monthOf},
+	'd': {2, time.Time.Day},
+	'H': {2, time.Time.Hour},
+	'I': {2, func(t time.Time) int { return (t.Hour()+11)%12 + 1 }},
+	'M': {2, time.Time.Minute},
+	'S': {2, time.Time.Second},
+	'g': {3, func(t time.Time) int { return t.Nanosecond() / 1e6 }},
+	'f': {6, func(t time.Time) int { return t.Nanosecond() / 1e3 }},
+	'n': {9, time.Time.Nanosecond},
+	'j': {3, time.Time.YearDay},
+	'u': {1, isoWeekday},
+	'w': {1, weekdayOf},
+	'U': {2, func(t time.Time) int { return (t.YearDay() + 6 - weekdayOf(t)) / 7 }},
+	'W': {2, func(t time.Time) int { return (t.YearDay() + 7 - isoWeekday(t)) / 7 }},
+	'V': {2, isoWeek},
+	'G': {4, isoYear},
 }
 
 // compileLayout returns a format with its short forms written out, and its steps.
@@ -39,12 +65,16 @@ func compileLayout(arg *Expr, verbs string) (string, []step) {
 			steps, s.rest = append(steps, step{plain: s.rest[0]}), s.rest[1:]
 			continue
 		}
-		next := step{plain: '%', unpadded: s.accept("-")}
+		next, unpadded := step{plain: '%'}, s.accept("-")
 		if !s.accept("%") {
 			next.verb = s.oneOf(verbs)
 			if next.verb == 0 {
 				fail("unknown specifier %%%.1s in the format; after %% comes one of %sFT%%", s.rest, verbs)
 			}
+		}
+		next.timeNumber = timeNumbers[next.verb]
+		if unpadded {
+			next.digits = 1
 		}
 		steps = append(steps, next)
 	}
@@ -83,66 +113,7 @@ func (s step) appendTo(dst []byte, t time.Time) []byte {
 	case 'Z':
 		return dst
 	}
-	if s.unpadded {
-		return strconv.AppendInt(dst, int64(s.numberOf(t)), 10)
-	}
-	return appendPadded(dst, int64(s.numberOf(t)), s.digits())
-}
-
-func (s step) digits() int {
-	switch s.verb {
-	case 'u', 'w':
-		return 1
-	case 'j', 'g':
-		return 3
-	case 'Y', 'G':
-		return 4
-	case 'f':
-		return 6
-	case 'n':
-		return 9
-	}
-	return 2
-}
-
-func (s step) numberOf(t time.Time) int {
-	switch s.verb {
-	case 'Y':
-		return t.Year()
-	case 'y':
-		return t.Year() % 100
-	case 'm':
-		return int(t.Month())
-	case 'd':
-		return t.Day()
-	case 'H':
-		return t.Hour()
-	case 'I':
-		return (t.Hour()+11)%12 + 1
-	case 'M':
-		return t.Minute()
-	case 'S':
-		return t.Second()
-	case 'g':
-		return t.Nanosecond() / 1e6
-	case 'f':
-		return t.Nanosecond() / 1e3
-	case 'n':
-		return t.Nanosecond()
-	case 'j':
-		return t.YearDay()
-	case 'u':
-		return isoWeekday(t)
-	case 'w':
-		return int(t.Weekday())
-	case 'U':
-		return (t.YearDay() + 6 - int(t.Weekday())) / 7
-	case 'W':
-		return (t.YearDay() + 7 - isoWeekday(t)) / 7
-	case 'V':
-		return isoWeek(t)
-	}
-	return isoYear(t)
+	return appendPadded(dst, int64(s.of(t)), s.digits)
 }
 
 func prepareStrptime(try bool) func(args []*Expr) rowFunc {

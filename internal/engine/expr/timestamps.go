@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"strings"
 	"time"
 
@@ -171,25 +170,9 @@ func (s *scanner) clock(m *moment) (zone []byte) {
 	return zone
 }
 
+// appendTimestamp writes as much of a fraction as the time has. It goes by way of RFC 3339, which package time is quick at.
 func appendTimestamp(dst []byte, t int64) []byte {
-	dst = appendDate(dst, civil(t))
-	return appendClock(append(dst, ' '), floorMod(t, day))
-}
-
-func appendDate(dst []byte, t time.Time) []byte {
-	year, month, day := t.Date()
-	dst = appendPadded(dst, int64(year), 4)
-	dst = appendPadded(append(dst, '-'), int64(month), 2)
-	return appendPadded(append(dst, '-'), int64(day), 2)
-}
-
-// appendClock writes a time of day, with as much of a fraction as it has.
-func appendClock(dst []byte, t int64) []byte {
-	dst = appendPadded(dst, t/hour, 2)
-	dst = appendPadded(append(dst, ':'), t/minute%60, 2)
-	dst = appendPadded(append(dst, ':'), t/second%60, 2)
-	if t%second == 0 {
-		return dst
-	}
-	return bytes.TrimRight(appendPadded(append(dst, '.'), t%second, 9), "0")
+	written := civil(t).AppendFormat(dst, time.RFC3339Nano)
+	written[len(dst)+len(time.DateOnly)] = ' '
+	return written[:len(written)-len("Z")]
 }

@@ -21,7 +21,7 @@ func TestEncodeEveryType(t *testing.T) {
 	schema := schemaOf("b BOOLEAN, n BIGINT, f DOUBLE, s TEXT, t TIMESTAMP, i INTERVAL, j JSON, n HUGEINT")
 	rows := batch.New(schema)
 	c := rows.Columns
-	c[0].AppendBool(true)
+	c[0].AppendInt(1)
 	c[1].AppendInt(-9007199254740993)
 	c[2].AppendFloat(math.Inf(-1))
 	c[3].AppendString("é \"q\"")

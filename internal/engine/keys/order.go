@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 const (
@@ -23,11 +24,7 @@ type Order struct {
 
 // Ascending returns the order by the given columns.
 func Ascending(columns ...int) []Order {
-	order := make([]Order, len(columns))
-	for i, column := range columns {
-		order[i].Column = column
-	}
-	return order
+	return xslices.Map(columns, func(column int) Order { return Order{Column: column} })
 }
 
 // Sequence returns the numbers from 0 up to n.

@@ -31,14 +31,7 @@ type Table struct {
 }
 
 // NewTable returns an empty table for keys of these types.
-func NewTable(types []batch.Type) *Table {
-	t := &Table{}
-	t.Keys.Columns = make([]batch.Column, len(types))
-	for i, typ := range types {
-		t.Keys.Columns[i].Type = typ
-	}
-	return t
-}
+func NewTable(types []batch.Type) *Table { return &Table{Keys: *batch.Empty(types)} }
 
 // Len returns the number of keys.
 func (t *Table) Len() int { return t.Keys.Len }

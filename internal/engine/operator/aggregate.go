@@ -27,7 +27,7 @@ func (a *Aggregate) define(in meaning) meaning {
 func (a *Aggregate) traits(clocks []Clock) traits {
 	clock := clocks[0]
 	in := a.input(clock)
-	in.newCombiner = func(in *inlet) *groups { return newGroups(a, in) }
+	in.combines = a
 	if a.hops() {
 		in.due = func(t int64) int64 { return clock.due(a.Hop.first(t)) }
 	}
@@ -42,11 +42,10 @@ func (a *Aggregate) prune(_ []bool, inputs []Input) (Operator, [][]bool) {
 // aggregation is an Aggregate's state in a root.
 type aggregation struct{ *groups }
 
-func (a aggregation) add(_ int, rows *batch.Batch)         { a.groups.add(rows) }
-func (a aggregation) merge(_ int, rows *batch.Batch) error { return a.groups.merge(rows) }
-func (a aggregation) replayAfter(int64) int64              { return batch.MaxTime }
-func (a aggregation) save(w *wire.Writer)                  { a.layout().save(w, a.live(), a.partial) }
-func (a aggregation) load(r *wire.Reader) error            { return a.layout().load(r, a.groups.merge) }
+func (a aggregation) add(_ int, rows *batch.Batch) { a.groups.add(rows) }
+func (a aggregation) replayAfter(int64) int64      { return batch.MaxTime }
+func (a aggregation) save(w *wire.Writer)          { a.layout().save(w, a.live(), a.partial) }
+func (a aggregation) load(r *wire.Reader) error    { return a.layout().load(r, a.merge) }
 
 func (a aggregation) deadline(watermark int64) int64 {
 	if a.spec.hops() { // a pane stays until its last window is due

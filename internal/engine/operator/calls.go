@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Grouping is what aggregates and sessions have in common. The first Keys columns of the input are the keys, and the
@@ -77,13 +78,7 @@ func (a accumulators) grow(groups int) {
 	}
 }
 
-func (a accumulators) size() int {
-	size := 0
-	for _, state := range a.states {
-		size += state.Size()
-	}
-	return size
-}
+func (a accumulators) size() int { return xslices.Sum(a.states, aggregate.State.Size) }
 
 func (a accumulators) add(ids []int32, rows *batch.Batch) {
 	for i, call := range a.calls {

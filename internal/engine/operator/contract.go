@@ -4,15 +4,13 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // IDs returns the id of each stage, after those that feed it. Stages with one id have the same state, in any query.
 func (g *Graph) IDs() []string {
-	var ids []string
-	for _, s := range g.stages {
-		ids = append(ids, s.id)
-	}
-	return ids
+	return xslices.Map(g.stages, func(s *stage) string { return s.id })
 }
 
 // ResultsID is to the graph's results what an id is to a stage's state.

@@ -83,17 +83,11 @@ type Edge struct {
 // NewEdge returns an edge for an input with this many columns. The seed decides what sampling keeps. It must be the
 // same for all edges of a query, so that the sides of a join keep the same keys.
 func (g *Graph) NewEdge(input, width int, node string, seed uint64) *Edge {
-	e := &Edge{
-		graph: g, reads: g.Reads(input, width), collectors: make([]collector, len(g.ports)), node: node,
+	return &Edge{
+		graph: g, feeds: g.feedsOf(input), reads: g.Reads(input, width), collectors: make([]collector, len(g.ports)), node: node,
 		salt: keys.Mix(seed), draws: keys.Mix(keys.Mix(seed^xxhash.Sum64String(node)) + uint64(input)),
 		sequence: []int32{},
 	}
-	for _, f := range g.feeds {
-		if f.scan.Input == input {
-			e.feeds = append(e.feeds, f)
-		}
-	}
-	return e
 }
 
 // Push takes in a chunk, of which a sampling query admits the given share. It keeps none of the chunk's memory.
@@ -155,7 +149,10 @@ func (e *Edge) Flush() []Part {
 
 // Merging reports whether what it holds shrinks by waiting, as partial aggregates do unless nearly every key is new.
 func (e *Edge) Merging() bool {
-	return !slices.ContainsFunc(e.collectors, isUnmerged)
+	return !slices.ContainsFunc(e.collectors, func(c collector) bool {
+		_, is := c.(*unmerged)
+		return is
+	})
 }
 
 // Size returns the bytes held.
@@ -183,7 +180,7 @@ func (c *rowCollector) add(rows *batch.Batch) {
 	last, size := len(c.pieces)-1, rows.Size()
 	// Only short batches are joined, since a piece that grows is copied again.
 	if last < 0 || rows.Len >= pieceRows/8 || c.pieces[last].Len+rows.Len > pieceRows || c.pieces[last].Size()+size > pieceBytes {
-		c.pieces, last = append(c.pieces, c.shape.empty()), last+1
+		c.pieces, last = append(c.pieces, batch.Empty(c.shape.types)), last+1
 	}
 	keys.Append(c.pieces[last], rows)
 	c.bytes += max(size, 1)

@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Branch is a chain of steps that starts at either a Scan or a Stage. Several branches side by side are a union.
@@ -153,10 +154,7 @@ func (g *Graph) prepare(branches []Branch, to *inlet) (key string, connect func(
 
 func (g *Graph) stage(planned *Stage, needed []bool) *stage {
 	operator, reads := planned.Operator.prune(needed, planned.Inputs)
-	var clocks []Clock
-	for _, input := range planned.Inputs {
-		clocks = append(clocks, input.Clock)
-	}
+	clocks := xslices.Map(planned.Inputs, func(input Input) Clock { return input.Clock })
 	s := &stage{Operator: operator, traits: operator.traits(clocks), visible: planned.Visible, text: planned.Text, key: operator.key()}
 	var connects []func()
 	for side, input := range planned.Inputs {
@@ -168,18 +166,22 @@ func (g *Graph) stage(planned *Stage, needed []bool) *stage {
 		s.inlets, connects = append(s.inlets, in), append(connects, connect)
 		s.key += " <- " + inletKey(in) + key
 	}
-	if i := slices.IndexFunc(g.stages, func(other *stage) bool { return other.key == s.key }); i >= 0 {
+	if same, ok := xslices.Find(g.stages, func(other *stage) bool { return other.key == s.key }); ok {
 		// Equal stages may differ in whether a column is idle, and the one that shows more serves both.
-		if same := g.stages[i]; s.visible > same.visible {
+		if s.visible > same.visible {
 			same.Operator, same.visible = s.Operator, s.visible
 		}
-		return g.stages[i]
+		return same
 	}
 	for _, connect := range connects {
 		connect()
 	}
 	s.index, g.stages = len(g.stages), append(g.stages, s)
 	return s
+}
+
+func (g *Graph) feedsOf(input int) []*feed {
+	return xslices.Without(g.feeds, func(f *feed) bool { return f.scan.Input != input })
 }
 
 func (s *stage) feedsStage() bool {

@@ -30,7 +30,7 @@ func newGroups(spec *Aggregate, in *inlet) *groups {
 	return &groups{spec: spec, in: in, table: keys.NewTable(in.types[:spec.Keys]), accumulators: newAccumulators(spec.Calls)}
 }
 
-func (g *groups) layout() layout { return fullLayout(typesOf(g.partial(nil).Columns)) }
+func (g *groups) layout() layout { return fullLayout(batch.Types(g.partial(nil).Columns)) }
 
 func (g *groups) size() int {
 	if g.table.Len() == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // A stage's id is a hash of what its state means: the operator, the columns that it stores, and the sources and steps that
@@ -66,11 +67,7 @@ func (m meaning) value(e *expr.Expr) string {
 }
 
 func fieldNames(schema batch.Schema) []string {
-	var names []string
-	for _, field := range schema {
-		names = append(names, fmt.Sprintf("%q %s", field.Name, field.Type))
-	}
-	return names
+	return xslices.Map(schema, func(field batch.Field) string { return fmt.Sprintf("%q %s", field.Name, field.Type) })
 }
 
 func (m meaning) through(steps []Step) meaning {

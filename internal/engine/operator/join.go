@@ -72,9 +72,9 @@ func (j *Join) newState(s *stage) state {
 		}
 	}
 	for i, in := range s.inlets {
-		state.sides[i] = &joinSide{queue: newQueue(in), active: in.empty(), lag: lags[i], lifetime: j.Lifetime(i, lags)}
+		state.sides[i] = &joinSide{queue: newQueue(in), active: batch.Empty(in.types), lag: lags[i], lifetime: j.Lifetime(i, lags)}
 	}
-	state.byKey = newKeyed[[2]rowList](typesOf(pick(state.sides[0].active, j.Keys[0])))
+	state.byKey = newKeyed[[2]rowList](batch.Types(pick(state.sides[0].active, j.Keys[0])))
 	return state
 }
 
@@ -120,11 +120,6 @@ func (j *joining) enter(side int) {
 }
 
 func (j *joining) add(side int, rows *batch.Batch) { keys.Append(j.sides[side].rows, rows) }
-
-func (j *joining) merge(side int, rows *batch.Batch) error {
-	j.add(side, rows)
-	return nil
-}
 
 func (j *joining) size() int {
 	size := j.byKey.size()
@@ -254,7 +249,7 @@ func (j *joining) compact() {
 	}
 	j.byKey.keep(nil)
 	for i, s := range old {
-		j.sides[i] = &joinSide{queue: s.queue, active: s.in.empty(), lag: s.lag, lifetime: s.lifetime}
+		j.sides[i] = &joinSide{queue: s.queue, active: batch.Empty(s.in.types), lag: s.lag, lifetime: s.lifetime}
 	}
 	for i, s := range old {
 		j.reenter(i, s.active.Slice(s.expired, s.entered))

@@ -7,24 +7,17 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // A key says what a step computes from columns in given places. Equal stages of a graph are found by their keys, and
 // fingerprints, shared results and snapshots of version 1 are stored under hashes of a graph's. So these strings are frozen:
 // a field that is added to a struct changes no key until it is written here, for the queries that use it.
 
-func listKey[T any](items []T, key func(T) string) string {
-	spelled := make([]string, len(items))
-	for i, item := range items {
-		spelled[i] = key(item)
-	}
-	return "[" + strings.Join(spelled, " ") + "]"
-}
-
 func windowsKey(w Windows) string { return fmt.Sprintf("{%d %d}", w.Slide, w.Size) }
 
 func scanKey(s *Scan) string {
-	return fmt.Sprintf("{%d %d %d %d %s %t %t}", s.Input, s.Kind, len(s.Columns), s.Time, listKey(s.Rules, windowsKey), s.Sampled, s.ByKey)
+	return fmt.Sprintf("{%d %d %d %d %s %t %t}", s.Input, s.Kind, len(s.Columns), s.Time, xslices.Map(s.Rules, windowsKey), s.Sampled, s.ByKey)
 }
 
 func inletKey(in *inlet) string {
@@ -38,7 +31,7 @@ func orderKey(o keys.Order) string {
 
 func exchangeKey(e Exchange) string {
 	field := func(f batch.Field) string { return fmt.Sprintf("{%s %s}", f.Name, f.Type) }
-	return fmt.Sprintf("{%d %s %s}", e.Sent, listKey(e.Takes, field), listKey(e.Gives, field))
+	return fmt.Sprintf("{%d %s %s}", e.Sent, xslices.Map(e.Takes, field), xslices.Map(e.Gives, field))
 }
 
 func (s Filter) key() string { return "filter " + s.Condition.Key() }
@@ -92,7 +85,7 @@ func (j *Join) key() string {
 }
 
 func (r *Rank) key() string {
-	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, listKey(r.Order, orderKey), r.Numbering, r.Keep)
+	return fmt.Sprintf("rank {%d %s %d %d}", r.Partition, xslices.Map(r.Order, orderKey), r.Numbering, r.Keep)
 }
 
 func (k *Process) key() string {

@@ -25,7 +25,7 @@ func (k *keyed[T]) find(ids []int32, columns []batch.Column, rows int) []int32 {
 
 // keep forgets all keys but those given, which it numbers anew in that order.
 func (k *keyed[T]) keep(ids []int32) {
-	kept := newKeyed[T](typesOf(k.table.Keys.Columns))
+	kept := newKeyed[T](batch.Types(k.table.Keys.Columns))
 	for i, id := range kept.find(nil, k.table.Take(ids).Columns, len(ids)) {
 		kept.values[id] = k.values[ids[i]]
 	}

@@ -37,7 +37,7 @@ func NewTable(from Branch, rows *batch.Batch, keyColumns []int) *Table {
 	var w wire.Writer
 	rows.Encode(&w)
 	columns := pick(rows, keyColumns)
-	t := &Table{rows: rows, index: keys.NewTable(typesOf(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
+	t := &Table{rows: rows, index: keys.NewTable(batch.Types(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
 	m := from.Scan.define().through(from.Steps)
 	t.meaning = m.after("indexed by %q", m.of(keyColumns...))
 	t.meaning.columns = m.columns[:len(rows.Columns)]
@@ -50,14 +50,6 @@ func NewTable(from Branch, rows *batch.Batch, keyColumns []int) *Table {
 		}
 	}
 	return t
-}
-
-func typesOf(columns []batch.Column) []batch.Type {
-	types := make([]batch.Type, len(columns))
-	for i := range columns {
-		types[i] = columns[i].Type
-	}
-	return types
 }
 
 func (s Lookup) text() string { return s.Text }

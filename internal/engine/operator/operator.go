@@ -52,8 +52,8 @@ type inputTraits struct {
 	end func(rows *batch.Batch, row int) int64
 	// count, if set, returns how many of the source's rows a row of a part stands for.
 	count func(rows *batch.Batch, row int) int64
-	// newCombiner is set if parts can be merged on their way to the root.
-	newCombiner func(in *inlet) *groups
+	// combines is set if parts can be merged on their way to the root.
+	combines *Aggregate
 	// edgeVerb says what an edge does of the operator's work, if anything, and edgeNeeds what it calls to do so.
 	edgeVerb  string
 	edgeNeeds []extension.Need
@@ -61,9 +61,8 @@ type inputTraits struct {
 
 // state is an operator's memory in one root. Most are made of a [queue] of rows, [keyed] values and [timers].
 type state interface {
-	// add takes in rows from another stage, and merge takes in those of a part.
+	// add takes in rows from another stage, and unless the state is a [merger] also those of a part.
 	add(side int, rows *batch.Batch)
-	merge(side int, rows *batch.Batch) error
 	// deadline returns the next watermark after the given one at which anything falls due, or MaxTime.
 	deadline(watermark int64) int64
 	// advance emits what falls due after the runtime's watermark, and up to another.
@@ -74,6 +73,11 @@ type state interface {
 	size() int
 	save(w *wire.Writer)
 	load(r *wire.Reader) error
+}
+
+// merger is a state whose parts are partial aggregates.
+type merger interface {
+	merge(partial *batch.Batch) error
 }
 
 // runtime is what a root shares with its states.

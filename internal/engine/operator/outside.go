@@ -25,10 +25,8 @@ var errMissing = errors.New("this node does not have it")
 // EdgeNeeds returns the extensions that an input's edge calls.
 func (g *Graph) EdgeNeeds(input int) []extension.Need {
 	var needs []extension.Need
-	for _, f := range g.feeds {
-		if f.scan.Input == input {
-			needs = slices.Concat(needs, stepNeeds(f.steps), f.to.edgeNeeds)
-		}
+	for _, f := range g.feedsOf(input) {
+		needs = slices.Concat(needs, stepNeeds(f.steps), f.to.edgeNeeds)
 	}
 	return needs
 }

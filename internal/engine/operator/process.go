@@ -57,11 +57,6 @@ type processing struct {
 func (k *processing) size() int                    { return k.queue.size() + k.states.size() + k.bytes }
 func (k *processing) add(_ int, rows *batch.Batch) { k.rows.Append(rows) }
 
-func (k *processing) merge(side int, rows *batch.Batch) error {
-	k.add(side, rows)
-	return nil
-}
-
 func (k *processing) set(id int32, state []byte) {
 	old := k.states.values[id]
 	k.used += min(1, len(state)) - min(1, len(old))

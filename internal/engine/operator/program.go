@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Program replaces rows with what an outside program makes of them.
@@ -67,17 +68,14 @@ func (s Program) keepTimely(p *pass, in, out *batch.Batch) *batch.Batch {
 		return out
 	}
 	given := pick(in, s.Times[0])
-	table := keys.NewTable(typesOf(given))
+	table := keys.NewTable(batch.Types(given))
 	table.Add(nil, given, in.Len)
 	table.Index()
 	ids := table.Find(nil, pick(out, s.Times[1]), out.Len)
 	if !slices.Contains(ids, -1) {
 		return out
 	}
-	var names []string
-	for _, column := range s.Times[1] {
-		names = append(names, s.Gives[column].Name)
-	}
+	names := xslices.Gather(s.Gives.Names(), s.Times[1])
 	reason := fmt.Sprintf("the program %s changed or left out %s, which the watermark follows: pass it on as it came, and give a new time another name",
 		s.Name, strings.Join(names, " or "))
 	var kept []int32

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Key is the same for graphs that compute the same from the same inputs.
@@ -25,7 +26,7 @@ func (g *Graph) Joins() bool {
 
 // Combinable reports whether every port carries partial aggregates.
 func (g *Graph) Combinable() bool {
-	return !slices.ContainsFunc(g.ports, func(in *inlet) bool { return in.newCombiner == nil })
+	return xslices.All(g.ports, func(in *inlet) bool { return in.combines != nil })
 }
 
 // NeedsSnapshots reports whether some state outlives every watermark, so that its input is never released otherwise.
@@ -136,10 +137,7 @@ func (g *Graph) Partition(p Part, index, of int) Part {
 // EdgeSteps describes what an input's edge does.
 func (g *Graph) EdgeSteps(input int) []string {
 	var lines []string
-	for _, f := range g.feeds {
-		if f.scan.Input != input {
-			continue
-		}
+	for _, f := range g.feedsOf(input) {
 		switch {
 		case f.scan.Kind == RejectedRows:
 			lines = append(lines, "keep rejected input")
@@ -169,13 +167,7 @@ func (g *Graph) RootSteps() []string {
 }
 
 func describeSteps(steps []Step) []string {
-	var lines []string
-	for _, step := range steps {
-		if text := step.text(); text != "" {
-			lines = append(lines, text)
-		}
-	}
-	return lines
+	return slices.DeleteFunc(xslices.Map(steps, Step.text), func(text string) bool { return text == "" })
 }
 
 // Reads returns which of its input's columns a chain of steps reads to make all of its output's.

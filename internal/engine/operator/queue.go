@@ -16,7 +16,7 @@ type queue struct {
 }
 
 func newQueue(in *inlet) queue {
-	return queue{in: in, rows: in.empty(), waiting: timers{clock: in.clock}}
+	return queue{in: in, rows: batch.Empty(in.types), waiting: timers{clock: in.clock}}
 }
 
 func (q *queue) size() int               { return q.rows.Size() + 16*q.rows.Len }

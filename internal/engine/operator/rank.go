@@ -69,18 +69,19 @@ type ranking struct {
 	kept int
 }
 
-func (r *ranking) merge(side int, rows *batch.Batch) error {
-	r.add(side, rows)
-	return nil
-}
-
 func (r *ranking) add(_ int, rows *batch.Batch) {
 	keys.Append(r.rows, rows)
 	if r.rank.Keep > 0 && r.rows.Len > 2*r.kept+pieceRows {
-		ids, _ := r.number(r.live())
-		r.keep(ids)
-		r.kept = len(ids)
+		r.trim()
 	}
+}
+
+// trim drops the rows that are past Keep, and returns the numbers of the rest, which it leaves in order.
+func (r *ranking) trim() []int64 {
+	ids, numbers := r.number(r.live())
+	r.keep(ids)
+	r.kept = len(ids)
+	return numbers
 }
 
 // number sorts rows, and returns those that are wanted with their numbers.
@@ -152,12 +153,9 @@ func (c *topCollector) add(rows *batch.Batch) {
 	if c.rows.Len <= 2*c.kept+pieceRows/16 {
 		return
 	}
-	ids, numbers := c.number(c.live())
-	if last := len(ids) - 1; numbers[last] == c.rank.Keep && len(c.rank.Order) > 0 {
-		c.threshold = c.rows.Take(ids[last:])
+	if numbers := c.trim(); numbers[c.kept-1] == c.rank.Keep && len(c.rank.Order) > 0 {
+		c.threshold = c.rows.Slice(c.kept-1, c.kept)
 	}
-	c.keep(ids)
-	c.kept = len(ids)
 }
 
 // beaten reports whether a row is sure to rank below the threshold.

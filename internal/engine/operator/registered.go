@@ -12,6 +12,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -42,8 +43,7 @@ type registeredState struct {
 func (s *registeredState) Size() int { return s.bytes + 25*len(s.states) }
 
 func (s *registeredState) Grow(groups int) {
-	more := max(0, groups-len(s.states))
-	s.states, s.failed = append(s.states, make([][]byte, more)...), append(s.failed, make([]bool, more)...)
+	s.states, s.failed = keys.Extend(s.states, groups), keys.Extend(s.failed, groups)
 }
 
 func (s *registeredState) call(state []byte, step func(extension.Aggregate, []byte) ([]byte, error)) (next []byte, err error) {

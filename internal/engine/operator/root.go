@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // ErrTooBig means that a root's state has passed its MaxSize.
@@ -24,9 +25,7 @@ type Root struct {
 // NewRoot returns a root with no state.
 func (g *Graph) NewRoot() *Root {
 	r := &Root{graph: g, rt: runtime{watermark: batch.MinTime, missed: batch.MinTime, withheld: batch.MinTime}, hold: batch.MinTime}
-	for _, s := range g.stages {
-		r.states = append(r.states, s.newState(s))
-	}
+	r.states = xslices.Map(g.stages, func(s *stage) state { return s.newState(s) })
 	return r
 }
 
@@ -36,7 +35,12 @@ func (r *Root) Push(p Part) error {
 	if err != nil {
 		return err
 	}
-	return r.states[in.stage.index].merge(in.side, r.timely(in, rows))
+	state, rows := r.states[in.stage.index], r.timely(in, rows)
+	if m, ok := state.(merger); ok {
+		return m.merge(rows)
+	}
+	state.add(in.side, rows)
+	return nil
 }
 
 // weight returns how many of the source's rows a row of a part stands for.
@@ -160,10 +164,4 @@ func (r *Root) TakeTally() Tally {
 }
 
 // Size returns the bytes of state.
-func (r *Root) Size() int {
-	size := 0
-	for _, s := range r.states {
-		size += s.size()
-	}
-	return size
-}
+func (r *Root) Size() int { return xslices.Sum(r.states, state.size) }

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -39,23 +41,9 @@ func with(needed []bool, columns ...int) []bool {
 	return needed
 }
 
-func (l layout) empty() *batch.Batch {
-	rows := &batch.Batch{Columns: make([]batch.Column, len(l.types))}
-	for i, t := range l.types {
-		rows.Columns[i].Type = t
-	}
-	return rows
-}
-
 // stored returns the columns that are needed.
 func (l layout) stored() []int {
-	var columns []int
-	for i, needed := range l.needed {
-		if needed {
-			columns = append(columns, i)
-		}
-	}
-	return columns
+	return slices.DeleteFunc(keys.Sequence[int](len(l.needed)), func(i int) bool { return !l.needed[i] })
 }
 
 // pack leaves out the columns that are not needed.
@@ -68,7 +56,7 @@ func (l layout) unpack(packed *batch.Batch) (*batch.Batch, error) {
 	if packed == nil || packed.Len < 0 || len(packed.Columns) == 0 && packed.Len > pieceRows {
 		return nil, fmt.Errorf("%w: a wrong number of rows", wire.ErrCorrupt)
 	}
-	rows, rest := l.empty(), packed.Columns
+	rows, rest := batch.Empty(l.types), packed.Columns
 	rows.Len = packed.Len
 	for i, needed := range l.needed {
 		if !needed {
@@ -156,11 +144,7 @@ func repeatLimit(sides ...*batch.Batch) int {
 }
 
 func pick(rows *batch.Batch, columns []int) []batch.Column {
-	picked := make([]batch.Column, len(columns))
-	for i, column := range columns {
-		picked[i] = rows.Columns[column]
-	}
-	return picked
+	return xslices.Gather(rows.Columns, columns)
 }
 
 // only returns the rows without the values of columns that are not needed.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // ScanKind says which of a source's rows a Scan gives.
@@ -53,10 +54,7 @@ func (s *Scan) define() meaning {
 	if s.Sampled {
 		m.columns = append(m.columns, "sample rate", "sample weight")
 	}
-	var rules []string
-	for _, rule := range s.Rules {
-		rules = append(rules, fmt.Sprintf("%q slide %d size %d", m.of(s.Time), rule.Slide, rule.Size))
-	}
+	rules := xslices.Map(s.Rules, func(w Windows) string { return fmt.Sprintf("%q slide %d size %d", m.of(s.Time), w.Slide, w.Size) })
 	slices.Sort(rules)
 	return m.after("scan %q kind %d late by %q sampled %t by key %t", s.Source, s.Kind, slices.Compact(rules), s.Sampled, s.ByKey)
 }
@@ -129,12 +127,7 @@ func (s *Scan) judge(p *pass, in flow) []int32 {
 }
 
 func (s *Scan) late(t, watermark int64) bool {
-	for _, rule := range s.Rules {
-		if Later(rule.first(t), rule.Size) <= watermark {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(s.Rules, func(rule Windows) bool { return Later(rule.first(t), rule.Size) <= watermark })
 }
 
 func stamp(t int64) string { return time.Unix(0, t).UTC().Format(time.RFC3339Nano) }

@@ -3,6 +3,7 @@ package operator
 import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -49,8 +50,7 @@ type sessions struct {
 
 type closure struct{ due, first int64 }
 
-func (s *sessions) add(_ int, rows *batch.Batch)         { s.spans.add(rows) }
-func (s *sessions) merge(_ int, rows *batch.Batch) error { return s.spans.merge(rows) }
+func (s *sessions) add(_ int, rows *batch.Batch) { s.spans.add(rows) }
 
 // start takes over spans that have no timers yet.
 func (s *sessions) start(spans *spans) {
@@ -109,10 +109,7 @@ func (s *sessions) sorted(ids []int32) []int32 {
 	columns[0] = lasts
 	order := keys.Sequence[int32](len(ids))
 	keys.Sort(order, columns, keys.Ascending(keys.Sequence[int](len(columns))...))
-	for i, place := range order {
-		order[i] = ids[place]
-	}
-	return order
+	return xslices.Gather(ids, order)
 }
 
 func (s *sessions) final(ids []int32) *batch.Batch {
@@ -156,7 +153,7 @@ func (s *sessions) save(w *wire.Writer) {
 }
 
 func (s *sessions) load(r *wire.Reader) error {
-	err := s.layout().load(r, s.spans.merge)
+	err := s.layout().load(r, s.merge)
 	for range r.Count() {
 		s.recent = append(s.recent, closure{r.Int(), r.Int()})
 	}

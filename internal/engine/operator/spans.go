@@ -38,7 +38,7 @@ func spanEnd(partial *batch.Batch, row int) int64 {
 	return Later(partial.Columns[0].Ints[row], max(0, partial.Columns[len(partial.Columns)-1].Ints[row]))
 }
 
-func (s *spans) layout() layout { return fullLayout(typesOf(s.partial(nil).Columns)) }
+func (s *spans) layout() layout { return fullLayout(batch.Types(s.partial(nil).Columns)) }
 
 func (s *spans) size() int {
 	if len(s.all) == 0 {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // Step is an operator that keeps no state. It runs in an edge or in a root, wherever its input is.
@@ -83,11 +84,7 @@ type Project struct {
 func (s Project) text() string { return "" }
 
 func (s Project) define(in meaning) meaning {
-	out := meaning{rows: in.rows}
-	for _, e := range s.Columns {
-		out.columns = append(out.columns, in.value(e))
-	}
-	return out
+	return meaning{in.rows, xslices.Map(s.Columns, in.value)}
 }
 
 func (s Project) prune(needed []bool) (Step, []bool) {

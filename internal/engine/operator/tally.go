@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 const maxProblems = 5
@@ -45,11 +46,7 @@ func (f flow) originsOf(rows []int32) []int32 {
 	if f.origins == nil {
 		return nil
 	}
-	origins := make([]int32, len(rows))
-	for i, row := range rows {
-		origins[i] = f.origins[row]
-	}
-	return origins
+	return xslices.Gather(f.origins, rows)
 }
 
 // take returns the needed columns of the chosen rows, which are in order and not repeated.

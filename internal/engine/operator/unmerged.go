@@ -26,11 +26,6 @@ type unmerged struct {
 	left int
 }
 
-func isUnmerged(c collector) bool {
-	_, is := c.(*unmerged)
-	return is
-}
-
 func (u *unmerged) add(rows *batch.Batch) {
 	ids, each := keys.Sequence[int32](rows.Len), newAccumulators(u.spec.Calls)
 	u.left -= rows.Len

@@ -120,7 +120,7 @@ func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature)
 		args, parameter = args[:signature.Args], float64(s.constant(args[signature.Args], batch.BigInt).Ints[0])
 	}
 	c, given := s.newAggregate(call), xslices.Map(args, s.rows.Bind)
-	name, shape, types := aggregate.Canonical(call.Name), s.resultShape(call, given), typesOfValues(given)
+	name, shape, types := aggregate.Canonical(call.Name), s.resultShape(call, given), expr.Types(given)
 	if name == "approx_top_k" {
 		types[0] = expr.Written(given[0]).Type
 	}
@@ -157,10 +157,6 @@ func (s *selection) guarded(call *sql.Call, arg sql.Expr, value *expr.Expr) *exp
 		return value
 	}
 	return s.rows.BindAs(&sql.Case{Pos: call.Pos, Whens: []sql.When{{Condition: call.Filter, Result: arg}}}, value.Type)
-}
-
-func typesOfValues(values []*expr.Expr) []batch.Type {
-	return xslices.Map(values, func(e *expr.Expr) batch.Type { return e.Type })
 }
 
 // orderByKey makes an aggregate that finds an extreme go by its argument's sort key, if that is not the argument itself.

@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/aggregate"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // contractVersion numbers the form of a Contract, and the way in which its terms are worked out.
@@ -30,20 +31,15 @@ type Contract struct {
 }
 
 func (q *Query) contract(output batch.Schema) *Contract {
-	c := &Contract{
+	return &Contract{
 		Version: contractVersion, Operators: q.graph.IDs(), Ports: q.graph.Ports(),
 		Encodings: []string{
 			fmt.Sprint("batch ", batch.EncodingVersion), fmt.Sprint("aggregates ", aggregate.EncodingVersion), fmt.Sprint("hash ", keys.HashVersion),
 		},
 		Results: fmt.Sprintf("%s, limit %d, per node %t", q.graph.ResultsID(), q.Limit, q.PerNode),
+		Sources: xslices.Map(q.Inputs, func(input Input) string { return input.Source.Name }),
+		Columns: xslices.Map(output, func(field batch.Field) string { return field.Name + " " + field.Type.String() }),
 	}
-	for _, input := range q.Inputs {
-		c.Sources = append(c.Sources, input.Source.Name)
-	}
-	for _, field := range output {
-		c.Columns = append(c.Columns, field.Name+" "+field.Type.String())
-	}
-	return c
 }
 
 // ContractError means that this release plans a stored query otherwise than the release that applied it.

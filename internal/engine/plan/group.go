@@ -93,10 +93,7 @@ func (g *grouping) addKeys(keys []*expr.Expr) substitutions {
 
 // addCall returns the call's value in the stage's output.
 func (g *grouping) addCall(name string, f aggregate.Function, args []*expr.Expr, filter *expr.Expr, weighted bool) *expr.Expr {
-	added := operator.Call{Function: f, Filter: -1, Weight: -1}
-	for _, arg := range args {
-		added.Args = append(added.Args, g.inputOf(arg))
-	}
+	added := operator.Call{Function: f, Args: xslices.Map(args, g.inputOf), Filter: -1, Weight: -1}
 	if filter != nil {
 		added.Filter = g.inputOf(filter)
 	}
@@ -152,7 +149,7 @@ func (g *grouping) finish(open *openWindows, verb string) {
 		}
 		columns = append(heldUntil(g.outputs, operator.NoClock(), operator.Never), end)
 	}
-	g.project(xslices.Map(typesOfValues(g.inputs), unnamed), g.inputs)
+	g.project(xslices.Map(expr.Types(g.inputs), unnamed), g.inputs)
 	stage.Inputs = []operator.Input{g.input(clock)}
 	g.restart(stage, columns)
 	if rate != nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // conditions are the terms of a WHERE clause that have not been applied yet. Each is applied as soon as its columns
@@ -20,11 +21,7 @@ func splitConditions(e sql.Expr) []sql.Expr {
 	case !ok || and.Op != "AND":
 		return []sql.Expr{e}
 	}
-	var terms []sql.Expr
-	for _, arg := range and.Args {
-		terms = append(terms, splitConditions(arg)...)
-	}
-	return terms
+	return slices.Concat(xslices.Map(and.Args, splitConditions)...)
 }
 
 // take removes and returns the terms that a binder knows all the names of.
@@ -165,10 +162,7 @@ func (j *joinPlan) filterSides() {
 // takeKeys removes the terms that equate the sides. It returns each side's key columns, and the terms as text.
 func (j *joinPlan) takeKeys() (keys [2][]int, text []string) {
 	var values [2][]*expr.Expr
-	var names []string
-	for _, col := range slices.Concat(j.sides[0].columns, j.sides[1].columns) {
-		names = append(names, col.fullName())
-	}
+	names := xslices.Map(slices.Concat(j.sides[0].columns, j.sides[1].columns), column.fullName)
 	j.terms = slices.DeleteFunc(j.terms, func(term *expr.Expr) bool {
 		if term.Op() != "=" {
 			return false

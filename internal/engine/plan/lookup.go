@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -65,11 +66,7 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) *relation {
 		rows.Encode(&w)
 		*tables = append(*tables, Table{Source: source.Source, File: source.file, Rows: w.Data})
 	}
-	size := 0
-	for _, t := range *tables {
-		size += len(t.Rows)
-	}
-	if size > maxTableBytes {
+	if size := xslices.Sum(*tables, func(t Table) int { return len(t.Rows) }); size > maxTableBytes {
 		c.fail(table, "the query's lookup tables take %s, and may take %s; trim this one, or with finite input "+
 			"declare it as a source with a nodes option", spec.FormatSize(float64(size)), spec.FormatSize(maxTableBytes))
 	}

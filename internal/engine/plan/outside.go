@@ -34,12 +34,6 @@ func IsFunction(name string) bool {
 // Attach lends the query a node's extensions. It must come before any edge, combiner or root is used.
 func (q *Query) Attach(outside operator.Outside) { *q.outside = outside }
 
-// EdgeNeeds returns the extensions that are called at an input's sources.
-func (q *Query) EdgeNeeds(input int) []extension.Need { return q.graph.EdgeNeeds(input) }
-
-// RootNeeds returns the extensions that the host of a root or a combiner must have.
-func (q *Query) RootNeeds() []extension.Need { return q.graph.RootNeeds() }
-
 // Needs returns all the extensions that its operators call.
 func (q *Query) Needs() []extension.Need {
 	needs := q.RootNeeds()
@@ -48,9 +42,6 @@ func (q *Query) Needs() []extension.Need {
 	}
 	return needs
 }
-
-// NeedsSnapshots reports whether sources must keep all their input until the root stores a snapshot.
-func (q *Query) NeedsSnapshots() bool { return q.graph.NeedsSnapshots() }
 
 // planOutside plans PROGRAM(t, 'name') or OPERATOR(t, 'name', time, keys...).
 func (c *compiler) planOutside(call *sql.TableCall, ctes *scope) *relation {
@@ -185,7 +176,7 @@ func (s *selection) bindRegistered(call *sql.Call, result batch.Type) *expr.Expr
 		s.query.definition.Aggregates = map[string]batch.Type{}
 	}
 	s.query.definition.Aggregates[call.Name] = result
-	c.function = operator.Registered(call.Name, typesOfValues(c.args), s.query.outside)
+	c.function = operator.Registered(call.Name, expr.Types(c.args), s.query.outside)
 	c.key = c.function.Key + c.key
 	return s.placeholder(c, result)
 }

@@ -58,7 +58,9 @@ type Input struct {
 	ReadsRejects bool
 }
 
-// Query is a checked query. It is read-only, and safe for concurrent use.
+type graph = operator.Graph
+
+// Query is a checked query, with the methods of its graph. It is read-only, and safe for concurrent use.
 type Query struct {
 	Name string
 	// Sink is nil for a query with no INTO.
@@ -81,54 +83,21 @@ type Query struct {
 	Limit int64
 
 	definition Definition
-	graph      *operator.Graph
-	branches   []operator.Branch
-	outside    *operator.Outside
+	*graph
+	branches []operator.Branch
+	outside  *operator.Outside
 	// written is the query as its script has it, if a column has been added for its sink.
 	written *Query
 }
-
-// EdgeSteps describes, in short lines, what is done at an input's sources.
-func (q *Query) EdgeSteps(input int) []string { return q.graph.EdgeSteps(input) }
-
-// RootSteps describes, in short lines, what the root does.
-func (q *Query) RootSteps() []string { return q.graph.RootSteps() }
-
-// Round lowers a watermark to one that closes the same results, and changes less often.
-func (q *Query) Round(watermark int64) int64 { return q.graph.Round(watermark) }
-
-// RoundUp returns the least watermark that Round leaves at or beyond the given one.
-func (q *Query) RoundUp(watermark int64) int64 { return q.graph.RoundUp(watermark) }
-
-// Gap returns how far the watermark must at least move before a new row can be in a result.
-func (q *Query) Gap() int64 { return q.graph.Gap() }
-
-// LateRule returns what makes a row of an input late, if the query reads only such rows of it, and otherwise nil.
-func (q *Query) LateRule(input int) func(t, watermark int64) bool { return q.graph.LateRule(input) }
 
 // NewEdge returns what runs at an input's source on a node. The seed must be the same for all edges of the query.
 func (q *Query) NewEdge(input int, node string, seed uint64) *operator.Edge {
 	return q.graph.NewEdge(input, len(q.Inputs[input].Source.Columns), node, seed)
 }
 
-// NewCombiner returns a merger of the query's partial aggregates.
-func (q *Query) NewCombiner() *operator.Combiner { return q.graph.NewCombiner() }
-
-// NewRoot returns the query's stateful operators, empty.
-func (q *Query) NewRoot() *operator.Root { return q.graph.NewRoot() }
-
-// Partition returns the rows of a part, perhaps none, that belong to one of several roots of a Splittable query.
-func (q *Query) Partition(p operator.Part, index, of int) operator.Part {
-	return q.graph.Partition(p, index, of)
-}
-
 // build makes the graph of the branches, and all that follows from it.
 func (q *Query) build(branches []operator.Branch, output batch.Schema) {
-	types := make([]batch.Type, len(output))
-	for i, field := range output {
-		types[i] = field.Type
-	}
-	q.branches, q.graph, q.Output = branches, operator.Build(branches, types), output
+	q.branches, q.graph, q.Output = branches, operator.Build(branches, output.Types()), output
 	q.graph.SplitsByBytes = q.definition.legacy()
 	for i, input := range q.Inputs {
 		q.Inputs[i].Needed = q.graph.Reads(i, len(input.Source.Columns))

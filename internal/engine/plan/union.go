@@ -76,9 +76,7 @@ func (c *compiler) planUnion(query *sql.Query, ctes *scope) (*relation, []keys.O
 		r.columns[k].Shape = c.unionShape(r.columns[k].Type, samples[k])
 	}
 	s := c.newSelection(r, nil)
-	for _, i := range r.visible() {
-		s.items = append(s.items, &item{name: r.columns[i].Name, value: r.ref(i)})
-	}
+	s.items = xslices.Map(r.visible(), func(i int) *item { return &item{name: r.columns[i].Name, value: r.ref(i)} })
 	values, order := s.bindOrder(query.OrderBy)
 	if len(s.computed) > 0 {
 		c.fail(s.computed[0].syntax, "a UNION ALL can be ordered only by its columns")

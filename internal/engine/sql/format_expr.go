@@ -110,12 +110,13 @@ func (w *printer) caseExpr(e *Case) {
 }
 
 func (w *printer) operation(e *Operation) {
-	first, _ := firstOf(e.Args).(*Operation)
-	switch {
-	case e.Op == "LIST":
+	if e.Op == "LIST" {
 		w.write("[")
 		list(w, "", e.Args, "", w.expr)
 		w.write("]")
+		return
+	}
+	switch first, _ := e.Args[0].(*Operation); {
 	case e.Op == "." || e.Op == "[]" || e.Op == "[:]":
 		w.access(e)
 	case e.Op == "NOT" && first != nil && first.Op == "IS NULL":
@@ -135,13 +136,6 @@ func (w *printer) operation(e *Operation) {
 	default:
 		w.infix(e.Op, e.Args)
 	}
-}
-
-func firstOf(args []Expr) Expr {
-	if len(args) == 0 {
-		return nil
-	}
-	return args[0]
 }
 
 func (w *printer) infix(op string, args []Expr) {

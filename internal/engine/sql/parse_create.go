@@ -126,7 +126,6 @@ func (p *parser) options() []Option {
 		}
 		seen[o.Key] = true
 		p.expect("=")
-		o.ValuePos = p.peek().Pos
 		o.Value = p.optionValue()
 		options = append(options, o)
 	})

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -119,6 +120,8 @@ func (p *parser) prefix() Expr {
 	return &Operation{Pos: t.Pos, Op: t.key, OpPos: t.Pos, Args: []Expr{value}}
 }
 
+var usualSpellings = map[string]string{"==": "=", "!=": "<>", "^": "**", "!~": "~"}
+
 func (p *parser) infix(left Expr, level int) Expr {
 	negated := p.accept("NOT")
 	if negated && !listed(" BETWEEN IN LIKE ILIKE SIMILAR NULL ", p.peek().key) {
@@ -161,27 +164,13 @@ func (p *parser) infix(left Expr, level int) Expr {
 		p.expect("TIME", "ZONE")
 		right()
 	default:
-		o.Op, negated = usualSpelling(t.key), t.key == "!~"
+		o.Op, negated = cmp.Or(usualSpellings[t.key], t.key), t.key == "!~"
 		right()
 	}
 	if negated {
 		return &Operation{Pos: o.Pos, Op: "NOT", OpPos: t.Pos, Args: []Expr{result}}
 	}
 	return result
-}
-
-func usualSpelling(op string) string {
-	switch op {
-	case "==":
-		return "="
-	case "!=":
-		return "<>"
-	case "^":
-		return "**"
-	case "!~":
-		return "~"
-	}
-	return op
 }
 
 // field reads what follows a dot. value.f(x) is another way to write f(value, x).

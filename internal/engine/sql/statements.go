@@ -61,9 +61,8 @@ type Watermark struct {
 // Option is key = value in a WITH clause, where no key comes twice. Numbers are as written; booleans are true or false.
 type Option struct {
 	Pos
-	Key      string
-	Value    string
-	ValuePos Pos
+	Key   string
+	Value string
 }
 
 // CreateSink is CREATE SINK name WITH (options).
