@@ -172,6 +172,17 @@ func TestFirstRowsAfterAQuietSpellAreNotShed(t *testing.T) {
 	})
 }
 
+func TestADiskThatPausesShedsNothing(t *testing.T) {
+	inWorld(t, "nodes: [{name: hq}, {name: a}]", func(w *world) {
+		feeds := w.start(&feed{name: "feed", node: "a", rate: 1000, weight: 1, decode: time.Microsecond, handle: 5 * time.Microsecond})
+		time.Sleep(settle)
+		feeds[0].stall.Store(int64(1500 * time.Millisecond))
+		if w.expect(settle, feeds, 1000); feeds[0].shed() > 0 {
+			w.Errorf("%.0f rows were shed", feeds[0].shed())
+		}
+	})
+}
+
 func TestShortCutShedsNothing(t *testing.T) {
 	inWorld(t, "nodes: [{name: hq}, {name: a, uplink: 250kB/s}]", func(w *world) {
 		feeds := w.start(&feed{name: "feed", node: "a", rate: 1000, weight: 1})

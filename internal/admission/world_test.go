@@ -99,6 +99,8 @@ type feed struct {
 	delivered, bytes atomic.Int64
 	worstLag         atomic.Int64
 	observations     atomic.Int64
+	// stall holds its reading up once, as a disk may.
+	stall atomic.Int64
 }
 
 func (f *feed) locked(do func()) {
@@ -159,6 +161,7 @@ func (f *feed) offer(ctx context.Context) {
 func (f *feed) read(ctx context.Context, share *schedule.Share) {
 	var oldest time.Time
 	for framedAt := time.Now(); ctx.Err() == nil; {
+		time.Sleep(time.Duration(f.stall.Swap(0)))
 		var rows int
 		f.locked(func() {
 			if rows = min(len(f.dueAt), 100); rows > 0 && oldest.IsZero() {

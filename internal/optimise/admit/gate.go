@@ -25,6 +25,8 @@ const (
 	// A link that carries nothing for this long has paused, or is cut. Neither is overload, and the spool takes the rows.
 	pausedAfter = 250 * time.Millisecond
 	cutAfter    = 2 * time.Second
+	// Nor is a source that falls behind while it works, or waits for its turn, for less of its time than this: its disk has paused.
+	leastBusy = 0.05
 )
 
 // Gate is one source's admission.
@@ -184,8 +186,11 @@ func (g *Gate) read(now time.Time) reading {
 		cpu: h.rate(cpuSeconds, drainSpan), waiting: h.rate(waitedSeconds, drainSpan),
 		decode: g.decode.value(), handle: g.handle.value(),
 		seasoned: now.Sub(g.flowingFrom) >= historySpan,
-		smooth:   h.smooth(drainSpan) && now.Sub(g.disturbedAt) > drainSpan && now.Sub(g.movedAt) > drainSpan+openingTrips*trip,
 	}
+	if r.behindFor >= evidence && r.cpu+r.waiting < leastBusy && len(g.seen.Helpers) == 0 && !g.pause.active() {
+		g.disturbedAt = now
+	}
+	r.smooth = h.smooth(drainSpan) && now.Sub(g.disturbedAt) > drainSpan && now.Sub(g.movedAt) > drainSpan+openingTrips*trip
 	if r.offered > 0 && r.offered < 1.2*h.rate(offeredRows, 2*time.Second) {
 		r.offered = h.rate(offeredRows, 2*time.Second) // the longer span is steadier, unless a burst has begun
 	}

@@ -55,7 +55,7 @@ type reading struct {
 
 	refused  bool // the optimiser's plan has no room for all that is offered
 	seasoned bool // it has been flowing for all of its history
-	smooth   bool // the process and the link have not paused, and no path is new
+	smooth   bool // the process, the source and the link have not paused, and no path is new
 }
 
 func (r reading) linkDelay() float64 { return r.queue / max(r.drain, 1) }
