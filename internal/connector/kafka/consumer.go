@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,97 +23,83 @@ const (
 	probeEvery = 10 * time.Second
 )
 
-// NoEpoch stands for a leader epoch that is not known.
-const NoEpoch = -1
+// noEpoch stands for a leader epoch that is not known.
+const noEpoch = -1
 
-// Topic is a Kafka source. It is read by offset, in no consumer group.
-type Topic struct{ cluster }
-
-// Name returns the topic's name on a node.
-func (t *Topic) Name(host *connector.Host) string { return host.Expand(t.topic) }
-
-// Position is how far a partition has been read.
-type Position struct {
-	Next int64
-	// Epoch is the leader epoch of the record before Next. By it a broker can tell whether it still has that record.
-	Epoch int32
+// position is how far a partition has been read.
+type position struct {
+	next int64
+	// epoch is the leader epoch of the record before next. By it a broker can tell whether it still has that record.
+	epoch int32
 }
 
-// Offsets is how far a topic has been read.
-type Offsets struct {
-	// TopicID tells a topic from a deleted one of the same name. It is zero on old brokers.
-	TopicID [16]byte
-	// Positions is empty before the first contact.
-	Positions map[int32]Position
-	// lost is for the next survey to report.
+func after(r *kgo.Record) position { return position{r.Offset + 1, r.LeaderEpoch} }
+
+// progress is how far a topic has been read.
+type progress struct {
+	// topicID tells a topic from a deleted one of the same name. It is zero on old brokers.
+	topicID [16]byte
+	// positions is empty before the first contact.
+	positions map[int32]position
+	// lost counts the records that were deleted unread since the last survey, or is -1 if their number is unknown.
 	lost int64
 }
 
-// Survey is a topic's extent. It follows every record before the positions in it.
-type Survey struct {
-	Offsets
-	// Ends has the offset after each partition's last record, as of a moment after At. That includes the records of
+// survey is a topic's extent. It follows every record before the positions in it.
+type survey struct {
+	progress
+	// ends has the offset after each partition's last record, as of a moment after at. That includes the records of
 	// open transactions, which cannot be read yet.
-	Ends map[int32]int64
-	At   time.Time
-	// Lost counts the records that were deleted unread, or is -1 if their number is unknown.
-	Lost int64
+	ends map[int32]int64
+	at   time.Time
 }
 
-// Record is a Kafka record. Value is nil for a tombstone or the mark of a transaction.
-type Record struct {
-	// After is the position that follows it.
-	After Position
-	Value []byte
-	Time  time.Time
+// news is some records of one partition, a survey, or a fault.
+type news struct {
+	records []*kgo.Record
+	survey  *survey
+	fault   error
 }
 
-// Fetched is a survey, or else some records of one partition.
-type Fetched struct {
-	Survey    *Survey
-	Partition int32
-	Records   []Record
-}
-
-// Consume emits the topic from some offsets on, and a survey at the start and after every period. It keeps the offsets
-// up to date, so after a fault it is called again with the same ones. latest says where the first contact starts.
-func (t *Topic) Consume(ctx context.Context, host *connector.Host, from *Offsets, latest bool, period time.Duration, emit func(Fetched) error) error {
-	client, secrets, err := t.client(host,
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxBytes(4<<20), kgo.FetchMaxPartitionBytes(256<<10), kgo.RetryTimeout(time.Second))
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	// A client has one connection to each broker for fetching, on which a probe would wait behind the long poll.
-	prober, _, err := t.client(host)
-	if err != nil {
-		return err
-	}
-	defer prober.Close()
-	c := consumer{
-		topicLog: topicLog{client, prober, t.Name(host)}, Offsets: from, latest: latest, emit: emit,
-		assigned: map[int32]bool{}, stalls: map[int32]*stall{},
-	}
-	for err == nil {
-		if err = c.survey(ctx); err == nil {
-			err = c.poll(ctx, period)
-		}
-	}
-	return secrets.Scrub(fmt.Errorf("read %s from %s: %w", c.topic, t.servers, err))
-}
-
+// consumer reads a topic by offset, in no consumer group. Its progress outlasts a fault.
 type consumer struct {
-	topicLog
-	*Offsets
-	latest   bool
-	emit     func(Fetched) error
-	assigned map[int32]bool
+	progress
+	topic string
+	// latest says where the first contact starts.
+	latest bool
+	emit   func(context.Context, news) error
+
+	// A client has one connection to each broker for fetching, on which a probe would wait behind the long poll.
+	client, prober *kgo.Client
+	assigned       map[int32]bool
 	// stable has each partition's last stable offset, before which no transaction is open.
 	stable map[int32]int64
 	stalls map[int32]*stall
 	// probeAt spares the link more probes while fetching is merely behind.
 	probeAt time.Time
+}
+
+// run emits records, and a survey at the start and after every period, until there is a fault.
+func (c *consumer) run(ctx context.Context, k cluster, host *connector.Host, period time.Duration) (err error) {
+	var secrets *connector.Secrets
+	c.client, secrets, err = k.client(host,
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(), kgo.ConsumeResetOffset(kgo.NoResetOffset()),
+		kgo.FetchMaxBytes(4<<20), kgo.FetchMaxPartitionBytes(256<<10), kgo.RetryTimeout(time.Second))
+	if err != nil {
+		return err
+	}
+	defer c.client.Close()
+	if c.prober, _, err = k.client(host); err != nil {
+		return err
+	}
+	defer c.prober.Close()
+	c.assigned, c.stable, c.stalls = map[int32]bool{}, nil, map[int32]*stall{}
+	for err == nil {
+		if err = c.survey(ctx); err == nil {
+			err = c.poll(ctx, period)
+		}
+	}
+	return secrets.Scrub(fmt.Errorf("read %s from %s: %w", c.topic, k.servers, err))
 }
 
 // stall is a partition that has had no record since a survey found it short of its last stable offset.
@@ -123,23 +110,23 @@ type stall struct {
 }
 
 // survey finds the topic's extent, and starts on the partitions that are new.
-func (c *consumer) survey(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+func (c *consumer) survey(unlimited context.Context) error {
+	ctx, cancel := context.WithTimeout(unlimited, surveyPatience)
 	defer cancel()
-	s := &Survey{At: time.Now()}
+	s := &survey{at: time.Now()}
 	id, leaders, err := c.describe(ctx)
 	if err != nil {
 		return err
 	}
-	replaced := id != c.TopicID && c.TopicID != [16]byte{}
+	replaced := id != c.topicID && c.topicID != [16]byte{}
 	if replaced && len(c.assigned) > 0 {
 		return errors.New("the topic has been made anew")
 	}
 	partitions := slices.Sorted(maps.Keys(leaders))
-	if s.Ends, err = c.offsets(ctx, partitions, latestOffset, readUncommitted); err != nil {
+	if s.ends, err = c.offsets(ctx, partitions, latestOffset, readUncommitted); err != nil {
 		return err
 	}
-	if !maps.Equal(s.Ends, c.stable) {
+	if !maps.Equal(s.ends, c.stable) {
 		if c.stable, err = c.offsets(ctx, partitions, latestOffset, readCommitted); err != nil {
 			return err
 		}
@@ -149,43 +136,43 @@ func (c *consumer) survey(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		c.assign(starts, s.Ends, replaced)
-		c.TopicID = id
+		c.assign(starts, s.ends, replaced)
+		c.topicID = id
 	}
 	c.probeStalls(ctx, leaders)
 	for partition, stall := range c.stalls {
-		if stall.emptyTo >= s.Ends[partition] {
-			s.Ends[partition] = c.Positions[partition].Next
+		if stall.emptyTo >= s.ends[partition] {
+			s.ends[partition] = c.positions[partition].next
 		}
 	}
-	s.Offsets = Offsets{TopicID: c.TopicID, Positions: maps.Clone(c.Positions)}
-	s.Lost, c.lost = c.lost, 0
-	return c.emit(Fetched{Survey: s})
+	s.progress = progress{c.topicID, maps.Clone(c.positions), c.lost}
+	c.lost = 0
+	return c.emit(unlimited, news{survey: s})
 }
 
 // assign starts on partitions. Given a position's epoch, the client first asks whether the broker still has the record
 // before it (KIP-320).
 func (c *consumer) assign(starts, ends map[int32]int64, replaced bool) {
-	atEnd, unknown := c.latest && len(c.Positions) == 0, replaced || c.lost < 0
-	if replaced || c.Positions == nil {
-		c.Positions = map[int32]Position{}
+	atEnd, unknown := c.latest && len(c.positions) == 0, replaced || c.lost < 0
+	if replaced {
+		clear(c.positions)
 	}
 	offsets := map[int32]kgo.Offset{}
 	for partition, start := range starts {
-		p, known := c.Positions[partition]
+		p, known := c.positions[partition]
 		switch {
 		case atEnd:
-			p = Position{c.stable[partition], NoEpoch}
+			p = position{c.stable[partition], noEpoch}
 		case !known:
-			p = Position{start, NoEpoch}
-		case p.Next < start:
-			c.lost += start - p.Next
-			p = Position{start, NoEpoch}
-		case p.Next > ends[partition] && p.Epoch == NoEpoch:
-			p, unknown = Position{c.stable[partition], NoEpoch}, true
+			p = position{start, noEpoch}
+		case p.next < start:
+			c.lost += start - p.next
+			p = position{start, noEpoch}
+		case p.next > ends[partition] && p.epoch == noEpoch:
+			p, unknown = position{c.stable[partition], noEpoch}, true
 		}
-		c.Positions[partition], c.assigned[partition] = p, true
-		offsets[partition] = kgo.NewOffset().At(p.Next).WithEpoch(p.Epoch)
+		c.positions[partition], c.assigned[partition] = p, true
+		offsets[partition] = kgo.NewOffset().At(p.next).WithEpoch(p.epoch)
 	}
 	c.client.AddConsumePartitions(map[string]map[int32]kgo.Offset{c.topic: offsets})
 	if unknown {
@@ -197,16 +184,16 @@ func (c *consumer) assign(starts, ends map[int32]int64, replaced bool) {
 // offsets without a word, so no record would ever show that the end has been reached.
 func (c *consumer) probeStalls(ctx context.Context, leaders map[int32]int32) {
 	for partition, end := range c.stable {
-		from, s, now := c.Positions[partition].Next, c.stalls[partition], time.Now()
+		from, s, now := c.positions[partition].next, c.stalls[partition], time.Now()
 		switch {
 		case from >= end:
 			delete(c.stalls, partition)
 		case s == nil:
 			c.stalls[partition] = &stall{probeAt: now.Add(probeAfter)}
 		case now.After(s.probeAt) && now.After(c.probeAt):
-			next, more := c.probe(ctx, leaders[partition], c.TopicID, partition, from, end)
+			next, more := c.probe(ctx, leaders[partition], partition, from, end)
 			if next > from {
-				c.Positions[partition] = Position{next, NoEpoch}
+				c.positions[partition] = position{next, noEpoch}
 			}
 			*s = stall{probeAt: now.Add(probeEvery)}
 			if more {
@@ -230,42 +217,29 @@ func (c *consumer) poll(ctx context.Context, period time.Duration) error {
 		}
 		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
 			if err == nil && len(p.Records) > 0 {
-				err = c.pass(p)
+				c.positions[p.Partition] = after(p.Records[len(p.Records)-1])
+				delete(c.stalls, p.Partition)
+				err = c.emit(ctx, news{records: p.Records})
 			}
 			if err == nil && p.Err != nil && p.Partition >= 0 {
 				err = fmt.Errorf("partition %d: %w", p.Partition, p.Err)
 			}
 		})
 	}
-	if err != nil {
-		return err
-	}
-	return ctx.Err()
+	return cmp.Or(err, ctx.Err())
 }
 
 // rewind deals with a broker that has lost records which were read. The position goes back to where the logs part. If
 // the broker cannot tell where that is, the next connection goes on from its new end.
 func (c *consumer) rewind(fetches kgo.Fetches) (err error) {
 	fetches.EachError(func(_ string, partition int32, fault error) {
-		next := c.Positions[partition].Next
+		next := c.positions[partition].next
 		if loss, ok := errors.AsType[*kgo.ErrDataLoss](fault); ok {
 			next, c.lost = min(next, loss.ResetTo), -1
 		} else if !errors.Is(fault, kerr.OffsetOutOfRange) {
 			return
 		}
-		c.Positions[partition], err = Position{next, NoEpoch}, fmt.Errorf("partition %d: %w", partition, fault)
+		c.positions[partition], err = position{next, noEpoch}, fmt.Errorf("partition %d: %w", partition, fault)
 	})
 	return err
-}
-
-func (c *consumer) pass(p kgo.FetchTopicPartition) error {
-	records := make([]Record, len(p.Records))
-	for i, r := range p.Records {
-		if records[i] = (Record{After: Position{r.Offset + 1, r.LeaderEpoch}, Time: r.Timestamp}); !r.Attrs.IsControl() {
-			records[i].Value = r.Value
-		}
-	}
-	c.Positions[p.Partition] = records[len(records)-1].After
-	delete(c.stalls, p.Partition)
-	return c.emit(Fetched{Partition: p.Partition, Records: records})
 }

@@ -19,37 +19,29 @@ const (
 	readCommitted   = 1
 )
 
-// topicLog asks the brokers what a topic holds.
-type topicLog struct {
-	client, prober *kgo.Client
-	topic          string
-}
-
 // describe returns the topic's id, and the leader of each partition.
-func (k topicLog) describe(ctx context.Context) (id [16]byte, leaders map[int32]int32, err error) {
+func (c *consumer) describe(ctx context.Context) (id [16]byte, leaders map[int32]int32, err error) {
 	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &k.topic}}
-	response, err := request.RequestWith(ctx, k.client)
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &c.topic}}
+	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return id, nil, err
 	}
 	leaders = map[int32]int32{}
 	for _, topic := range response.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil {
-			return id, nil, err
-		}
+		err = kerr.ErrorForCode(topic.ErrorCode)
 		for _, p := range topic.Partitions {
 			id, leaders[p.Partition] = topic.TopicID, p.Leader
 		}
 	}
-	if len(leaders) == 0 {
-		return id, nil, kerr.UnknownTopicOrPartition
+	if err == nil && len(leaders) == 0 {
+		err = kerr.UnknownTopicOrPartition
 	}
-	return id, leaders, nil
+	return id, leaders, err
 }
 
-func (k topicLog) offsets(ctx context.Context, partitions []int32, at int64, isolation int8) (map[int32]int64, error) {
-	topic := kmsg.ListOffsetsRequestTopic{Topic: k.topic}
+func (c *consumer) offsets(ctx context.Context, partitions []int32, at int64, isolation int8) (map[int32]int64, error) {
+	topic := kmsg.ListOffsetsRequestTopic{Topic: c.topic}
 	for _, partition := range partitions {
 		p := kmsg.NewListOffsetsRequestTopicPartition()
 		p.Partition, p.Timestamp = partition, at
@@ -57,7 +49,7 @@ func (k topicLog) offsets(ctx context.Context, partitions []int32, at int64, iso
 	}
 	request := kmsg.NewPtrListOffsetsRequest()
 	request.IsolationLevel, request.Topics = isolation, []kmsg.ListOffsetsRequestTopic{topic}
-	response, err := request.RequestWith(ctx, k.client)
+	response, err := request.RequestWith(ctx, c.client)
 	if err != nil {
 		return nil, err
 	}
@@ -78,14 +70,14 @@ func (k topicLog) offsets(ctx context.Context, partitions []int32, at int64, iso
 
 // probe passes over the offsets that have no record, from one towards end. It returns the offset that it got to, and
 // whether there may be records between that and end.
-func (k topicLog) probe(ctx context.Context, leader int32, id [16]byte, partition int32, from, end int64) (next int64, more bool) {
+func (c *consumer) probe(ctx context.Context, leader int32, partition int32, from, end int64) (next int64, more bool) {
 	for next = from; next < end; {
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, next, 16<<10
 		request := kmsg.NewPtrFetchRequest()
 		request.MaxWaitMillis, request.IsolationLevel = 500, readCommitted
-		request.Topics = []kmsg.FetchRequestTopic{{Topic: k.topic, TopicID: id, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
-		response, err := request.RequestWith(ctx, k.prober.Broker(int(leader)))
+		request.Topics = []kmsg.FetchRequestTopic{{Topic: c.topic, TopicID: c.topicID, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
+		response, err := request.RequestWith(ctx, c.prober.Broker(int(leader)))
 		if err != nil || len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
 			return next, true
 		}

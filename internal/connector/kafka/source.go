@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -18,15 +17,11 @@ import (
 // partition is a partition with offsets: cut follows the blocks that were cut, and done those handed on.
 type partition struct {
 	*reader.Partition
-	cut, done Position
+	cut, done position
 	end       int64
 }
 
-// news is what the consumer has fetched, or else a fault.
-type news struct {
-	Fetched
-	fault error
-}
+func (p *partition) pending() bool { return p.Pending > 0 }
 
 // input reads a topic by offset. Each reader has a client of its own, because the broker is the spool.
 type input struct {
@@ -47,38 +42,32 @@ type input struct {
 func ReadSource(r *spec.OptionReader, s *reader.Settings) {
 	s.Endless, s.Backlog = true, true
 	s.ReadShared(r)
-	s.Open = (&Topic{readCluster(r)}).open
+	s.Open = readCluster(r).open
 }
 
-func (t *Topic) open(host *connector.Host, s *reader.Base, saved *wire.Reader) (reader.Input, error) {
-	in := &input{Base: s, topicName: t.Name(host), partitions: map[int32]*partition{}, news: make(chan news, 4)}
-	from := &Offsets{Positions: map[int32]Position{}}
+func (k cluster) open(host *connector.Host, s *reader.Base, saved *wire.Reader) (reader.Input, error) {
+	in := &input{Base: s, topicName: host.Expand(k.topic), partitions: map[int32]*partition{}, news: make(chan news, 4)}
 	if saved != nil && saved.Text() == in.topicName {
 		in.load(saved)
-		from.TopicID = in.topicID
-		for number, p := range in.partitions {
-			from.Positions[number] = p.done
-		}
 	}
-	closed, period := make(chan struct{}), max(s.Clock.Tick(), 200*time.Millisecond)
-	send := func(news news) error {
-		select {
-		case in.news <- news:
-			reader.Signal(s.Wake)
-			return nil
-		case <-closed:
-			return context.Canceled
-		}
+	c := &consumer{progress: progress{topicID: in.topicID, positions: map[int32]position{}}, topic: in.topicName, latest: s.Latest, emit: in.send}
+	for number, p := range in.partitions {
+		c.positions[number] = p.done
 	}
-	stop := reader.Persist(func(ctx context.Context) error {
-		return t.Consume(ctx, host, from, s.Latest, period, func(f Fetched) error { return send(news{Fetched: f}) })
-	}, func(fault error) {
-		if fault != nil {
-			_ = send(news{fault: fault}) // it fails only once the reader is closed
-		}
-	})
-	in.stop = sync.OnceFunc(func() { close(closed); stop() })
+	period := max(s.Clock.Tick(), 200*time.Millisecond)
+	in.stop = reader.Persist(func(ctx context.Context) error {
+		return in.send(ctx, news{fault: c.run(ctx, k, host, period)})
+	}, func(error) {})
 	return in, nil
+}
+
+func (in *input) send(ctx context.Context, n news) error {
+	select {
+	case in.news <- n:
+		reader.Signal(in.Wake)
+	case <-ctx.Done():
+	}
+	return ctx.Err()
 }
 
 func (in *input) Read(b *reader.Block, most int, _ time.Time) (bool, error) {
@@ -86,14 +75,14 @@ func (in *input) Read(b *reader.Block, most int, _ time.Time) (bool, error) {
 		switch news := in.held; {
 		case news.fault != nil:
 			in.noteFault(news.fault)
-		case news.Survey == nil:
+		case news.survey == nil:
 			in.cutRecords(b, most)
 			return true, nil
-		case in.pending():
+		case slices.ContainsFunc(slices.Collect(maps.Values(in.partitions)), (*partition).pending):
 			// A survey may move the offsets, so the blocks before it go first.
 			return false, nil
 		default:
-			in.noteSurvey(news.Survey)
+			in.noteSurvey(news.survey)
 		}
 		in.held = nil
 	}
@@ -107,23 +96,17 @@ func (in *input) hold() bool {
 	return in.held != nil
 }
 
-func (in *input) pending() bool {
-	for _, p := range in.partitions {
-		if p.Pending > 0 {
-			return true
-		}
-	}
-	return false
-}
-
 func (in *input) cutRecords(b *reader.Block, most int) {
-	p, records := in.partitions[in.held.Partition], in.held.Records
+	records := in.held.records
+	p := in.partitions[records[0].Partition]
 	for ; len(records) > 0 && len(b.Data) < reader.BlockSize && len(b.Messages) < most; records = records[1:] {
-		if p.cut = records[0].After; len(records[0].Value) > 0 {
-			b.AddMessage(records[0].Value, records[0].Time)
+		p.cut = after(records[0])
+		// A tombstone, or the mark of a transaction, is no row.
+		if r := records[0]; len(r.Value) > 0 && !r.Attrs.IsControl() {
+			b.AddMessage(r.Value, r.Timestamp)
 		}
 	}
-	if in.held.Records = records; len(records) == 0 {
+	if in.held.records = records; len(records) == 0 {
 		in.held = nil
 	}
 	end := p.cut
@@ -141,22 +124,22 @@ func (in *input) noteFault(fault error) {
 	}
 }
 
-func (in *input) noteSurvey(s *Survey) {
-	in.fault, in.surveyed, in.topicID = nil, true, s.TopicID
-	if s.Lost != 0 {
-		in.Lose(s.Lost)
+func (in *input) noteSurvey(s *survey) {
+	in.fault, in.surveyed, in.topicID = nil, true, s.topicID
+	if s.lost != 0 {
+		in.Lose(s.lost)
 		in.Warn("%s: Kafka no longer has some records of %s that were not yet read", in.Name, in.topicName)
 	}
-	maps.DeleteFunc(in.partitions, func(number int32, _ *partition) bool { _, exists := s.Ends[number]; return !exists })
-	for number, end := range s.Ends {
+	maps.DeleteFunc(in.partitions, func(number int32, _ *partition) bool { _, exists := s.ends[number]; return !exists })
+	for number, end := range s.ends {
 		p := in.partitions[number]
 		if p == nil {
 			p = &partition{Partition: reader.NewPartition(fmt.Sprintf("kafka %s/%d", in.topicName, number))}
 			in.partitions[number] = p
 		}
-		p.cut, p.done, p.end = s.Positions[number], s.Positions[number], end
-		if p.cut.Next >= end {
-			in.Clock.Quiet(p.Partition, s.At)
+		p.cut, p.done, p.end = s.positions[number], s.positions[number], end
+		if p.cut.next >= end {
+			in.Clock.Quiet(p.Partition, s.at)
 		} else {
 			p.Disturb()
 		}
@@ -177,7 +160,7 @@ func (in *input) Least() (int64, bool) {
 func (in *input) Condition() reader.Condition {
 	var c reader.Condition
 	for _, p := range in.partitions {
-		c.BacklogRows += max(0, p.end-p.cut.Next)
+		c.BacklogRows += max(0, p.end-p.cut.next)
 	}
 	if in.fault != nil {
 		c.State, c.Detail = reader.Disconnected, in.fault.Error()
@@ -187,7 +170,7 @@ func (in *input) Condition() reader.Condition {
 	return c
 }
 
-func (in *input) Ready() bool                 { return in.hold() && len(in.held.Records) > 0 }
+func (in *input) Ready() bool                 { return in.hold() && len(in.held.records) > 0 }
 func (in *input) Due(now time.Time) time.Time { return now.Add(time.Hour) }
 func (in *input) Committed(*wire.Reader)      {}
 func (in *input) Close()                      { in.stop() }
@@ -200,10 +183,10 @@ func (in *input) Save(w *wire.Writer) {
 	for _, number := range numbers {
 		w.Int(int64(number))
 		in.partitions[number].Save(w)
-		w.Int(in.partitions[number].done.Next)
+		w.Int(in.partitions[number].done.next)
 	}
 	for _, number := range numbers {
-		w.Int(int64(in.partitions[number].done.Epoch))
+		w.Int(int64(in.partitions[number].done.epoch))
 	}
 }
 
@@ -211,13 +194,13 @@ func (in *input) load(r *wire.Reader) {
 	copy(in.topicID[:], r.Bytes())
 	for range r.Count() {
 		number := int32(r.Int())
-		in.partitions[number] = &partition{Partition: reader.LoadPartition(r), done: Position{Next: r.Int(), Epoch: NoEpoch}}
+		in.partitions[number] = &partition{Partition: reader.LoadPartition(r), done: position{r.Int(), noEpoch}}
 	}
 	for _, number := range slices.Sorted(maps.Keys(in.partitions)) {
 		p := in.partitions[number]
 		// Positions from the first release end before the epochs.
 		if len(r.Data) > 0 {
-			p.done.Epoch = int32(r.Int())
+			p.done.epoch = int32(r.Int())
 		}
 		p.cut = p.done
 	}
