@@ -104,7 +104,7 @@ func newFaultWorld(t *testing.T) *faultWorld {
 			w.check(err)
 		},
 		Print: func(query string, schema batch.Schema) func(*batch.Batch) error {
-			encoder, _ := format.NewEncoder("csv", schema, nil)
+			encoder := format.NewEncoder("csv", schema)
 			return func(rows *batch.Batch) error {
 				w.mu.Lock()
 				defer w.mu.Unlock()

@@ -19,7 +19,7 @@ type outbox struct {
 }
 
 func (o outbox) taker(schema batch.Schema) func(*batch.Batch) error {
-	encoder, _ := format.NewEncoder("json", schema, nil) // JSON can hold any schema
+	encoder := format.NewEncoder("json", schema)
 	return func(rows *batch.Batch) error {
 		select {
 		case o.lines <- encoder.Append(nil, rows):

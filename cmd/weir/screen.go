@@ -90,10 +90,7 @@ type printer struct {
 }
 
 func (s *screen) printer(query string, schema batch.Schema) (*printer, error) {
-	encoder, err := format.NewEncoder(s.format, schema, nil)
-	if err != nil {
-		return nil, err
-	}
+	encoder := format.NewEncoder(s.format, schema)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.printers = append(s.printers, &printer{screen: s, query: query, schema: schema, encoder: encoder})

@@ -55,10 +55,8 @@ func (s *eventStream) send(e event) error {
 	return http.NewResponseController(s.w).Flush()
 }
 
-func (s *eventStream) Columns(schema batch.Schema) (err error) {
-	if s.encoder, err = format.NewEncoder("json", schema, nil); err != nil {
-		return err
-	}
+func (s *eventStream) Columns(schema batch.Schema) error {
+	s.encoder = format.NewEncoder("json", schema)
 	var columns []column
 	for _, field := range schema {
 		columns = append(columns, column{field.Name, field.Type.String()})

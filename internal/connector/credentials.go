@@ -1,17 +1,12 @@
 package connector
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
-	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -111,29 +106,14 @@ func (s *Secrets) Get(name string) string {
 	return value
 }
 
-func (s *Secrets) hide(text string) string {
-	for _, value := range s.values {
-		text = strings.ReplaceAll(text, value, "[secret]")
-	}
-	return text
-}
-
 // Scrub keeps the secrets out of an error, in case a server has repeated one.
 func (s *Secrets) Scrub(err error) error {
-	if err == nil || s.hide(err.Error()) == err.Error() {
-		return err
+	for _, value := range s.values {
+		if err != nil && strings.Contains(err.Error(), value) {
+			err = errors.New(strings.ReplaceAll(err.Error(), value, "[secret]"))
+		}
 	}
-	return errors.New(s.hide(err.Error()))
-}
-
-// Admits checks a request for the token, given as a bearer token or as the password of any user.
-func (s *Secrets) Admits(request *http.Request) bool {
-	scheme, given, _ := strings.Cut(request.Header.Get("Authorization"), " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		_, given, _ = request.BasicAuth()
-	}
-	got, want := sha256.Sum256([]byte(given)), sha256.Sum256([]byte(s.Token))
-	return s.Token == "" || subtle.ConstantTimeCompare(got[:], want[:]) == 1
+	return err
 }
 
 // CheckURL checks the URL in an option. Its messages leave the URL out, because it may hold a password.
@@ -157,46 +137,4 @@ func SplitList(text string) []string {
 		}
 	}
 	return items
-}
-
-// Listener is where a connector accepts connections.
-type Listener struct {
-	Address string
-	Credentials
-}
-
-// ReadListener reads the option address, and those for TLS.
-func ReadListener(r *spec.OptionReader, example string) Listener {
-	l := Listener{Address: r.Required("address", example)}
-	_, port, err := net.SplitHostPort(l.Address)
-	if number, _ := strconv.ParseUint(port, 10, 32); l.Address != "" && (err != nil || number == 0 || number > 65535) {
-		r.Fail("address", fmt.Sprintf("the address '%s' is not a host and a port, such as '%s'", l.Address, example))
-	}
-	if l.ReadTLS(r); l.authority != "" && l.cert == "" {
-		r.Fail("tls_ca_secret", "to check clients' certificates, a server needs its own: add tls_cert_secret and tls_key_secret")
-	}
-	return l
-}
-
-// ReadAccess reads who may use an HTTP server. One that others can reach is open to all only if the script says so.
-func (l *Listener) ReadAccess(r *spec.OptionReader) {
-	l.ReadToken(r)
-	host, _, _ := net.SplitHostPort(l.Address)
-	local := host == "localhost" || net.ParseIP(host).IsLoopback()
-	if open := r.Bool("allow_anonymous", false); !open && !local && l.Token == "" && l.authority == "" && l.Address != "" {
-		r.Fail("address", fmt.Sprintf("other machines can reach %s: add token_secret = 'NAME', or allow_anonymous = true", l.Address))
-	}
-}
-
-// Listen opens the TCP socket.
-func (l *Listener) Listen(host *Host) (net.Listener, *Secrets, error) {
-	s, err := l.Fetch(host)
-	if err != nil {
-		return nil, nil, err
-	}
-	socket, err := net.Listen("tcp", l.Address)
-	if err == nil && s.Tls != nil {
-		socket = tls.NewListener(socket, s.Tls)
-	}
-	return socket, s, err
 }

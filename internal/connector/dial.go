@@ -14,17 +14,21 @@ var ErrSilent = errors.New("the server does not answer")
 // Dialer makes connections to a server that is pinged. They fail when no byte has come for a while, so a long message
 // on a slow link counts as a sign of life. Until the dialer is released, they are also closed when its context ends.
 type Dialer struct {
-	ctx      context.Context
-	conns    []net.Conn
-	stops    []func() bool
 	Patience time.Duration
+	// Release lets the connections outlast the context. HangUp closes them, which also ends a write that is stuck.
+	Release func() bool
+	HangUp  context.CancelFunc
+
+	ctx context.Context
 	// silence is how long that while is, in nanoseconds.
 	silence atomic.Int64
 }
 
 // NewDialer returns a dialer with the host's patience.
 func NewDialer(ctx context.Context, host *Host) *Dialer {
-	d := &Dialer{ctx: ctx, Patience: host.Timeout()}
+	d := &Dialer{Patience: host.Timeout()}
+	d.ctx, d.HangUp = context.WithCancel(context.WithoutCancel(ctx))
+	d.Release = context.AfterFunc(ctx, d.HangUp)
 	d.Allow(0)
 	return d
 }
@@ -34,7 +38,7 @@ func (d *Dialer) Dial(network, address string) (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.conns, d.stops = append(d.conns, conn), append(d.stops, context.AfterFunc(d.ctx, func() { conn.Close() }))
+	context.AfterFunc(d.ctx, func() { conn.Close() })
 	return watchedConn{conn, d}, nil
 }
 
@@ -51,20 +55,6 @@ func (d *Dialer) Allow(uploadBytes int) {
 func UploadTime(bytes int) time.Duration {
 	const slowestBytesPerSecond = 4 << 10
 	return time.Duration(bytes) * time.Second / slowestBytesPerSecond
-}
-
-// Release lets the connections outlast the context.
-func (d *Dialer) Release() {
-	for _, stop := range d.stops {
-		stop()
-	}
-}
-
-// HangUp also ends a write that is stuck.
-func (d *Dialer) HangUp() {
-	for _, conn := range d.conns {
-		conn.Close()
-	}
 }
 
 type watchedConn struct {

@@ -6,11 +6,14 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"syscall"
 )
 
 // ErrNotAllowed means that a path leads out of the folders that a node allows.
 var ErrNotAllowed = errors.New("the path is outside the folders that this node allows (see --allow-path)")
+
+// noWait keeps the opening of a named pipe from blocking.
+const noWait = syscall.O_NONBLOCK
 
 // Files opens the paths that scripts name. It is safe for concurrent use.
 type Files struct {
@@ -175,23 +178,24 @@ func (f *Files) SyncFolders(dir string, sync func(*os.File) error) {
 
 // List returns a folder's entries, in no order.
 func (f *Files) List(dir string) ([]fs.DirEntry, error) {
-	folder, err := f.OpenFile(dir, os.O_RDONLY|noWait)
-	if err != nil {
-		return nil, err
-	}
-	defer folder.Close()
-	return folder.ReadDir(-1)
+	return readFolder(f, dir, (*os.File).ReadDir)
 }
 
 // Names is List for a caller that needs no more than names. It spares a system call for each entry.
 func (f *Files) Names(dir string) ([]string, error) {
+	return readFolder(f, dir, (*os.File).Readdirnames)
+}
+
+func readFolder[T any](f *Files, dir string, read func(*os.File, int) ([]T, error)) ([]T, error) {
 	folder, err := f.OpenFile(dir, os.O_RDONLY|noWait)
 	if err != nil {
 		return nil, err
 	}
 	defer folder.Close()
-	return folder.Readdirnames(-1)
+	return read(folder, -1)
 }
 
-// IsGlob reports whether a path has wildcards.
-func IsGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
+// Absent reports whether an error says that there is no such file.
+func Absent(err error) bool {
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
+}

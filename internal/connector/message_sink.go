@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"iter"
 	"slices"
 	"time"
 
@@ -86,7 +85,7 @@ type Publisher interface {
 type MessageSink struct {
 	Unmarked
 	node      string
-	Encoder   format.Encoder
+	encoder   format.Encoder
 	KeyColumn int // -1 for none
 	Most      int // messages in a group
 	dial      func(context.Context) (Publisher, error)
@@ -100,20 +99,8 @@ type MessageSink struct {
 }
 
 // NewMessageSink returns a sink that dials when it first has rows, and again after a fault.
-func NewMessageSink(host *Host, e Encoding, schema batch.Schema, dial func(context.Context) (Publisher, error)) (*MessageSink, error) {
-	encoder, err := e.Encoder(schema)
-	if err != nil {
-		return nil, err
-	}
-	return &MessageSink{node: host.Node, Encoder: encoder, KeyColumn: -1, Most: GroupMessages, dial: dial}, nil
-}
-
-// AsSink keeps a nil *MessageSink from becoming a Sink that is not nil.
-func AsSink(s *MessageSink, err error) (Sink, error) {
-	if err != nil {
-		return nil, err
-	}
-	return s, nil
+func NewMessageSink(host *Host, encoder format.Encoder, dial func(context.Context) (Publisher, error)) *MessageSink {
+	return &MessageSink{node: host.Node, encoder: encoder, KeyColumn: -1, Most: GroupMessages, dial: dial}
 }
 
 func (s *MessageSink) Write(ctx context.Context, d Delivery) error {
@@ -123,54 +110,46 @@ func (s *MessageSink) Write(ctx context.Context, d Delivery) error {
 	if err := s.send(ctx, d, s.group); err != nil {
 		return err
 	}
-	for group, err := range s.groups(d) {
+	// A query that runs on each node numbers its deliveries alike on all.
+	prefix := sha256.Sum256([]byte(s.node + "\x00" + d.ID))
+	var group []Message
+	number, size := int64(0), 0
+	for rows, err := range d.Batches {
 		if err != nil {
 			return err
 		}
-		group[0].first, group[len(group)-1].last = true, true
-		s.group, s.grouped = group, group[len(group)-1].number
-		if err := s.send(ctx, d, group); err != nil {
-			return err
+		for i, body := range s.encodeRows(rows) {
+			if number++; number <= s.grouped {
+				continue
+			}
+			m := Message{Body: body, Id: fmt.Sprintf("%x-%d", prefix[:12], number), number: number}
+			if s.KeyColumn >= 0 && !rows.Columns[s.KeyColumn].IsNull(i) {
+				m.Key = []byte(ValueText(&rows.Columns[s.KeyColumn], i))
+			}
+			s.recall(d, &m)
+			group, size = append(group, m), size+len(body)
+			if len(group) == s.Most || size >= groupBytes {
+				if err := s.sendGroup(ctx, d, group); err != nil {
+					return err
+				}
+				group, size = nil, 0
+			}
 		}
 	}
-	s.group = nil
-	return nil
+	return s.sendGroup(ctx, d, group)
 }
 
-// groups yields the delivery's rows from the first that is in no group yet.
-func (s *MessageSink) groups(d Delivery) iter.Seq2[[]Message, error] {
-	// A query that runs on each node numbers its deliveries alike on all.
-	prefix := sha256.Sum256([]byte(s.node + "\x00" + d.ID))
-	return func(yield func([]Message, error) bool) {
-		var group []Message
-		number, size := int64(0), 0
-		for rows, err := range d.Batches {
-			if err != nil {
-				yield(nil, err)
-				return
-			}
-			for i, body := range s.encodeRows(rows) {
-				if number++; number <= s.grouped {
-					continue
-				}
-				m := Message{Body: body, Id: fmt.Sprintf("%x-%d", prefix[:12], number), number: number}
-				if s.KeyColumn >= 0 && !rows.Columns[s.KeyColumn].IsNull(i) {
-					m.Key = []byte(ValueText(&rows.Columns[s.KeyColumn], i))
-				}
-				s.recall(d, &m)
-				group, size = append(group, m), size+len(body)
-				if len(group) == s.Most || size >= groupBytes {
-					if !yield(group, nil) {
-						return
-					}
-					group, size = nil, 0
-				}
-			}
-		}
-		if len(group) > 0 {
-			yield(group, nil)
-		}
+// sendGroup sends the next group, or else keeps it for another try.
+func (s *MessageSink) sendGroup(ctx context.Context, d Delivery, group []Message) error {
+	if len(group) > 0 {
+		group[0].first, group[len(group)-1].last = true, true
 	}
+	s.group, s.grouped = nil, s.grouped+int64(len(group))
+	err := s.send(ctx, d, group)
+	if err != nil {
+		s.group = group
+	}
+	return err
 }
 
 // recall applies what became of a message before the sink was opened.
@@ -185,23 +164,15 @@ func (s *MessageSink) recall(d Delivery, m *Message) {
 	}
 }
 
-// encodeRows yields each row's text without its newline, in memory that is not used again.
-func (s *MessageSink) encodeRows(rows *batch.Batch) iter.Seq2[int, []byte] {
-	return func(yield func(int, []byte) bool) {
-		rest := s.Encoder.Append(nil, rows)
-		oneLineEach := bytes.Count(rest, []byte{'\n'}) == rows.Len
+// encodeRows returns each row's text without its newline, in memory that is not used again.
+func (s *MessageSink) encodeRows(rows *batch.Batch) [][]byte {
+	lines := bytes.Split(s.encoder.Append(nil, rows), []byte{'\n'})
+	if len(lines) > rows.Len+1 { // a value has a newline of its own
 		for i := range rows.Len {
-			var line []byte
-			if oneLineEach {
-				line, rest, _ = bytes.Cut(rest, []byte{'\n'})
-			} else {
-				line = bytes.TrimSuffix(s.Encoder.Append(nil, rows.Slice(i, i+1)), []byte{'\n'})
-			}
-			if !yield(i, line) {
-				return
-			}
+			lines[i] = bytes.TrimSuffix(s.encoder.Append(nil, rows.Slice(i, i+1)), []byte{'\n'})
 		}
 	}
+	return lines[:rows.Len]
 }
 
 // send has the target take the messages that it lacks. They go in halves if it has some, or if they are too large. So

@@ -3,12 +3,20 @@ package connector
 import (
 	"hash/crc32"
 	"io"
+	"io/fs"
+	"syscall"
 
 	"github.com/weirstream/weir/internal/wire"
 )
 
 // FileID tells a file from the others that exist at the same time.
 type FileID struct{ Device, Number uint64 }
+
+// Identify returns what stays the same when a file is renamed. A new file may be given a deleted one's identity.
+func Identify(info fs.FileInfo) FileID {
+	stat := info.Sys().(*syscall.Stat_t)
+	return FileID{Device: uint64(stat.Dev), Number: stat.Ino} //nolint:unconvert // its type differs by platform
+}
 
 // Write appends the identity to a stored record.
 func (id FileID) Write(w *wire.Writer) {

@@ -98,31 +98,39 @@ func NoColumn(key, name string, schema batch.Schema) error {
 	return &spec.OptionError{Key: key, Message: fmt.Sprintf("%s: the query has no column %s%s", key, name, spec.Hint(name, schema.Names()))}
 }
 
-// Encoding is a sink's format.
-type Encoding struct {
-	Name    string
-	options spec.Options
+// TextWriter writes deliveries as text, and reports how many rows have been written whole.
+type TextWriter struct {
+	Tally
+	format.Encoder
+	// Repeats says that the Earlier rows are written again.
+	Repeats bool
+	buffer  []byte
 }
 
-// ReadEncoding reads the option format.
-func ReadEncoding(r *spec.OptionReader, sink spec.Sink, fallback string) Encoding {
-	return Encoding{Name: format.ReadOutput(r, fallback), options: sink.Options}
-}
-
-func (e Encoding) Encoder(schema batch.Schema) (format.Encoder, error) {
-	return format.NewEncoder(e.Name, schema, e.options)
-}
-
-// WholeRows returns how many of the rows fit in the first size bytes of their text.
-func WholeRows(encoder format.Encoder, rows *batch.Batch, size int) int64 {
-	var text []byte
-	for i := range rows.Len {
-		text = encoder.Append(text[:0], rows.Slice(i, i+1))
-		if size -= len(text); size < 0 {
-			return int64(i)
+// WriteRows gives the text of each batch to write, which returns how many bytes at its end a fault has kept out.
+func (w *TextWriter) WriteRows(d Delivery, write func(text []byte) (left int, err error)) error {
+	written := int64(0)
+	for rows, err := range d.Batches {
+		if err != nil {
+			return err
+		}
+		w.buffer = w.Append(w.buffer[:0], rows)
+		left, err := write(w.buffer)
+		written += int64(rows.Len)
+		for i := rows.Len; left > 0 && i > 0; i-- {
+			left -= len(w.Append(w.buffer[:0], rows.Slice(i-1, i)))
+			written--
+		}
+		w.Reach(written)
+		if w.Repeats {
+			w.Repeated = max(w.Repeated, min(written, w.Earlier))
+		}
+		w.Report(d)
+		if err != nil {
+			return err
 		}
 	}
-	return int64(rows.Len)
+	return nil
 }
 
 // Unmarked is part of a sink whose target has no positions.
@@ -132,20 +140,13 @@ func (Unmarked) Mark() ([]byte, error) { return nil, nil }
 
 // ValueText writes a value that is not NULL as a label or a key. An interval is in seconds.
 func ValueText(c *batch.Column, i int) string {
-	switch c.Type {
-	case batch.Boolean:
-		return strconv.FormatBool(c.Ints[i] != 0)
-	case batch.BigInt:
-		return strconv.FormatInt(c.Ints[i], 10)
-	case batch.HugeInt:
-		return string(c.Wides[i].AppendDigits(nil))
-	case batch.Double:
+	switch {
+	case c.Type == batch.Double:
 		return strconv.FormatFloat(c.Floats[i], 'g', -1, 64)
-	case batch.Timestamp:
-		return time.Unix(0, c.Ints[i]).UTC().Format(time.RFC3339Nano)
-	case batch.Interval:
+	case c.Type == batch.Interval:
 		return strconv.FormatFloat(time.Duration(c.Ints[i]).Seconds(), 'g', -1, 64)
-	default:
+	case c.Type.IsBytes():
 		return string(c.At(i))
 	}
+	return string(format.AppendValue(nil, c, i))
 }

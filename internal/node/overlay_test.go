@@ -232,9 +232,9 @@ type collector struct {
 	notes   []string
 }
 
-func (c *collector) Columns(schema batch.Schema) (err error) {
-	c.encoder, err = format.NewEncoder("json", schema, nil)
-	return err
+func (c *collector) Columns(schema batch.Schema) error {
+	c.encoder = format.NewEncoder("json", schema)
+	return nil
 }
 
 func (c *collector) Rows(rows *batch.Batch) error {

@@ -24,36 +24,13 @@ func pause(announced bool, least, took time.Duration) time.Duration {
 	return max(least, min(100*took, linger/2))
 }
 
-// check lists the files of one pattern for all of its readers, and tells them only of changes.
-type check struct {
-	subscriptions map[*subscription]bool // guarded by the watcher's lock
-	stop          func()
-}
-
-// listing is what a check has seen.
-type listing struct {
-	files, folders []entry
-	failed         bool
-}
-
-func list(files *connector.Files, pattern string) listing {
-	found, folders, err := listFiles(files, pattern)
-	l := listing{files: found, failed: err != nil}
-	for _, folder := range folders {
-		if info, err := files.Stat(folder); err == nil {
-			l.folders = append(l.folders, entry{folder, info})
-		}
-	}
-	return l
-}
-
 // since returns the files that have been written since an earlier listing, or reports that more than that has changed.
 func (l listing) since(before listing) (written []string, moved bool) {
-	same := func(a, b entry) bool { return a.path == b.path && a.id() == b.id() && a.info.Mode() == b.info.Mode() }
+	same := func(a, b entry) bool { return a.sameAs(b) && a.info.Mode() == b.info.Mode() }
 	untouched := func(a, b entry) bool {
 		return same(a, b) && a.info.Size() == b.info.Size() && a.info.ModTime().Equal(b.info.ModTime())
 	}
-	if l.failed != before.failed || !slices.EqualFunc(l.files, before.files, same) || !slices.EqualFunc(l.folders, before.folders, untouched) {
+	if (l.fault == nil) != (before.fault == nil) || !slices.EqualFunc(l.files, before.files, same) || !slices.EqualFunc(l.folders, before.folders, untouched) {
 		return nil, true
 	}
 	for i, e := range l.files {
@@ -64,46 +41,41 @@ func (l listing) since(before listing) (written []string, moved bool) {
 	return written, false
 }
 
-// startCheck takes its first listing before it returns, so that a reader's own first look comes after it.
-func (w *watcher) startCheck(files *connector.Files, pattern string) *check {
-	ctx, cancel := context.WithCancel(context.Background())
-	c, before := &check{subscriptions: map[*subscription]bool{}, stop: cancel}, list(files, pattern)
-	w.running.Go(func() {
-		timer, stoodBy := time.NewTimer(pollEvery), time.Now()
-		defer timer.Stop()
-		for {
-			select {
-			case <-timer.C:
-			case <-ctx.Done():
-				return
-			}
-			began := time.Now()
-			after := list(files, pattern)
-			took := time.Since(began)
-			written, moved := after.since(before)
-			subscriptions, announced := w.report(c, written, moved, began)
-			if began.Sub(stoodBy) >= checkEvery {
-				stoodBy = began
-				for _, s := range subscriptions {
-					s.standBy()
-				}
-			}
-			before = after
-			timer.Reset(pause(announced, checkEvery, took))
+// check lists the files of one pattern for all of its readers, and tells them only of changes since the listing before.
+func (w *watcher) check(ctx context.Context, files *connector.Files, pattern string, before listing) {
+	timer, stoodBy := time.NewTimer(pollEvery), time.Now()
+	defer timer.Stop()
+	for {
+		select {
+		case <-timer.C:
+		case <-ctx.Done():
+			return
 		}
-	})
-	return c
+		began := time.Now()
+		after := list(files, pattern)
+		took := time.Since(began)
+		written, moved := after.since(before)
+		subscriptions, announced := w.report(pattern, written, moved, began)
+		if began.Sub(stoodBy) >= checkEvery {
+			stoodBy = began
+			for _, s := range subscriptions {
+				s.standBy()
+			}
+		}
+		before = after
+		timer.Reset(pause(announced, checkEvery, took))
+	}
 }
 
-// report tells a check's subscriptions what it has found. It returns them, and whether the system announces to all.
-func (w *watcher) report(c *check, written []string, moved bool, began time.Time) (subscriptions []*subscription, announced bool) {
+// report tells a pattern's subscriptions what its check has found. It returns them, and whether the system announces to all.
+func (w *watcher) report(pattern string, written []string, moved bool, began time.Time) (subscriptions []*subscription, announced bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	announced = true
-	for s := range c.subscriptions {
-		subscriptions, announced = append(subscriptions, s), announced && s.reliable
+	subscriptions, announced = w.subscribersOf(pattern), true
+	for _, s := range subscriptions {
+		announced = announced && s.reliable
 		for _, path := range written {
-			s.noteWrite(path)
+			s.written[path] = true
 		}
 		// Without announcements, a file may have been rotated and written again unseen.
 		s.moved = s.moved || moved || len(written) > 0 && !s.reliable

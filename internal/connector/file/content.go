@@ -85,19 +85,16 @@ func (c *content) zipped() bool {
 	return len(c.layers) > 0
 }
 
-// head returns up to the first n bytes, and whether they are all.
-func (c *content) head(n int) ([]byte, bool, error) {
+// head returns up to the first n bytes. A fault shows when the file is read, so what is before it will do.
+func (c *content) head(n int) []byte {
 	head := make([]byte, n)
-	n, err := c.ReadAt(head, 0)
-	if reader.AtEnd(err) {
-		return head[:n], errors.Is(err, io.EOF), nil
-	}
-	return head[:n], false, err
+	n, _ = c.ReadAt(head, 0)
+	return head[:n]
 }
 
 // glimpse returns a place near the start.
 func (c *content) glimpse() connector.Place {
-	head, _, _ := c.head(connector.TailSize) // a fault shows when it is read
+	head := c.head(connector.TailSize)
 	return connector.PlaceAfter(int64(len(head)), head)
 }
 

@@ -20,11 +20,11 @@ func Counts(r *reader.Reader) (known, open int) {
 }
 
 // Survey has a reader take a full look now.
-func Survey(r *reader.Reader) { r.Input.(*input).follower.survey(time.Now(), false) }
+func Survey(r *reader.Reader) { r.Input.(*input).survey(time.Now(), false) }
 
 // PutOffSurvey keeps a reader from taking a full look for a while.
 func PutOffSurvey(r *reader.Reader, d time.Duration) {
-	w := r.Input.(*input).follower
+	w := r.Input.(*input)
 	w.looked = time.Now().Add(d)
 	w.plan()
 }
@@ -34,7 +34,7 @@ func AnnounceWrite(r *reader.Reader) { r.Input.(*input).files[0].ready = true }
 
 // Announced reports whether the system announces changes, and whether it has announced a write.
 func Announced(r *reader.Reader) (reliable, written bool) {
-	watch := r.Input.(*input).follower.watch
+	watch := r.Input.(*input).watch
 	files, _, _ := watch.take()
 	return watch.reliable, len(files) > 0
 }

@@ -2,6 +2,7 @@
 package file
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 
@@ -28,7 +29,9 @@ type Sources struct {
 }
 
 // NewSources takes nothing from the system until a file is followed.
-func NewSources(host *connector.Host) *Sources { return &Sources{host: host} }
+func NewSources(host *connector.Host) *Sources {
+	return &Sources{host: host, watcher: watcher{folders: map[string]int{}, checks: map[string]context.CancelFunc{}}}
+}
 
 // Poll does without the system's announcements of changes. Call it before Open.
 func (ss *Sources) Poll() { ss.watcher.disabled = true }

@@ -20,9 +20,8 @@ const (
 	longLinger = 10 * time.Minute
 )
 
-// follower keeps a input's files in step with the disk.
+// follower is what an endless input needs to keep its files in step with the disk.
 type follower struct {
-	*input
 	watch *subscription
 	// looked is when the last full look began, and took how long it lasted.
 	looked time.Time
@@ -52,151 +51,154 @@ type follower struct {
 	reported map[string]bool
 }
 
-func (w *follower) start(resumed bool, now time.Time) error {
-	w.reported, w.blind, w.asked = map[string]bool{}, resumed, now
-	w.empty = w.emptyLogs()
-	w.survey(now, !resumed)
-	if errors.Is(w.fault, connector.ErrNotAllowed) && !connector.IsGlob(w.pattern) && !resumed {
-		return w.fault
+func (in *input) start(resumed bool, now time.Time) error {
+	in.reported, in.blind, in.asked = map[string]bool{}, resumed, now
+	in.empty = in.emptyLogs()
+	in.survey(now, !resumed)
+	if errors.Is(in.fault, connector.ErrNotAllowed) && !isGlob(in.pattern) && !resumed {
+		return in.fault
 	}
 	return nil
 }
 
 // due is the time of the next full look. Looks take at most about a tenth of the time, and an idle reader's a hundredth.
-func (w *follower) due() time.Time {
+func (in *input) due() time.Time {
 	switch {
-	case w.again:
-		return w.looked.Add(10 * w.took)
-	case w.watchful:
-		return w.looked.Add(pause(w.watch.reliable, w.Clock.Tick(), w.took))
+	case in.again:
+		return in.looked.Add(10 * in.took)
+	case in.watchful:
+		return in.looked.Add(pause(in.watch.reliable, in.Clock.Tick(), in.took))
+	case in.written && in.looked.Add(surveyEvery).Before(in.quietDue):
+		return in.looked.Add(surveyEvery)
 	}
-	due := w.quietDue
-	if w.written && w.looked.Add(surveyEvery).Before(due) {
-		return w.looked.Add(surveyEvery)
-	}
-	return due
+	return in.quietDue
 }
 
 // plan finds when the clock next needs a look.
-func (w *follower) plan() {
+func (in *input) plan() {
 	var due time.Time
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if f.spent() {
 			continue
 		}
-		if at := w.Clock.Due(f.partition, f.modified, w.looked); due.IsZero() || at.Before(due) {
+		if at := in.Clock.Due(f.partition, f.modified, in.looked); due.IsZero() || at.Before(due) {
 			due = at
 		}
 	}
 	if due.IsZero() {
-		due = w.Clock.Due(w.Clock.Front, time.Time{}, w.looked)
+		due = in.Clock.Due(in.Clock.Front, time.Time{}, in.looked)
 	}
-	w.quietDue = slices.MaxFunc([]time.Time{due, w.looked.Add(pause(true, 0, w.took))}, time.Time.Compare)
+	in.quietDue = slices.MaxFunc([]time.Time{due, in.looked.Add(pause(true, 0, in.took))}, time.Time.Compare)
 }
 
 // look is called before each read.
-func (w *follower) look(now time.Time) {
-	w.heed()
-	w.behind = w.behind || now.Sub(w.asked) > linger
-	w.asked = now
-	if !now.Before(w.due()) {
-		w.survey(now, false)
+func (in *input) look(now time.Time) {
+	in.heed()
+	in.behind = in.behind || now.Sub(in.asked) > linger
+	in.asked = now
+	if !now.Before(in.due()) {
+		in.survey(now, false)
 	}
 }
 
 // standBy keeps track of the files while nobody asks for rows, as when a spool is full. Otherwise a generation could come
 // and go unseen, and nothing would tell afterwards whether one had. The watcher calls it about once a second.
-func (w *follower) standBy() {
-	w.WhileAway(func() {
-		w.heed()
+func (in *input) standBy() {
+	in.WhileAway(func() {
+		in.heed()
 		now := time.Now()
-		w.behind = now.Sub(w.asked) > linger
+		in.behind = now.Sub(in.asked) > linger
 		// One that is merely busy looks for itself when that is due.
-		if w.behind || now.Sub(w.due()) >= checkEvery/2 && now.Sub(w.asked) >= checkEvery/2 {
-			w.survey(now, false)
+		if in.behind || now.Sub(in.due()) >= checkEvery/2 && now.Sub(in.asked) >= checkEvery/2 {
+			in.survey(now, false)
 		}
 	})
 }
 
 // heed takes the watcher's news. A check that has found no change stands in for a look.
-func (w *follower) heed() {
-	written, moved, unchanged := w.watch.take()
-	if unchanged.After(w.attended) && !w.again && !w.written && !w.watchful {
-		w.attended, w.settled = unchanged, unchanged
-		if unchanged.After(w.asked) && !w.Ready() {
-			w.asked = unchanged
-			for _, f := range w.files {
+func (in *input) heed() {
+	written, moved, unchanged := in.watch.take()
+	if unchanged.After(in.attended) && !in.again && !in.written && !in.watchful {
+		in.attended, in.settled = unchanged, unchanged
+		if unchanged.After(in.asked) && !in.Ready() {
+			in.asked = unchanged
+			for _, f := range in.files {
 				f.partition.StayQuiet(unchanged)
 			}
 		}
 	}
 	if len(written) > 0 {
-		w.written = true
-		for _, f := range w.files {
+		in.written = true
+		for _, f := range in.files {
 			if written[f.watched] || written[f.path] {
 				f.ready, moved = !f.ended, moved || f.ended
 			}
 		}
 	}
-	w.again = w.again || moved
+	in.again = in.again || moved
 }
 
 // survey is a full look: it finds what has grown, moved and appeared, and tells the clock which partitions are quiet.
-func (w *follower) survey(now time.Time, first bool) {
+func (in *input) survey(now time.Time, first bool) {
 	began := time.Now()
-	w.blind = w.blind || !first && now.Sub(w.attended) > linger
-	unmarked := w.unmarked()
-	found, folders, err := listFiles(w.fs, w.pattern)
-	if w.fault = err; err != nil && w.isNews(err) {
-		w.Warn("cannot read %v", err)
-	}
-	byPath := make(map[string]fs.FileInfo, len(found))
+	in.blind = in.blind || !first && now.Sub(in.attended) > linger
+	unmarked := in.unmarked()
+	l := list(in.fs, in.pattern)
+	found := l.files
+	in.fault = l.fault
+	in.warnOnce(l.fault)
+	infos := make(map[string]fs.FileInfo, len(found))
 	for _, e := range found {
-		byPath[e.path] = e.info
+		infos[e.path] = e.info
 	}
-	for _, f := range slices.Clone(w.files) {
-		w.check(f, byPath[f.path], found, now)
+	for _, f := range slices.Clone(in.files) {
+		in.check(f, infos[f.path], found, now)
 	}
-	w.recoverUnseen(unmarked, now)
-	w.again, w.watchful = false, err != nil
-	if settled := w.admit(found, first, now); settled {
-		w.settled, w.empty = now, w.emptyLogs()
-		w.retire(found, now)
-		if w.asked.Equal(now) { // a reader that is held back is not quiet
-			w.rest(now)
+	in.recoverUnseen(unmarked, now)
+	in.again, in.watchful = false, l.fault != nil
+	if settled := in.admit(found, first, now); settled {
+		in.settled, in.empty = now, in.emptyLogs()
+		in.retire(found, now)
+		if in.asked.Equal(now) { // a reader that is held back is not quiet
+			in.rest(now)
 		}
 	} else {
-		w.again = true
+		in.again = true
 	}
-	w.missing = len(found) == 0 && !slices.ContainsFunc(w.files, func(f *file) bool { return now.Sub(f.stirred) < linger })
+	in.missing = len(found) == 0 && !slices.ContainsFunc(in.files, func(f *file) bool { return now.Sub(f.stirred) < linger })
 	// Whatever changed before a new watch began is seen by the next look.
-	w.again = w.watch.cover(w.targets(folders)) || w.again
-	for fault, met := range w.reported {
-		if w.reported[fault] = false; !met {
-			delete(w.reported, fault)
+	in.again = in.watch.cover(in.targets(l.folders)) || in.again
+	for fault, met := range in.reported {
+		if in.reported[fault] = false; !met {
+			delete(in.reported, fault)
 		}
 	}
-	w.watchful = w.watchful || slices.ContainsFunc(w.files, func(f *file) bool {
-		return f.fault != nil || !f.listed || !f.ended && (f.rotated || w.isSealed(f) || f.zipped && !f.isStill(now))
+	in.watchful = in.watchful || slices.ContainsFunc(in.files, func(f *file) bool {
+		return f.fault != nil || !f.listed || !f.ended && (f.rotated || in.isSealed(f) || f.zipped && !f.isStill(now))
 	})
-	w.looked, w.attended, w.took = now, now, time.Since(began)
-	w.written, w.blind, w.behind = false, false, false
-	w.plan()
+	in.looked, in.attended, in.took = now, now, time.Since(began)
+	in.written, in.blind, in.behind = false, false, false
+	in.plan()
 }
 
-func (w *follower) isNews(fault error) bool {
-	_, known := w.reported[fault.Error()]
-	w.reported[fault.Error()] = true
-	return !known
+// warnOnce warns of a fault, if there is one, unless it has lasted since the last warning.
+func (in *input) warnOnce(fault error) {
+	if fault == nil {
+		return
+	}
+	if _, known := in.reported[fault.Error()]; !known {
+		in.Warn("cannot read %v", fault)
+	}
+	in.reported[fault.Error()] = true
 }
 
 // check compares a known file with the disk. info is nil if its path no longer matches the pattern.
-func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time) {
+func (in *input) check(f *file, info fs.FileInfo, found []entry, now time.Time) {
 	var err error
 	switch {
 	case info != nil:
 	case f.path != "":
-		info, err = w.fs.Stat(f.path)
+		info, err = in.fs.Stat(f.path)
 	case f.content != nil:
 		info, err = f.content.file.Stat()
 	case f.ended:
@@ -205,38 +207,38 @@ func (w *follower) check(f *file, info fs.FileInfo, found []entry, now time.Time
 		err = fs.ErrNotExist
 	}
 	if err != nil && !connector.Absent(err) {
-		w.trouble(f, err)
+		in.trouble(f, err)
 		return
 	}
 	if err != nil || connector.Identify(info) != f.id {
-		w.relocate(f, found, now)
+		in.relocate(f, found, now)
 		return
 	}
 	changed := !f.looksLike(info)
-	if changed && w.rewritten(f) {
-		w.relocate(f, found, now)
+	if changed && in.rewritten(f) {
+		in.relocate(f, found, now)
 	} else if changed {
 		f.complete = false
 		if f.known().Offset == 0 {
-			if err := w.openFile(f); isMoved(err) {
-				w.relocate(f, found, now)
+			if err := in.openFile(f); isMoved(err) {
+				in.relocate(f, found, now)
 				return
 			} else if err == nil {
 				f.glimpse = f.content.glimpse()
 			}
 		}
-		w.revive(f)
+		in.revive(f)
 		f.resize(info)
 		f.ready, f.stirred = true, now
-	} else if f.fault != nil || f.zipped && !f.ended && f.isStill(now) && !f.isStill(w.looked) {
+	} else if f.fault != nil || f.zipped && !f.ended && f.isStill(now) && !f.isStill(in.looked) {
 		f.ready = true
 	}
 }
 
 // admit starts reading the files that are new. It reports false if some have moved during the look.
-func (w *follower) admit(found []entry, first bool, now time.Time) (settled bool) {
-	byID := make(map[connector.FileID]*file, len(w.files))
-	for _, f := range w.files {
+func (in *input) admit(found []entry, first bool, now time.Time) (settled bool) {
+	byID := make(map[connector.FileID]*file, len(in.files))
+	for _, f := range in.files {
 		if f.listed = false; f.path != "" {
 			byID[f.id] = f
 		}
@@ -245,35 +247,35 @@ func (w *follower) admit(found []entry, first bool, now time.Time) (settled bool
 		f := byID[e.id()]
 		if f == nil {
 			var err error
-			if f, err = w.meet(e, found, first, now); isMoved(err) && !first {
+			if f, err = in.meet(e, found, first, now); isMoved(err) && !first {
 				return false
-			} else if err != nil && !isMoved(err) && w.isNews(err) {
-				w.Warn("cannot read %v", err)
+			} else if !isMoved(err) {
+				in.warnOnce(err)
 			}
 		}
 		if f != nil {
 			f.listed, byID[f.id] = true, f
 		} else {
-			w.watchful = true
+			in.watchful = true
 		}
 	}
 	return true
 }
 
 // meet adds a new file. It returns nil for one that is, or may be, a copy of a known one.
-func (w *follower) meet(e entry, found []entry, first bool, now time.Time) (*file, error) {
+func (in *input) meet(e entry, found []entry, first bool, now time.Time) (*file, error) {
 	l := reader.NewPartition(e.path)
 	if !first {
-		if isCopy, err := w.isCopy(e, found, now); isCopy || err != nil {
+		if isCopy, err := in.isCopy(e, found, now); isCopy || err != nil {
 			return nil, err
 		}
-		l = w.partitionNamed(e.path)
+		l = in.partitionNamed(e.path)
 	}
-	f, err := w.discover(l, e, now)
+	f, err := in.discover(l, e, now)
 	if isMoved(err) {
 		return nil, err
 	}
-	w.files = append(w.files, f)
+	in.files = append(in.files, f)
 	return f, nil
 }
 
@@ -287,15 +289,15 @@ func (in *input) partitionNamed(path string) *reader.Partition {
 }
 
 // retire finishes the rotated files that nobody writes to any more, and forgets those that cannot be met again.
-func (w *follower) retire(found []entry, now time.Time) {
+func (in *input) retire(found []entry, now time.Time) {
 	succeeded := map[*reader.Partition]bool{}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if !f.rotated && f.size > 0 {
 			succeeded[f.partition] = true
 		}
 	}
-	for _, f := range slices.Clone(w.files) {
-		if f.ended || !f.rotated && !w.isSealed(f) {
+	for _, f := range slices.Clone(in.files) {
+		if f.ended || !f.rotated && !in.isSealed(f) {
 			continue
 		}
 		wait := longLinger
@@ -307,21 +309,21 @@ func (w *follower) retire(found []entry, now time.Time) {
 			f.complete, f.ready = true, true
 		} else if still && !f.ready && f.fault == nil {
 			// One that was read through its handle may have left a copy, which must not pass for new.
-			if w.end(f); f.path == "" {
-				w.relocate(f, found, now)
+			if in.end(f); f.path == "" {
+				in.relocate(f, found, now)
 			}
 		}
 	}
 	// One that has just moved may have been missed by the listing.
-	w.files = slices.DeleteFunc(w.files, func(f *file) bool {
+	in.files = slices.DeleteFunc(in.files, func(f *file) bool {
 		return f.spent() && (f.path == "" || !f.listed && now.Sub(f.stirred) >= linger)
 	})
 }
 
 // rest tells the clock which partitions have nothing to read.
-func (w *follower) rest(now time.Time) {
+func (in *input) rest(now time.Time) {
 	silentSince, busy := map[*reader.Partition]time.Time{}, map[*reader.Partition]bool{}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if f.ready || f.fault != nil {
 			busy[f.partition] = true
 		}
@@ -329,33 +331,31 @@ func (w *follower) rest(now time.Time) {
 			silentSince[f.partition] = f.modified
 		}
 	}
-	if w.fault != nil {
-		w.Clock.Front.Disturb()
+	if in.fault != nil {
+		in.Clock.Front.Disturb()
 	} else if len(silentSince) == 0 {
-		w.Clock.Quiet(w.Clock.Front, now)
+		in.Clock.Quiet(in.Clock.Front, now)
 	}
 	var idle []*reader.Partition
 	for l := range silentSince {
-		if !busy[l] && w.Clock.Quiet(l, now) {
+		if !busy[l] && in.Clock.Quiet(l, now) {
 			idle = append(idle, l)
 		}
 	}
 	for _, l := range idle {
-		w.Clock.Stale(l, silentSince[l], now)
+		in.Clock.Stale(l, silentSince[l], now)
 	}
 }
 
 // targets returns the real paths of the folders to watch, and of the files whose writes matter.
-func (w *follower) targets(matched []string) (folders, files map[string]bool) {
+func (in *input) targets(matched []entry) (folders, files map[string]bool) {
 	folders, files = map[string]bool{}, map[string]bool{}
 	for _, folder := range matched {
-		if _, err := w.fs.Stat(folder); err == nil {
-			folders[w.fs.Real(folder)] = true
-		}
+		folders[in.fs.Real(folder.path)] = true
 	}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if f.watched == "" && f.path != "" {
-			f.watched = w.fs.Real(f.path)
+			f.watched = in.fs.Real(f.path)
 		}
 		if f.watched != "" {
 			folders[filepath.Dir(f.watched)], files[f.watched] = true, true

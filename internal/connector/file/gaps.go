@@ -47,7 +47,7 @@ func (in *input) gapAfter(f *file, w whereabouts, siblings []entry) bool {
 	}
 	// A number is also vacant for a moment during a rotation, which is when a reader that is running looks.
 	from, counted := counter(log, w.path)
-	return counted && in.follower.blind && slices.ContainsFunc(w.later, func(later *file) bool {
+	return counted && in.blind && slices.ContainsFunc(w.later, func(later *file) bool {
 		to, ok := counter(log, later.path)
 		for n := min(from, to) + 1; ok && n < max(from, to); n++ {
 			if !present[n] {
@@ -64,12 +64,12 @@ func (in *input) reportGap(log string) {
 }
 
 // emptyLogs returns the logs that have nothing at their path, each with the identity of its file if there is one.
-func (w *follower) emptyLogs() map[string]connector.FileID {
+func (in *input) emptyLogs() map[string]connector.FileID {
 	logs := map[string]connector.FileID{}
-	if !connector.IsGlob(w.pattern) {
-		logs[filepath.Clean(w.pattern)] = connector.FileID{}
+	if !isGlob(in.pattern) {
+		logs[filepath.Clean(in.pattern)] = connector.FileID{}
 	}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if f.rotated {
 			continue
 		}
@@ -83,27 +83,27 @@ func (w *follower) emptyLogs() map[string]connector.FileID {
 
 // checkUnseen reports what may be missing of a log that was empty or absent at the last look, and so has no checksum by
 // which its first generation since could be known.
-func (w *follower) checkUnseen(log string, siblings []entry) {
-	id, wasEmpty := w.empty[log]
-	delete(w.empty, log)
-	newer := overtaking(log, siblings, w.settled.Add(w.took))
-	if !wasEmpty || len(newer) == 0 || len(newer) == 1 && !w.blind {
+func (in *input) checkUnseen(log string, siblings []entry) {
+	id, wasEmpty := in.empty[log]
+	delete(in.empty, log)
+	newer := overtaking(log, siblings, in.settled.Add(in.took))
+	if !wasEmpty || len(newer) == 0 || len(newer) == 1 && !in.blind {
 		return
 	}
 	oldest := slices.MinFunc(newer, func(a, b entry) int { return compareAge(log, a, b) })
 	// A new file may be given a deleted one's identity.
 	isItself := func(path string, info fs.FileInfo) bool {
-		return connector.Identify(info) == id && !w.fs.Born(path).After(w.settled.Add(w.took+stampLag))
+		return connector.Identify(info) == id && !in.fs.Born(path).After(in.settled.Add(in.took+stampLag))
 	}
-	current, err := w.fs.Stat(log)
+	current, err := in.fs.Stat(log)
 	copied := hasGz(oldest.path) || err == nil && isItself(log, current)
-	seenBefore := slices.ContainsFunc(w.files, func(f *file) bool { return f.marked && f.rotated && f.partition.Name == log && f.path != "" })
+	seenBefore := slices.ContainsFunc(in.files, func(f *file) bool { return f.marked && f.rotated && f.partition.Name == log && f.path != "" })
 	switch {
 	case seenBefore || isItself(oldest.path, oldest.info):
-	case w.rotates[log] || id != connector.FileID{} && !copied:
-		w.reportGap(log)
-	case w.blind:
-		w.Warn("%s was first rotated while it was not being read: it is read from %s on, and any earlier generation is gone", log, oldest.path)
+	case in.rotates[log] || id != connector.FileID{} && !copied:
+		in.reportGap(log)
+	case in.blind:
+		in.Warn("%s was first rotated while it was not being read: it is read from %s on, and any earlier generation is gone", log, oldest.path)
 	}
 }
 
@@ -114,13 +114,13 @@ func (in *input) reportGone(f *file, found []entry) {
 	if removed {
 		what = "was removed"
 	}
-	switch w := in.follower; {
+	switch {
 	case f.ended:
-	case w == nil || f.unread > 0:
+	case !in.Endless || f.unread > 0:
 		in.abandon(f, "%s %s before it was read to the end, and no copy was found: rows are lost", f.origin(), what)
-	case f.rotated || removed && (!w.blind || w.wasFinished(f, found)):
-	case f.known().Offset == 0 && w.rotatedSinceLook(f.partition.Name): // checkUnseen judges that
-	case w.blind || w.behind:
+	case f.rotated || removed && (!in.blind || in.wasFinished(f, found)):
+	case f.known().Offset == 0 && in.rotatedSinceLook(f.partition.Name): // checkUnseen judges that
+	case in.blind || in.behind:
 		in.abandon(f, "%s %s while it was not being read, and no copy was found: rows may be lost", f.origin(), what)
 	default:
 		in.Warn("%s %s, and is read from its start", f.origin(), what)
@@ -130,14 +130,14 @@ func (in *input) reportGone(f *file, found []entry) {
 
 // wasFinished reports whether a file had long been still at the last look, and was not the latest of a series that has
 // gone on since, such as one with a new name each day.
-func (w *follower) wasFinished(f *file, found []entry) bool {
+func (in *input) wasFinished(f *file, found []entry) bool {
 	alike := func(path string) bool { return shape(path) == shape(f.partition.Name) }
-	latest := !slices.ContainsFunc(w.files, func(other *file) bool { return alike(other.partition.Name) && other.modified.After(f.modified) })
-	goneOn := slices.ContainsFunc(found, func(e entry) bool { return alike(e.path) && e.info.ModTime().After(w.settled) })
-	return w.settled.Sub(f.modified) > settleTime && (!latest || !goneOn)
+	latest := !slices.ContainsFunc(in.files, func(other *file) bool { return alike(other.partition.Name) && other.modified.After(f.modified) })
+	goneOn := slices.ContainsFunc(found, func(e entry) bool { return alike(e.path) && e.info.ModTime().After(in.settled) })
+	return in.settled.Sub(f.modified) > settleTime && (!latest || !goneOn)
 }
 
-func (w *follower) rotatedSinceLook(log string) bool {
-	siblings := w.siblings(log, true)
-	return slices.ContainsFunc(siblings, func(e entry) bool { return w.isUnseen(log, e, siblings) })
+func (in *input) rotatedSinceLook(log string) bool {
+	siblings := in.siblings(log, true)
+	return slices.ContainsFunc(siblings, func(e entry) bool { return in.isUnseen(log, e, siblings) })
 }

@@ -97,17 +97,17 @@ func (in *input) adopt(files []*file) {
 
 // unmarked returns the partitions whose path has been empty or missing since the last look, and so would give no sign of a
 // rotation.
-func (w *follower) unmarked() map[string]*reader.Partition {
+func (in *input) unmarked() map[string]*reader.Partition {
 	partitions := map[string]*reader.Partition{}
-	if path := filepath.Clean(w.pattern); !connector.IsGlob(path) {
+	if path := filepath.Clean(in.pattern); !isGlob(path) {
 		partitions[path] = reader.NewPartition(path)
 	}
-	for _, f := range w.files {
-		if !f.ended && !w.isArchive(f.partition.Name) {
+	for _, f := range in.files {
+		if !f.ended && !in.isArchive(f.partition.Name) {
 			partitions[f.partition.Name] = f.partition
 		}
 	}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if !f.rotated && f.marked {
 			delete(partitions, f.partition.Name)
 		}
@@ -117,45 +117,45 @@ func (w *follower) unmarked() map[string]*reader.Partition {
 }
 
 // isUnseen reports whether an entry is a generation of a log that was written since the last look.
-func (w *follower) isUnseen(log string, e entry, siblings []entry) bool {
+func (in *input) isUnseen(log string, e entry, siblings []entry) bool {
 	// One that has only now been compressed may have a new time.
 	renewed := func(known entry) bool {
 		return e.info.ModTime().After(known.info.ModTime()) && compareAge(log, e, known) < 0 &&
-			slices.ContainsFunc(w.files, func(f *file) bool { return f.marked && f.path == known.path })
+			slices.ContainsFunc(in.files, func(f *file) bool { return f.marked && f.path == known.path })
 	}
-	return isRotation(log, e.path) && e.info.ModTime().After(w.settled.Add(-stampLag)) && !slices.ContainsFunc(siblings, renewed)
+	return isRotation(log, e.path) && e.info.ModTime().After(in.settled.Add(-stampLag)) && !slices.ContainsFunc(siblings, renewed)
 }
 
 // recoverUnseen finds what has been written and rotated away in some partitions since the last look.
-func (w *follower) recoverUnseen(partitions map[string]*reader.Partition, now time.Time) {
+func (in *input) recoverUnseen(partitions map[string]*reader.Partition, now time.Time) {
 	listed, rotates := map[string][]string{}, map[string]bool{}
 	for name, l := range partitions {
 		folder := filepath.Dir(name)
 		if _, done := listed[folder]; !done {
-			listed[folder], _ = w.fs.Names(folder)
+			listed[folder], _ = in.fs.Names(folder)
 		}
 		if !slices.ContainsFunc(listed[folder], func(other string) bool { return isRotation(name, other) }) {
 			continue
 		}
 		rotates[name] = true
-		if w.settled.IsZero() {
+		if in.settled.IsZero() {
 			continue
 		}
 		var found []*file
 		var seen []entry
-		w.steadily(name, func(siblings []entry) {
+		in.steadily(name, func(siblings []entry) {
 			seen = siblings
-			found = w.generations(l, nil, siblings, func(e entry) bool { return w.isUnseen(name, e, siblings) }, now)
+			found = in.generations(l, nil, siblings, func(e entry) bool { return in.isUnseen(name, e, siblings) }, now)
 		})
-		w.adopt(found)
-		w.checkUnseen(name, seen)
+		in.adopt(found)
+		in.checkUnseen(name, seen)
 	}
-	for _, f := range w.files {
+	for _, f := range in.files {
 		if f.rotated {
 			rotates[f.partition.Name] = true
 		}
 	}
-	w.rotates = rotates
+	in.rotates = rotates
 }
 
 // isCopy reports whether a file that is new to the pattern repeats a known one, as it does while a log is copied or
@@ -187,7 +187,7 @@ func (in *input) repeats(e entry, files []*file) (bool, error) {
 		return false, err
 	}
 	defer c.close()
-	ours, _, _ := c.head(format.HeadSize) // what is before any damage will do
+	ours := c.head(format.HeadSize)
 	return slices.ContainsFunc(files, func(f *file) bool {
 		if theirs, ok := in.headOf(f); ok {
 			return bytes.HasPrefix(theirs, ours)
@@ -206,6 +206,5 @@ func (in *input) headOf(f *file) ([]byte, bool) {
 		}
 		defer c.close()
 	}
-	head, _, _ := c.head(format.HeadSize)
-	return head, f.glimpse.In(c) && (c.zipped() || f.known().In(c))
+	return c.head(format.HeadSize), f.glimpse.In(c) && (c.zipped() || f.known().In(c))
 }

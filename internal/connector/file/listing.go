@@ -1,10 +1,12 @@
 package file
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
-	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/weirstream/weir/internal/connector"
 )
@@ -17,36 +19,100 @@ type entry struct {
 
 func (e entry) id() connector.FileID { return connector.Identify(e.info) }
 
-// listFiles returns the regular files that match a pattern. On an error it still returns those that it could see.
-func listFiles(files *connector.Files, pattern string) (found []entry, folders []string, err error) {
-	matches, err := files.Glob(pattern)
-	for _, path := range matches.Paths {
-		info, failed := files.Stat(path)
-		if failed == nil && !info.Mode().IsRegular() && !connector.IsGlob(pattern) {
-			_, _, failed = files.Open(path) // for its message
+// sameAs reports whether two entries are one file at one path.
+func (e entry) sameAs(other entry) bool { return e.path == other.path && e.id() == other.id() }
+
+func byPath(a, b entry) int { return cmp.Compare(a.path, b.path) }
+
+func isGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
+
+// listing is what a pattern finds. Its paths are relative if the pattern is.
+type listing struct {
+	// files are the regular ones, sorted, and folders those in which another could appear.
+	files, folders []entry
+	// fault is why some may be missing.
+	fault error
+}
+
+// list expands *, ? and [...] within a name, and ** over any depth of folders. As in a shell, a wildcard does not
+// match a leading dot, and ** does not follow links.
+func list(disk *connector.Files, pattern string) (l listing) {
+	path, rest := filepath.Clean(pattern), []string(nil)
+	info, err := disk.Stat(path)
+	for err != nil && isGlob(path) {
+		path, rest = filepath.Dir(path), slices.Insert(rest, 0, filepath.Base(path))
+	}
+	if len(rest) == 0 {
+		l.addFolder(disk, filepath.Dir(path))
+	} else if rest[len(rest)-1] == "**" {
+		rest = append(rest, "*")
+	}
+	if err == nil && !info.Mode().IsRegular() && !isGlob(pattern) {
+		_, _, err = disk.Open(path) // for its message
+		l.fail(err)
+	}
+	l.expand(disk, path, rest)
+	slices.SortFunc(l.files, byPath)
+	l.files = slices.CompactFunc(l.files, func(a, b entry) bool { return a.path == b.path })
+	return l
+}
+
+// expand adds what is below a path and matches the rest of the pattern's names.
+func (l *listing) expand(disk *connector.Files, path string, rest []string) {
+	if len(rest) == 0 {
+		info, err := disk.Stat(path)
+		if l.fail(err); err == nil && info.Mode().IsRegular() {
+			l.files = append(l.files, entry{path, info})
 		}
-		if failed == nil && info.Mode().IsRegular() {
-			found = append(found, entry{path, info})
-		} else if err == nil && failed != nil && !connector.Absent(failed) {
-			err = failed
+		return
+	}
+	entries, err := disk.List(path)
+	if l.fail(err); connector.Absent(err) {
+		return
+	}
+	l.addFolder(disk, path)
+	if rest[0] == "**" && err == nil {
+		l.expand(disk, path, rest[1:])
+	}
+	for _, e := range entries {
+		name, next := e.Name(), rest[1:]
+		matched, _ := filepath.Match(rest[0], name)
+		if rest[0] == "**" {
+			matched, next = e.IsDir(), rest
+		}
+		hidden := name[0] == '.' && !strings.HasPrefix(rest[0], ".")
+		if matched && !hidden && (len(next) == 0 || !e.Type().IsRegular()) {
+			l.expand(disk, filepath.Join(path, name), next)
 		}
 	}
-	return found, matches.Folders, err
+}
+
+func (l *listing) addFolder(disk *connector.Files, path string) {
+	if info, err := disk.Stat(path); err == nil {
+		l.folders = append(l.folders, entry{path, info})
+	}
+}
+
+// fail keeps the first fault, other than that something is not there. err may be nil.
+func (l *listing) fail(err error) {
+	if l.fault == nil && !connector.Absent(err) {
+		l.fault = err
+	}
 }
 
 // findFiles returns the files that match a pattern, each once however many links it has, or an error if there is none.
 func findFiles(files *connector.Files, pattern string) ([]entry, error) {
-	found, _, err := listFiles(files, pattern)
-	seen := make(map[connector.FileID]fs.FileInfo, len(found))
-	found = slices.DeleteFunc(found, func(e entry) bool {
-		other := seen[e.id()]
-		seen[e.id()] = e.info
-		return other != nil && os.SameFile(other, e.info)
+	l := list(files, pattern)
+	seen := make(map[connector.FileID]bool, len(l.files))
+	found := slices.DeleteFunc(l.files, func(e entry) bool {
+		again := seen[e.id()]
+		seen[e.id()] = true
+		return again
 	})
-	if err == nil && len(found) == 0 {
-		err = missingError{pattern: pattern, real: files.Real(pattern)}
+	if l.fault == nil && len(found) == 0 {
+		return nil, missingError{pattern: pattern, real: files.Real(pattern)}
 	}
-	return found, err
+	return found, l.fault
 }
 
 type missingError struct{ pattern, real string }

@@ -82,7 +82,7 @@ func (in *input) steadily(log string, look func(siblings []entry)) {
 	for range mostTries {
 		look(before)
 		after := in.siblings(log, true)
-		if slices.EqualFunc(before, after, func(a, b entry) bool { return a.path == b.path && a.id() == b.id() }) {
+		if slices.EqualFunc(before, after, entry.sameAs) {
 			return
 		}
 		before = after
@@ -107,7 +107,7 @@ func (in *input) siblings(log string, related bool) []entry {
 			}
 		}
 	}
-	slices.SortFunc(found, func(a, b entry) int { return cmp.Compare(a.path, b.path) })
+	slices.SortFunc(found, byPath)
 	return found
 }
 

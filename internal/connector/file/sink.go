@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/stdio"
@@ -22,12 +23,12 @@ import (
 const markVersion = 1
 
 type target struct {
-	connector.Encoding
+	format.Output
 	path string
 }
 
 // ReadSink reads a sink's options.
-func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
+func ReadSink(r *spec.OptionReader, _ spec.Sink) connector.Target {
 	path := r.Required("path", "results.jsonl")
 	if err := checkSinkPath(path); err != nil {
 		r.Fail("path", "path: "+err.Error())
@@ -39,7 +40,7 @@ func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
 	case ".gz", ".zst", ".parquet":
 		r.Fail("path", fmt.Sprintf("a file sink writes plain text, not %s: end the path in .jsonl or .csv", extension))
 	}
-	return target{Encoding: connector.ReadEncoding(r, sink, fallback), path: path}
+	return target{Output: format.ReadOutput(r, fallback), path: path}
 }
 
 // checkSinkPath refuses what other tools expand in a path. Taken literally, it would put rows where nobody looks.
@@ -65,13 +66,9 @@ func checkSinkPath(path string) error {
 
 func (t target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
 	if t.path == "-" || t.path == "/dev/stdout" {
-		return stdio.Target{Encoding: t.Encoding}.Open(host, schema)
+		return stdio.Target{Output: t.Output}.Open(host, schema)
 	}
-	encoder, err := t.Encoder(schema)
-	if err != nil {
-		return nil, err
-	}
-	path := host.Expand(t.path)
+	encoder, path := t.Encoder(schema), host.Expand(t.path)
 	if info, err := host.Files.Stat(path); err == nil && !info.Mode().IsRegular() && !info.IsDir() && !host.Files.Confined() {
 		device, err := host.Files.OpenFile(path, os.O_WRONLY)
 		if err != nil {
@@ -79,7 +76,7 @@ func (t target) Open(host *connector.Host, schema batch.Schema) (connector.Sink,
 		}
 		return stdio.NewSink(device, device, encoder), nil
 	}
-	s := &sink{files: host.Files, path: path, encoder: encoder}
+	s := &sink{files: host.Files, path: path, text: connector.TextWriter{Encoder: encoder}}
 	if _, err := s.refresh(); err != nil {
 		return nil, err
 	}
@@ -89,14 +86,12 @@ func (t target) Open(host *connector.Host, schema batch.Schema) (connector.Sink,
 // sink appends to a file, exactly once. A mark is the file's identity and its end. A delivery that is tried again
 // is compared with what follows its mark, and only the rest is written.
 type sink struct {
-	files   *connector.Files
-	path    string
-	encoder format.Encoder
-	file    *os.File // nil until the path is opened again
-	id      connector.FileID
-	buffer  []byte
-	tally   connector.Tally
-	moved   bool // the file in which the delivery was begun is gone
+	files *connector.Files
+	path  string
+	file  *os.File // nil until the path is opened again
+	id    connector.FileID
+	// text repeats rows once the file in which the delivery was begun is gone.
+	text connector.TextWriter
 }
 
 // refresh makes s.file the file that is at the path now, and returns its size.
@@ -115,7 +110,7 @@ func (s *sink) refresh() (int64, error) {
 	if err != nil {
 		return 0, err
 	}
-	if !connector.Lock(file) {
+	if !lock(file) {
 		err = fmt.Errorf("%s is being written by another query: give each query a file of its own", s.path)
 	} else {
 		err = s.checkHeader(file)
@@ -135,7 +130,7 @@ func (s *sink) refresh() (int64, error) {
 // checkHeader refuses to put rows under another table's column names.
 func (s *sink) checkHeader(file *os.File) error {
 	const byteOrderMark = "\ufeff"
-	want := bytes.TrimRight(bytes.TrimPrefix(s.encoder.Header(nil), []byte(byteOrderMark)), "\r\n")
+	want := bytes.TrimRight(bytes.TrimPrefix(s.text.Header(nil), []byte(byteOrderMark)), "\r\n")
 	if len(want) == 0 {
 		return nil
 	}
@@ -170,8 +165,8 @@ func (s *sink) Write(_ context.Context, d connector.Delivery) error {
 	if err != nil {
 		return err
 	}
-	if s.tally.Begin(d) {
-		s.moved = false
+	if s.text.Begin(d) {
+		s.text.Repeats = false
 	}
 	if !d.Again {
 		return s.complete(s.file, size, d)
@@ -189,8 +184,8 @@ func (s *sink) Write(_ context.Context, d connector.Delivery) error {
 		return s.complete(old, start.Offset, d)
 	}
 	// All that the new file can hold is an earlier try at this delivery. What went to the old one is written again.
-	if !s.moved && (start.Offset > 0 || size == 0) {
-		s.moved, s.tally.Earlier = true, max(s.tally.Earlier, s.tally.Sent)
+	if !s.text.Repeats && (start.Offset > 0 || size == 0) {
+		s.text.Repeats, s.text.Earlier = true, max(s.text.Earlier, s.text.Sent)
 	}
 	return s.complete(s.file, 0, d)
 }
@@ -212,7 +207,7 @@ func (s *sink) findRotated(id connector.FileID, start connector.Place) *os.File 
 		if err != nil {
 			continue
 		}
-		if start.In(file) && connector.Lock(file) {
+		if start.In(file) && lock(file) {
 			return file
 		}
 		file.Close()
@@ -222,40 +217,25 @@ func (s *sink) findRotated(id connector.FileID, start connector.Place) *os.File 
 
 // complete makes sure that the file holds the delivery, from offset start.
 func (s *sink) complete(file *os.File, start int64, d connector.Delivery) error {
-	out := appender{file: file, next: start, comparing: d.Again}
-	s.buffer = s.buffer[:0]
+	var head []byte
 	if start == 0 {
-		s.buffer = s.encoder.Header(s.buffer)
+		head = s.text.Header(nil)
 	} else if !endsLine(file, start) {
-		s.buffer = append(s.buffer, '\n')
+		head = []byte{'\n'}
 	}
-	passed := int64(0)
-	for rows, err := range d.Batches {
-		if err != nil {
-			return err
-		}
-		head := len(s.buffer)
-		s.buffer = s.encoder.Append(s.buffer, rows)
-		if left, err := out.write(s.buffer); err != nil {
-			s.report(d, passed+connector.WholeRows(s.encoder, rows, len(s.buffer)-head-left))
-			return err
-		}
-		passed += int64(rows.Len)
-		s.report(d, passed)
-		s.buffer = s.buffer[:0]
+	out := appender{file: file, next: start, comparing: d.Again}
+	if _, err := out.write(head); err != nil {
+		return err
 	}
-	if _, err := out.write(s.buffer); err != nil {
+	if err := s.text.WriteRows(d, out.write); err != nil {
 		return err
 	}
 	return file.Sync()
 }
 
-func (s *sink) report(d connector.Delivery, written int64) {
-	s.tally.Reach(written)
-	if s.moved {
-		s.tally.Repeated = max(s.tally.Repeated, min(written, s.tally.Earlier))
-	}
-	s.tally.Report(d)
+// lock reports false if another writer holds the file. A file system without locks refuses nobody.
+func lock(file *os.File) bool {
+	return !errors.Is(syscall.Flock(int(file.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK)
 }
 
 func endsLine(file *os.File, offset int64) bool {

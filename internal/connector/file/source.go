@@ -100,18 +100,17 @@ type input struct {
 	favourite     *file
 	favouriteUpTo int64
 
-	// follower is nil for finite input.
-	follower *follower
+	follower
 }
 
 func (in *input) Read(b *reader.Block, most int, now time.Time) (bool, error) {
 	for {
-		if in.follower != nil {
-			in.follower.look(now)
+		if in.Endless {
+			in.look(now)
 		}
 		in.releaseHeld(now)
 		f := in.pick()
-		if f == nil && in.follower == nil {
+		if f == nil && !in.Endless {
 			return false, io.EOF
 		} else if f == nil {
 			return false, nil
@@ -176,7 +175,7 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 	case reader.AtEnd(err):
 		f.ready, f.unread = false, 0
 		if in.Endless && f.Cut.Offset == 0 {
-			in.follower.again = true // it has no row to start its quiet spell, so a look must
+			in.again = true // it has no row to start its quiet spell, so a look must
 		}
 		if errors.Is(err, io.EOF) && (!in.Endless || in.isSealed(f)) {
 			in.end(f)
@@ -184,9 +183,8 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 	case isMoved(err) && f.zipped && f.content != nil && f.content.growing && in.holds(entry{f.path, f.content.info}, f):
 		f.ready = false // it is all there, but the decompressor keeps back the end of a member that is being written
 	case isMoved(err) && in.Endless:
-		found, _, _ := listFiles(in.fs, in.pattern)
-		in.relocate(f, found, now)
-		in.follower.again = true
+		in.relocate(f, list(in.fs, in.pattern).files, now)
+		in.again = true
 	case isMoved(err):
 		in.relocate(f, nil, now)
 	case !in.Endless:
@@ -197,7 +195,7 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 		in.trouble(f, f.named(err))
 	}
 	if in.Endless && (f.zipped || f.fault != nil) {
-		in.follower.watchful = true
+		in.watchful = true
 	}
 	return ok, nil
 }
@@ -235,9 +233,7 @@ func (f *file) named(err error) error {
 
 // trouble sets a file aside until the next look.
 func (in *input) trouble(f *file, err error) {
-	if in.follower.isNews(err) {
-		in.Warn("cannot read %v", err)
-	}
+	in.warnOnce(err)
 	f.fault, f.ready = err, false
 	f.partition.Disturb()
 }
@@ -309,11 +305,11 @@ func (in *input) Ready() bool {
 }
 
 func (in *input) Due(now time.Time) time.Time {
-	if in.follower == nil {
+	if !in.Endless {
 		return now
 	}
-	in.follower.plan()
-	due := in.follower.due()
+	in.plan()
+	due := in.due()
 	for _, f := range in.files {
 		if f.awaitsRelease() {
 			due = f.DueBy(due)
@@ -344,7 +340,7 @@ func (in *input) Least() (int64, bool) {
 			least, found = min(least, f.partition.Watermark), true
 		}
 	}
-	if in.follower != nil && in.follower.fault != nil {
+	if in.fault != nil {
 		return batch.MinTime, true
 	}
 	return least, found
@@ -352,10 +348,7 @@ func (in *input) Least() (int64, bool) {
 
 func (in *input) Condition() reader.Condition {
 	var c reader.Condition
-	var fault error
-	if in.follower != nil {
-		fault = in.follower.fault
-	}
+	fault := in.fault
 	for _, f := range in.files {
 		if c.BacklogBytes += max(f.unread, f.grownTo-f.Cut.Offset); fault == nil {
 			fault = f.fault
@@ -363,7 +356,7 @@ func (in *input) Condition() reader.Condition {
 	}
 	if fault != nil {
 		c.State, c.Detail = reader.Unreadable, fault.Error()
-	} else if len(in.files) == 0 || in.follower != nil && in.follower.missing {
+	} else if len(in.files) == 0 || in.missing {
 		c.State, c.Detail = reader.Missing, fmt.Sprintf("no file matches '%s'", in.pattern)
 	}
 	return c
@@ -373,7 +366,7 @@ func (in *input) Close() {
 	for len(in.open) > 0 {
 		in.closeFile(in.open[0])
 	}
-	if in.follower != nil {
-		in.follower.watch.close()
+	if in.Endless {
+		in.watch.close()
 	}
 }

@@ -19,14 +19,13 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	now := time.Now()
 	in := &input{Base: s, fs: ss.host.Files, pattern: ss.host.Expand(s.Path)}
 	if s.Endless {
-		in.follower = &follower{input: in}
-		in.follower.watch = ss.watcher.subscribe(in.fs, in.pattern, s.Wake, in.follower.standBy)
+		in.watch = ss.watcher.subscribe(in.fs, in.pattern, s.Wake, in.standBy)
 	}
 	resumed := saved != nil && in.load(saved, now)
 	var err error
 	switch {
 	case s.Endless:
-		err = in.follower.start(resumed, now)
+		err = in.start(resumed, now)
 	case !resumed:
 		err = in.listOnce(now)
 	}
@@ -101,11 +100,7 @@ func (in *input) revive(f *file) {
 
 func (in *input) Save(w *wire.Writer) {
 	w.Text(in.pattern)
-	var looked time.Time
-	if in.follower != nil {
-		looked = in.follower.settled
-	}
-	reader.SaveTime(w, looked)
+	reader.SaveTime(w, in.settled)
 	for _, f := range in.files {
 		if f.spent() && f.path == "" {
 			continue
@@ -129,12 +124,8 @@ func (in *input) Save(w *wire.Writer) {
 	w.Bool(false)
 	// The files that a loss was found in are forgotten by now, so one that has not been handed on is kept here.
 	w.Bool(in.Lost != 0)
-	var rotates []string
-	if in.follower != nil {
-		rotates = slices.Sorted(maps.Keys(in.follower.rotates))
-	}
-	w.Count(len(rotates))
-	for _, log := range rotates {
+	w.Count(len(in.rotates))
+	for _, log := range slices.Sorted(maps.Keys(in.rotates)) {
 		w.Text(log)
 	}
 }
@@ -144,9 +135,7 @@ func (in *input) load(r *wire.Reader, now time.Time) bool {
 	if r.Text() != in.pattern {
 		return false
 	}
-	if looked := reader.LoadTime(r); in.follower != nil {
-		in.follower.settled = looked
-	}
+	in.settled = reader.LoadTime(r)
 	partitions := map[string]*reader.Partition{}
 	for r.Bool() {
 		l := reader.LoadPartition(r)
@@ -173,12 +162,9 @@ func (in *input) load(r *wire.Reader, now time.Time) bool {
 		in.Lose(-1)
 		in.Warn("files that match '%s' were gone before they were read: rows may be lost", in.pattern)
 	}
-	rotates := map[string]bool{}
+	in.rotates = map[string]bool{}
 	for range r.Count() {
-		rotates[r.Text()] = true
-	}
-	if in.follower != nil {
-		in.follower.rotates = rotates
+		in.rotates[r.Text()] = true
 	}
 	return true
 }

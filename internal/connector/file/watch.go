@@ -1,7 +1,9 @@
 package file
 
 import (
+	"context"
 	"path/filepath"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,9 +20,9 @@ type watcher struct {
 	disabled bool // readers poll
 	// folders counts the subscriptions to each folder that the system watches.
 	folders       map[string]int
-	subscriptions map[*subscription]bool
-	// checks is by pattern.
-	checks  map[string]*check
+	subscriptions []*subscription
+	// checks stops the check of each pattern.
+	checks  map[string]context.CancelFunc
 	running sync.WaitGroup
 }
 
@@ -42,15 +44,20 @@ type subscription struct {
 func (w *watcher) subscribe(files *connector.Files, pattern string, wake chan<- struct{}, standBy func()) *subscription {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.subscriptions == nil {
-		w.subscriptions, w.folders, w.checks = map[*subscription]bool{}, map[string]int{}, map[string]*check{}
-	}
-	s := &subscription{watcher: w, wake: wake, pattern: pattern, standBy: standBy, folders: map[string]bool{}}
+	s := &subscription{watcher: w, wake: wake, pattern: pattern, standBy: standBy, folders: map[string]bool{}, written: map[string]bool{}}
 	if w.checks[pattern] == nil {
-		w.checks[pattern] = w.startCheck(files, pattern)
+		// The first listing is taken now, so that the reader's own first look comes after it.
+		first := list(files, pattern)
+		ctx, stop := context.WithCancel(context.Background())
+		w.checks[pattern] = stop
+		w.running.Go(func() { w.check(ctx, files, pattern, first) })
 	}
-	w.subscriptions[s], w.checks[pattern].subscriptions[s] = true, true
+	w.subscriptions = append(w.subscriptions, s)
 	return s
+}
+
+func (w *watcher) subscribersOf(pattern string) []*subscription {
+	return slices.DeleteFunc(slices.Clone(w.subscriptions), func(s *subscription) bool { return s.pattern != pattern })
 }
 
 // cover sets what is watched, and reports whether any of it is new.
@@ -130,13 +137,13 @@ func (w *watcher) announce(event fsnotify.Event) {
 		w.folders[event.Name] = 0
 		w.release(event.Name)
 	}
-	for s := range w.subscriptions {
+	for _, s := range w.subscriptions {
 		switch {
 		case dropped && s.folders[event.Name]:
 			delete(s.folders, event.Name)
 			s.moved = true
 		case event.Op == fsnotify.Write && s.files[event.Name]:
-			s.noteWrite(event.Name)
+			s.written[event.Name] = true
 		case event.Op != fsnotify.Write && (event.Name == "" || s.folders[filepath.Dir(event.Name)]):
 			s.moved = true
 		default:
@@ -146,32 +153,27 @@ func (w *watcher) announce(event fsnotify.Event) {
 	}
 }
 
-func (s *subscription) noteWrite(path string) {
-	if s.written == nil {
-		s.written = map[string]bool{}
-	}
-	s.written[path] = true
-}
-
 // take returns the files written since the last call, whether any name has come or gone, and a time up to which neither
 // had happened.
 func (s *subscription) take() (written map[string]bool, moved bool, unchanged time.Time) {
 	s.watcher.mu.Lock()
 	defer s.watcher.mu.Unlock()
-	written, moved, s.written, s.moved = s.written, s.moved, nil, false
+	if len(s.written) > 0 {
+		written, s.written = s.written, map[string]bool{}
+	}
+	moved, s.moved = s.moved, false
 	return written, moved, s.unchanged
 }
 
 func (s *subscription) close() {
 	s.cover(nil, nil)
-	s.watcher.mu.Lock()
-	defer s.watcher.mu.Unlock()
-	delete(s.watcher.subscriptions, s)
-	c := s.watcher.checks[s.pattern]
-	delete(c.subscriptions, s)
-	if len(c.subscriptions) == 0 {
-		c.stop()
-		delete(s.watcher.checks, s.pattern)
+	w := s.watcher
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.subscriptions = slices.DeleteFunc(w.subscriptions, func(other *subscription) bool { return other == s })
+	if len(w.subscribersOf(s.pattern)) == 0 {
+		w.checks[s.pattern]()
+		delete(w.checks, s.pattern)
 	}
 }
 
@@ -179,8 +181,8 @@ func (w *watcher) close() {
 	w.mu.Lock()
 	system := w.system
 	w.disabled = true
-	for _, c := range w.checks {
-		c.stop()
+	for _, stop := range w.checks {
+		stop()
 	}
 	w.mu.Unlock()
 	if system != nil {

@@ -57,7 +57,7 @@ func (f *feed) Key() string    { return "http " + f.Address + f.path }
 func (f *feed) Pausable() bool { return true }
 
 func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.Inbox) error {
-	socket, secrets, err := f.Listen(host)
+	socket, token, err := f.Listen(host)
 	if err != nil {
 		return err
 	}
@@ -65,7 +65,7 @@ func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.In
 	bodies := make(chan struct{}, maxBodies)
 	// A web page that someone opens on this machine may not post to it.
 	handler := http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !f.vet(w, r, secrets) {
+		if !f.vet(w, r) {
 			return
 		}
 		select {
@@ -76,14 +76,12 @@ func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.In
 			http.Error(w, "the request was not read", http.StatusServiceUnavailable)
 		}
 	}))
-	return connector.Serve(ctx, host, socket, handler)
+	return connector.Serve(ctx, host, socket, token, handler)
 }
 
 // vet answers a request that is not to be read, and then reports false.
-func (f *feed) vet(w http.ResponseWriter, r *http.Request, secrets *connector.Secrets) bool {
+func (f *feed) vet(w http.ResponseWriter, r *http.Request) bool {
 	switch {
-	case !secrets.Admits(r):
-		connector.Refuse(w)
 	case f.path != "" && r.URL.Path != f.path:
 		http.Error(w, "this source takes rows at "+f.path, http.StatusNotFound)
 	case r.Method != http.MethodPost && r.Method != http.MethodPut:

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
@@ -31,19 +33,19 @@ const (
 
 type target struct {
 	cluster
-	connector.Encoding
+	format.Output
 	keyField string
 }
 
 // ReadSink reads a sink's options.
-func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
-	return &target{readCluster(r), connector.ReadEncoding(r, sink, "json"), r.Text("key_field", "")}
+func ReadSink(r *spec.OptionReader, _ spec.Sink) connector.Target {
+	return &target{readCluster(r), format.ReadOutput(r, "json"), r.Text("key_field", "")}
 }
 
 func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
-	s, err := connector.NewMessageSink(host, t.Encoding, schema, func(ctx context.Context) (connector.Publisher, error) { return t.dial(ctx, host) })
-	if err != nil || t.keyField == "" {
-		return connector.AsSink(s, err)
+	s := connector.NewMessageSink(host, t.Encoder(schema), func(ctx context.Context) (connector.Publisher, error) { return t.dial(ctx, host) })
+	if t.keyField == "" {
+		return s, nil
 	}
 	if s.KeyColumn = schema.Index(t.keyField); s.KeyColumn < 0 {
 		return nil, connector.NoColumn("key_field", t.keyField, schema)
@@ -88,17 +90,15 @@ func (p *publisher) topicLimit(ctx context.Context, topic string) (int, error) {
 	const name = "max.message.bytes"
 	request := kmsg.NewPtrDescribeConfigsRequest()
 	request.Resources = []kmsg.DescribeConfigsRequestResource{{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic, ConfigNames: []string{name}}}
-	limit := math.MaxInt
 	if response, err := request.RequestWith(ctx, p.client); err == nil && len(response.Resources) == 1 {
 		for _, config := range response.Resources[0].Configs {
 			if config.Name == name && config.Value != nil {
-				if n, err := strconv.Atoi(*config.Value); err == nil {
-					limit = n
-				}
+				limit, _ := strconv.Atoi(*config.Value)
+				return cmp.Or(limit, math.MaxInt), nil
 			}
 		}
 	}
-	return limit, nil
+	return math.MaxInt, nil
 }
 
 func (p *publisher) Publish(ctx context.Context, messages []connector.Message) error {

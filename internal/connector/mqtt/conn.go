@@ -171,21 +171,21 @@ func (c *connection) fail(err error) {
 	c.end(fmt.Errorf("the connection to %s was lost: %w", c.url, err))
 }
 
-// ping brings an mqttPong, unless one is awaited already. It then sends nothing, except to keep the connection alive:
+// ping brings a pong, unless one is awaited already. It then sends nothing, except to keep the connection alive:
 // the broker must hear from a client that is slow to read, too.
 func (c *connection) ping(keepAlive bool) {
 	c.mu.Lock()
 	awaited := c.pongs < c.timed
-	if !awaited || keepAlive {
-		c.pings++
+	if awaited && !keepAlive {
+		c.mu.Unlock()
+		return
 	}
+	c.pings++
 	if !awaited {
 		c.timed, c.timedAt = c.pings, time.Now()
 	}
 	c.mu.Unlock()
-	if !awaited || keepAlive {
-		c.send(&packets.Pingreq{})
-	}
+	c.send(&packets.Pingreq{})
 }
 
 // send writes packets. A failure ends the connection.

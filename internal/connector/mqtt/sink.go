@@ -14,18 +14,19 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 type target struct {
 	broker
-	connector.Encoding
+	format.Output
 	retain bool
 }
 
 // ReadSink reads a sink's options.
-func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
-	t := &target{readBroker(r), connector.ReadEncoding(r, sink, "json"), r.Bool("retain", false)}
+func ReadSink(r *spec.OptionReader, _ spec.Sink) connector.Target {
+	t := &target{readBroker(r), format.ReadOutput(r, "json"), r.Bool("retain", false)}
 	if strings.ContainsAny(t.topic, "+#") {
 		r.Fail("topic", "a sink publishes to one topic, so it may not hold + or #")
 	}
@@ -33,18 +34,15 @@ func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
 }
 
 func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
-	return connector.AsSink(connector.NewMessageSink(host, t.Encoding, schema, func(ctx context.Context) (connector.Publisher, error) {
+	return connector.NewMessageSink(host, t.Encoder(schema), func(ctx context.Context) (connector.Publisher, error) {
 		c, err := t.connect(ctx, host, login{clientID: t.clientIDFor(host, rand.Text()[:16]), newest: mqtt5})
 		if err != nil {
 			return nil, err
 		}
-		p := &publisher{
-			connection: c, target: t, topic: host.Expand(t.topic), window: 1,
-			acks: make(chan *packets.Puback, connector.GroupMessages), pongs: make(chan time.Time, 1),
-		}
+		p := &publisher{connection: c, target: t, topic: host.Expand(t.topic), window: 1, answers: make(chan packets.Packet, connector.GroupMessages)}
 		c.start(p.handle, nil)
 		return p, nil
-	}))
+	}), nil
 }
 
 type publisher struct {
@@ -54,24 +52,13 @@ type publisher struct {
 	// window is how many messages may await an answer. The first of a connection goes alone: it may be one that was
 	// refused, and more rows would overtake it at each try.
 	window int
-	acks   chan *packets.Puback
-	pongs  chan time.Time
+	// answers are acknowledgements or, at QoS 0, pongs.
+	answers chan packets.Packet
 }
 
 func (p *publisher) handle(packet packets.Packet) {
-	switch packet := packet.(type) {
-	case *packets.Puback:
-		offer(p.acks, packet)
-	case *pong:
-		offer(p.pongs, packet.sentAt)
-	}
-}
-
-// offer sends a value if there is room.
-func offer[T any](to chan<- T, value T) {
-	select {
-	case to <- value:
-	default:
+	if _, isPong := packet.(*pong); isPong == (p.target.qos == 0) && len(p.answers) < cap(p.answers) {
+		p.answers <- packet
 	}
 }
 
@@ -132,25 +119,26 @@ func (p *publisher) sendRange(messages []connector.Message, from, to int) {
 // deliverAcknowledged sends no more after a refusal, but waits to hear what became of those under way.
 func (p *publisher) deliverAcknowledged(messages []connector.Message) (refusal error) {
 	for sent, answered := 0, 0; answered < sent || sent < len(messages) && refusal == nil; {
-		if upTo := min(answered+p.window, len(messages)); refusal == nil && upTo > sent && len(p.acks) == 0 {
+		if upTo := min(answered+p.window, len(messages)); refusal == nil && upTo > sent && len(p.answers) == 0 {
 			p.sendRange(messages, sent, upTo)
 			sent = upTo
 		}
-		ack, err := await(p.connection, p.acks)
+		answer, err := p.await()
 		if err != nil {
 			return cmp.Or(refusal, err)
 		}
-		i := int(ack.PacketID) - 1
-		if i < 0 || i >= sent || messages[i].Outcome != connector.Unknown {
+		ack, ok := answer.(*packets.Puback)
+		if !ok || ack.PacketID == 0 || int(ack.PacketID) > sent || messages[ack.PacketID-1].Outcome != connector.Unknown {
 			continue
 		}
+		m := &messages[ack.PacketID-1]
 		answered++
 		if refuses(ack.ReasonCode) {
-			messages[i].Outcome = connector.NotTaken
-			refusal = cmp.Or(refusal, fmt.Errorf("the broker refuses a message of %d bytes: %s", len(messages[i].Body), reason(ack.ReasonCode, ack.Properties)))
+			m.Outcome = connector.NotTaken
+			refusal = cmp.Or(refusal, fmt.Errorf("the broker refuses a message of %d bytes: %s", len(m.Body), reason(ack.ReasonCode, ack.Properties)))
 			continue
 		}
-		messages[i].Outcome, p.window = connector.Taken, connector.GroupMessages
+		m.Outcome, p.window = connector.Taken, connector.GroupMessages
 		if most := p.accepted.Properties.ReceiveMaximum; most != nil {
 			p.window = max(1, int(*most))
 		}
@@ -163,9 +151,9 @@ func (p *publisher) deliverUnacknowledged(messages []connector.Message) error {
 	p.sendRange(messages, 0, len(messages))
 	for sentAt := time.Now(); ; {
 		p.ping(false)
-		if at, err := await(p.connection, p.pongs); err != nil {
+		if answer, err := p.await(); err != nil {
 			return err
-		} else if !at.Before(sentAt) {
+		} else if !answer.(*pong).sentAt.Before(sentAt) {
 			connector.SetOutcome(messages, connector.Taken)
 			return nil
 		}
@@ -173,16 +161,16 @@ func (p *publisher) deliverUnacknowledged(messages []connector.Message) error {
 }
 
 // await returns the next answer, also one that came just before the connection ended.
-func await[T any](c *connection, answers <-chan T) (answer T, err error) {
+func (p *publisher) await() (packets.Packet, error) {
 	select {
-	case answer = <-answers:
+	case answer := <-p.answers:
 		return answer, nil
-	case <-time.After(c.dialer.Allowed() + c.dialer.Patience):
-		return answer, connector.ErrSilent
-	case <-c.ctx.Done():
-		if len(answers) > 0 {
-			return <-answers, nil
+	case <-time.After(p.dialer.Allowed() + p.dialer.Patience):
+		return nil, connector.ErrSilent
+	case <-p.ctx.Done():
+		if len(p.answers) > 0 {
+			return <-p.answers, nil
 		}
-		return answer, context.Cause(c.ctx)
+		return nil, context.Cause(p.ctx)
 	}
 }

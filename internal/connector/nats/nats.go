@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -39,13 +40,21 @@ func readServer(r *spec.OptionReader) server {
 	return n
 }
 
+type connection struct {
+	*nats.Conn
+	js      jetstream.JetStream
+	dialer  *connector.Dialer
+	secrets *connector.Secrets
+}
+
 // connect makes one connection, and calls lost at its first fault. The client's own reconnection is off: it would
 // hide an outage, and buffer messages that then count as sent.
-func (n *server) connect(dial *connector.Dialer, host *connector.Host, lost func(error)) (*nats.Conn, *connector.Secrets, error) {
+func (n *server) connect(ctx context.Context, host *connector.Host, lost func(error)) (*connection, error) {
+	dial := connector.NewDialer(ctx, host)
 	defer dial.Release()
 	secrets, err := n.Fetch(host)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	options := []nats.Option{
 		nats.Name("weir " + host.Node), nats.NoReconnect(), nats.Timeout(host.Timeout()),
@@ -59,24 +68,25 @@ func (n *server) connect(dial *connector.Dialer, host *connector.Host, lost func
 		options = append(options, nats.Secure(secrets.Tls))
 	}
 	if file := secrets.Get(n.credentialsFile); secrets.Err != nil {
-		return nil, nil, secrets.Err
+		return nil, secrets.Err
 	} else if file != "" {
 		options = append(options, nats.UserCredentialBytes([]byte(file)))
 	}
 	conn, err := nats.Connect(host.Expand(n.servers), options...)
 	if err != nil {
-		return nil, nil, secrets.Scrub(fmt.Errorf("connect to %s: %w", n.servers, err))
+		return nil, secrets.Scrub(fmt.Errorf("connect to %s: %w", n.servers, err))
 	}
-	return conn, secrets, nil
+	js, _ := jetstream.New(conn, jetstream.WithDefaultTimeout(host.Timeout())) // it fails only for a bad option
+	return &connection{conn, js, dial, secrets}, nil
 }
 
 // flush waits until the server has seen all that was sent, and returns what it has refused.
-func flush(ctx context.Context, conn *nats.Conn) error {
+func (c *connection) flush(ctx context.Context) error {
 	// The client insists on a deadline.
 	ctx, cancel := context.WithTimeout(ctx, 24*time.Hour)
 	defer cancel()
-	if err := conn.FlushWithContext(ctx); err != nil {
+	if err := c.FlushWithContext(ctx); err != nil {
 		return err
 	}
-	return conn.LastError()
+	return c.LastError()
 }

@@ -14,17 +14,18 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 type target struct {
 	server
-	connector.Encoding
+	format.Output
 }
 
 // ReadSink reads a sink's options.
-func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
-	t := &target{readServer(r), connector.ReadEncoding(r, sink, "json")}
+func ReadSink(r *spec.OptionReader, _ spec.Sink) connector.Target {
+	t := &target{readServer(r), format.ReadOutput(r, "json")}
 	if strings.ContainsAny(r.Required("subject", "alerts"), "*>") {
 		r.Fail("subject", "a sink publishes to one subject, so it may not hold * or >")
 	}
@@ -32,20 +33,12 @@ func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
 }
 
 func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
-	s, err := connector.NewMessageSink(host, t.Encoding, schema, func(ctx context.Context) (_ connector.Publisher, err error) {
-		p := &publisher{target: t, host: host, dialer: connector.NewDialer(ctx, host), subject: host.Expand(t.subject), stream: host.Expand(t.stream)}
+	s := connector.NewMessageSink(host, t.Encoder(schema), func(ctx context.Context) (_ connector.Publisher, err error) {
+		p := &publisher{target: t, host: host, subject: host.Expand(t.subject), stream: host.Expand(t.stream)}
 		p.ctx, p.end = context.WithCancelCause(context.WithoutCancel(ctx))
-		if p.conn, p.secrets, err = t.connect(p.dialer, host, p.end); err != nil {
-			return nil, err
-		}
-		if p.js, err = jetstream.New(p.conn); err != nil {
-			p.Close()
-		}
+		p.connection, err = t.connect(ctx, host, p.end)
 		return p, err
 	})
-	if err != nil {
-		return nil, err
-	}
 	s.Deduplicates = t.stream != ""
 	return s, nil
 }
@@ -55,16 +48,12 @@ func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink
 func (t *target) duplicateWindow(ctx context.Context, host *connector.Host) time.Duration {
 	ctx, refuse := context.WithCancelCause(ctx)
 	defer refuse(nil)
-	conn, _, err := t.connect(connector.NewDialer(ctx, host), host, refuse)
+	conn, err := t.connect(ctx, host, refuse)
 	if err != nil {
 		return 0
 	}
 	defer conn.Close()
-	js, err := jetstream.New(conn)
-	if err != nil {
-		return 0
-	}
-	stream, err := js.Stream(ctx, host.Expand(t.stream))
+	stream, err := conn.js.Stream(ctx, host.Expand(t.stream))
 	if err != nil {
 		return 0
 	}
@@ -72,13 +61,10 @@ func (t *target) duplicateWindow(ctx context.Context, host *connector.Host) time
 }
 
 type publisher struct {
+	*connection
 	target          *target
 	host            *connector.Host
 	subject, stream string
-	dialer          *connector.Dialer
-	conn            *nats.Conn
-	js              jetstream.JetStream
-	secrets         *connector.Secrets
 	// ctx ends when the connection does.
 	ctx context.Context
 	end context.CancelCauseFunc
@@ -128,7 +114,7 @@ func (p *publisher) send(ctx context.Context, messages []connector.Message) erro
 	for i, m := range messages {
 		msg := &nats.Msg{Subject: p.subject, Data: m.Body, Header: nats.Header{jetstream.MsgIDHeader: {m.Id}}}
 		if p.stream == "" {
-			refusal = p.conn.PublishMsg(msg)
+			refusal = p.PublishMsg(msg)
 		} else {
 			// The client's own retries would put rows out of order.
 			var receipt jetstream.PubAckFuture
@@ -165,7 +151,7 @@ func (p *publisher) send(ctx context.Context, messages []connector.Message) erro
 	if p.stream != "" {
 		return refusal
 	}
-	err := flush(ctx, p.conn)
+	err := p.flush(ctx)
 	if err == nil {
 		connector.SetOutcome(messages, connector.Taken)
 	} else if errors.Is(err, nats.ErrPermissionViolation) {
@@ -177,6 +163,6 @@ func (p *publisher) send(ctx context.Context, messages []connector.Message) erro
 func (p *publisher) Close() {
 	// Closing sends what is left, which a dead link never takes.
 	defer time.AfterFunc(time.Second, p.dialer.HangUp).Stop()
-	p.conn.Close()
+	p.Conn.Close()
 	p.end(nil)
 }

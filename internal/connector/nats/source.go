@@ -43,15 +43,15 @@ func (f *feed) Pausable() bool { return f.stream != "" }
 func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.Inbox) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	conn, secrets, err := f.connect(connector.NewDialer(ctx, host), host, fail)
+	conn, err := f.connect(ctx, host, fail)
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
 	if f.stream != "" {
-		return secrets.Scrub(f.readStream(ctx, conn, host, inbox))
+		return conn.secrets.Scrub(f.readStream(ctx, conn, host, inbox))
 	}
-	return secrets.Scrub(f.readSubject(ctx, fail, conn, host, inbox))
+	return conn.secrets.Scrub(f.readSubject(ctx, fail, conn, host, inbox))
 }
 
 // arrival is a message's subject, or else the time of a ping that has been answered.
@@ -60,11 +60,11 @@ type arrival struct {
 	pingedAt time.Time
 }
 
-func (f *feed) readSubject(ctx context.Context, fail func(error), conn *nats.Conn, host *connector.Host, inbox connector.Inbox) error {
+func (f *feed) readSubject(ctx context.Context, fail func(error), conn *connection, host *connector.Host, inbox connector.Inbox) error {
 	box, began := connector.NewMailbox[arrival](), time.Now()
 	_, err := conn.QueueSubscribe(host.Expand(f.subject), f.queue, func(m *nats.Msg) { box.Add(m.Data, arrival{subject: m.Subject}, false) })
 	if err == nil {
-		err = flush(ctx, conn)
+		err = conn.flush(ctx)
 	}
 	if err == nil {
 		opening := connector.Parcel{State: []byte{1}}
@@ -84,7 +84,7 @@ func (f *feed) readSubject(ctx context.Context, fail func(error), conn *nats.Con
 		for {
 			select {
 			case <-inbox.Asked():
-				if at := time.Now(); flush(ctx, conn) == nil {
+				if at := time.Now(); conn.flush(ctx) == nil {
 					_ = conn.Barrier(func() { box.Note(arrival{pingedAt: at}) }) // a closed connection is reported anyway
 				}
 			case <-ctx.Done():

@@ -33,7 +33,7 @@ var errConsumerLost = errors.New("the consumer has stopped delivering")
 // sequence in one commit, so none is lost or repeated.
 type streamReader struct {
 	inbox   connector.Inbox
-	conn    *nats.Conn
+	conn    *connection
 	subject string
 	stream  jetstream.Stream
 	// info is the stream's, as last seen.
@@ -53,13 +53,9 @@ type streamReader struct {
 	passed uint64
 }
 
-func (f *feed) readStream(ctx context.Context, conn *nats.Conn, host *connector.Host, inbox connector.Inbox) error {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(host.Timeout()))
-	if err != nil {
-		return err
-	}
+func (f *feed) readStream(ctx context.Context, conn *connection, host *connector.Host, inbox connector.Inbox) error {
 	for {
-		stream, err := js.Stream(ctx, host.Expand(f.stream))
+		stream, err := conn.js.Stream(ctx, host.Expand(f.stream))
 		if err != nil {
 			return fmt.Errorf("open the stream %s: %w", f.stream, cmp.Or(context.Cause(ctx), err))
 		}
@@ -289,14 +285,9 @@ func (r *streamReader) put(ctx context.Context, parcel connector.Parcel) error {
 }
 
 // askPatiently asks once more after a timeout, when all that was ahead of the answer has come. That may be a long message.
-func askPatiently[T any](ctx context.Context, conn *nats.Conn, ask func() (T, error)) (T, error) {
+func askPatiently[T any](ctx context.Context, conn *connection, ask func() (T, error)) (T, error) {
 	answer, err := ask()
-	if !errors.Is(err, context.DeadlineExceeded) {
-		return answer, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, pullLife)
-	defer cancel()
-	if conn.FlushWithContext(ctx) != nil {
+	if !errors.Is(err, context.DeadlineExceeded) || conn.flush(ctx) != nil {
 		return answer, err
 	}
 	return ask()

@@ -65,21 +65,13 @@ func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink
 	if err := s.sortColumns(t, schema); err != nil {
 		return nil, err
 	}
-	socket, secrets, err := t.Listen(host)
+	socket, token, err := t.Listen(host)
 	if err != nil {
 		return nil, err
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
-	serving.Go(func() {
-		_ = connector.Serve(ctx, host, socket, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if secrets.Admits(r) {
-				s.expose(w)
-			} else {
-				connector.Refuse(w)
-			}
-		}))
-	})
+	serving.Go(func() { _ = connector.Serve(ctx, host, socket, token, s) })
 	s.stop = func() { cancel(); serving.Wait() }
 	return s, nil
 }
@@ -206,7 +198,7 @@ func (s *gaugeSink) values(rows *batch.Batch, i int) []string {
 	return values
 }
 
-func (s *gaugeSink) expose(w http.ResponseWriter) {
+func (s *gaugeSink) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	s.mu.Lock()
 	s.latest.expire(time.Now())
 	series := s.latest.all()

@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
@@ -33,7 +34,7 @@ func (t target) Open(host *connector.Host, schema batch.Schema) (connector.Sink,
 		return nil, fmt.Errorf("the sink %s is not registered on node %s", t.name, host.Node)
 	}
 	p := publisher{function, extension.Delivery{Node: host.Node, Argument: t.argument}}
-	return connector.AsSink(connector.NewMessageSink(host, connector.Encoding{Name: "json"}, schema, func(context.Context) (connector.Publisher, error) { return p, nil }))
+	return connector.NewMessageSink(host, format.NewEncoder("json", schema), func(context.Context) (connector.Publisher, error) { return p, nil }), nil
 }
 
 type publisher struct {
@@ -45,7 +46,7 @@ func (p publisher) Publish(ctx context.Context, messages []connector.Message) er
 	d := p.template
 	d.ID = connector.GroupID(messages)
 	for _, m := range messages {
-		d.Rows = append(d.Rows, m.Body[:len(m.Body):len(m.Body)])
+		d.Rows = append(d.Rows, m.Body)
 	}
 	return extension.Guard(func() error {
 		err := p.function(ctx, d)

@@ -20,8 +20,6 @@ type framer struct {
 	header, later []byte
 }
 
-func newFramer(feed *feed) *framer { return &framer{feed: feed} }
-
 // split returns the whole messages in data, and the bytes that they took. final says that no more will come. A frame
 // that is too long is cut to just over the limit, so that it is rejected as any other long line is.
 func (f *framer) split(data []byte, final bool) (messages [][]byte, used int, err error) {

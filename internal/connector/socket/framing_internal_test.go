@@ -12,7 +12,7 @@ import (
 
 // frame passes text through a framer in pieces of a size.
 func frame(name, framing, text string, size int) (messages []string, err error) {
-	f := newFramer(&feed{Format: format.Read(spec.Options{"format": name}.Reader()), framing: framing})
+	f := framer{feed: &feed{Format: format.Read(spec.Options{"format": name}.Reader()), framing: framing}}
 	var held []byte
 	for final := false; !final && err == nil; {
 		n := min(size, len(text))

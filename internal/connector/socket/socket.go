@@ -10,8 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/net/netutil"
-
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -57,7 +55,6 @@ func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.In
 	if err != nil {
 		return err
 	}
-	socket = netutil.LimitListener(socket, connector.MaxConnections)
 	defer socket.Close()
 	context.AfterFunc(ctx, func() { socket.Close() })
 	inbox.Up()
@@ -102,7 +99,7 @@ func (f *feed) runUDP(ctx context.Context, fail context.CancelCauseFunc, workers
 
 // readConn stores what one connection sends. It returns only the inbox's faults: a sender's end its own connection.
 func (f *feed) readConn(ctx context.Context, conn net.Conn, inbox connector.Inbox) error {
-	frames := newFramer(f)
+	frames := framer{feed: f}
 	buffer, room := []byte(nil), 4<<10
 	// One that has not finished its TLS handshake must not hold a place for ever; later, TCP's keep-alives do that job.
 	if f.WantsTLS() {

@@ -22,6 +22,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
@@ -34,7 +35,7 @@ const (
 
 type target struct {
 	connector.Credentials
-	connector.Encoding
+	format.Output
 	endpoint, endpointSecret string
 	headers                  http.Header
 	tokenHeader              string
@@ -43,9 +44,9 @@ type target struct {
 }
 
 // ReadSink reads a sink's options.
-func ReadSink(r *spec.OptionReader, sink spec.Sink) connector.Target {
+func ReadSink(r *spec.OptionReader, _ spec.Sink) connector.Target {
 	const example = "https://example.com/hook"
-	t := &target{Encoding: connector.ReadEncoding(r, sink, "json"), endpointSecret: r.Text("endpoint_secret", "")}
+	t := &target{Output: format.ReadOutput(r, "json"), endpointSecret: r.Text("endpoint_secret", "")}
 	if t.endpointSecret == "" {
 		t.endpoint = r.Required("endpoint", example)
 		connector.CheckURL(r, "endpoint", t.endpoint, example, "http", "https")
@@ -94,12 +95,9 @@ func readHeaders(r *spec.OptionReader) http.Header {
 }
 
 func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink, error) {
-	hook := &webhook{target: t, host: host}
-	s, err := connector.NewMessageSink(host, t.Encoding, schema, hook.dial)
-	if err != nil {
-		return nil, err
-	}
-	s.Most, hook.header = t.most, s.Encoder.Header(nil)
+	encoder := t.Encoder(schema)
+	s := connector.NewMessageSink(host, encoder, (&webhook{target: t, host: host, header: encoder.Header(nil)}).dial)
+	s.Most = t.most
 	return s, nil
 }
 

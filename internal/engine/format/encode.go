@@ -20,37 +20,44 @@ type Encoder interface {
 	Append(dst []byte, rows *batch.Batch) []byte
 }
 
-// ReadOutput reads a sink's option `format` and those that belong to it, and returns the name. Faults go to r.
-func ReadOutput(r *spec.OptionReader, fallback string) string {
-	name := r.Choice("format", fallback, "json", "csv", "tsv", "logfmt", "lines")
-	if name == "csv" || name == "tsv" {
-		readCSVOutput(r, name)
-	}
-	return name
+// Output is a format to write rows in, with its options.
+type Output struct {
+	Name string
+	csv  csvEncoder
 }
 
-// NewEncoder returns the encoder of a format, or a Table for "table". It ignores options that are not its own.
-func NewEncoder(name string, schema batch.Schema, options spec.Options) (Encoder, error) {
-	switch name {
-	case "json":
-		return newJSONEncoder(schema), nil
+// ReadOutput reads a sink's option `format` and those that belong to it. Faults go to r.
+func ReadOutput(r *spec.OptionReader, fallback string) Output {
+	o := Output{Name: r.Choice("format", fallback, "json", "csv", "tsv", "logfmt", "lines")}
+	if delimiter, delimited := map[string]byte{"csv": ',', "tsv": '\t'}[o.Name]; delimited {
+		o.csv = csvEncoder{delimiter: readDelimiter(r, delimiter), header: r.Bool("header", true), escapeFormulas: r.Bool("escape_formulas", true)}
+	}
+	return o
+}
+
+// NewEncoder returns the encoder of a format with its default options, or a Table for "table".
+func NewEncoder(name string, schema batch.Schema) Encoder {
+	return ReadOutput(spec.Options{}.Reader(), name).Encoder(schema)
+}
+
+// Encoder returns one for rows of a schema.
+func (o Output) Encoder(schema batch.Schema) Encoder {
+	switch o.Name {
 	case "csv", "tsv":
-		r := options.Reader()
-		e := readCSVOutput(r, name)
-		e.schema = schema
-		return e, r.Err()
+		o.csv.schema = schema
+		return &o.csv
 	case "logfmt":
-		return newLogfmtEncoder(schema), nil
+		return logfmtEncoder(schema)
 	case "lines":
-		return linesEncoder{}, nil
+		return wordEncoder{keys: make([][]byte, len(schema)), escape: appendVisible}
 	case "table":
-		return NewTable(schema), nil
+		return NewTable(schema)
 	}
-	return nil, &spec.OptionError{Key: "format", Message: "rows cannot be written as '" + name + "': use json, csv, tsv, logfmt or lines"}
+	return newJSONEncoder(schema)
 }
 
-// appendValue appends a value that is not NULL, with no quotes or escapes.
-func appendValue(dst []byte, c *batch.Column, row int) []byte {
+// AppendValue appends a value that is not NULL, with no quotes or escapes.
+func AppendValue(dst []byte, c *batch.Column, row int) []byte {
 	switch c.Type {
 	case batch.Boolean:
 		return strconv.AppendBool(dst, c.Ints[row] != 0)
@@ -132,19 +139,19 @@ func appendJSON(dst []byte, c *batch.Column, row int) []byte {
 		return jsonscan.Quote(dst, c.At(row))
 	case c.Type == batch.Timestamp || c.Type == batch.Interval || c.Type == batch.Blob,
 		c.Type == batch.Double && (math.IsNaN(c.Floats[row]) || math.IsInf(c.Floats[row], 0)):
-		return append(appendValue(append(dst, '"'), c, row), '"')
+		return append(AppendValue(append(dst, '"'), c, row), '"')
 	}
-	return appendValue(dst, c, row)
+	return AppendValue(dst, c, row)
 }
 
-// logfmtEncoder writes key=value pairs. keys has what stands before each value.
-type logfmtEncoder struct{ keys [][]byte }
+// wordEncoder writes a row's values with spaces between them, each after its key. escape keeps a row to one line.
+type wordEncoder struct {
+	keys   [][]byte
+	escape func(dst, value []byte) []byte
+}
 
-func needsLogfmtQuotes(r rune) bool { return r <= ' ' || r == '=' || r == '"' || r >= 0x7f && r < 0xa0 }
-
-func newLogfmtEncoder(schema batch.Schema) logfmtEncoder {
-	var e logfmtEncoder
-	var space []byte
+func logfmtEncoder(schema batch.Schema) wordEncoder {
+	e := wordEncoder{escape: appendLogfmt}
 	for _, name := range distinctNames(schema.Names()) {
 		key := bytes.Map(func(r rune) rune {
 			if needsLogfmtQuotes(r) {
@@ -152,50 +159,33 @@ func newLogfmtEncoder(schema batch.Schema) logfmtEncoder {
 			}
 			return r
 		}, []byte(name))
-		e.keys = append(e.keys, append(append(space, key...), '='))
-		space = []byte{' '}
+		e.keys = append(e.keys, append(key, '='))
 	}
 	return e
 }
 
-func (logfmtEncoder) Header(dst []byte) []byte { return dst }
+func needsLogfmtQuotes(r rune) bool { return r <= ' ' || r == '=' || r == '"' || r >= 0x7f && r < 0xa0 }
 
-func (e logfmtEncoder) Append(dst []byte, rows *batch.Batch) []byte {
+func appendLogfmt(dst, value []byte) []byte {
+	if len(value) == 0 || bytes.ContainsFunc(value, needsLogfmtQuotes) {
+		return jsonscan.Quote(dst, value)
+	}
+	return append(dst, value...)
+}
+
+func (wordEncoder) Header(dst []byte) []byte { return dst }
+
+func (e wordEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 	var value []byte
 	for row := range rows.Len {
 		for i, key := range e.keys {
-			c := &rows.Columns[i]
-			dst = append(dst, key...)
-			if c.IsNull(row) {
-				continue
-			}
-			value = appendValue(value[:0], c, row)
-			if len(value) == 0 || bytes.ContainsFunc(value, needsLogfmtQuotes) {
-				dst = jsonscan.Quote(dst, value)
-			} else {
-				dst = append(dst, value...)
-			}
-		}
-		dst = append(dst, '\n')
-	}
-	return dst
-}
-
-// linesEncoder writes a row's values with spaces between them. Control characters are escaped, so a row is one line.
-type linesEncoder struct{}
-
-func (linesEncoder) Header(dst []byte) []byte { return dst }
-
-func (linesEncoder) Append(dst []byte, rows *batch.Batch) []byte {
-	var value []byte
-	for row := range rows.Len {
-		for i := range rows.Columns {
 			if i > 0 {
 				dst = append(dst, ' ')
 			}
+			dst = append(dst, key...)
 			if c := &rows.Columns[i]; !c.IsNull(row) {
-				value = appendValue(value[:0], c, row)
-				dst = appendVisible(dst, value)
+				value = AppendValue(value[:0], c, row)
+				dst = e.escape(dst, value)
 			}
 		}
 		dst = append(dst, '\n')

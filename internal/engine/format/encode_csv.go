@@ -7,7 +7,6 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/scalar"
 	"github.com/weirstream/weir/internal/engine/format/swar"
-	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 // csvEncoder writes RFC 4180 with line feeds. NULL is an empty field, and empty text is "".
@@ -16,16 +15,6 @@ type csvEncoder struct {
 	delimiter      byte
 	header         bool
 	escapeFormulas bool
-}
-
-func readCSVOutput(r *spec.OptionReader, name string) *csvEncoder {
-	delimiter := byte(',')
-	if name == "tsv" {
-		delimiter = '\t'
-	}
-	return &csvEncoder{
-		delimiter: readDelimiter(r, delimiter), header: r.Bool("header", true), escapeFormulas: r.Bool("escape_formulas", true),
-	}
 }
 
 func (e *csvEncoder) Header(dst []byte) []byte {
@@ -68,11 +57,11 @@ func (e *csvEncoder) Append(dst []byte, rows *batch.Batch) []byte {
 			case tame[i] && hasTameEnds(c.At(row)):
 				dst = append(dst, c.At(row)...)
 			case bare && (c.Type == batch.HugeInt || c.Type == batch.Double):
-				dst = appendValue(dst, c, row)
+				dst = AppendValue(dst, c, row)
 			case c.Type == batch.Text:
 				dst = e.appendField(dst, c.At(row), true)
 			default:
-				value = appendValue(value[:0], c, row)
+				value = AppendValue(value[:0], c, row)
 				dst = e.appendField(dst, value, c.Type.IsBytes())
 			}
 		}

@@ -10,8 +10,11 @@ import (
 func encode(t *testing.T, options string, schema batch.Schema, rows *batch.Batch) string {
 	t.Helper()
 	all := optionsOf(options)
-	e, err := NewEncoder(all["format"], schema, all)
-	if err != nil {
+	r := all.Reader()
+	e := ReadOutput(r, "").Encoder(schema)
+	if all["format"] == "table" {
+		e = NewEncoder("table", schema)
+	} else if err := r.Done(); err != nil {
 		t.Fatal(err)
 	}
 	return string(e.Append(e.Header(nil), rows))

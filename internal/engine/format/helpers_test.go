@@ -120,7 +120,7 @@ func render(out *batch.Chunk) string {
 			if c := &out.Rows.Columns[i]; c.IsNull(row) {
 				values = append(values, "NULL")
 			} else {
-				values = append(values, string(appendValue(nil, c, row)))
+				values = append(values, string(AppendValue(nil, c, row)))
 			}
 		}
 		lines = append(lines, strings.Join(values, "|"))

@@ -122,7 +122,7 @@ func BenchmarkEncode(b *testing.B) {
 	}
 	for _, name := range []string{"json", "csv"} {
 		b.Run(name, func(b *testing.B) {
-			e, _ := NewEncoder(name, schema, nil)
+			e := NewEncoder(name, schema)
 			var out []byte
 			for b.Loop() {
 				out = e.Append(out[:0], rows)

@@ -51,7 +51,7 @@ func (t *Table) Append(dst []byte, rows *batch.Batch) []byte {
 			if c := &rows.Columns[i]; c.IsNull(row) {
 				value = append(value[:0], "NULL"...)
 			} else {
-				value = appendValue(value[:0], c, row)
+				value = AppendValue(value[:0], c, row)
 			}
 			cells[i].Bytes = appendVisible(cells[i].Bytes, value)
 			cells[i].EndValue()

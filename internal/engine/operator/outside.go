@@ -70,7 +70,7 @@ func (e Exchange) encode(rows *batch.Batch) []byte {
 }
 
 func encodeJSON(schema batch.Schema, rows *batch.Batch) []byte {
-	encoder, _ := format.NewEncoder("json", schema, nil) // JSON can hold any schema
+	encoder := format.NewEncoder("json", schema)
 	return encoder.Append(nil, rows)
 }
 
