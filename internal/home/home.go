@@ -267,7 +267,7 @@ func (h *Home) findHost(ctx context.Context, a findHost) (tree place.MergeTree, 
 	switch {
 	case err != nil:
 	case a.combiners && optimises(placer):
-		tree, err = placer.PlaceMergeTree(a.graph, a.task, nil)
+		tree, err = placer.PlaceMergeTree(a.graph, a.task)
 	default:
 		tree.Placement, err = placer.Place(a.graph)
 	}

@@ -34,7 +34,7 @@ func (d *decision) placeFirst() {
 		return
 	}
 	combiners := q.Tree && !d.view.maxWait && !q.hasStandby()
-	tree, found := d.placement(findHost{task: root, graph: d.graph(root, allowed), combiners: combiners}, allowed)
+	tree, found := d.placement(findHost{task: root, graph: d.graph(root, allowed, nil), combiners: combiners}, allowed)
 	if !found {
 		a.Free[root] = freeTask{Role: rootRole, Node: q.home, Reason: "it stays with the sink: no node reaches all of its sources directly"}
 		return
@@ -51,7 +51,11 @@ func (d *decision) placeFirst() {
 
 // best returns the host for one task among those allowed, of which there must be some.
 func (d *decision) best(id string, allowed []string) string {
-	if tree, found := d.placement(findHost{task: id, graph: d.reachableGraph(id, allowed)}, allowed); found {
+	down := func(node string) bool { // no host could reach such a neighbour
+		n, _ := d.member(node)
+		return !d.reachable(n)
+	}
+	if tree, found := d.placement(findHost{task: id, graph: d.graph(id, allowed, down)}, allowed); found {
 		return tree.Hosts[id]
 	}
 	if slices.Contains(allowed, d.query.home) {
@@ -60,45 +64,23 @@ func (d *decision) best(id string, allowed []string) string {
 	return allowed[0]
 }
 
-// graph describes the query for the placer, with one task free and the rest where they are.
-func (d *decision) graph(free string, allowed []string) place.Query {
-	var q place.Query
-	for _, t := range d.next.tasks(d.query.Query, d.query.home) {
-		if t.StandbyOf != "" && t.ID != free {
-			continue
-		}
-		operator := place.Operator{Name: t.ID, Pin: t.Node}
-		if t.ID == free {
-			operator = place.Operator{Name: t.ID, Allowed: allowed}
-		}
-		q.Operators = append(q.Operators, operator)
-		for _, input := range t.Inputs {
-			if d.next.Free[input].Role != standbyRole || input == free {
-				q.Streams = append(q.Streams, place.Stream{From: input, To: t.ID, Rate: d.rate(input, t.ID)})
-			}
-		}
+// graph describes a task and its streams for the placer. Its neighbours are where they are, unless their nodes are left out.
+func (d *decision) graph(id string, allowed []string, leftOut func(node string) bool) (q place.Query) {
+	layout := protocol.Layout{Tasks: d.next.tasks(d.query.Query, d.query.home)}
+	free, _ := layout.Find(id)
+	add := func(neighbour protocol.Task, from, to string) {
+		q.Operators = append(q.Operators, place.Operator{Name: neighbour.ID, Pin: neighbour.Node})
+		q.Streams = append(q.Streams, place.Stream{From: from, To: to, Rate: d.rate(from, to)})
 	}
-	return q
-}
-
-// reachableGraph keeps only a task's own streams, to neighbours that are up: no host could reach the others.
-func (d *decision) reachableGraph(id string, allowed []string) place.Query {
-	whole := d.graph(id, allowed)
-	var q place.Query
-	kept := map[string]bool{}
-	for _, operator := range whole.Operators {
-		n, _ := d.member(operator.Pin)
-		linked := slices.ContainsFunc(whole.Streams, func(s place.Stream) bool {
-			return s.From == id && s.To == operator.Name || s.To == id && s.From == operator.Name
-		})
-		if operator.Name == id || d.reachable(n) && linked {
-			kept[operator.Name] = true
-			q.Operators = append(q.Operators, operator)
-		}
-	}
-	for _, s := range whole.Streams {
-		if kept[s.From] && kept[s.To] && (s.From == id || s.To == id) {
-			q.Streams = append(q.Streams, s)
+	for _, t := range layout.Tasks {
+		switch {
+		case t.ID == id:
+			q.Operators = append(q.Operators, place.Operator{Name: id, Allowed: allowed})
+		case t.StandbyOf != "" || leftOut != nil && leftOut(t.Node):
+		case slices.Contains(free.Inputs, t.ID):
+			add(t, t.ID, id)
+		case slices.Contains(t.Inputs, id):
+			add(t, id, t.ID)
 		}
 	}
 	return q

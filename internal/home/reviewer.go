@@ -139,24 +139,19 @@ func (r *Reviewer) worthSearching(placer place.Placer, q place.Query, rate, budg
 		return false
 	}
 	r.checkedAt = now
-	hosts := map[string]string{}
-	for _, operator := range q.Operators {
-		if operator.Pin == "" {
-			hosts[operator.Name] = operator.Current
-		}
-	}
-	current, err := placer.Evaluate(q, hosts)
+	rtts, err := placer.Measure(q)
 	before, change := 0.0, 0.0
-	for i := 0; i < len(current.RTTs) && len(r.rtts) == len(current.RTTs); i++ {
+	for i := 0; i < len(rtts) && len(r.rtts) == len(rtts); i++ {
 		before += q.Streams[i].Rate * r.rtts[i].Seconds()
-		change += q.Streams[i].Rate * math.Abs((current.RTTs[i] - r.rtts[i]).Seconds())
+		change += q.Streams[i].Rate * math.Abs((rtts[i] - r.rtts[i]).Seconds())
 	}
 	// A millisecond on a local network is a large share, and not worth a search.
 	changed := change > max(drift*before, rate*time.Millisecond.Seconds()) || (err == nil) != (r.rtts != nil)
-	if !changed && !affordable(len(hosts)*searchProbes, r.searchedAt) {
+	free := slices.DeleteFunc(slices.Clone(q.Operators), func(o place.Operator) bool { return o.Pin != "" })
+	if !changed && !affordable(len(free)*searchProbes, r.searchedAt) {
 		return false
 	}
-	r.searchedAt, r.rtts = now, current.RTTs
+	r.searchedAt, r.rtts = now, rtts
 	return true
 }
 

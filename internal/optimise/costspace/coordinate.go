@@ -120,10 +120,6 @@ func (c Coordinate) AppendBinary(b []byte) ([]byte, error) {
 	return append(b, c.Samples), nil
 }
 
-// MarshalBinary returns EncodedSize bytes. It never fails.
-func (c Coordinate) MarshalBinary() ([]byte, error) {
-	return c.AppendBinary(make([]byte, 0, EncodedSize))
-}
 
 // UnmarshalBinary decodes and validates. On an error, c is unchanged.
 func (c *Coordinate) UnmarshalBinary(b []byte) error {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"math"
 	"slices"
+	"sort"
 )
 
 const leafSize = 16
@@ -32,12 +33,6 @@ type cell struct {
 type Anchor struct {
 	Point  Point
 	Weight float64
-}
-
-// Match is a node, by its position in the slice that was indexed, and its cost.
-type Match struct {
-	ID   int
-	Cost float64
 }
 
 // NewIndex indexes valid coordinates.
@@ -89,19 +84,10 @@ func (x *Index) build(from, to int) {
 	}
 }
 
-// Cheapest returns up to k nodes in order of cost, which is the weighted sum, over the anchors, of the
-// distance plus the node's height, plus the node's surcharge. With one anchor it is a nearest-node search.
-// A surcharge is never negative, and +Inf rules a node out.
-func (x *Index) Cheapest(anchors []Anchor, k int, surcharge func(id int) float64) []Match {
-	return x.find(anchors, k, math.Inf(1), surcharge)
-}
-
-// Within is Cheapest with no surcharge, for the nodes that cost less than a limit.
-func (x *Index) Within(anchors []Anchor, k int, limit float64) []Match {
-	return x.find(anchors, k, limit, func(int) float64 { return 0 })
-}
-
-func (x *Index) find(anchors []Anchor, k int, limit float64, surcharge func(id int) float64) []Match {
+// Cheapest returns up to k nodes that cost less than a limit, in order of cost. That is the weighted sum, over the anchors,
+// of the distance plus the node's height, plus the node's surcharge. With one anchor it is a nearest-node search.
+// A surcharge is never negative, and +Inf rules a node out. A node is named by its position in the slice that was indexed.
+func (x *Index) Cheapest(anchors []Anchor, k int, limit float64, surcharge func(id int) float64) []int {
 	if k <= 0 || len(x.cells) == 0 {
 		return nil
 	}
@@ -119,8 +105,9 @@ type search struct {
 	weight    float64
 	surcharge func(id int) float64
 	k         int
-	best      []Match
-	worst     float64 // the cost to beat
+	best      []int
+	costs     []float64 // of those
+	worst     float64   // the cost to beat
 }
 
 func (s *search) visit(at int) {
@@ -187,12 +174,9 @@ func (s *search) consider(e *entry) {
 	if cost += s.surcharge(e.id); cost >= s.worst {
 		return
 	}
-	at, _ := slices.BinarySearchFunc(s.best, Match{e.id, cost}, func(a, b Match) int {
-		return cmp.Or(cmp.Compare(a.Cost, b.Cost), a.ID-b.ID)
-	})
-	s.best = slices.Insert(s.best, at, Match{e.id, cost})
+	at := sort.Search(len(s.best), func(i int) bool { return cmp.Or(cmp.Compare(s.costs[i], cost), s.best[i]-e.id) > 0 })
+	s.best, s.costs = slices.Insert(s.best, at, e.id), slices.Insert(s.costs, at, cost)
 	if len(s.best) >= s.k {
-		s.best = s.best[:s.k]
-		s.worst = s.best[s.k-1].Cost
+		s.best, s.costs, s.worst = s.best[:s.k], s.costs[:s.k], s.costs[s.k-1]
 	}
 }

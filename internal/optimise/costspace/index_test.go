@@ -28,21 +28,26 @@ func TestCheapestAgreesWithAScan(t *testing.T) {
 			for range 1 + trial%5 {
 				anchors = append(anchors, Anchor{point(), random.Float64()})
 			}
-			var want []Match
+			var want []match
 			for id, c := range coordinates {
 				cost := surcharge(id)
 				for _, a := range anchors {
 					cost += a.Weight * (c.Point.Distance(&a.Point) + c.Height)
 				}
 				if !math.IsInf(cost, 1) {
-					want = append(want, Match{id, cost})
+					want = append(want, match{id, cost})
 				}
 			}
-			slices.SortFunc(want, func(a, b Match) int { return cmp.Compare(a.Cost, b.Cost) })
+			slices.SortFunc(want, func(a, b match) int { return cmp.Compare(a.Cost, b.Cost) })
 			want = want[:min(len(want), trial)]
-			if got := index.Cheapest(anchors, trial, surcharge); !slices.EqualFunc(got, want, func(a, b Match) bool { return a.ID == b.ID }) {
+			if got := index.Cheapest(anchors, trial, math.Inf(1), surcharge); !slices.EqualFunc(got, want, func(id int, m match) bool { return id == m.ID }) {
 				t.Fatalf("%d nodes, trial %d: got %v, want %v", n, trial, got, want)
 			}
 		}
 	}
+}
+
+type match struct {
+	ID   int
+	Cost float64
 }

@@ -80,18 +80,6 @@ func (t *Tracker) Observe(name string, theirs Coordinate, rtt time.Duration) {
 	t.refit()
 }
 
-// RTT is the median of the last few round trips to a peer, if it is among those remembered.
-func (t *Tracker) RTT(name string) (time.Duration, bool) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for i := range t.peers {
-		if t.peers[i].name == name {
-			return time.Duration(math.Round(t.peers[i].millis * float64(time.Millisecond))), true
-		}
-	}
-	return 0, false
-}
-
 // Forget drops what is known of a peer that has left.
 func (t *Tracker) Forget(name string) {
 	t.mu.Lock()

@@ -45,12 +45,12 @@ func TestTrackerFollowsALastingChange(t *testing.T) {
 		if got := a.Coordinate().Estimate(b.Coordinate()); (got - rtt).Abs() > rtt/10 {
 			t.Errorf("estimated %v for %v", got, rtt)
 		}
-		if got, _ := a.RTT("b"); got != rtt {
+		if got := a.peers[0].millis; got != float64(rtt.Milliseconds()) {
 			t.Errorf("filtered %v for %v", got, rtt)
 		}
 	}
 	a.Forget("b")
-	if _, known := a.RTT("b"); known {
+	if len(a.peers) > 0 {
 		t.Error("a forgotten peer is still known")
 	}
 }
@@ -84,7 +84,7 @@ func TestTrackersRecoverAPlaneWithAccessLinks(t *testing.T) {
 
 func TestCoordinateEncodings(t *testing.T) {
 	want := Coordinate{Point: Point{1.5, -2, 7: 300}, Height: 4.25, Confidence: 0.75, Load: 0.5, Samples: 7}
-	packed, _ := want.MarshalBinary()
+	packed, _ := want.AppendBinary(nil)
 	text, _ := json.Marshal(want)
 	var fromBinary, fromJSON Coordinate
 	if err := fromBinary.UnmarshalBinary(packed); err != nil || fromBinary != want || len(packed) != EncodedSize {
@@ -93,7 +93,7 @@ func TestCoordinateEncodings(t *testing.T) {
 	if err := json.Unmarshal(text, &fromJSON); err != nil || fromJSON != want {
 		t.Errorf("JSON gave %v, %v", fromJSON, err)
 	}
-	poisoned, _ := Coordinate{Height: math.NaN()}.MarshalBinary()
+	poisoned, _ := Coordinate{Height: math.NaN()}.AppendBinary(nil)
 	for _, bad := range [][]byte{nil, packed[:10], append([]byte{9}, packed[1:]...), poisoned} {
 		if fromBinary.UnmarshalBinary(bad) == nil || fromBinary != want {
 			t.Errorf("accepted %x", bad)

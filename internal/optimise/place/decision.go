@@ -1,6 +1,7 @@
 package place
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"slices"
@@ -30,15 +31,17 @@ type candidate struct {
 }
 
 func (p Placer) begin(q Query) (*decision, error) {
-	var err error
-	if p.Algorithm, err = ParseAlgorithm(string(p.Algorithm)); err != nil {
-		return nil, err
+	if p.Algorithm = cmp.Or(p.Algorithm, Probed); !slices.Contains(Algorithms(), p.Algorithm) {
+		return nil, fmt.Errorf("unknown placement algorithm %q; choose one of %v", p.Algorithm, Algorithms())
+	}
+	if p.answers == nil {
+		p.answers = map[link]float64{}
 	}
 	g, err := newGraph(q, p.Overlay)
 	if err != nil {
 		return nil, err
 	}
-	d := &decision{Placer: p, graph: g, survey: newSurvey(p.Overlay, p.Probe), freed: map[int]float64{}}
+	d := &decision{Placer: p, graph: g, survey: newSurvey(p), freed: map[int]float64{}}
 	d.rtt = d.survey.expected
 	for i, op := range q.Operators {
 		if op.Demand == 0 {

@@ -2,7 +2,6 @@ package place
 
 import (
 	"fmt"
-	"math"
 	"slices"
 	"strings"
 )
@@ -12,8 +11,6 @@ func (d *decision) reason(op int, hosts []int) string {
 	switch {
 	case d.pins[op] != none:
 		return "pinned"
-	case d.candidates == nil:
-		return ""
 	case slices.Contains(d.spreadOut, op):
 		return "the less loaded of two hosts that cost nearly the same"
 	case d.Algorithm == Probed:
@@ -57,16 +54,14 @@ func (d *decision) measuredReason(op int, hosts []int) string {
 
 // obstacle says why no placement was found.
 func (d *decision) obstacle() string {
-	for _, e := range d.edges {
-		if from, to := d.pins[e.from], d.pins[e.to]; from != none && to != none && math.IsInf(d.rtt(from, to), 1) {
-			return fmt.Sprintf("%s and %s cannot talk; put a free operator between %q and %q to relay the stream",
-				d.Overlay.name(from), d.Overlay.name(to), d.Operators[e.from].Name, d.Operators[e.to].Name)
-		}
+	if e, cut := d.cutPins(d.rtt); cut {
+		return fmt.Sprintf("%s and %s cannot talk; put a free operator between %q and %q to relay the stream",
+			d.Overlay.name(d.pins[e.from]), d.Overlay.name(d.pins[e.to]), d.Operators[e.from].Name, d.Operators[e.to].Name)
 	}
 	for _, op := range d.free {
 		operator := &d.Operators[op]
 		if !slices.ContainsFunc(d.Overlay.nodes, func(n Node) bool { return operator.permits(&n) }) {
-			return fmt.Sprintf("no node is allowed to host %q; check its labels, and for cordoned nodes", operator.Name)
+			return fmt.Sprintf("no node is allowed to host %q; check its labels and the nodes that it allows", operator.Name)
 		}
 		if len(d.everyHost(op)) == 0 {
 			return fmt.Sprintf("no node that may host %q has room for its demand of %v", operator.Name, operator.Demand)

@@ -35,11 +35,8 @@ type Group struct {
 
 // PlaceMergeTree places a query, first grouping nearby inputs of the operator named merge under partial
 // merges of their own if that lowers the cost by a tenth. Inputs in no group still feed the merge directly.
-//
-// mergedRate gives the rate that results from merging some streams: their largest if they all carry the
-// same keys, which is what nil assumes, and up to their sum if they share none.
-func (p Placer) PlaceMergeTree(q Query, merge string, mergedRate func(inputs []Stream) float64) (MergeTree, error) {
-	p, notes := p.withNotebook()
+// The inputs are taken to carry the same keys, so a partial merge sends as much as the largest of its own.
+func (p Placer) PlaceMergeTree(q Query, merge string) (MergeTree, error) {
 	d, err := p.begin(q)
 	if err != nil {
 		return MergeTree{}, err
@@ -48,14 +45,19 @@ func (p Placer) PlaceMergeTree(q Query, merge string, mergedRate func(inputs []S
 	if !known {
 		return MergeTree{}, fmt.Errorf("there is no operator %q to split", merge)
 	}
-	flat, flatErr := p.Place(q)
+	flat, flatErr := d.Place(q)
 	if errors.Is(flatErr, ErrNoPlacement) {
 		flat.Cost = math.Inf(1) // a tree may fit where one merge does not
 	} else if flatErr != nil {
 		return MergeTree{}, flatErr
 	}
 	hosts := d.resolve(flat.Hosts)
-	c := newClustering(d, notes, op, hosts, mergedRate)
+	c := clustering{decision: d}
+	for i, e := range d.edges {
+		if e.to == op && hosts[e.from] != none {
+			c.inputs = append(c.inputs, input{d.Streams[i], i, hosts[e.from]})
+		}
+	}
 	best, toBeat := MergeTree{Query: q, Placement: flat}, (1-treeGain)*flat.Cost
 	// Once its inputs are grouped, the merge may be best where it was, or nearer its consumers.
 	roots := append([]int{hosts[op]}, d.ends(op, true)...)
@@ -73,74 +75,59 @@ func (p Placer) PlaceMergeTree(q Query, merge string, mergedRate func(inputs []S
 		if len(tree.Groups) == 0 {
 			continue
 		}
-		if tree.Placement, err = p.Place(tree.Query); err == nil && tree.Cost < toBeat {
+		if tree.Placement, err = d.Place(tree.Query); err == nil && tree.Cost < toBeat {
 			tree.Saving = 1 - tree.Cost/flat.Cost
 			best, toBeat, flatErr = tree, tree.Cost, nil
 		}
 	}
-	notes.stamp(&best.Placement)
 	return best, flatErr
 }
 
 // clustering groups a merge's inputs around some of their own nodes, called hubs.
 type clustering struct {
 	*decision
-	notes      *notebook
-	inputs     []Stream
-	positions  []int // of the inputs, among the query's streams
-	nodes      []int // of the inputs
-	mergedRate func([]Stream) float64
+	inputs []input
 }
 
-func newClustering(d *decision, notes *notebook, merge int, hosts []int, mergedRate func([]Stream) float64) *clustering {
-	c := &clustering{decision: d, notes: notes, mergedRate: mergedRate}
-	if mergedRate == nil {
-		c.mergedRate = largestRate
-	}
-	for i, e := range d.edges {
-		if e.to == merge && hosts[e.from] != none {
-			c.inputs, c.positions, c.nodes = append(c.inputs, d.Streams[i]), append(c.positions, i), append(c.nodes, hosts[e.from])
-		}
-	}
-	return c
+type input struct {
+	Stream
+	position int // among the query's streams
+	node     int
 }
 
-func largestRate(inputs []Stream) (rate float64) {
-	for _, s := range inputs {
-		rate = max(rate, s.Rate)
+func (c *clustering) mergedRate(group []int) (rate float64) {
+	for _, i := range group {
+		rate = max(rate, c.inputs[i].Rate)
 	}
 	return rate
 }
 
 // distance prefers what has been measured, which on a young overlay is everything.
 func (c *clustering) distance(a, b int) float64 {
-	rtt, known := c.notes.lookup(c.Overlay.name(a), c.Overlay.name(b))
-	switch {
-	case !known:
+	rtt, known := c.answers[linkOf(a, b)]
+	if !known {
 		return c.Overlay.estimate(a, b)
-	case rtt < 0:
-		return cutOffMillis
 	}
-	return millis(rtt)
+	return min(rtt, cutOffMillis)
 }
 
 // hubs gives each input a hub, or none to go straight to the root. It keeps opening the hub that
 // lowers the usage most, as in greedy facility location.
 func (c *clustering) hubs(root int) []int {
 	hubs, reach := slices.Repeat([]int{none}, len(c.inputs)), make([]float64, len(c.inputs))
-	for i, node := range c.nodes {
-		reach[i] = c.distance(node, root)
+	for i, in := range c.inputs {
+		reach[i] = c.distance(in.node, root)
 	}
 	direct := slices.Clone(reach)
 	usage := c.usage(root, hubs, reach, direct)
 	for range maxGroups {
 		var bestHubs []int
 		var bestReach []float64
-		for at := 0; at < len(c.nodes); at += 1 + len(c.nodes)/maxHubsTried {
+		for at := 0; at < len(c.inputs); at += 1 + len(c.inputs)/maxHubsTried {
 			tryHubs, tryReach := slices.Clone(hubs), slices.Clone(reach)
-			for i, node := range c.nodes {
-				if distance := c.distance(node, c.nodes[at]); distance < reach[i] {
-					tryHubs[i], tryReach[i] = c.nodes[at], distance
+			for i, in := range c.inputs {
+				if distance := c.distance(in.node, c.inputs[at].node); distance < reach[i] {
+					tryHubs[i], tryReach[i] = c.inputs[at].node, distance
 				}
 			}
 			// A hub that saves less than a hundredth is not worth an operator.
@@ -169,21 +156,13 @@ func groupsOf(hubs []int) [][]int {
 	return slices.DeleteFunc(groups, func(g []int) bool { return len(g) < 2 })
 }
 
-func (c *clustering) streams(group []int) []Stream {
-	streams := make([]Stream, len(group))
-	for i, input := range group {
-		streams[i] = c.inputs[input]
-	}
-	return streams
-}
-
 // usage is that of the streams into the root, given each input's distance to its hub and to the root.
 func (c *clustering) usage(root int, hubs []int, reach, direct []float64) (sum float64) {
 	for i, s := range c.inputs {
 		sum += s.Rate * direct[i]
 	}
 	for _, group := range groupsOf(hubs) {
-		sum += c.mergedRate(c.streams(group)) * c.distance(hubs[group[0]], root)
+		sum += c.mergedRate(group) * c.distance(hubs[group[0]], root)
 		for _, i := range group {
 			sum += c.inputs[i].Rate * (reach[i] - direct[i])
 		}
@@ -204,9 +183,9 @@ func (c *clustering) tree(merge int, hubs []int) MergeTree {
 	var groups []Group
 	for _, members := range groupsOf(hubs) {
 		partial := Operator{Name: fmt.Sprintf("%s/%d", root.Name, len(groups)+1), Within: root.Within, Allowed: root.Allowed, Avoid: root.Avoid}
-		group, out := Group{Operator: partial.Name}, c.mergedRate(c.streams(members))
+		group, out := Group{Operator: partial.Name}, c.mergedRate(members)
 		for _, i := range members {
-			q.Streams[c.positions[i]].To = partial.Name
+			q.Streams[c.inputs[i].position].To = partial.Name
 			group.Inputs = append(group.Inputs, c.inputs[i].From)
 			partial.Demand += demandPerRate * c.inputs[i].Rate
 		}

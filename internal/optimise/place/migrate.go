@@ -52,9 +52,7 @@ type Watch struct {
 type Verdict struct {
 	Move bool
 	// Hosts is where to, when Move is set.
-	Hosts map[string]string
-	// Gain is the share of the cost that moving saves.
-	Gain   float64
+	Hosts  map[string]string
 	Reason string
 }
 
@@ -70,17 +68,17 @@ func (p Policy) Decide(now time.Time, watch Watch, offer Offer) (Verdict, Watch)
 	case !(saving > 0):
 		return Verdict{Reason: "no better host"}, Watch{}
 	case gain < p.MinGain || saving < offer.Rate*p.MinSaving.Seconds():
-		return Verdict{Gain: gain, Reason: "the gain is too small"}, Watch{}
+		return Verdict{Reason: "the gain is too small"}, Watch{}
 	case saving*p.Payback.Seconds() < offer.Transfer:
-		return Verdict{Gain: gain, Reason: fmt.Sprintf("moving the state would not pay back within %v", p.Payback)}, Watch{}
+		return Verdict{Reason: fmt.Sprintf("moving the state would not pay back within %v", p.Payback)}, Watch{}
 	}
 	if watch.Hosts == nil || !maps.Equal(watch.Hosts, offer.Hosts) || now.Before(watch.Since) {
 		watch = Watch{Hosts: offer.Hosts, Since: now}
 	}
 	if watch.Evidence += gain; watch.Evidence < p.Evidence || now.Sub(watch.Since) < p.Dwell {
-		return Verdict{Gain: gain, Reason: "waiting to see whether the gain lasts"}, watch
+		return Verdict{Reason: "waiting to see whether the gain lasts"}, watch
 	}
-	return Verdict{Move: true, Hosts: offer.Hosts, Gain: gain, Reason: reason}, Watch{}
+	return Verdict{Move: true, Hosts: offer.Hosts, Reason: reason}, Watch{}
 }
 
 // Review measures a running query, whose free operators have Current set, and decides whether to move

@@ -14,8 +14,7 @@ func (d *decision) optimal() ([]int, error) {
 		d.candidates[op] = d.price(op, d.everyHost(op))
 	}
 	if d.Matrix == nil {
-		d.wantEveryPair()
-		d.survey.flush()
+		d.measureEveryPair()
 	} else if err := d.readMatrix(); err != nil {
 		return nil, err
 	}

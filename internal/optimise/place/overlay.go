@@ -17,8 +17,6 @@ type Node struct {
 	Coordinate costspace.Coordinate
 	// Capacity is in the unit of Operator.Demand, normally cores. Zero means no limit.
 	Capacity float64
-	// Cordoned nodes host pinned operators only.
-	Cordoned bool
 }
 
 // Overlay is a snapshot of the nodes, indexed for search. Goroutines may share it while none calls SetLoad.

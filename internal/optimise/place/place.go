@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/latency"
@@ -33,17 +32,6 @@ const (
 // Algorithms lists every algorithm.
 func Algorithms() []Algorithm {
 	return []Algorithm{Optimal, Probed, Relaxation, Producer, Consumer, Random}
-}
-
-// ParseAlgorithm finds an algorithm by name. An empty name is the default.
-func ParseAlgorithm(name string) (Algorithm, error) {
-	if name == "" {
-		return Probed, nil
-	}
-	if !slices.Contains(Algorithms(), Algorithm(name)) {
-		return "", fmt.Errorf("unknown placement algorithm %q; choose one of %v", name, Algorithms())
-	}
-	return Algorithm(name), nil
 }
 
 // ErrNoPlacement is wrapped by the error for a valid query that fits nowhere.
@@ -72,6 +60,9 @@ type Placer struct {
 	Matrix *latency.Matrix
 	// Seed drives Producer and Random.
 	Seed uint64
+
+	// answers lets the decisions that follow from one never measure a pair twice.
+	answers map[link]float64
 }
 
 // Placement is a host for every operator, and what that costs. Figures are measured where the pairs
@@ -79,16 +70,14 @@ type Placer struct {
 type Placement struct {
 	// Hosts and Reasons are by operator. A reason is a short phrase for people.
 	Hosts, Reasons map[string]string
-	// RTTs has the round trip of each of the query's streams.
-	RTTs []time.Duration
 	// Usage is the sum of rate × round trip, in bytes.
 	Usage float64
 	// Cost is Usage plus the charge for the hosts' load. It is what the search lowers.
 	Cost float64
 	// Delay is the longest path, counting half of each round trip.
 	Delay time.Duration
-	// Probes counts the pairs measured, and Rounds the calls that they took.
-	Probes, Rounds int
+	// Probes counts the pairs measured.
+	Probes int
 }
 
 // Place chooses the hosts. Among equals, Probed and Optimal prefer an operator's current host, then
@@ -105,22 +94,22 @@ func (p Placer) Place(q Query) (Placement, error) {
 	return d.report(hosts), nil
 }
 
-// Evaluate measures the given hosts for the free operators, with at most one call of Probe.
-// It fails with ErrNoPlacement if they break a constraint.
-func (p Placer) Evaluate(q Query, hosts map[string]string) (Placement, error) {
+// Measure returns the round trip of each stream where the operators run now, with at most one call of Probe.
+// It fails with ErrNoPlacement if their hosts break a constraint.
+func (p Placer) Measure(q Query) (rtts []time.Duration, err error) {
 	d, err := p.begin(q)
 	if err != nil {
-		return Placement{}, err
+		return nil, err
 	}
-	chosen := d.resolve(hosts)
-	d.survey.wantStreams(d.edges, chosen)
+	d.survey.wantStreams(d.edges, d.current)
 	d.survey.flush()
-	if broken := d.violation(chosen, d.survey.measured); broken != "" {
-		return Placement{}, fmt.Errorf("%w: %s", ErrNoPlacement, broken)
+	if broken := d.violation(d.current, d.rtt); broken != "" {
+		return nil, fmt.Errorf("%w: %s", ErrNoPlacement, broken)
 	}
-	placement := d.report(chosen)
-	placement.Reasons = nil
-	return placement, nil
+	for _, e := range d.edges {
+		rtts = append(rtts, duration(d.rtt(d.current[e.from], d.current[e.to])))
+	}
+	return rtts, nil
 }
 
 func (d *decision) choose() (hosts []int, err error) {
@@ -147,15 +136,11 @@ func (d *decision) report(hosts []int) Placement {
 		Usage:   d.usage(hosts, d.rtt) / 1000,
 		Cost:    d.cost(hosts, d.rtt) / 1000,
 		Delay:   duration(d.delay(hosts, d.rtt)),
-		Probes:  d.survey.probes,
-		Rounds:  d.survey.rounds,
+		Probes:  len(d.answers),
 	}
 	for op, host := range hosts {
 		name := d.Operators[op].Name
 		p.Hosts[name], p.Reasons[name] = d.Overlay.name(host), d.reason(op, hosts)
-	}
-	for _, e := range d.edges {
-		p.RTTs = append(p.RTTs, duration(d.rtt(hosts[e.from], hosts[e.to])))
 	}
 	return p
 }

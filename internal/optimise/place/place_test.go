@@ -37,7 +37,7 @@ func TestEachAlgorithmFindsItsHost(t *testing.T) {
 		}
 	}
 	p := mustPlace(t, w.placer(t, Probed), q)
-	if p.Usage != 230 || p.Delay != 100*time.Millisecond || p.RTTs[0] != 190*time.Millisecond ||
+	if p.Usage != 230 || p.Delay != 100*time.Millisecond ||
 		p.Reasons["merge"] != "cheapest of 6 hosts measured; the next, c, costs 4.3% more" {
 		t.Errorf("got %+v", p)
 	}
@@ -51,11 +51,6 @@ func TestEveryAlgorithmKeepsEveryConstraint(t *testing.T) {
 		},
 		"allowed": func(_ *world, op *Operator) { op.Allowed = []string{"mid", "gone"} },
 		"avoid":   func(_ *world, op *Operator) { op.Avoid = others },
-		"cordons": func(w *world, _ *Operator) {
-			for _, n := range others {
-				w.node(n).Cordoned = true
-			}
-		},
 		"capacity": func(w *world, op *Operator) {
 			op.Demand = 2
 			for _, n := range others {
@@ -69,7 +64,7 @@ func TestEveryAlgorithmKeepsEveryConstraint(t *testing.T) {
 			if got := mustPlace(t, w.placer(t, algorithm), q).Hosts["merge"]; got != "mid" {
 				t.Errorf("%s: %s chose %s", name, algorithm, got)
 			}
-			w.node("mid").Cordoned = true
+			q.Operators[0].Avoid = append(q.Operators[0].Avoid, "mid")
 			if _, err := w.placer(t, algorithm).Place(q); !errors.Is(err, ErrNoPlacement) {
 				t.Errorf("%s: %s gave %v with no host left", name, algorithm, err)
 			}
@@ -195,15 +190,18 @@ func TestErrorsNameTheCause(t *testing.T) {
 	}
 }
 
-func TestEvaluate(t *testing.T) {
+func TestMeasure(t *testing.T) {
 	w, q := road()
 	w.link("spare", "hq", Unreachable)
 	placer := w.placer(t, Probed)
-	if p, err := placer.Evaluate(q, map[string]string{"merge": "hq"}); err != nil || p.Usage != 1140 || p.Probes != 3 {
-		t.Errorf("at the consumer: %+v, %v", p, err)
+	q.Operators[0].Current = "hq"
+	want := []time.Duration{0, 200 * time.Millisecond, 190 * time.Millisecond, 180 * time.Millisecond}
+	if rtts, err := placer.Measure(q); err != nil || !slices.Equal(rtts, want) || w.calls != 1 {
+		t.Errorf("at the consumer: %v in %d calls, %v", rtts, w.calls, err)
 	}
 	for _, host := range []string{"spare", "gone"} {
-		if _, err := placer.Evaluate(q, map[string]string{"merge": host}); !errors.Is(err, ErrNoPlacement) {
+		q.Operators[0].Current = host
+		if _, err := placer.Measure(q); !errors.Is(err, ErrNoPlacement) {
 			t.Errorf("on %s: %v", host, err)
 		}
 	}

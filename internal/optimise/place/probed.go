@@ -38,16 +38,18 @@ func (d *decision) probed() []int {
 		d.shortlist(points, usualShortlist)
 	}
 	if d.Overlay.young || d.pairsNeeded() <= budget {
-		d.wantEveryPair()
-		d.survey.flush()
+		d.measureEveryPair()
 	} else {
 		d.race(budget)
 	}
 	hosts := d.solve(d.survey.measured)
 	// Finding a placement matters more than the budget.
-	for k := 8; hosts == nil && k <= widestShortlist && d.pinsCanTalk(); k *= 2 {
+	for k := 8; hosts == nil && k <= widestShortlist; k *= 2 {
+		if _, cut := d.cutPins(d.rtt); cut {
+			break
+		}
 		d.shortlist(points, k)
-		d.wantViablePairs()
+		d.measureViablePairs()
 		hosts = d.solve(d.survey.measured)
 	}
 	if hosts != nil {
@@ -98,13 +100,13 @@ func (d *decision) cheapest(op int, points []costspace.Point, k int) []int {
 	// The widest search is the last resort, and a search of every node has no need to guess.
 	guessDelay := d.MaxDelay > 0 && k < min(widestShortlist, len(d.Overlay.nodes))
 	producers, consumers := d.ends(op, false), d.ends(op, true)
-	return nodesOf(d.Overlay.index.Cheapest(anchors, k, func(node int) float64 {
+	return d.Overlay.index.Cheapest(anchors, k, math.Inf(1), func(node int) float64 {
 		if !d.eligible(op, node) || d.thinToPins(op, node) ||
 			guessDelay && (d.farthest(node, producers)+d.farthest(node, consumers))/2 > delaySlack*millis(d.MaxDelay) {
 			return math.Inf(1)
 		}
 		return traffic * d.loadMillis(node)
-	}))
+	})
 }
 
 func (d *decision) farthest(node int, others []int) float64 {
@@ -139,7 +141,7 @@ func (d *decision) price(op int, nodes []int) []candidate {
 	return candidates
 }
 
-// pairsNeeded is at least the number of pairs that wantEveryPair asks for.
+// pairsNeeded is at least the number of pairs that measureEveryPair asks for.
 func (d *decision) pairsNeeded() int {
 	pairs := 0
 	for _, e := range d.edges {
@@ -149,23 +151,20 @@ func (d *decision) pairsNeeded() int {
 	return min(pairs, n*(n-1)/2)
 }
 
-func (d *decision) wantEveryPair() {
+func (d *decision) measureEveryPair() {
 	for _, e := range d.edges {
-		d.wantPairs(e)
-	}
-}
-
-func (d *decision) wantPairs(e edge) {
-	for _, from := range d.options(e.from) {
-		for _, to := range d.options(e.to) {
-			d.survey.want(from.node, to.node)
+		for _, from := range d.options(e.from) {
+			for _, to := range d.options(e.to) {
+				d.survey.want(from.node, to.node)
+			}
 		}
 	}
+	d.survey.flush()
 }
 
-// wantViablePairs measures the candidates against the pinned operators first, and against each other
+// measureViablePairs measures the candidates against the pinned operators first, and against each other
 // only those that passed, of which it keeps a bounded number.
-func (d *decision) wantViablePairs() {
+func (d *decision) measureViablePairs() {
 	d.siftByPins()
 	s := solver{decision: d, rtt: d.survey.measured, rateWeight: 1}
 	s.priceHosts()
@@ -179,8 +178,7 @@ func (d *decision) wantViablePairs() {
 		}
 		d.candidates[op] = viable[:min(len(viable), widestShortlist/4)]
 	}
-	d.wantEveryPair()
-	d.survey.flush()
+	d.measureEveryPair()
 }
 
 // siftByPins measures each candidate against the pinned operators, a few more of them each round,
@@ -216,12 +214,5 @@ func (d *decision) cutOff(op, node int) bool {
 		}
 		rtt, known := d.survey.lookup(node, pin)
 		return known && math.IsInf(rtt, 1)
-	})
-}
-
-func (d *decision) pinsCanTalk() bool {
-	return !slices.ContainsFunc(d.edges, func(e edge) bool {
-		from, to := d.pins[e.from], d.pins[e.to]
-		return from != none && to != none && math.IsInf(d.rtt(from, to), 1)
 	})
 }

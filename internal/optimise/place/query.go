@@ -3,6 +3,7 @@ package place
 import (
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -49,7 +50,7 @@ func (op *Operator) permits(node *Node) bool {
 			return false
 		}
 	}
-	return !node.Cordoned && !slices.Contains(op.Avoid, node.Name) && (op.Allowed == nil || slices.Contains(op.Allowed, node.Name))
+	return !slices.Contains(op.Avoid, node.Name) && (op.Allowed == nil || slices.Contains(op.Allowed, node.Name))
 }
 
 // QueryError is a mistake in a query.
@@ -214,6 +215,16 @@ func (g *graph) ends(op int, downstream bool) []int {
 
 // roundTrips gives the milliseconds between two nodes: zero for one node, +Inf if they cannot talk.
 type roundTrips func(a, b int) float64
+
+// cutPins finds a stream between two pinned operators that cannot talk, which no placement can mend.
+func (g *graph) cutPins(rtt roundTrips) (e edge, found bool) {
+	for _, e := range g.edges {
+		if from, to := g.pins[e.from], g.pins[e.to]; from != none && to != none && math.IsInf(rtt(from, to), 1) {
+			return e, true
+		}
+	}
+	return e, false
+}
 
 // delay is the longest path in milliseconds. A stream with an end that has no host yet takes no time.
 func (g *graph) delay(hosts []int, rtt roundTrips) float64 {

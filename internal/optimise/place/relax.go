@@ -63,20 +63,12 @@ func (d *decision) settle(points []costspace.Point, stiffness func(length float6
 
 // nearest lists the k eligible hosts nearest to a point, counting height and load.
 func (d *decision) nearest(op int, point costspace.Point, k int) []int {
-	return nodesOf(d.Overlay.index.Cheapest([]costspace.Anchor{{Point: point, Weight: 1}}, k, func(node int) float64 {
+	return d.Overlay.index.Cheapest([]costspace.Anchor{{Point: point, Weight: 1}}, k, math.Inf(1), func(node int) float64 {
 		if !d.eligible(op, node) {
 			return math.Inf(1)
 		}
 		return d.loadMillis(node)
-	}))
-}
-
-func nodesOf(matches []costspace.Match) []int {
-	nodes := make([]int, len(matches))
-	for i, m := range matches {
-		nodes[i] = m.ID
-	}
-	return nodes
+	})
 }
 
 // unmeasured runs the algorithms that never probe. Each ranks the hosts, and the best ranks that

@@ -32,8 +32,6 @@ type Reuse struct {
 	Placement
 	// Taps maps an operator to the running one that stands in for it.
 	Taps map[string]Running
-	// Saving is the share of the whole query's cost that the taps save.
-	Saving float64
 	// Asked counts the nodes searched.
 	Asked int
 }
@@ -41,12 +39,11 @@ type Reuse struct {
 // PlaceWithReuse places a query, tapping running operators with the same signatures where that is
 // cheaper. It starts from the consumers, since a tap there spares the most.
 func (p Placer) PlaceWithReuse(q Query, search Search) (Reuse, error) {
-	p, notes := p.withNotebook()
 	d, err := p.begin(q)
 	if err != nil {
 		return Reuse{}, err
 	}
-	whole, err := p.Place(q)
+	whole, err := d.Place(q)
 	if err != nil {
 		return Reuse{}, err
 	}
@@ -63,7 +60,7 @@ func (p Placer) PlaceWithReuse(q Query, search Search) (Reuse, error) {
 		for _, running := range d.copiesOf(op, search.Ask(nodes)) {
 			tapped := before.tapping(operator.Name, running.Node)
 			// At equal usage a tap still wins, because it spares the work.
-			if placement, err := p.Place(tapped); err == nil && placement.Cost <= best.Cost {
+			if placement, err := d.Place(tapped); err == nil && placement.Cost <= best.Cost {
 				best.Query, best.Placement, best.Taps[operator.Name] = tapped, placement, running
 			}
 		}
@@ -71,10 +68,6 @@ func (p Placer) PlaceWithReuse(q Query, search Search) (Reuse, error) {
 	for name, running := range best.Taps {
 		best.Reasons[name] = "reuses " + running.ID
 	}
-	if whole.Cost > 0 {
-		best.Saving = 1 - best.Cost/whole.Cost
-	}
-	notes.stamp(&best.Placement)
 	return best, nil
 }
 
@@ -83,9 +76,9 @@ func (o *Overlay) around(name string, search Search) []string {
 	centre, names := o.ids[name], []string{name}
 	anchors := []costspace.Anchor{{Point: o.at(centre).Point, Weight: 1}}
 	limit := cmp.Or(search.MaxNodes, len(o.nodes))
-	for _, m := range o.index.Within(anchors, limit, millis(search.Radius)-o.at(centre).Height) {
-		if m.ID != centre && len(names) < limit {
-			names = append(names, o.name(m.ID))
+	for _, id := range o.index.Cheapest(anchors, limit, millis(search.Radius)-o.at(centre).Height, func(int) float64 { return 0 }) {
+		if id != centre && len(names) < limit {
+			names = append(names, o.name(id))
 		}
 	}
 	return names

@@ -28,11 +28,11 @@ func TestEachRegionMergesFirst(t *testing.T) {
 	young.Overlay, _ = NewOverlay(nodes)
 	for _, placer := range []Placer{settled, young} {
 		w.calls = 0
-		tree, err := placer.PlaceMergeTree(q, "merge", nil)
+		tree, err := placer.PlaceMergeTree(q, "merge")
 		if got := fmt.Sprint(tree.Groups); err != nil || got != "[{merge/1 [p0 p2 p4]} {merge/2 [p1 p3 p5]}]" {
 			t.Fatalf("got %s, %v", got, err)
 		}
-		if tree.Hosts["merge/2"] != "w2" || tree.Usage != w.usage(tree.Query, tree.Hosts) || tree.Saving < 0.6 || w.calls > 2 || tree.Rounds != w.calls {
+		if tree.Hosts["merge/2"] != "w2" || tree.Usage != w.usage(tree.Query, tree.Hosts) || tree.Saving < 0.6 || w.calls > 2 {
 			t.Errorf("%d calls gave %+v", w.calls, tree)
 		}
 	}
@@ -41,9 +41,9 @@ func TestEachRegionMergesFirst(t *testing.T) {
 	}
 }
 
-func TestNoTreeWhenMergingShrinksNothing(t *testing.T) {
-	w, q := twoRegions()
-	tree, err := w.placer(t, Probed).PlaceMergeTree(q, "merge", func(inputs []Stream) float64 { return 2000 * float64(len(inputs)) })
+func TestNoTreeForOneRegion(t *testing.T) {
+	w, q := road()
+	tree, err := w.placer(t, Probed).PlaceMergeTree(q, "merge")
 	if err != nil || len(tree.Groups) != 0 || len(tree.Hosts) != len(q.Operators) || tree.Saving != 0 {
 		t.Errorf("got %+v, %v", tree, err)
 	}
@@ -59,7 +59,7 @@ func TestATreeFitsWhereNoHostReachesEveryInput(t *testing.T) {
 			w.link("w3", n.Name, Unreachable)
 		}
 	}
-	tree, err := w.placer(t, Probed).PlaceMergeTree(q, "merge", nil)
+	tree, err := w.placer(t, Probed).PlaceMergeTree(q, "merge")
 	if err != nil || math.IsInf(w.usage(tree.Query, tree.Hosts), 1) {
 		t.Errorf("got %+v, %v", tree, err)
 	}
@@ -68,7 +68,7 @@ func TestATreeFitsWhereNoHostReachesEveryInput(t *testing.T) {
 func TestAMergeOfHundredsOfInputs(t *testing.T) {
 	random := rand.New(rand.NewPCG(7, 0))
 	w := scattered(500, random)
-	tree, err := w.placer(t, Probed).PlaceMergeTree(w.randomStar(300, random), "merge", nil)
+	tree, err := w.placer(t, Probed).PlaceMergeTree(w.randomStar(300, random), "merge")
 	if err != nil || len(tree.Groups) > maxGroups || tree.Saving < treeGain {
 		t.Errorf("%d groups save %.2f, %v", len(tree.Groups), tree.Saving, err)
 	}

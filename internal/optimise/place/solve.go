@@ -42,12 +42,8 @@ func (d *decision) solve(rtt roundTrips) []int {
 func (s *solver) run() []int {
 	n := len(s.Operators)
 	s.hosts, s.picks, s.bestCost = slices.Clone(s.pins), make([]int, n), math.Inf(1)
-	for _, e := range s.edges {
-		if from, to := s.pins[e.from], s.pins[e.to]; from != none && to != none && math.IsInf(s.rtt(from, to), 1) {
-			return nil
-		}
-	}
-	if s.tooSlow(s.hosts, s.rtt) || slices.ContainsFunc(s.free, func(op int) bool { return len(s.candidates[op]) == 0 }) {
+	_, cut := s.cutPins(s.rtt)
+	if cut || s.tooSlow(s.hosts, s.rtt) || slices.ContainsFunc(s.free, func(op int) bool { return len(s.candidates[op]) == 0 }) {
 		return nil
 	}
 	s.span()

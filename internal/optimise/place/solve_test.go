@@ -127,9 +127,10 @@ func TestProbedNearsTheOptimumWithinItsBudget(t *testing.T) {
 	var got, best float64
 	for range 100 {
 		q := w.randomStar(4, random)
+		w.calls = 0
 		p := mustPlace(t, probed, q)
-		if p.Probes > probesPerOperator || p.Rounds > raceRounds {
-			t.Fatalf("%d probes in %d rounds", p.Probes, p.Rounds)
+		if p.Probes > probesPerOperator || w.calls > raceRounds {
+			t.Fatalf("%d probes in %d rounds", p.Probes, w.calls)
 		}
 		got += w.usage(q, p.Hosts)
 		best += mustPlace(t, optimal, q).Usage
@@ -159,8 +160,8 @@ func TestTheBudgetHoldsAmidHolesIfTheConsumerIsReachable(t *testing.T) {
 		placer := w.placer(t, Probed)
 		for range 60 {
 			q := w.randomStar(4, random)
-			q.Operators[1].Pin = "n0"
-			if p := mustPlace(t, placer, q); p.Probes > probesPerOperator || p.Rounds > raceRounds || math.IsInf(w.usage(q, p.Hosts), 1) {
+			q.Operators[1].Pin, w.calls = "n0", 0
+			if p := mustPlace(t, placer, q); p.Probes > probesPerOperator || w.calls > raceRounds || math.IsInf(w.usage(q, p.Hosts), 1) {
 				t.Fatalf("with %v of the pairs cut: %+v", share, p)
 			}
 		}

@@ -1,7 +1,6 @@
 package place
 
 import (
-	"cmp"
 	"math"
 	"slices"
 )
@@ -12,27 +11,20 @@ const (
 	spreadLoad = 0.05
 )
 
-// ranked lists the hosts that op could have while the others stay, each with the whole query's cost, cheapest first.
-func (d *decision) ranked(op int, hosts []int, rtt roundTrips) []candidate {
-	var ranked []candidate
-	hosts = slices.Clone(hosts)
+// runnerUp is the best other host for op while the rest stay, with the whole query's cost, and the number of hosts that op could have.
+func (d *decision) runnerUp(op int, hosts []int, rtt roundTrips) (second candidate, choices int) {
+	second, choices = candidate{none, math.Inf(1)}, 1
+	moved := slices.Clone(hosts)
 	for _, c := range d.candidates[op] {
-		hosts[op] = c.node
-		if cost := d.cost(hosts, rtt); !math.IsInf(cost, 1) && d.fits(op, hosts, rtt) {
-			ranked = append(ranked, candidate{c.node, cost})
+		moved[op] = c.node
+		if cost := d.cost(moved, rtt); c.node != hosts[op] && !math.IsInf(cost, 1) && d.fits(op, moved, rtt) {
+			choices++
+			if cost < second.cost || cost == second.cost && c.node < second.node {
+				second = candidate{c.node, cost}
+			}
 		}
 	}
-	slices.SortFunc(ranked, func(a, b candidate) int { return cmp.Or(cmp.Compare(a.cost, b.cost), a.node-b.node) })
-	return ranked
-}
-
-// runnerUp is the best host for op other than its own, and the number of hosts that it could have.
-func (d *decision) runnerUp(op int, hosts []int, rtt roundTrips) (second candidate, choices int) {
-	others := slices.DeleteFunc(d.ranked(op, hosts, rtt), func(c candidate) bool { return c.node == hosts[op] })
-	if len(others) == 0 {
-		return candidate{node: none}, 1
-	}
-	return others[0], len(others) + 1
+	return second, choices
 }
 
 // spread applies the power of two choices: of an operator's two best hosts, if they are nearly as good,

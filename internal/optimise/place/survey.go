@@ -2,7 +2,6 @@ package place
 
 import (
 	"math"
-	"time"
 
 	"github.com/weirstream/weir/internal/optimise/costspace"
 )
@@ -23,16 +22,15 @@ func (l link) ends() (a, b int) { return int(l >> 32), int(l & math.MaxUint32) }
 
 // survey is what one decision has measured. It gathers pairs, so that they cost one call together.
 type survey struct {
-	overlay *Overlay
-	probe   Probe
+	Placer
 	millis  map[link]float64 // NaN while pending
 	pending []link
 	// misses records how far each node's measurements were from their estimates.
 	misses map[int][]miss
 	// guesses holds the corrected estimates until the next measurement.
-	guesses        map[link]float64
-	probes, rounds int
-	holes          int // pairs found unable to talk
+	guesses map[link]float64
+	probes  int
+	holes   int // pairs found unable to talk
 }
 
 type miss struct {
@@ -40,8 +38,8 @@ type miss struct {
 	millis float64
 }
 
-func newSurvey(overlay *Overlay, probe Probe) *survey {
-	return &survey{overlay: overlay, probe: probe, millis: map[link]float64{}, misses: map[int][]miss{}, guesses: map[link]float64{}}
+func newSurvey(p Placer) *survey {
+	return &survey{Placer: p, millis: map[link]float64{}, misses: map[int][]miss{}, guesses: map[link]float64{}}
 }
 
 // asked reports whether a pair is measured or about to be.
@@ -65,40 +63,46 @@ func (s *survey) wantStreams(edges []edge, hosts []int) {
 
 // flush measures the pending pairs.
 func (s *survey) flush() {
-	answers := s.ask()
-	for i, l := range s.pending {
+	s.ask()
+	for _, l := range s.pending {
 		a, b := l.ends()
-		switch estimate := s.overlay.estimate(a, b); {
-		case s.probe == nil:
+		switch estimate := s.Overlay.estimate(a, b); {
+		case s.Probe == nil:
 			s.millis[l] = estimate
-		case i >= len(answers) || answers[i] < 0:
+		case math.IsInf(s.answers[l], 1):
 			s.millis[l] = math.Inf(1)
 			s.holes++
 		default:
-			s.millis[l] = millis(answers[i])
+			s.millis[l] = s.answers[l]
 			// One detoured route says little about a node's others, so a miss counts only so far.
 			most := 2 * s.uncertainty(a, b, estimate)
 			by := max(-most, min(most, s.millis[l]-estimate))
-			s.misses[a] = append(s.misses[a], miss{&s.overlay.at(b).Point, by})
-			s.misses[b] = append(s.misses[b], miss{&s.overlay.at(a).Point, by})
+			s.misses[a] = append(s.misses[a], miss{&s.Overlay.at(b).Point, by})
+			s.misses[b] = append(s.misses[b], miss{&s.Overlay.at(a).Point, by})
 		}
 	}
-	s.pending = s.pending[:0]
+	s.probes, s.pending = s.probes+len(s.pending), s.pending[:0]
 	clear(s.guesses)
 }
 
-func (s *survey) ask() []time.Duration {
-	if s.probe == nil || len(s.pending) == 0 {
-		return nil
+// ask probes the pending pairs that no earlier decision has.
+func (s *survey) ask() {
+	links, pairs := make([]link, 0, len(s.pending)), make([]Pair, 0, len(s.pending))
+	for _, l := range s.pending {
+		if _, known := s.answers[l]; !known && s.Probe != nil {
+			a, b := l.ends()
+			links, pairs = append(links, l), append(pairs, Pair{s.Overlay.name(a), s.Overlay.name(b)})
+			s.answers[l] = math.Inf(1)
+		}
 	}
-	pairs := make([]Pair, len(s.pending))
-	for i, l := range s.pending {
-		a, b := l.ends()
-		pairs[i] = Pair{s.overlay.name(a), s.overlay.name(b)}
+	if len(pairs) == 0 {
+		return
 	}
-	s.probes += len(pairs)
-	s.rounds++
-	return s.probe(pairs)
+	for i, rtt := range s.Probe(pairs) {
+		if rtt >= 0 {
+			s.answers[links[i]] = millis(rtt)
+		}
+	}
 }
 
 func (s *survey) lookup(a, b int) (rtt float64, known bool) {
@@ -124,7 +128,7 @@ func (s *survey) expected(a, b int) float64 {
 	}
 	guess, known := s.guesses[linkOf(a, b)]
 	if !known {
-		estimate := s.overlay.estimate(a, b)
+		estimate := s.Overlay.estimate(a, b)
 		guess = max(estimate/2, estimate+s.bias(a, b)+s.bias(b, a))
 		s.guesses[linkOf(a, b)] = guess
 	}
@@ -134,7 +138,7 @@ func (s *survey) expected(a, b int) float64 {
 // bias averages a node's misses, favouring those towards the peer's neighbourhood, and shrinks them towards zero.
 func (s *survey) bias(node, peer int) float64 {
 	var sum, total float64
-	at := &s.overlay.at(peer).Point
+	at := &s.Overlay.at(peer).Point
 	for _, m := range s.misses[node] {
 		weight := alikeMillis * alikeMillis / (alikeMillis*alikeMillis + at.SquaredDistance(m.peer))
 		sum += weight * m.millis
@@ -145,7 +149,7 @@ func (s *survey) bias(node, peer int) float64 {
 
 // uncertainty is the typical error of an estimate.
 func (s *survey) uncertainty(a, b int, estimate float64) float64 {
-	confidence := (s.overlay.at(a).Confidence + s.overlay.at(b).Confidence) / 2
+	confidence := (s.Overlay.at(a).Confidence + s.Overlay.at(b).Confidence) / 2
 	return noiseMillis + 0.7*(1-confidence)*estimate
 }
 

@@ -10,11 +10,11 @@ import (
 
 // overlay drives flow.Nodes, the state machines that running nodes use.
 type overlay struct {
-	graph  *network.Graph
-	config flow.Config
-	post   *post
-	byName map[string]*flow.Node // the nodes that are up
-	nodes  []*flow.Node
+	graph   *network.Graph
+	config  flow.Config
+	channel *channel
+	byName  map[string]*flow.Node // the nodes that are up
+	nodes   []*flow.Node
 
 	sent, replies []flow.Message
 	splits        []flow.Split
@@ -26,7 +26,7 @@ func newOverlay(g *network.Graph, config flow.Config, faults Faults) *overlay {
 		// A round must be long enough for a wave to wait out its deadlines.
 		config.Pace = 16 + 4*depth(g)*(1+faults.MaxDelay)
 	}
-	o := &overlay{graph: &network.Graph{}, config: config, post: newPost(faults), byName: map[string]*flow.Node{}}
+	o := &overlay{graph: &network.Graph{}, config: config, channel: newChannel(faults), byName: map[string]*flow.Node{}}
 	o.update(g)
 	return o
 }
@@ -105,7 +105,7 @@ const cohortMessages = 64
 
 func (o *overlay) round() (messages, hops int) {
 	for range o.config.Pace {
-		late, longest := o.post.tick(), 0
+		late, longest := o.channel.tick(), 0
 		for rest := o.nodes; len(rest) > 0; late = nil {
 			for o.sent = o.sent[:0]; len(rest) > 0 && len(o.sent) < cohortMessages; rest = rest[1:] {
 				o.sent = rest[0].Tick(o.sent)
@@ -123,7 +123,7 @@ func (o *overlay) round() (messages, hops int) {
 func (o *overlay) relay() (messages, hops int) {
 	for ; len(o.sent) > 0; hops++ {
 		messages += len(o.sent)
-		o.replies = o.deliver(o.post.carry(o.sent), o.replies[:0])
+		o.replies = o.deliver(o.channel.carry(o.sent), o.replies[:0])
 		o.sent, o.replies = o.replies, o.sent
 	}
 	return messages, hops

@@ -1,6 +1,6 @@
-// Package solve runs an algorithm on a whole network, one state machine a node, and delivers
-// their messages. It also watches from outside, as no node can: it works out what the nodes'
-// decisions would deliver, and proves how far that is from the optimum. No node sees any of that.
+// Package solve runs an algorithm on a whole network. For auto and gradient it has one state machine a node, and delivers
+// their messages. It also watches from outside, as no node can: it works out what the nodes' decisions would deliver, and
+// proves how far that is from the optimum. No node sees any of that.
 package solve
 
 import (
@@ -33,7 +33,7 @@ func Defaults(algorithm Algorithm) Options {
 	return Options{Algorithm: algorithm, Gradient: flow.Gradient{Epsilon: 0.2, Eta: 0.04}, Buffer: 1000}
 }
 
-// engine is the nodes of one algorithm, and the post between them.
+// engine is the nodes of one algorithm, and the messages between them.
 type engine interface {
 	// round runs one round, and returns the messages sent and the most that went one after another.
 	round() (messages, hops int)

@@ -36,8 +36,8 @@ type Answer struct {
 	operators []place.Operator
 }
 
-// ledger is a matrix's nodes and links, with what earlier queries have left of them.
-type ledger struct {
+// inventory is a matrix's nodes and links, with what earlier queries have left of them.
+type inventory struct {
 	*queriesFile
 	matrix    *latency.Matrix
 	nodes     []place.Node          // in the order of the matrix
@@ -64,17 +64,17 @@ func (file *queriesFile) place(ctx context.Context, matrix *latency.Matrix, algo
 	if algorithm != place.Optimal {
 		n.run(learningSamples)
 	}
-	l := &ledger{queriesFile: file, matrix: matrix, nodes: n.nodes(), bandwidth: map[[2]string]float64{}}
-	if err := cmp.Or(l.describeNodes(), l.describeLinks()); err != nil {
+	in := &inventory{queriesFile: file, matrix: matrix, nodes: n.nodes(), bandwidth: map[[2]string]float64{}}
+	if err := cmp.Or(in.describeNodes(), in.describeLinks()); err != nil {
 		return nil, err
 	}
-	placer, err := newPlacer(matrix, l.nodes, algorithm)
+	placer, err := newPlacer(matrix, in.nodes, algorithm)
 	if err != nil {
 		return nil, err
 	}
-	if len(l.bandwidth) > 0 {
+	if len(in.bandwidth) > 0 {
 		placer.Bandwidth = func(from, to string) (float64, bool) {
-			limit, known := l.bandwidth[[2]string{from, to}]
+			limit, known := in.bandwidth[[2]string{from, to}]
 			return limit, known
 		}
 	}
@@ -85,7 +85,7 @@ func (file *queriesFile) place(ctx context.Context, matrix *latency.Matrix, algo
 			return nil, at.Errorf("every query needs a name of its own, and %q is not one", q.Name)
 		}
 		named[q.Name], placer.Seed = true, seeds.Uint64()
-		answer, err := l.answer(placer, at, q)
+		answer, err := in.answer(placer, at, q)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return nil, err
 		}
@@ -95,28 +95,28 @@ func (file *queriesFile) place(ctx context.Context, matrix *latency.Matrix, algo
 }
 
 // node finds a node of the matrix that the file names at a JSON pointer.
-func (l *ledger) node(at jsonfile.Pointer, name string) (*place.Node, error) {
-	if i, known := l.matrix.Index(name); known {
-		return &l.nodes[i], nil
+func (in *inventory) node(at jsonfile.Pointer, name string) (*place.Node, error) {
+	if i, known := in.matrix.Index(name); known {
+		return &in.nodes[i], nil
 	}
 	if name == "" {
 		return nil, at.Errorf("a node's name is missing; give one from the first row of the latency matrix")
 	}
 	fix := "use a name from its first row"
-	if closest, found := spec.Closest(name, l.matrix.Names()); found {
+	if closest, found := spec.Closest(name, in.matrix.Names()); found {
 		fix = fmt.Sprintf("did you mean %q?", closest)
 	}
 	return nil, at.Errorf("unknown node %q: it is not in the latency matrix; %s", name, fix)
 }
 
-func (l *ledger) describeNodes() error {
-	for i, given := range l.Nodes {
+func (in *inventory) describeNodes() error {
+	for i, given := range in.Nodes {
 		at := jsonfile.Pointer("/nodes").In(i)
-		node, err := l.node(at, given.Name)
+		node, err := in.node(at, given.Name)
 		switch {
 		case err != nil:
 			return err
-		case slices.ContainsFunc(l.Nodes[:i], func(n fileNode) bool { return n.Name == given.Name }):
+		case slices.ContainsFunc(in.Nodes[:i], func(n fileNode) bool { return n.Name == given.Name }):
 			return at.Errorf("node %q is described twice; keep one", given.Name)
 		case given.Load < 0 || given.Load > 1:
 			return at.In("load").Errorf("a load is a share of the capacity, from 0 to 1")
@@ -130,8 +130,8 @@ func (l *ledger) describeNodes() error {
 	return nil
 }
 
-func (l *ledger) describeLinks() error {
-	for i, link := range l.Links {
+func (in *inventory) describeLinks() error {
+	for i, link := range in.Links {
 		at := jsonfile.Pointer("/links").In(i)
 		if len(link.Between) != 2 {
 			return at.Errorf(`a link needs two nodes, as in "between": ["tokyo", "hq"]`)
@@ -141,16 +141,16 @@ func (l *ledger) describeLinks() error {
 			return at.Errorf("bandwidth: %v", err)
 		}
 		for j, name := range link.Between {
-			if _, err := l.node(at.In("between", j), name); err != nil {
+			if _, err := in.node(at.In("between", j), name); err != nil {
 				return err
 			}
-			l.bandwidth[[2]string{name, link.Between[1-j]}] = limit
+			in.bandwidth[[2]string{name, link.Between[1-j]}] = limit
 		}
 	}
 	return nil
 }
 
-func (l *ledger) query(at jsonfile.Pointer, given fileQuery) (q place.Query, err error) {
+func (in *inventory) query(at jsonfile.Pointer, given fileQuery) (q place.Query, err error) {
 	if given.MaxDelay != "" {
 		if q.MaxDelay, err = time.ParseDuration(given.MaxDelay); err != nil || q.MaxDelay <= 0 {
 			return q, at.In("max_delay").Errorf(`%q is not a delay; write one above zero, like "150ms"`, given.MaxDelay)
@@ -162,7 +162,7 @@ func (l *ledger) query(at jsonfile.Pointer, given fileQuery) (q place.Query, err
 			named = append([]string{op.Node}, named...)
 		}
 		for _, name := range named {
-			if _, err := l.node(at.In("operators", i), name); err != nil {
+			if _, err := in.node(at.In("operators", i), name); err != nil {
 				return q, err
 			}
 		}
@@ -177,8 +177,8 @@ func (l *ledger) query(at jsonfile.Pointer, given fileQuery) (q place.Query, err
 	return q, nil
 }
 
-func (l *ledger) answer(placer place.Placer, at jsonfile.Pointer, given fileQuery) (Answer, error) {
-	q, err := l.query(at, given)
+func (in *inventory) answer(placer place.Placer, at jsonfile.Pointer, given fileQuery) (Answer, error) {
+	q, err := in.query(at, given)
 	if err != nil {
 		return Answer{}, err
 	}
@@ -194,27 +194,27 @@ func (l *ledger) answer(placer place.Placer, at jsonfile.Pointer, given fileQuer
 	if err != nil {
 		return Answer{}, fmt.Errorf("query %q: %w", given.Name, err)
 	}
-	l.charge(placer.Overlay, q, p.Hosts)
+	in.charge(placer.Overlay, q, p.Hosts)
 	answer := Answer{Name: given.Name, Placement: p.Hosts, Probes: p.Probes, Reasons: p.Reasons, operators: q.Operators}
-	if usage, usable := trueUsage(l.matrix, q, p.Hosts); usable {
+	if usage, usable := trueUsage(in.matrix, q, p.Hosts); usable {
 		answer.Usage = &usage
 	}
 	return answer, nil
 }
 
 // charge takes what a query uses from the nodes and the thin links.
-func (l *ledger) charge(overlay *place.Overlay, q place.Query, hosts map[string]string) {
+func (in *inventory) charge(overlay *place.Overlay, q place.Query, hosts map[string]string) {
 	for _, op := range q.Operators {
-		if i, _ := l.matrix.Index(hosts[op.Name]); l.nodes[i].Capacity > 0 {
-			node := &l.nodes[i]
+		if i, _ := in.matrix.Index(hosts[op.Name]); in.nodes[i].Capacity > 0 {
+			node := &in.nodes[i]
 			node.Coordinate.Load += op.Demand / node.Capacity
 			overlay.SetLoad(node.Name, node.Coordinate.Load)
 		}
 	}
 	for _, s := range q.Streams {
 		link := [2]string{hosts[s.From], hosts[s.To]}
-		if left, limited := l.bandwidth[link]; limited {
-			l.bandwidth[link] = max(0, left-s.Rate)
+		if left, limited := in.bandwidth[link]; limited {
+			in.bandwidth[link] = max(0, left-s.Rate)
 		}
 	}
 }

@@ -17,32 +17,32 @@ type Faults struct {
 
 func (f Faults) any() bool { return f.Loss > 0 || f.Repeat > 0 || f.Delay > 0 || f.Crashes }
 
-// post carries messages, and is careless with them on request.
-type post struct {
+// channel carries messages, and loses, repeats and delays them on request.
+type channel struct {
 	Faults
 	random *rand.Rand
 	held   [][]flow.Message // by the ticks left until they arrive
 }
 
-func newPost(f Faults) *post {
+func newChannel(f Faults) *channel {
 	f.MaxDelay = max(f.MaxDelay, 1)
-	return &post{Faults: f, random: rand.New(rand.NewPCG(f.Seed, 0x706f7374)), held: make([][]flow.Message, f.MaxDelay)}
+	return &channel{Faults: f, random: rand.New(rand.NewPCG(f.Seed, 0x706f7374)), held: make([][]flow.Message, f.MaxDelay)}
 }
 
 // carry takes out of sent the messages that do not arrive at once.
-func (p *post) carry(sent []flow.Message) []flow.Message {
-	if !p.any() {
+func (c *channel) carry(sent []flow.Message) []flow.Message {
+	if !c.any() {
 		return sent
 	}
 	passed := sent[:0]
 	for _, m := range sent {
-		if p.random.Float64() < p.Repeat {
-			p.hold(m)
+		if c.random.Float64() < c.Repeat {
+			c.hold(m)
 		}
 		switch {
-		case p.random.Float64() < p.Loss:
-		case p.random.Float64() < p.Delay:
-			p.hold(m)
+		case c.random.Float64() < c.Loss:
+		case c.random.Float64() < c.Delay:
+			c.hold(m)
 		default:
 			passed = append(passed, m)
 		}
@@ -50,14 +50,14 @@ func (p *post) carry(sent []flow.Message) []flow.Message {
 	return passed
 }
 
-func (p *post) hold(m flow.Message) {
-	i := p.random.IntN(p.MaxDelay)
-	p.held[i] = append(p.held[i], m)
+func (c *channel) hold(m flow.Message) {
+	i := c.random.IntN(c.MaxDelay)
+	c.held[i] = append(c.held[i], m)
 }
 
 // tick returns the held messages whose time has come.
-func (p *post) tick() []flow.Message {
-	due := p.held[0]
-	p.held = append(slices.Delete(p.held, 0, 1), nil)
+func (c *channel) tick() []flow.Message {
+	due := c.held[0]
+	c.held = append(slices.Delete(c.held, 0, 1), nil)
 	return due
 }
