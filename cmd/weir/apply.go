@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/engine/format"
 )
 
@@ -22,12 +23,8 @@ Examples:
   weir apply --replace --dry-run errors.sql`
 }
 
-func (c applyCommand) Run(ctx context.Context, out console) error {
+func (c applyCommand) Run(ctx context.Context, client api.Client, out console) error {
 	script, _, err := readScript(c.Script, out.stdin)
-	if err != nil {
-		return err
-	}
-	client, err := c.client()
 	if err != nil {
 		return err
 	}
@@ -60,11 +57,7 @@ Examples:
   weir rm errors errors_out`
 }
 
-func (c rmCommand) Run(ctx context.Context, out console) error {
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
+func (c rmCommand) Run(ctx context.Context, client api.Client, out console) error {
 	for _, name := range c.Names {
 		removed, err := client.Remove(ctx, name)
 		if err != nil {
@@ -89,11 +82,7 @@ func (lsCommand) Help() string {
   weir ls --data /var/lib/weir`
 }
 
-func (c lsCommand) Run(ctx context.Context, out console) error {
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
+func (c lsCommand) Run(ctx context.Context, client api.Client, out console) error {
 	listed, err := client.List(ctx)
 	if err != nil {
 		return err

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -26,7 +25,8 @@ type clientFlags struct {
 
 func (f clientFlags) given() bool { return f.Data != "" || f.Server != "" }
 
-func (f clientFlags) client() (api.Client, error) {
+// ProvideClient gives a client to each command whose Run asks for one.
+func (f clientFlags) ProvideClient() (api.Client, error) {
 	if f.Server != "" {
 		access := api.Access{URL: f.Server, Token: strings.TrimSpace(os.Getenv(tokenVariable))}
 		if access.Token == "" {
@@ -60,22 +60,9 @@ func defaultData() string {
 }
 
 func (f clientFlags) status(ctx context.Context) (status.Document, error) {
-	client, err := f.client()
+	client, err := f.ProvideClient()
 	if err != nil {
 		return status.Document{}, err
 	}
 	return client.Status(ctx)
-}
-
-// actOn revokes, drains or uncordons a node, and says so.
-func (f clientFlags) actOn(ctx context.Context, out console, name, action, outcome string) error {
-	client, err := f.client()
-	if err != nil {
-		return err
-	}
-	if err := client.ActOn(ctx, name, action); err != nil {
-		return err
-	}
-	_, err = fmt.Fprintf(out.stderr, "%s %s\n", name, outcome)
-	return err
 }

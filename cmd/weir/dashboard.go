@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+
+	"github.com/weirstream/weir/internal/api"
 )
 
 type dashboardCommand struct{ clientFlags }
@@ -15,15 +17,11 @@ Examples:
   weir dashboard --data /var/lib/weir`
 }
 
-func (c dashboardCommand) Run(ctx context.Context, out console) error {
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
+func (c dashboardCommand) Run(ctx context.Context, client api.Client, out console) error {
 	// A link to a node that is down, or with a wrong token, would fail later and say less.
 	if _, err := client.Status(ctx); err != nil {
 		return err
 	}
-	_, err = fmt.Fprintln(out.stdout, client.Dashboard())
+	_, err := fmt.Fprintln(out.stdout, client.Dashboard())
 	return err
 }

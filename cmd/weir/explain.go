@@ -9,14 +9,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 )
-
-// trialLength is how long explain runs a script whose input does not end sooner.
-const trialLength = 3 * time.Second
 
 type explainCommand struct {
 	Script string `arg:"" name:"script-or-query" help:"A script's file, SQL in quotes, or the name of a standing query."`
@@ -59,7 +57,7 @@ func (c explainCommand) measure(ctx context.Context, out console) (status.Docume
 		return status.Document{}, err
 	}
 	if c.Overlay == "" && c.given() {
-		client, err := c.client()
+		client, err := c.ProvideClient()
 		if err != nil {
 			return status.Document{}, err
 		}
@@ -74,7 +72,7 @@ func (c explainCommand) measure(ctx context.Context, out console) (status.Docume
 		return status.Document{}, err
 	}
 	defer nodes.Close()
-	return nodes.Run(ctx, script, cluster.RunOptions{For: trialLength, Discard: true})
+	return nodes.Run(ctx, script, cluster.RunOptions{For: api.TrialLength, Discard: true})
 }
 
 func (c explainCommand) standing(ctx context.Context) (status.Document, error) {
@@ -111,10 +109,8 @@ func printExplanation(w io.Writer, q status.Query, control int64) {
 	fmt.Fprintln(w)
 	links.print(w)
 	printSteps(w, q)
-	fmt.Fprintln(w)
-	for _, line := range append([]string{describeSaving(q, control), describeAdmission(q)}, describeStandbys(q)...) {
-		fmt.Fprintln(w, line)
-	}
+	fmt.Fprintf(w, "\n%s\n%s\n", describeSaving(q, control), describeAdmission(q))
+	printStandbys(w, q)
 	for _, move := range q.Moves {
 		fmt.Fprintf(w, "%s moved from %s to %s: %s.\n", move.Task, move.From, move.To, move.Reason)
 	}
@@ -168,8 +164,7 @@ func describeAdmission(q status.Query) string {
 	return fmt.Sprintf("%.0f%% of its rows are admitted, and it is %s behind; %s.", 100*q.Admitted, time.Duration(q.LagMS)*time.Millisecond, limit)
 }
 
-func describeStandbys(q status.Query) []string {
-	var lines []string
+func printStandbys(w io.Writer, q status.Query) {
 	for _, standby := range q.Tasks {
 		if standby.StandbyOf == "" {
 			continue
@@ -180,10 +175,9 @@ func describeStandbys(q status.Query) []string {
 				rate += t.BytesPerSecond / 2 // a source's output counts both copies
 			}
 		}
-		lines = append(lines, fmt.Sprintf("The standby on %s costs %s/s of traffic and %s of memory.",
-			standby.Node, spec.FormatSize(rate), spec.FormatSize(float64(standby.StateBytes))))
+		fmt.Fprintf(w, "The standby on %s costs %s/s of traffic and %s of memory.\n",
+			standby.Node, spec.FormatSize(rate), spec.FormatSize(float64(standby.StateBytes)))
 	}
-	return lines
 }
 
 // printSummary is the few lines that follow a run on an overlay.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/alecthomas/kong"
+
 	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/node"
 )
@@ -21,12 +23,8 @@ func (tokenCommand) Help() string {
   weir token --ttl 24h --label role=shop`
 }
 
-func (c tokenCommand) Run(ctx context.Context, out console) error {
+func (c tokenCommand) Run(ctx context.Context, client api.Client, out console) error {
 	labels, err := parseLabels(c.Label)
-	if err != nil {
-		return err
-	}
-	client, err := c.client()
 	if err != nil {
 		return err
 	}
@@ -44,6 +42,16 @@ type nodeArgument struct {
 	clientFlags
 }
 
+func (c nodeArgument) Run(ctx context.Context, parsed *kong.Context, client api.Client, out console) error {
+	action := parsed.Selected().Name
+	if err := client.ActOn(ctx, c.Node, action); err != nil {
+		return err
+	}
+	outcomes := map[string]string{"revoke": "is revoked", "drain": "is drained", "uncordon": "may host free tasks again"}
+	_, err := fmt.Fprintln(out.stderr, c.Node, outcomes[action])
+	return err
+}
+
 type revokeCommand struct{ nodeArgument }
 
 func (revokeCommand) Help() string {
@@ -51,10 +59,6 @@ func (revokeCommand) Help() string {
 
 Examples:
   weir revoke shop-17`
-}
-
-func (c revokeCommand) Run(ctx context.Context, out console) error {
-	return c.actOn(ctx, out, c.Node, "revoke", "is revoked")
 }
 
 type drainCommand struct{ nodeArgument }
@@ -66,19 +70,11 @@ Examples:
   weir drain fra`
 }
 
-func (c drainCommand) Run(ctx context.Context, out console) error {
-	return c.actOn(ctx, out, c.Node, "drain", "is drained")
-}
-
 type uncordonCommand struct{ nodeArgument }
 
 func (uncordonCommand) Help() string {
 	return `Examples:
   weir uncordon fra`
-}
-
-func (c uncordonCommand) Run(ctx context.Context, out console) error {
-	return c.actOn(ctx, out, c.Node, "uncordon", "may host free tasks again")
 }
 
 type moveCommand struct {
@@ -97,13 +93,9 @@ Examples:
   weir move errors merge-1 --unpin`
 }
 
-func (c moveCommand) Run(ctx context.Context, out console) error {
+func (c moveCommand) Run(ctx context.Context, client api.Client, out console) error {
 	if c.Node == "" && !c.Unpin {
 		return inputError{errors.New("name the node to move to, or pass --unpin")}
-	}
-	client, err := c.client()
-	if err != nil {
-		return err
 	}
 	if err := client.Move(ctx, node.MoveRequest{Query: c.Query, Task: c.Task, Node: c.Node, Unpin: c.Unpin}); err != nil {
 		return err
@@ -112,6 +104,6 @@ func (c moveCommand) Run(ctx context.Context, out console) error {
 	if c.Unpin {
 		outcome = "is free to move"
 	}
-	_, err = fmt.Fprintf(out.stderr, "%s %s\n", c.Task, outcome)
+	_, err := fmt.Fprintf(out.stderr, "%s %s\n", c.Task, outcome)
 	return err
 }

@@ -1,6 +1,10 @@
 package main
 
-import "context"
+import (
+	"context"
+
+	"github.com/weirstream/weir/internal/api"
+)
 
 type queryCommand struct {
 	Script string `arg:"" name:"sql" help:"A SELECT in quotes, after any CREATE SOURCE; or a script's file."`
@@ -15,12 +19,8 @@ Examples:
   weir query "SELECT _node, path FROM access WHERE status >= 500 LIMIT 10"`
 }
 
-func (c queryCommand) Run(ctx context.Context, out console) error {
+func (c queryCommand) Run(ctx context.Context, client api.Client, out console) error {
 	script, _, err := readScript(c.Script, out.stdin)
-	if err != nil {
-		return err
-	}
-	client, err := c.client()
 	if err != nil {
 		return err
 	}
@@ -45,20 +45,14 @@ func (tailCommand) Help() string {
   weir tail -n 10 errors`
 }
 
-func (c tailCommand) Run(ctx context.Context, out console) error {
-	client, err := c.client()
-	if err != nil {
-		return err
-	}
+func (c tailCommand) Run(ctx context.Context, client api.Client, out console) error {
 	return unlessInterrupted(ctx, client.Tail(ctx, c.Query, int(c.Recent), newScreen(out, c.outputFlag)))
 }
 
 // unlessInterrupted makes Ctrl-C a clean way to end a command that would otherwise go on for ever.
 func unlessInterrupted(ctx context.Context, err error) error {
-	select {
-	case <-ctx.Done():
-		return nil
-	default:
-		return err
+	if ctx.Err() != nil {
+		return nil //nolint:nilerr // the user ended it
 	}
+	return err
 }

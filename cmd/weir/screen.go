@@ -145,18 +145,16 @@ func (s *screen) noteDropped(prefix string, rows status.Rows) {
 func describeDropped(rows status.Rows) string {
 	var parts []string
 	for _, kind := range []struct {
-		n    int64
+		n    *int64
 		what string
-	}{{rows.Rejected, "rejected"}, {rows.Errors, "failed in an expression"}, {rows.Late, "late"}, {rows.Shed, "shed"}} {
-		if kind.n > 0 {
-			parts = append(parts, grouped(kind.n)+" "+kind.what)
-		}
-	}
-	for i, n := range []*int64{rows.Lost, rows.Repeated} {
-		if what := [...]string{" lost", " perhaps repeated"}[i]; n == nil {
-			parts = append(parts, "an unknown number"+what)
-		} else if *n > 0 {
-			parts = append(parts, grouped(*n)+what)
+	}{
+		{&rows.Rejected, "rejected"}, {&rows.Errors, "failed in an expression"}, {&rows.Late, "late"}, {&rows.Shed, "shed"},
+		{rows.Lost, "lost"}, {rows.Repeated, "perhaps repeated"},
+	} {
+		if kind.n == nil {
+			parts = append(parts, "an unknown number "+kind.what)
+		} else if *kind.n > 0 {
+			parts = append(parts, grouped(*kind.n)+" "+kind.what)
 		}
 	}
 	return strings.Join(parts, ", ")

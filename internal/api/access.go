@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/weirstream/weir/internal/atomicfile"
 )
 
 // accessFile is the file in a data folder that tells local clients how to reach its node.
@@ -65,9 +67,5 @@ func KeepAccess(dir string, address net.Addr) (Access, error) {
 	if err != nil {
 		return access, err
 	}
-	path := filepath.Join(dir, accessFile)
-	if err := os.WriteFile(path+".new", append(data, '\n'), 0o600); err != nil {
-		return access, err
-	}
-	return access, os.Rename(path+".new", path)
+	return access, atomicfile.Write(filepath.Join(dir, accessFile), append(data, '\n'), false)
 }

@@ -17,8 +17,15 @@ import (
 // Client asks a node over HTTP. A refusal is an [*Error].
 type Client struct{ Access }
 
-func (c Client) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
-	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+prefix+path, bytes.NewReader(body))
+// open sends a request, with its body as JSON unless that is nil.
+func (c Client) open(ctx context.Context, method, path string, body any) (io.ReadCloser, error) {
+	var encoded bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&encoded).Encode(body); err != nil {
+			return nil, err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, strings.TrimSuffix(c.URL, "/")+prefix+path, &encoded)
 	if err != nil {
 		return nil, err
 	}
@@ -39,26 +46,19 @@ func (c Client) open(ctx context.Context, method, path string, body []byte) (io.
 	return nil, refusal
 }
 
-func ask[Reply, Request any](ctx context.Context, c Client, method, path string, request Request) (Reply, error) {
-	var reply Reply
-	encoded, err := json.Marshal(request)
-	if err != nil {
-		return reply, err
-	}
-	if method != http.MethodPost {
-		encoded = nil
-	}
-	body, err := c.open(ctx, method, path, encoded)
+func ask[Reply any](ctx context.Context, c Client, method, path string, request any) (reply Reply, err error) {
+	body, err := c.open(ctx, method, path, request)
 	if err != nil {
 		return reply, err
 	}
 	defer body.Close()
-	return reply, json.NewDecoder(body).Decode(&reply)
+	err = json.NewDecoder(body).Decode(&reply)
+	return reply, err
 }
 
 // Status returns the status document.
 func (c Client) Status(ctx context.Context) (status.Document, error) {
-	return ask[status.Document](ctx, c, http.MethodGet, "/status", done{})
+	return ask[status.Document](ctx, c, http.MethodGet, "/status", nil)
 }
 
 // Apply declares a script.
@@ -68,12 +68,12 @@ func (c Client) Apply(ctx context.Context, script node.Script, replace, dryRun b
 
 // List returns what has been applied.
 func (c Client) List(ctx context.Context) ([]node.Listed, error) {
-	return ask[[]node.Listed](ctx, c, http.MethodGet, "/definitions", done{})
+	return ask[[]node.Listed](ctx, c, http.MethodGet, "/definitions", nil)
 }
 
 // Remove takes away a source, sink or query, and reports whether there was one.
 func (c Client) Remove(ctx context.Context, name string) (bool, error) {
-	answer, err := ask[removal](ctx, c, http.MethodDelete, "/definitions/"+url.PathEscape(name), done{})
+	answer, err := ask[removal](ctx, c, http.MethodDelete, "/definitions/"+url.PathEscape(name), nil)
 	return answer.Removed, err
 }
 
@@ -96,17 +96,13 @@ func (c Client) JoinToken(ctx context.Context, request TokenRequest) (string, er
 
 // ActOn does "revoke", "drain" or "uncordon" to a node.
 func (c Client) ActOn(ctx context.Context, name, action string) error {
-	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/"+action, done{})
+	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/"+action, nil)
 	return err
 }
 
 // Query runs an ad-hoc query until it or ctx ends, and returns its counters.
 func (c Client) Query(ctx context.Context, script node.Script, output node.Output) (*status.Rows, error) {
-	encoded, err := json.Marshal(script)
-	if err != nil {
-		return nil, err
-	}
-	return c.stream(ctx, http.MethodPost, "/query?encoding=batch", encoded, output)
+	return c.stream(ctx, http.MethodPost, "/query?encoding=batch", script, output)
 }
 
 // Tail follows a standing query, starting with up to recent of its latest rows.
@@ -116,7 +112,7 @@ func (c Client) Tail(ctx context.Context, name string, recent int, output node.O
 	return err
 }
 
-func (c Client) stream(ctx context.Context, method, path string, request []byte, output node.Output) (*status.Rows, error) {
+func (c Client) stream(ctx context.Context, method, path string, request any, output node.Output) (*status.Rows, error) {
 	body, err := c.open(ctx, method, path, request)
 	if err != nil {
 		return nil, err

@@ -40,8 +40,8 @@ type eventStream struct {
 	encoder format.Encoder
 }
 
-func newEventStream(w http.ResponseWriter, r *http.Request) *eventStream {
-	return &eventStream{w: w, binary: r.URL.Query().Get("encoding") == "batch"}
+func newEventStream(c call) *eventStream {
+	return &eventStream{w: c.w, binary: c.URL.Query().Get("encoding") == "batch"}
 }
 
 func (s *eventStream) send(e event) error {

@@ -2,24 +2,63 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
 )
 
+// call is a request that has passed the guard.
+type call struct {
+	*http.Request
+	node *node.Node
+	w    http.ResponseWriter
+}
+
+// handler returns the result to send as JSON, or nil if it has written its own answer. An error comes before anything is written.
+type handler func(call) (any, error)
+
+func routes() map[string]handler {
+	return map[string]handler{
+		"GET /status":                 func(c call) (any, error) { return c.node.Status(c.Context()), nil },
+		"POST /apply":                 withBody(postApply),
+		"GET /definitions":            func(c call) (any, error) { return c.node.List() },
+		"DELETE /definitions/{name}":  deleteDefinition,
+		"POST /query":                 withBody(postQuery),
+		"POST /explain":               withBody(postExplain),
+		"GET /queries/{name}/rows":    getRows,
+		"POST /queries/{name}/move":   withBody(postMove),
+		"POST /tokens":                withBody(postToken),
+		"POST /nodes/{name}/revoke":   func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
+		"POST /nodes/{name}/drain":    func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
+		"POST /nodes/{name}/uncordon": func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
+	}
+}
+
+func withBody[T any](handle func(call, T) (any, error)) handler {
+	return func(c call) (any, error) {
+		var body T
+		decoder := json.NewDecoder(c.Body)
+		decoder.DisallowUnknownFields()
+		if err := decoder.Decode(&body); err != nil {
+			return nil, &node.InputError{Err: fmt.Errorf("the request's body: %w", err)}
+		}
+		return handle(c, body)
+	}
+}
+
 // done is the answer to a request that has no result.
 type done struct{}
 
-func getStatus(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	return reply(w, n.Status(r.Context()), nil)
-}
-
-func getMetrics(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	metrics.Handler(metrics.Node{Name: n.Name(), Members: n.Members(), Report: n.Report(false), Health: n.Health(r.Context())}).ServeHTTP(w, r)
-	return nil
+func getMetrics(c call) (any, error) {
+	n := c.node
+	metrics.Handler(metrics.Node{Name: n.Name(), Members: n.Members(), Report: n.Report(false), Health: n.Health(c.Context())}).ServeHTTP(c.w, c.Request)
+	return nil, nil
 }
 
 type applyRequest struct {
@@ -28,66 +67,43 @@ type applyRequest struct {
 	DryRun  bool `json:"dry_run"`
 }
 
-func postApply(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[applyRequest](r)
-	if err != nil {
-		return err
-	}
-	applied, err := n.Apply(r.Context(), request.Script, node.ApplyOptions{Replace: request.Replace, DryRun: request.DryRun})
-	return reply(w, applied, err)
-}
-
-func getDefinitions(n *node.Node, w http.ResponseWriter, _ *http.Request) error {
-	listed, err := n.List()
-	return reply(w, listed, err)
+func postApply(c call, request applyRequest) (any, error) {
+	return c.node.Apply(c.Context(), request.Script, node.ApplyOptions{Replace: request.Replace, DryRun: request.DryRun})
 }
 
 type removal struct {
 	Removed bool `json:"removed"`
 }
 
-func deleteDefinition(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	removed, err := n.Remove(r.PathValue("name"))
-	return reply(w, removal{removed}, err)
+func deleteDefinition(c call) (any, error) {
+	removed, err := c.node.Remove(c.PathValue("name"))
+	return removal{removed}, err
 }
 
-func postQuery(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	script, err := decode[node.Script](r)
-	if err != nil {
-		return err
-	}
-	stream := newEventStream(w, r)
-	q, err := n.Query(r.Context(), script, stream)
-	return stream.end(&q.Rows, err)
+func postQuery(c call, script node.Script) (any, error) {
+	stream := newEventStream(c)
+	q, err := c.node.Query(c.Context(), script, stream)
+	return nil, stream.end(&q.Rows, err)
 }
 
-func postExplain(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	script, err := decode[node.Script](r)
-	if err != nil {
-		return err
-	}
-	document, err := n.Trial(r.Context(), script, trialLength)
-	return reply(w, document, err)
+func postExplain(c call, script node.Script) (any, error) {
+	return c.node.Trial(c.Context(), script, TrialLength)
 }
 
-func getRows(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	recent, err := intParameter(r, "recent")
-	if err != nil {
-		return err
+func getRows(c call) (any, error) {
+	parameters, stream := c.URL.Query(), newEventStream(c)
+	recent, err := strconv.Atoi(cmp.Or(parameters.Get("recent"), "0"))
+	if err != nil || recent < 0 {
+		return nil, &node.InputError{Err: fmt.Errorf("recent must be a whole number, not %q", parameters.Get("recent"))}
 	}
-	stream := newEventStream(w, r)
-	return stream.end(nil, n.Tail(r.Context(), r.PathValue("name"), recent, r.URL.Query().Get("follow") == "true", stream))
+	return nil, stream.end(nil, c.node.Tail(c.Context(), c.PathValue("name"), recent, parameters.Get("follow") == "true", stream))
 }
 
-func postMove(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[node.MoveRequest](r)
-	if err != nil {
-		return err
+func postMove(c call, request node.MoveRequest) (any, error) {
+	if request.Query = c.PathValue("name"); request.Node == "" && !request.Unpin {
+		return nil, &node.InputError{Err: errors.New("name the node to move to, or ask to unpin")}
 	}
-	if request.Query = r.PathValue("name"); request.Node == "" && !request.Unpin {
-		return &node.InputError{Err: errors.New("name the node to move to, or ask to unpin")}
-	}
-	return reply(w, done{}, n.Move(r.Context(), request))
+	return done{}, c.node.Move(c.Context(), request)
 }
 
 // TokenRequest asks for a join token. TTL is a duration such as "1h".
@@ -101,30 +117,14 @@ type tokenReply struct {
 	Token string `json:"token"`
 }
 
-func postToken(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	request, err := decode[TokenRequest](r)
-	if err != nil {
-		return err
-	}
+func postToken(c call, request TokenRequest) (any, error) {
 	ttl, err := spec.ParseDuration(cmp.Or(request.TTL, "1h"))
 	if err == nil && ttl == 0 {
 		err = errors.New("a token's ttl must be above zero")
 	}
 	if err != nil {
-		return &node.InputError{Err: err}
+		return nil, &node.InputError{Err: err}
 	}
-	token, err := n.Token(ttl, request.Admin, request.Labels)
-	return reply(w, tokenReply{token}, err)
-}
-
-func postRevoke(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	return reply(w, done{}, n.Revoke(r.Context(), r.PathValue("name")))
-}
-
-func postDrain(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	return reply(w, done{}, n.Drain(r.Context(), r.PathValue("name")))
-}
-
-func postUncordon(n *node.Node, w http.ResponseWriter, r *http.Request) error {
-	return reply(w, done{}, n.Uncordon(r.PathValue("name")))
+	token, err := c.node.Token(ttl, request.Admin, request.Labels)
+	return tokenReply{token}, err
 }

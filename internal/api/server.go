@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
@@ -22,8 +21,8 @@ const (
 	prefix = "/api/v1"
 	// maxRequest bounds a request's body. It leaves room for the largest script, escaped.
 	maxRequest = 16 << 20
-	// trialLength is how long a script is run to explain it.
-	trialLength = 3 * time.Second
+	// TrialLength is how long a script is run to explain it, unless its input ends sooner.
+	TrialLength = 3 * time.Second
 )
 
 // Server serves a node over HTTP.
@@ -68,28 +67,12 @@ func (s *Server) Handler() http.Handler {
 	})
 	web.Mount(mux)
 	mux.Handle("GET /metrics", s.guard(getMetrics))
-	for pattern, handle := range map[string]handler{
-		"GET /status":                 getStatus,
-		"POST /apply":                 postApply,
-		"GET /definitions":            getDefinitions,
-		"DELETE /definitions/{name}":  deleteDefinition,
-		"POST /query":                 postQuery,
-		"POST /explain":               postExplain,
-		"GET /queries/{name}/rows":    getRows,
-		"POST /queries/{name}/move":   postMove,
-		"POST /tokens":                postToken,
-		"POST /nodes/{name}/revoke":   postRevoke,
-		"POST /nodes/{name}/drain":    postDrain,
-		"POST /nodes/{name}/uncordon": postUncordon,
-	} {
+	for pattern, handle := range routes() {
 		method, path, _ := strings.Cut(pattern, " ")
 		mux.Handle(method+" "+prefix+path, s.guard(handle))
 	}
 	return mux
 }
-
-// handler answers one request, or returns an error before it has written anything.
-type handler func(n *node.Node, w http.ResponseWriter, r *http.Request) error
 
 // guard asks for the token even on loopback, where any local user or web page could otherwise get in.
 func (s *Server) guard(handle handler) http.Handler {
@@ -105,10 +88,23 @@ func (s *Server) guard(handle handler) http.Handler {
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequest)
 		if n := s.Node(); n == nil {
 			writeError(w, &Error{Status: http.StatusServiceUnavailable, Message: "the node is down"})
-		} else if err := handle(n, w, r); err != nil {
+		} else if err := handle.serve(call{r, n, w}); err != nil {
 			writeError(w, describe(err))
 		}
 	})
+}
+
+func (handle handler) serve(c call) error {
+	result, err := handle(c)
+	if err != nil || result == nil {
+		return err
+	}
+	body, err := json.Marshal(result)
+	if err == nil {
+		c.w.Header().Set("Content-Type", "application/json")
+		_, _ = c.w.Write(append(body, '\n'))
+	}
+	return err
 }
 
 // Error is the body of every answer that is not a success.
@@ -139,40 +135,4 @@ func writeError(w http.ResponseWriter, e *Error) {
 	w.Header().Set("Content-Type", "application/json")
 	w.WriteHeader(e.Status)
 	_ = json.NewEncoder(w).Encode(e)
-}
-
-// reply writes a result, unless there is an error to return instead.
-func reply[T any](w http.ResponseWriter, result T, err error) error {
-	if err != nil {
-		return err
-	}
-	body, err := json.Marshal(result)
-	if err != nil {
-		return err
-	}
-	w.Header().Set("Content-Type", "application/json")
-	_, _ = w.Write(append(body, '\n'))
-	return nil
-}
-
-func decode[T any](r *http.Request) (T, error) {
-	var request T
-	decoder := json.NewDecoder(r.Body)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&request); err != nil {
-		return request, &node.InputError{Err: fmt.Errorf("the request's body: %w", err)}
-	}
-	return request, nil
-}
-
-func intParameter(r *http.Request, name string) (int, error) {
-	text := r.URL.Query().Get(name)
-	if text == "" {
-		return 0, nil
-	}
-	n, err := strconv.Atoi(text)
-	if err != nil || n < 0 {
-		return 0, &node.InputError{Err: fmt.Errorf("%s must be a whole number, not %q", name, text)}
-	}
-	return n, nil
 }
