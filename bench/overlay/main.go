@@ -3,17 +3,17 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/alecthomas/kong"
 
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -67,47 +67,14 @@ func link(a, b int, ms float64) emulate.Event {
 	return emulate.Event{Between: [2]string{nodeName(a), nodeName(b)}, RTT: new(time.Duration(ms * float64(time.Millisecond)))}
 }
 
-// runBeside runs a script to its end, and beside it a function whose context ends when the script does.
-func runBeside(ctx context.Context, nodes *cluster.Cluster, sql string, beside func(context.Context) error) (status.Document, error) {
-	running, ended := context.WithCancel(ctx)
-	defer ended()
-	var document status.Document
-	result := make(chan error)
-	go func() {
-		var err error
-		document, err = nodes.Run(running, node.Script{Text: sql}, cluster.RunOptions{})
-		ended()
-		result <- err
-	}()
-	if err := beside(running); err != nil {
-		ended()
-		err = errors.Join(err, <-result)
-		return document, err
-	}
-	err := <-result
-	return document, err
-}
-
 // sleep reports whether it slept the whole time.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
-}
+func sleep(ctx context.Context, d time.Duration) bool { return wake.Wait(ctx, nil, d) }
 
-func awaitRunning(ctx context.Context, nodes *cluster.Cluster) status.Document {
-	for {
-		document, started := nodes.Status(), 0
-		for _, q := range document.Queries {
-			if q.State != status.Starting {
-				started++
-			}
-		}
-		if started > 0 && started == len(document.Queries) || !sleep(ctx, 100*time.Millisecond) {
-			return document
+func awaitRunning(ctx context.Context, nodes *cluster.Cluster) {
+	starting := func(q status.Query) bool { return q.State == status.Starting }
+	for sleep(ctx, 100*time.Millisecond) {
+		if queries := nodes.Status().Queries; len(queries) > 0 && !slices.ContainsFunc(queries, starting) {
+			return
 		}
 	}
 }

@@ -37,7 +37,9 @@ func (r *replay) advance(matrix *latency.Matrix) (events []emulate.Event) {
 		for b := range a {
 			if rtt, measured := matrix.RTT(r.sites[a], r.sites[b]); measured {
 				r.rtt[[2]string{nodeName(a), nodeName(b)}], r.rtt[[2]string{nodeName(b), nodeName(a)}] = rtt, rtt
-				events = append(events, link(a, b, rtt.Seconds()*1000))
+				event := link(a, b, rtt.Seconds()*1000)
+				event.State = emulate.Up
+				events = append(events, event)
 			}
 		}
 	}
@@ -64,31 +66,16 @@ func (b migrationBenchmark) Run(ctx context.Context, dir folder) error {
 	for i := range overlay.Links {
 		overlay.Links[i].State = emulate.Down
 	}
-	up := func(events []emulate.Event) []emulate.Event {
-		for i := range events {
-			events[i].State = emulate.Up
-		}
-		return events
-	}
-	overlay.Links = append(overlay.Links, up(network.advance(matrices[0]))...)
+	overlay.Links = append(overlay.Links, network.advance(matrices[0])...)
 
-	var workloads []workload
-	sql := ""
+	w := newWorkload(dir, overlay, random, time.Duration(len(matrices)+1)*b.Slice) // the first slice is for starting
 	for i := range b.Pairs {
-		length := time.Duration(len(matrices)+1) * b.Slice // the first is for starting
-		w, err := newWorkload(dir, overlay, random, fmt.Sprintf("q%d", i), random.Perm(b.Nodes)[:4], length)
-		if err != nil {
+		if err := w.add(fmt.Sprint("q", i), random.Perm(b.Nodes)[:4], "_free", "_fixed"); err != nil {
 			return err
 		}
-		workloads, sql = append(workloads, w), sql+w.sql(w.name+"_free", rowsPerSecond)+w.sql(w.name+"_fixed", rowsPerSecond)
 	}
-	nodes, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: string(dir), Seed: b.Seed})
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
 	used := usage{totals: map[string]float64{}, sent: map[string]int64{}}
-	document, err := runBeside(ctx, nodes, sql, func(ctx context.Context) error {
+	document, err := w.run(ctx, b.Seed, func(ctx context.Context, nodes *cluster.Cluster) error {
 		// Both twins first settle on the first matrix, so that the fixed one starts from a good place.
 		awaitRunning(ctx, nodes)
 		sleep(ctx, b.Slice*3/4)
@@ -97,7 +84,7 @@ func (b migrationBenchmark) Run(ctx context.Context, dir folder) error {
 		}
 		used.add(nodes.Status(), nil)
 		for _, matrix := range matrices[1:] {
-			for _, event := range up(network.advance(matrix)) {
+			for _, event := range network.advance(matrix) {
 				nodes.Net.Apply(event)
 			}
 			for end := time.Now().Add(b.Slice); time.Now().Before(end) && sleep(ctx, time.Second); {
@@ -106,11 +93,8 @@ func (b migrationBenchmark) Run(ctx context.Context, dir folder) error {
 		}
 		return nil
 	})
-	for i := 0; err == nil && i < len(workloads); i++ {
-		err = errors.Join(workloads[i].check(dir, workloads[i].name+"_free"), workloads[i].check(dir, workloads[i].name+"_fixed"))
-	}
 	if err == nil {
-		used.print(document, workloads)
+		used.print(document, b.Pairs)
 	}
 	return err
 }
@@ -154,12 +138,13 @@ func (u usage) add(document status.Document, rtt map[[2]string]time.Duration) {
 	}
 }
 
-func (u usage) print(document status.Document, workloads []workload) {
+func (u usage) print(document status.Document, pairs int) {
 	var free, fixed float64
 	better, worse, moves := 0, 0, 0
-	for _, w := range workloads {
-		mine, twins := u.totals[w.name+"_free"], u.totals[w.name+"_fixed"]
-		q, _ := document.Query(w.name + "_free")
+	for i := range pairs {
+		name := fmt.Sprint("q", i)
+		mine, twins := u.totals[name+"_free"], u.totals[name+"_fixed"]
+		q, _ := document.Query(name + "_free")
 		free, fixed, moves = free+mine, fixed+twins, moves+len(q.Moves)
 		if mine < 0.98*twins {
 			better++
@@ -168,5 +153,5 @@ func (u usage) print(document status.Document, workloads []workload) {
 		}
 	}
 	fmt.Printf("Migrating queries used %.1f%% less than their twins, with %d moves. Of %d, %d did better and %d worse by over 2%%. Every answer is exact.\n",
-		100*(1-free/fixed), moves, len(workloads), better, worse)
+		100*(1-free/fixed), moves, pairs, better, worse)
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
@@ -19,23 +18,22 @@ type nodesBenchmark struct {
 
 func (b nodesBenchmark) Run(ctx context.Context, dir folder) error {
 	random := rand.New(rand.NewPCG(b.Seed, 0))
-	overlay := newOverlay(b.Count, scatter(random, b.Count))
-	w, err := newWorkload(dir, overlay, random, "everywhere", random.Perm(b.Count), time.Minute)
-	if err != nil {
+	w := newWorkload(dir, newOverlay(b.Count, scatter(random, b.Count)), random, time.Minute)
+	w.rate = 1e9
+	if err := w.add("everywhere", random.Perm(b.Count), ""); err != nil {
 		return err
 	}
 	began := time.Now()
-	nodes, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: string(dir), Seed: b.Seed})
+	var started, took time.Duration
+	document, err := w.run(ctx, b.Seed, func(ctx context.Context, _ *cluster.Cluster) error {
+		started = time.Since(began)
+		<-ctx.Done()
+		took = time.Since(began)
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	defer nodes.Close()
-	started := time.Since(began)
-	document, err := nodes.Run(ctx, node.Script{Text: w.sql("totals", 1e9)}, cluster.RunOptions{})
-	if err != nil {
-		return err
-	}
-	took := time.Since(began)
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	q, merges := document.Queries[0], 0
@@ -43,9 +41,6 @@ func (b nodesBenchmark) Run(ctx context.Context, dir folder) error {
 		if t.Free {
 			merges++
 		}
-	}
-	if err := w.check(dir, "totals"); err != nil {
-		return err
 	}
 	fmt.Printf("%d nodes started in %.1f s, and gave the exact answer over %d rows after %.1f s, with %d merges.\n",
 		b.Count, started.Seconds(), q.Rows.Read, took.Seconds(), merges)

@@ -6,7 +6,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 )
 
@@ -25,25 +24,17 @@ func (b steadyBenchmark) Run(ctx context.Context, dir folder) error {
 		// Each direction gains up to this much, so a round trip varies by 10% either side of its mean.
 		overlay.Links[i].Jitter = new(*overlay.Links[i].RTT / 9)
 	}
-	var workloads []workload
-	sql := ""
+	w := newWorkload(dir, overlay, random, b.Settle+b.For)
 	for i := range b.Queries {
-		w, err := newWorkload(dir, overlay, random, fmt.Sprintf("q%d", i), random.Perm(b.Nodes)[:4], b.Settle+b.For)
-		if err != nil {
+		if err := w.add(fmt.Sprint("q", i), random.Perm(b.Nodes)[:4], ""); err != nil {
 			return err
 		}
-		workloads, sql = append(workloads, w), sql+w.sql(w.name, rowsPerSecond)
 	}
-	nodes, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: string(dir), Seed: b.Seed})
-	if err != nil {
-		return err
-	}
-	defer nodes.Close()
-	settled := time.Now().Add(b.Settle)
-	document, err := nodes.Run(ctx, node.Script{Text: sql}, cluster.RunOptions{})
-	for i := 0; err == nil && i < len(workloads); i++ {
-		err = workloads[i].check(dir, workloads[i].name)
-	}
+	var settled time.Time
+	document, err := w.run(ctx, b.Seed, func(context.Context, *cluster.Cluster) error {
+		settled = time.Now().Add(b.Settle)
+		return nil
+	})
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime"
 	"slices"
 	"time"
 
@@ -16,7 +15,6 @@ import (
 )
 
 func main() {
-	runtime.MemProfileRate = profileRate
 	name := flag.String("case", "peak", "peak, steady, helpers or relief")
 	arrivals := flag.String("arrivals", "", "peak: a CSV of requests a minute, whose peak is replayed (default: a generated burst)")
 	plot := flag.String("plot", "", "peak: a folder for overload-utility.svg and overload-rates.svg")
@@ -150,7 +148,7 @@ const loneSettles = 5
 
 // lone is a short run of one query at its peak. The overlay's first node, hq, does none of its work.
 func lone(overlay string, q query) scenario {
-	return scenario{overlay: overlay, drained: 1, queries: []query{q}, length: 15 * time.Second, load: shape{1}}
+	return scenario{overlay: overlay, drained: []string{"hq"}, queries: []query{q}, length: 15 * time.Second, load: shape{1}}
 }
 
 // calibrate finds what a heavy row costs, from how many a lone query gets through on the same budget.

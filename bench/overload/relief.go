@@ -95,27 +95,23 @@ func relief(ctx context.Context, rtt time.Duration, only string) error {
 	return nil
 }
 
-func (s shortage) overlay(rtt time.Duration) (*emulate.Overlay, error) {
+func sixNodes(rtt time.Duration) string {
 	nodes := "{name: hq}, {name: small, labels: {role: site}}, {name: large, labels: {role: site}}, {name: third, labels: {role: site}}, {name: spare1}, {name: spare2}"
 	text := fmt.Sprintf("defaults: {rtt: %v}\nnodes: [%s]\nlinks:\n", rtt, nodes)
 	for _, other := range []string{"hq", "small", "large", "third"} {
 		text += fmt.Sprintf("  - {between: [spare2, %s], rtt: %v}\n", other, rtt*3/2)
 	}
-	return emulate.ParseOverlay("overlay", []byte(text), nil)
+	return text
 }
 
 func (s shortage) run(ctx context.Context, rtt time.Duration) error {
-	overlay, err := s.overlay(rtt)
-	if err != nil {
-		return err
-	}
 	var lags lagMeter
-	c, err := cluster.Start(cluster.Config{Overlay: overlay, Print: func(string, batch.Schema) func(*batch.Batch) error { return lags.take }})
+	c, err := start(ctx, sixNodes(rtt), "", s.drained, reliefSources+s.query, lags.take)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	if err := s.start(ctx, c); err != nil {
+	if err := s.moveToHost(ctx, c); err != nil {
 		return err
 	}
 	if !s.young {
@@ -140,14 +136,9 @@ func (s shortage) run(ctx context.Context, rtt time.Duration) error {
 	return ctx.Err()
 }
 
-func (s shortage) start(ctx context.Context, c *cluster.Cluster) error {
-	for _, name := range s.drained {
-		if err := c.First().Drain(ctx, name); err != nil {
-			return err
-		}
-	}
-	if _, err := c.Apply(ctx, node.Script{Text: reliefSources + s.query}, node.ApplyOptions{OneRun: true}); err != nil || s.host == "" {
-		return err
+func (s shortage) moveToHost(ctx context.Context, c *cluster.Cluster) error {
+	if s.host == "" {
+		return nil
 	}
 	for c.Status().Queries[0].Rows.Emitted == 0 && ctx.Err() == nil {
 		time.Sleep(100 * time.Millisecond)
@@ -165,7 +156,7 @@ type lagMeter struct {
 	arrived, made []time.Time
 }
 
-func (m *lagMeter) take(rows *batch.Batch) error {
+func (m *lagMeter) take(_ string, rows *batch.Batch) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if rows.Len > 0 {

@@ -3,10 +3,12 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/metrics"
 	"slices"
 	"sync"
 	"time"
@@ -46,12 +48,32 @@ func (t *trace) take(query string, rows *batch.Batch) error {
 	return nil
 }
 
-// replay runs queries on real nodes, while it appends rows to the files that they follow.
-func replay(ctx context.Context, s scenario, p policy) (*trace, error) {
-	overlay, err := emulate.ParseOverlay("overlay", []byte(s.overlay), nil)
+// start runs a script on an overlay, whose drained nodes take no work from others, and gives take the results.
+func start(ctx context.Context, overlay, dir string, drained []string, script string, take func(query string, rows *batch.Batch) error) (*cluster.Cluster, error) {
+	parsed, err := emulate.ParseOverlay("overlay", []byte(overlay), nil)
 	if err != nil {
 		return nil, err
 	}
+	c, err := cluster.Start(cluster.Config{Overlay: parsed, BaseDir: dir, Print: func(query string, _ batch.Schema) func(*batch.Batch) error {
+		return func(rows *batch.Batch) error { return take(query, rows) }
+	}})
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range drained {
+		err = errors.Join(err, c.First().Drain(ctx, name))
+	}
+	if err == nil {
+		_, err = c.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{OneRun: true})
+	}
+	if err != nil {
+		c.Close()
+	}
+	return c, err
+}
+
+// replay runs queries on real nodes, while it appends rows to the files that they follow.
+func replay(ctx context.Context, s scenario, p policy) (*trace, error) {
 	dir, err := os.MkdirTemp("", "weir-bench-")
 	if err != nil {
 		return nil, err
@@ -66,21 +88,11 @@ func replay(ctx context.Context, s scenario, p policy) (*trace, error) {
 		defer files[q.name].Close()
 		t.rows[q.name] = make([]float64, seconds)
 	}
-	c, err := cluster.Start(cluster.Config{Overlay: overlay, BaseDir: dir, Print: func(query string, _ batch.Schema) func(*batch.Batch) error {
-		return func(rows *batch.Batch) error { return t.take(query, rows) }
-	}})
+	c, err := start(ctx, s.overlay, dir, s.drained, p.script(s.queries), t.take)
 	if err != nil {
 		return nil, err
 	}
 	defer c.Close()
-	for _, n := range overlay.Nodes[:s.drained] {
-		if err := c.First().Drain(ctx, n.Name); err != nil {
-			return nil, err
-		}
-	}
-	if _, err := c.Apply(ctx, node.Script{Text: p.script(s.queries)}, node.ApplyOptions{OneRun: true}); err != nil {
-		return nil, err
-	}
 	time.Sleep(warmUp)
 	if err := t.write(ctx, c, files, s); err != nil {
 		return nil, err
@@ -129,4 +141,11 @@ func (t *trace) measureRows(document status.Document) {
 		rows += q.Rows.Emitted
 	}
 	t.bytesPerRow = float64(bytes) / float64(max(rows, 1))
+}
+
+// liveHeap returns the live bytes of all nodes as of the last collection, since forcing one would hold them up.
+func liveHeap() float64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return float64(sample[0].Value.Uint64())
 }

@@ -21,8 +21,8 @@ const (
 // scenario is a run's network, queries and load.
 type scenario struct {
 	overlay string
-	// drained is how many nodes, from the first, take no work from others. One must stay undrained.
-	drained int
+	// drained nodes take no work from others. One must stay undrained.
+	drained []string
 	queries []query
 	length  time.Duration
 	load    shape
@@ -33,7 +33,7 @@ type scenario struct {
 // eightNodes is short of CPU and bandwidth. Its one undrained node is out of the reach of paris, which so has only its
 // own CPU, and the optimum is known.
 func eightNodes(length time.Duration, load shape) scenario {
-	s := scenario{drained: 7, queries: queries(), length: length, load: load}
+	s := scenario{drained: []string{"hq", "west", "east", "paris", "lisbon", "dublin", "tokyo"}, queries: queries(), length: length, load: load}
 	s.overlay = overlay(s.capacities(0))
 	return s
 }
