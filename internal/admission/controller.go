@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -44,7 +45,7 @@ type worker struct {
 type Controller struct {
 	config  Config
 	stop    chan struct{}
-	wake    chan struct{}
+	wake    wake.Signal
 	stopped sync.WaitGroup
 
 	mu      sync.Mutex
@@ -56,7 +57,7 @@ type Controller struct {
 // Start starts a controller.
 func Start(config Config) *Controller {
 	c := &Controller{
-		config: config, stop: make(chan struct{}), wake: make(chan struct{}, 1),
+		config: config, stop: make(chan struct{}), wake: wake.NewSignal(),
 		core: admit.New(config.Self, time.Now()), workers: map[uint32]*worker{},
 	}
 	if config.Transport != nil {
@@ -94,13 +95,6 @@ func (c *Controller) addWorker(key uint32, w Worker) (remove func()) {
 		if c.workers[key] == added {
 			delete(c.workers, key)
 		}
-	}
-}
-
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 
@@ -152,7 +146,7 @@ func (c *Controller) receive(from string, payload []byte) {
 	c.mu.Lock()
 	defer c.unlockAndSend()
 	c.core.Receive(time.Now(), from, payload)
-	signal(c.wake)
+	c.wake.Fire()
 }
 
 func (c *Controller) unlockAndSend() {

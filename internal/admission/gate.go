@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
 )
 
@@ -33,7 +34,7 @@ type Gate struct {
 	controller *Controller
 	source     Source
 	awake      atomic.Bool
-	observed   chan struct{}
+	observed   wake.Signal
 
 	// These are guarded by the controller's lock.
 	core       *admit.Gate
@@ -45,7 +46,7 @@ type Gate struct {
 func (c *Controller) AddSource(s Source) *Gate {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	g := &Gate{controller: c, source: s, observed: make(chan struct{}, 1), core: c.core.NewGate(s.Query, s.Sheds)}
+	g := &Gate{controller: c, source: s, observed: wake.NewSignal(), core: c.core.NewGate(s.Query, s.Sheds)}
 	c.gates = append(c.gates, g)
 	g.Wake()
 	return g
@@ -67,7 +68,7 @@ func (g *Gate) Close() {
 // Wake must be called after the source has read rows, made frames, or gained a consumer: an idle one is not observed.
 func (g *Gate) Wake() {
 	if !g.awake.Swap(true) {
-		signal(g.controller.wake)
+		g.controller.wake.Fire()
 	}
 }
 
@@ -92,7 +93,7 @@ func (g *Gate) observe(now time.Time) {
 	if g.core.Pace() > 0 {
 		g.awake.Store(true)
 	}
-	signal(g.observed)
+	g.observed.Fire()
 }
 
 func idOf(conn *link.Conn) admit.LinkID { return admit.LinkID{Peer: conn.Peer(), Conn: conn.ID()} }
@@ -167,12 +168,7 @@ func (g *Gate) Pause(ctx context.Context, relieve func(context.Context, admit.Sh
 func (g *Gate) awaitVerdict(ctx context.Context, patience time.Duration) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for {
-		select {
-		case <-g.observed:
-		case <-ctx.Done():
-			return false
-		}
+	for wake.Wait(ctx, g.observed, wake.Never) {
 		unlock := g.lock()
 		enough, over := g.core.Verdict()
 		unlock()
@@ -180,4 +176,5 @@ func (g *Gate) awaitVerdict(ctx context.Context, patience time.Duration) bool {
 			return enough
 		}
 	}
+	return false
 }
