@@ -78,6 +78,7 @@ func (c runCommand) Run(ctx context.Context, out console) error {
 	}
 	defer runtime.KeepAlive(make([]byte, ballast))
 	s := newScreen(out, c.outputFlag)
+	s.several = printingQueries(script) > 1 // one may print before the next has started
 	config.Stdout, config.Print = s, s.printQuery
 	nodes, err := cluster.Start(config)
 	if err != nil {

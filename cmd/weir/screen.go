@@ -23,6 +23,8 @@ type outputFlag struct {
 type screen struct {
 	console
 	format string
+	// several says that more than one query prints, so that each table needs a title.
+	several bool
 
 	mu       sync.Mutex
 	progress bool
@@ -103,7 +105,7 @@ func (p *printer) print(rows *batch.Batch) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.buffer = p.buffer[:0]; s.latest != p {
-		if s.format == "table" && len(s.printers) > 1 {
+		if s.format == "table" && s.several {
 			p.buffer, p.encoder = fmt.Appendf(p.buffer, "\n%s:\n", format.Visible(p.query)), format.NewTable(p.schema)
 		}
 		p.buffer, p.started, s.latest = p.encoder.Header(p.buffer), true, p

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weirstream/weir/internal/engine/sql"
 	"github.com/weirstream/weir/internal/node"
 )
 
@@ -50,4 +51,19 @@ func readScript(argument string, stdin io.Reader) (node.Script, string, error) {
 	}
 	script.Text = string(text)
 	return script, dir, nil
+}
+
+// printingQueries counts a script's queries that have no sink. A mistake in it is left for its run to report.
+func printingQueries(script node.Script) (n int) {
+	parsed, err := sql.Parse(script.File, script.Text)
+	if err != nil {
+		return 0
+	}
+	for _, statement := range parsed.Statements {
+		_, bare := statement.(*sql.Query)
+		if named, ok := statement.(*sql.CreateQuery); bare || ok && named.Into.Text == "" {
+			n++
+		}
+	}
+	return n
 }
