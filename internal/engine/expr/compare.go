@@ -42,17 +42,11 @@ func (t table) addComparisons() {
 
 // compare orders two arguments of one type.
 func (c *call) compare(a, b int) int {
-	switch t := c.args[a].Type; {
-	case t == json && c.canonical.Equal(c.text(a), c.text(b)):
+	if c.args[a].Type == json && c.canonical.Equal(c.text(a), c.text(b)) {
 		return 0
-	case t.IsBytes():
-		return keys.CompareBytes(t, c.text(a), c.text(b))
-	case t == double:
-		return compareFloats(c.float(a), c.float(b))
-	case t == huge:
-		return c.wide(a).Compare(c.wide(b))
 	}
-	return cmp.Compare(c.int(a), c.int(b))
+	x, y := &c.args[a], &c.args[b]
+	return keys.Compare(&x.Column, x.place(c.i), &y.Column, y.place(c.i))
 }
 
 // compareFloats puts NaN above every other value, and equal to itself.

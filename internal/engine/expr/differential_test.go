@@ -103,9 +103,12 @@ type answer struct {
 	Rows   [][]*string
 }
 
+// unsignedNaNMacro takes the sign off a NaN, which DuckDB would show in text, and which depends on the processor.
+const unsignedNaNMacro = "CREATE MACRO unsigned_nan(v) AS CASE WHEN isnan(v) THEN 'nan'::DOUBLE ELSE v END;\n"
+
 func askAll(t *testing.T, binary, table string, expressions []string) map[int]answer {
 	var script strings.Builder
-	script.WriteString("SET TimeZone = 'UTC'; SET threads = 1;\n" + table + shownMacro)
+	script.WriteString("SET TimeZone = 'UTC'; SET threads = 1;\n" + table + shownMacro + unsignedNaNMacro)
 	for i, written := range expressions {
 		// One try inside another can crash DuckDB. Without it a row fails, and is not compared.
 		written = strings.ReplaceAll(written, "try(", "(")

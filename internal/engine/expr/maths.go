@@ -70,12 +70,16 @@ func ln(v float64) float64 {
 	return math.Log(v)
 }
 
-// pow does the same, as a fractional power is computed from the logarithm.
+// pow parts a very large or small number from its exponent. math.Pow takes a fractional power by way of the logarithm,
+// whose error grows with its size.
 func pow(x, y float64) float64 {
-	if x > 0 && x < 0x1p-1022 && math.Abs(y) < 2 {
-		return math.Pow(x*0x1p52, y) * math.Pow(0x1p-52, y)
+	fraction, exponent := math.Frexp(x)
+	if x <= 0 || max(exponent, -exponent) <= 64 || y == math.Trunc(y) || math.Abs(y) == 0.5 || !(math.Abs(y) < 32) {
+		return math.Pow(x, y)
 	}
-	return math.Pow(x, y)
+	twos := float64(exponent - 1)
+	whole := math.Round(twos * y)
+	return math.Ldexp(math.Pow(2*fraction, y)*math.Exp2(math.FMA(twos, y, -whole)), int(whole))
 }
 
 // log10 is exact for powers of ten, which math.Log10 is not: floor(log10(1000)) must be 3.
