@@ -47,13 +47,6 @@ func isOneOf(s []byte, words string) bool {
 	return false
 }
 
-// decimal is a number in base ten, taken apart.
-type decimal struct {
-	negative        bool
-	whole, fraction []byte
-	exponent        int
-}
-
 // cleanNumber removes the blanks around a number, and underscores between its digits.
 func cleanNumber(s []byte) []byte {
 	s = trimSpace(s)
@@ -69,37 +62,15 @@ func cleanNumber(s []byte) []byte {
 	return kept
 }
 
-func scanDecimal(s []byte) (d decimal, ok bool) {
-	d.negative, s = scalar.CutSign(s)
-	d.whole, s = scalar.CutDigits(s)
-	if len(s) > 0 && s[0] == '.' {
-		d.fraction, s = scalar.CutDigits(s[1:])
-	}
-	if len(s) > 0 && s[0]|0x20 == 'e' {
-		negative, rest := scalar.CutSign(s[1:])
-		digits, rest := scalar.CutDigits(rest)
-		for _, digit := range digits {
-			d.exponent = min(d.exponent*10+int(digit-'0'), 1<<26)
-		}
-		if negative {
-			d.exponent = -d.exponent
-		}
-		if len(digits) > 0 {
-			s = rest
-		}
-	}
-	return d, len(s) == 0 && len(d.whole)+len(d.fraction) > 0
-}
-
 // digit returns the digit at a place, counted from the first one written, with zeros all around.
-func (d decimal) digit(place int) byte {
+func digit(d scalar.Decimal, place int) byte {
 	switch {
-	case place < 0 || place >= len(d.whole)+len(d.fraction):
+	case place < 0 || place >= len(d.Whole)+len(d.Fraction):
 		return '0'
-	case place < len(d.whole):
-		return d.whole[place]
+	case place < len(d.Whole):
+		return d.Whole[place]
 	}
-	return d.fraction[place-len(d.whole)]
+	return d.Fraction[place-len(d.Whole)]
 }
 
 // parseInteger rounds a fraction half away from zero, on its digits, so that nothing passes through a float.
@@ -112,12 +83,12 @@ func parseInteger(s []byte) (batch.Int128, error) {
 		}
 		return batch.Widen(v), nil
 	}
-	d, ok := scanDecimal(s)
+	d, ok := scalar.SplitDecimal(s)
 	if !ok {
 		return batch.Int128{}, errNotNumber
 	}
-	first, written, point := 0, len(d.whole)+len(d.fraction), len(d.whole)+d.exponent
-	for first < written && d.digit(first) == '0' {
+	first, written, point := 0, len(d.Whole)+len(d.Fraction), len(d.Whole)+d.Exponent
+	for first < written && digit(d, first) == '0' {
 		first++
 	}
 	switch {
@@ -126,24 +97,24 @@ func parseInteger(s []byte) (batch.Int128, error) {
 	case point-first > maxDigits:
 		return batch.Int128{}, errRange
 	case point-first > 18:
-		return d.roundLong(first, point)
+		return roundLong(d, first, point)
 	}
 	v := int64(0)
 	for place := first; place < point; place++ {
-		v = v*10 + int64(d.digit(place)-'0')
+		v = v*10 + int64(digit(d, place)-'0')
 	}
-	v += bit(d.digit(point) >= '5')
-	if d.negative {
+	v += bit(digit(d, point) >= '5')
+	if d.Negative {
 		v = -v
 	}
 	return batch.Widen(v), nil
 }
 
-func (d decimal) roundLong(first, point int) (batch.Int128, error) {
+func roundLong(d scalar.Decimal, first, point int) (batch.Int128, error) {
 	var v batch.Int128
-	sign := 1 - 2*bit(d.negative)
+	sign := 1 - 2*bit(d.Negative)
 	for place := first; place <= point; place++ {
-		next := int64(d.digit(place) - '0')
+		next := int64(digit(d, place) - '0')
 		if place == point {
 			next = bit(next >= 5)
 		} else {
@@ -155,7 +126,7 @@ func (d decimal) roundLong(first, point int) (batch.Int128, error) {
 			v = fourfold.Add(fourfold).Add(twice)
 		}
 		v = v.Add(batch.Widen(sign * next))
-		if v.Hi < 0 != d.negative {
+		if v.Hi < 0 != d.Negative {
 			return v, errRange
 		}
 	}
@@ -164,7 +135,7 @@ func (d decimal) roundLong(first, point int) (batch.Int128, error) {
 
 func parseFloat(s []byte) (float64, error) {
 	s = cleanNumber(s)
-	if _, ok := scanDecimal(s); !ok {
+	if _, ok := scalar.SplitDecimal(s); !ok {
 		switch negative, word := scalar.CutSign(s); {
 		case isOneOf(word, "inf infinity"):
 			return math.Inf(int(-bit(negative))), nil

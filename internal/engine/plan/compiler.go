@@ -117,7 +117,7 @@ func (c *compiler) constant(e sql.Expr, t batch.Type) batch.Column {
 // take their places in time among the others' results, and are committed with them.
 func (c *compiler) interleave(r *relation, at sql.Node) {
 	direct := *r
-	direct.branches = slices.DeleteFunc(slices.Clone(r.branches), func(b operator.Branch) bool { return b.Scan == nil })
+	direct.branches = xslices.Without(r.branches, func(b operator.Branch) bool { return b.Scan == nil })
 	if len(direct.branches) == 0 || len(direct.branches) == len(r.branches) {
 		return
 	}
@@ -130,7 +130,7 @@ func (c *compiler) interleave(r *relation, at sql.Node) {
 	}
 	direct.rank(&operator.Rank{}, clock, "hold rows until their time")
 	direct.keepFirst(width)
-	r.branches = append(slices.DeleteFunc(r.branches, func(b operator.Branch) bool { return b.Scan != nil }), direct.branches...)
+	r.branches = append(slices.DeleteFunc(r.branches, atSource), direct.branches...)
 }
 
 // integerValue returns the value of a constant of the given type that is not NULL.

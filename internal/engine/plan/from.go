@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -45,9 +46,7 @@ func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) *r
 	case *sql.TableCall:
 		return c.planTableCall(table, ctes)
 	case *sql.Subquery:
-		r := c.planQuery(table.Query, ctes, false)
-		c.rename(r, "", table.Alias)
-		return r
+		return c.rename(c.planQuery(table.Query, ctes, false), "", table.Alias)
 	case *sql.Unnest:
 		c.fail(table, "unnest needs a table before it, as in FROM t, unnest(t.tags) AS u(tag)")
 	case *sql.TableName:
@@ -61,15 +60,12 @@ func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) *r
 func (c *compiler) planCTE(found *scope, alias sql.Alias) *relation {
 	r := c.planQuery(found.cte.Query, found.outer, false)
 	c.rename(r, "", sql.Alias{Name: found.cte.Name, Columns: found.cte.Columns})
-	c.rename(r, found.cte.Name.Text, alias)
-	return r
+	return c.rename(r, found.cte.Name.Text, alias)
 }
 
 // rename gives a relation its alias, or else its own name.
-func (c *compiler) rename(r *relation, name string, alias sql.Alias) {
-	if alias.Name.Text != "" {
-		name = alias.Name.Text
-	}
+func (c *compiler) rename(r *relation, name string, alias sql.Alias) *relation {
+	name = cmp.Or(alias.Name.Text, name)
 	r.columns = slices.Clone(r.columns)
 	for i := range r.columns {
 		r.columns[i].Table = name
@@ -81,6 +77,7 @@ func (c *compiler) rename(r *relation, name string, alias sql.Alias) {
 		}
 		r.columns[visible[i]].Name = column.Text
 	}
+	return r
 }
 
 // named is a source as a FROM clause names it.
@@ -199,8 +196,7 @@ func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind
 	if kind != operator.RejectedRows {
 		r.markShapes(source.Source)
 	}
-	c.rename(r, source.short, source.alias)
-	return r
+	return c.rename(r, source.short, source.alias)
 }
 
 func sampleColumns() []column {
@@ -222,7 +218,8 @@ func (c *compiler) bindList(b *expr.Binder, e sql.Expr) *expr.Expr {
 	if list.Type != batch.JSON && list.Type != batch.Text {
 		c.fail(e, "unnest needs a list or a JSON array, not %s", list.Type)
 	}
-	return expr.Cast(list, batch.JSON)
+	c.script.syntax.At(e, func() { list = expr.Cast(list, batch.JSON) })
+	return list
 }
 
 // planUnnest plans FROM t, unnest(list).
@@ -242,7 +239,5 @@ func (c *compiler) planUnnest(r *relation, join *sql.Join, unnest *sql.Unnest) {
 		named.Name = alias.Name.Text
 	}
 	r.project(append(slices.Clone(r.columns), named), append(r.refs(), item))
-	if join.On != nil {
-		r.filter(c.binder(r, nil).BindAs(join.On, batch.Boolean))
-	}
+	r.filter(bindCondition(c.binder(r, nil), join.On))
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // unlimited is the end of an interval that has none.
@@ -167,10 +168,9 @@ func (c *compiler) sampleJoin(j *joinPlan, keys [2][]int) {
 		c.biased(j.syntax, "an outer join, in which a shed row looks like no match")
 	}
 	for side, r := range j.sides {
-		direct := !slices.ContainsFunc(r.branches, func(b operator.Branch) bool { return b.Scan == nil })
 		switch {
 		case r.scaled || j.sides[1-side].scaled:
-		case !direct:
+		case !xslices.All(r.branches, atSource):
 			c.biased(j.syntax, "a join of the results of another join")
 		case len(keys[side]) == 0:
 			c.biased(j.syntax, "a join with no equal keys")

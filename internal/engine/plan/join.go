@@ -58,8 +58,7 @@ func (c *compiler) planJoin(join *sql.Join, ctes *scope, where *conditions) *rel
 	j.width = len(j.sides[0].columns)
 	b := c.binder(&relation{columns: slices.Concat(j.sides[0].columns, j.sides[1].columns)}, nil)
 	if join.On != nil {
-		on := b.BindAs(join.On, batch.Boolean)
-		j.terms = slices.Clone(on.Conjuncts())
+		j.terms = b.BindAs(join.On, batch.Boolean).Conjuncts()
 	}
 	shared := c.bindUsing(j)
 	if !j.outer[0] && !j.outer[1] {

@@ -73,8 +73,7 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) *relation {
 	scan := &operator.Scan{Source: source.Name, Columns: source.Columns, Time: -1}
 	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{Scan: scan}}, table: rows}
 	r.markShapes(source.Source)
-	c.rename(r, source.short, source.alias)
-	return r
+	return c.rename(r, source.short, source.alias)
 }
 
 // planLookup plans a join with a lookup table, and returns where each side's columns start.

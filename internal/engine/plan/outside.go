@@ -109,7 +109,7 @@ func (r *relation) pipe(step operator.Program) {
 	}
 	// At a source, a batch has one node's rows.
 	node := slices.IndexFunc(r.columns, func(col column) bool { return col.node && col.Hidden && col.Name == nodeName })
-	if node >= 0 && step.Gives.Index(nodeName) < 0 && !slices.ContainsFunc(r.branches, func(b operator.Branch) bool { return b.Scan == nil }) {
+	if node >= 0 && step.Gives.Index(nodeName) < 0 && xslices.All(r.branches, atSource) {
 		step.Carried, columns = []int{node}, append(columns, r.columns[node])
 	}
 	step.Width = len(r.columns)

@@ -180,6 +180,8 @@ func (r *relation) rank(rank *operator.Rank, clock operator.Clock, text string) 
 	return len(r.columns) - 1
 }
 
+func atSource(b operator.Branch) bool { return b.Scan != nil }
+
 // keyedByNode reports whether any of the columns is the node's name.
 func (r *relation) keyedByNode(columns []int) bool {
 	return slices.ContainsFunc(columns, func(i int) bool { return r.columns[i].node })

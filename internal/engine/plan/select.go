@@ -66,17 +66,19 @@ func (c *compiler) planSelect(syntax *sql.Select, orderBy []sql.Order, ctes *sco
 	s.bindItems()
 	s.planWhere(where)
 	s.bindKeys()
-	var after [2]*expr.Expr
-	for i, clause := range []sql.Expr{syntax.Having, syntax.Qualify} {
-		if clause == nil {
-			continue
-		}
-		after[i] = s.results.BindAs(clause, batch.Boolean)
-	}
+	having, qualify := bindCondition(s.results, syntax.Having), bindCondition(s.results, syntax.Qualify)
 	sortValues, order := s.bindOrder(orderBy)
-	s.planComputed(after[0], after[1])
+	s.planComputed(having, qualify)
 	s.planOutput(sortValues, order, orderBy)
 	return r, order
+}
+
+// bindCondition returns nil for a clause that is absent.
+func bindCondition(b *expr.Binder, clause sql.Expr) *expr.Expr {
+	if clause == nil {
+		return nil
+	}
+	return b.BindAs(clause, batch.Boolean)
 }
 
 func (s *selection) bindItems() {

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 // ColumnName returns the name of an output column that has no alias. It is DuckDB's for the common forms.
@@ -33,16 +34,15 @@ func (w *printer) spell(canonical, duck string) string {
 func (w *printer) expr(e Expr) {
 	switch e := e.(type) {
 	case *Name:
-		for i, part := range e.Parts {
-			if i > 0 {
-				w.write(".")
-			}
-			w.name(part)
-		}
+		w.write(strings.Join(xslices.Map(e.Parts, w.name), "."))
 	case *Literal:
 		w.literal(e)
 	case *Interval:
-		w.interval(e)
+		if e.Unit == "" {
+			w.write(w.spell("INTERVAL ", "CAST("), e.Value, w.spell("", " AS INTERVAL)"))
+		} else {
+			w.write("INTERVAL (", e.Value, ") ", strings.ToUpper(e.Unit))
+		}
 	case *Operation:
 		w.operation(e)
 	case *Call:
@@ -50,13 +50,16 @@ func (w *printer) expr(e Expr) {
 	case *Cast:
 		w.cast(e)
 	case *Case:
-		w.caseExpr(e)
-	case *Star:
-		if e.Table != "" {
-			w.write(QuoteName(e.Table), ".")
+		w.write("CASE")
+		w.clause(" ", e.Operand)
+		for _, branch := range e.Whens {
+			w.write(" WHEN ", branch.Condition, " THEN ", branch.Result)
 		}
-		w.write("*")
-		w.idents(" EXCLUDE (", e.Exclude)
+		w.clause(" ELSE ", e.Else)
+		w.write(" END")
+	case *Star:
+		w.write(when(e.Table != "", QuoteName(e.Table)+"."), "*")
+		list(w, " EXCLUDE (", e.Exclude, ")")
 	}
 }
 
@@ -71,20 +74,7 @@ func (w *printer) literal(e *Literal) {
 	}
 }
 
-func (w *printer) interval(e *Interval) {
-	if e.Unit == "" {
-		w.clause(w.spell("INTERVAL ", "CAST("), e.Value)
-		w.write(w.spell("", " AS INTERVAL)"))
-		return
-	}
-	w.clause("INTERVAL (", e.Value)
-	w.write(") ", strings.ToUpper(e.Unit))
-}
-
 func (w *printer) cast(e *Cast) {
-	if e.Try {
-		w.write("TRY_")
-	}
 	name := e.Type.String()
 	switch {
 	case e.Date:
@@ -94,25 +84,13 @@ func (w *printer) cast(e *Cast) {
 	case e.Type == batch.Text:
 		name = w.spell(name, "VARCHAR")
 	}
-	w.clause("CAST(", e.Value)
-	w.write(" AS ", name, ")")
-}
-
-func (w *printer) caseExpr(e *Case) {
-	w.write("CASE")
-	w.clause(" ", e.Operand)
-	for _, when := range e.Whens {
-		w.clause(" WHEN ", when.Condition)
-		w.clause(" THEN ", when.Result)
-	}
-	w.clause(" ELSE ", e.Else)
-	w.write(" END")
+	w.write(when(e.Try, "TRY_"), "CAST(", e.Value, " AS ", name, ")")
 }
 
 func (w *printer) operation(e *Operation) {
 	if e.Op == "LIST" {
 		w.write("[")
-		list(w, "", e.Args, "", w.expr)
+		list(w, "", e.Args, "")
 		w.write("]")
 		return
 	}
@@ -124,11 +102,9 @@ func (w *printer) operation(e *Operation) {
 	case e.Op == "NOT" && first != nil && first.Op == "IN":
 		w.infix("NOT IN", first.Args)
 	case e.Op == "NOT":
-		w.clause("(NOT ", e.Args[0])
-		w.write(")")
+		w.write("(NOT ", e.Args[0], ")")
 	case len(e.Args) == 1 && !strings.HasPrefix(e.Op, "IS "):
-		w.clause(w.spell("(", "")+e.Op+"(", e.Args[0])
-		w.write(w.spell("))", ")"))
+		w.write(w.spell("(", ""), e.Op, "(", e.Args[0], w.spell("))", ")"))
 	case e.Op == "<>":
 		w.infix(w.spell(e.Op, "!="), e.Args)
 	case e.Op == "LIKE":
@@ -139,73 +115,53 @@ func (w *printer) operation(e *Operation) {
 }
 
 func (w *printer) infix(op string, args []Expr) {
-	w.clause("(", args[0])
-	w.write(" ", op)
+	w.write("(", args[0], " ", op)
 	switch {
 	case op == "IN" || op == "NOT IN":
-		list(w, " (", args[1:], ")", w.expr)
+		list(w, " (", args[1:], ")")
 	case op == "BETWEEN":
-		w.clause(" ", args[1])
-		w.clause(" AND ", args[2])
+		w.write(" ", args[1], " AND ", args[2])
 	case len(args) == 3:
-		w.clause(" ", args[1])
-		w.clause(" ESCAPE ", args[2])
+		w.write(" ", args[1], " ESCAPE ", args[2])
 	case len(args) == 2:
-		w.clause(" ", args[1])
+		w.write(" ", args[1])
 	}
 	w.write(")")
 }
 
 func (w *printer) access(e *Operation) {
-	if _, bare := e.Args[0].(*Literal); bare {
-		w.clause("(", e.Args[0]) // a sign or a decimal point would bind otherwise
-		w.write(")")
-	} else {
-		w.expr(e.Args[0])
+	_, bare := e.Args[0].(*Literal) // a sign or a decimal point would bind otherwise
+	w.write(when(bare, "("), e.Args[0], when(bare, ")"))
+	switch e.Op {
+	case ".":
+		w.write(".", w.name(e.Args[1].(*Literal).Text))
+	case "[]":
+		w.write("[", e.Args[1], "]")
+	default:
+		w.write("[", e.Args[1], ":", e.Args[2], "]")
 	}
-	if e.Op == "." {
-		w.write(".")
-		w.name(e.Args[1].(*Literal).Text)
-		return
-	}
-	w.clause("[", e.Args[1])
-	if e.Op == "[:]" {
-		w.clause(":", e.Args[2])
-	}
-	w.write("]")
 }
 
 func (w *printer) call(e *Call) {
 	switch {
-	case w.naming && e.Star:
-		w.write(e.Name, "_star(")
-	case w.naming && e.Name == "coalesce":
-		w.write("COALESCE(")
+	case e.Star:
+		w.write(w.spell(QuoteName(e.Name)+"(*", e.Name+"_star("))
+	case e.Name == "coalesce":
+		w.write(w.spell("coalesce(", "COALESCE("))
 	default:
-		w.name(e.Name)
-		w.write("(")
+		w.write(w.name(e.Name), "(")
 	}
-	if e.Star {
-		w.write(w.spell("*", ""))
-	}
-	if e.Distinct {
-		w.write("DISTINCT ")
-	}
-	list(w, "", e.Args, "", w.expr)
-	w.orders(" ORDER BY ", e.OrderBy)
+	w.write(when(e.Distinct, "DISTINCT "))
+	list(w, "", e.Args, "")
+	list(w, " ORDER BY ", e.OrderBy, "")
 	w.write(")")
 	if e.Filter != nil {
-		w.clause(" FILTER (WHERE ", e.Filter)
+		w.write(" FILTER (WHERE ", e.Filter, ")")
+	}
+	if over := e.Over; over != nil {
+		w.write(" OVER (")
+		list(w, "PARTITION BY ", over.PartitionBy, when(len(over.OrderBy) > 0, " "))
+		list(w, "ORDER BY ", over.OrderBy, "")
 		w.write(")")
 	}
-	if e.Over == nil {
-		return
-	}
-	w.write(" OVER (")
-	list(w, "PARTITION BY ", e.Over.PartitionBy, "", w.expr)
-	if len(e.Over.PartitionBy) > 0 && len(e.Over.OrderBy) > 0 {
-		w.write(" ")
-	}
-	w.orders("ORDER BY ", e.Over.OrderBy)
-	w.write(")")
 }

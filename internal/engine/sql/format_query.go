@@ -9,16 +9,7 @@ import (
 // the case of keywords and spare brackets leave no trace in it.
 func Format(n Node) string {
 	var w printer
-	switch n := n.(type) {
-	case *Query:
-		w.query(n)
-	case Table:
-		w.table(n)
-	case Expr:
-		w.expr(n)
-	default:
-		panic(fmt.Sprintf("sql: cannot format %T", n))
-	}
+	w.write(n)
 	return w.String()
 }
 
@@ -28,145 +19,130 @@ type printer struct {
 	naming bool
 }
 
-func (w *printer) write(parts ...string) {
+// write writes strings as they are, and parts of the tree in canonical form.
+func (w *printer) write(parts ...any) {
 	for _, part := range parts {
-		w.WriteString(part)
+		switch part := part.(type) {
+		case string:
+			w.WriteString(part)
+		case Ident:
+			w.write(w.name(part.Text))
+		case Alias:
+			if part.Name.Text != "" {
+				w.write(" AS ", part.Name)
+				list(w, " (", part.Columns, ")")
+			}
+		case Item:
+			w.write(part.Expr, Alias{Name: part.Alias})
+		case ColumnDef:
+			w.write(part.Name, " ", part.Type.String())
+		case CTE:
+			w.write(part.Name)
+			list(w, " (", part.Columns, ")")
+			w.write(" AS (", part.Query, ")")
+		case Order:
+			w.order(part)
+		case *Query:
+			w.query(part)
+		case Table:
+			w.table(part)
+		case Expr:
+			w.expr(part)
+		default:
+			panic(fmt.Sprintf("sql: cannot format %T", part))
+		}
 	}
 }
 
 // list writes the items between open and end, or nothing if there are none.
-func list[T any](w *printer, open string, items []T, end string, write func(T)) {
+func list[T any](w *printer, open string, items []T, end string) {
 	for _, item := range items {
-		w.write(open)
-		write(item)
+		w.write(open, item)
 		open = ", "
 	}
-	if len(items) > 0 {
-		w.write(end)
-	}
+	w.write(when(len(items) > 0, end))
 }
 
-func (w *printer) name(name string) {
+// when returns the text if a condition holds, and otherwise none.
+func when(condition bool, text string) string {
+	if condition {
+		return text
+	}
+	return ""
+}
+
+func (w *printer) name(name string) string {
 	if w.naming {
-		w.write(quoteIf(name, duckKeywords))
-	} else {
-		w.write(QuoteName(name))
+		return quoteIf(name, duckKeywords)
 	}
-}
-
-func (w *printer) idents(open string, names []Ident) {
-	list(w, open, names, ")", func(n Ident) { w.name(n.Text) })
+	return QuoteName(name)
 }
 
 func (w *printer) clause(keyword string, e Expr) {
 	if e != nil {
-		w.write(keyword)
-		w.expr(e)
+		w.write(keyword, e)
 	}
 }
 
 func (w *printer) query(q *Query) {
-	list(w, "WITH ", q.With, " ", func(c CTE) {
-		w.name(c.Name.Text)
-		w.idents(" (", c.Columns)
-		w.write(" AS (")
-		w.query(c.Query)
-		w.write(")")
-	})
+	list(w, "WITH ", q.With, " ")
 	for i, s := range q.Selects {
-		if i > 0 {
-			w.write(" UNION ALL ")
-		}
+		w.write(when(i > 0, " UNION ALL "))
 		w.branch(s)
 	}
-	w.orders(" ORDER BY ", q.OrderBy)
+	list(w, " ORDER BY ", q.OrderBy, "")
 	w.clause(" LIMIT ", q.Limit)
 	w.clause(" OFFSET ", q.Offset)
 }
 
 func (w *printer) branch(s *Select) {
-	w.write("SELECT ")
-	if s.Distinct {
-		w.write("DISTINCT ")
-	}
-	list(w, "", s.Items, "", func(item Item) {
-		w.expr(item.Expr)
-		w.alias(Alias{Name: item.Alias})
-	})
+	w.write("SELECT ", when(s.Distinct, "DISTINCT "))
+	list(w, "", s.Items, "")
 	if s.From != nil {
-		w.write(" FROM ")
-		w.table(s.From)
+		w.write(" FROM ", s.From)
 	}
 	w.clause(" WHERE ", s.Where)
-	list(w, " GROUP BY ", s.GroupBy, "", w.expr)
-	if s.GroupAll {
-		w.write(" GROUP BY ALL")
-	}
+	list(w, " GROUP BY ", s.GroupBy, "")
+	w.write(when(s.GroupAll, " GROUP BY ALL"))
 	w.clause(" HAVING ", s.Having)
 	w.clause(" QUALIFY ", s.Qualify)
 }
 
-func (w *printer) orders(open string, orders []Order) {
-	list(w, open, orders, "", func(o Order) {
-		if _, all := o.Expr.(*Star); all {
-			w.write("ALL")
-		} else {
-			w.expr(o.Expr)
-		}
-		if o.Descending {
-			w.write(" DESC")
-		}
-		if o.NullsFirst {
-			w.write(" NULLS FIRST")
-		}
-	})
-}
-
-func (w *printer) alias(a Alias) {
-	if a.Name.Text != "" {
-		w.write(" AS ")
-		w.name(a.Name.Text)
-		w.idents(" (", a.Columns)
+func (w *printer) order(o Order) {
+	if _, all := o.Expr.(*Star); all {
+		w.write("ALL")
+	} else {
+		w.write(o.Expr)
 	}
+	w.write(when(o.Descending, " DESC"), when(o.NullsFirst, " NULLS FIRST"))
 }
 
 func (w *printer) table(t Table) {
 	switch t := t.(type) {
 	case *TableName:
-		w.write(quoteIf(t.Name, reserved+"VALUES "))
-		w.alias(t.Alias)
+		w.write(quoteIf(t.Name, reserved+"VALUES "), t.Alias)
 	case *File:
-		w.write(QuoteText(t.Path))
-		w.alias(t.Alias)
+		w.write(QuoteText(t.Path), t.Alias)
 	case *Subquery:
-		w.write("(")
-		w.query(t.Query)
-		w.write(")")
-		w.alias(t.Alias)
+		w.write("(", t.Query, ")", t.Alias)
 	case *Unnest:
-		w.clause("unnest(", t.List)
-		w.write(")")
-		w.alias(t.Alias)
+		w.write("unnest(", t.List, ")", t.Alias)
 	case *TableCall:
 		w.write(quoteIf(t.Name, reserved+"UNNEST VALUES "), "(")
 		w.innerTable(t.Input)
-		list(w, ", ", t.Args, "", w.expr)
+		list(w, ", ", t.Args, "")
 		w.write(")")
-		list(w, " (", t.Columns, ")", func(c ColumnDef) { w.write(QuoteName(c.Name.Text), " ", c.Type.String()) })
-		w.alias(t.Alias)
+		list(w, " (", t.Columns, ")")
+		w.write(t.Alias)
 	case *Join:
-		w.table(t.Left)
-		w.write(" ", string(t.Kind), " JOIN ")
+		w.write(t.Left, " ", string(t.Kind), " JOIN ")
 		w.innerTable(t.Right)
 		w.clause(" ON ", t.On)
-		w.idents(" USING (", t.Using)
+		list(w, " USING (", t.Using, ")")
 	}
 }
 
 func (w *printer) innerTable(t Table) {
-	if _, join := t.(*Join); join {
-		w.write("(")
-		defer w.write(")")
-	}
-	w.table(t)
+	_, join := t.(*Join)
+	w.write(when(join, "("), t, when(join, ")"))
 }

@@ -31,7 +31,7 @@ func isCount(format string) bool {
 }
 
 func (r *TimeReader) readCount(text []byte, format string) (int64, error) {
-	d, ok := splitDecimal(text)
+	d, ok := SplitDecimal(text)
 	if !ok {
 		return 0, errPattern
 	}
@@ -50,12 +50,12 @@ func (r *TimeReader) readCount(text []byte, format string) (int64, error) {
 }
 
 // readEpoch tells the unit by the size: the ranges of the four units do not overlap between 1973 and 2261.
-func (r *TimeReader) readEpoch(d decimal) (int64, error) {
+func (r *TimeReader) readEpoch(d Decimal) (int64, error) {
 	whole, _, fits := d.scaled(0)
 	switch size := max(whole, -whole); {
 	case !fits:
 		return 0, errTimeRange
-	case spellsDate(d.whole):
+	case spellsDate(d.Whole):
 		return 0, errCompact
 	case r.Rules.Spreadsheet && whole >= 36526 && whole < 54789: // the years 2000 to 2049
 		return 0, errSerial
@@ -69,7 +69,7 @@ func (r *TimeReader) readEpoch(d decimal) (int64, error) {
 	return d.nanos(0)
 }
 
-func (d decimal) nanos(shift int) (int64, error) {
+func (d Decimal) nanos(shift int) (int64, error) {
 	v, _, fits := d.scaled(shift)
 	if !fits || v == math.MinInt64 || v == math.MaxInt64 {
 		return 0, errTimeRange

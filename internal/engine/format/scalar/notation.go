@@ -87,6 +87,6 @@ func rewrite(dst, text []byte, mark, group rune) (plain []byte, grouped, ok bool
 		dst, text = append(dst, '.'), text[size:]
 	}
 	dst = append(dst, text...)
-	_, ok = splitDecimal(dst)
+	_, ok = SplitDecimal(dst)
 	return dst, grouped, ok && bytes.IndexByte(text, '.') < 0
 }

@@ -41,7 +41,7 @@ func Digits(text []byte) (int64, bool) {
 
 // Int reads a whole number, also when it is written like 12.0 or 1e3. It never passes through a float.
 func Int(text []byte) (int64, error) {
-	d, ok := splitDecimal(text)
+	d, ok := SplitDecimal(text)
 	if !ok {
 		return 0, errNumber
 	}
@@ -121,45 +121,48 @@ func Bool(text []byte) (bool, error) {
 	return false, errBoolean
 }
 
-// decimal is the parts of a number as written.
-type decimal struct {
-	negative        bool
-	whole, fraction []byte
-	exponent        int
+// Decimal is the parts of a number as written.
+type Decimal struct {
+	Negative        bool
+	Whole, Fraction []byte
+	Exponent        int
 }
 
-func splitDecimal(text []byte) (d decimal, ok bool) {
-	d.negative, text = CutSign(text)
-	d.whole, text = CutDigits(text)
+// SplitDecimal takes apart a number in base ten.
+func SplitDecimal(text []byte) (d Decimal, ok bool) {
+	d.Negative, text = CutSign(text)
+	d.Whole, text = CutDigits(text)
 	if len(text) > 0 && text[0] == '.' {
-		d.fraction, text = CutDigits(text[1:])
+		d.Fraction, text = CutDigits(text[1:])
 	}
 	if len(text) > 0 && text[0]|0x20 == 'e' {
 		negative, rest := CutSign(text[1:])
-		exponent, ok := Digits(rest)
-		if !ok {
-			return d, false
+		digits, rest := CutDigits(rest)
+		if len(digits) > 0 {
+			text = rest
 		}
-		d.exponent, text = int(min(exponent, 1<<30)), nil
+		for _, digit := range digits {
+			d.Exponent = min(d.Exponent*10+int(digit-'0'), 1<<26)
+		}
 		if negative {
-			d.exponent = -d.exponent
+			d.Exponent = -d.Exponent
 		}
 	}
-	return d, len(text) == 0 && len(d.whole)+len(d.fraction) > 0
+	return d, len(text) == 0 && len(d.Whole)+len(d.Fraction) > 0
 }
 
 // scaled returns the number times 10^shift, cut towards zero; whether nothing was cut; and whether it fits.
-func (d decimal) scaled(shift int) (value int64, exact, fits bool) {
-	if v, ok := Digits(d.whole); ok && len(d.whole)+shift <= 19 && len(d.fraction) == 0 && d.exponent == 0 && !d.negative {
+func (d Decimal) scaled(shift int) (value int64, exact, fits bool) {
+	if v, ok := Digits(d.Whole); ok && len(d.Whole)+shift <= 19 && len(d.Fraction) == 0 && d.Exponent == 0 && !d.Negative {
 		// Nineteen digits fit 64 bits, so an overflow shows in the sign.
 		v *= int64(powersOfTen[shift])
 		return v, true, v >= 0
 	}
 	const most = 1 << 63
 	var v uint64
-	places := len(d.whole) + d.exponent + shift
+	places := len(d.Whole) + d.Exponent + shift
 	exact = true
-	for _, part := range [2][]byte{d.whole, d.fraction} {
+	for _, part := range [2][]byte{d.Whole, d.Fraction} {
 		for _, c := range part {
 			places--
 			switch {
@@ -178,7 +181,7 @@ func (d decimal) scaled(shift int) (value int64, exact, fits bool) {
 		}
 		v *= 10
 	}
-	if d.negative {
+	if d.Negative {
 		return -int64(v), exact, v <= most
 	}
 	return int64(v), exact, v <= math.MaxInt64

@@ -148,7 +148,7 @@ func (r *TimeReader) readOther(text []byte) (int64, error) {
 		r.hasLogMinute = err == nil && s.year > 1700 && s.year < 2200
 		return v, err
 	}
-	if d, ok := splitDecimal(text); ok {
+	if d, ok := SplitDecimal(text); ok {
 		return r.readEpoch(d)
 	}
 	s, err := anyStamp(text, r.Rules.Order)
