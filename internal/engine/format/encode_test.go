@@ -14,7 +14,7 @@ func encode(t *testing.T, options string, schema batch.Schema, rows *batch.Batch
 	e := ReadOutput(r, "").Encoder(schema)
 	if all["format"] == "table" {
 		e = NewEncoder("table", schema)
-	} else if err := r.Done(); err != nil {
+	} else if err := r.Err(); err != nil {
 		t.Fatal(err)
 	}
 	return string(e.Append(e.Header(nil), rows))
