@@ -25,10 +25,11 @@ const installHint = `To install the peers:
   go run ./bench/peers -prefix /tmp/peers`
 
 type options struct {
-	jobs, peers, extras       []string
-	rows, runs, flinkRuns     int
-	dir, prefix               string
-	weir, duckdb, java, flink string
+	jobs, peers, extras   []string
+	rows, runs, flinkRuns int
+	dir, prefix           string
+	weir, baseline        string
+	duckdb, java, flink   string
 }
 
 func main() {
@@ -68,6 +69,7 @@ func parseFlags() (o options, err error) {
 	flag.StringVar(&o.dir, "dir", os.TempDir(), "a `folder` on a real disk, with room for 6 kB a row; it is left as it was")
 	flag.StringVar(&o.prefix, "prefix", os.Getenv("CONDA_PREFIX"), "a conda environment's `folder`, searched for peers before PATH")
 	flag.StringVar(&o.weir, "weir", "", "Weir's `binary` (default: built from ./cmd/weir)")
+	flag.StringVar(&o.baseline, "baseline", "", "the `binary` of an earlier Weir, to race as well")
 	flag.StringVar(&o.duckdb, "duckdb", "duckdb", "DuckDB's `binary`")
 	flag.StringVar(&o.java, "java", "java", "a JDK's `binary`, for Flink")
 	flag.StringVar(&o.flink, "flink", os.Getenv("FLINK_HOME"), "Flink's `folder`, which has lib/ (default: found from -prefix or PATH)")

@@ -24,6 +24,7 @@ type race struct {
 	cores        cores
 	dir          string
 	weir, duckdb string
+	baseline     string
 	flink        *flink
 	// missing names the peers that were asked for and not found.
 	missing               []string
@@ -47,6 +48,9 @@ const (
 	twoCores = "cores"
 	durable  = "node"
 	tenfold  = "memory"
+	// These two are an earlier release.
+	baseline     = "baseline"
+	baselineNode = "baseline's node"
 )
 
 func newRace(ctx context.Context, o options) (r *race, err error) {
@@ -67,6 +71,9 @@ func newRace(ctx context.Context, o options) (r *race, err error) {
 		_, err = output(exec.CommandContext(ctx, "go", "build", "-o", r.weir, "./cmd/weir"))
 	} else {
 		r.weir, err = o.find(o.weir)
+	}
+	if err == nil && o.baseline != "" {
+		r.baseline, err = o.find(o.baseline)
 	}
 	if err != nil {
 		r.close()
@@ -106,15 +113,21 @@ type entrant struct {
 }
 
 func (r *race) entrants() []entrant {
-	all := []entrant{{weir, r.weirRun(r.cores.last(1))}}
+	all := []entrant{{weir, weirRun(r.weir, r.cores.last(1))}}
 	if r.duckdb != "" {
 		all = append(all, entrant{duckdb, r.duckdbRun})
 	}
 	if r.wants(twoCores) && len(r.cores) > 1 {
-		all = append(all, entrant{twoCores, r.weirRun(r.cores.last(2))})
+		all = append(all, entrant{twoCores, weirRun(r.weir, r.cores.last(2))})
 	}
 	if r.wants(durable) {
-		all = append(all, entrant{durable, r.weirNode})
+		all = append(all, entrant{durable, r.weirNode(r.weir)})
+	}
+	if r.baseline != "" {
+		all = append(all, entrant{baseline, weirRun(r.baseline, r.cores.last(1))})
+	}
+	if r.baseline != "" && r.wants(durable) {
+		all = append(all, entrant{baselineNode, r.weirNode(r.baseline)})
 	}
 	return all
 }
@@ -163,7 +176,7 @@ func (r *race) measure(ctx context.Context, j job) result {
 			if _, _, err := r.tenfold.prepare(ctx, j); err != nil {
 				return sample{}, err
 			}
-			return r.weirRun(r.cores.last(1))(ctx, j, r.tenfold, os.DevNull)
+			return weirRun(r.weir, r.cores.last(1))(ctx, j, r.tenfold, os.DevNull)
 		})
 	}
 	return res

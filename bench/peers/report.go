@@ -19,6 +19,7 @@ const (
 	aimOverFlink  = 10
 	aimTwoCores   = 1.6
 	aimDurable    = 0.5
+	aimBaseline   = 1 / 1.05
 	// mostGrowth is how much more memory ten times the input may take.
 	mostGrowth = 1.25
 )
@@ -28,6 +29,7 @@ func (r *race) report(w io.Writer, results []result) {
 	peers := [][]string{{"Job", "Rows in", "MB in", "Rows out", "Weir, s", "Million rows/s", "DuckDB, s", "Flink warm, s", "Weir's rate ÷ DuckDB's", "÷ Flink's"}}
 	own := [][]string{{"Job", "One core, s", "Two cores, s", "Rate ÷ one core's", "Durable node, s", "Rate ÷ `weir run`'s"}}
 	memory := [][]string{{"Job", "Weir, MB", "On ten times the input, MB", "Growth", "Durable node, MB", "DuckDB, MB"}}
+	earlier := [][]string{{"Job", "`weir run`, s", "Baseline, s", "Rate ÷ the baseline's", "Durable node, s", "Baseline, s", "Rate ÷ the baseline's"}}
 	for _, res := range results {
 		seconds := func(name string) string { return r.cell(res, name, "%.2f", res.samples[name].seconds) }
 		megabytes := func(name string) string { return r.cell(res, name, "%.0f", res.samples[name].megabytes) }
@@ -41,6 +43,10 @@ func (r *race) report(w io.Writer, results []result) {
 			res.job.title, seconds(weir), seconds(twoCores), atLeast(base, res.samples[twoCores].seconds, aimTwoCores),
 			seconds(durable), atLeast(base, res.samples[durable].seconds, aimDurable),
 		})
+		earlier = append(earlier, []string{
+			res.job.title, seconds(weir), seconds(baseline), atLeast(res.samples[baseline].seconds, base, aimBaseline),
+			seconds(durable), seconds(baselineNode), atLeast(res.samples[baselineNode].seconds, res.samples[durable].seconds, aimBaseline),
+		})
 		small, large := res.samples[weir].megabytes, res.samples[tenfold].megabytes
 		memory = append(memory, []string{
 			res.job.title, megabytes(weir), megabytes(tenfold), ratio(large, small, large <= small*mostGrowth), megabytes(durable), megabytes(duckdb),
@@ -49,6 +55,9 @@ func (r *race) report(w io.Writer, results []result) {
 	printTable(w, "Beside the peers, on one core", peers)
 	if r.wants(twoCores) || r.wants(durable) {
 		printTable(w, "On two cores, and on a durable node", own)
+	}
+	if r.baseline != "" {
+		printTable(w, "Beside an earlier Weir, on one core", earlier)
 	}
 	if r.wants(tenfold) {
 		printTable(w, "Peak memory", memory)

@@ -29,13 +29,13 @@ func weirScript(j job, sink string) (string, error) {
 		"CREATE QUERY job INTO result AS "+query), ";\n"), err
 }
 
-func (r *race) weirRun(on cores) runner {
+func weirRun(binary string, on cores) runner {
 	return func(ctx context.Context, j job, d dataset, out string) (sample, error) {
 		script, err := weirScript(j, "connector = 'stdout'")
 		if err != nil {
 			return sample{}, err
 		}
-		command := exec.CommandContext(ctx, r.weir, "run", "--", script)
+		command := exec.CommandContext(ctx, binary, "run", "--", script)
 		command.Dir = d.dir
 		return on.time(command, out)
 	}
@@ -54,15 +54,21 @@ func (r *race) duckdbRun(ctx context.Context, j job, d dataset, out string) (sam
 	return r.cores.last(1).time(command, out)
 }
 
-// weirNode starts a new node, and times a standing query from its submission until its last row is on the disk.
-func (r *race) weirNode(ctx context.Context, j job, d dataset, out string) (sample, error) {
+func (r *race) weirNode(binary string) runner {
+	return func(ctx context.Context, j job, d dataset, out string) (sample, error) {
+		return r.timeNode(ctx, binary, j, d, out)
+	}
+}
+
+// timeNode starts a new node, and times a standing query from its submission until its last row is on the disk.
+func (r *race) timeNode(ctx context.Context, binary string, j job, d dataset, out string) (sample, error) {
 	script, err := weirScript(j, "connector = 'file', node = 'bench', path = '"+filepath.Base(out)+"'")
 	if err != nil {
 		return sample{}, err
 	}
 	folder := filepath.Join(r.dir, "node")
 	defer os.RemoveAll(folder)
-	command := exec.CommandContext(ctx, r.weir, "node", "--data", folder, "--name", "bench", "--allow-path", d.dir,
+	command := exec.CommandContext(ctx, binary, "node", "--data", folder, "--name", "bench", "--allow-path", d.dir,
 		"--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--log-level", "error")
 	command.Stderr = os.Stderr
 	if err := r.cores.last(1).start(command); err != nil {
