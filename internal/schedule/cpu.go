@@ -179,10 +179,7 @@ func (s *Share) settle(prepaid, cost time.Duration) {
 	s.used += cost
 	s.usual += (cost - s.usual) / 4
 	c.used.Add(now, cost.Seconds())
-	select {
-	case c.worked <- struct{}{}:
-	default:
-	}
+	Wake(c.worked)
 	if c.budget.Rate() > 0 {
 		s.flow.Correct((cost - prepaid).Seconds())
 		c.budget.Spend(now, (cost - prepaid).Seconds())

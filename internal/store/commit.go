@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 const (
@@ -146,7 +148,7 @@ func (s *Store) serve(group []*request) {
 	}
 	if err == nil && s.compactionDue(short || s.db.cramped) {
 		s.erased = 0
-		signal(s.db.compactions)
+		schedule.Wake(s.db.compactions)
 	}
 }
 
@@ -248,11 +250,4 @@ func (s *Store) compactionDue(short bool) bool {
 		live += l.Size()
 	}
 	return s.erased >= live || short && s.erased >= live/8
-}
-
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }

@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 // format is part of the data folder's format, and changes only with it.
@@ -28,11 +31,15 @@ type database struct {
 	compactions chan struct{}
 	stop        context.CancelFunc
 	compactor   sync.WaitGroup
+
+	// written is the bytes of the commits since a time.
+	written int
+	since   time.Time
 }
 
 func (s *Store) openDatabase(readOnly bool) (*database, error) {
 	d := &database{
-		readOnly: readOnly, cramped: s.space.free() < s.space.compactAbove,
+		readOnly: readOnly, cramped: s.space.free() < s.space.compactAbove, since: time.Now(),
 		lacksRoom: make(chan struct{}, 1), compactions: make(chan struct{}, 1),
 	}
 	d.disk = &guardedDisk{Disk: s.config.Disk, syncs: !s.config.Throwaway, mayCompact: s.space.mayCompact}
@@ -54,7 +61,7 @@ func (s *Store) openDatabase(readOnly bool) (*database, error) {
 		return nil, cmp.Or(fault, asDamage(err))
 	}
 	if d.cramped {
-		signal(d.compactions) // it may be deleted records that take the room
+		schedule.Wake(d.compactions) // it may be deleted records that take the room
 	}
 	d.compactor.Go(func() {
 		for {
@@ -84,13 +91,13 @@ func (d *database) options(memTable int64) *pebble.Options {
 				if !errors.Is(err, errFull) {
 					d.disk.fail(err)
 				} else if !d.cramped {
-					signal(d.lacksRoom)
+					schedule.Wake(d.lacksRoom)
 				}
 			},
 		},
 	}
 	for level := range o.TargetFileSizes {
-		o.TargetFileSizes[level] = memTable
+		o.TargetFileSizes[level] = min(memTable, smallMemTable)
 	}
 	// Frames are compressed already.
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionNone })
@@ -105,7 +112,15 @@ func (d *database) options(memTable int64) *pebble.Options {
 
 // apply commits a batch. It is on the disk unless an error is returned.
 func (d *database) apply(b *pebble.Batch) error {
+	d.written += b.Len()
 	err := d.Apply(b, &pebble.WriteOptions{Sync: d.disk.syncs})
+	if err == nil && d.written >= smallMemTable*3/4 {
+		// A large memtable is worth its memory only while it fills fast. One that is flushed early does not grow.
+		if time.Since(d.since) > 5*time.Second {
+			_, err = d.AsyncFlush()
+		}
+		d.written, d.since = 0, time.Now()
+	}
 	if err != nil {
 		d.disk.fail(err)
 	}

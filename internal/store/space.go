@@ -7,10 +7,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// A memtable holds records until they are written to a table. One that outlasts them saves that write, and costs memory.
+// A memtable holds records until they are written to a table. One that outlasts them saves that write and the compactions
+// after it, which would slow a query that passes rows through by half.
 const (
-	durableMemTable   = 2 << 20
-	throwawayMemTable = 8 << 20
+	largeMemTable = 8 << 20
+	smallMemTable = 2 << 20
 )
 
 var errFull = errors.New("the disk is full")
@@ -20,7 +21,7 @@ var errFull = errors.New("the disk is full")
 type space struct {
 	disk         Disk
 	dir, ballast string
-	// memTable is the unit of all the margins. It is smaller on a tiny disk.
+	// memTable is the unit of all the margins. It is smaller on a small disk.
 	memTable     int64
 	lacksBallast bool
 	// compactAbove is the room that Pebble's own compactions are thought to need.
@@ -28,16 +29,13 @@ type space struct {
 }
 
 func newSpace(config Config) space {
-	s := space{disk: config.Disk, dir: config.Dir, ballast: config.Disk.PathJoin(config.Dir, "ballast"), memTable: durableMemTable}
-	if config.Throwaway {
-		s.memTable = throwawayMemTable
-	}
+	s := space{disk: config.Disk, dir: config.Dir, ballast: config.Disk.PathJoin(config.Dir, "ballast"), memTable: largeMemTable}
 	if usage, err := s.disk.GetDiskUsage(s.disk.PathDir(s.dir)); err == nil && usage.TotalBytes > 0 {
-		size := usage.TotalBytes
+		size := max(min(usage.TotalBytes/64, smallMemTable), usage.TotalBytes/1024)
 		if config.Throwaway {
-			size = usage.AvailBytes
+			size = usage.AvailBytes / 64
 		}
-		s.memTable = min(max(int64(size/64), 128<<10), s.memTable)
+		s.memTable = int64(min(max(size, 128<<10), largeMemTable))
 	}
 	info, err := s.disk.Stat(s.ballast)
 	s.lacksBallast = !config.Throwaway && (err != nil || info.Size() < s.ballastSize())

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/weirstream/weir/internal/store/storetest"
@@ -221,7 +222,7 @@ func TestTheRoomOfABacklogComesBackUnasked(t *testing.T) {
 	for _, log := range logs {
 		check(t, log.Trim(frames, last))
 	}
-	eventually(t, "the folder to shrink", func() bool { return folderSize(dir) < 2*durableMemTable })
+	eventually(t, "the folder to shrink", func() bool { return folderSize(dir) < 2*smallMemTable })
 	expect(t, a, frames, string(data))
 }
 
@@ -243,5 +244,21 @@ func BenchmarkOpen(b *testing.B) {
 	for b.Loop() {
 		s, _ := open(b, Config{Dir: b.TempDir(), Throwaway: true})
 		s.Close()
+	}
+}
+
+func TestTheMemTableGrowsOnlyWhileItFillsFast(t *testing.T) {
+	for pause, grows := range map[time.Duration]bool{0: true, time.Second: false} {
+		synctest.Test(t, func(t *testing.T) {
+			s, log := open(t, on(vfs.NewMem()))
+			for range 3 * largeMemTable / (64 << 10) {
+				check(t, log.Trim(frames, mustAppend(t, log, Record{frames, make([]byte, 64<<10)})))
+				time.Sleep(pause)
+			}
+			synctest.Wait()
+			if size := s.db.Metrics().MemTable.Size; size >= largeMemTable != grows {
+				t.Errorf("with an append every %s, memtables take %d bytes", pause, size)
+			}
+		})
 	}
 }

@@ -10,12 +10,14 @@ import (
 
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 const (
-	// Each release costs a source a write, so they are spaced out, unless releaseBytes have come since the last.
+	// Releases are spaced out, unless releaseBytes have come since the last. Frames that are released soon are trimmed
+	// while they are still in the store's memtable, and are never written to a table.
 	releaseInterval = 250 * time.Millisecond
-	releaseBytes    = 4 << 20
+	releaseBytes    = 256 << 10
 	// promptBytes is how much must have come for a release to be worth a packet of its own.
 	promptBytes = 16 << 10
 )
@@ -78,7 +80,7 @@ func (in *Inlet) Pull(ctx context.Context, h *Host, q *Query, node string, hello
 			return Failure{Err: errors.New(f.Notes[0]), Oversize: f.Kind == protocol.OversizeFrame}
 		}
 		if f.Kind == protocol.DataFrame && in.count(len(message)) >= releaseBytes {
-			Wake(hurry)
+			schedule.Wake(hurry)
 		}
 		if err := receive(f); err != nil {
 			return err
