@@ -109,9 +109,7 @@ type Node struct {
 	// restarted is set if the data folder was in use before.
 	restarted bool
 	// ready closes once the catalog's queries have been started for the first time.
-	ready chan struct{}
-	// sources counts the running source tasks, which share the spool.
-	sources   atomic.Int64
+	ready     chan struct{}
 	finishing atomic.Bool
 	// faults says, by the key of its name, why a definition cannot run here.
 	faults atomic.Pointer[map[string]string]
@@ -316,7 +314,7 @@ func (n *Node) FinishSources() {
 }
 
 // spoolShare is how much of the spool one source may fill.
-func (n *Node) spoolShare() int64 { return n.config.Spool / max(1, n.sources.Load()) }
+func (n *Node) spoolShare() int64 { return n.config.Spool / max(1, n.tasks.Sources.Get()) }
 
 // Token makes a join token.
 func (n *Node) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {

@@ -63,8 +63,8 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 	}
 	in.mu.Unlock()
 	run := func() {
-		in.node.sources.Add(1)
-		defer in.node.sources.Add(-1)
+		in.node.tasks.Sources.Update(func(n *int64) { *n++ })
+		defer in.node.tasks.Sources.Update(func(n *int64) { *n-- })
 		slot.source, slot.err = in.openSource(input, watermark)
 		close(slot.opened)
 		if slot.err != nil {

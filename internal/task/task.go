@@ -37,6 +37,8 @@ type Host struct {
 	// Alone is set when no other node can exist, so that nothing is gained by compressing or combining.
 	Alone    bool
 	Deflater Deflater
+	// Sources counts the source tasks that share the node's spool.
+	Sources Watched[int64]
 	// Verdicts is set whenever a source hears which results have gone out without it.
 	Verdicts Watched[struct{}]
 }
@@ -92,14 +94,6 @@ func Backoff(ctx context.Context, failures int) bool {
 		return true
 	case <-ctx.Done():
 		return false
-	}
-}
-
-// Wake signals a channel that has room for one signal.
-func Wake(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
 	}
 }
 

@@ -10,7 +10,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 // watcher tells a node's readers of changes in folders. It takes nothing from the system until a folder is watched.
@@ -149,7 +149,7 @@ func (w *watcher) announce(event fsnotify.Event) {
 		default:
 			continue
 		}
-		reader.Signal(s.wake)
+		schedule.Wake(s.wake)
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -64,7 +65,7 @@ func (k cluster) open(host *connector.Host, s *reader.Base, saved *wire.Reader) 
 func (in *input) send(ctx context.Context, n news) error {
 	select {
 	case in.news <- n:
-		reader.Signal(in.Wake)
+		schedule.Wake(in.Wake)
 	case <-ctx.Done():
 	}
 	return ctx.Err()

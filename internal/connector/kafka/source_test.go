@@ -14,8 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/weirstream/weir/internal/connector/connectortest"
-	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -280,7 +280,7 @@ func TestKafkaIsNotQuietWhileFetchingIsSlow(t *testing.T) {
 	c.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		c.KeepControl()
 		if r.(*kmsg.FetchRequest).MaxWaitMillis < 1000 {
-			reader.Signal(probed)
+			schedule.Wake(probed)
 			return nil, nil, false
 		}
 		return nil, nil, true

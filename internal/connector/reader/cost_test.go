@@ -5,6 +5,7 @@ import (
 	"io"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -39,6 +40,40 @@ func TestQuietReaderSleepsUntilTheAwaitedWatermark(t *testing.T) {
 				}
 				if sleeps > 6 {
 					r.Errorf("it has woken %d times in the last minute", sleeps)
+				}
+			})
+		})
+	}
+}
+
+func TestTrickleGathersUnlessEachRowIsAwaited(t *testing.T) {
+	const rows, every = 1000, 10 * time.Millisecond
+	for name, windowed := range map[string]bool{"windowed": true, "passed on": false} {
+		t.Run(name, func(t *testing.T) {
+			connectortest.InBubble(t, func(r *connectortest.Node) {
+				r.Add("a.jsonl", "")
+				s := r.Open(connectortest.Events(0, "path", "a.jsonl", "follow", "true"))
+				s.Close()
+				end := time.Now().Add(rows*every - every)
+				s.Start.Awaited = func() int64 { return map[bool]int64{true: end.UnixNano(), false: batch.MaxTime}[windowed] }
+				s.Resume()
+				var writer sync.WaitGroup
+				defer writer.Wait()
+				writer.Go(func() {
+					for range rows {
+						r.Add("a.jsonl", connectortest.Event("a", time.Now()))
+						time.Sleep(every)
+					}
+				})
+				steps := 0
+				for ; len(s.Values) < rows; steps++ {
+					s.Step(r.Context())
+				}
+				if late := time.Since(end); late > 3*every {
+					r.Errorf("the last row is %s late", late)
+				}
+				if gathered := steps < rows/10; gathered != windowed {
+					r.Errorf("%d rows took %d steps", rows, steps)
 				}
 			})
 		})

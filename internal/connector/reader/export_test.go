@@ -3,6 +3,7 @@ package reader
 const (
 	DelayMemory = delayMemory
 	ShareBytes  = shareBytes
+	LeastShared = leastShared
 	ShareBlocks = shareBlocks
 )
 

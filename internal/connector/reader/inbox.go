@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -144,7 +145,7 @@ func (in *inbox) change(do func()) {
 
 func (in *inbox) wakeReaders() {
 	for r := range in.readers {
-		Signal(r.Wake)
+		schedule.Wake(r.Wake)
 	}
 }
 

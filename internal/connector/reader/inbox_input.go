@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -187,7 +188,7 @@ func (in *inboxInput) rest(now time.Time) {
 	every := min(in.Clock.idle/10, 5*time.Second)
 	if in.Clock.Column >= 0 && min(now.Sub(in.askedAt), now.Sub(in.stirredAt)) >= max(every, in.Clock.Tick()/2) {
 		in.askedAt = now
-		Signal(in.inbox.asked)
+		schedule.Wake(in.inbox.asked)
 	}
 }
 

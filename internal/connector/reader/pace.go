@@ -4,12 +4,18 @@ import (
 	"math"
 	"time"
 
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
 const (
 	// paceStep is the least time between two reads of a paced source that has kept up.
 	paceStep = 25 * time.Millisecond
+	// An input that trickles is left to gather rows for up to longestRest, or until about restBytes have come. That is
+	// less than a pipe holds, so its writer never waits. A rest under shortestRest would save nothing.
+	longestRest  = 256 * time.Millisecond
+	shortestRest = 16 * time.Millisecond
+	restBytes    = 32 << 10
 	// Unlimited is more records than a block can hold.
 	Unlimited = math.MaxInt32
 )
@@ -20,7 +26,9 @@ type pace struct {
 	// The rows taken since origin. The first is due at origin itself.
 	origin time.Time
 	taken  int64
-	rest   time.Time
+	// Nothing is read before rest.
+	rest  time.Time
+	bytes schedule.Meter
 }
 
 // owed is the number of rows that are due and not taken.
@@ -33,14 +41,13 @@ func (p *pace) owed(now time.Time) int64 {
 
 // credit is the number of rows that may be read now.
 func (p *pace) credit(now time.Time) int {
-	if p.rate == 0 {
+	if now.Before(p.rest) {
+		return 0
+	} else if p.rate == 0 {
 		return Unlimited
 	}
 	if p.origin.IsZero() {
 		p.origin = now
-	}
-	if now.Before(p.rest) {
-		return 0
 	}
 	return int(min(p.owed(now), Unlimited))
 }
@@ -54,16 +61,25 @@ func (p *pace) spend(rows int64, now time.Time) {
 	}
 }
 
+// gather rests for at most a while. Rests end at round times, so that a node's readers wake together and share a block.
+func (p *pace) gather(now time.Time, most time.Duration) {
+	for rest := longestRest; rest >= shortestRest; rest /= 2 {
+		if rest <= most && p.bytes.Rate(now)*rest.Seconds() <= restBytes {
+			p.rest = schedule.Next(now, rest)
+			return
+		}
+	}
+}
+
 // forfeit drops the credit, because the input has nothing to spend it on.
 func (p *pace) forfeit() { p.origin, p.taken = time.Time{}, 0 }
 
 // next is when there will be credit.
 func (p *pace) next() time.Time {
-	due := p.origin.Add(time.Duration(min(float64(p.taken)/p.rate*1e9, 1e18)) + time.Microsecond)
-	if due.Before(p.rest) {
+	if p.origin.IsZero() {
 		return p.rest
 	}
-	return due
+	return last(p.rest, p.origin.Add(time.Duration(min(float64(p.taken)/p.rate*1e9, 1e18))+time.Microsecond))
 }
 
 func (p *pace) save(w *wire.Writer) {

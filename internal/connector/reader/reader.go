@@ -35,8 +35,8 @@ type Start struct {
 	Most func() int
 	// Skipped, if not nil, is called by Open if start = 'latest' has passed over rows, or may have.
 	Skipped func()
-	// Awaited, if not nil, returns the next watermark that matters to the caller, or batch.MaxTime if none does. A quiet
-	// reader need not wake for an earlier one. Only Next calls it, and the caller ends Next's context if it falls.
+	// Awaited, if not nil, returns the next watermark that matters to the caller, or batch.MaxTime if each row does. The
+	// reader need not hurry to an earlier one. Only Next calls it, and the caller ends Next's context if it falls.
 	Awaited func() int64
 }
 
@@ -130,14 +130,6 @@ func addCounts(a, b int64) int64 {
 	return a + b
 }
 
-// Signal wakes a reader, and does not wait.
-func Signal(wake chan<- struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // Reader reads one source for one query. Condition and Committed may be called from any goroutine, and the other
 // methods from one at a time.
 type Reader struct {
@@ -178,8 +170,11 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 			return Step{}, err
 		}
 		if b != nil {
+			trickles := now.Sub(r.lastRow) < 2*longestRest
 			step := r.step(r.accept(b), b.rawSize())
-			step.Text = b.rawText
+			if step.Text = b.rawText; trickles && step.CaughtUp {
+				r.gather(now)
+			}
 			return step, nil
 		}
 		if r.end != nil && !errors.Is(r.end, io.EOF) {
@@ -194,6 +189,17 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 		r.wait(ctx, now)
 	}
 	return Step{}, io.EOF
+}
+
+// gather lets rows gather while they cannot bring the watermark that the caller awaits, if their times keep to the clock.
+// A wake costs as much as hundreds of rows.
+func (r *Reader) gather(now time.Time) {
+	if r.awaited == nil || !r.Endless || r.Rate > 0 || r.Clock.watermark == batch.MinTime {
+		return
+	}
+	if awaited := r.awaited(); awaited != batch.MaxTime {
+		r.pace.gather(now, time.Unix(0, awaited).Sub(time.Unix(0, r.Clock.watermark)))
+	}
 }
 
 // fill reads as far ahead as the queue has room.
@@ -226,6 +232,7 @@ func (r *Reader) accept(b *Block) batch.Chunk {
 	count := int64(chunk.Rows.Len + len(chunk.Rejects))
 	r.rows, r.bytes, r.lastRow = r.rows+count, r.bytes+int64(len(b.Data)), now
 	r.pace.spend(count, now)
+	r.pace.bytes.Add(now, float64(len(b.Data)))
 	if b.Generate == nil {
 		r.columns.note(b.seen(), chunk.Rows.Len, now)
 	}
@@ -268,7 +275,7 @@ func (r *Reader) wait(ctx context.Context, now time.Time) {
 		until = r.columns.dueBy(until)
 	}
 	// Asking for credit starts the pace's clock, which must stand still while there is no input.
-	if !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
+	if now.Before(r.pace.rest) || !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
 		wake, until = nil, r.pace.next()
 	}
 	if !r.Input.Ready() {

@@ -20,6 +20,10 @@ const (
 	shareBlocks = 256
 )
 
+// leastShared is the size under which a file's block is sooner parsed than shared. A reader that took each such block from
+// another would also take a step for each, where alone it takes all that has gathered.
+const leastShared = 4 << 10
+
 // Groups brings together the readers that follow the same input in the same way. The zero value is ready for use.
 type Groups struct {
 	mu  sync.Mutex
@@ -110,7 +114,12 @@ func (c *group) regroup(s *Settings, change func()) {
 func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *Block, most int, now time.Time) (ok bool, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	defer func() { m.moveTo(id, f.Cut.Offset) }()
+	defer func() {
+		if m.moveTo(id, f.Cut.Offset); len(b.Data) < leastShared {
+			b.Data = bytes.Clone(b.Data)
+			b.release() // so that one buffer serves all the readers of a trickle
+		}
+	}()
 	start := f.Cut
 	if common := m.firstFrom(f, id); common != nil {
 		// A file may have been rewritten since the block was read.
@@ -131,7 +140,8 @@ func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *
 			}
 		}
 	}
-	if ok, err = f.Next(m.settings, content, b, most, now); ok && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(id, start.Offset, m) {
+	ok, err = f.Next(m.settings, content, b, most, now)
+	if ok && len(b.Data) >= leastShared && !b.skipped && (!b.last || !b.layout.MayTotal) && m.wanted(id, start.Offset, m) {
 		m.share(b, &sharedBlock{id: id, start: start, end: f.Cut, head: f.Head})
 	}
 	return ok, err

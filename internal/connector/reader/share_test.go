@@ -35,7 +35,7 @@ func TestReadersInStepShareEachBlock(t *testing.T) {
 			r.Must(err)
 		}
 		for i := range int64(3) {
-			r.Add("a.jsonl", connectortest.Event("v", connectortest.Second(i)))
+			r.Add("a.jsonl", strings.Repeat(connectortest.Event("v", connectortest.Second(i)), reader.LeastShared/10))
 			if rows := nextRows(a); rows != nextRows(b) || string(rows.Columns[0].At(0)) != "v" || rows.Columns[1].Ints[0] != i*1e9 {
 				r.Fatalf("block %d was not shared, or is wrong: %+v", i, rows)
 			}
@@ -64,7 +64,7 @@ func TestLaggingReaderReadsAloneAndFallsBackIntoStep(t *testing.T) {
 		if !slices.Equal(slow.Numbers, fast.Numbers) {
 			r.Error("the lines are numbered differently")
 		}
-		r.Add("a.log", "again\n")
+		r.Add("a.log", strings.Repeat("again\n", reader.LeastShared))
 		if nextRows(fast) != nextRows(slow) {
 			r.Error("they do not share again")
 		}
@@ -73,13 +73,13 @@ func TestLaggingReaderReadsAloneAndFallsBackIntoStep(t *testing.T) {
 
 func TestBlockOfARewrittenFileIsNotShared(t *testing.T) {
 	connectortest.InBubble(t, func(r *connectortest.Node) {
-		r.Add("a.log", "old\n")
+		r.Add("a.log", strings.Repeat("o", reader.LeastShared)+"\n")
 		first, second := r.Open(connectortest.Followed("a.log")), r.Open(connectortest.Followed("a.log"))
 		first.Await(1)
 		r.Truncate("a.log")
-		r.Add("a.log", "new\n")
+		r.Add("a.log", strings.Repeat("n", reader.LeastShared)+"\n")
 		second.Await(1)
-		second.WantValues("new")
+		second.WantValues(strings.Repeat("n", reader.LeastShared))
 	})
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 const (
@@ -100,7 +101,7 @@ func (p *Pipe) publish(n int, err error) {
 	defer p.mu.Unlock()
 	p.end, p.err = p.end+int64(n), err
 	for wake := range p.needs {
-		reader.Signal(wake)
+		schedule.Wake(wake)
 	}
 }
 

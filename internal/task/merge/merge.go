@@ -158,7 +158,7 @@ func (t *Task) turn(ctx context.Context) error {
 
 func (t *Task) release(r protocol.Release) {
 	t.step(release.Released{Release: r})
-	task.Wake(t.wake)
+	schedule.Wake(t.wake)
 }
 
 // step passes releases on at once, so that they keep their order and never wait for a send. It returns the other actions.

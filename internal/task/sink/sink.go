@@ -15,6 +15,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -201,7 +202,7 @@ func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.signed, s.memo = signed, memo
 	s.note(change.Notes...)
 	s.step(release.Stored{})
-	task.Wake(s.arranged)
+	schedule.Wake(s.arranged)
 	return s.store.Trim(protocol.LayoutRecord, seq)
 }
 

@@ -90,14 +90,15 @@ func (r *reading) hasNews() bool {
 func (r *reading) waitForRoom(ctx context.Context) error {
 	endless := r.query.Inputs[r.config.Input].Source.Endless
 	for {
+		_, reshared := r.host.Sources.Watch()
+		r.spool.measure() // the quota may have grown, or shrunk to where a snapshot is needed
 		spool := r.spool.state()
 		if (!spool.full || r.samples()) && (endless || spool.unsent.Bytes < runAhead) {
 			return nil
 		}
 		select {
 		case <-r.spool.moved:
-		case <-time.After(time.Second):
-			r.spool.measure() // the quota may have grown, or shrunk to where a snapshot is needed
+		case <-reshared:
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -17,6 +17,10 @@ import (
 // operate gives a step's rows to the edge, and counts what became of them.
 func (r *reading) operate(ctx context.Context, step *reader.Step) error {
 	rows := step.Chunk.Rows.Len + len(step.Chunk.Rejects)
+	// The status need not wait for a late commit. The last rows do, so a count that has come to rest is on the disk.
+	if rows > 0 && time.Since(r.pace.committedAt) >= quietCommit {
+		r.publish(&r.next, nil)
+	}
 	r.admitted = r.shareToKeep()
 	r.noteLatest(step.Chunk.Rows)
 	r.settleSkipped(step)

@@ -7,6 +7,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/schedule"
 )
 
 // Each commit costs a sync, so they are spaced out.
@@ -15,11 +16,12 @@ const (
 	promptCommit = 15 * time.Millisecond
 	// busyCommit is used while the link or the reader is behind, when larger batches compress better and cost less.
 	busyCommit = 200 * time.Millisecond
-	// Rows that nobody waits for are committed every quietCommit. Fewer than trickleRows wait until the input pauses, or
-	// for trickleCommit. Both go by the clock's whole seconds, so that all of a node's sources share one sync.
+	// Rows that nobody waits for are committed every quietCommit. Fewer than trickleRows are soon read again after a
+	// crash, and wait until the input pauses, or for trickleCommit. Both go by the clock's whole seconds, so that all of a
+	// node's sources share one sync.
 	quietCommit   = time.Second
-	trickleCommit = 10 * time.Second
-	trickleRows   = 100
+	trickleCommit = 30 * time.Second
+	trickleRows   = 10_000
 
 	// Commits come early once the edge holds this much: rows, or partial aggregates, which shrink by waiting.
 	maxEdgeRows     = 1 << 20
@@ -94,12 +96,10 @@ func (r *reading) commitDue() time.Time {
 
 // unhurried returns when to commit what nobody waits for.
 func (p *pace) unhurried() time.Time {
-	// Adding to a reading of the clock keeps its monotonic part, which Truncate would drop.
-	next := func(t time.Time, step time.Duration) time.Time { return t.Add(step - t.Sub(t.Truncate(step))) }
 	if p.rows == 0 || p.rows >= trickleRows {
-		return next(p.committedAt, quietCommit)
+		return schedule.Next(p.committedAt, quietCommit)
 	}
-	paused, latest := next(p.readAt, quietCommit).Add(quietCommit), next(p.committedAt, trickleCommit)
+	paused, latest := schedule.Next(p.readAt, quietCommit).Add(quietCommit), schedule.Next(p.committedAt, trickleCommit)
 	if paused.Before(latest) {
 		return paused
 	}

@@ -215,6 +215,6 @@ func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 		}
 		p.loss, p.repeat = c.Loss, c.Repeat
 		p.counters, p.ended, p.notes = c.Counters, c.Ended, protocol.AddNotes(p.notes, notes...)
-		p.position = Position{Reader: c.Reader, Watermark: c.Watermark, Latest: c.Latest}
+		p.position = Position{Reader: s.journal.last.Reader, Watermark: s.journal.last.Watermark, Latest: s.journal.last.Latest}
 	})
 }

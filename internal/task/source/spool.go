@@ -9,8 +9,8 @@ import (
 
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
+	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
-	"github.com/weirstream/weir/internal/task"
 )
 
 // spool holds a source's frames in its log, and hands them to its consumers. A [release.Source] decides who gets them,
@@ -90,7 +90,7 @@ func (s *spool) trim(before uint64) {
 		s.logger.Warn("released frames were not dropped", "error", err)
 	}
 	s.measure()
-	task.Wake(s.moved)
+	schedule.Wake(s.moved)
 }
 
 // stepLocked leaves it to the caller to trim the log, before the place that it returns.
@@ -104,7 +104,7 @@ func (s *spool) stepLocked(m release.Message) (trim uint64) {
 			delete(s.cursors, a.Link)
 		case release.Press:
 			s.cursors[a.Link].pressed = true
-			task.Wake(s.cursors[a.Link].wake)
+			schedule.Wake(s.cursors[a.Link].wake)
 		case release.Trim:
 			trim = a.Before
 		}
@@ -135,7 +135,7 @@ func (s *spool) add(b protocol.Bundle, bytes int64, next uint64) {
 		if c.from >= s.next && c.readyBytes < runAhead {
 			c.take(b, next)
 		}
-		task.Wake(c.wake)
+		schedule.Wake(c.wake)
 	}
 	s.next = next
 }
@@ -158,7 +158,7 @@ func (s *spool) detach(c *cursor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.cursors, c.link)
-	task.Wake(s.moved)
+	schedule.Wake(s.moved)
 }
 
 // wakeAll has each consumer's sender look again.
@@ -166,7 +166,7 @@ func (s *spool) wakeAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.cursors {
-		task.Wake(c.wake)
+		schedule.Wake(c.wake)
 	}
 }
 
@@ -225,7 +225,7 @@ func (s *spool) markSent(c *cursor, seq uint64) {
 	defer s.mu.Unlock()
 	c.sent = seq
 	s.stepLocked(release.Sent{Link: c.link, Seq: seq})
-	task.Wake(s.moved)
+	schedule.Wake(s.moved)
 }
 
 // takePressed reports whether to ask the consumer for a snapshot now.
