@@ -13,10 +13,10 @@ import (
 
 	"github.com/alecthomas/kong"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 type benchmarks struct {

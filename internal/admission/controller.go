@@ -9,8 +9,8 @@ import (
 
 	"github.com/weirstream/weir/internal/optimise/admit"
 	"github.com/weirstream/weir/internal/overlay/link"
-	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const topic = "flow"

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // cpuBurst is how long unused budget is kept. It also absorbs timers that fire late.
@@ -21,7 +23,7 @@ type CPU struct {
 	waiting []*turn
 	timer   *time.Timer
 	used    Meter
-	worked  chan struct{}
+	worked  wake.Signal
 }
 
 // Share is one task's claim on a CPU.
@@ -43,7 +45,7 @@ type turn struct {
 
 // NewCPU returns a gate with a budget of cores, or with none for 0.
 func NewCPU(cores float64) *CPU {
-	c := &CPU{worked: make(chan struct{}, 1)}
+	c := &CPU{worked: wake.NewSignal()}
 	c.SetCores(cores)
 	return c
 }
@@ -179,7 +181,7 @@ func (s *Share) settle(prepaid, cost time.Duration) {
 	s.used += cost
 	s.usual += (cost - s.usual) / 4
 	c.used.Add(now, cost.Seconds())
-	Wake(c.worked)
+	c.worked.Fire()
 	if c.budget.Rate() > 0 {
 		s.flow.Correct((cost - prepaid).Seconds())
 		c.budget.Spend(now, (cost - prepaid).Seconds())

@@ -8,8 +8,6 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/weirstream/weir/internal/schedule"
 )
 
 const (
@@ -148,7 +146,7 @@ func (s *Store) serve(group []*request) {
 	}
 	if err == nil && s.compactionDue(short || s.db.cramped) {
 		s.erased = 0
-		schedule.Wake(s.db.compactions)
+		s.db.compactions.Fire()
 	}
 }
 

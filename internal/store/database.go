@@ -11,7 +11,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 
-	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // format is part of the data folder's format, and changes only with it.
@@ -26,9 +26,9 @@ type database struct {
 	// cramped turns off Pebble's own compactions, which it would try again at once if they lacked room. While they are
 	// on, lacksRoom says that one did.
 	cramped   bool
-	lacksRoom chan struct{}
+	lacksRoom wake.Signal
 	// compactions asks for all to be compacted.
-	compactions chan struct{}
+	compactions wake.Signal
 	stop        context.CancelFunc
 	compactor   sync.WaitGroup
 
@@ -40,7 +40,7 @@ type database struct {
 func (s *Store) openDatabase(readOnly bool) (*database, error) {
 	d := &database{
 		readOnly: readOnly, cramped: s.space.free() < s.space.compactAbove, since: time.Now(),
-		lacksRoom: make(chan struct{}, 1), compactions: make(chan struct{}, 1),
+		lacksRoom: wake.NewSignal(), compactions: wake.NewSignal(),
 	}
 	d.disk = &guardedDisk{Disk: s.config.Disk, syncs: !s.config.Throwaway, mayCompact: s.space.mayCompact}
 	d.disk.failed, d.disk.fail = context.WithCancelCause(context.Background())
@@ -61,7 +61,7 @@ func (s *Store) openDatabase(readOnly bool) (*database, error) {
 		return nil, cmp.Or(fault, asDamage(err))
 	}
 	if d.cramped {
-		schedule.Wake(d.compactions) // it may be deleted records that take the room
+		d.compactions.Fire() // it may be deleted records that take the room
 	}
 	d.compactor.Go(func() {
 		for {
@@ -91,7 +91,7 @@ func (d *database) options(memTable int64) *pebble.Options {
 				if !errors.Is(err, errFull) {
 					d.disk.fail(err)
 				} else if !d.cramped {
-					schedule.Wake(d.lacksRoom)
+					d.lacksRoom.Fire()
 				}
 			},
 		},

@@ -10,8 +10,6 @@ import (
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
-
-	"github.com/weirstream/weir/internal/schedule"
 )
 
 // maxAppend is the most bytes in one call, well within what a batch can hold on a 32-bit machine.
@@ -244,7 +242,7 @@ func (l *Log) Trim(kind Kind, before uint64) error {
 		l.floors[kind], s.changed[l] = min(before, l.last+1), true
 		s.garbage += size
 		if s.garbage >= idleGarbage {
-			schedule.Wake(s.wake)
+			s.wake.Fire()
 		}
 		return nil
 	})

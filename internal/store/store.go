@@ -22,6 +22,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // ErrClosed is returned after Close.
@@ -52,7 +54,7 @@ type Store struct {
 
 	requests chan *request
 	// wake asks the loop for a commit that nobody waits for.
-	wake          chan struct{}
+	wake          wake.Signal
 	closing, done chan struct{}
 	closeOnce     sync.Once
 
@@ -84,7 +86,7 @@ func Open(config Config) (*Store, error) {
 	config.Disk, config.Log = cmp.Or(config.Disk, vfs.Default), cmp.Or(config.Log, slog.New(slog.DiscardHandler))
 	s := &Store{
 		config: config, requests: make(chan *request, maxGroup), changed: map[*Log]bool{},
-		wake: make(chan struct{}, 1), closing: make(chan struct{}), done: make(chan struct{}),
+		wake: wake.NewSignal(), closing: make(chan struct{}), done: make(chan struct{}),
 	}
 	s.space = newSpace(config)
 	s.reopen(s.space.free() >= s.space.flushRoom())

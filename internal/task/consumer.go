@@ -10,7 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
-	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (
@@ -65,7 +65,7 @@ func (in *Inlet) Pull(ctx context.Context, h *Host, q *Query, node string, hello
 	if err := h.SendHello(ctx, conn, hello); err != nil {
 		return err
 	}
-	hurry := make(chan struct{}, 1)
+	hurry := wake.NewSignal()
 	defer in.startReleases(ctx, conn, hurry)()
 	for {
 		message, err := conn.Receive(ctx)
@@ -80,7 +80,7 @@ func (in *Inlet) Pull(ctx context.Context, h *Host, q *Query, node string, hello
 			return Failure{Err: errors.New(f.Notes[0]), Oversize: f.Kind == protocol.OversizeFrame}
 		}
 		if f.Kind == protocol.DataFrame && in.count(len(message)) >= releaseBytes {
-			schedule.Wake(hurry)
+			hurry.Fire()
 		}
 		if err := receive(f); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (in *Inlet) count(bytes int) int {
 }
 
 // startReleases sends releases on a connection until stop is called.
-func (in *Inlet) startReleases(ctx context.Context, conn *link.Conn, hurry <-chan struct{}) (stop func()) {
+func (in *Inlet) startReleases(ctx context.Context, conn *link.Conn, hurry wake.Signal) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var sender sync.WaitGroup
 	in.mu.Lock()
@@ -116,7 +116,7 @@ func (in *Inlet) startReleases(ctx context.Context, conn *link.Conn, hurry <-cha
 	}
 }
 
-func (in *Inlet) sendReleases(ctx context.Context, conn *link.Conn, hurry <-chan struct{}) {
+func (in *Inlet) sendReleases(ctx context.Context, conn *link.Conn, hurry wake.Signal) {
 	for {
 		r, within, found := in.takeRelease()
 		if !found || conn.SendWithin(ctx, r.Encode(), within) != nil {

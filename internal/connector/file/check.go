@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/schedule"
 )
 
 const (
@@ -80,7 +79,7 @@ func (w *watcher) report(pattern string, written []string, moved bool, began tim
 		// Without announcements, a file may have been rotated and written again unseen.
 		s.moved = s.moved || moved || len(written) > 0 && !s.reliable
 		if s.moved || len(s.written) > 0 {
-			schedule.Wake(s.wake)
+			s.wake.Fire()
 		} else {
 			s.unchanged = began
 		}

@@ -10,7 +10,7 @@ import (
 	"github.com/fsnotify/fsnotify"
 
 	"github.com/weirstream/weir/internal/connector"
-	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // watcher tells a node's readers of changes in folders. It takes nothing from the system until a folder is watched.
@@ -29,7 +29,7 @@ type watcher struct {
 // subscription is one reader's part of a watcher.
 type subscription struct {
 	watcher *watcher
-	wake    chan<- struct{}
+	wake    wake.Signal
 	pattern string
 	standBy func()
 	// reliable says that every folder is watched.
@@ -41,7 +41,7 @@ type subscription struct {
 	unchanged time.Time
 }
 
-func (w *watcher) subscribe(files *connector.Files, pattern string, wake chan<- struct{}, standBy func()) *subscription {
+func (w *watcher) subscribe(files *connector.Files, pattern string, wake wake.Signal, standBy func()) *subscription {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	s := &subscription{watcher: w, wake: wake, pattern: pattern, standBy: standBy, folders: map[string]bool{}, written: map[string]bool{}}
@@ -149,7 +149,7 @@ func (w *watcher) announce(event fsnotify.Event) {
 		default:
 			continue
 		}
-		schedule.Wake(s.wake)
+		s.wake.Fire()
 	}
 }
 

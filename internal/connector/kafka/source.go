@@ -11,7 +11,6 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -65,7 +64,7 @@ func (k cluster) open(host *connector.Host, s *reader.Base, saved *wire.Reader) 
 func (in *input) send(ctx context.Context, n news) error {
 	select {
 	case in.news <- n:
-		schedule.Wake(in.Wake)
+		in.Wake.Fire()
 	case <-ctx.Done():
 	}
 	return ctx.Err()

@@ -15,7 +15,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -276,11 +276,11 @@ func TestKafkaIsNotQuietWhileFetchingIsSlow(t *testing.T) {
 	c := newCluster(t, 1)
 	c.produce(0, connectortest.Event("a", connectortest.Second(100)))
 	// Only probes, which wait briefly, are answered.
-	probed := make(chan struct{}, 1)
+	probed := wake.NewSignal()
 	c.ControlKey(kmsg.Fetch.Int16(), func(r kmsg.Request) (kmsg.Response, error, bool) {
 		c.KeepControl()
 		if r.(*kmsg.FetchRequest).MaxWaitMillis < 1000 {
-			schedule.Wake(probed)
+			probed.Fire()
 			return nil, nil, false
 		}
 		return nil, nil, true

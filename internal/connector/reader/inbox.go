@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -44,7 +44,7 @@ type inbox struct {
 	dropsOldest, lossy bool
 	dropped            int64
 	// asked has room for one signal, from a reader to the feed.
-	asked chan struct{}
+	asked wake.Signal
 	health
 }
 
@@ -65,7 +65,7 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 		limit = 1e9
 	}
 	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, room: make(chan struct{})}
-	in.asked = make(chan struct{}, 1)
+	in.asked = wake.NewSignal()
 	cursors, found, err := log.Last(cursorsKind)
 	if err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (in *inbox) change(do func()) {
 
 func (in *inbox) wakeReaders() {
 	for r := range in.readers {
-		schedule.Wake(r.Wake)
+		r.Wake.Fire()
 	}
 }
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -188,7 +187,7 @@ func (in *inboxInput) rest(now time.Time) {
 	every := min(in.Clock.idle/10, 5*time.Second)
 	if in.Clock.Column >= 0 && min(now.Sub(in.askedAt), now.Sub(in.stirredAt)) >= max(every, in.Clock.Tick()/2) {
 		in.askedAt = now
-		schedule.Wake(in.inbox.asked)
+		in.inbox.asked.Fire()
 	}
 }
 

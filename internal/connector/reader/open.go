@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -61,7 +62,7 @@ func newReader(node string, buffers *Buffers, s *Settings, start Start) (*Reader
 		}
 	}
 	return &Reader{
-		Base:    Base{Settings: s, Clock: c, Needed: needed, Wake: make(chan struct{}, 1)},
+		Base:    Base{Settings: s, Clock: c, Needed: needed, Wake: wake.NewSignal()},
 		queue:   newQueue(s, needed, buffers, start.Run),
 		pace:    pace{rate: s.Rate},
 		most:    start.Most,

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -84,7 +85,7 @@ type Base struct {
 	// Needed says by column which values are wanted. Nil means all.
 	Needed []bool
 	// Wake has room for one signal, which any goroutine may send.
-	Wake            chan struct{}
+	Wake            wake.Signal
 	Lost, repeated  int64
 	warnings, hints []string
 	// Member is nil unless blocks may be shared with other readers.

@@ -15,7 +15,6 @@ import (
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -101,7 +100,7 @@ func (in *input) keepCalling(ctx context.Context, function extension.Source, nex
 	send := func(e emission) error {
 		select {
 		case in.emissions <- e:
-			schedule.Wake(in.Wake)
+			in.Wake.Fire()
 			return ctx.Err()
 		case <-ctx.Done():
 			return ctx.Err()

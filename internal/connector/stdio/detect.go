@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Detect shows a detector the input, and keeps that for the queries.
@@ -46,7 +47,7 @@ const (
 func (p *Pipe) hold(ctx context.Context, sample bool) (int64, error) {
 	p.holding.Lock()
 	defer p.holding.Unlock()
-	wake := make(chan struct{}, 1)
+	wake := wake.NewSignal()
 	p.need(wake, 0)
 	defer p.leave(wake)
 	var enough <-chan time.Time

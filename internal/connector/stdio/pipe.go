@@ -11,7 +11,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/format"
-	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (
@@ -33,7 +33,7 @@ type Pipe struct {
 	start, end int64
 	err        error
 	// needs has the offset that each reader, known by its wake channel, will next ask for.
-	needs   map[chan struct{}]int64
+	needs   map[wake.Signal]int64
 	grace   *time.Timer
 	movesOn bool
 	closed  bool
@@ -48,7 +48,7 @@ type Pipe struct {
 
 // newPipe starts a goroutine that ends with the input, or at the first bytes after close: a read cannot be interrupted.
 func newPipe(name string, open func() (io.ReadCloser, error)) *Pipe {
-	p := &Pipe{Name: name, ring: make([]byte, pipeSize), needs: map[chan struct{}]int64{}}
+	p := &Pipe{Name: name, ring: make([]byte, pipeSize), needs: map[wake.Signal]int64{}}
 	p.room.L = &p.mu
 	go func() { p.publish(0, p.pump(open)) }()
 	return p
@@ -101,7 +101,7 @@ func (p *Pipe) publish(n int, err error) {
 	defer p.mu.Unlock()
 	p.end, p.err = p.end+int64(n), err
 	for wake := range p.needs {
-		schedule.Wake(wake)
+		wake.Fire()
 	}
 }
 
@@ -133,7 +133,7 @@ func (p *Pipe) ReadAt(into []byte, offset int64) (int, error) {
 }
 
 // need keeps the bytes from offset on, and has wake signalled when there are more.
-func (p *Pipe) need(wake chan struct{}, offset int64) {
+func (p *Pipe) need(wake wake.Signal, offset int64) {
 	p.change(func() { p.needs[wake] = offset })
 }
 
@@ -144,7 +144,7 @@ func (p *Pipe) change(do func()) {
 	p.room.Signal()
 }
 
-func (p *Pipe) leave(wake chan struct{}) { p.change(func() { delete(p.needs, wake) }) }
+func (p *Pipe) leave(wake wake.Signal) { p.change(func() { delete(p.needs, wake) }) }
 
 func (p *Pipe) close() {
 	p.change(func() {

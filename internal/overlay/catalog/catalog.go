@@ -14,7 +14,7 @@ import (
 	"sync"
 
 	"github.com/weirstream/weir/internal/overlay/identity"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // MaxValue is the size of the largest value.

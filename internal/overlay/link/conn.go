@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // ErrClosed is wrapped, with the reason, in the error of a Conn that has ended.

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

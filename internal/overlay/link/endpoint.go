@@ -21,7 +21,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Transport is what an endpoint needs of the connections between neighbours. No method may block, or call the endpoint.

@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/schedule"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

@@ -14,7 +14,7 @@ import (
 	"github.com/hashicorp/memberlist"
 
 	"github.com/weirstream/weir/internal/overlay/transport"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/network"
 	"github.com/weirstream/weir/internal/overlay/transport"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

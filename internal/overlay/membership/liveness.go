@@ -3,7 +3,7 @@ package membership
 import (
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // How long each kind of evidence keeps a member alive.

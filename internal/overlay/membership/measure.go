@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/transport"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -25,7 +25,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/transport"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // smallOverlay is the most members for which every pair stays connected.

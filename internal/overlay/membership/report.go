@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/optimise/costspace"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 

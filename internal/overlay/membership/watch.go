@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 

@@ -26,7 +26,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/network"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const goodbyeWait = 200 * time.Millisecond

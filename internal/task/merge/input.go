@@ -10,13 +10,14 @@ import (
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // input is one producer of a merge. Its goroutine hands over one frame at a time, and waits to be told to proceed.
 type input struct {
 	*task.Inlet
 	task    protocol.Task
-	proceed chan struct{}
+	proceed wake.Signal
 }
 
 // arrival is a frame from the input with a number, or why there will be no more.

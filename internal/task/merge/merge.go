@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Task is a merge or a join: the root, which holds a query's stateful operators, or a combiner of partial aggregates.
@@ -32,7 +33,7 @@ type Task struct {
 	inputs   []*input
 	arrivals chan arrival
 	// wake and timer begin a turn when no frame has come.
-	wake      chan struct{}
+	wake      wake.Signal
 	timer     *time.Timer
 	operators operators
 
@@ -62,13 +63,13 @@ func New(h *task.Host, q *task.Query, hello protocol.Hello) (*Task, error) {
 	if hello.Layout.IsRoot(self.ID) && (hello.Columns != len(q.Output) || hello.Producer != q.Definition().Producer) {
 		return nil, errors.New("it has another version of the query")
 	}
-	t := &Task{host: h, query: q, hello: hello, self: self, arrivals: make(chan arrival, len(self.Inputs)), wake: make(chan struct{}, 1)}
+	t := &Task{host: h, query: q, hello: hello, self: self, arrivals: make(chan arrival, len(self.Inputs)), wake: wake.NewSignal()}
 	for _, id := range self.Inputs {
 		producer, ok := hello.Layout.Find(id)
 		if !ok {
 			return nil, fmt.Errorf("the layout has no task %s", id)
 		}
-		t.inputs = append(t.inputs, &input{Inlet: task.NewInlet(protocol.NothingReleased()), task: producer, proceed: make(chan struct{}, 1)})
+		t.inputs = append(t.inputs, &input{Inlet: task.NewInlet(protocol.NothingReleased()), task: producer, proceed: wake.NewSignal()})
 	}
 	return t, nil
 }
@@ -158,7 +159,7 @@ func (t *Task) turn(ctx context.Context) error {
 
 func (t *Task) release(r protocol.Release) {
 	t.step(release.Released{Release: r})
-	schedule.Wake(t.wake)
+	t.wake.Fire()
 }
 
 // step passes releases on at once, so that they keep their order and never wait for a send. It returns the other actions.

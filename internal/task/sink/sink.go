@@ -15,9 +15,9 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // waitingUnits is how many units may wait for the sink before its inputs are held back.
@@ -51,7 +51,7 @@ type Task struct {
 
 	arrivals chan arrival
 	// arranged wakes the loop after a change of layout, which may have taken away the last input that it waits for.
-	arranged chan struct{}
+	arranged wake.Signal
 	progress task.Watched[Report]
 	trouble  task.Watched[string]
 	// attempts is as it was stored when the sink opened.
@@ -80,7 +80,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	log.UseReserve() // its commits release the spools
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", protocol.SinkID), store: log,
-		arrivals: make(chan arrival, waitingUnits), arranged: make(chan struct{}, 1), alert: func() {},
+		arrivals: make(chan arrival, waitingUnits), arranged: wake.NewSignal(), alert: func() {},
 		inputs: map[release.Link]*input{}, staging: map[string]*sync.Mutex{},
 	}
 	if err := s.recover(); err != nil {
@@ -202,7 +202,7 @@ func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.signed, s.memo = signed, memo
 	s.note(change.Notes...)
 	s.step(release.Stored{})
-	schedule.Wake(s.arranged)
+	s.arranged.Fire()
 	return s.store.Trim(protocol.LayoutRecord, seq)
 }
 

@@ -9,8 +9,8 @@ import (
 
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
-	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // spool holds a source's frames in its log, and hands them to its consumers. A [release.Source] decides who gets them,
@@ -20,7 +20,7 @@ type spool struct {
 	quota  func() int64
 	logger *slog.Logger
 	// moved is signalled when frames have been sent or dropped.
-	moved chan struct{}
+	moved wake.Signal
 	// blocked is set while the disk has no room for a commit, which it may lack long before the quota is reached.
 	blocked atomic.Bool
 
@@ -36,7 +36,7 @@ type cursor struct {
 	link   release.Link
 	hangUp func(reason string)
 	// wake is signalled when there may be something to send.
-	wake chan struct{}
+	wake wake.Signal
 
 	// The spool's mu guards the rest. ready holds the next frames, of readyBytes in all, and from is where in the log the
 	// ones after them are.
@@ -47,7 +47,7 @@ type cursor struct {
 }
 
 func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
-	return &spool{log: log, quota: quota, logger: logger, moved: make(chan struct{}, 1), cursors: map[release.Link]*cursor{}}
+	return &spool{log: log, quota: quota, logger: logger, moved: wake.NewSignal(), cursors: map[release.Link]*cursor{}}
 }
 
 // recover indexes the frames up to a checkpoint's. Any after it belong to a commit that was torn, whose rows will be read
@@ -90,7 +90,7 @@ func (s *spool) trim(before uint64) {
 		s.logger.Warn("released frames were not dropped", "error", err)
 	}
 	s.measure()
-	schedule.Wake(s.moved)
+	s.moved.Fire()
 }
 
 // stepLocked leaves it to the caller to trim the log, before the place that it returns.
@@ -104,7 +104,7 @@ func (s *spool) stepLocked(m release.Message) (trim uint64) {
 			delete(s.cursors, a.Link)
 		case release.Press:
 			s.cursors[a.Link].pressed = true
-			schedule.Wake(s.cursors[a.Link].wake)
+			s.cursors[a.Link].wake.Fire()
 		case release.Trim:
 			trim = a.Before
 		}
@@ -135,7 +135,7 @@ func (s *spool) add(b protocol.Bundle, bytes int64, next uint64) {
 		if c.from >= s.next && c.readyBytes < runAhead {
 			c.take(b, next)
 		}
-		schedule.Wake(c.wake)
+		c.wake.Fire()
 	}
 	s.next = next
 }
@@ -144,7 +144,7 @@ func (s *spool) add(b protocol.Bundle, bytes int64, next uint64) {
 func (s *spool) attach(peer string, hello protocol.Hello, hangUp func(reason string)) *cursor {
 	s.mu.Lock()
 	s.lastLink++
-	c := &cursor{link: s.lastLink, hangUp: hangUp, wake: make(chan struct{}, 1), sent: hello.After}
+	c := &cursor{link: s.lastLink, hangUp: hangUp, wake: wake.NewSignal(), sent: hello.After}
 	s.cursors[c.link] = c
 	trim := s.stepLocked(release.Dialled{Link: c.link, Peer: peer, Hello: hello})
 	admitted := s.cursors[c.link]
@@ -158,7 +158,7 @@ func (s *spool) detach(c *cursor) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	delete(s.cursors, c.link)
-	schedule.Wake(s.moved)
+	s.moved.Fire()
 }
 
 // wakeAll has each consumer's sender look again.
@@ -166,7 +166,7 @@ func (s *spool) wakeAll() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, c := range s.cursors {
-		schedule.Wake(c.wake)
+		c.wake.Fire()
 	}
 }
 
@@ -225,7 +225,7 @@ func (s *spool) markSent(c *cursor, seq uint64) {
 	defer s.mu.Unlock()
 	c.sent = seq
 	s.stepLocked(release.Sent{Link: c.link, Seq: seq})
-	schedule.Wake(s.moved)
+	s.moved.Fire()
 }
 
 // takePressed reports whether to ask the consumer for a snapshot now.

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirstream/weir/internal/overlay/wake"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // The queries of queries.sql.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/network"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/network"
-	"github.com/weirstream/weir/internal/overlay/wake"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // overlayPort is the port in every node's Address.
