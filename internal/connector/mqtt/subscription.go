@@ -12,7 +12,7 @@ import (
 )
 
 // lull is how long a broker must have sent nothing for its queue to count as empty. A busy one can be slow to begin.
-const lull = 500 * time.Millisecond
+const lull = 3 * time.Second
 
 // subscription is a source's work on one connection.
 type subscription struct {
@@ -58,7 +58,7 @@ func (s *subscription) open() error {
 	s.workers.Go(func() {
 		for {
 			select {
-			case <-time.After(lull):
+			case <-time.After(lull / 6):
 				s.ping(false)
 			case <-s.drained:
 				return

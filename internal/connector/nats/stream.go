@@ -126,10 +126,13 @@ func (r *streamReader) createConsumer(ctx context.Context) (err error) {
 	return err
 }
 
+// stopPatience is how long each of its last requests may hold up a source that stops.
+const stopPatience = 3 * time.Second
+
 // leave deletes the consumer, unless the stream keeps messages only while it is there.
 func (r *streamReader) leave(ctx context.Context) {
 	if r.info.Config.Retention != jetstream.InterestPolicy {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
 		defer cancel()
 		_ = r.stream.DeleteConsumer(ctx, r.consumer.CachedInfo().Name) // or else the next connection does
 	}
@@ -254,7 +257,7 @@ func (r *streamReader) look(ctx context.Context) (caughtUp bool, err error) {
 
 // lookLast passes the latest messages of other subjects, which would count as lost if they expired before the next start.
 func (r *streamReader) lookLast(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), stopPatience)
 	defer cancel()
 	if takesAll(r.subject, &r.info.Config) {
 		return
