@@ -74,8 +74,14 @@ func (r *Node) Deliver(n int, sink []string, values ...string) (last connector.P
 	return last, err
 }
 
-// Generous is how long a test waits for what must happen.
-const Generous = time.Minute
+const (
+	// Generous is how long a test waits for what must happen.
+	Generous = time.Minute
+	// Brief is a timeout that a test waits out. It still outlasts the pauses of a busy machine.
+	Brief = 2500 * time.Millisecond
+	// SlowLink is the bytes a second at which 50 kB take that long.
+	SlowLink = 20_000
+)
 
 // Node is a node with a folder.
 type Node struct {

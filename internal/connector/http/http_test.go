@@ -73,7 +73,7 @@ func TestHTTPTakesWhatShippersSend(t *testing.T) {
 func TestHTTPAsksAgainForABodyThatDidNotArrive(t *testing.T) {
 	t.Parallel()
 	r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
-	r.Host.Patience = 250 * time.Millisecond
+	r.Host.Patience = connectortest.Brief
 	s := r.Open(connectortest.Pushed("connector", "http", "address", address)).Connected()
 	for _, broken := range []bool{false, true} {
 		conn, err := net.Dial("tcp", address)

@@ -263,11 +263,11 @@ func TestMQTTReportsGapsAtQoS0(t *testing.T) {
 
 func TestMQTTWaitsForALongMessageButNotForSilence(t *testing.T) {
 	onEachBroker(t, func(r *connectortest.Node, b *broker) {
-		r.Host.Patience = time.Second
+		r.Host.Patience = connectortest.Brief
 		in, out := connectortest.NewProxy(r.T, b.address), connectortest.NewProxy(r.T, b.address)
 		s := r.Open(connectortest.Pushed(b.options("url", "tcp://"+in.Address)...)).Connected()
-		in.Down.Store(50_000)
-		out.Up.Store(50_000)
+		in.Down.Store(connectortest.SlowLink)
+		out.Up.Store(connectortest.SlowLink)
 		long, dials := strings.Repeat("x", 125_000), in.Dials.Load()
 		r.Send(connectortest.Options(b.options("url", "tcp://"+out.Address, "topic", "fridge/one")...), "1", long, "next")
 		s.Await(2)

@@ -314,9 +314,9 @@ func TestNATSResumesAPositionOfTheFirstRelease(t *testing.T) {
 func TestNATSWaitsForALongMessage(t *testing.T) {
 	t.Parallel()
 	r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
-	r.Host.Patience = time.Second
+	r.Host.Patience = connectortest.Brief
 	s := r.Open(connectortest.Pushed(r.place("subject", "ev.a")...)).Connected()
-	r.link.Down.Store(50_000)
+	r.link.Down.Store(connectortest.SlowLink)
 	long := strings.Repeat("x", 150_000)
 	r.publish("ev.a", long+" next")
 	s.Await(2)
@@ -373,8 +373,8 @@ func TestNATSSinkWaitsForASlowLinkButNotForSilence(t *testing.T) {
 		t.Run("stream="+stream, func(t *testing.T) {
 			t.Parallel()
 			r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
-			r.Host.Patience = time.Second
-			r.link.Up.Store(50_000)
+			r.Host.Patience = connectortest.Brief
+			r.link.Up.Store(connectortest.SlowLink)
 			sink := r.place("stream", stream, "subject", "ev.a")
 			r.Send(connectortest.Options(sink...), "1", strings.Repeat("x", 125_000))
 			r.link.Up.Store(0)

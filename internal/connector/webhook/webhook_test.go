@@ -337,11 +337,11 @@ func TestWebhookWaitsForASlowLinkButNotForSilence(t *testing.T) {
 		if body, _ := io.ReadAll(r.Body); len(body) < 1000 {
 			<-r.Context().Done()
 		} else {
-			time.Sleep(500 * time.Millisecond)
+			time.Sleep(2 * connectortest.Brief)
 		}
 	}))
 	defer server.Close()
-	sink := connectortest.OpenSink(t, &connector.Host{Patience: 50 * time.Millisecond}, "connector", "webhook", "endpoint", server.URL)
+	sink := connectortest.OpenSink(t, &connector.Host{Patience: connectortest.Brief}, "connector", "webhook", "endpoint", server.URL)
 	connectortest.Must(t, sink.Write(t.Context(), connectortest.DeliveryOf("1", strings.Repeat("x", 200_000))))
 	if err := sink.Write(t.Context(), connectortest.DeliveryOf("2", "short")); err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Errorf("the sink says %v", err)
