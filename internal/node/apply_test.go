@@ -12,6 +12,7 @@ import (
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 func (o *overlay) refused(err error, want string) {
@@ -104,14 +105,12 @@ func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
 	o.expect("late.out", window(11, 3))
 	o.await("the replaced filter's row", func() bool { return slices.Contains(o.lines("busy.out"), window(11, 3)) })
 	o.expect("first.out", window(1, 2))
-	if q := o.query("hq", "busy"); !slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.ID == "merge-1" && t.Node == "b" && t.Pinned }) {
-		t.Errorf("the queries do not share their merge: %+v", q.Tasks)
-	}
-	if links := o.nodes["hq"].Status(t.Context()).Links; !slices.ContainsFunc(links, func(l status.Link) bool {
-		return l.From == "a" && l.Queries["busy"] > 0 && l.Queries["late"] > 0
-	}) {
-		t.Errorf("the shared part's traffic is no query's: %+v", links)
-	}
+	o.await("the queries to share their merge", func() bool {
+		return slices.ContainsFunc(o.query("hq", "busy").Tasks, func(t status.Task) bool { return t.ID == "merge-1" && t.Node == "b" && t.Pinned })
+	})
+	o.await("the shared part's traffic to be each query's", func() bool {
+		return slices.ContainsFunc(o.status("hq").Links, func(l status.Link) bool { return l.From == "a" && l.Queries["busy"] > 0 && l.Queries["late"] > 0 })
+	})
 	_, err = o.try(standing("late", "hq", "", copyAll), node.ApplyOptions{Replace: true})
 	o.refused(err, "it shares its state with busy")
 }
@@ -126,9 +125,12 @@ func TestRemoveWorksWhileTheHomeIsDown(t *testing.T) {
 	if removed, err := o.nodes["hq"].Remove("q"); !removed || err != nil {
 		t.Fatal(removed, err)
 	}
+	// A node that hears of it before the query has started leaves the logs to its sweep.
+	o.cut("b", emulate.Down)
 	o.start("b")
+	o.cut("b", emulate.Up)
 	for _, name := range []string{"a", "b"} {
-		o.await("the query to go", func() bool { return len(o.status(name).Queries) == 0 })
+		o.await("the query and its tasks to go", func() bool { return len(o.status(name).Queries)+len(o.nodes[name].Report(true).Queries) == 0 })
 		o.crash(name)
 		logs, err := store.Open(store.Config{Dir: filepath.Join(o.configs[name].Dir, "store")})
 		o.check(err)
@@ -157,6 +159,7 @@ func TestAdHocQueriesAndTail(t *testing.T) {
 	o.expect("q.out", copies(1, 2, 3)...)
 	var tailed, live collector
 	o.background(func(ctx context.Context) { _ = hq.Tail(ctx, "Q", 10, true, &tailed) })
+	o.await("tail to begin", func() bool { return len(tailed.lines()) == 3 })
 	ended := make(chan error, 1)
 	o.background(func(ctx context.Context) {
 		_, err := hq.Query(ctx, node.Script{Text: copyAll + " LIMIT 1"}, &live)
@@ -168,9 +171,7 @@ func TestAdHocQueriesAndTail(t *testing.T) {
 		t.Errorf("got %q, %v", live.lines(), err)
 	}
 	o.await("tail to show every row", func() bool { return len(tailed.lines()) > 3 && slices.Equal(tailed.lines(), o.lines("q.out")) })
-	if queries := o.status("hq").Queries; len(queries) != 1 {
-		t.Errorf("an ad-hoc query is left: %+v", queries)
-	}
+	o.await("no ad-hoc query to be left", func() bool { return len(o.status("hq").Queries) == 1 })
 }
 
 func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
@@ -191,7 +192,7 @@ func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
 			t.Errorf("request %d: %v", i, err)
 		}
 	}
-	o.await("the bad row to be counted", func() bool { return o.query("a", "q").Rows.Rejected == 1 })
+	o.await("the bad row to be counted", func() bool { return o.query("a", "q").Rows.Rejected == 1 && o.query("hq", "q").Rows.Rejected == 1 })
 	if mine, admins := o.query("a", "q").Problems, o.query("hq", "q").Problems; len(mine) != 1 || !strings.HasPrefix(mine[0], "bad rows and warnings are not shown here") || len(admins) == 0 {
 		t.Errorf("the edge sees %q, and the admin %q", mine, admins)
 	}

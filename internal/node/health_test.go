@@ -3,6 +3,7 @@ package node_test
 import (
 	"context"
 	"fmt"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -93,17 +95,26 @@ func TestAQueryWithNoInputIsNotOK(t *testing.T) {
 }
 
 func TestRowsThatWaitForAFailingSinkAreQueuedAndNotEmitted(t *testing.T) {
-	var up atomic.Bool
-	target := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		if !up.Load() {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-	}))
-	t.Cleanup(target.Close)
+	var leave atomic.Bool
+	address := connectortest.FreeAddress(t)
+	serve := func(code int) {
+		socket, err := net.Listen("tcp", address)
+		connectortest.Must(t, err)
+		target := &httptest.Server{Listener: socket, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+			if leave.Swap(false) {
+				socket.Close()
+			}
+			w.Header().Set("Connection", "close")
+			w.WriteHeader(code)
+		})}}
+		target.Start()
+		t.Cleanup(target.Close)
+	}
+	serve(http.StatusServiceUnavailable)
 	o := newOverlay(t, "a")
 	o.log("a", 1, 2, 3)
 	o.append("a.jsonl", []byte("broken\n"))
-	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', endpoint = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", target.URL, copyAll))
+	o.apply(patient + fmt.Sprintf("CREATE SINK hook WITH (connector = 'webhook', endpoint = '%s', node = 'hq'); CREATE QUERY q INTO hook AS %s", "http://"+address, copyAll))
 	o.awaitHealth("q", status.Failing, "503")
 	o.log("a", 4, 5)
 	waiting := func() bool {
@@ -111,10 +122,13 @@ func TestRowsThatWaitForAFailingSinkAreQueuedAndNotEmitted(t *testing.T) {
 		return q.Rows.Emitted == 0 && q.Rows.Queued == 5 && q.LagMS > 0 && strings.HasPrefix(q.Reasons[0], "hq: the sink is failing")
 	}
 	o.await("five rows to be queued", waiting)
+	// A crash in the middle of a request would rightly leave its rows in doubt.
+	leave.Store(true)
+	o.awaitHealth("q", status.Failing, "refused")
 	o.crash("hq")
 	o.start("hq")
 	o.await("five rows to be queued after a restart", waiting)
-	up.Store(true)
+	serve(http.StatusOK)
 	o.await("the rows to be taken, and none repeated", func() bool {
 		rows := o.query("hq", "q").Rows
 		return rows.Emitted == 5 && rows.Queued == 0 && *rows.Repeated == 0
@@ -191,6 +205,9 @@ func TestRowsThatMissMaxWaitAreCountedOnceAndKept(t *testing.T) {
 	o.log("b", 31)
 	o.expect("late.out", copies(2, 3, 4)...)
 	o.await("b's rows to count as late", func() bool { return o.query("hq", "q").Rows.Late == 3 })
+	// No site is to miss the next window because it is slow to come back.
+	o.tune("max_wait = '1h', weight = 2")
+	o.awaitWeight(2)
 	for _, name := range []string{"a", "b", "hq"} {
 		o.crash(name)
 		o.start(name)
@@ -209,6 +226,7 @@ func TestStartingAtTheLatestRowLeavesOutThePartialWindow(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.log("a", 1, 2)
 	o.apply(source(", idle_timeout = '1h', start = 'latest'") + standing("q", "hq", "", counts))
+	o.awaitReading("q")
 	o.log("a", 3, 11, 12, 21)
 	o.expect("q.out", window(11, 2))
 }

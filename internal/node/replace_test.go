@@ -94,6 +94,21 @@ func TestRevokingTheLastSiteThatAQueryWaitsForEndsIt(t *testing.T) {
 	})
 }
 
+// tune changes the options of q, which counts.
+func (o *overlay) tune(options string) {
+	o.t.Helper()
+	if got, err := o.try(standing("q", "hq", options, counts), node.ApplyOptions{}); got != "q_out unchanged, q updated" {
+		o.t.Fatal(got, err)
+	}
+}
+
+func (o *overlay) awaitWeight(weight float64) {
+	o.t.Helper()
+	for name := range o.nodes {
+		o.await("the change to reach "+name, func() bool { return o.query(name, "q").Weight == weight })
+	}
+}
+
 func TestMaxWaitCanBeSetAndUnsetWhileAQueryRuns(t *testing.T) {
 	o := newOverlay(t, "a", "b")
 	o.log("a", 1, 11)
@@ -101,19 +116,14 @@ func TestMaxWaitCanBeSetAndUnsetWhileAQueryRuns(t *testing.T) {
 	o.apply(patient + standing("q", "hq", "", counts))
 	o.awaitRead("hq", "q", 3)
 	o.check(o.nodes["hq"].Move(t.Context(), node.MoveRequest{Query: "q", Task: "merge-1", Node: "a"}))
-	tune := func(options string) {
-		if got, err := o.try(standing("q", "hq", options, counts), node.ApplyOptions{}); got != "q_out unchanged, q updated" {
-			t.Fatal(got, err)
-		}
-	}
 	o.cut("b", emulate.Down)
-	tune("max_wait = '200ms'")
+	o.tune("max_wait = '200ms'")
 	partial := `{"first":1,"n":1,"_coverage":0.5}`
 	o.expect("q.out", partial)
 
 	o.cut("b", emulate.Up)
-	tune("weight = 2")
-	o.await("the change to reach the home", func() bool { return o.query("hq", "q").Weight == 2 })
+	o.tune("weight = 2")
+	o.awaitWeight(2)
 	o.log("a", 21)
 	o.log("b", 12, 22)
 	o.expect("q.out", partial, window(11, 2))

@@ -89,7 +89,5 @@ func TestRevokingANodeStopsWindowsWaitingForIt(t *testing.T) {
 	o.crash("b")
 	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.expect("q.out", window(1, 1))
-	if q := o.query("hq", "q"); q.Rows.Lost != nil {
-		t.Errorf("the status does not say that rows may be lost: %+v", q)
-	}
+	o.await("the status to say that rows may be lost", func() bool { return o.query("hq", "q").Rows.Lost == nil })
 }
