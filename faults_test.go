@@ -5,12 +5,14 @@ import (
 	"encoding/json"
 	"fmt"
 	"hash/fnv"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -152,7 +154,14 @@ func (w *faultWorld) move(query, to string) error {
 }
 
 func TestMovesAndCrashesChangeNoAnswerOfRegisteredCode(t *testing.T) {
-	t.Parallel()
+	// On a simulated clock, a busy machine makes no node seem lost. Pebble's pools must not keep that clock's channels.
+	emptyPools := func() { runtime.GC(); runtime.GC() }
+	emptyPools()
+	defer emptyPools()
+	synctest.Test(t, moveAndCrash)
+}
+
+func moveAndCrash(t *testing.T) {
 	w := newFaultWorld(t)
 	_, err := w.Apply(t.Context(), node.Script{Text: faultScript}, node.ApplyOptions{OneRun: true})
 	w.check(err)

@@ -84,57 +84,61 @@ func (w *world) holdBack() func() {
 }
 
 func TestDestroyingAMergeInTheMiddleOfAWindowChangesNoAnswer(t *testing.T) {
-	t.Parallel()
-	w, source := slowWorld(t, "tumbled", "joined")
-	document := w.run(source, func() {
-		w.awaitRows("tumbled")
-		defer w.holdBack()()
-		w.move("tumbled", "merge-1", "spare0")
-		w.move("joined", "join-1", "spare0")
-		w.event(emulate.Event{Node: "spare0", State: emulate.Down})
-	})
-	for _, q := range document.Queries {
-		if !slices.ContainsFunc(q.Moves, func(m status.Move) bool { return m.Reason == "spare0 was lost" }) {
-			t.Errorf("%s moved %v", q.Name, q.Moves)
+	simulated(t, func(t *testing.T) {
+		w, source := slowWorld(t, "tumbled", "joined")
+		document := w.run(source, func() {
+			w.awaitRows("tumbled")
+			defer w.holdBack()()
+			w.move("tumbled", "merge-1", "spare0")
+			w.move("joined", "join-1", "spare0")
+			w.event(emulate.Event{Node: "spare0", State: emulate.Down})
+		})
+		for _, q := range document.Queries {
+			if !slices.ContainsFunc(q.Moves, func(m status.Move) bool { return m.Reason == "spare0 was lost" }) {
+				t.Errorf("%s moved %v", q.Name, q.Moves)
+			}
 		}
-	}
+	})
 }
 
 func TestAStandbyTakesOver(t *testing.T) {
-	t.Parallel()
-	w, source := slowWorld(t, "hopped")
-	document := w.run(source, func() {
-		w.awaitRows("hopped")
-		defer w.holdBack()()
-		w.move("hopped", "merge-1", "spare0")
-		w.event(emulate.Event{Node: "spare0", State: emulate.Down})
+	simulated(t, func(t *testing.T) {
+		w, source := slowWorld(t, "hopped")
+		document := w.run(source, func() {
+			w.awaitRows("hopped")
+			defer w.holdBack()()
+			w.move("hopped", "merge-1", "spare0")
+			w.event(emulate.Event{Node: "spare0", State: emulate.Down})
+		})
+		if moves := document.Queries[0].Moves; !slices.ContainsFunc(moves, func(m status.Move) bool { return strings.Contains(m.Reason, "standby took over") }) {
+			t.Errorf("it moved %v", moves)
+		}
 	})
-	if moves := document.Queries[0].Moves; !slices.ContainsFunc(moves, func(m status.Move) bool { return strings.Contains(m.Reason, "standby took over") }) {
-		t.Errorf("it moved %v", moves)
-	}
 }
 
 func TestStateThatOutlastsTheSpoolIsRebuiltFromASnapshot(t *testing.T) {
-	t.Parallel()
-	w, source := slowWorld(t, "overall", "joined")
-	// Each query's input is several times its share of this, and nothing that it sends is released by time for long.
-	w.config.Adjust = func(c *node.Config) { c.Spool = 30_000 }
-	w.run(source, func() {
-		w.await("half of the input", func(d status.Document) bool { return d.Queries[1].Rows.Read > 3000 })
-		defer w.holdBack()()
-		for _, to := range []string{"spare0", "hq"} {
-			w.move("overall", "merge-1", to)
-			w.move("joined", "join-1", to)
-		}
+	simulated(t, func(t *testing.T) {
+		w, source := slowWorld(t, "overall", "joined")
+		// Each query's input is several times its share of this, and nothing that it sends is released by time for long.
+		w.config.Adjust = func(c *node.Config) { c.Spool = 30_000 }
+		w.run(source, func() {
+			w.await("half of the input", func(d status.Document) bool { return d.Queries[1].Rows.Read > 3000 })
+			defer w.holdBack()()
+			for _, to := range []string{"spare0", "hq"} {
+				w.move("overall", "merge-1", to)
+				w.move("joined", "join-1", to)
+			}
+		})
 	})
 }
 
 func TestAMergeTooBigForOneNodeIsSplitByKey(t *testing.T) {
-	t.Parallel()
-	w, source := slowWorld(t, "overall")
-	w.events = makeEvents(rand.New(rand.NewPCG(2, 0)), w.sites, 8000, 60, 50)
-	w.config.Adjust = func(c *node.Config) { c.StateLimit = 1_500_000 }
-	if tasks := freeTasks(w.run(source, nil), "overall"); len(tasks) < 2 {
-		t.Errorf("the merge is %v", tasks)
-	}
+	simulated(t, func(t *testing.T) {
+		w, source := slowWorld(t, "overall")
+		w.events = makeEvents(rand.New(rand.NewPCG(2, 0)), w.sites, 8000, 60, 50)
+		w.config.Adjust = func(c *node.Config) { c.StateLimit = 1_500_000 }
+		if tasks := freeTasks(w.run(source, nil), "overall"); len(tasks) < 2 {
+			t.Errorf("the merge is %v", tasks)
+		}
+	})
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
@@ -73,44 +74,52 @@ func (w *world) awaitRelief(to, reason string) status.Query {
 }
 
 func TestATaskMovesOffAThinUplinkBeforeAnythingIsShed(t *testing.T) {
-	t.Parallel()
-	w := startPairs(t, "site1")
-	w.event(emulate.Event{Node: "site0", Uplink: 8000})
-	if q := w.awaitRelief("site0", "too thin"); q.Rows.Shed > 0 {
-		t.Errorf("%d rows were shed", q.Rows.Shed)
-	}
+	simulated(t, func(t *testing.T) {
+		w := startPairs(t, "site1")
+		w.event(emulate.Event{Node: "site0", Uplink: 8000})
+		if q := w.awaitRelief("site0", "too thin"); q.Rows.Shed > 0 {
+			t.Errorf("%d rows were shed", q.Rows.Shed)
+		}
+	})
 }
 
 func TestATaskMovesOffAShortCPUBeforeAnythingIsShed(t *testing.T) {
-	t.Parallel()
-	w := startPairs(t, "spare0", "site0", "site1")
-	w.event(emulate.Event{Node: "spare0", CPU: 0.0005})
-	if q := w.awaitRelief("hq", "short of CPU"); q.Rows.Shed > 0 {
-		t.Errorf("%d rows were shed", q.Rows.Shed)
-	}
+	simulated(t, func(t *testing.T) {
+		w := startPairs(t, "spare0", "site0", "site1")
+		// What the join needs depends on the machine.
+		time.Sleep(2 * time.Second)
+		needed := w.Node("spare0").Report(true).Queries[0].Merges[0].Cores
+		t.Logf("the join uses %g cores", needed)
+		w.event(emulate.Event{Node: "spare0", CPU: needed / 10})
+		if q := w.awaitRelief("hq", "short of CPU"); q.Rows.Shed > 0 {
+			t.Errorf("%d rows were shed", q.Rows.Shed)
+		}
+	})
 }
 
 func TestRowsAreShedWhereNoMoveWouldHelp(t *testing.T) {
-	t.Parallel()
-	w := startPairs(t, "site1")
-	w.event(emulate.Event{Node: "site1", Uplink: 16000})
-	w.event(emulate.Event{Node: "site0", Uplink: 8000})
-	q := w.await("rows to be shed", func(d status.Document) bool { return d.Queries[0].Rows.Shed > 0 }).Queries[0]
-	if slices.ContainsFunc(q.Moves, func(m status.Move) bool { return strings.Contains(m.Reason, "too thin") }) {
-		t.Errorf("it moved in vain: %+v", q.Moves)
-	}
+	simulated(t, func(t *testing.T) {
+		w := startPairs(t, "site1")
+		w.event(emulate.Event{Node: "site1", Uplink: 16000})
+		w.event(emulate.Event{Node: "site0", Uplink: 8000})
+		q := w.await("rows to be shed", func(d status.Document) bool { return d.Queries[0].Rows.Shed > 0 }).Queries[0]
+		if slices.ContainsFunc(q.Moves, func(m status.Move) bool { return strings.Contains(m.Reason, "too thin") }) {
+			t.Errorf("it moved in vain: %+v", q.Moves)
+		}
+	})
 }
 
 func TestAMergeLeavesAnUplinkThatItsOutputFillsAndStaysAway(t *testing.T) {
-	t.Parallel()
-	w := startSums(t, "site0", "hq", "spare0")
-	w.event(emulate.Event{Node: "site0", Uplink: 8000})
-	pairs := func(what string, holds func(status.Query) bool) status.Query {
-		return w.await(what, func(d status.Document) bool { return holds(d.Queries[0]) }).Queries[0]
-	}
-	left := pairs("the merge to leave", func(q status.Query) bool { return len(q.Moves) > 0 && q.Moves[len(q.Moves)-1].To == "site1" })
-	q := pairs("eight seconds' more rows", func(q status.Query) bool { return q.Rows.Read > left.Rows.Read+32000 })
-	if len(q.Moves) > len(left.Moves) {
-		t.Errorf("it moved again: %+v", q.Moves)
-	}
+	simulated(t, func(t *testing.T) {
+		w := startSums(t, "site0", "hq", "spare0")
+		w.event(emulate.Event{Node: "site0", Uplink: 8000})
+		pairs := func(what string, holds func(status.Query) bool) status.Query {
+			return w.await(what, func(d status.Document) bool { return holds(d.Queries[0]) }).Queries[0]
+		}
+		left := pairs("the merge to leave", func(q status.Query) bool { return len(q.Moves) > 0 && q.Moves[len(q.Moves)-1].To == "site1" })
+		q := pairs("eight seconds' more rows", func(q status.Query) bool { return q.Rows.Read > left.Rows.Read+32000 })
+		if len(q.Moves) > len(left.Moves) {
+			t.Errorf("it moved again: %+v", q.Moves)
+		}
+	})
 }

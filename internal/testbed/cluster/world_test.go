@@ -4,14 +4,17 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weirstream/weir/internal/node"
@@ -199,9 +202,23 @@ type world struct {
 	observe func(status.Document)
 	*cluster.Cluster
 
-	// disks is set by useFaultyDisks. power is held while a node stops or starts on one.
-	disks map[string]*storetest.Disk
-	power sync.Mutex
+	// disks, and the data folders on them, are set by useFaultyDisks. power is held while a node stops or starts on one.
+	disks   map[string]*storetest.Disk
+	folders map[string]string
+	power   sync.Mutex
+}
+
+// simulated runs a test on a simulated clock, on which a busy machine holds nothing up. That is for tests of when and why a
+// task moves. They run one at a time, and the pools are emptied around each, since Pebble's hold channels of their clock.
+func simulated(t *testing.T, test func(*testing.T)) {
+	emptyPools := func() { runtime.GC(); runtime.GC() }
+	emptyPools()
+	defer emptyPools()
+	now := time.Now()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(now)) // or the events would be from the future
+		test(t)
+	})
 }
 
 func newWorld(t *testing.T, random *rand.Rand, sites, spares int) *world {
@@ -236,6 +253,7 @@ func newWorld(t *testing.T, random *rand.Rand, sites, spares int) *world {
 		t.Fatal(err)
 	}
 	w.config = cluster.Config{Overlay: overlay, BaseDir: w.dir, Seed: random.Uint64()}
+	w.config.Log = slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelDebug}))
 	return w
 }
 
@@ -257,6 +275,19 @@ func (w *world) script(sourceOptions string) node.Script {
 }
 
 const atSites = "path = '{node}.jsonl', nodes = 'site=true'"
+
+// start starts the nodes, and applies a script that is to run once.
+func (w *world) start(script node.Script) {
+	w.t.Helper()
+	var err error
+	if w.Cluster, err = cluster.Start(w.config); err != nil {
+		w.t.Fatal(err)
+	}
+	w.t.Cleanup(w.Close)
+	if _, err := w.Apply(w.t.Context(), script, node.ApplyOptions{OneRun: true}); err != nil {
+		w.t.Fatal(err)
+	}
+}
 
 // run runs the examples to their end, with meddle beside them, and checks the answers.
 func (w *world) run(sourceOptions string, meddle func()) status.Document {
