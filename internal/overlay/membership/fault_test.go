@@ -267,21 +267,21 @@ func TestGossipRunsOnlyWhileTheOverlayIsLarge(t *testing.T) {
 	emulated(t, `{defaults: {rtt: 40ms}, nodes: [{name: hq}, `+manyNodes(smallOverlay)+`], links: [{between: [n01, n02], state: down}]}`, func(o *overlay) {
 		hq := o.found("hq")
 		for _, n := range o.specs[1:] {
-			if hq.gossip.transport.Load() != nil {
+			if hq.gossip.running.Load() {
 				o.Fatalf("an overlay of %d gossips", len(o.nodes))
 			}
 			o.join(n.Name, o.token(false, nil))
 			time.Sleep(time.Second)
 		}
 		o.steady(2 * time.Minute)
-		if hq.gossip.transport.Load() == nil {
+		if !hq.gossip.running.Load() {
 			o.Error("a large overlay does not gossip")
 		}
 		o.crash("n09")
 		o.must(hq.Revoke("n09"))
 		time.Sleep(time.Second)
 		o.steady(time.Minute)
-		if hq.gossip.transport.Load() != nil {
+		if hq.gossip.running.Load() {
 			o.Error("gossip goes on")
 		}
 	})

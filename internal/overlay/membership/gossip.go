@@ -36,11 +36,15 @@ const (
 	minReportEvery = 5 * time.Second
 )
 
-// gossip runs memberlist, while the overlay is large.
+// gossip runs memberlist while the overlay is large, and is its network and its delegate. memberlist calls it with its
+// own locks held, so the membership never calls memberlist with Membership.mu held.
 type gossip struct {
-	due       wake.Signal
-	packetAt  atomic.Int64 // the last that came by UDP
-	transport atomic.Pointer[gossipTransport]
+	m        *Membership
+	due      wake.Signal
+	running  atomic.Bool
+	packetAt atomic.Int64 // the last that came by UDP
+	packets  chan *memberlist.Packet
+	streams  chan net.Conn
 
 	// Guarded by Membership.mu.
 	detourAt instant // when it may next open a session
@@ -51,9 +55,9 @@ func (m observer) Posted(packet []byte, udp bool) {
 	if udp {
 		m.gossip.packetAt.Store(int64(m.transport.Now()))
 	}
-	if t := m.gossip.transport.Load(); t != nil {
+	if m.gossip.running.Load() {
 		select {
-		case t.packets <- &memberlist.Packet{Buf: packet, From: &net.UDPAddr{IP: net.ParseIP(nominalIP), Port: nominalPort}, Timestamp: time.Now()}:
+		case m.gossip.packets <- &memberlist.Packet{Buf: packet, From: &net.UDPAddr{IP: net.ParseIP(nominalIP), Port: nominalPort}, Timestamp: time.Now()}:
 		default:
 		}
 	}
@@ -61,14 +65,13 @@ func (m observer) Posted(packet []byte, udp bool) {
 
 // serve gives memberlist one of its streams. Each is one request and one answer, so it travels as a call.
 func (g *gossip) serve(ctx context.Context, _ string, request []byte) ([]byte, error) {
-	t := g.transport.Load()
-	if t == nil {
+	if !g.running.Load() {
 		return nil, errors.New("this node does not gossip")
 	}
 	ours, theirs := net.Pipe()
 	context.AfterFunc(ctx, func() { ours.Close() })
 	select {
-	case t.streams <- theirs:
+	case g.streams <- theirs:
 	default:
 		return nil, errors.New("too much gossip is waiting")
 	}
@@ -102,6 +105,8 @@ func (m *Membership) gossipLoop() {
 }
 
 func (m *Membership) runGossip() {
+	m.gossip.running.Store(true)
+	defer m.gossip.running.Store(false)
 	list, err := m.startGossip()
 	if err != nil {
 		m.log.Error("cannot start gossip", "error", err)
@@ -128,7 +133,6 @@ func (m *Membership) runGossip() {
 
 func (m *Membership) stopGossip(list *memberlist.Memberlist) {
 	_ = list.Shutdown() // it fails only if the transport does
-	m.gossip.transport.Store(nil)
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, p := range m.peers {
@@ -185,11 +189,9 @@ func (m *Membership) mayGossipWith(name string) bool {
 }
 
 func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
-	t := &gossipTransport{m: m, packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn, 64)}
-	m.gossip.transport.Store(t)
 	c := memberlist.DefaultLANConfig()
 	c.Name, c.BindPort, c.RequireNodeNames = m.id.Name(), nominalPort, true
-	c.Transport, c.Delegate, c.Events = t, t, t
+	c.Transport, c.Delegate, c.Events = m.gossip, m.gossip, m.gossip
 	c.Logger = slog.NewLogLogger(m.log.With("from", "gossip").Handler(), slog.LevelDebug)
 	// Slow enough for a satellite link, and a failure is still known in about ten seconds.
 	c.ProbeInterval, c.ProbeTimeout = 2*time.Second, time.Second
@@ -200,75 +202,67 @@ func (m *Membership) startGossip() (*memberlist.Memberlist, error) {
 	return memberlist.Create(c)
 }
 
-// gossipTransport is memberlist's network and its delegate. memberlist calls it with its own locks held,
-// so the membership never calls memberlist with Membership.mu held.
-type gossipTransport struct {
-	m       *Membership
-	packets chan *memberlist.Packet
-	streams chan net.Conn
-}
-
-func (t *gossipTransport) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
+func (g *gossip) FinalAdvertiseAddr(string, int) (net.IP, int, error) {
 	return net.ParseIP(nominalIP).To4(), nominalPort, nil
 }
 
-func (t *gossipTransport) PacketCh() <-chan *memberlist.Packet { return t.packets }
-func (t *gossipTransport) StreamCh() <-chan net.Conn           { return t.streams }
-func (t *gossipTransport) Shutdown() error                     { return nil }
+func (g *gossip) PacketCh() <-chan *memberlist.Packet { return g.packets }
+func (g *gossip) StreamCh() <-chan net.Conn           { return g.streams }
+func (g *gossip) Shutdown() error                     { return nil }
 
-func (t *gossipTransport) WriteTo(packet []byte, address string) (time.Time, error) {
-	return t.WriteToAddress(packet, memberlist.Address{Addr: address})
+func (g *gossip) WriteTo(packet []byte, address string) (time.Time, error) {
+	return g.WriteToAddress(packet, memberlist.Address{Addr: address})
 }
 
-func (t *gossipTransport) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
-	return t.DialAddressTimeout(memberlist.Address{Addr: address}, timeout)
+func (g *gossip) DialTimeout(address string, timeout time.Duration) (net.Conn, error) {
+	return g.DialAddressTimeout(memberlist.Address{Addr: address}, timeout)
 }
 
-func (t *gossipTransport) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
-	t.m.transport.Post(to.Name, bytes.Clone(packet))
+func (g *gossip) WriteToAddress(packet []byte, to memberlist.Address) (time.Time, error) {
+	g.m.transport.Post(to.Name, bytes.Clone(packet))
 	return time.Now(), nil
 }
 
-func (t *gossipTransport) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
-	if !t.m.mayGossipWith(to.Name) {
+func (g *gossip) DialAddressTimeout(to memberlist.Address, timeout time.Duration) (net.Conn, error) {
+	if !g.m.mayGossipWith(to.Name) {
 		return nil, errors.New("there is no connection to spare")
 	}
 	pipe, _ := net.Pipe()
 	return &gossipCall{Conn: pipe, call: func(request []byte) ([]byte, error) {
-		ctx, cancel := context.WithTimeout(t.m.ctx, timeout)
+		ctx, cancel := context.WithTimeout(g.m.ctx, timeout)
 		defer cancel()
-		return t.m.transport.Call(ctx, to.Name, methodGossip, request)
+		return g.m.transport.Call(ctx, to.Name, methodGossip, request)
 	}}, nil
 }
 
-func (t *gossipTransport) NodeMeta(int) []byte {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
+func (g *gossip) NodeMeta(int) []byte {
+	g.m.mu.Lock()
+	defer g.m.mu.Unlock()
 	var w wire.Writer
-	t.m.self.report.write(&w)
+	g.m.self.report.write(&w)
 	return w.Data
 }
 
-func (t *gossipTransport) NotifyJoin(node *memberlist.Node)   { t.note(node, true) }
-func (t *gossipTransport) NotifyUpdate(node *memberlist.Node) { t.note(node, true) }
-func (t *gossipTransport) NotifyLeave(node *memberlist.Node)  { t.note(node, false) }
+func (g *gossip) NotifyJoin(node *memberlist.Node)   { g.note(node, true) }
+func (g *gossip) NotifyUpdate(node *memberlist.Node) { g.note(node, true) }
+func (g *gossip) NotifyLeave(node *memberlist.Node)  { g.note(node, false) }
 
-func (t *gossipTransport) note(node *memberlist.Node, alive bool) {
-	t.m.mu.Lock()
-	defer t.m.mu.Unlock()
-	if p := t.m.rumoured(node.Name); p != nil {
+func (g *gossip) note(node *memberlist.Node, alive bool) {
+	g.m.mu.Lock()
+	defer g.m.mu.Unlock()
+	if p := g.m.rumoured(node.Name); p != nil {
 		if p.gossiping != alive {
 			p.gossiping = alive
-			t.m.nudge.Fire()
+			g.m.nudge.Fire()
 		}
 		if alive {
-			t.m.learn(p, readReport(&wire.Reader{Data: node.Meta}))
+			g.m.learn(p, readReport(&wire.Reader{Data: node.Meta}))
 		}
 	}
 }
 
 // Gossip carries only reports. Records and vouches spread over sessions.
-func (t *gossipTransport) GetBroadcasts(int, int) [][]byte { return nil }
-func (t *gossipTransport) NotifyMsg([]byte)                {}
-func (t *gossipTransport) LocalState(bool) []byte          { return nil }
-func (t *gossipTransport) MergeRemoteState([]byte, bool)   {}
+func (g *gossip) GetBroadcasts(int, int) [][]byte { return nil }
+func (g *gossip) NotifyMsg([]byte)                {}
+func (g *gossip) LocalState(bool) []byte          { return nil }
+func (g *gossip) MergeRemoteState([]byte, bool)   {}

@@ -48,17 +48,14 @@ func (m *Membership) Measure(ctx context.Context, pairs [][2]string) []time.Dura
 // started learns only while it waits.
 func (m *Membership) ask(ctx context.Context, asker string, request []byte) []byte {
 	ctx, cancel := context.WithCancel(ctx)
-	var watchdog sync.WaitGroup
-	watchdog.Go(func() {
-		if wake.Wait(ctx, nil, askWait) {
-			rtt, _ := m.RTT(asker)
-			wake.Wait(ctx, nil, 5*rtt)
-		}
+	defer cancel()
+	watchdog := time.AfterFunc(askWait, func() {
+		rtt, _ := m.RTT(asker)
+		wake.Wait(ctx, nil, 5*rtt)
 		cancel()
 	})
+	defer watchdog.Stop()
 	answer, _ := m.transport.Call(ctx, asker, methodMeasure, request)
-	cancel()
-	watchdog.Wait()
 	return answer
 }
 

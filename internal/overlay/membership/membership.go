@@ -18,8 +18,11 @@ import (
 	"log/slog"
 	"maps"
 	"math/rand/v2"
+	"net"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/memberlist"
 
 	"github.com/weirstream/weir/internal/optimise/costspace"
 	"github.com/weirstream/weir/internal/overlay/catalog"
@@ -55,7 +58,7 @@ type Membership struct {
 	log       *slog.Logger
 	site      catalog.Site
 	tracker   *costspace.Tracker
-	gossip    gossip
+	gossip    *gossip
 
 	ctx       context.Context
 	stop      context.CancelFunc
@@ -91,10 +94,11 @@ func New(c Config) (*Membership, error) {
 	m := &Membership{
 		id: c.Identity, catalog: c.Catalog, transport: t, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		site:    catalog.Site{Address: t.Address(), Labels: c.Labels, OutboundOnly: t.Address() == "", Offers: c.Offers},
-		tracker: costspace.NewTracker(random.Uint64()), gossip: gossip{due: wake.NewSignal()},
-		nudge: t.Changed(), behind: wake.NewSignal(), probing: wake.NewSignal(), relisted: wake.NewSignal(),
+		tracker: costspace.NewTracker(random.Uint64()),
+		nudge:   t.Changed(), behind: wake.NewSignal(), probing: wake.NewSignal(), relisted: wake.NewSignal(),
 		random: random, peers: map[string]*peer{}, sessions: map[*transport.Session]*session{},
 	}
+	m.gossip = &gossip{m: m, due: wake.NewSignal(), packets: make(chan *memberlist.Packet, 256), streams: make(chan net.Conn, 64)}
 	if damage := c.Catalog.Damage(); damage != "" {
 		m.log.Warn("the catalog is incomplete until another node is reached", "cause", damage)
 	}
@@ -119,12 +123,12 @@ func New(c Config) (*Membership, error) {
 // Start starts the transport and begins to connect. It never waits for the network.
 func (m *Membership) Start() {
 	m.transport.Start(observer{m})
-	loops := []func(){m.maintainLoop, m.pullLoop, m.upkeepLoop}
+	m.workers.Go(m.maintainLoop)
+	m.workers.Go(m.pullLoop)
+	m.workers.Go(m.upkeepLoop)
 	if !m.site.OutboundOnly {
-		loops = append(loops, m.probeLoop, m.gossipLoop)
-	}
-	for _, loop := range loops {
-		m.workers.Go(loop)
+		m.workers.Go(m.probeLoop)
+		m.workers.Go(m.gossipLoop)
 	}
 }
 
@@ -136,21 +140,16 @@ func (m *Membership) Close() {
 	m.workers.Wait()
 }
 
-func (m *Membership) size() int {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.active
-}
-
 func (m *Membership) maintainLoop() {
 	alarm := wake.NewAlarm(m.transport.Now, func(time.Duration) { m.nudge.Fire() })
 	defer alarm.Stop()
 	for {
 		changed := m.catalog.Changed()
 		m.refresh()
-		alarm.Set(m.maintain())
+		next, size := m.maintain()
+		alarm.Set(next)
 		// A pass visits every member, so in a large overlay news is left to add up. A new record does not wait.
-		if size := m.size(); size > smallOverlay {
+		if size > smallOverlay {
 			wake.Wait(m.ctx, changed, min(time.Duration(size)*pausePerMember, time.Second))
 		}
 		select {
@@ -163,8 +162,8 @@ func (m *Membership) maintainLoop() {
 }
 
 // maintain compares how things are with how they should be, and takes the next step for each difference.
-// It returns when time alone will make the next.
-func (m *Membership) maintain() instant {
+// It returns when time alone will make the next, and the size of the overlay.
+func (m *Membership) maintain() (next instant, size int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	d := wake.From(m.transport.Now())
@@ -186,7 +185,7 @@ func (m *Membership) maintain() instant {
 		m.gossip.due.Fire()
 		m.probing.Fire()
 	}
-	return d.Next
+	return d.Next, m.active
 }
 
 func hashName(name string) uint64 {

@@ -56,9 +56,6 @@ func (t *Transport) Seal(to string, plain []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.mu.Lock()
-	t.peers[to].sealedFor = true
-	t.mu.Unlock()
 	return pair.Seal(make([]byte, 0, len(plain)+identity.SealOverhead), sealedData, plain), nil
 }
 

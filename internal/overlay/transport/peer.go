@@ -21,7 +21,6 @@ type peer struct {
 	direct, relayed attempt
 	kept, held      bool // by the observer, and by links
 	lost            bool // the observer takes it for unreachable
-	sealedFor       bool // data has gone to it through a relay, since it started
 	stopped         uint64
 	mismatch        string
 
@@ -161,11 +160,9 @@ func (t *Transport) Booted(name string, boot uint64, restarted bool) {
 				t.ping(s, false) // a socket that outlived the peer is reset only when it is written to
 			}
 		}
-		if restarted {
+		if restarted && !t.closed {
 			p.direct.abandonUnanswered() // its next SYN may be seconds away
-		}
-		if restarted && p.sealedFor && !t.closed { // relayed links have no session whose end would tell them
-			p.sealedFor = false
+			// Relayed links have no session whose end would tell them.
 			t.workers.Go(func() { t.links.Reconnected(name) })
 		}
 	})
