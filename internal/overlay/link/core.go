@@ -13,8 +13,8 @@ import (
 const (
 	busyTick      = 50 * time.Millisecond
 	tombstoneLife = time.Minute // a closed Conn is remembered, so that a late frame cannot open it again
-	farewellLife  = 7 * 24 * time.Hour
-	farewellRetry = 30 * time.Second
+	closingLife   = 7 * 24 * time.Hour
+	closingRetry  = 30 * time.Second
 	noiseMemory   = 3 * time.Second
 	maxNoise      = 600 * time.Millisecond
 	maxStreams    = 1 << 16
@@ -99,15 +99,15 @@ func (c *core) close(now time.Time, s *stream, reason string) {
 		return
 	}
 	s.search, s.searches = backoff{}, 0
-	s.farewell = s.boot != 0 || slices.ContainsFunc(s.paths, func(p *path) bool { return p.window.sent > 0 })
-	c.sayFarewell(now, s)
-	s.farewell = s.farewell && !s.tunnel // the session inside has keep-alives
+	s.closing = s.boot != 0 || slices.ContainsFunc(s.paths, func(p *path) bool { return p.window.sent > 0 })
+	c.repeatClose(now, s)
+	s.closing = s.closing && !s.tunnel // the session inside has keep-alives
 }
 
-// sayFarewell repeats a close until the peer confirms it, since an idle peer has no other way to learn of it.
-func (c *core) sayFarewell(now time.Time, s *stream) {
+// repeatClose repeats a close until the peer confirms it, since an idle peer has no other way to learn of it.
+func (c *core) repeatClose(now time.Time, s *stream) {
 	again := s.search.wait > 0
-	if !s.farewell || !s.search.due(now, leastPatience, farewellRetry) {
+	if !s.closing || !s.search.due(now, leastPatience, closingRetry) {
 		return
 	}
 	var relays []*path
@@ -186,7 +186,7 @@ func (c *core) takeFrame(now time.Time, peer string, h *hop, data []byte) {
 func (c *core) takeFor(now time.Time, s *stream, h *hop, f frame) {
 	if f.kind == frameClose || f.kind == frameGone {
 		s.end(now, string(f.data))
-		s.farewell, s.closedAt = false, now
+		s.closing, s.closedAt = false, now
 	}
 	if s.err != nil {
 		return
@@ -260,7 +260,7 @@ func (c *core) tick(now time.Time) time.Duration {
 	c.holdHops()
 	c.streams = slices.DeleteFunc(c.streams, func(s *stream) bool {
 		age := now.Sub(s.closedAt)
-		forgotten := s.err != nil && (age >= farewellLife || age >= tombstoneLife && !s.farewell)
+		forgotten := s.err != nil && (age >= closingLife || age >= tombstoneLife && !s.closing)
 		if forgotten {
 			delete(c.index, s.streamKey)
 		}
@@ -287,8 +287,8 @@ func (c *core) tendStream(now time.Time, s *stream) time.Duration {
 		s.hurry(now)
 	}
 	switch {
-	case s.farewell:
-		c.sayFarewell(now, s)
+	case s.closing:
+		c.repeatClose(now, s)
 		return s.search.next.Sub(now)
 	case s.err != nil:
 		return tombstoneLife - now.Sub(s.closedAt)

@@ -34,7 +34,7 @@ type path struct {
 	probes     backoff
 	spillUntil time.Time
 	triedAt    time.Time // when it was first probed, as a relay
-	overtaken  uint64    // the last frame that was sent again for being stuck here
+	reinjected uint64    // the last frame that was sent again for being stuck here
 
 	carrying  []carried
 	seen, gap uint64 // of the peer's frames
@@ -180,7 +180,7 @@ func (c *core) tend(now time.Time, s *stream) {
 			roomy = roomy || p.strain(now) < thinAfter/3 || !s.active
 		}
 	}
-	if s.overtake(now); s.livePaths() < 2 && s.stuck(now, s.paths[0]) {
+	if s.reinject(now); s.livePaths() < 2 && s.stuck(now, s.paths[0]) {
 		roomy = false
 	}
 	direct := s.paths[0]
@@ -212,7 +212,7 @@ func (c *core) candidates(s *stream) (paths []*path) {
 	first := s.searches * count
 	s.searches++
 	for i := range min(count, len(names)) {
-		if p := c.pathThrough(s, names[(first+i)%len(names)]); !p.live() || s.farewell {
+		if p := c.pathThrough(s, names[(first+i)%len(names)]); !p.live() || s.closing {
 			paths = append(paths, p)
 		}
 	}

@@ -47,7 +47,7 @@ type stream struct {
 
 	err      error
 	reason   string
-	farewell bool // the peer has yet to confirm the close
+	closing  bool // the peer has yet to confirm the close
 	closedAt time.Time
 
 	readable, writable wake.Signal

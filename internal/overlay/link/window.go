@@ -26,18 +26,18 @@ type window struct {
 	noise time.Duration // plus the delay that a busy machine adds, which is no queue
 	size  int
 
-	flight   []flown
+	flight   []sentPacket
 	inFlight int
 	sent     uint64    // the last number used
 	movedAt  time.Time // the last acknowledgement, or the start of the flight
 
-	base, rtt time.Duration
-	baseAt    time.Time
-	dippedAt  time.Time
-	undipped  int    // the size to go back to
-	draining  bool   // nothing is sent until the path is empty, so that the next packet measures the base
-	yardstick uint64 // that packet
-	seasoned  bool   // it has met the path's limit
+	base, rtt     time.Duration
+	baseAt        time.Time
+	dippedAt      time.Time
+	undipped      int    // the size to go back to
+	draining      bool   // nothing is sent until the path is empty, so that the next packet measures the base
+	baseProbe     uint64 // that packet
+	pastSlowStart bool   // it has met the path's limit
 
 	round    round
 	idleAt   time.Time     // when the path last had nothing to carry
@@ -51,7 +51,7 @@ type window struct {
 	queuedAt time.Time
 }
 
-type flown struct {
+type sentPacket struct {
 	number      uint64
 	size, ahead int
 	at          time.Time
@@ -105,7 +105,7 @@ func (w *window) silent(now time.Time, patience time.Duration) bool {
 func (w *window) send(now time.Time, size int) uint64 {
 	if w.inFlight == 0 {
 		if w.movedAt = now; w.draining {
-			w.draining, w.yardstick = false, w.sent+1
+			w.draining, w.baseProbe = false, w.sent+1
 		} else {
 			w.idleAt = now
 		}
@@ -113,7 +113,7 @@ func (w *window) send(now time.Time, size int) uint64 {
 	}
 	w.sent++
 	if len(w.flight) < 2*maxFlight { // probes ignore the window, and a cut may last for days
-		w.flight = append(w.flight, flown{w.sent, size, w.inFlight, now})
+		w.flight = append(w.flight, sentPacket{w.sent, size, w.inFlight, now})
 		w.inFlight += size
 	}
 	return w.sent
@@ -137,20 +137,20 @@ func (w *window) acknowledge(now time.Time, number uint64) {
 	}
 }
 
-func (w *window) sample(now time.Time, p flown) {
+func (w *window) sample(now time.Time, p sentPacket) {
 	w.rtt = max(now.Sub(p.at), time.Microsecond)
 	if queue := w.rtt - w.base; w.base > 0 && queue > w.target() {
 		w.ceiling, w.queuedAt = float64(p.ahead+p.size)/queue.Seconds(), now
 	}
 	dipping := w.baseAt.Before(w.dippedAt)
 	switch {
-	case w.base == 0 || w.rtt < w.base || p.number == w.yardstick:
+	case w.base == 0 || w.rtt < w.base || p.number == w.baseProbe:
 		w.base, w.baseAt, w.draining, w.cuts = w.rtt, now, false, 0
 	case w.rtt-w.base < w.target()/4 || dipping && w.rtt-w.base < w.target()/4+segmentTime:
 		w.baseAt = now
 	case now.Sub(w.baseAt) < max(baseLife*w.slack, 40*w.base) || dipping && now.Sub(w.dippedAt) < 3*w.rtt:
 	case dipping || w.base < 4*segmentTime:
-		w.draining = p.number > w.yardstick
+		w.draining = p.number > w.baseProbe
 	default: // draining would idle a long path for too long, and a dip is enough to empty a real queue
 		w.dippedAt, w.undipped, w.size = now, w.size, max(int(0.9*float64(w.size)*float64(w.base)/float64(w.rtt)), minWindow)
 	}
@@ -173,7 +173,7 @@ func (w *window) growth(now time.Time) float64 {
 	switch queue := w.rtt - w.base; {
 	case queue >= w.target()/2 || now.Sub(w.dippedAt) < 4*w.rtt:
 		return 0
-	case !w.seasoned && w.size < youngWindow:
+	case !w.pastSlowStart && w.size < youngWindow:
 		return 4
 	case queue < w.target()/8:
 		return 2
@@ -187,7 +187,7 @@ func (w *window) endRound(now time.Time) {
 	queue, filled := r.least-w.base, r.peak >= w.size/2
 	if filled && queue >= w.target()/4 {
 		w.fullAt = now
-		w.seasoned, w.pressure = true, min(w.pressure+min(length, thinAfter/2), 2*thinAfter)
+		w.pastSlowStart, w.pressure = true, min(w.pressure+min(length, thinAfter/2), 2*thinAfter)
 	} else {
 		w.pressure = max(w.pressure-length/4, 0)
 	}

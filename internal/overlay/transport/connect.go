@@ -16,7 +16,7 @@ const (
 
 	firstBackoff   = 50 * time.Millisecond
 	maxBackoff     = 2 * time.Second
-	thriftyBackoff = 30 * time.Second
+	meteredBackoff = 30 * time.Second
 
 	// A relay is tried once a direct dial has had no answer for this long, or its handshake has not ended.
 	relayAfterDial      = 400 * time.Millisecond
@@ -70,7 +70,7 @@ func (t *Transport) failing(p *peer, d *wake.Deadlines) bool {
 func (t *Transport) backOff(p *peer, a *attempt) {
 	limit := maxBackoff
 	if p.Outbound() || t.outboundOnly && !p.kept || p.mismatch != "" {
-		limit = thriftyBackoff
+		limit = meteredBackoff
 	}
 	wait := min(firstBackoff<<min(a.tries, 16), limit)
 	a.since, a.answered = 0, false

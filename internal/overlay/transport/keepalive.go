@@ -18,7 +18,7 @@ const (
 	// How long a session may be silent before it is pinged. An outbound-only node pays for these by the byte.
 	keepAlive        = 10 * time.Second
 	pinnedKeepAlive  = 30 * time.Second
-	thriftyKeepAlive = 4 * time.Minute
+	meteredKeepAlive = 4 * time.Minute
 
 	// Between listening nodes each end measures the round trip this often, silent or not. An outbound-only node
 	// can afford to whenever busyBytes have passed.
@@ -120,7 +120,7 @@ func (t *Transport) keepAlive(s *Session, d *wake.Deadlines) {
 	case s.pinned:
 		interval = pinnedKeepAlive
 	case metered:
-		interval = thriftyKeepAlive
+		interval = meteredKeepAlive
 	}
 	if !s.dialled { // one end's ping is enough
 		interval += interval / 5

@@ -6,7 +6,8 @@ import (
 )
 
 // A path that has shrunk, or is outbid at its relay, can hold seconds' worth of bytes, and nothing that follows them
-// is delivered first. So they are sent again through another path, and their own takes no more until it has drained.
+// is delivered first. So they are reinjected: sent again through another path. Their own takes no more
+// until it has drained.
 
 // stuck reports that the oldest bytes in a path are long overdue.
 func (s *stream) stuck(now time.Time, p *path) bool {
@@ -26,7 +27,7 @@ func (s *stream) stuck(now time.Time, p *path) bool {
 	})
 }
 
-func (s *stream) overtake(now time.Time) {
+func (s *stream) reinject(now time.Time) {
 	for _, p := range s.paths {
 		free := func(other *path) bool {
 			return other != p && s.clear(now, other) && (other.roomy(now) || other.window.inFlight == 0 && other.hasRoom())
@@ -34,7 +35,7 @@ func (s *stream) overtake(now time.Time) {
 		if p.drains() || !s.stuck(now, p) || !slices.ContainsFunc(s.paths, free) {
 			continue
 		}
-		p.overtaken, p.spillUntil = p.window.sent, now.Add(spillHold)
+		p.reinjected, p.spillUntil = p.window.sent, now.Add(spillHold)
 		for _, c := range p.carrying {
 			s.out.resend(c.segment)
 		}
@@ -51,17 +52,17 @@ func (s *stream) clear(now time.Time, p *path) bool {
 	return p.live() && s.mayUse(p) && !p.drains() && !s.stuck(now, p)
 }
 
-// drains reports that the path has yet to deliver what was overtaken.
+// drains reports that the path has yet to deliver what was reinjected.
 func (p *path) drains() bool {
-	return len(p.window.flight) > 0 && p.window.flight[0].number <= p.overtaken
+	return len(p.window.flight) > 0 && p.window.flight[0].number <= p.reinjected
 }
 
 func (p *path) roomy(now time.Time) bool { return p.strain(now) < thinAfter/2 }
 
 // resume has a path that has drained start small, since its window may have grown meanwhile.
 func (p *path) resume() {
-	if p.overtaken > 0 && !p.drains() {
-		p.overtaken = 0
+	if p.reinjected > 0 && !p.drains() {
+		p.reinjected = 0
 		p.ownWindow().restart()
 	}
 }
