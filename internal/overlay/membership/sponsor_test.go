@@ -78,6 +78,27 @@ func TestOutboundOnlyNodeFindsAnotherSponsor(t *testing.T) {
 	})
 }
 
+func TestLateNodeHearsOfAnOutboundOnlyNodeFromItsPresentSponsor(t *testing.T) {
+	running(t, `{defaults: {rtt: 60ms}, nodes: [{name: hq}, {name: mid}, {name: late}, {name: shop, outbound_only: true}],
+  links: [{between: [late, shop], state: down}]}`, func(o *overlay) {
+		time.Sleep(time.Minute)
+		o.crash(o.sponsorOf("shop"))
+		o.crash("shop")
+		boot := o.start("shop").transport.Boot()
+		time.Sleep(time.Minute)
+		for range 10 { // vouches come in any order
+			o.crash("late")
+			late := o.start("late")
+			time.Sleep(time.Second)
+			late.mu.Lock()
+			if heard := late.peers["shop"].report.boot; heard != boot {
+				o.Errorf("it has the report of boot %d, not %d", heard, boot)
+			}
+			late.mu.Unlock()
+		}
+	})
+}
+
 // billed counts a node's TCP traffic as a carrier would. Every write and read is a packet with IPv4 and TCP headers
 // (timestamps included), and is acknowledged by another.
 type billed struct {
