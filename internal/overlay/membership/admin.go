@@ -159,7 +159,7 @@ func (m *Membership) renew(admins []*peer) (err error) {
 	for _, admin := range admins {
 		ctx, cancel := context.WithTimeout(m.ctx, renewalTimeout)
 		var certificate []byte
-		certificate, err = m.transport.Call(ctx, admin.Name, methodRenew, nil)
+		certificate, err = m.transport.Call(ctx, admin.name, methodRenew, nil)
 		cancel()
 		if err == nil {
 			return m.id.Renew(certificate)

@@ -20,7 +20,7 @@ func (m *Membership) keepOnly(kept []*peer) {
 	for _, p := range m.members {
 		if keep := slices.Contains(kept, p); keep != p.kept {
 			p.kept = keep
-			m.transport.Keep(p.Name, keep)
+			m.transport.Keep(p.name, keep)
 		}
 	}
 }
@@ -44,7 +44,7 @@ func (m *Membership) anchors(d *wake.Deadlines) (anchors []*peer) {
 // heal tries lost members one by one, which heals a partition. A node whose anchors are all gone tries any, and faster.
 func (m *Membership) heal(ring []*peer, d *wake.Deadlines) {
 	pause := searchEvery
-	if slices.ContainsFunc(ring, func(p *peer) bool { return m.transport.Peer(p.Name).Answering }) {
+	if slices.ContainsFunc(ring, func(p *peer) bool { return m.transport.Peer(p.name).Answering }) {
 		ring, pause = slices.DeleteFunc(ring, func(p *peer) bool { return p.state == Alive }), healEvery
 	}
 	m.healing = nil

@@ -157,7 +157,7 @@ func (m *Membership) nextIntroduction() string {
 		if s := m.best(p); s != nil && s.Confirmed() && p.listening() && now > p.joinAt {
 			if !p.gossiping {
 				p.joinAt = now + rejoinAfter
-				return p.Name
+				return p.name
 			}
 			neighbours = append(neighbours, p)
 		}
@@ -167,7 +167,7 @@ func (m *Membership) nextIntroduction() string {
 		return ""
 	}
 	m.gossip.askAt = now + doubtWithin/3 + 3*m.transport.Lag()
-	return neighbours[m.random.IntN(len(neighbours))].Name
+	return neighbours[m.random.IntN(len(neighbours))].name
 }
 
 // mayGossipWith rations the sessions that gossip opens. memberlist asks for one at every probe that times out,

@@ -50,7 +50,7 @@ func (m *Membership) saidToBeAlive(p *peer, listed map[string]bool) bool {
 	case p.Outbound():
 		return m.sponsorOf(p) != ""
 	case m.small():
-		return listed[p.Name]
+		return listed[p.name]
 	}
 	return p.gossiping
 }
@@ -58,11 +58,11 @@ func (m *Membership) saidToBeAlive(p *peer, listed map[string]bool) bool {
 // judge sets a member's state from all the evidence. Any one sign of life is enough, so a node that only some can
 // reach stays alive for all.
 func (m *Membership) judge(p *peer, hearsay bool, lag time.Duration, d *wake.Deadlines) {
-	seen := m.transport.Peer(p.Name)
+	seen := m.transport.Peer(p.name)
 	was, is := p.evidence, evidence{seen.Session.Confirmed(), hearsay}
 	p.evidence, p.vouchedFor = is, p.vouchedFor || hearsay
 	if is.session && was.hearsay && !is.hearsay {
-		m.transport.Ping(p.Name) // its next keep-alive may be minutes away
+		m.transport.Ping(p.name) // its next keep-alive may be minutes away
 	}
 	if was.holds() {
 		p.aliveUntil = max(p.aliveUntil, d.Now+aliveAfterEvidence)
@@ -92,10 +92,10 @@ func (m *Membership) setState(p *peer, state State) {
 	if p == m.self && state == Left {
 		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
 	} else if p.state != "" {
-		m.log.Info("a node's state changed", "peer", p.Name, "state", state)
+		m.log.Info("a node's state changed", "peer", p.name, "state", state)
 	}
 	p.state = state
-	m.transport.SetLost(p.Name, state != Alive)
+	m.transport.SetLost(p.name, state != Alive)
 	m.changed.Fire()
 	m.nudge.Fire()
 }

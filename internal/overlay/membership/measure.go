@@ -76,7 +76,7 @@ func (m *Membership) assign(pairs [][2]string, results []time.Duration) map[stri
 		case p.Outbound(): // only it can dial
 			return 3 * len(pairs)
 		}
-		return mentions[p.Name]
+		return mentions[p.name]
 	}
 	assigned := map[string][]int{}
 	for i, pair := range pairs {
@@ -90,7 +90,7 @@ func (m *Membership) assign(pairs [][2]string, results []time.Duration) map[stri
 			if merit(b, a) > merit(a, b) {
 				a = b
 			}
-			assigned[a.Name] = append(assigned[a.Name], i)
+			assigned[a.name] = append(assigned[a.name], i)
 		}
 	}
 	return assigned

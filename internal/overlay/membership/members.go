@@ -85,12 +85,12 @@ func (m *Membership) Verify(name string, data, signature []byte) error {
 }
 
 func (m *Membership) describe(p *peer) Member {
-	r, seen, now := p.report, m.transport.Peer(p.Name), m.transport.Now()
+	r, seen, now := p.report, m.transport.Peer(p.name), m.transport.Now()
 	if p == m.self {
 		seen.Heard, seen.Mismatch = now, m.turnedAway
 	}
 	member := Member{
-		Name: p.Name, ID: p.ID, Labels: p.labels, Admin: p.Admin, OutboundOnly: p.Outbound(),
+		Name: p.name, ID: p.ID, Labels: p.labels, Admin: p.Admin, OutboundOnly: p.Outbound(),
 		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: seen.ClockOffset, Offers: p.Site.Offers,
 		Cores: float64(r.millicores) / 1000, Mismatch: seen.Mismatch,
 	}
@@ -116,7 +116,7 @@ func (m *Membership) refresh() {
 	for _, member := range members {
 		m.update(m.peerNamed(member.Name), member)
 	}
-	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
 	m.nudge.Fire()
 }
 
@@ -142,7 +142,7 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 		m.changed.Fire()
 	}
 	if member.Revoked || old.ID != member.ID {
-		m.tracker.Forget(p.Name)
+		m.tracker.Forget(p.name)
 	}
 	switch {
 	case member.Revoked:

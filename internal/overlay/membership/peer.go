@@ -8,6 +8,7 @@ const maxStrangers = 1024
 // peer is guarded by Membership.mu.
 type peer struct {
 	catalog.Member
+	name   string // never changes, so it needs no lock
 	labels map[string]string
 	report report
 	kept   bool // the transport was told to stay connected
@@ -31,7 +32,7 @@ func (p *peer) listening() bool { return p.Current() && !p.Outbound() }
 
 func (m *Membership) peerNamed(name string) *peer {
 	if m.peers[name] == nil {
-		m.peers[name] = &peer{Member: catalog.Member{Name: name}, vouches: map[string]vouch{}}
+		m.peers[name] = &peer{Member: catalog.Member{Name: name}, name: name, vouches: map[string]vouch{}}
 	}
 	return m.peers[name]
 }
@@ -58,7 +59,7 @@ func (m *Membership) listeners() []*peer {
 	for _, p := range m.members {
 		switch {
 		case p == m.self || !p.listening():
-		case p.Name < m.self.Name:
+		case p.name < m.self.name:
 			before = append(before, p)
 		default:
 			after = append(after, p)

@@ -39,7 +39,7 @@ func (m *Membership) probeLoop() {
 			if !wake.Wait(m.ctx, nil, interval) {
 				return
 			}
-			m.transport.Probe(p.Name)
+			m.transport.Probe(p.name)
 		}
 	}
 }

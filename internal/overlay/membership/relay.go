@@ -36,8 +36,8 @@ func (m observer) Relays(name string, guess bool) (names []string) {
 		if p == m.self || p == to || !p.listening() || p.state != Alive {
 			continue
 		}
-		s, seen := m.directTo(p), m.transport.Peer(p.Name)
-		lists := s != nil && slices.Contains(s.neighbours, to.Name)
+		s, seen := m.directTo(p), m.transport.Peer(p.name)
+		lists := s != nil && slices.Contains(s.neighbours, to.name)
 		c := candidate{peer: p}
 		switch {
 		case s == nil && seen.Failing && !seen.Session.Direct():
@@ -47,7 +47,7 @@ func (m observer) Relays(name string, guess bool) (names []string) {
 		case !lists && s.neighbours != nil && m.small() && !to.Outbound():
 			continue // it would be connected if it could
 		}
-		if !lists && p.Name != sponsor {
+		if !lists && p.name != sponsor {
 			c.doubt += farDoubt
 		}
 		at := p.report.coordinate
@@ -60,7 +60,7 @@ func (m observer) Relays(name string, guess bool) (names []string) {
 		return cmp.Or(cmp.Compare(a.doubt, b.doubt), cmp.Compare(a.detour, b.detour))
 	})
 	for _, c := range found {
-		names = append(names, c.Name)
+		names = append(names, c.name)
 	}
 	return names
 }
@@ -69,7 +69,7 @@ func (m *Membership) listNeighbours(d *wake.Deadlines) {
 	var names []string
 	for _, p := range m.members {
 		if !m.site.OutboundOnly && m.directTo(p) != nil {
-			names = append(names, p.Name)
+			names = append(names, p.name)
 		}
 	}
 	if !slices.Equal(names, m.neighbours) && (m.small() || d.Passed(m.listAt)) {

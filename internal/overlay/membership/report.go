@@ -92,7 +92,7 @@ func (m *Membership) learn(p *peer, r report) {
 	}
 	p.report = r
 	if r.boot != old.boot {
-		m.transport.Booted(p.Name, r.boot, old.boot != 0)
+		m.transport.Booted(p.name, r.boot, old.boot != 0)
 		m.probeSoon(p, firstProbes)
 		m.nudge.Fire()
 	}

@@ -67,7 +67,7 @@ func (s *session) sendWithin(wait time.Duration, kind byte, write func(w *wire.W
 }
 
 // best returns the session to send on, or nil.
-func (m *Membership) best(p *peer) *session { return m.sessions[m.transport.Peer(p.Name).Session] }
+func (m *Membership) best(p *peer) *session { return m.sessions[m.transport.Peer(p.name).Session] }
 
 // directTo returns the best session if it is direct, and the peer has accepted this node on it.
 func (m *Membership) directTo(p *peer) *session {

@@ -43,7 +43,7 @@ func (m *Membership) keepSponsor(d *wake.Deadlines) (dial []*peer) {
 	settled := old != nil && old == m.best(old.peer)
 	var nearest *session
 	for _, p := range candidates {
-		if s := m.directTo(p); s != nil && (nearest == nil || m.transport.Peer(p.Name).RTT < m.transport.Peer(nearest.Peer()).RTT) {
+		if s := m.directTo(p); s != nil && (nearest == nil || m.transport.Peer(p.name).RTT < m.transport.Peer(nearest.Peer()).RTT) {
 			nearest = s
 		}
 	}
@@ -51,7 +51,7 @@ func (m *Membership) keepSponsor(d *wake.Deadlines) (dial []*peer) {
 	case m.small() && (nearest == nil || !d.Passed(greetFor)):
 		dial = candidates
 	case nearest == nil:
-		turn, first := d.Now/searchFor, int(hashName(m.self.Name)%1e6)
+		turn, first := d.Now/searchFor, int(hashName(m.self.name)%1e6)
 		for i := range min(searchAtOnce, len(candidates)) {
 			dial = append(dial, candidates[(first+searchAtOnce*int(turn)+i)%len(candidates)])
 		}
@@ -88,12 +88,12 @@ func (m *Membership) vouchForSponsored(d *wake.Deadlines) {
 		sponsored[s.peer] = sponsored[s.peer] || s.sponsored && s.Usable()
 	}
 	for _, p := range m.members {
-		said, present := p.vouches[m.self.Name], sponsored[p]
+		said, present := p.vouches[m.self.name], sponsored[p]
 		stale := present && (said.report.boot != p.report.boot || p.report.differs(said.report) && d.Passed(p.vouchedAt+revouchAfter))
 		if present != said.present || stale {
 			m.revision++
 			p.vouchedAt = d.Now
-			p.vouches[m.self.Name] = vouch{max(said.stamp+1, uint64(time.Now().UnixMilli())), present, p.report, m.revision}
+			p.vouches[m.self.name] = vouch{max(said.stamp+1, uint64(time.Now().UnixMilli())), present, p.report, m.revision}
 		}
 	}
 }
@@ -111,7 +111,7 @@ func (m *Membership) tellVouches(s *session) {
 func (p *peer) writeVouches(w *wire.Writer, after uint64) {
 	for sponsor, v := range p.vouches {
 		if v.revision > after {
-			w.Text(p.Name)
+			w.Text(p.name)
 			w.Text(sponsor)
 			w.Uint(v.stamp)
 			w.Bool(v.present)
@@ -130,7 +130,7 @@ func (m *Membership) receiveVouches(r *wire.Reader) {
 		if p := m.rumoured(node); p != nil && m.rumoured(sponsor) != nil && v.stamp > p.vouches[sponsor].stamp {
 			p.vouches[sponsor], m.revision = v, v.revision
 			// A sponsor that has been replaced may speak of an earlier boot.
-			if v.present && sponsor != m.self.Name && cmp.Or(m.sponsorOf(p), sponsor) == sponsor {
+			if v.present && sponsor != m.self.name && cmp.Or(m.sponsorOf(p), sponsor) == sponsor {
 				m.learn(p, v.report)
 			}
 		}
@@ -146,7 +146,7 @@ func (m *Membership) tellViews(s *session, d *wake.Deadlines) {
 	if s.revision != m.revision && s.send(messageView, func(w *wire.Writer) {
 		for _, p := range m.members {
 			if p.revision > s.revision && p != m.self && p != s.peer && p.Current() {
-				w.Text(p.Name)
+				w.Text(p.name)
 				w.Bool(p.view.alive)
 				w.Text(p.view.sponsor)
 				p.report.write(w)

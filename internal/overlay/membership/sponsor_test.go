@@ -21,7 +21,7 @@ func (o *overlay) sponsorOf(name string) string {
 	if m.sponsor == nil {
 		return ""
 	}
-	return m.sponsor.peer.Name
+	return m.sponsor.peer.name
 }
 
 func TestOutboundOnlyNodesReachEachOther(t *testing.T) {

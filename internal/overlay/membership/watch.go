@@ -56,11 +56,11 @@ func (m *Membership) follow(ctx context.Context, p *peer, w *watch) {
 	since, late := m.transport.Now(), false
 	for pingedAt := since; ; {
 		now := m.transport.Now()
-		since = max(since, m.transport.Peer(p.Name).Heard)
+		since = max(since, m.transport.Peer(p.name).Heard)
 		silence := max(now-since, 0)
 		if now >= max(since, pingedAt)+watchPing {
 			pingedAt = now
-			m.transport.Ping(p.Name)
+			m.transport.Ping(p.name)
 		}
 		switch {
 		case silence >= watchLate:

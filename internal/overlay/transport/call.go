@@ -106,17 +106,17 @@ func (s *Session) call(ctx context.Context, method string, request []byte) ([]by
 		w.Text(method)
 		w.Data = append(w.Data, request...)
 	})) {
-		return nil, fmt.Errorf("too much is waiting to be sent to node %s", s.peer.Name)
+		return nil, fmt.Errorf("too much is waiting to be sent to node %s", s.peer.name)
 	}
 	var r reply
 	select {
 	case r = <-replied:
 	case <-ctx.Done():
 		s.send(newFrame(frameCancel, func(w *wire.Writer) { w.Uint(id) }))
-		return nil, fmt.Errorf("node %s did not answer: %w", s.peer.Name, ctx.Err())
+		return nil, fmt.Errorf("node %s did not answer: %w", s.peer.name, ctx.Err())
 	case <-s.ctx.Done():
 		if len(replied) == 0 {
-			return nil, fmt.Errorf("the connection to node %s was lost: %s", s.peer.Name, context.Cause(s.ctx).Error())
+			return nil, fmt.Errorf("the connection to node %s was lost: %s", s.peer.name, context.Cause(s.ctx).Error())
 		}
 		r = <-replied
 	}
@@ -156,7 +156,7 @@ func (s *Session) receiveRequest(r *wire.Reader) {
 	request := r.Data
 	s.t.workers.Go(func() {
 		defer cancel()
-		payload, err := s.t.serve(ctx, s.peer.Name, method, request)
+		payload, err := s.t.serve(ctx, s.peer.name, method, request)
 		s.reply(id, payload, err)
 		s.mu.Lock()
 		defer s.mu.Unlock()

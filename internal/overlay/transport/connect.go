@@ -110,7 +110,7 @@ func (t *Transport) replaces(newer, older *Session) bool {
 		return newer.Direct()
 	}
 	if newer.dialled != older.dialled && newer.opened-older.opened < crossing {
-		return newer.dialled == (t.self.Name < newer.peer.Name) // so both ends choose the same one
+		return newer.dialled == (t.self.name < newer.peer.name) // so both ends choose the same one
 	}
 	return true
 }
@@ -156,9 +156,9 @@ func (t *Transport) try(p *peer, by route) {
 		if err == nil {
 			return
 		}
-		t.change(p.Name, func(p *peer) {
+		t.change(p.name, func(p *peer) {
 			if a.tries == 0 {
-				t.log.Debug("cannot connect", "peer", p.Name, "route", by, "error", err)
+				t.log.Debug("cannot connect", "peer", p.name, "route", by, "error", err)
 			}
 			t.backOff(p, a)
 		})
@@ -167,10 +167,10 @@ func (t *Transport) try(p *peer, by route) {
 
 func (t *Transport) dial(ctx context.Context, p *peer, address string, by route) (net.Conn, error) {
 	if by == relayed {
-		if len(t.Relays(p.Name)) == 0 {
+		if len(t.Relays(p.name)) == 0 {
 			return nil, errors.New("no relay reaches it")
 		}
-		return t.links.DialTunnel(p.Name), nil
+		return t.links.DialTunnel(p.name), nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()

@@ -66,7 +66,7 @@ func (t *Transport) introduce(ctx context.Context, p *peer, raw net.Conn, by rou
 		if err != nil {
 			return err
 		}
-		if who.Name != p.Name {
+		if who.Name != p.name {
 			return fmt.Errorf("node %s answered instead", who.Name)
 		}
 		return t.standing(who)
@@ -77,7 +77,7 @@ func (t *Transport) introduce(ctx context.Context, p *peer, raw net.Conn, by rou
 		return err
 	}
 	if t.versions.agreed(conn) == 0 {
-		t.disagree(conn, p.Name, true)
+		t.disagree(conn, p.name, true)
 		return errors.New("no version of the protocol suits both")
 	}
 	t.open(conn, who, by, true)
@@ -165,7 +165,7 @@ func (t *Transport) receiveRefusal(s *Session, r *wire.Reader) error {
 	reason, revocation := r.Text(), r.Bytes()
 	t.mu.Lock()
 	if s.peer.direct.tries <= 1 {
-		t.log.Warn("a node refuses this one", "peer", s.peer.Name, "reason", reason)
+		t.log.Warn("a node refuses this one", "peer", s.peer.name, "reason", reason)
 	}
 	t.mu.Unlock()
 	return errors.Join(fmt.Errorf("refused: %q", reason), t.catalog.Merge(revocation))

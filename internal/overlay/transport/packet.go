@@ -32,7 +32,7 @@ func (t *Transport) Post(name string, message []byte) {
 
 // sendPacket sends a frame by UDP: the version, the sender's name, then kind and body sealed for the receiver.
 func (t *Transport) sendPacket(p *peer, f frame) {
-	pair, err := t.pairWith(p.Name)
+	pair, err := t.pairWith(p.name)
 	if err != nil || t.packets == nil {
 		return
 	}

@@ -13,6 +13,7 @@ import (
 // peer is guarded by Transport.mu.
 type peer struct {
 	catalog.Member
+	name    string // never changes, so it needs no lock
 	pair    *identity.Pair
 	alarm   *wake.Alarm // runs review
 	changed wake.Event  // its sessions have, or it has answered a ping
@@ -39,7 +40,7 @@ func (t *Transport) find(name string) *peer {
 	if p := t.peers[name]; p != nil {
 		return p
 	}
-	return &peer{Member: catalog.Member{Name: name}}
+	return &peer{Member: catalog.Member{Name: name}, name: name}
 }
 
 func (t *Transport) peerNamed(name string) *peer {

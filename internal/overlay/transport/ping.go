@@ -104,7 +104,7 @@ func (t *Transport) answer(p *peer, r *wire.Reader) frame {
 	w.Uint(stamp)
 	w.Int(time.Now().UnixMicro())
 	if len(theirs) > 0 {
-		t.observer.Reported(p.Name, theirs, 0)
+		t.observer.Reported(p.name, theirs, 0)
 		w.Data = append(w.Data, *t.report.Load()...)
 	}
 	return frame{kind: framePong, body: w.Data, quiet: true}
@@ -116,7 +116,7 @@ func (t *Transport) receivePong(p *peer, r *wire.Reader, by route) {
 		return
 	}
 	if rtt, ok := t.timePong(p, sent, clock, by); ok {
-		t.observer.Reported(p.Name, r.Data, rtt)
+		t.observer.Reported(p.name, r.Data, rtt)
 	}
 }
 
@@ -169,7 +169,7 @@ func (t *Transport) sample(ctx context.Context, p *peer) time.Duration {
 	began := t.Now()
 	for pingAt := began; ; {
 		if now := t.Now(); now >= pingAt {
-			t.Probe(p.Name)
+			t.Probe(p.name)
 			pingAt = now + pingAgain
 		}
 		rtt, event := t.sampled(p, began)

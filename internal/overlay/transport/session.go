@@ -55,7 +55,7 @@ type Session struct {
 }
 
 // Peer is the node at the other end.
-func (s *Session) Peer() string { return s.peer.Name }
+func (s *Session) Peer() string { return s.peer.name }
 
 // Version is that of the protocol, as the two ends agreed it.
 func (s *Session) Version() int { return s.t.versions.agreed(s.conn) }
@@ -73,7 +73,7 @@ func (s *Session) Closed() bool { return s.ctx.Err() != nil }
 func (s *Session) Usable() bool { return !s.stalled.Load() && !s.Closed() }
 
 // Pin says whether this is the session by which an outbound-only node can be found. It then stays open, and is checked more often.
-func (s *Session) Pin(pinned bool) { s.t.change(s.peer.Name, func(*peer) { s.pinned = pinned }) }
+func (s *Session) Pin(pinned bool) { s.t.change(s.peer.name, func(*peer) { s.pinned = pinned }) }
 
 // Send queues a message for the peer's observer, and reports whether there was room. It may wait to share a write.
 func (s *Session) Send(message []byte, wait time.Duration) bool {
@@ -122,12 +122,12 @@ func (s *Session) run() {
 	t.observer.Opened(s)
 	t.workers.Go(func() { s.close(s.write()) })
 	s.close(s.read())
-	t.change(s.peer.Name, func(p *peer) {
+	t.change(s.peer.name, func(p *peer) {
 		p.heard = max(p.heard, s.heard())
 		p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
 	})
 	t.changed.Fire()
-	t.log.Debug("connection closed", "peer", s.peer.Name, "route", s.route, "cause", context.Cause(s.ctx))
+	t.log.Debug("connection closed", "peer", s.peer.name, "route", s.route, "cause", context.Cause(s.ctx))
 }
 
 // send queues a frame, and reports whether there was room.
@@ -197,7 +197,7 @@ func (s *Session) take(f frame, pieces assembly) (err error) {
 }
 
 func (s *Session) receive(f frame) error {
-	t, name, r := s.t, s.peer.Name, &wire.Reader{Data: f.body}
+	t, name, r := s.t, s.peer.name, &wire.Reader{Data: f.body}
 	switch f.kind {
 	case frameData:
 		t.links.Deliver(name, f.body)
@@ -249,7 +249,7 @@ func (s *Session) receiveHello(r *wire.Reader) {
 		r.Fail()
 		return
 	}
-	s.t.change(s.peer.Name, func(p *peer) {
+	s.t.change(s.peer.name, func(p *peer) {
 		s.boot.Store(boot)
 		for _, old := range p.sessions {
 			if old.Confirmed() && old.boot.Load() != boot && old.opened <= s.opened {
@@ -264,5 +264,5 @@ func (s *Session) receiveHello(r *wire.Reader) {
 		}
 	})
 	s.t.changed.Fire()
-	s.t.links.Reconnected(s.peer.Name)
+	s.t.links.Reconnected(s.peer.name)
 }
