@@ -52,7 +52,7 @@ type inputTraits struct {
 	end func(rows *batch.Batch, row int) int64
 	// count, if set, returns how many of the source's rows a row of a part stands for.
 	count func(rows *batch.Batch, row int) int64
-	// combines is set if parts can be merged on their way to the root.
+	// combines, if set, is the aggregate by which parts can be merged on their way to the root.
 	combines *Aggregate
 	// edgeVerb says what an edge does of the operator's work, if anything, and edgeNeeds what it calls to do so.
 	edgeVerb  string

@@ -79,7 +79,7 @@ func (s *selection) bindOrder(clause []sql.Order) (values []*expr.Expr, order []
 	return values, order
 }
 
-// itemFor returns the item that a position stands for, or after GROUP BY a bare name. It binds anything else.
+// itemFor returns the item that a position stands for, or in ORDER BY a bare name. It binds anything else.
 func (s *selection) itemFor(e sql.Expr, b *expr.Binder) *item {
 	if literal, ok := e.(*sql.Literal); ok && literal.Type == batch.BigInt {
 		position, err := strconv.Atoi(literal.Text)
