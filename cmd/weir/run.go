@@ -131,11 +131,7 @@ func (c runCommand) checkFlags() error {
 }
 
 func (s *screen) printQuery(query string, schema batch.Schema) func(*batch.Batch) error {
-	p, err := s.printer(query, schema)
-	if err != nil {
-		return func(*batch.Batch) error { return err }
-	}
-	return p.print
+	return s.printer(query, schema).print
 }
 
 // serveCluster serves the first node's API and dashboard.

@@ -91,12 +91,11 @@ type printer struct {
 	buffer  []byte
 }
 
-func (s *screen) printer(query string, schema batch.Schema) (*printer, error) {
-	encoder := format.NewEncoder(s.format, schema)
+func (s *screen) printer(query string, schema batch.Schema) *printer {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.printers = append(s.printers, &printer{screen: s, query: query, schema: schema, encoder: encoder})
-	return s.printers[len(s.printers)-1], nil
+	s.printers = append(s.printers, &printer{screen: s, query: query, schema: schema, encoder: format.NewEncoder(s.format, schema)})
+	return s.printers[len(s.printers)-1]
 }
 
 // print repeats the heading whenever another query's rows have come between.
@@ -118,8 +117,8 @@ func (p *printer) print(rows *batch.Batch) error {
 
 // Columns and Rows print the results of a single query.
 func (s *screen) Columns(schema batch.Schema) error {
-	_, err := s.printer("", schema)
-	return err
+	s.printer("", schema)
+	return nil
 }
 
 func (s *screen) Rows(rows *batch.Batch) error { return s.printers[0].print(rows) }

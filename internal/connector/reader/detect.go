@@ -1,12 +1,10 @@
 package reader
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/weirstream/weir/internal/engine/format"
@@ -16,7 +14,7 @@ import (
 // Detection is a source with the format and columns of its input.
 type Detection struct {
 	Source spec.Source `json:"source"`
-	// Survey is what gave the columns. It is nil if they are declared or fixed, and from a node of an older release.
+	// Survey is what gave the columns. It is nil if they are declared or fixed.
 	Survey *format.Survey `json:"survey,omitempty"`
 }
 
@@ -54,13 +52,12 @@ func Widen(a, b Detection) (Detection, error) {
 	if err := sameFormat(a.Source.Name, a.Source.Options["format"], b.Source.Options["format"]); err != nil {
 		return a, err
 	}
-	if a.Survey == nil && b.Survey == nil && slices.Equal(a.Source.Columns, b.Source.Columns) {
+	if a.Survey == nil || b.Survey == nil {
 		return a, nil
 	}
 	var merged format.Survey
-	for _, d := range []Detection{a, b} {
-		merged.Merge(cmp.Or(d.Survey, format.SurveyOf(d.Source.Columns)))
-	}
+	merged.Merge(a.Survey)
+	merged.Merge(b.Survey)
 	return a.withSurvey(&merged)
 }
 

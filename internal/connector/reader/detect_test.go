@@ -32,8 +32,7 @@ func TestANodeWithNoValuesWidensNothing(t *testing.T) {
 	r.Add("empty.csv", "k,v\nx,-\n")
 	r.Add("full.csv", "k,v\nx,9\n")
 	empty, full := r.Detect("path", "empty.csv"), r.Detect("path", "full.csv")
-	older := reader.Detection{Source: full.Source}
-	for _, pair := range [][2]reader.Detection{{empty, full}, {full, empty}, {empty, older}} {
+	for _, pair := range [][2]reader.Detection{{empty, full}, {full, empty}} {
 		wide, err := reader.Widen(pair[0], pair[1])
 		r.Must(err)
 		r.WantColumns(wide, "[{k TEXT} {v BIGINT}]")

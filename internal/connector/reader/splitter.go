@@ -68,7 +68,7 @@ func (t *Splitter) hold(f *format.Format, layout *format.Layout, data []byte, st
 	if !joins {
 		return length
 	}
-	lines := layout.Cut(data, false)
+	lines := layout.WholeLines(data)
 	if end := start + int64(lines); lines == length {
 		t.heldTo = min(t.heldTo, end)
 	} else if end > t.heldTo {

@@ -114,7 +114,7 @@ func (f *framer) splitTable(data []byte, final bool) (messages [][]byte, used in
 		}
 		start = int(layout.Offset)
 	}
-	n := layout.Cut(data[start:], final)
+	n := f.Format.Cut(layout, data[start:], final)
 	if n == 0 && len(data)-start >= format.MaxBuffer {
 		return nil, 0, errors.New("a record is too long")
 	} else if n == 0 {

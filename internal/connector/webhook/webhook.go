@@ -13,6 +13,7 @@ import (
 	"net/http/httptrace"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -139,7 +140,8 @@ func (w *webhook) Close() { w.client.CloseIdleConnections() }
 
 func (w *webhook) Publish(ctx context.Context, messages []connector.Message) error {
 	connector.SetOutcome(messages, connector.NotTaken)
-	if len(messages) > 1 && w.bodySize(messages) > w.limit {
+	body, contentType := w.body(messages)
+	if len(messages) > 1 && len(body) > w.limit {
 		return connector.ErrTooMany
 	}
 	select {
@@ -147,7 +149,7 @@ func (w *webhook) Publish(ctx context.Context, messages []connector.Message) err
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	err := w.post(ctx, messages)
+	err := w.post(ctx, messages, body, contentType)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		err = failed.Err // without the URL, which may be a secret
 	}
@@ -161,8 +163,7 @@ func (w *webhook) Publish(ctx context.Context, messages []connector.Message) err
 	return w.secrets.Scrub(fmt.Errorf("post to %s: %w", name, err))
 }
 
-func (w *webhook) post(ctx context.Context, messages []connector.Message) error {
-	body, contentType := w.body(messages)
+func (w *webhook) post(ctx context.Context, messages []connector.Message, body []byte, contentType string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, 2*w.host.Timeout()+connector.UploadTime(len(body)), connector.ErrSilent)
 	defer cancel()
 	// The client sends a request again by itself when a connection that it had kept turns out to be closed.
@@ -229,32 +230,16 @@ func noteCopies(messages []connector.Message, sent, status int) {
 	}
 }
 
-func (w *webhook) bodySize(messages []connector.Message) int {
-	size := len(w.header) + len(messages)
-	if w.array {
-		size++
-	}
-	for _, m := range messages {
-		size += len(m.Body)
-	}
-	return size
-}
-
 func (w *webhook) body(messages []connector.Message) (body []byte, contentType string) {
-	body = append(make([]byte, 0, w.bodySize(messages)), w.header...)
+	rows := make([][]byte, len(messages))
 	for i, m := range messages {
-		switch {
-		case !w.array:
-			body = append(append(body, m.Body...), '\n')
-		case i == 0:
-			body = append(append(body, '['), m.Body...)
-		default:
-			body = append(append(body, ','), m.Body...)
-		}
+		rows[i] = m.Body
 	}
+	if w.array {
+		return fmt.Appendf(nil, "[%s]", bytes.Join(rows, []byte(","))), "application/json"
+	}
+	body = slices.Concat(w.header, bytes.Join(rows, []byte("\n")), []byte("\n"))
 	switch {
-	case w.array:
-		return append(body, ']'), "application/json"
 	case w.Name == "json" && w.most == 1:
 		return body, "application/json"
 	case w.Name == "json":

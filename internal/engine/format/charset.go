@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"fmt"
+	"maps"
+	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -20,25 +22,17 @@ const (
 
 // readEncoding returns "" for UTF-8, which is also what to assume when a file's head shows no other.
 func readEncoding(r *spec.OptionReader) string {
-	name := r.Choice("encoding", "", "utf-8", "utf-16", utf16LE, utf16BE,
-		"latin-1", "latin1", "iso-8859-1", "iso-8859-15", "windows-1250", "windows-1251", "windows-1252")
+	name := r.Choice("encoding", "", append([]string{"utf-8", "utf-16", utf16LE, utf16BE}, slices.Sorted(maps.Keys(codePages))...)...)
 	if name == "utf-8" || name == "utf-16" {
 		return ""
 	}
 	return name
 }
 
-func codePage(encoding string) *charmap.Charmap {
-	switch encoding {
-	case "windows-1250":
-		return charmap.Windows1250
-	case "windows-1251":
-		return charmap.Windows1251
-	case "iso-8859-15":
-		return charmap.ISO8859_15
-	}
-	// Files said to be Latin-1 are mostly this superset of it.
-	return charmap.Windows1252
+// Files said to be Latin-1 are mostly Windows-1252, which is a superset of it.
+var codePages = map[string]*charmap.Charmap{
+	"latin-1": charmap.Windows1252, "latin1": charmap.Windows1252, "iso-8859-1": charmap.Windows1252, "iso-8859-15": charmap.ISO8859_15,
+	"windows-1250": charmap.Windows1250, "windows-1251": charmap.Windows1251, "windows-1252": charmap.Windows1252,
 }
 
 // sniffEncoding returns the encoding of a file, and the size of its byte order mark.
@@ -88,7 +82,7 @@ func (l *Layout) text(scratch *[]byte, raw []byte) []byte {
 			out = utf8.AppendRune(out, r)
 		}
 	case l.Encoding != "":
-		page := codePage(l.Encoding)
+		page := codePages[l.Encoding]
 		for _, c := range raw {
 			out = utf8.AppendRune(out, page.DecodeByte(c))
 		}

@@ -25,13 +25,11 @@ const (
 	logAgent
 )
 
-func combinedColumns() batch.Schema {
-	return batch.Schema{
-		{Name: "remote_addr", Type: batch.Text}, {Name: "remote_user", Type: batch.Text}, {Name: "time", Type: batch.Timestamp},
-		{Name: "method", Type: batch.Text}, {Name: "path", Type: batch.Text}, {Name: "protocol", Type: batch.Text},
-		{Name: "status", Type: batch.BigInt}, {Name: "bytes", Type: batch.BigInt},
-		{Name: "referer", Type: batch.Text}, {Name: "user_agent", Type: batch.Text},
-	}
+var combinedColumns = batch.Schema{
+	{Name: "remote_addr", Type: batch.Text}, {Name: "remote_user", Type: batch.Text}, {Name: "time", Type: batch.Timestamp},
+	{Name: "method", Type: batch.Text}, {Name: "path", Type: batch.Text}, {Name: "protocol", Type: batch.Text},
+	{Name: "status", Type: batch.BigInt}, {Name: "bytes", Type: batch.BigInt},
+	{Name: "referer", Type: batch.Text}, {Name: "user_agent", Type: batch.Text},
 }
 
 var (

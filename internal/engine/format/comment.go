@@ -65,8 +65,14 @@ func (h *fileHead) skipComments(prefix string) {
 	}
 }
 
-// skipRemarks passes over the remarks at the start. Above a table's rows it keeps the last, which may be the header.
-func (h *fileHead) skipRemarks(table bool) {
+// skipNotes passes over the comments or remarks at the start. Above a table's rows it keeps the last remark, which may be
+// the header.
+func (f *Format) skipNotes(h *fileHead) {
+	if f.commentGiven {
+		h.skipComments(f.comment)
+		return
+	}
+	table := f.Delimited()
 	if table && hasPrefix(h.text, "#TYPE ") { // as PowerShell's Export-Csv writes
 		h.text = h.text[lineSize(h.text, h.whole):]
 	}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
-	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
@@ -18,24 +17,13 @@ const (
 	containerAttrs
 )
 
-func containerColumns(format string) batch.Schema {
-	columns := batch.Schema{{Name: "time", Type: batch.Timestamp}, {Name: "stream", Type: batch.Text}, {Name: "log", Type: batch.Text}}
-	if format == "docker" {
-		columns = append(columns, batch.Field{Name: "attrs", Type: batch.JSON})
-	}
-	return columns
+var containerColumns = batch.Schema{
+	{Name: "time", Type: batch.Timestamp}, {Name: "stream", Type: batch.Text}, {Name: "log", Type: batch.Text},
+	{Name: "attrs", Type: batch.JSON},
 }
 
-// containerName also takes the names that Vector gives the columns.
-func containerName(name string) string {
-	switch strings.ToLower(name) {
-	case "timestamp":
-		return "time"
-	case "message":
-		return "log"
-	}
-	return name
-}
+// containerAliases are Vector's names.
+var containerAliases = map[string]string{"timestamp": "time", "message": "log"}
 
 var (
 	errCRI    = errors.New("the line is not TIME STREAM F|P TEXT, as a container runtime writes it")

@@ -90,7 +90,7 @@ func (d *Decoder) bindSurvey() {
 	l := d.layout
 	d.slots = d.slots[:0]
 	for field := range cmp.Or(len(l.Header), l.width) {
-		i := d.columnOf([]byte(d.fieldName(field))).column
+		i := d.keyNamed([]byte(d.fieldName(field))).column
 		d.slots = append(d.slots, i)
 		if i < 0 {
 			continue
@@ -111,18 +111,12 @@ func (d *Decoder) fieldName(field int) string {
 
 // change reads what follows by another layout.
 func (d *Decoder) change(l *Layout, record []byte) {
-	d.noteUnread()
+	d.noteNewKeys(d.table.unread)
 	if !slices.Equal(l.Header, d.layout.Header) {
 		d.table.heading = bytes.Clone(record)
 	}
 	d.layout, d.outcome.Layout = l, l
 	d.bind()
-}
-
-func (d *Decoder) noteUnread() {
-	for _, name := range d.table.unread {
-		d.noteNewKey(name)
-	}
 }
 
 // LaterHeader returns the layout after a block, and the block's last line that changed the header, if it has one.
@@ -165,7 +159,7 @@ func (d *Decoder) decodeDelimited(text []byte, line int64) int64 {
 		}
 		start += size
 	}
-	d.noteUnread()
+	d.noteNewKeys(d.table.unread)
 	return line
 }
 

@@ -42,6 +42,14 @@ func (f *Format) delimiters() []byte {
 	return []byte{',', ';', '\t', '|'}
 }
 
+// grids splits the first rows by each of some delimiters.
+func (h *fileHead) grids(delimiters []byte) (grids []grid) {
+	for _, delimiter := range delimiters {
+		grids = append(grids, splitHead(h, delimiter, 2*maxTitleRows))
+	}
+	return grids
+}
+
 func splitHead(h *fileHead, delimiter byte, most int) grid {
 	g, l := grid{delimiter: delimiter}, Layout{Delimiter: delimiter, Comment: h.comment}
 	widths := map[int]int{}
@@ -80,18 +88,12 @@ func splitHead(h *fileHead, delimiter byte, most int) grid {
 func (f *Format) beginDelimited(l *Layout, h *fileHead, columns batch.Schema) error {
 	delimiters := f.delimiters()
 	l.Comment = f.comment
-	h.skipComments(f.comment)
-	if !f.commentGiven {
-		h.skipRemarks(true)
-	}
+	f.skipNotes(h)
 	if first := chomp(h.text[:lineSize(h.text, true)]); len(first) == 5 && bytes.EqualFold(first[:4], []byte("sep=")) &&
 		first[4] < 0x80 && first[4] != '"' && first[4] != 0 {
 		delimiters, h.text = first[4:], h.text[lineSize(h.text, true):]
 	}
-	var grids []grid
-	for _, delimiter := range delimiters {
-		grids = append(grids, splitHead(h, delimiter, 2*maxTitleRows))
-	}
+	grids := h.grids(delimiters)
 	// A tsv file gets another delimiter only if that, and not tabs, parts its first row into columns.
 	if f.name == "tsv" && (grids[0].width > 1 || !slices.ContainsFunc(grids, grid.startsFull)) {
 		grids = grids[:1]

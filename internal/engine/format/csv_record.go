@@ -19,7 +19,10 @@ var (
 // spans lines only if all its quotes are in order; otherwise its first line stands alone.
 func (l *Layout) recordSize(text []byte, final bool) int {
 	first := lineSize(text, final)
-	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.Dialect != "" || isComment(text, l.Comment) || l.quotesAfter(text[:first], fieldStart) != inQuotes {
+	if bytes.Count(text[:first], []byte(`"`))%2 == 0 || l.Dialect != "" || isComment(text, l.Comment) {
+		return first
+	}
+	if open, _ := l.followQuotes(chomp(text[:first]), false); !open {
 		return first
 	}
 	end := first
@@ -31,51 +34,37 @@ func (l *Layout) recordSize(text []byte, final bool) int {
 		if size == 0 || end+size > MaxRecord {
 			break
 		}
-		state := l.quotesAfter(text[end:end+size], inQuotes)
+		open, sound := l.followQuotes(chomp(text[end:end+size]), true)
 		end += size
-		if state == broken {
+		if !sound {
 			break
-		} else if state != inQuotes {
+		} else if !open {
 			return end
 		}
 	}
 	return first
 }
 
-type quoteState uint8
-
-const (
-	fieldStart quoteState = iota
-	inField
-	inQuotes
-	afterQuote
-	afterField
-	broken
-)
-
-// quotesAfter follows the quoting through one line.
-func (l *Layout) quotesAfter(line []byte, state quoteState) quoteState {
-	for _, c := range chomp(line) {
+// followQuotes reports whether a quote is open after a line, given whether one was before, and whether all are in order.
+func (l *Layout) followQuotes(line []byte, open bool) (stillOpen, sound bool) {
+	for {
+		before, after, found := bytes.Cut(line, []byte(`"`))
 		switch {
-		case state == inQuotes:
-			if c == '"' {
-				state = afterQuote
-			}
-		case c == l.Delimiter:
-			state = fieldStart
-		case c == '"' && (state == fieldStart || state == afterQuote):
-			state = inQuotes
-		case c == ' ' && state != inField:
-			if state == afterQuote {
-				state = afterField
-			}
-		case c == '"' || state == afterQuote || state == afterField:
-			return broken
+		case !found:
+			return open, true
+		case open && hasPrefix(after, `"`):
+			line, sound = after[1:], true
+		case open:
+			line, open = l.skipSpaces(after), false
+			sound = len(line) == 0 || line[0] == l.Delimiter
 		default:
-			state = inField
+			line, open = after, true
+			sound = len(l.skipSpaces(before[bytes.LastIndexByte(before, l.Delimiter)+1:])) == 0
+		}
+		if !sound {
+			return false, false
 		}
 	}
-	return state
 }
 
 // split appends a record's fields to fields. Those with doubled quotes are built in *arena.

@@ -2,10 +2,8 @@ package format
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -29,7 +27,7 @@ type Decoder struct {
 	// slots has the column of each field of a fixed format or a delimited file, or -1.
 	slots []int
 	// parse reads one line of a format that is not delimited.
-	parse func(line []byte) error
+	parse func(d *Decoder, line []byte) error
 
 	// These hold for one call.
 	out      *batch.Chunk
@@ -46,8 +44,6 @@ type Decoder struct {
 	scratch, repaired []byte
 	transcoded        []byte
 	keys              keyCache
-	names             map[string]match
-	pairs             []pair
 	table             tableState
 	joiner            joiner
 	joined            []byte
@@ -79,18 +75,11 @@ func (d *Decoder) Outcome() Outcome {
 	return d.outcome
 }
 
-func (d *Decoder) noteNewKey(key string) {
-	const most = 8
-	if keys := d.outcome.NewKeys; d.format.detected && len(keys) < most && !slices.Contains(keys, key) {
-		d.outcome.NewKeys = append(keys, key)
-	}
-}
-
 // NewDecoder returns a decoder. It validates every column, and stores those needed (all, if needed is nil).
 func (f *Format) NewDecoder(columns batch.Schema, needed []bool) *Decoder {
 	d := &Decoder{format: f, schema: columns, columns: make([]column, len(columns)), seen: make([]bool, len(columns))}
 	fixed := f.Columns()
-	d.slots = slices.Repeat([]int{-1}, len(fixed))
+	d.parse, d.slots = parsers[f.name].parse, slices.Repeat([]int{-1}, len(fixed))
 	for i, field := range columns {
 		d.columns[i] = column{typ: field.Type, needed: needed == nil || needed[i]}
 		if slot := f.fieldOf(fixed, field.Name); slot >= 0 {
@@ -100,20 +89,6 @@ func (f *Format) NewDecoder(columns batch.Schema, needed []bool) *Decoder {
 				d.slots[slot] = i
 			}
 		}
-	}
-	switch f.name {
-	case "json":
-		d.parse = d.parseJSON
-	case "logfmt":
-		d.parse = d.parseLogfmt
-	case "syslog":
-		d.parse = d.parseSyslog
-	case "combined":
-		d.parse = d.parseCombined
-	case "nginx":
-		d.parse = d.parseTemplate
-	default:
-		d.parse = d.parseLine
 	}
 	return d
 }
@@ -125,7 +100,7 @@ func (d *Decoder) Seen() []bool { return d.seen }
 // timestamps that have none.
 func (d *Decoder) Decode(out *batch.Chunk, l *Layout, block []byte, line int64, now time.Time) int64 {
 	d.start(out, l, now, true)
-	d.outcome = (Outcome{})
+	d.outcome = Outcome{}
 	if d.survey != nil {
 		clear(d.survey.findings)
 		clear(d.survey.appeared)
@@ -241,7 +216,7 @@ func (d *Decoder) decodeLine(text []byte, line int64) {
 		d.repaired = appendRepaired(d.repaired[:0], text)
 		text, d.escapes = d.repaired, true
 	}
-	if err := d.parse(text); err != nil && d.format.name == "json" {
+	if err := d.parse(d, text); err != nil && d.format.name == "json" {
 		d.salvageLine(err, text, line)
 	} else {
 		d.finish(err, text, line)
@@ -260,7 +235,8 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 		return
 	}
 	if len(d.newKeys) > 0 {
-		d.noteNewKeys()
+		d.noteNewKeys(d.newKeys)
+		d.newKeys = d.newKeys[:0]
 	}
 	if d.survey != nil {
 		d.observe(record)
@@ -280,11 +256,14 @@ func (d *Decoder) finish(err error, record []byte, line int64) {
 	}
 }
 
-func (d *Decoder) noteNewKeys() {
-	for _, key := range d.newKeys {
-		d.noteNewKey(key)
+// noteNewKeys tells of keys that detected columns do not have.
+func (d *Decoder) noteNewKeys(keys []string) {
+	const most = 8
+	for _, key := range keys {
+		if noted := d.outcome.NewKeys; d.format.detected && len(noted) < most && !slices.Contains(noted, key) {
+			d.outcome.NewKeys = append(noted, key)
+		}
 	}
-	d.newKeys = d.newKeys[:0]
 }
 
 func (d *Decoder) reject(err error, record []byte, line int64) {
@@ -310,51 +289,6 @@ func (d *Decoder) clearCells() {
 func (d *Decoder) set(field int, text []byte) {
 	if i := d.slots[field]; i >= 0 {
 		d.columns[i].text, d.columns[i].kind = text, plain
-	}
-}
-
-// match is the column that a key fills, or -1. A key that is not exact differs in letter case, and yields to one that is.
-type match struct {
-	column int
-	exact  bool
-	// newKey is the key, if detected columns do not have it.
-	newKey *string
-}
-
-func (d *Decoder) columnOf(key []byte) match {
-	if m, ok := d.names[string(key)]; ok {
-		return m
-	} else if d.survey != nil && d.survey.overflowed {
-		return match{column: -1}
-	}
-	name := string(key)
-	wanted := cmp.Or(d.format.keys[name], name)
-	m := match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool { return f.Name == wanted }), exact: true}
-	if m.column < 0 && d.survey != nil {
-		m.column = d.addColumn(name)
-	} else if m.column < 0 {
-		m = match{column: slices.IndexFunc(d.schema, func(f batch.Field) bool {
-			return strings.EqualFold(strings.TrimSpace(f.Name), strings.TrimSpace(name))
-		})}
-	}
-	if m.column >= 0 {
-		d.seen[m.column] = true
-	} else if d.format.detected {
-		m.newKey = &name
-	}
-	if d.names == nil || len(d.names) >= maxCachedKeys {
-		d.names = map[string]match{}
-	}
-	if len(name) <= maxCachedKeySize {
-		d.names[name] = m
-	}
-	return m
-}
-
-// fill gives a key's value to its column. Of two values for one column, the later counts.
-func (d *Decoder) fill(m match, kind cellKind, text []byte) {
-	if c := &d.columns[m.column]; m.exact || c.kind == absent || !c.exact {
-		c.text, c.kind, c.exact = text, kind, m.exact
 	}
 }
 

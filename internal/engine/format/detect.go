@@ -73,13 +73,9 @@ func (f *Format) sniff(path string, sample, text []byte, names ...string) (strin
 	}
 	h := fileHead{text: text, whole: true}
 	h.skipComments(cmp.Or(f.comment, "# "))
-	var grids []grid
-	for _, delimiter := range f.delimiters() {
-		grids = append(grids, splitHead(&h, delimiter, 2*maxTitleRows))
-	}
 	// A log whose lines all have one comma is no table, so a table needs a header or a value. If its first line reads
 	// as a sentence, it needs a column of values.
-	if g := likeliest(grids, 0); g.width > 1 && 4*g.regular >= 3*len(g.rows) {
+	if g := likeliest(h.grids(f.delimiters()), 0); g.width > 1 && 4*g.regular >= 3*len(g.rows) {
 		first := g.rows[g.firstFullRow()]
 		if first.isSentence(path) && !g.hasColumnOfValues() {
 			return "lines", nil

@@ -144,28 +144,25 @@ type Nesting struct {
 // close returns the position after the brace that ends the object, in JSON that may be broken. If text ends first, it
 // moves n there and returns -1.
 func (n *Nesting) close(text []byte) int {
-	depth, quoted, escaped := n.Depth, n.Quoted, n.Escaped
 	for i, c := range text {
 		switch {
-		case escaped:
-			escaped = false
+		case n.Escaped:
+			n.Escaped = false
 		case c == '"':
-			quoted = !quoted
+			n.Quoted = !n.Quoted
 		case c == '\n':
-			quoted = false
-		case quoted:
-			escaped = c == '\\'
+			n.Quoted = false
+		case n.Quoted:
+			n.Escaped = c == '\\'
 		case c == '{':
-			depth++
+			n.Depth++
 		case c == '}':
-			depth--
-			if depth == 0 {
-				*n = Nesting{}
+			n.Depth--
+			if n.Depth == 0 {
 				return i + 1
 			}
 		}
 	}
-	*n = Nesting{depth, quoted, escaped}
 	return -1
 }
 

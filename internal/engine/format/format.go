@@ -7,6 +7,7 @@
 package format
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -26,6 +27,25 @@ const (
 	// HeadSize is how much of a file Begin looks at.
 	HeadSize = 64 << 10
 )
+
+// parser reads a format that is no table, line by line.
+type parser struct {
+	parse func(d *Decoder, line []byte) error
+	// columns are those that the format fixes, and aliases the names that other tools give them.
+	columns batch.Schema
+	aliases map[string]string
+}
+
+var parsers = map[string]parser{
+	"json":     {parse: (*Decoder).parseJSON},
+	"logfmt":   {parse: (*Decoder).parseLogfmt},
+	"nginx":    {parse: (*Decoder).parseTemplate},
+	"lines":    {parse: (*Decoder).parseLine, columns: batch.Schema{{Name: "line", Type: batch.Text}}},
+	"combined": {parse: (*Decoder).parseCombined, columns: combinedColumns},
+	"syslog":   {parse: (*Decoder).parseSyslog, columns: syslogColumns, aliases: syslogAliases},
+	"cri":      {columns: containerColumns[:containerAttrs], aliases: containerAliases},
+	"docker":   {columns: containerColumns, aliases: containerAliases},
+}
 
 // Format is a source's format and options. It is read-only, so goroutines may share it.
 type Format struct {
@@ -186,19 +206,10 @@ func hasPrefix(text []byte, prefix string) bool {
 
 // Columns returns the columns that the format fixes, or nil.
 func (f *Format) Columns() batch.Schema {
-	switch {
-	case f.template != nil:
+	if f.template != nil {
 		return slices.Clone(f.template.columns)
-	case f.name == "combined":
-		return combinedColumns()
-	case f.name == "syslog":
-		return syslogColumns()
-	case f.container():
-		return containerColumns(f.name)
-	case f.name == "lines":
-		return batch.Schema{{Name: "line", Type: batch.Text}}
 	}
-	return nil
+	return slices.Clone(parsers[f.name].columns)
 }
 
 // Check reports a declared column that the format can never fill.
@@ -223,13 +234,8 @@ func (f *Format) Check(columns batch.Schema) error {
 
 // fieldOf returns which of the format's fixed columns a declared name means, or -1.
 func (f *Format) fieldOf(fixed batch.Schema, name string) int {
-	switch f.name {
-	case "lines":
+	if f.name == "lines" {
 		return 0
-	case "syslog":
-		name = syslogName(name)
-	case "cri", "docker":
-		name = containerName(name)
 	}
-	return fixed.Index(name)
+	return fixed.Index(cmp.Or(parsers[f.name].aliases[strings.ToLower(name)], name))
 }

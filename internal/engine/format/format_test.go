@@ -101,7 +101,8 @@ func TestBeginWaitsForAWholeHeader(t *testing.T) {
 func TestPositionsCountRawBytes(t *testing.T) {
 	wide := func(text string) []byte { return []byte(inUTF16(text, binary.LittleEndian)) }
 	l, block := &Layout{Encoding: utf16LE, Delimiter: ','}, wide("\"😀\nਊ\",1\nb,2\nc")
-	got := []int{l.LineEnd(block), l.First(block, 1), l.Cut(block, false), l.First(block, 9)}
+	f := formatOf(t, "csv")
+	got := []int{l.LineEnd(block), f.First(l, block, 1), f.Cut(l, block, false), f.First(l, block, 9)}
 	want := []int{len(wide("\"😀\n")), len(wide("\"😀\nਊ\",1\n")), len(block) - 2, len(block)}
 	if !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -2,42 +2,13 @@ package format
 
 import (
 	"bytes"
-	"encoding/binary"
 	"errors"
 
 	"github.com/weirstream/weir/internal/engine/format/jsonscan"
 	"github.com/weirstream/weir/internal/engine/format/swar"
 )
 
-// Keys may be data, such as ids, so what is remembered about them is bounded.
-const (
-	maxCachedKeys    = 4096
-	maxCachedKeySize = 256
-)
-
 var errNotObject = errors.New("the line is not a JSON object")
-
-// key is the text that leads up to a value, such as `,"status":`. Lines mostly repeat their keys in order, so each
-// remembers what followed it, and comparing two words then stands for validating, unescaping and looking up a name.
-type key struct {
-	// words and masks are the first 16 bytes of text.
-	words, masks [2]uint64
-	text         []byte
-	match
-	// next is the key that last followed this one, and other the one before that.
-	next, other *key
-}
-
-func (k *key) starts(text *[16]byte) bool {
-	first, second := binary.LittleEndian.Uint64(text[:8]), binary.LittleEndian.Uint64(text[8:])
-	return (first^k.words[0])&k.masks[0]|(second^k.words[1])&k.masks[1] == 0
-}
-
-type keyCache struct {
-	// start stands before an object's first key.
-	start  key
-	byText map[string]*key
-}
 
 // parseJSON reads one object, with any space around it.
 func (d *Decoder) parseJSON(b []byte) error {
@@ -102,7 +73,7 @@ func (d *Decoder) scanObject(b []byte, i int) int {
 			return i
 		}
 		if k.column >= 0 {
-			d.fill(k.match, kind, b[start:i])
+			d.fill(k, kind, b[start:i])
 		}
 		if i < len(b) && b[i] == '}' {
 			return i + 1
@@ -153,28 +124,8 @@ func (d *Decoder) nextKey(b []byte, start int, previous *key) (*key, int) {
 	k := d.keys.byText[string(b[start:end])]
 	if k == nil {
 		d.scratch = jsonscan.Unescape(d.scratch[:0], b[i+1:nameEnd-1])
-		k = &key{match: d.columnOf(d.scratch)}
-		if end-start <= maxCachedKeySize {
-			d.keys.add(k, b[start:end])
-		}
+		k = d.addKey(b[start:end], d.scratch)
 	}
-	// A new key is never foreseen, so that only this path need look for one.
-	if k.newKey != nil {
-		d.newKeys = append(d.newKeys, *k.newKey)
-	} else if k.text != nil && k != previous.next {
-		previous.next, previous.other = k, previous.next
-	}
+	d.foresee(previous, k)
 	return k, end
-}
-
-func (c *keyCache) add(k *key, text []byte) {
-	if c.byText == nil || len(c.byText) >= maxCachedKeys {
-		*c = keyCache{byText: map[string]*key{}}
-	}
-	k.text = bytes.Clone(text)
-	for i, b := range text[:min(len(text), 16)] {
-		k.words[i/8] |= uint64(b) << (i % 8 * 8)
-		k.masks[i/8] |= 0xff << (i % 8 * 8)
-	}
-	c.byText[string(text)] = k
 }

@@ -63,8 +63,8 @@ func TestKeysThatAreDataStayBounded(t *testing.T) {
 			t.Fatalf("row %d has %d", i, v)
 		}
 	}
-	if out.Rows.Len != 3*maxCachedKeys || len(d.keys.byText) > maxCachedKeys || len(d.names) > maxCachedKeys {
-		t.Errorf("%d rows, %d keys, %d names", out.Rows.Len, len(d.keys.byText), len(d.names))
+	if out.Rows.Len != 3*maxCachedKeys || len(d.keys.byText) > maxCachedKeys {
+		t.Errorf("%d rows, %d keys", out.Rows.Len, len(d.keys.byText))
 	}
 }
 
@@ -103,7 +103,7 @@ func FuzzJSONEqualsJSONText(f *testing.F) {
 		d := format.NewDecoder(columns, nil)
 		var all batch.Chunk
 		d.Decode(&all, &Layout{}, input, 1, testNow)
-		for name, m := range d.names {
+		for name, m := range d.keys.byText {
 			if m.column >= 0 && !m.exact {
 				t.Skipf("%q matches only loosely", name)
 			}

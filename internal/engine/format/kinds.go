@@ -92,8 +92,6 @@ func kindsOf(t batch.Type) kinds {
 		return kindInteger | kindHuge | kindLong
 	case batch.Double:
 		return kindFraction | kindAmount
-	case batch.JSON:
-		return kindNested
 	}
 	return kindText
 }

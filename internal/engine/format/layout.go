@@ -83,10 +83,7 @@ func (f *Format) Begin(head []byte, final bool, columns batch.Schema) (*Layout, 
 	case f.Delimited():
 		err = f.beginDelimited(l, &h, columns)
 	case f.name == "json":
-		h.skipComments(f.comment)
-		if !f.commentGiven {
-			h.skipRemarks(false)
-		}
+		f.skipNotes(&h)
 		l.Document, err = isDocument(&h)
 	}
 	if err != nil {
@@ -145,34 +142,42 @@ func endsLinesWithCR(text []byte, whole, quoted bool) bool {
 		bytes.Count(text[:carriage], []byte(`"`))%2 == 0
 }
 
-// Cut returns the length of the whole records in buf, which starts at a record. If final, that is all of buf.
-func (l *Layout) Cut(buf []byte, final bool) int {
+// Cut returns the length of the whole records in buf, which starts at a record. If final, that is all of buf. Otherwise
+// it holds back an event that later lines may belong to.
+func (f *Format) Cut(l *Layout, buf []byte, final bool) int {
 	if final {
 		return len(buf)
 	}
 	text := l.text(new([]byte), buf)
-	if !l.Document && (l.Delimiter == 0 || bytes.IndexByte(text, '"') < 0) {
-		return l.rawSize(text[:bytes.LastIndexByte(text, '\n')+1])
+	if _, joins := f.Joins(); joins || l.Document || l.Delimiter != 0 && bytes.IndexByte(text, '"') >= 0 {
+		return l.rawSize(text[:f.records(l, text, math.MaxInt, false)])
 	}
-	return l.rawSize(text[:l.records(text, math.MaxInt, false)])
+	return l.rawSize(wholeLines(text))
 }
 
-// First returns the length of the first n records of a block that Cut gave, or of all if it has fewer.
-func (l *Layout) First(block []byte, n int) int {
+// WholeLines returns the length of those in buf.
+func (l *Layout) WholeLines(buf []byte) int { return l.rawSize(wholeLines(l.text(new([]byte), buf))) }
+
+func wholeLines(text []byte) []byte { return text[:bytes.LastIndexByte(text, '\n')+1] }
+
+// First returns the length of the first n records of a block that Cut gave, or of all if it has fewer. It parts no event.
+func (f *Format) First(l *Layout, block []byte, n int) int {
 	text := l.text(new([]byte), block)
-	end := l.records(text, n, true)
-	if end == len(text) {
-		return len(block)
+	if end := f.records(l, text, n, true); end < len(text) {
+		return l.rawSize(text[:end])
 	}
-	return l.rawSize(text[:end])
+	return len(block)
 }
 
 // records returns the length of up to n whole records.
-func (l *Layout) records(text []byte, n int, final bool) int {
-	end := 0
+func (f *Format) records(l *Layout, text []byte, n int, final bool) (end int) {
+	_, joins := f.Joins()
+	j := joiner{format: f}
 	for ; n > 0 && end < len(text); n-- {
 		var size int
 		switch {
+		case joins:
+			size = j.next(text[end:], final)
 		case l.Document:
 			_, size = nextDocument(text[end:], final)
 		case l.Delimiter != 0:

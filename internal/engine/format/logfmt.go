@@ -19,24 +19,23 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 		return errNoPairs
 	}
 	paired := false
-	for n := 0; ; n++ {
+	for k := &d.keys.start; ; {
 		line = trimSpace(line)
 		if len(line) == 0 {
 			break
 		}
-		m, end := d.pairKey(line, n)
-		if end == 0 {
+		if k = d.pairKey(line, k); k == nil {
 			return errPairKey
 		}
 		var value []byte
 		kind := plain
-		line = line[end:]
+		line = line[len(k.name):]
 		switch {
 		case len(line) == 0 || line[0] != '=':
 			d.arena = append(d.arena, "true"...)
 			value = d.arena[len(d.arena)-len("true"):]
 		case len(line) > 1 && line[1] == '"':
-			end = closingQuote(line[2:])
+			end := closingQuote(line[2:])
 			if end < 0 {
 				return errOpenQuote
 			}
@@ -44,13 +43,14 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 			if len(line) > 0 && line[0] != ' ' && line[0] != '\t' {
 				return errPairEnd
 			}
-			if m.column >= 0 && bytes.IndexByte(value, '\\') >= 0 {
+			if k.column >= 0 && bytes.IndexByte(value, '\\') >= 0 {
 				start := len(d.arena)
 				d.arena = jsonscan.Unescape(d.arena, value)
 				value = d.arena[start:]
 			}
 		default:
-			for end = 1; end < len(line) && line[end] != ' ' && line[end] != '\t'; {
+			end := 1
+			for end < len(line) && line[end] != ' ' && line[end] != '\t' {
 				end++
 			}
 			value, line, paired = line[1:end], line[end:], true
@@ -58,10 +58,8 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 				kind = null
 			}
 		}
-		if m.column >= 0 {
-			d.fill(m, kind, value)
-		} else if m.newKey != nil {
-			d.newKeys = append(d.newKeys, *m.newKey)
+		if k.column >= 0 {
+			d.fill(k, kind, value)
 		}
 	}
 	if !paired {
@@ -70,34 +68,19 @@ func (d *Decoder) parseLogfmt(line []byte) error {
 	return nil
 }
 
-// foreseenPairs is how many of a line's keys are remembered for the next.
-const foreseenPairs = 64
-
-// pair is a key of an earlier line.
-type pair struct {
-	key []byte
-	match
-}
-
-// pairKey reads a line's nth key, which is likely that of the line before. end is 0 if there is none.
-func (d *Decoder) pairKey(text []byte, n int) (m match, end int) {
-	if n < len(d.pairs) {
-		if p := &d.pairs[n]; len(text) > len(p.key) && text[len(p.key)] == '=' && bytes.HasPrefix(text, p.key) {
-			return p.match, len(p.key)
-		}
+// pairKey reads a key, which is likely the one that last followed previous. It returns nil if there is none.
+func (d *Decoder) pairKey(text []byte, previous *key) *key {
+	if k := previous.next; k != nil && len(text) > len(k.text) && text[len(k.text)] == '=' && bytes.HasPrefix(text, k.text) {
+		return k
 	}
+	end := 0
 	for end < len(text) && text[end] != '=' && text[end] != '"' && text[end] != ' ' && text[end] != '\t' {
 		end++
 	}
 	if end == 0 || end < len(text) && text[end] == '"' {
-		return m, 0
+		return nil
 	}
-	m = d.columnOf(text[:end])
-	if n == len(d.pairs) && n < foreseenPairs {
-		d.pairs = append(d.pairs, pair{})
-	}
-	if n < len(d.pairs) && end <= maxCachedKeySize {
-		d.pairs[n] = pair{append(d.pairs[n].key[:0], text[:end]...), m}
-	}
-	return m, end
+	k := d.keyNamed(text[:end])
+	d.foresee(previous, k)
+	return k
 }

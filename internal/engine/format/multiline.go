@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
-	"math"
 	"regexp"
 	"strings"
 	"time"
@@ -130,37 +129,6 @@ func (j *joiner) read(line []byte) (p part) {
 	}
 	p.raw = line
 	return p
-}
-
-// runs returns the length of up to n whole runs.
-func (f *Format) runs(text []byte, n int, final bool) (end int) {
-	j := joiner{format: f}
-	for size := 1; n > 0 && size > 0; n-- {
-		size = j.next(text[end:], final)
-		end += size
-	}
-	return end
-}
-
-// Cut is [Layout.Cut], but it holds back an event that later lines may belong to.
-func (f *Format) Cut(l *Layout, buf []byte, final bool) int {
-	if _, joins := f.Joins(); !joins || final {
-		return l.Cut(buf, final)
-	}
-	text := l.text(new([]byte), buf)
-	return l.rawSize(text[:f.runs(text, math.MaxInt, false)])
-}
-
-// First is [Layout.First], but it parts no event.
-func (f *Format) First(l *Layout, block []byte, n int) int {
-	if _, joins := f.Joins(); !joins {
-		return l.First(block, n)
-	}
-	text := l.text(new([]byte), block)
-	if end := f.runs(text, n, true); end < len(text) {
-		return l.rawSize(text[:end])
-	}
-	return len(block)
 }
 
 func (d *Decoder) decodeEvents(text []byte, line int64) int64 {

@@ -71,7 +71,7 @@ func compileTemplate(pasted string) (*template, error) {
 			v.field = len(t.columns)
 			t.columns = append(t.columns, batch.Field{Name: v.name, Type: variableType(v.name)})
 			if v.name == "request" {
-				t.columns = append(t.columns, combinedColumns()[logMethod:logStatus]...)
+				t.columns = append(t.columns, combinedColumns[logMethod:logStatus]...)
 			}
 		}
 		v.shape = v.guessShape()

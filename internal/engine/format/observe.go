@@ -2,7 +2,6 @@ package format
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/scalar"
@@ -33,7 +32,7 @@ func (d *Decoder) addColumn(key string) int {
 		return -1
 	}
 	for i, other := range d.schema {
-		if strings.EqualFold(strings.TrimSpace(other.Name), strings.TrimSpace(key)) && len(s.twins) < maxDetectedColumns {
+		if alike(other.Name, key) && len(s.twins) < maxDetectedColumns {
 			s.twins = append(s.twins, [2]int{i, added})
 		}
 	}

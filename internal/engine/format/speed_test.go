@@ -64,7 +64,7 @@ func (w workload) prepare(t testing.TB) (func(), int) {
 	d, out, block := f.NewDecoder(columns, needed), &batch.Chunk{}, input[l.Offset:]
 	return func() {
 		Reset(out)
-		if d.Decode(out, l, block[:l.Cut(block, false)], 1, testNow); out.Rows.Len != workloadRows {
+		if d.Decode(out, l, block[:f.Cut(l, block, false)], 1, testNow); out.Rows.Len != workloadRows {
 			t.Fatalf("%d rows; %v", out.Rows.Len, out.Rejects[0])
 		}
 	}, len(block)

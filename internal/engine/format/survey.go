@@ -45,15 +45,6 @@ type Finding struct {
 	sampled int
 }
 
-// SurveyOf returns a survey that gives these columns.
-func SurveyOf(columns batch.Schema) *Survey {
-	s := &Survey{}
-	for _, column := range columns {
-		s.Findings = append(s.Findings, Finding{Key: column.Name, Kinds: kindsOf(column.Type)})
-	}
-	return s
-}
-
 // Merge adds what was found in later input.
 func (s *Survey) Merge(later *Survey) {
 	s.Overflowed, s.Partial = s.Overflowed || later.Overflowed, s.Partial || later.Partial

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"strconv"
-	"strings"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format/scalar"
@@ -23,30 +22,16 @@ const (
 	syslogData
 )
 
-func syslogColumns() batch.Schema {
-	return batch.Schema{
-		{Name: "time", Type: batch.Timestamp}, {Name: "hostname", Type: batch.Text}, {Name: "appname", Type: batch.Text},
-		{Name: "procid", Type: batch.Text}, {Name: "msgid", Type: batch.Text},
-		{Name: "facility", Type: batch.Text}, {Name: "severity", Type: batch.Text},
-		{Name: "message", Type: batch.Text}, {Name: "structured_data", Type: batch.JSON},
-	}
+var syslogColumns = batch.Schema{
+	{Name: "time", Type: batch.Timestamp}, {Name: "hostname", Type: batch.Text}, {Name: "appname", Type: batch.Text},
+	{Name: "procid", Type: batch.Text}, {Name: "msgid", Type: batch.Text},
+	{Name: "facility", Type: batch.Text}, {Name: "severity", Type: batch.Text},
+	{Name: "message", Type: batch.Text}, {Name: "structured_data", Type: batch.JSON},
 }
 
-// syslogName turns the names that other tools give the fields into ours.
-func syslogName(name string) string {
-	switch strings.ToLower(name) {
-	case "timestamp", "ts":
-		return "time"
-	case "host":
-		return "hostname"
-	case "app", "app_name", "program":
-		return "appname"
-	case "pid":
-		return "procid"
-	case "msg":
-		return "message"
-	}
-	return name
+var syslogAliases = map[string]string{
+	"timestamp": "time", "ts": "time", "host": "hostname", "pid": "procid", "msg": "message",
+	"app": "appname", "app_name": "appname", "program": "appname",
 }
 
 var (

@@ -2,6 +2,7 @@ package format
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 	"strings"
 )
@@ -17,7 +18,7 @@ type bsdHeader struct {
 
 // read reads TIME HOST [FACILITY.SEVERITY] TAG, or Cisco's header, and returns the message.
 func (h *bsdHeader) read(text []byte, prioritised bool) []byte {
-	text = skipSpaces(text)
+	text = unindent(text)
 	stamp, rest := cutSyslogTime(text)
 	word, after := cutWord(rest)
 	// Only Cisco's headers lack the time at their start, or have a colon after it or after its zone.
@@ -101,16 +102,10 @@ func (h *bsdHeader) readRank(word []byte) bool {
 	return h.ranked
 }
 
+var severityAliases = map[string]string{"panic": "emerg", "error": "err", "warn": "warning"}
+
 func severityNamed(name string) int {
-	switch name {
-	case "panic":
-		name = "emerg"
-	case "error":
-		name = "err"
-	case "warn":
-		name = "warning"
-	}
-	return slices.Index(severities[:], name)
+	return slices.Index(severities[:], cmp.Or(severityAliases[name], name))
 }
 
 // readCisco reads fields that each end in a colon, and may each be missing: counters, the host, and a time or an uptime.
@@ -181,7 +176,7 @@ func cutSyslogTime(text []byte) (stamp, rest []byte) {
 	rest = text
 	for i := range mostWords {
 		var word []byte
-		word, rest = cutWord(skipSpaces(rest))
+		word, rest = cutWord(unindent(rest))
 		switch {
 		case len(word) == 3 && i < 2 && isMethod(word):
 			named = true
@@ -210,13 +205,6 @@ func isUpper(word []byte) bool {
 }
 
 func endsInColon(word []byte) bool { return len(word) > 0 && word[len(word)-1] == ':' }
-
-func skipSpaces(text []byte) []byte {
-	for len(text) > 0 && text[0] == ' ' {
-		text = text[1:]
-	}
-	return text
-}
 
 // looksLikeSyslog reports whether a line is syslog rather than another log that starts with a time. The more logs
 // spell the time that way, the more it takes.

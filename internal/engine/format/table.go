@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"golang.org/x/text/width"
+	"github.com/rivo/uniseg"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 )
@@ -66,7 +66,7 @@ func (t *Table) Append(dst []byte, rows *batch.Batch) []byte {
 }
 
 func (t *Table) widen(i int, text []byte) {
-	t.widths[i] = max(t.widths[i], min(displayWidth(text), maxColumnWidth))
+	t.widths[i] = max(t.widths[i], min(uniseg.StringWidth(string(text)), maxColumnWidth))
 }
 
 func (t *Table) appendHeading(dst []byte) []byte {
@@ -82,7 +82,7 @@ func (t *Table) appendRow(dst []byte, cell func(i int) []byte) []byte {
 	owed := 0 // spaces, written only if something follows them
 	for i, field := range t.schema {
 		text := cell(i)
-		padding := max(t.widths[i]-displayWidth(text), 0)
+		padding := max(t.widths[i]-uniseg.StringWidth(string(text)), 0)
 		if field.Type == batch.BigInt || field.Type == batch.HugeInt || field.Type == batch.Double {
 			owed, padding = owed+padding, 0
 		}
@@ -92,21 +92,6 @@ func (t *Table) appendRow(dst []byte, cell func(i int) []byte) []byte {
 		dst, owed = append(dst, text...), owed+padding+2
 	}
 	return append(dst, '\n')
-}
-
-// displayWidth returns how many cells of a terminal text takes.
-func displayWidth(text []byte) int {
-	cells := 0
-	for _, r := range string(text) {
-		if r < utf8.RuneSelf {
-			cells++
-		} else if kind := width.LookupRune(r).Kind(); kind == width.EastAsianWide || kind == width.EastAsianFullwidth {
-			cells += 2
-		} else if !unicode.In(r, unicode.Mn, unicode.Me, unicode.Cf) {
-			cells++
-		}
-	}
-	return cells
 }
 
 // Visible returns text with all that a terminal would obey written as escapes.

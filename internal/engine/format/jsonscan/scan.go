@@ -6,6 +6,7 @@
 package jsonscan
 
 import (
+	"encoding/hex"
 	"unicode/utf16"
 	"unicode/utf8"
 
@@ -184,24 +185,15 @@ func String(b []byte, i int) (end int, escaped bool) {
 	}
 }
 
+var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
+
 // escape reads the escape that b starts with. Its size is 0 if it is not valid.
 func escape(b []byte) (r rune, size int) {
 	if len(b) < 2 {
 		return 0, 0
 	}
-	switch b[1] {
-	case '"', '\\', '/':
-		return rune(b[1]), 2
-	case 'b':
-		return '\b', 2
-	case 'f':
-		return '\f', 2
-	case 'n':
-		return '\n', 2
-	case 'r':
-		return '\r', 2
-	case 't':
-		return '\t', 2
+	if c := escapes[b[1]]; c != 0 {
+		return rune(c), 2
 	}
 	r = codeUnit(b)
 	if r < 0 {
@@ -222,16 +214,9 @@ func codeUnit(b []byte) rune {
 	if len(b) < 6 || b[0] != '\\' || b[1] != 'u' {
 		return -1
 	}
-	var r rune
-	for _, c := range b[2:6] {
-		switch {
-		case c-'0' <= 9:
-			r = r<<4 | rune(c-'0')
-		case c|0x20-'a' <= 5:
-			r = r<<4 | rune(c|0x20-'a'+10)
-		default:
-			return -1
-		}
+	var unit [2]byte
+	if _, err := hex.Decode(unit[:], b[2:6]); err != nil {
+		return -1
 	}
-	return r
+	return rune(unit[0])<<8 | rune(unit[1])
 }

@@ -88,32 +88,15 @@ func Explain(b []byte, fault int) string {
 	if i >= len(b) {
 		return "the JSON is cut short"
 	}
+	faultFrom := func(depth int) int { return Value(b, Space(b, 0), depth) }
 	r, size := utf8.DecodeRune(b[i:])
 	switch {
 	case r == utf8.RuneError && size == 1:
 		return fmt.Sprintf("byte %d is not UTF-8: set the file's encoding, such as encoding = 'windows-1252'", i+1)
-	case (r == '[' || r == '{') && depthAt(b, i) >= MaxDepth:
+	case (r == '[' || r == '{') && faultFrom(0) == fault && faultFrom(-1) != fault: // one more level would pass it
 		return fmt.Sprintf("the JSON nests more than %d deep", MaxDepth)
 	case r == '\\':
 		return fmt.Sprintf("invalid JSON: a bad escape at byte %d", i+1)
 	}
 	return fmt.Sprintf("invalid JSON: unexpected %q at byte %d", r, i+1)
-}
-
-// depthAt counts the arrays and objects that are open at end.
-func depthAt(b []byte, end int) int {
-	depth := 0
-	for i := 0; i >= 0 && i < end; {
-		switch b[i] {
-		case '"':
-			i, _ = String(b, i)
-			continue
-		case '[', '{':
-			depth++
-		case ']', '}':
-			depth--
-		}
-		i++
-	}
-	return depth
 }

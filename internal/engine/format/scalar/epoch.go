@@ -11,32 +11,16 @@ var (
 	errSerial  = errors.New("may be a spreadsheet's date or seconds since 1970: set time_format = 'excel' or 'epoch_s'")
 )
 
-// epochShift returns the power of ten that turns a time format's unit into nanoseconds.
-func epochShift(format string) (int, bool) {
-	switch format {
-	case "epoch_s":
-		return 9, true
-	case "epoch_ms":
-		return 6, true
-	case "epoch_us":
-		return 3, true
-	}
-	return 0, format == "epoch_ns"
-}
+// countFormats are the time formats that are numbers and not patterns. Each unit of time is a thousand of the one before.
+var countFormats = []string{"epoch_ns", "epoch_us", "epoch_ms", "epoch_s", "excel"}
 
-// isCount reports whether a time format is a number and not a pattern.
-func isCount(format string) bool {
-	_, ok := epochShift(format)
-	return ok || format == "excel"
-}
-
-func (r *TimeReader) readCount(text []byte, format string) (int64, error) {
+func (r *TimeReader) readCount(text []byte, unit int) (int64, error) {
 	d, ok := SplitDecimal(text)
 	if !ok {
 		return 0, errPattern
 	}
-	if shift, ok := epochShift(format); ok {
-		return d.nanos(shift)
+	if countFormats[unit] != "excel" {
+		return d.nanos(3 * unit)
 	}
 	// A spreadsheet counts days of local time from 1899-12-30, and is precise to the millisecond.
 	days, err := Float(text)
@@ -44,8 +28,8 @@ func (r *TimeReader) readCount(text []byte, format string) (int64, error) {
 		return 0, errTimeRange
 	}
 	t := time.UnixMilli(int64(math.Round((days - 25569) * 86400e3))).UTC()
-	s := stamp{year: t.Year(), month: int(t.Month()), day: t.Day(), nanos: t.Nanosecond()}
-	s.hour, s.minute, s.second = t.Clock()
+	s := Stamp{Year: t.Year(), Month: int(t.Month()), Day: t.Day(), Nanos: t.Nanosecond()}
+	s.Hour, s.Minute, s.Second = t.Clock()
 	return r.instant(s, false)
 }
 
@@ -82,6 +66,6 @@ func spellsDate(digits []byte) bool {
 	if n := len(digits); n != 8 && n != 12 && n != 14 {
 		return false
 	}
-	s := stamp{year: pair(digits, 0)*100 + pair(digits, 2), month: pair(digits, 4), day: pair(digits, 6)}
-	return s.year >= 1900 && s.year < 2100 && s.exists()
+	s := Stamp{Year: pair(digits, 0)*100 + pair(digits, 2), Month: pair(digits, 4), Day: pair(digits, 6)}
+	return s.Year >= 1900 && s.Year < 2100 && s.exists()
 }

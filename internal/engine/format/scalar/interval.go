@@ -2,6 +2,7 @@ package scalar
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -27,9 +28,8 @@ func Interval(text []byte) (int64, error) {
 			if !isDigit(part[len(part)-1]) {
 				return 0, errInterval
 			}
-			var unit string
-			unit, times = intervalUnit(words[0])
-			part, words = part+unit, words[1:]
+			unit := intervalUnits[strings.TrimSuffix(words[0], "s")]
+			part, times, words = part+cmp.Or(unit.symbol, words[0]), max(1, unit.times), words[1:]
 		} else if clock := strings.Split(part, ":"); len(clock) == 3 {
 			part = clock[0] + "h" + clock[1] + "m" + clock[2] + "s"
 		}
@@ -42,25 +42,13 @@ func Interval(text []byte) (int64, error) {
 	return int64(total), nil
 }
 
-// intervalUnit returns a unit as one that time.ParseDuration knows, and how many of those it is.
-func intervalUnit(word string) (string, time.Duration) {
-	switch strings.TrimSuffix(word, "s") {
-	case "week":
-		return "h", 7 * 24
-	case "day":
-		return "h", 24
-	case "hour":
-		return "h", 1
-	case "minute", "min":
-		return "m", 1
-	case "second", "sec":
-		return "s", 1
-	case "millisecond":
-		return "ms", 1
-	case "microsecond":
-		return "us", 1
-	}
-	return word, 1
+// intervalUnits has each unit as one that time.ParseDuration knows, and how many of those it is.
+var intervalUnits = map[string]struct {
+	symbol string
+	times  time.Duration
+}{
+	"week": {"h", 7 * 24}, "day": {"h", 24}, "hour": {"h", 1}, "minute": {"m", 1}, "min": {"m", 1},
+	"second": {"s", 1}, "sec": {"s", 1}, "millisecond": {"ms", 1}, "microsecond": {"us", 1},
 }
 
 // AppendInterval appends a length of time, like 2 days 01:30:00.5.

@@ -4,13 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 )
 
 // CheckTimeFormat reports a fault in a time format: a strptime pattern, or the name of a unit.
 func CheckTimeFormat(format string) error {
-	if isCount(format) {
+	if slices.Contains(countFormats, format) {
 		return nil
 	}
 	var used []byte
@@ -50,36 +51,29 @@ func verbAt(pattern string, i int) (byte, int) {
 // Strptime reads text by a pattern as SQL's function does. It gives the reading of a clock, with 1900-01-01 for what the
 // pattern lacks, and does not check that the date exists.
 func Strptime(pattern string, text []byte) (r Reading, ok bool) {
-	m := matcher{stamp: stamp{year: 1900, month: 1, day: 1}, sql: true}
+	m := matcher{sql: true}
+	m.Year, m.Month, m.Day = 1900, 1, 1
 	rest, ok := m.match(pattern, skipBlanks(text))
-	r = Reading{
-		Year: m.year, Month: m.month, Day: m.day, Hour: m.hour, Minute: m.minute, Second: m.second, Nanos: m.nanos,
-		YearDay: m.yearDay, Offset: m.offset, Zone: text[len(text)-m.zoneLeft:][:m.zoneSize],
-	}
-	return r, ok && len(skipBlanks(rest)) == 0
+	return m.Reading, ok && len(skipBlanks(rest)) == 0
 }
 
 // Reading is what Strptime found.
 type Reading struct {
-	Year, Month, Day, Hour, Minute, Second, Nanos int
+	Stamp
 	// YearDay counts from 1, and is 0 if it was not given.
 	YearDay int
-	// Offset is in seconds east of UTC, and Zone is a name that has not been looked up.
-	Offset int
-	Zone   []byte
+	// Zone is a name that has not been looked up.
+	Zone []byte
 }
 
 // matcher reads a time by a strptime pattern.
 type matcher struct {
-	stamp
+	Reading
 	// sql chooses DuckDB's rules over those for sources. Numbers may then be short, but names and fractions must be just as
 	// the pattern says, and %Z is any zone's name.
 	sql bool
 	// half is 'a' or 'p' once AM or PM has been read.
-	half    byte
-	yearDay int
-	// A zone's name starts zoneLeft bytes before the end of the text.
-	zoneLeft, zoneSize int
+	half byte
 }
 
 // match reads the start of text. A space matches any number of blanks.
@@ -111,33 +105,33 @@ func (m *matcher) match(pattern string, text []byte) (rest []byte, ok bool) {
 func (m *matcher) directive(verb byte, text []byte, after string) (rest []byte, ok bool) {
 	switch verb {
 	case 'Y':
-		return m.cutPadded(&m.year, text, 4)
+		return m.cutPadded(&m.Year, text, 4)
 	case 'y':
-		rest, ok = m.cutPadded(&m.year, text, 2)
-		m.year = 1969 + (m.year+31)%100
+		rest, ok = m.cutPadded(&m.Year, text, 2)
+		m.Year = 1969 + (m.Year+31)%100
 		return rest, ok
 	case 'm':
-		return cutNumber(&m.month, text, 1, 2)
+		return cutNumber(&m.Month, text, 1, 2)
 	case 'd', 'e':
 		if !m.sql {
 			text = bytes.TrimPrefix(text, []byte(" "))
 		}
-		return cutNumber(&m.day, text, 1, 2)
+		return cutNumber(&m.Day, text, 1, 2)
 	case 'j':
-		rest, ok = cutNumber(&m.yearDay, text, 1, 3)
-		return rest, ok && m.yearDay >= 1 && m.yearDay <= 366
+		rest, ok = cutNumber(&m.YearDay, text, 1, 3)
+		return rest, ok && m.YearDay >= 1 && m.YearDay <= 366
 	case 'H', 'I':
-		rest, ok = cutNumber(&m.hour, text, 1, 2)
-		inRange := !m.sql || verb == 'H' && m.hour < 24 || m.hour >= 1 && m.hour <= 12
+		rest, ok = cutNumber(&m.Hour, text, 1, 2)
+		inRange := !m.sql || verb == 'H' && m.Hour < 24 || m.Hour >= 1 && m.Hour <= 12
 		return rest, ok && inRange && m.applyHalf()
 	case 'p':
 		return m.cutHalf(text)
 	case 'M':
-		return m.cutPadded(&m.minute, text, 2)
+		return m.cutPadded(&m.Minute, text, 2)
 	case 'S':
-		rest, ok = m.cutPadded(&m.second, text, 2)
+		rest, ok = m.cutPadded(&m.Second, text, 2)
 		if len(rest) > 1 && (rest[0] == '.' || rest[0] == ',') && isDigit(rest[1]) && (after == "" || after[0] != rest[0]) && !m.sql {
-			m.nanos, rest = cutFraction(rest[1:])
+			m.Nanos, rest = cutFraction(rest[1:])
 		}
 		return rest, ok
 	case 'g', 'f', 'n':
@@ -145,7 +139,7 @@ func (m *matcher) directive(verb byte, text []byte, after string) (rest []byte, 
 		if m.sql {
 			digits = text[:min(len(text), 3*strings.IndexByte(" gfn", verb))]
 		}
-		m.nanos, rest = cutFraction(digits)
+		m.Nanos, rest = cutFraction(digits)
 		return text[len(digits)-len(rest):], len(rest) < len(digits)
 	case 'F':
 		return m.match("%Y-%m-%d", text)
@@ -170,11 +164,11 @@ func (m *matcher) directive(verb byte, text []byte, after string) (rest []byte, 
 	if len(text) < 3 {
 		return nil, false
 	}
-	m.month = MonthOf(text)
-	if m.month == 0 {
+	m.Month = MonthOf(text)
+	if m.Month == 0 {
 		return nil, false
 	}
-	return m.cutName(time.Month(m.month).String(), verb == 'B', text)
+	return m.cutName(time.Month(m.Month).String(), verb == 'B', text)
 }
 
 // cutPadded reads a number that sources always write at its full width.
@@ -214,10 +208,10 @@ func (m *matcher) applyHalf() bool {
 	if m.half == 0 {
 		return true
 	}
-	ok := m.hour <= 12
-	m.hour %= 12
+	ok := m.Hour <= 12
+	m.Hour %= 12
 	if m.half == 'p' {
-		m.hour += 12
+		m.Hour += 12
 	}
 	return ok
 }
@@ -228,11 +222,10 @@ func (m *matcher) cutZone(verb byte, text []byte) (rest []byte, ok bool) {
 	name, rest := cutLetters(text)
 	switch {
 	case m.sql && verb == 'Z':
-		name, rest = CutZoneName(text)
-		m.zoneLeft, m.zoneSize = len(text), len(name)
-		return rest, len(name) > 0
+		m.Zone, rest = CutZoneName(text)
+		return rest, len(m.Zone) > 0
 	case m.sql:
-		m.offset, rest, ok = CutOffset(text)
+		m.Offset, rest, ok = CutOffset(text)
 		return rest, ok
 	case len(name) > 0:
 		return rest, string(name) == "Z" || string(name) == "z" || string(name) == "UTC" || string(name) == "GMT"
@@ -243,7 +236,7 @@ func (m *matcher) cutZone(verb byte, text []byte) (rest []byte, ok bool) {
 	if digits := bytes.TrimPrefix(rest, []byte(":")); len(digits) >= 2 && isDigit(digits[0]) {
 		minutes, rest = pair(digits, 0), digits[2:]
 	}
-	m.offset, ok = offsetOf(text[0], pair(text, 1), minutes)
+	m.Offset, ok = offsetOf(text[0], pair(text, 1), minutes)
 	return rest, ok
 }
 

@@ -9,25 +9,25 @@ import (
 
 const noYear = -1
 
-// stamp is a date and time as written.
-type stamp struct {
-	year, month, day, hour, minute, second, nanos int
-	// offset is in seconds east of UTC, if zoned.
-	offset int
+// Stamp is a date and time as written.
+type Stamp struct {
+	Year, Month, Day, Hour, Minute, Second, Nanos int
+	// Offset is in seconds east of UTC, if zoned.
+	Offset int
 	zoned  bool
 }
 
 // exists reports whether the calendar and clock have this reading. A leap second counts, and runs into the next minute.
-func (s *stamp) exists() bool {
-	if s.month < 1 || s.month > 12 || s.day < 1 || s.hour > 23 || s.minute > 59 || s.second > 60 {
+func (s *Stamp) exists() bool {
+	if s.Month < 1 || s.Month > 12 || s.Day < 1 || s.Hour > 23 || s.Minute > 59 || s.Second > 60 {
 		return false
 	}
-	return s.day <= 28 || s.day <= time.Date(s.year, time.Month(s.month+1), 0, 0, 0, 0, 0, time.UTC).Day()
+	return s.Day <= 28 || s.Day <= time.Date(s.Year, time.Month(s.Month+1), 0, 0, 0, 0, 0, time.UTC).Day()
 }
 
 // seconds returns the Unix time that the stamp would be in UTC.
-func (s *stamp) seconds() int64 {
-	return time.Date(s.year, time.Month(s.month), s.day, s.hour, s.minute, s.second, 0, time.UTC).Unix()
+func (s *Stamp) seconds() int64 {
+	return time.Date(s.Year, time.Month(s.Month), s.Day, s.Hour, s.Minute, s.Second, 0, time.UTC).Unix()
 }
 
 const accessLogSize = len("17/Nov/2013:06:31:30 -0500")
@@ -40,16 +40,16 @@ func logMinuteOf(text []byte) logMinute {
 }
 
 // accessLogStamp reads 17/Nov/2013:06:31:30 -0500 by position.
-func accessLogStamp(text []byte) (s stamp, ok bool) {
+func accessLogStamp(text []byte) (s Stamp, ok bool) {
 	if len(text) != accessLogSize || text[2] != '/' || text[6] != '/' || text[11] != ':' || text[14] != ':' || text[17] != ':' || text[20] != ' ' {
 		return s, false
 	}
-	s = stamp{
-		year: pair(text, 7)*100 + pair(text, 9), month: MonthOf(text[3:6]), day: pair(text, 0),
-		hour: pair(text, 12), minute: pair(text, 15), second: pair(text, 18), zoned: true,
+	s = Stamp{
+		Year: pair(text, 7)*100 + pair(text, 9), Month: MonthOf(text[3:6]), Day: pair(text, 0),
+		Hour: pair(text, 12), Minute: pair(text, 15), Second: pair(text, 18), zoned: true,
 	}
-	s.offset, ok = offsetOf(text[21], pair(text, 22), pair(text, 24))
-	return s, ok && s.year <= 9999
+	s.Offset, ok = offsetOf(text[21], pair(text, 22), pair(text, 24))
+	return s, ok && s.Year <= 9999
 }
 
 // datePatterns are the dates that have one reading. Only countries that put the day first write points.
@@ -59,43 +59,43 @@ var datePatterns = [...]string{
 }
 
 // anyStamp reads a date in any common form, with or without a time and a zone.
-func anyStamp(text []byte, order Order) (stamp, error) {
+func anyStamp(text []byte, order Order) (Stamp, error) {
 	var m matcher
 	for _, pattern := range datePatterns {
 		if m.matchWithClock(pattern, text) {
-			return m.stamp, nil
+			return m.Stamp, nil
 		}
 	}
 	if m.matchEitherOrder(text) {
 		if order == UnknownOrder {
-			return m.stamp, ErrOrder
+			return m.Stamp, ErrOrder
 		}
 		if order == MonthFirst {
-			m.day, m.month = m.month, m.day
+			m.Day, m.Month = m.Month, m.Day
 		}
-		return m.stamp, nil
+		return m.Stamp, nil
 	}
-	if m.matchWithClock("%d/%m/%y", text) && min(m.day, m.month) >= 1 && min(m.day, m.month) <= 12 && max(m.day, m.month) <= 31 {
-		return m.stamp, errShortYear
+	if m.matchWithClock("%d/%m/%y", text) && min(m.Day, m.Month) >= 1 && min(m.Day, m.Month) <= 12 && max(m.Day, m.Month) <= 31 {
+		return m.Stamp, errShortYear
 	}
 	for _, pattern := range [...]string{
 		"%b %d %H:%M:%S", "%a %b %d %H:%M:%S %Y", "%Y%m%dT%H%M%S%z", "%b %d %H:%M:%S %Y", "%b %d %H:%M:%S %Z",
 	} {
-		m = matcher{stamp: stamp{year: noYear}}
+		m = matcher{Reading: Reading{Stamp: Stamp{Year: noYear}}}
 		if rest, ok := m.match(pattern, text); ok && len(rest) == 0 {
-			return m.stamp, nil
+			return m.Stamp, nil
 		}
 	}
-	return m.stamp, errTime
+	return m.Stamp, errTime
 }
 
 // ProvesOrder returns the order that a date such as 31/01/2026 must be in.
 func ProvesOrder(text []byte) Order {
 	var m matcher
 	switch {
-	case !m.matchEitherOrder(text) || m.day > 12 == (m.month > 12):
+	case !m.matchEitherOrder(text) || m.Day > 12 == (m.Month > 12):
 		return UnknownOrder
-	case m.day > 12:
+	case m.Day > 12:
 		return DayFirst
 	}
 	return MonthFirst

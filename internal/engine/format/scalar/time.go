@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 	_ "time/tzdata" // a node may have no zone files
 
@@ -101,11 +102,11 @@ func (r *TimeReader) Read(text []byte) (int64, error) {
 func (r *TimeReader) readRFC3339(text []byte) (int64, bool) {
 	prefix := [2]uint64{swar.Load(text, 0), swar.Load(text, 8)}
 	if prefix[0] != r.prefix[0] || prefix[1] != r.prefix[1] || !r.hasMinute {
-		s := stamp{
-			year: pair(text, 0)*100 + pair(text, 2), month: pair(text, 5), day: pair(text, 8),
-			hour: pair(text, 11), minute: pair(text, 14),
+		s := Stamp{
+			Year: pair(text, 0)*100 + pair(text, 2), Month: pair(text, 5), Day: pair(text, 8),
+			Hour: pair(text, 11), Minute: pair(text, 14),
 		}
-		if text[7] != '-' || text[10] != 'T' && text[10] != ' ' || text[13] != ':' || s.year < 1700 || s.year > 2200 || !s.exists() {
+		if text[7] != '-' || text[10] != 'T' && text[10] != ' ' || text[13] != ':' || s.Year < 1700 || s.Year > 2200 || !s.exists() {
 			return 0, false
 		}
 		r.prefix, r.minute, r.hasMinute = prefix, s.seconds(), true
@@ -133,19 +134,19 @@ func (r *TimeReader) readRFC3339(text []byte) (int64, bool) {
 
 func (r *TimeReader) readOther(text []byte) (int64, error) {
 	if format := r.Rules.Format; format != "" {
-		if isCount(format) {
-			return r.readCount(text, format)
+		if unit := slices.Index(countFormats, format); unit >= 0 {
+			return r.readCount(text, unit)
 		}
-		m := matcher{stamp: stamp{year: noYear, month: 1, day: 1}}
+		m := matcher{Reading: Reading{Stamp: Stamp{Year: noYear, Month: 1, Day: 1}}}
 		if rest, ok := m.match(format, text); !ok || len(rest) > 0 {
 			return 0, errPattern
 		}
-		return r.resolve(m.stamp)
+		return r.resolve(m.Stamp)
 	}
 	if s, ok := accessLogStamp(text); ok {
 		v, err := r.resolve(s)
-		r.logMinute, r.logMinuteValue = logMinuteOf(text), v-int64(s.second)*1e9
-		r.hasLogMinute = err == nil && s.year > 1700 && s.year < 2200
+		r.logMinute, r.logMinuteValue = logMinuteOf(text), v-int64(s.Second)*1e9
+		r.hasLogMinute = err == nil && s.Year > 1700 && s.Year < 2200
 		return v, err
 	}
 	if d, ok := SplitDecimal(text); ok {
@@ -159,13 +160,13 @@ func (r *TimeReader) readOther(text []byte) (int64, error) {
 }
 
 // resolve gives a stamp the year and zone that it lacks.
-func (r *TimeReader) resolve(s stamp) (int64, error) {
-	if s.year != noYear {
+func (r *TimeReader) resolve(s Stamp) (int64, error) {
+	if s.Year != noYear {
 		return r.instant(s, false)
 	}
 	// The latest year that is not in the future; a week's grace covers a sender's wrong clock or zone.
 	horizon := r.Now.Add(7 * day).UTC()
-	for s.year = horizon.Year(); s.year >= horizon.Year()-8; s.year-- {
+	for s.Year = horizon.Year(); s.Year >= horizon.Year()-8; s.Year-- {
 		if s.exists() && s.seconds() <= horizon.Unix() {
 			return r.instant(s, true)
 		}
@@ -173,11 +174,11 @@ func (r *TimeReader) resolve(s stamp) (int64, error) {
 	return 0, errDate
 }
 
-func (r *TimeReader) instant(s stamp, maybeLive bool) (int64, error) {
+func (r *TimeReader) instant(s Stamp, maybeLive bool) (int64, error) {
 	if !s.exists() {
 		return 0, errDate
 	}
-	seconds := s.seconds() - int64(s.offset)
+	seconds := s.seconds() - int64(s.Offset)
 	if !s.zoned && r.Rules.Zone != nil {
 		var err error
 		seconds, err = r.fromLocal(seconds, maybeLive)
@@ -188,7 +189,7 @@ func (r *TimeReader) instant(s stamp, maybeLive bool) (int64, error) {
 	if seconds <= math.MinInt64/1_000_000_000 || seconds >= math.MaxInt64/1_000_000_000 {
 		return 0, errTimeRange
 	}
-	return seconds*1e9 + int64(s.nanos), nil
+	return seconds*1e9 + int64(s.Nanos), nil
 }
 
 // fromLocal converts a reading of the zone's clock. Of two instants with that reading, a live one may be told by Now.
