@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -18,6 +19,8 @@ import (
 const (
 	// surveyPatience is short, so that an outage soon shows.
 	surveyPatience = 10 * time.Second
+	// longestSleep bounds how long an outage or a new partition goes unseen while a topic is quiet.
+	longestSleep = 5 * time.Second
 	// A partition that has stood short of its end for probeAfter is probed, and again after each probeEvery.
 	probeAfter = time.Second
 	probeEvery = 10 * time.Second
@@ -68,6 +71,8 @@ type consumer struct {
 	// latest says where the first contact starts.
 	latest bool
 	emit   func(context.Context, news) error
+	// due fires when the reader needs a survey to move its watermark.
+	due <-chan time.Time
 
 	// A client has one connection to each broker for fetching, on which a probe would wait behind the long poll.
 	client, prober *kgo.Client
@@ -79,7 +84,7 @@ type consumer struct {
 	probeAt time.Time
 }
 
-// run emits records, and a survey at the start and after every period, until there is a fault.
+// run emits records, and a survey at the start and after each poll, until there is a fault.
 func (c *consumer) run(ctx context.Context, k cluster, host *connector.Host, period time.Duration) (err error) {
 	var secrets *connector.Secrets
 	c.client, secrets, err = k.client(host,
@@ -205,28 +210,48 @@ func (c *consumer) probeStalls(ctx context.Context, leaders map[int32]int32) {
 	}
 }
 
-// poll emits records for a while.
+// poll emits records for a period. If there are none, it then sleeps in its fetch until some come or a survey is due.
 func (c *consumer) poll(ctx context.Context, period time.Duration) error {
 	limited, cancel := context.WithTimeout(ctx, period)
 	defer cancel()
-	var err error
-	for err == nil && limited.Err() == nil {
+	busy := len(c.stalls) > 0
+	for limited.Err() == nil {
 		fetches := c.client.PollFetches(limited)
-		if err := c.rewind(fetches); err != nil {
+		busy = busy || fetches.NumRecords() > 0
+		if err := c.pass(ctx, fetches); err != nil {
 			return err
 		}
-		fetches.EachPartition(func(p kgo.FetchTopicPartition) {
-			if err == nil && len(p.Records) > 0 {
-				c.positions[p.Partition] = after(p.Records[len(p.Records)-1])
-				delete(c.stalls, p.Partition)
-				err = c.emit(ctx, news{records: p.Records})
-			}
-			if err == nil && p.Err != nil && p.Partition >= 0 {
-				err = fmt.Errorf("partition %d: %w", p.Partition, p.Err)
-			}
-		})
 	}
-	return cmp.Or(err, ctx.Err())
+	if busy {
+		return ctx.Err()
+	}
+	var waiting sync.WaitGroup
+	defer waiting.Wait()
+	asleep, wake := context.WithTimeout(ctx, longestSleep)
+	defer wake()
+	waiting.Go(func() {
+		select {
+		case <-c.due:
+			wake()
+		case <-asleep.Done():
+		}
+	})
+	return cmp.Or(c.pass(ctx, c.client.PollFetches(asleep)), ctx.Err())
+}
+
+func (c *consumer) pass(ctx context.Context, fetches kgo.Fetches) error {
+	err := c.rewind(fetches)
+	fetches.EachPartition(func(p kgo.FetchTopicPartition) {
+		if err == nil && len(p.Records) > 0 {
+			c.positions[p.Partition] = after(p.Records[len(p.Records)-1])
+			delete(c.stalls, p.Partition)
+			err = c.emit(ctx, news{records: p.Records})
+		}
+		if err == nil && p.Err != nil && p.Partition >= 0 {
+			err = fmt.Errorf("partition %d: %w", p.Partition, p.Err)
+		}
+	})
+	return err
 }
 
 // rewind deals with a broker that has lost records which were read. The position goes back to where the logs part. If

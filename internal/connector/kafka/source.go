@@ -32,8 +32,9 @@ type input struct {
 	news       chan news
 	// held is the news that has been taken and not yet dealt with, if any.
 	held *news
-	// surveyed says that every partition is known.
-	surveyed bool
+	// surveyed is when every partition was last known, and due has the consumer take the next survey.
+	surveyed time.Time
+	due      *time.Timer
 	fault    error
 	stop     func()
 }
@@ -46,11 +47,12 @@ func ReadSource(r *spec.OptionReader, s *reader.Settings) {
 }
 
 func (k cluster) open(host *connector.Host, s *reader.Base, saved *wire.Reader) (reader.Input, error) {
-	in := &input{Base: s, topicName: host.Expand(k.topic), partitions: map[int32]*partition{}, news: make(chan news, 4)}
+	in := &input{Base: s, topicName: host.Expand(k.topic), partitions: map[int32]*partition{}, news: make(chan news, 4), due: time.NewTimer(0)}
 	if saved != nil && saved.Text() == in.topicName {
 		in.load(saved)
 	}
-	c := &consumer{progress: progress{topicID: in.topicID, positions: map[int32]position{}}, topic: in.topicName, latest: s.Latest, emit: in.send}
+	c := &consumer{topic: in.topicName, latest: s.Latest, emit: in.send, due: in.due.C}
+	c.topicID, c.positions = in.topicID, map[int32]position{}
 	for number, p := range in.partitions {
 		c.positions[number] = p.done
 	}
@@ -125,7 +127,7 @@ func (in *input) noteFault(fault error) {
 }
 
 func (in *input) noteSurvey(s *survey) {
-	in.fault, in.surveyed, in.topicID = nil, true, s.topicID
+	in.fault, in.surveyed, in.topicID = nil, s.at, s.topicID
 	if s.lost != 0 {
 		in.Lose(s.lost)
 		in.Warn("%s: Kafka no longer has some records of %s that were not yet read", in.Name, in.topicName)
@@ -147,7 +149,7 @@ func (in *input) noteSurvey(s *survey) {
 }
 
 func (in *input) Least() (int64, bool) {
-	if !in.surveyed {
+	if in.surveyed.IsZero() {
 		return batch.MinTime, true
 	}
 	least := batch.MaxTime
@@ -164,16 +166,25 @@ func (in *input) Condition() reader.Condition {
 	}
 	if in.fault != nil {
 		c.State, c.Detail = reader.Disconnected, in.fault.Error()
-	} else if !in.surveyed {
+	} else if in.surveyed.IsZero() {
 		c.State, c.Detail = reader.Disconnected, reader.Connecting
 	}
 	return c
 }
 
-func (in *input) Ready() bool                 { return in.hold() && len(in.held.records) > 0 }
-func (in *input) Due(now time.Time) time.Time { return now.Add(time.Hour) }
-func (in *input) Committed(*wire.Reader)      {}
-func (in *input) Close()                      { in.stop() }
+func (in *input) Ready() bool            { return in.hold() && len(in.held.records) > 0 }
+func (in *input) Committed(*wire.Reader) {}
+func (in *input) Close()                 { in.stop() }
+
+// Due sets the time of the next survey, whose news wakes the reader.
+func (in *input) Due(now time.Time) time.Time {
+	wait := time.Hour
+	for _, p := range in.partitions {
+		wait = min(wait, in.Clock.Due(p.Partition, time.Time{}, in.surveyed).Sub(now))
+	}
+	in.due.Reset(wait)
+	return now.Add(time.Hour)
+}
 
 func (in *input) Save(w *wire.Writer) {
 	w.Text(in.topicName)

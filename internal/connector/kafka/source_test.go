@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -84,6 +85,28 @@ func TestKafkaStartsLatestAndCountsWhatWasDeleted(t *testing.T) {
 	if s.WantValues("kept"); !slices.Equal(s.Losses, []int64{2}) {
 		t.Errorf("lost %v", s.Losses)
 	}
+}
+
+func TestAQuietTopicIsSeldomSurveyed(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.produce(0, connectortest.Event("a", connectortest.Second(100)))
+	s := c.Open(connectortest.Events(time.Hour, c.options("idle_timeout", "1h")...))
+	s.Await(1)
+	var surveys atomic.Int64
+	c.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		c.KeepControl()
+		surveys.Add(1)
+		return nil, nil, false
+	})
+	began := time.Now()
+	s.For(5 * time.Second)
+	// One survey follows the record, and the rest are five seconds apart.
+	if n := surveys.Load(); n > 2+int64(time.Since(began)/(5*time.Second)) {
+		t.Errorf("%d surveys in %s", n, time.Since(began))
+	}
+	c.produce(0, connectortest.Event("b", connectortest.Second(101)))
+	s.Await(2)
 }
 
 func TestKafkaSkipsAbortedTransactions(t *testing.T) {
