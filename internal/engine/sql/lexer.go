@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -199,7 +198,19 @@ func (l *lexer) escaped() token {
 
 func (l *lexer) number() token {
 	rest := l.text[l.at:]
-	size := len(numberPattern.FindString(rest))
+	size := skipDigits(rest, 0)
+	if strings.HasPrefix(rest[size:], ".") {
+		size = skipDigits(rest, size+1)
+	}
+	if size+1 < len(rest) && rest[size]|0x20 == 'e' {
+		digits := size + 1
+		if rest[digits] == '+' || rest[digits] == '-' {
+			digits++
+		}
+		if isDigit(rest, digits) {
+			size = skipDigits(rest, digits)
+		}
+	}
 	if tail := wordLength(rest[size:]); tail > 0 {
 		word := rest[:size+tail]
 		return l.bad(word + " is not a number; write text or a duration as " + QuoteText(word) + ", and a name as " + QuoteName(word))
@@ -209,8 +220,12 @@ func (l *lexer) number() token {
 	return t
 }
 
-// numberPattern lets an underscore stand between two digits.
-var numberPattern = regexp.MustCompile(`^(\d(_?\d)*)?(\.(\d(_?\d)*)?)?([eE][+-]?\d(_?\d)*)?`)
+func skipDigits(text string, i int) int {
+	for isDigit(text, i) || i > 0 && isDigit(text, i-1) && isDigit(text, i+1) && text[i] == '_' {
+		i++
+	}
+	return i
+}
 
 func isDigit(text string, i int) bool { return i < len(text) && '0' <= text[i] && text[i] <= '9' }
 
