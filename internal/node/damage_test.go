@@ -38,6 +38,26 @@ func TestAHomeThatHasLostItsSinkLogSaysSoUntilTheQueryIsAppliedAfresh(t *testing
 	o.await("a later window", func() bool { return slices.Contains(o.lines("q.out"), window(21, 1)) })
 }
 
+// A salvage can lose a whole log, which then looks new. Only the consumer can tell.
+func TestASiteThatHasLostItsSpoolIsNotTakenForExact(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1, 11)
+	o.apply(patient + standing("copy", "hq", "", copyAll) + standing("q", "hq", "", counts))
+	o.check(o.nodes["hq"].Move(t.Context(), node.MoveRequest{Query: "q", Task: "merge-1", Node: "hq"}))
+	o.log("a", 21)
+	o.expect("copy.out", copies(1, 11, 21)...)
+	o.expect("q.out", window(1, 1), window(11, 1))
+	o.crash("a")
+	o.check(os.RemoveAll(filepath.Join(o.configs["a"].Dir, "store")))
+	o.start("a")
+	o.log("a", 31)
+	for _, name := range []string{"copy", "q"} {
+		if q := o.awaitHealth(name, status.Warning, "spool was damaged"); q.Rows.Lost != nil {
+			t.Errorf("%s is sure of its rows: %+v", name, q.Rows)
+		}
+	}
+}
+
 func TestAFlippedBitGivesExactRowsOrIsReported(t *testing.T) {
 	for seed := range uint64(8) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {

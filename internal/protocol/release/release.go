@@ -94,7 +94,7 @@ func continuity(producer protocol.Task, last, previous uint64) (gaps int64, note
 	case previous > last:
 		return 1, []string{fmt.Sprintf("%s: the spool is damaged, and rows in it were lost", producer.Node)}
 	case previous < last:
-		return 0, []string{fmt.Sprintf("%s: the spool lost its newest records, so some rows may be repeated", producer.Node)}
+		return 1, []string{fmt.Sprintf("%s: the spool is damaged and has lost its newest records, so rows may be missing or repeated", producer.Node)}
 	}
 	return 0, nil
 }
