@@ -13,16 +13,22 @@ import (
 
 func sinkLog(queryID string) string { return logPrefix + queryID + "/sink" }
 
-// startHome starts the query's sink, and the home that lays out its tasks.
-func (in *instance) startHome() {
-	n := in.node
+// doubtLog keeps a log that is lost from being taken for one that is new, if its query ran here before.
+func (n *Node) doubtLog(name string) {
 	select {
 	case <-n.ready: // the query has come since the node started
 	default:
-		// It ran here before, so a log that is lost must not be taken for one that is new.
-		if log, err := n.tasks.Store.Log(sinkLog(in.Record.ID)); err == nil && n.restarted && n.tasks.Store.Doubtful() {
+		if log, err := n.tasks.Store.Log(name); err == nil {
 			log.MarkDamaged()
 		}
+	}
+}
+
+// startHome starts the query's sink, and the home that lays out its tasks.
+func (in *instance) startHome() {
+	n := in.node
+	if n.restarted && n.tasks.Store.Doubtful() {
+		n.doubtLog(sinkLog(in.Record.ID))
 	}
 	in.spawn(func() {
 		defer close(in.homeDone)

@@ -95,6 +95,9 @@ func (in *instance) start() {
 		// A private copy's source may have been copied only in part.
 		begun := slices.Contains(logs, in.sourceLog(i)) && (in.CopyOf == "" || source.Begun(in.node.tasks, in.sourceLog(i)))
 		if !in.Record.AdHoc() && (in.isInitial(i) || begun) {
+			if in.CopyOf == "" && in.node.tasks.Store.Salvaged() {
+				in.node.doubtLog(in.sourceLog(i))
+			}
 			in.startSource(i, batch.MinTime)
 		}
 	}

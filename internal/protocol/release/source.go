@@ -79,7 +79,6 @@ type Source struct {
 	committed uint64
 	direct    bool
 	dropped   uint64
-	intact    bool
 }
 
 type amount struct{ bytes, rows int64 }
@@ -108,9 +107,9 @@ type consumer struct {
 }
 
 // NewSource returns the machine of a source task, which must then be told of the frames in its log. Its checkpoint names
-// the last frame that had been dropped by then. If the log is intact, any others that it lacks were dropped since.
-func NewSource(id string, dropped uint64, intact bool) *Source {
-	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped, intact: intact}
+// the last frame that had been dropped by then. Any others that the log lacks are taken to have been dropped since.
+func NewSource(id string, dropped uint64) *Source {
+	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped}
 }
 
 // Step takes [Spooled], [Room], [Dialled], [Sent], [Released] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
@@ -153,7 +152,7 @@ func (s *Source) consumer(link Link) *consumer {
 }
 
 func (s *Source) index(m Spooled) {
-	if len(s.spans) == 0 && s.intact {
+	if len(s.spans) == 0 {
 		s.dropped = max(s.dropped, m.Frames[0].Previous)
 	}
 	if n := len(s.spans); n < fineSpans || s.total.bytes-s.spans[n-1].before.bytes > s.room.Quota/fineSpans {

@@ -49,7 +49,7 @@ func (s *site) boot() {
 	if s.checkpoint == nil {
 		s.checkpoint = new(protocol.FirstCheckpoint(batch.MinTime))
 	}
-	s.machine, s.cursors, s.newest = release.NewSource(s.id, s.checkpoint.Dropped, true), nil, new(protocol.Layout)
+	s.machine, s.cursors, s.newest = release.NewSource(s.id, s.checkpoint.Dropped), nil, new(protocol.Layout)
 	s.measure()
 	for _, e := range s.log {
 		s.spooled(e)

@@ -42,9 +42,11 @@ func (j *journal) recover(id string) (found bool, err error) {
 		return false, err
 	}
 	damaged := j.spool.log.Damaged()
-	lastFrame, torn, err := j.spool.recover(id, &j.last, damaged)
+	lastFrame, torn, err := j.spool.recover(id, &j.last)
+	// A consumer that is rebuilt could not tell that frames are missing before its first.
+	frontLost := damaged && j.spool.state().dropped > j.last.Dropped
 	switch {
-	case partialsLost || lastFrame != j.last.Seq:
+	case partialsLost || frontLost || lastFrame != j.last.Seq:
 		j.damage = "the spool was damaged, and rows in it were lost"
 		j.last.Counters.Gaps++
 		j.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: j.damage}

@@ -103,6 +103,23 @@ func TestACommitOfFormat1ThatOnlyItsBundleHoldsLosesNothing(t *testing.T) {
 	}
 }
 
+func TestADamagedLogThatLacksItsFirstFramesHasLostRows(t *testing.T) {
+	for _, lacks := range []bool{false, true} {
+		open := journalOpener(t)
+		j := open()
+		commitKey(t, j, 1, 8)
+		commitKey(t, j, 2, 8)
+		last, _, err := j.spool.log.Last(protocol.BundleRecord)
+		if must(t, err); lacks {
+			must(t, j.spool.log.Trim(protocol.BundleRecord, last.Seq))
+		}
+		j.spool.log.MarkDamaged()
+		if j = open(); j.last.Counters.Gaps > 0 != lacks {
+			t.Errorf("with frames missing: %t, it has %d gaps and says %q", lacks, j.last.Counters.Gaps, j.damage)
+		}
+	}
+}
+
 func TestAConsumerGetsEachFrameOnceWhetherItKeepsUpOrNot(t *testing.T) {
 	j := journalOpener(t)()
 	c := attachSink(j, 0)

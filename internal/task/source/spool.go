@@ -52,8 +52,8 @@ func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
 
 // recover indexes the frames up to a checkpoint's. Any after it belong to a commit that was torn, whose rows will be read
 // again, so they are removed. It returns the last frame that it kept.
-func (s *spool) recover(id string, c *protocol.Checkpoint, damaged bool) (last uint64, torn bool, err error) {
-	s.machine = release.NewSource(id, c.Dropped, !damaged)
+func (s *spool) recover(id string, c *protocol.Checkpoint) (last uint64, torn bool, err error) {
+	s.machine = release.NewSource(id, c.Dropped)
 	s.measure()
 	for from := uint64(0); ; {
 		entry, found, err := s.log.Next(protocol.BundleRecord, from)

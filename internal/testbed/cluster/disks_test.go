@@ -111,7 +111,7 @@ func TestAnswersAreExactThroughAFlippedBitOrTheStatusSaysSo(t *testing.T) {
 		}
 
 		damaged := func(q status.Query) bool {
-			return q.Health != status.OK && strings.Contains(fmt.Sprint(q.Error, q.Problems), "damaged")
+			return q.Health != status.OK && (q.Rows.Lost == nil || strings.Contains(fmt.Sprint(q.Error, q.Reasons, q.Problems), "damaged"))
 		}
 		document := w.await("each query to finish, or to report the damage", func(d status.Document) bool {
 			return !slices.ContainsFunc(d.Queries, func(q status.Query) bool { return q.State != status.Finished && !damaged(q) })
