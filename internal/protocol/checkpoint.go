@@ -44,56 +44,38 @@ func FirstCheckpoint(watermark int64) Checkpoint {
 	return Checkpoint{Watermark: watermark, Missed: batch.MinTime, Latest: batch.MinTime, Announced: batch.MinTime, Drained: batch.MinTime, Whole: true}
 }
 
-func (c *Checkpoint) times() []*int64 {
-	return []*int64{&c.Watermark, &c.Missed, &c.Latest, &c.Announced, &c.Drained}
+func (c *Checkpoint) code(to codec, version byte) {
+	to.uints(&c.Number)
+	to.bytes(&c.Reader)
+	c.Counters.code(to)
+	to.times(&c.Watermark, &c.Missed, &c.Latest, &c.Announced, &c.Drained)
+	to.uints(&c.Seq, &c.Dropped)
+	to.bools(&c.Ended, &c.Whole)
+	to.bytes(&c.Partials)
+	if version > 1 {
+		to.ints(&c.Counters.Repeated, &c.Counters.Rereads)
+		c.Loss.code(to)
+		c.Repeat.code(to)
+		to.ints(&c.SkippedAt)
+		c.Held.code(to)
+		c.Troubled.code(to)
+	}
 }
 
 func (c *Checkpoint) Encode() []byte {
-	var w wire.Writer
-	w.Byte(checkpointVersion)
-	w.Uint(c.Number)
-	w.Bytes(c.Reader)
-	c.Counters.encode(&w)
-	for _, t := range c.times() {
-		WriteTime(&w, *t)
-	}
-	w.Uint(c.Seq)
-	w.Uint(c.Dropped)
-	w.Bool(c.Ended)
-	w.Bool(c.Whole)
-	w.Bytes(c.Partials)
-	w.Int(c.Counters.Repeated)
-	w.Int(c.Counters.Rereads)
-	c.Loss.encode(&w)
-	c.Repeat.encode(&w)
-	w.Int(c.SkippedAt)
-	c.Held.encode(&w)
-	c.Troubled.encode(&w)
+	w := wire.Writer{Data: []byte{checkpointVersion}}
+	c.code(codec{w: &w}, checkpointVersion)
 	return w.Data
 }
 
-func DecodeCheckpoint(data []byte) (Checkpoint, error) {
+func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	r := wire.Reader{Data: data}
 	version := r.Byte()
 	if version < 1 || version > checkpointVersion {
-		return Checkpoint{}, fmt.Errorf("checkpoint version %d is not known to this release", version)
+		return c, fmt.Errorf("checkpoint version %d is not known to this release", version)
 	}
-	c := Checkpoint{Number: r.Uint()}
-	if c.Reader = r.Bytes(); len(c.Reader) == 0 {
+	if c.code(codec{r: &r}, version); len(c.Reader) == 0 {
 		c.Reader = nil
-	}
-	c.Counters.decode(&r)
-	for _, t := range c.times() {
-		*t = ReadTime(&r)
-	}
-	c.Seq, c.Dropped, c.Ended, c.Whole, c.Partials = r.Uint(), r.Uint(), r.Bool(), r.Bool(), r.Bytes()
-	if version > 1 {
-		c.Counters.Repeated, c.Counters.Rereads = r.Int(), r.Int()
-		c.Loss.decode(&r)
-		c.Repeat.decode(&r)
-		c.SkippedAt = r.Int()
-		c.Held.decode(&r)
-		c.Troubled.decode(&r)
 	}
 	return c, r.Err()
 }
@@ -115,22 +97,10 @@ type HeldPosition struct {
 	Dropped HeldRows
 }
 
-func (p *HeldPosition) encode(w *wire.Writer) {
-	if w.Uint(p.Last); p.Last == 0 {
-		return
-	}
-	for _, seq := range []uint64{p.Through, p.Passed, p.Dropped.Seq} {
-		w.Uint(seq)
-	}
-	for _, t := range []int64{p.Watermark, p.Target, p.Dropped.Least, p.Dropped.Most} {
-		WriteTime(w, t)
-	}
-}
-
-func (p *HeldPosition) decode(r *wire.Reader) {
-	if p.Last = r.Uint(); p.Last > 0 {
-		p.Through, p.Passed, p.Dropped.Seq = r.Uint(), r.Uint(), r.Uint()
-		p.Watermark, p.Target, p.Dropped.Least, p.Dropped.Most = ReadTime(r), ReadTime(r), ReadTime(r), ReadTime(r)
+func (p *HeldPosition) code(c codec) {
+	if c.uints(&p.Last); p.Last > 0 {
+		c.uints(&p.Through, &p.Passed, &p.Dropped.Seq)
+		c.times(&p.Watermark, &p.Target, &p.Dropped.Least, &p.Dropped.Most)
 	}
 }
 

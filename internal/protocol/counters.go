@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/operator"
-	"github.com/weirstream/weir/internal/wire"
 )
 
 // Counters say what became of the rows read. They are totals since the query began.
@@ -38,30 +37,27 @@ func (c *Counters) fields() [10]*int64 {
 	return [...]*int64{&c.Read, &c.Rejected, &c.Errors, &c.Late, &c.Shed, &c.Lost, &c.Gaps, &c.RawBytes, &c.Repeated, &c.Rereads}
 }
 
-// Plus returns the sums.
-func (c Counters) Plus(other Counters) Counters {
+func (c Counters) combine(other Counters, by func(a, b int64) int64) Counters {
 	for i, field := range c.fields() {
-		*field += *other.fields()[i]
+		*field = by(*field, *other.fields()[i])
 	}
 	c.Useless, c.Useful = c.Useless|other.Useless, c.Useful|other.Useful
 	return c
+}
+
+// Plus returns the sums.
+func (c Counters) Plus(other Counters) Counters {
+	return c.combine(other, func(a, b int64) int64 { return a + b })
 }
 
 // Minus returns by how much each total is the greater, if it is.
 func (c Counters) Minus(other Counters) Counters {
-	for i, field := range c.fields() {
-		*field = max(0, *field-*other.fields()[i])
-	}
-	return c
+	return c.combine(other, func(a, b int64) int64 { return max(0, a-b) })
 }
 
 // Max merges two views of the same totals, either of which may be stale.
 func (c Counters) Max(other Counters) Counters {
-	for i, field := range c.fields() {
-		*field = max(*field, *other.fields()[i])
-	}
-	c.Useless, c.Useful = c.Useless|other.Useless, c.Useful|other.Useful
-	return c
+	return c.combine(other, func(a, b int64) int64 { return max(a, b) })
 }
 
 // Dropped is the rows that were read, and are in no result.
@@ -73,21 +69,10 @@ func (c *Counters) Count(tally operator.Tally) {
 	c.Shed += tally.Shed
 }
 
-func (c *Counters) encode(w *wire.Writer) {
+func (c *Counters) code(to codec) {
 	fields := c.fields()
-	for _, field := range fields[:framedFields] {
-		w.Int(*field)
-	}
-	w.Uint(c.Useless)
-	w.Uint(c.Useful)
-}
-
-func (c *Counters) decode(r *wire.Reader) {
-	fields := c.fields()
-	for _, field := range fields[:framedFields] {
-		*field = r.Int()
-	}
-	c.Useless, c.Useful = r.Uint(), r.Uint()
+	to.ints(fields[:framedFields]...)
+	to.uints(&c.Useless, &c.Useful)
 }
 
 // Incident is something that went wrong, and when it last did. Its zero value is none.
@@ -107,16 +92,10 @@ func (i Incident) Within(now time.Time, span time.Duration) Incident {
 // Happened reports whether there is an incident.
 func (i Incident) Happened() bool { return !i.At.IsZero() }
 
-func (i *Incident) encode(w *wire.Writer) {
-	if w.Bool(i.Happened()); i.Happened() {
-		w.Int(i.At.Unix())
-		w.Text(i.Text)
-	}
-}
-
-func (i *Incident) decode(r *wire.Reader) {
-	if r.Bool() {
-		*i = Incident{At: time.Unix(r.Int(), 0).UTC(), Text: r.Text()}
+func (i *Incident) code(c codec) {
+	if c.has(i.Happened()) {
+		c.seconds(&i.At)
+		c.texts(&i.Text)
 	}
 }
 
@@ -126,17 +105,10 @@ type PastTotals struct {
 	Totals Counters
 }
 
-func (p *PastTotals) encode(w *wire.Writer) {
-	if w.Bool(!p.At.IsZero()); !p.At.IsZero() {
-		w.Int(p.At.Unix())
-		p.Totals.encode(w)
-	}
-}
-
-func (p *PastTotals) decode(r *wire.Reader) {
-	if r.Bool() {
-		p.At = time.Unix(r.Int(), 0)
-		p.Totals.decode(r)
+func (p *PastTotals) code(c codec) {
+	if c.has(!p.At.IsZero()) {
+		c.seconds(&p.At)
+		p.Totals.code(c)
 	}
 }
 

@@ -2,8 +2,6 @@ package protocol
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/wire"
@@ -38,9 +36,7 @@ type Frame struct {
 	// Horizon is the latest watermark at which the rows, or the snapshot, can still matter.
 	Horizon int64
 	// Missed is the event time up to which the input may lack rows, because a query that this one replaced took them.
-	Missed int64
-	// Admitted is the probability with which the rows were sampled.
-	Admitted float64
+	Missed   int64
 	Rows     int
 	Counters Counters
 	Notes    []string
@@ -60,14 +56,14 @@ type Frame struct {
 }
 
 func NewFrame(kind FrameKind) Frame {
-	return Frame{Kind: kind, Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Hold: batch.MinTime, Admitted: 1}
+	return Frame{Kind: kind, Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Hold: batch.MinTime}
 }
 
 // Flags, which let a frame leave out what it does not use.
 const (
 	flagEnded = 1 << iota
 	flagMore
-	flagSampled
+	flagSampled // only in a folder of format 1
 	flagOwn
 	flagMisses
 )
@@ -84,57 +80,37 @@ func (f *Frame) Encode() []byte {
 func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
-	flags := 0
-	for flag, set := range []bool{f.Ended, f.More, f.Admitted != 1, f.Own != Counters{}, f.Misses != nil} {
+	var flags uint64
+	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil} {
 		if set {
 			flags |= 1 << flag
 		}
 	}
-	w.Count(flags)
-	w.Uint(f.Seq)
-	w.Uint(f.Seq - f.Previous)
-	for _, t := range []int64{f.Watermark, f.Horizon, f.Missed, f.Hold} {
-		WriteTime(w, t)
-	}
+	w.Uint(flags)
+	f.code(codec{w: w}, flags)
+}
+
+func (f *Frame) code(c codec, flags uint64) {
+	step, rows := f.Seq-f.Previous, uint64(f.Rows)
+	c.uints(&f.Seq, &step)
+	c.times(&f.Watermark, &f.Horizon, &f.Missed, &f.Hold)
 	if flags&flagSampled != 0 {
-		w.Float(f.Admitted)
+		c.r.Float()
 	}
 	if flags&flagOwn != 0 {
-		f.Own.encode(w)
+		f.Own.code(c)
 	}
-	w.Count(f.Rows)
-	f.Counters.encode(w)
-	w.Count(len(f.Notes))
-	for _, note := range f.Notes {
-		w.Text(note)
-	}
-	writeThrough(w, f.Through)
-	w.Bytes(f.Snapshot)
-	w.Bytes(f.Body)
+	c.uints(&rows)
+	f.Counters.code(c)
+	c.notes(&f.Notes)
+	c.through(&f.Through)
+	c.bytes(&f.Snapshot, &f.Body)
 	if flags&flagMisses != 0 {
-		f.Misses.encode(w)
+		c.json(&f.Misses)
 	}
-}
-
-func writeThrough(w *wire.Writer, through map[string]uint64) {
-	w.Count(len(through))
-	for _, id := range slices.Sorted(maps.Keys(through)) {
-		w.Text(id)
-		w.Uint(through[id])
+	if c.r != nil {
+		f.Previous, f.Rows, f.Ended, f.More = f.Seq-step, int(rows), flags&flagEnded != 0, flags&flagMore != 0
 	}
-}
-
-func readThrough(r *wire.Reader) map[string]uint64 {
-	n := r.Count()
-	if n == 0 {
-		return nil
-	}
-	through := map[string]uint64{}
-	for range n {
-		id := r.Text()
-		through[id] = r.Uint()
-	}
-	return through
 }
 
 func DecodeFrame(data []byte) (Frame, error) { return readFrame(&wire.Reader{Data: data}) }
@@ -144,29 +120,7 @@ func readFrame(r *wire.Reader) (Frame, error) {
 		return Frame{}, fmt.Errorf("frame version %d is not known to this release", version)
 	}
 	f := NewFrame(FrameKind(r.Byte()))
-	flags := r.Uint()
-	f.Ended, f.More = flags&flagEnded != 0, flags&flagMore != 0
-	f.Seq = r.Uint()
-	f.Previous = f.Seq - r.Uint()
-	for _, t := range []*int64{&f.Watermark, &f.Horizon, &f.Missed, &f.Hold} {
-		*t = ReadTime(r)
-	}
-	if flags&flagSampled != 0 {
-		f.Admitted = r.Float()
-	}
-	if flags&flagOwn != 0 {
-		f.Own.decode(r)
-	}
-	f.Rows = int(r.Uint())
-	f.Counters.decode(r)
-	for range r.Count() {
-		f.Notes = AddNotes(f.Notes, r.Text())
-	}
-	f.Through = readThrough(r)
-	f.Snapshot, f.Body = r.Bytes(), r.Bytes()
-	if flags&flagMisses != 0 {
-		f.Misses.decode(r)
-	}
+	f.code(codec{r: r}, r.Uint())
 	if err := r.Err(); err != nil {
 		return Frame{}, fmt.Errorf("decode a frame: %w", err)
 	}

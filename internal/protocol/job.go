@@ -1,16 +1,12 @@
 package protocol
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/wire"
 )
-
-// JobVersion is the first byte of a job, and of its outcome.
-const JobVersion = 1
 
 // Job is a parsed chunk that a source hands to a helper.
 type Job struct {
@@ -22,7 +18,6 @@ type Job struct {
 func (e Job) Encode(needed []bool) []byte {
 	c := e.Chunk
 	w := wire.Writer{Data: make([]byte, 0, c.Rows.Size()+1024)}
-	w.Byte(JobVersion)
 	w.Float(e.Admit)
 	w.Text(c.Origin)
 	rows := batch.Batch{Len: c.Rows.Len}
@@ -35,21 +30,19 @@ func (e Job) Encode(needed []bool) []byte {
 	for _, values := range [][]int64{c.Watermarks, c.Lines} {
 		(&batch.Batch{Len: len(values), Columns: []batch.Column{{Type: batch.BigInt, Ints: values}}}).Encode(&w)
 	}
-	w.Count(len(c.Rejects))
-	for _, reject := range c.Rejects {
-		w.Int(reject.Line)
-		w.Text(reject.Reason)
-		w.Text(reject.Text)
-		w.Text(reject.Origin)
-	}
+	codec{w: &w}.rejects(&c.Rejects)
 	return w.Data
+}
+
+func (c codec) rejects(rejects *[]batch.Reject) {
+	list(c, rejects, func(r *batch.Reject) {
+		c.ints(&r.Line)
+		c.texts(&r.Reason, &r.Text, &r.Origin)
+	})
 }
 
 func DecodeJob(data []byte, columns batch.Schema, needed []bool) (Job, error) {
 	r := wire.Reader{Data: data}
-	if version := r.Byte(); version != JobVersion {
-		return Job{}, fmt.Errorf("job version %d is not known to this release", version)
-	}
 	e := Job{Admit: r.Float(), Chunk: &batch.Chunk{Origin: r.Text(), Rows: batch.New(columns)}}
 	c := e.Chunk
 	sent, err := batch.Decode(&r)
@@ -73,9 +66,7 @@ func DecodeJob(data []byte, columns batch.Schema, needed []bool) (Job, error) {
 		}
 		*values = list.Columns[0].Ints
 	}
-	for range r.Count() {
-		c.Rejects = append(c.Rejects, batch.Reject{Line: r.Int(), Reason: r.Text(), Text: r.Text(), Origin: r.Text()})
-	}
+	codec{r: &r}.rejects(&c.Rejects)
 	if !(e.Admit >= 0 && e.Admit <= 1) || sent.Len > maxJobRows {
 		r.Fail()
 	}
@@ -93,33 +84,20 @@ type JobResult struct {
 	Body []byte
 }
 
-// Encode returns the result as a link carries it.
-func (j JobResult) Encode() []byte {
-	w := wire.Writer{Data: []byte{JobVersion}}
-	for _, count := range []int64{j.Tally.Late, j.Tally.Errors, j.Tally.Shed, int64(j.Cost)} {
-		w.Uint(uint64(count))
-	}
-	w.Count(len(j.Tally.Problems))
-	for _, problem := range j.Tally.Problems {
-		w.Text(problem)
-	}
-	w.Bytes(j.Body)
-	return w.Data
+func (j *JobResult) code(c codec) {
+	c.ints(&j.Tally.Late, &j.Tally.Errors, &j.Tally.Shed, (*int64)(&j.Cost))
+	c.notes(&j.Tally.Problems)
+	c.bytes(&j.Body)
 }
 
-// DecodeJobResult undoes Encode.
-func DecodeJobResult(data []byte) (j JobResult, err error) {
-	r := wire.Reader{Data: data}
-	if version := r.Byte(); version != JobVersion {
-		return j, fmt.Errorf("job version %d is not known to this release", version)
-	}
-	j.Tally, j.Cost = operator.Tally{Late: int64(r.Uint()), Errors: int64(r.Uint()), Shed: int64(r.Uint())}, time.Duration(r.Uint())
-	for range r.Count() {
-		j.Tally.Problems = AddNotes(j.Tally.Problems, r.Text())
-	}
-	j.Body = r.Bytes()
+// Encode returns the result as a link carries it.
+func (j *JobResult) Encode() []byte { return encode(j.code) }
+
+// Decode undoes Encode, on a result that is empty.
+func (j *JobResult) Decode(data []byte) error {
+	err := decode(data, j.code)
 	if min(j.Tally.Late, j.Tally.Errors, j.Tally.Shed, int64(j.Cost)) < 0 {
-		r.Fail()
+		return wire.ErrCorrupt
 	}
-	return j, r.Err()
+	return err
 }

@@ -1,14 +1,11 @@
 package protocol
 
 import (
-	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/wire"
 )
 
 // maxMissedSpans bounds what is stored of a source that misses max_wait again and again. The oldest are forgotten.
@@ -98,54 +95,24 @@ type Release struct {
 // EveryWatermark, as what is awaited, asks for each one that closes anything.
 const EveryWatermark = batch.MinTime
 
-// releaseVersion is the first byte of a release on a link.
-const releaseVersion = 1
-
-// Encode is brief, since a quiet site sends little else.
-func (r Release) Encode() []byte {
-	w := wire.Writer{Data: []byte{releaseVersion}}
-	for _, t := range []int64{r.Watermark, r.Hold, r.Awaited} {
-		WriteTime(&w, t)
+// code is brief, since a quiet site sends little else.
+func (r *Release) code(c codec) {
+	c.times(&r.Watermark, &r.Hold, &r.Awaited)
+	c.bools(&r.Standby)
+	c.through(&r.Through)
+	if c.has(r.Own != Counters{}) {
+		r.Own.code(c)
 	}
-	w.Bool(r.Standby)
-	writeThrough(&w, r.Through)
-	counted := r.Own != Counters{}
-	w.Bool(counted)
-	if counted {
-		r.Own.encode(&w)
-	}
-	if len(r.Misses) > 0 {
-		r.Misses.encode(&w)
-	}
-	return w.Data
-}
-
-// DecodeRelease undoes Encode.
-func DecodeRelease(data []byte) (Release, error) {
-	r := &wire.Reader{Data: data}
-	if version := r.Byte(); version != releaseVersion {
-		return Release{}, fmt.Errorf("release message version %d is not known", version)
-	}
-	decoded := Release{Watermark: ReadTime(r), Hold: ReadTime(r), Awaited: ReadTime(r), Standby: r.Bool(), Through: readThrough(r)}
-	if r.Bool() {
-		decoded.Own.decode(r)
-	}
-	if len(r.Data) > 0 {
-		decoded.Misses.decode(r)
-	}
-	return decoded, r.Err()
-}
-
-func (all Misses) encode(w *wire.Writer) {
-	encoded, _ := json.Marshal(all) // it holds nothing that JSON cannot
-	w.Bytes(encoded)
-}
-
-func (all *Misses) decode(r *wire.Reader) {
-	if json.Unmarshal(r.Bytes(), all) != nil {
-		r.Fail()
+	if c.has(len(r.Misses) > 0) {
+		c.json(&r.Misses)
 	}
 }
+
+// Encode returns the release as a link carries it.
+func (r Release) Encode() []byte { return encode(r.code) }
+
+// Decode undoes Encode, on a release that is empty.
+func (r *Release) Decode(data []byte) error { return decode(data, r.code) }
 
 // NothingReleased is the release before the first commit.
 func NothingReleased() Release {

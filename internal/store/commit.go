@@ -2,9 +2,7 @@ package store
 
 import (
 	"errors"
-	"maps"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -46,11 +44,9 @@ func (s *Store) submit(r *request) error {
 	case err := <-r.done:
 		return err
 	case <-s.done:
-	}
-	select {
-	case err := <-r.done:
-		return err
-	default:
+		if len(r.done) > 0 {
+			return <-r.done
+		}
 		return ErrClosed
 	}
 }
@@ -75,7 +71,10 @@ func (s *Store) run() {
 			s.reopen(true)
 			s.space.compactAbove = min(s.space.free(), 32*s.space.memTable) + s.space.flushRoom()
 		case <-s.closing:
-			if len(s.changes()) > 0 {
+			s.mu.Lock()
+			changed := len(s.changed) > 0
+			s.mu.Unlock()
+			if changed {
 				_ = s.commit(nil, true)
 			}
 			s.dbMu.Lock()
@@ -84,12 +83,6 @@ func (s *Store) run() {
 			return
 		}
 	}
-}
-
-func (s *Store) changes() []*Log {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Collect(maps.Keys(s.changed))
 }
 
 // gather takes the requests that have queued up behind the first.

@@ -3,9 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -169,6 +167,20 @@ func (l *Log) Next(kind Kind, from uint64) (Entry, bool, error) {
 	})
 }
 
+// Each visits the entries of a kind with Seq >= from, as Next finds them, until visit fails.
+func (l *Log) Each(kind Kind, from uint64, visit func(Entry) error) error {
+	for {
+		entry, found, err := l.Next(kind, from)
+		if !found {
+			return err
+		}
+		if err := visit(entry); err != nil {
+			return err
+		}
+		from = entry.Seq + 1
+	}
+}
+
 // Last returns the newest entry of a kind.
 func (l *Log) Last(kind Kind) (Entry, bool, error) {
 	return l.find(kind, 0, func(it *pebble.Iterator) Entry {
@@ -252,15 +264,22 @@ func (l *Log) Trim(kind Kind, before uint64) error {
 	return nil
 }
 
+// Replace appends a record, and trims the earlier ones of its kind.
+func (l *Log) Replace(record Record) error {
+	seq, err := l.Append(record)
+	if err != nil {
+		return err
+	}
+	return l.Trim(record.Kind, seq)
+}
+
 // Delete removes one entry.
-func (l *Log) Delete(entry Entry) error {
+func (l *Log) Delete(kind Kind, seq uint64) error {
 	l.writing.Lock()
 	defer l.writing.Unlock()
 	var size int64
-	var kinds []Kind
 	err := l.store.read(func(db *pebble.DB) (err error) {
-		kinds = l.kinds()
-		size, err = l.measureAll(db, entry.Seq, entry.Seq+1)
+		size, err = l.measure(db, kind, seq, seq+1)
 		return err
 	})
 	if err == nil {
@@ -268,9 +287,7 @@ func (l *Log) Delete(entry Entry) error {
 			log: l, frees: true,
 			write: func(b *pebble.Batch) {
 				_ = b.Set(l.keys.head(), l.encode(), nil) // it may have been the newest
-				for _, kind := range kinds {
-					_ = b.DeleteRange(l.keys.at(kind, entry.Seq), l.keys.at(kind, entry.Seq+1), nil)
-				}
+				_ = b.DeleteRange(l.keys.at(kind, seq), l.keys.at(kind, seq+1), nil)
 			},
 			committed: func() { l.size.Add(-size) },
 		})
@@ -279,21 +296,4 @@ func (l *Log) Delete(entry Entry) error {
 		return fmt.Errorf("delete from log %s: %w", l.name, err)
 	}
 	return nil
-}
-
-func (l *Log) kinds() []Kind {
-	l.store.mu.Lock()
-	defer l.store.mu.Unlock()
-	return slices.Collect(maps.Keys(l.erased))
-}
-
-func (l *Log) measureAll(db *pebble.DB, from, before uint64) (total int64, err error) {
-	for _, kind := range l.kinds() {
-		size, err := l.measure(db, kind, from, before)
-		if err != nil {
-			return 0, err
-		}
-		total += size
-	}
-	return total, nil
 }

@@ -152,12 +152,19 @@ func (s *Store) load() error {
 // markDamaged follows a salvage. A store that was open knows what each log held, and one that was not must doubt all.
 func (s *Store) markDamaged(all bool) error {
 	s.mu.Lock()
-	logs := slices.Collect(maps.Values(s.logs))
+	kinds := map[*Log][]Kind{}
+	for _, l := range s.logs {
+		kinds[l] = slices.Collect(maps.Keys(l.erased))
+	}
 	s.mu.Unlock()
-	for _, l := range logs {
-		size, err := l.measureAll(s.db.DB, 0, math.MaxUint64)
-		if err != nil {
-			return err
+	for l := range kinds {
+		var size int64
+		for _, kind := range kinds[l] {
+			part, err := l.measure(s.db.DB, kind, 0, math.MaxUint64)
+			if err != nil {
+				return err
+			}
+			size += part
 		}
 		if l.size.Swap(size) != size || all {
 			l.MarkDamaged()

@@ -133,7 +133,7 @@ func TestNumbersAreNotUsedAgainOnceTheirRecordsAreGone(t *testing.T) {
 	check(t, log.Trim(frames, mustAppend(t, log, Record{frames, make([]byte, idleGarbage)})+100))
 	last := mustAppend(t, log, Record{frames, []byte("deleted")})
 	expect(t, log, frames, "deleted")
-	check(t, log.Delete(Entry{Seq: last}))
+	check(t, log.Delete(frames, last))
 	s.Close()
 	_, log = open(t, on(disk))
 	if size, seq := log.Size(), mustAppend(t, log, Record{frames, nil}); size != 0 || seq != last+1 {

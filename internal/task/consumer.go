@@ -32,14 +32,14 @@ type Inlet struct {
 	unsent bool
 	within time.Duration
 	// bytes have come since the last release that was sent at once.
-	bytes int
-	// send starts a goroutine that lives while there are releases to send. It is nil between connections.
-	send    func()
-	sending bool
+	bytes    int
+	released wake.Signal
 }
 
 // NewInlet returns an inlet whose first hello carries a release.
-func NewInlet(first protocol.Release) *Inlet { return &Inlet{latest: first} }
+func NewInlet(first protocol.Release) *Inlet {
+	return &Inlet{latest: first, released: wake.NewSignal()}
+}
 
 // Release has the producer told within about a time. It does not block, and replaces a release that still waits.
 func (in *Inlet) Release(r protocol.Release, within time.Duration) {
@@ -49,10 +49,7 @@ func (in *Inlet) Release(r protocol.Release, within time.Duration) {
 		within = min(within, in.within)
 	}
 	in.latest, in.unsent, in.within = r, true, within
-	if in.send != nil && !in.sending {
-		in.sending = true
-		in.send()
-	}
+	in.released.Fire()
 }
 
 // Pull dials a producer and hands its frames to receive, until that, the connection or ctx fails.
@@ -66,7 +63,11 @@ func (in *Inlet) Pull(ctx context.Context, h *Host, q *Query, node string, hello
 		return err
 	}
 	hurry := wake.NewSignal()
-	defer in.startReleases(ctx, conn, hurry)()
+	ctx, cancel := context.WithCancel(ctx)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer cancel()
+	sender.Go(func() { in.sendReleases(ctx, conn, hurry) })
 	for {
 		message, err := conn.Receive(ctx)
 		if err != nil {
@@ -96,53 +97,19 @@ func (in *Inlet) count(bytes int) int {
 	return in.bytes
 }
 
-// startReleases sends releases on a connection until stop is called.
-func (in *Inlet) startReleases(ctx context.Context, conn *link.Conn, hurry wake.Signal) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var sender sync.WaitGroup
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	in.send = func() { sender.Go(func() { in.sendReleases(ctx, conn, hurry) }) }
-	in.sending = in.unsent
-	if in.sending {
-		in.send()
-	}
-	return func() {
-		in.mu.Lock()
-		in.send = nil
-		in.mu.Unlock()
-		cancel()
-		sender.Wait()
-	}
-}
-
 func (in *Inlet) sendReleases(ctx context.Context, conn *link.Conn, hurry wake.Signal) {
-	for {
-		r, within, found := in.takeRelease()
-		if !found || conn.SendWithin(ctx, r.Encode(), within) != nil {
+	for wake.Wait(ctx, in.released, wake.Never) {
+		in.mu.Lock()
+		if in.unsent && in.bytes >= promptBytes {
+			in.within, in.bytes = 0, 0
+		}
+		r, unsent, within := in.latest, in.unsent, in.within
+		in.unsent = false
+		in.mu.Unlock()
+		if unsent && (conn.SendWithin(ctx, r.Encode(), within) != nil || !wake.Wait(ctx, hurry, releaseInterval)) {
 			return
 		}
-		select {
-		case <-time.After(releaseInterval):
-		case <-hurry:
-		case <-ctx.Done():
-			return
-		}
 	}
-}
-
-func (in *Inlet) takeRelease() (r protocol.Release, within time.Duration, found bool) {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if !in.unsent {
-		in.sending = false
-		return r, 0, false
-	}
-	if in.bytes >= promptBytes {
-		in.within, in.bytes = 0, 0
-	}
-	in.unsent = false
-	return in.latest, in.within, true
 }
 
 // SendHello begins a connection that this node has dialled.

@@ -6,34 +6,6 @@ import (
 	"time"
 )
 
-// Stopwatch sums waits, and counts one that is still going on. Its zero value is ready to use.
-type Stopwatch struct {
-	mu    sync.Mutex
-	past  time.Duration
-	since time.Time
-}
-
-func (w *Stopwatch) start(now time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.since = now
-}
-
-func (w *Stopwatch) stop(now time.Time) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.past, w.since = w.past+now.Sub(w.since), time.Time{}
-}
-
-func (w *Stopwatch) Total(now time.Time) time.Duration {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.since.IsZero() {
-		return w.past
-	}
-	return w.past + max(now.Sub(w.since), 0)
-}
-
 // meterMemory is how long a meter takes to forget: long enough to smooth the bursts of closing windows.
 const meterMemory = 10 * time.Second
 

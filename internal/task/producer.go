@@ -1,6 +1,7 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -72,8 +73,8 @@ func receiveReleases(ctx context.Context, conn *link.Conn, apply func(protocol.R
 		if err != nil {
 			return err
 		}
-		r, err := protocol.DecodeRelease(message)
-		if err != nil {
+		var r protocol.Release
+		if err := r.Decode(message); err != nil {
 			return err
 		}
 		apply(r)
@@ -98,9 +99,21 @@ type Outlet struct {
 	Meter *Meter
 	// Fraction is the link's part of the query's weight.
 	Fraction float64
-	Waited   Stopwatch
 
 	weight float64
+	waits  Watched[waits]
+}
+
+// waits is the time that finished sends have taken, and when the one under way began.
+type waits struct {
+	past  time.Duration
+	since time.Time
+}
+
+// Waited is the time spent in Send, up to now.
+func (o *Outlet) Waited(now time.Time) time.Duration {
+	w := o.waits.Get()
+	return w.past + max(now.Sub(cmp.Or(w.since, now)), 0)
 }
 
 // Send sends an encoded frame, at the weight that the query has now.
@@ -111,8 +124,8 @@ func (o *Outlet) Send(ctx context.Context, data []byte) error {
 	}
 	began := time.Now()
 	o.Meter.Add(began, len(data))
-	o.Waited.start(began)
-	defer func() { o.Waited.stop(time.Now()) }()
+	o.waits.Update(func(w *waits) { w.since = began })
+	defer o.waits.Update(func(w *waits) { *w = waits{past: w.past + time.Since(began)} })
 	return o.Conn.Send(ctx, data)
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -89,12 +90,7 @@ func Backoff(ctx context.Context, failures int) bool {
 	if failures == 0 {
 		return ctx.Err() == nil
 	}
-	select {
-	case <-time.After(min(25*time.Millisecond<<min(failures-1, 7), 3*time.Second)):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return wake.Wait(ctx, nil, min(25*time.Millisecond<<min(failures-1, 7), 3*time.Second))
 }
 
 // Persist tries until it succeeds or ctx ends, as after a full disk or a broker's outage. Meanwhile trouble says why.

@@ -1,12 +1,16 @@
 package task
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/weirstream/weir/internal/wake"
+)
 
 // Watched is a value that goroutines can wait on. Its zero value is ready to use.
 type Watched[T any] struct {
 	mu      sync.Mutex
 	value   T
-	changed chan struct{}
+	changed wake.Event
 }
 
 func (w *Watched[T]) Get() T {
@@ -19,10 +23,7 @@ func (w *Watched[T]) Get() T {
 func (w *Watched[T]) Watch() (T, <-chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.changed == nil {
-		w.changed = make(chan struct{})
-	}
-	return w.value, w.changed
+	return w.value, w.changed.Next()
 }
 
 func (w *Watched[T]) Set(value T) { w.Update(func(v *T) { *v = value }) }
@@ -31,8 +32,5 @@ func (w *Watched[T]) Update(change func(*T)) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	change(&w.value)
-	if w.changed != nil {
-		close(w.changed)
-		w.changed = nil
-	}
+	w.changed.Fire()
 }

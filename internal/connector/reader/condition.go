@@ -49,16 +49,12 @@ func (r *Reader) show() {
 	if r.rows > 0 {
 		shown.rowBytes = float64(r.bytes) / float64(r.rows)
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.shown = shown
+	r.shown.Store(&shown)
 }
 
 // Condition returns how the reader was doing when it last looked at its input.
 func (r *Reader) Condition() Condition {
-	r.mu.Lock()
-	s := r.shown
-	r.mu.Unlock()
+	s := r.shown.Load()
 	c, now := s.Condition, time.Now()
 	if c.BacklogRows == 0 && s.rowBytes > 0 {
 		c.BacklogRows = int64(math.Round(float64(c.BacklogBytes) / s.rowBytes))

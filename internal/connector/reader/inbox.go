@@ -38,8 +38,8 @@ type inbox struct {
 	queue   []*put
 	// reserved is the bytes of the parcels that have room and are not yet stored.
 	reserved int64
-	// room is closed and replaced whenever there may be more room.
-	room chan struct{}
+	// room fires whenever there may be more room.
+	room wake.Event
 	// dropsOldest makes room at the cost of the slowest cursor. lossy says that a parcel which fails does not come again.
 	dropsOldest, lossy bool
 	dropped            int64
@@ -64,8 +64,7 @@ func openInbox(log *store.Log, limit int64) (*inbox, error) {
 	if limit <= 0 {
 		limit = 1e9
 	}
-	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, room: make(chan struct{})}
-	in.asked = wake.NewSignal()
+	in := &inbox{log: log, limit: limit, cursors: map[string]uint64{}, readers: map[*inboxInput]bool{}, asked: wake.NewSignal()}
 	cursors, found, err := log.Last(cursorsKind)
 	if err != nil {
 		return nil, err
@@ -91,11 +90,7 @@ func (in *inbox) saveCursors() error {
 		w.Text(cursor)
 	}
 	in.mu.Unlock()
-	seq, err := in.log.Append(store.Record{Kind: cursorsKind, Data: w.Data})
-	if err != nil {
-		return err
-	}
-	return in.log.Trim(cursorsKind, seq)
+	return in.log.Replace(store.Record{Kind: cursorsKind, Data: w.Data})
 }
 
 func (in *inbox) loadCursors(data []byte) error {
@@ -138,8 +133,7 @@ func (in *inbox) change(do func()) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
 	do()
-	close(in.room)
-	in.room = make(chan struct{})
+	in.room.Fire()
 	in.wakeReaders()
 }
 

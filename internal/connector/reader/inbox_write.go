@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/store"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // groupBytes is about the most that one commit takes from several senders.
@@ -56,7 +57,7 @@ func (in *inbox) enqueue(ctx context.Context, p *put) error {
 		in.mu.Lock()
 		// A parcel larger than the limit goes in when nothing else is held.
 		drained := in.reserved == 0 && in.trimmed >= in.lastSeq && (in.lastSeq == 0 || in.evicts() || in.needed() > in.lastSeq)
-		fits, room := drained || in.log.Size()+in.reserved+p.size <= in.limit, in.room
+		fits, room := drained || in.log.Size()+in.reserved+p.size <= in.limit, in.room.Next()
 		if fits {
 			in.queue, in.reserved = append(in.queue, p), in.reserved+p.size
 		}
@@ -81,12 +82,7 @@ func (in *inbox) awaitRoom(ctx context.Context, room <-chan struct{}) bool {
 	}
 	count(1)
 	defer count(-1)
-	select {
-	case <-room:
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	return wake.Wait(ctx, room, wake.Never)
 }
 
 func (in *inbox) evicts() bool { return in.dropsOldest || len(in.cursors) == 0 }
@@ -174,8 +170,7 @@ func (in *inbox) advance(cursor string, seq uint64) {
 	at, known := in.cursors[cursor]
 	if known && seq > at {
 		in.cursors[cursor] = seq
-		close(in.room)
-		in.room = make(chan struct{})
+		in.room.Fire()
 	}
 	in.mu.Unlock()
 	if !known {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
@@ -284,10 +285,7 @@ func Persist(run func(context.Context) error, ended func(fault error)) (stop fun
 			if time.Since(began) > longest {
 				pause = shortest
 			}
-			select {
-			case <-time.After(pause):
-			case <-ctx.Done():
-			}
+			wake.Wait(ctx, nil, pause)
 		}
 	})
 	return func() { cancel(); running.Wait() }

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -150,9 +151,7 @@ type Reader struct {
 	// rows and bytes so far give the size of a row.
 	rows, bytes int64
 	lastRow     time.Time
-
-	mu    sync.Mutex
-	shown snapshot
+	shown       atomic.Pointer[snapshot]
 }
 
 // Next waits until there are rows, the watermark moves, or there is news. After the last step it returns io.EOF. If
@@ -271,26 +270,20 @@ func (r *Reader) wait(ctx context.Context, now time.Time) {
 	if r.awaited != nil {
 		r.Clock.awaited = r.awaited()
 	}
-	wake, until := r.Wake, r.Input.Due(now)
+	signal, until := r.Wake, r.Input.Due(now)
 	if r.Endless {
 		until = r.columns.dueBy(until)
 	}
 	// Asking for credit starts the pace's clock, which must stand still while there is no input.
 	if now.Before(r.pace.rest) || !r.pace.origin.IsZero() && r.pace.credit(now) == 0 {
-		wake, until = nil, r.pace.next()
+		signal, until = nil, r.pace.next()
 	}
 	if !r.Input.Ready() {
 		r.queue.release()
 	}
-	timer := time.NewTimer(time.Until(until))
-	defer timer.Stop()
-	r.waiting = wake != nil
+	r.waiting = signal != nil
 	r.busy.Unlock()
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-timer.C:
-	}
+	wake.Wait(ctx, signal, time.Until(until))
 	r.busy.Lock()
 	r.waiting = false
 }

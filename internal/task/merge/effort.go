@@ -44,7 +44,7 @@ type Effort struct {
 type spent struct{ working, starved, blocked time.Duration }
 
 func (t *Task) spent(now time.Time) spent {
-	return spent{t.cpu.Used(), t.cpu.Waited(), t.out.Waited.Total(now)}
+	return spent{t.cpu.Used(), t.cpu.Waited(), t.out.Waited(now)}
 }
 
 // effortMeter turns totals into an Effort. It sees them at each turn and each report. Its zero value is ready to use.

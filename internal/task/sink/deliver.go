@@ -20,11 +20,7 @@ func (w *writing) storeAttempts(a protocol.Attempts) error {
 	if err != nil {
 		return err
 	}
-	seq, err := w.store.Append(store.Record{Kind: protocol.AttemptsRecord, Data: data})
-	if err != nil {
-		return err
-	}
-	return w.store.Trim(protocol.AttemptsRecord, seq)
+	return w.store.Replace(store.Record{Kind: protocol.AttemptsRecord, Data: data})
 }
 
 // noteProgress shows how much of the pending delivery the target has.

@@ -8,6 +8,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Report is a sink task's part of the status.
@@ -120,9 +121,7 @@ func (s *Task) Await(ctx context.Context, version uint64, patience time.Duration
 		if report.Finished || report.Greeted >= version && len(report.Absent) == 0 {
 			return nil
 		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !wake.Wait(ctx, changed, wake.Never) {
 			return ctx.Err()
 		}
 	}

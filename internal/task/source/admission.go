@@ -3,7 +3,6 @@ package source
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/admission"
@@ -12,18 +11,6 @@ import (
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/schedule"
 )
-
-// intake is what a source has taken in since it started, for its node's admission control.
-type intake struct {
-	mu   sync.Mutex
-	seen admission.Observation
-}
-
-func (i *intake) update(change func(*admission.Observation)) {
-	i.mu.Lock()
-	defer i.mu.Unlock()
-	change(&i.seen)
-}
 
 // sheds reports whether rows that do not fit are dropped. Finite input that is not paced never goes stale, so it waits.
 func (s *Task) sheds() bool {
@@ -81,13 +68,13 @@ func (s *Task) weight() float64 {
 func (s *Task) decode(ctx context.Context, work func()) error {
 	return s.cpu.Spend(ctx, func() time.Duration {
 		cost := schedule.Measure(work)
-		s.intake.update(func(o *admission.Observation) { o.Decoding += cost })
+		s.intake.Update(func(o *admission.Observation) { o.Decoding += cost })
 		return cost
 	})
 }
 
 func (s *Task) countRead(rows int, fraction float64) {
-	s.intake.update(func(o *admission.Observation) {
+	s.intake.Update(func(o *admission.Observation) {
 		o.Read, o.Admitted = o.Read+int64(rows), o.Admitted+fraction*float64(rows)
 	})
 	if rows > 0 {
@@ -101,7 +88,7 @@ func (s *Task) countFramed(frames []protocol.Frame) {
 		bytes += len(frames[i].Body) + frameOverhead
 	}
 	if len(frames) > 0 || s.query.Kind == plan.Stateless {
-		s.intake.update(func(o *admission.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
+		s.intake.Update(func(o *admission.Observation) { o.Framed, o.Produced = o.Admitted, o.Produced+int64(bytes) })
 		s.gate.Wake()
 	}
 }
@@ -109,8 +96,8 @@ func (s *Task) countFramed(frames []protocol.Frame) {
 // frameOverhead is about what a frame takes beyond its body.
 const frameOverhead = 48
 
-func (s *Task) observe() (o admission.Observation) {
-	s.intake.update(func(seen *admission.Observation) { o = *seen })
+func (s *Task) observe() admission.Observation {
+	o := s.intake.Get()
 	if input := s.progress.Get().reader; input != nil {
 		o.Behind = input.Condition().BacklogRows
 	}

@@ -72,9 +72,6 @@ func (r *reading) frame(parts []operator.Part) ([]protocol.Frame, error) {
 		return nil, err
 	}
 	frames := r.host.FramesOf(ready)
-	for i := range frames {
-		frames[i].Admitted = r.admitted
-	}
 	frames[len(frames)-1].Notes = r.notes
 	release.Stamp(time.Now(), &r.next, frames, r.query.Round(r.next.Watermark))
 	r.pace.due = batch.MaxTime

@@ -53,22 +53,15 @@ func (r *reading) openHolding() (err error) {
 	if h.log, err = r.host.Store.Log(r.config.LogName + "/held"); err != nil {
 		return err
 	}
-	for from := r.next.Held.Dropped.Seq + 1; ; {
-		entry, found, err := h.log.Next(heldRecord, from)
-		if err != nil || !found {
-			r.held = h
-			return err
-		}
-		// One that no checkpoint names will be read again.
-		if from = entry.Seq + 1; entry.Seq > r.next.Held.Last {
-			if err := h.log.Delete(entry); err != nil {
-				return err
-			}
-			continue
+	r.held = h
+	return h.log.Each(heldRecord, r.next.Held.Dropped.Seq+1, func(entry store.Entry) error {
+		if entry.Seq > r.next.Held.Last {
+			return h.log.Delete(heldRecord, entry.Seq) // no checkpoint names it, so its rows will be read again
 		}
 		data := wire.Reader{Data: entry.Data}
 		h.index = append(h.index, protocol.HeldRows{Seq: entry.Seq, Least: protocol.ReadTime(&data), Most: protocol.ReadTime(&data)})
-	}
+		return nil
+	})
 }
 
 // hold keeps the rows of a chunk that are not late already.

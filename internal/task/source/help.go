@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"sync/atomic"
@@ -37,8 +38,7 @@ func encodeOutcome(h *task.Host, o outcome) []byte {
 }
 
 func decodeOutcome(h *task.Host, data []byte) (o outcome, err error) {
-	o.JobResult, err = protocol.DecodeJobResult(data)
-	if err == nil {
+	if err = o.Decode(data); err == nil {
 		o.parts, err = h.UnpackParts(o.Body)
 	}
 	return o, err
@@ -54,7 +54,7 @@ func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hel
 	var admitted atomic.Int64
 	defer h.Admission.AddHelper(conn, cpu, admitted.Load)()
 	conn.Configure(q.LinkOptions(fraction))
-	for reply := []byte{protocol.JobVersion}; ; { // the first says that it is ready
+	for reply := []byte("ready"); ; {
 		if err := conn.Send(ctx, reply); err != nil {
 			return err
 		}
@@ -62,15 +62,13 @@ func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hel
 		if err != nil {
 			return err
 		}
-		if stopped := cpu.Run(ctx, func() {
+		stopped := cpu.Run(ctx, func() {
 			var o outcome
 			o, err = runJob(h, message, input.Source.Columns, input.Needed, edge)
 			admitted.Add(o.admitted)
 			reply = encodeOutcome(h, o)
-		}); stopped != nil {
-			return stopped
-		}
-		if err != nil {
+		})
+		if err := cmp.Or(stopped, err); err != nil {
 			return err
 		}
 	}

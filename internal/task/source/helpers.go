@@ -64,12 +64,6 @@ type pending struct {
 	outcome
 }
 
-// push takes a job, and returns what has been counted since the last call.
-func (c *helperPool) push(ctx context.Context, job protocol.Job) (operator.Tally, error) {
-	err := c.deal(ctx, job)
-	return c.takeTally(), err
-}
-
 // deal waits until some node has room for a job, and gives it to that one.
 func (c *helperPool) deal(ctx context.Context, e protocol.Job) error {
 	for {
@@ -194,7 +188,7 @@ func (c *helperPool) hear(ctx context.Context, r reply) error {
 			return stopped
 		}
 		if err == nil {
-			c.intake.update(func(o *admission.Observation) {
+			c.intake.Update(func(o *admission.Observation) {
 				o.Handed, o.Borrowed = o.Handed+p.admitted, o.Borrowed+p.Cost
 				o.Out, o.Back = o.Out+int64(len(p.packed)), o.Back+int64(len(r.message))
 			})
@@ -212,6 +206,7 @@ func (c *helperPool) keep(o outcome) {
 	c.tally = protocol.AddTallies(c.tally, o.Tally)
 }
 
+// takeTally returns what has been counted since the last call.
 func (c *helperPool) takeTally() (tally operator.Tally) {
 	tally, c.tally = c.tally, tally
 	return tally

@@ -57,9 +57,7 @@ func (r *reading) reviewHelpers(ctx context.Context, now time.Time) error {
 	if span < addEvery || helped && span < dropEvery {
 		return nil
 	}
-	var decoded time.Duration
-	r.intake.update(func(o *admission.Observation) { decoded = o.Decoding })
-	cores, waited := r.host.CPU.Cores(), r.cpu.Waited()
+	cores, waited, decoded := r.host.CPU.Cores(), r.cpu.Waited(), r.intake.Get().Decoding
 	decoding, starved := decoded-d.decoding, waited-d.waited > span/3
 	fits := cores == 0 || d.borrowed.Seconds()/span.Seconds() < 0.7*cores*(1-r.host.CPU.Load())+decoding.Seconds()/span.Seconds()/2
 	*d = demand{reviewedAt: now, tried: d.tried, pays: d.work.Seconds() > worthHanding*decoding.Seconds(), decoding: decoded, waited: waited}
@@ -207,5 +205,5 @@ func (c *helperPool) publishHelpers() {
 		}
 	}
 	c.progress.Update(func(p *sourceProgress) { p.helpers = nodes })
-	c.intake.update(func(seen *admission.Observation) { seen.Helpers = conns })
+	c.intake.Update(func(seen *admission.Observation) { seen.Helpers = conns })
 }

@@ -65,22 +65,16 @@ func (j *journal) replayCheckpoints() (found, partialsLost bool, err error) {
 		found, partialsLost = true, !c.Whole && (partialsLost || c.Number != j.last.Number+1)
 		return j.apply(c)
 	}
-	for from := uint64(0); ; {
-		entry, more, err := j.spool.log.Next(protocol.StateRecord, from)
-		if err != nil {
-			return false, false, err
-		} else if !more {
-			break
-		}
+	err = j.spool.log.Each(protocol.StateRecord, 0, func(entry store.Entry) error {
 		c, err := protocol.DecodeCheckpoint(entry.Data)
 		if err == nil {
 			err = replay(c)
 		}
-		if err != nil {
-			return false, false, err
-		}
 		j.account(entry.Seq, len(entry.Data))
-		from = entry.Seq + 1
+		return err
+	})
+	if err != nil {
+		return false, false, err
 	}
 	carried, err := j.lastCarried()
 	if j.owesWhole = err == nil && carried.Number > j.last.Number; j.owesWhole {

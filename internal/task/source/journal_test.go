@@ -84,7 +84,7 @@ func TestACommitOfFormat1ThatOnlyItsBundleHoldsLosesNothing(t *testing.T) {
 		if log := j.spool.log; !owed && rng.IntN(2) == 0 {
 			state, _, stateErr := log.Last(protocol.StateRecord)
 			bundle, _, bundleErr := log.Last(protocol.BundleRecord)
-			must(t, errors.Join(stateErr, bundleErr, log.Delete(state), log.Delete(bundle)))
+			must(t, errors.Join(stateErr, bundleErr, log.Delete(protocol.StateRecord, state.Seq), log.Delete(protocol.BundleRecord, bundle.Seq)))
 			w := wire.Writer{Data: []byte{bundle.Data[0]}}
 			w.Bytes(state.Data)
 			_, err := log.Append(store.Record{Kind: protocol.BundleRecord, Data: append(w.Data, bundle.Data[2:]...)})

@@ -54,7 +54,8 @@ func (r *reading) push(ctx context.Context, chunk *batch.Chunk, admit float64) (
 	}
 	job := protocol.Job{Chunk: chunk, Admit: admit}
 	if r.pool != nil {
-		return r.pool.push(ctx, job)
+		err := r.pool.deal(ctx, job)
+		return r.pool.takeTally(), err
 	}
 	o, err := r.pushHere(ctx, job)
 	r.demand.work += o.Cost

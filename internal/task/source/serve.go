@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Serve sends the source's frames to a consumer, until the connection or ctx ends.
@@ -86,7 +87,7 @@ func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, 
 		if found && err == nil {
 			s.spool.markSent(place, f.Seq)
 		}
-		if err == nil && s.spool.takePressed(place) {
+		if err == nil && place.pressed.Swap(false) {
 			err = out.Signal(ctx, protocol.PressureFrame)
 		}
 		switch {
@@ -97,9 +98,7 @@ func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, 
 		case failed != nil:
 			return task.Failure{Err: failed}
 		}
-		select {
-		case <-place.wake:
-		case <-ctx.Done():
+		if !wake.Wait(ctx, place.wake, wake.Never) {
 			return context.Cause(ctx)
 		}
 	}

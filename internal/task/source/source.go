@@ -84,8 +84,9 @@ type Task struct {
 	progress task.Watched[sourceProgress]
 	trouble  task.Watched[string]
 	alarm    alarm
-	intake   intake
-	gate     *admission.Gate
+	// intake is what it has taken in since it started, for its node's admission control.
+	intake task.Watched[admission.Observation]
+	gate   *admission.Gate
 	// done closes when it has stopped reading.
 	done chan struct{}
 

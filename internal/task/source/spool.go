@@ -37,13 +37,14 @@ type cursor struct {
 	hangUp func(reason string)
 	// wake is signalled when there may be something to send.
 	wake wake.Signal
+	// pressed is set while the consumer has yet to be asked for a snapshot.
+	pressed atomic.Bool
 
 	// The spool's mu guards the rest. ready holds the next frames, of readyBytes in all, and from is where in the log the
 	// ones after them are.
 	ready      []protocol.EncodedFrame
 	readyBytes int
 	from, sent uint64
-	pressed    bool
 }
 
 func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
@@ -55,23 +56,17 @@ func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
 func (s *spool) recover(id string, c *protocol.Checkpoint) (last uint64, torn bool, err error) {
 	s.machine = release.NewSource(id, c.Dropped)
 	s.measure()
-	for from := uint64(0); ; {
-		entry, found, err := s.log.Next(protocol.BundleRecord, from)
-		if err != nil || !found {
-			return last, torn, err
-		}
-		from = entry.Seq + 1
+	err = s.log.Each(protocol.BundleRecord, 0, func(entry store.Entry) error {
 		b, err := protocol.DecodeBundle(entry.Data)
 		if err == nil && b.Frames[0].Seq > c.Seq {
-			torn, err = true, s.log.Delete(entry)
+			torn, err = true, s.log.Delete(protocol.BundleRecord, entry.Seq)
 		} else if err == nil {
 			last = b.Frames[len(b.Frames)-1].Seq
-			s.add(b, int64(len(entry.Data)), from)
+			s.add(b, int64(len(entry.Data)), entry.Seq+1)
 		}
-		if err != nil {
-			return 0, false, err
-		}
-	}
+		return err
+	})
+	return last, torn, err
 }
 
 // step tells the machine what has happened, and does what it says.
@@ -103,7 +98,7 @@ func (s *spool) stepLocked(m release.Message) (trim uint64) {
 			s.cursors[a.Link].hangUp(a.Reason)
 			delete(s.cursors, a.Link)
 		case release.Press:
-			s.cursors[a.Link].pressed = true
+			s.cursors[a.Link].pressed.Store(true)
 			s.cursors[a.Link].wake.Fire()
 		case release.Trim:
 			trim = a.Before
@@ -226,14 +221,6 @@ func (s *spool) markSent(c *cursor, seq uint64) {
 	c.sent = seq
 	s.stepLocked(release.Sent{Link: c.link, Seq: seq})
 	s.moved.Fire()
-}
-
-// takePressed reports whether to ask the consumer for a snapshot now.
-func (s *spool) takePressed(c *cursor) (pressed bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	pressed, c.pressed = c.pressed, false
-	return pressed
 }
 
 // spoolState is how the spool stands.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // Verdict is what a source has heard of its query's results: they are final up to Watermark, and those that were due in
@@ -52,9 +53,7 @@ func (s *Task) followVerdicts(ctx context.Context) {
 	for {
 		_, changed := s.host.Verdicts.Watch()
 		s.alarm.ring()
-		select {
-		case <-changed:
-		case <-ctx.Done():
+		if !wake.Wait(ctx, changed, wake.Never) {
 			return
 		}
 	}
