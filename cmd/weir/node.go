@@ -72,6 +72,7 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	}
 	config.Log.Info("running", "node", n.Name(), "http", access.URL, "data", config.Dir)
 	defer config.Log.Info("stopping", "node", n.Name())
+	unmapProgram()
 	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token}).Serve(ctx, listener)
 }
 
