@@ -132,6 +132,17 @@ func TestWaitingReaderHoldsNoBuffer(t *testing.T) {
 	})
 }
 
+// A node's sources all wait for their commits at once, each with its last block.
+func TestSmallBlockHoldsNoBuffer(t *testing.T) {
+	connectortest.InBubble(t, func(r *connectortest.Node) {
+		r.Add("a.log", strings.Repeat("row\n", reader.LeastShared))
+		s := r.Open(connectortest.Followed("a.log"))
+		if nextRows(s); reader.Buffered(s.Reader) >= reader.BlockSize {
+			r.Errorf("it holds %d bytes", reader.Buffered(s.Reader))
+		}
+	})
+}
+
 func TestReadersOfAnInboxShareEachBlock(t *testing.T) {
 	r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
 	source := connectortest.Pushed("connector", "http", "address", address)

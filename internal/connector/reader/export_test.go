@@ -17,3 +17,6 @@ func Held(r *Reader) (blocks, size int) {
 
 // Blocks returns how many blocks a reader holds.
 func Blocks(r *Reader) int { return len(r.queue.free) + len(r.queue.waiting) }
+
+// Buffered returns the memory behind the block of a reader's last step.
+func Buffered(r *Reader) int { return cap(r.queue.lent.buffer) + cap(r.queue.lent.Data) }

@@ -115,7 +115,7 @@ func (m *Member) Next(f *Splitter, id connector.FileID, content io.ReaderAt, b *
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	defer func() {
-		if m.moveTo(id, f.Cut.Offset); len(b.Data) < leastShared {
+		if m.moveTo(id, f.Cut.Offset); b.shared == nil && len(b.Data) < BlockSize/4 {
 			b.Data = bytes.Clone(b.Data)
 			b.release() // so that one buffer serves all the readers of a trickle
 		}
