@@ -163,8 +163,8 @@ func (n *Node) use(ctx context.Context, call func(context.Context) error) error 
 // node's restarts. Applying a script again changes nothing, so a program may do it at every start.
 func (n *Node) Apply(ctx context.Context, script string) error { return n.apply(ctx, script, false) }
 
-// Replace is Apply for a script that may change what was declared. A changed query keeps its read positions, and starts
-// with no state.
+// Replace is Apply for a script that may change what was declared. A changed query loses no row and no open window, and a
+// change that would is refused.
 func (n *Node) Replace(ctx context.Context, script string) error { return n.apply(ctx, script, true) }
 
 func (n *Node) apply(ctx context.Context, script string, replace bool) error {

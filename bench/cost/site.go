@@ -137,7 +137,7 @@ func (s *site) apply(ctx context.Context, selects ...string) error {
 		sql += fmt.Sprintf(`CREATE SINK o%[1]d WITH (connector = 'file', path = '%[1]d.out', format = 'json', node = 'hq');
 			CREATE QUERY q%[1]d INTO o%[1]d AS %s;`, i, query)
 	}
-	_, err := s.hq.Apply(ctx, node.Script{Text: sql}, false, false)
+	_, err := s.hq.Apply(ctx, node.Script{Text: sql}, node.ApplyOptions{})
 	return err
 }
 

@@ -22,6 +22,7 @@ import (
 type benchmarks struct {
 	Nodes     nodesBenchmark     `cmd:"" help:"Answer one query over many nodes."`
 	Latency   latencyBenchmark   `cmd:"" help:"Time rows from a followed file to a file sink, on syncing nodes."`
+	Change    changeBenchmark    `cmd:"" help:"Time a change on its way to many sites, and the results meanwhile."`
 	Steady    steadyBenchmark    `cmd:"" help:"Count the moves on a network that only jitters."`
 	Migration migrationBenchmark `cmd:"" help:"Compare migrating queries with pinned twins while measured matrices are replayed."`
 }

@@ -83,7 +83,7 @@ func (r *race) timeNode(ctx context.Context, binary string, j job, d dataset, ou
 		return sample{}, fmt.Errorf("the node did not start: %w", err)
 	}
 	began := time.Now()
-	if _, err := client.Apply(ctx, node.Script{Text: script}, false, false); err != nil {
+	if _, err := client.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{}); err != nil {
 		return sample{}, err
 	}
 	err = await(ctx, func() (bool, error) {

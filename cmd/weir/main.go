@@ -28,6 +28,7 @@ const (
 type commands struct {
 	Run     runCommand     `cmd:"" group:"On this machine" help:"Run a script on one node, or on an emulated overlay."`
 	Demo    demoCommand    `cmd:"" group:"On this machine" help:"Watch an emulated overlay deal with a slow link and a flood."`
+	Test    testCommand    `cmd:"" group:"On this machine" help:"Run scripts on sample files, and compare their results."`
 	Explain explainCommand `cmd:"" group:"On this machine" help:"Show a query's tasks, where they run and why, and what that saves."`
 
 	Node      nodeCommand      `cmd:"" group:"Nodes" help:"Run one node until stopped."`

@@ -67,3 +67,24 @@ func printingQueries(script node.Script) (n int) {
 	}
 	return n
 }
+
+// readFolder returns the scripts in a folder, by name. It passes over hidden files, such as an editor's.
+func readFolder(dir string) (scripts []node.Script, err error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, inputError{err}
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); !entry.IsDir() && strings.EqualFold(filepath.Ext(name), ".sql") && !strings.HasPrefix(name, ".") {
+			script, _, err := readScript(filepath.Join(dir, name), nil)
+			if err != nil {
+				return nil, err
+			}
+			scripts = append(scripts, script)
+		}
+	}
+	if len(scripts) == 0 {
+		return nil, inputError{fmt.Errorf("%s has no .sql file", dir)}
+	}
+	return scripts, nil
+}

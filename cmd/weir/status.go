@@ -127,6 +127,10 @@ func remarksOn(q status.Query) []string {
 		}
 	}
 	add("waiting for ", strings.Join(q.WaitingFor, ", "))
+	add("the latest change has not reached ", strings.Join(q.Outdated, ", "))
+	if !q.CutOver.IsZero() {
+		add("the new version takes over at ", q.CutOver.Format(time.RFC3339))
+	}
 	add("limited by ", q.Bottleneck)
 	add("rows: ", describeDropped(q.Rows))
 	for _, t := range q.Tasks {

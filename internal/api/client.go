@@ -62,8 +62,8 @@ func (c Client) Status(ctx context.Context) (status.Document, error) {
 }
 
 // Apply declares a script.
-func (c Client) Apply(ctx context.Context, script node.Script, replace, dryRun bool) (node.Applied, error) {
-	return ask[node.Applied](ctx, c, http.MethodPost, "/apply", applyRequest{script, replace, dryRun})
+func (c Client) Apply(ctx context.Context, script node.Script, options node.ApplyOptions) (node.Applied, error) {
+	return ask[node.Applied](ctx, c, http.MethodPost, "/apply", applyRequest{script, options})
 }
 
 // List returns what has been applied.

@@ -63,12 +63,11 @@ func getMetrics(c call) (any, error) {
 
 type applyRequest struct {
 	node.Script
-	Replace bool `json:"replace"`
-	DryRun  bool `json:"dry_run"`
+	node.ApplyOptions
 }
 
 func postApply(c call, request applyRequest) (any, error) {
-	return c.node.Apply(c.Context(), request.Script, node.ApplyOptions{Replace: request.Replace, DryRun: request.DryRun})
+	return c.node.Apply(c.Context(), request.Script, request.ApplyOptions)
 }
 
 type removal struct {

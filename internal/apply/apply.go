@@ -4,6 +4,7 @@ package apply
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/catalog"
-	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -23,10 +23,16 @@ import (
 type Options struct {
 	Replace bool `json:"replace"`
 	DryRun  bool `json:"dry_run"`
+	// DiscardState allows a change that loses a query's state.
+	DiscardState bool `json:"discard_state"`
+	// Prune removes all that the script does not declare.
+	Prune bool `json:"prune"`
 	// OneRun is for a script that is run to its end: files are not followed, nodes may be left unsaid, and a bare SELECT prints.
 	OneRun bool `json:"-"`
 	// Discard drops the results instead of writing them to sinks, for a trial.
 	Discard bool `json:"-"`
+	// Inputs, if set, makes the run a test: it gives each source another input, and all results are printed.
+	Inputs func(spec.Source) (spec.Source, error) `json:"-"`
 	// Detect, if set, looks at a node's input without the network.
 	Detect func(ctx context.Context, node string, source spec.Source) (Detection, error) `json:"-"`
 }
@@ -42,6 +48,9 @@ type Change struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
 	Action string `json:"action"`
+	// Difference has a line for each part that goes or comes, and Effect says what becomes of a changed query's state.
+	Difference []string `json:"difference,omitempty"`
+	Effect     string   `json:"effect,omitempty"`
 }
 
 // The actions of a [Change].
@@ -50,17 +59,19 @@ const (
 	Unchanged = "unchanged"
 	Updated   = "updated"
 	Replaced  = "replaced"
+	Removed   = "removed"
 )
 
 // Plan returns what a script changes, and the writes to the catalog that do it. An error is a fault in the script.
 func Plan(ctx context.Context, overlay Overlay, applied deploy.Definitions, script Script, options Options) (Result, []catalog.Change, error) {
 	a := application{compiler: newCompiler(ctx, overlay, maps.Clone(applied), reader.Defaults{Follow: !options.OneRun}), options: options}
 	a.status = sync.OnceValue(func() status.Document { return overlay.Status(ctx) })
+	a.inputs = options.Inputs
 	if options.Detect != nil {
 		a.detect = options.Detect
 	}
 	var err error
-	if a.script, err = plan.Compile(script.File, script.Text, a.compiler); err == nil {
+	if a.script, err = script.compile(a.compiler); err == nil {
 		err = a.plan()
 	}
 	return Result{Changes: a.done, Warnings: a.warnings}, a.writes, err
@@ -95,13 +106,35 @@ func (a *application) inScript(name string) *plan.Query {
 	return nil
 }
 
-func (a *application) plan() error {
+// prune removes what the script leaves out. It comes first, so that the rest may take its names and its sinks.
+func (a *application) prune() error {
+	if len(a.script.Sources)+len(a.script.Sinks)+len(a.script.Queries) == 0 {
+		return errors.New("the script declares nothing, so --prune would remove everything: use weir rm for that")
+	}
+	for _, kind := range []string{"query", "sink", "source"} {
+		for _, name := range a.applied.Names(kind) {
+			if !a.script.Declares(name) {
+				delete(a.applied, deploy.Key(name))
+				a.done = append(a.done, Change{Kind: kind, Name: name, Action: Removed})
+				a.writes = append(a.writes, catalog.Change{Kind: deploy.Kind, Name: deploy.Key(name)})
+			}
+		}
+	}
+	return nil
+}
+
+func (a *application) plan() (err error) {
+	if a.options.Prune {
+		if err := a.prune(); err != nil {
+			return err
+		}
+	}
 	for _, source := range a.script.Sources {
 		if source.Nodes == "" && !a.options.OneRun {
 			return a.script.ErrorAt(source.Name, "say where it is read: add nodes = 'role=pop', 'name=fra' or '*'")
 		}
 		declared, old := a.declared[deploy.Key(source.Name)], a.applied[deploy.Key(source.Name)]
-		if err := a.put(&deploy.Definition{Name: source.Name, Source: &source, Declared: &declared}, old != nil && sameJSON(old.Source, &source)); err != nil {
+		if err := a.put(&deploy.Definition{Name: source.Name, Source: &source, Declared: &declared}, old != nil && spec.Same(old.Source, &source)); err != nil {
 			return err
 		}
 	}
@@ -110,12 +143,20 @@ func (a *application) plan() error {
 			return a.script.ErrorAt(sink.Name, "say where it is written: add node = '"+a.overlay.Name()+"', or '{node}' for each source node")
 		}
 		old := a.applied[deploy.Key(sink.Name)]
-		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && sameJSON(old.Sink, &sink)); err != nil {
+		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && spec.Same(old.Sink, &sink)); err != nil {
 			return err
 		}
 	}
 	a.keys = map[*plan.Query]string{}
-	for _, q := range a.script.Queries {
+	for i, q := range a.script.Queries {
+		if a.inputs != nil {
+			d := q.Definition()
+			d.Sink, d.Options.Within = nil, ""
+			if q, err = plan.Load(d); err != nil {
+				return err
+			}
+			a.script.Queries[i] = q
+		}
 		a.keys[q] = shareKey(q)
 	}
 	for _, q := range a.script.Queries {
@@ -131,7 +172,7 @@ func (a *application) put(d *deploy.Definition, same bool) error {
 	action, old := Created, a.applied[deploy.Key(d.Name)]
 	switch {
 	case same:
-		a.done = append(a.done, Change{d.Kind(), d.Name, Unchanged})
+		a.done = append(a.done, Change{Kind: d.Kind(), Name: d.Name, Action: Unchanged})
 		return nil
 	case old == nil:
 	case old.Kind() != d.Kind():
@@ -150,7 +191,11 @@ func (a *application) put(d *deploy.Definition, same bool) error {
 }
 
 func (a *application) write(d *deploy.Definition, action string) error {
-	a.done = append(a.done, Change{d.Kind(), d.Name, action})
+	change := Change{Kind: d.Kind(), Name: d.Name, Action: action}
+	if old := a.applied[deploy.Key(d.Name)]; old != nil {
+		change.Difference = difference(old, d)
+	}
+	a.done = append(a.done, change)
 	return a.store(d)
 }
 
@@ -173,6 +218,11 @@ func (a *application) putQuery(q *plan.Query) error {
 	if err != nil {
 		return err
 	}
+	for _, name := range record.Uses {
+		if slices.ContainsFunc(a.done, func(c Change) bool { return c.Action == Removed && deploy.Key(c.Name) == name }) {
+			return a.script.ErrorAt(q.Name, fmt.Sprintf("it uses %s, which --prune would remove: declare that too", name))
+		}
+	}
 	record.Key, record.Discard, record.Closed = a.keys[q], a.options.Discard, a.options.OneRun
 	if q.Sink != nil {
 		for _, user := range a.applied.Users(q.Sink.Name) {
@@ -182,77 +232,12 @@ func (a *application) putQuery(q *plan.Query) error {
 		}
 	}
 	if old != nil {
-		return a.change(old, record, q)
+		was, _ := plan.Load(old.Definition)
+		return change{a, old, record, was, q}.plan()
 	}
 	if err := a.share(record, q); err != nil {
 		return err
 	}
 	a.created = append(a.created, record.ID)
 	return a.put(&deploy.Definition{Name: q.Name, Query: record}, false)
-}
-
-// change replaces a query, tunes it, or leaves it as it is.
-func (a *application) change(old, record *deploy.Query, q *plan.Query) error {
-	d := &deploy.Definition{Name: q.Name, Query: record}
-	was, err := plan.Load(old.Definition)
-	orphaned := a.orphaned(old)
-	if orphaned && !a.options.Replace {
-		return a.script.ErrorAt(q.Name, fmt.Sprintf("its home %s was revoked: add --replace to start it again where its sources stopped", old.Home))
-	} else if orphaned {
-		a.warnings = append(a.warnings, fmt.Sprintf("rows that %s had read, but not written on the revoked %s, are lost", q.Name, old.Home))
-	}
-	switch {
-	// A query that shares its state cannot set a deadline of its own.
-	case err != nil || orphaned || was.Fingerprint() != q.Fingerprint() || old.Producer != nil && q.Options.MaxWait > 0:
-		previous := *old
-		record.Previous = &previous
-		if a.handedOver(old) {
-			previous.Previous = nil
-		}
-		if err := a.keepSharing(record, old); err != nil {
-			return err
-		}
-		if err := a.put(d, false); err != nil {
-			return err
-		}
-		return a.checkReplaceable(old)
-	case was.Options == q.Options:
-		return a.put(d, true)
-	default:
-		tuned := *old
-		// The rest of the definition stays, as it has the rules by which the state was made.
-		tuned.Definition.Options, tuned.Key = record.Definition.Options, record.Key
-		return a.write(&deploy.Definition{Name: q.Name, Query: &tuned}, Updated)
-	}
-}
-
-// handedOver reports whether a query has taken over from its own predecessor everywhere. One that runs on each node may
-// be replaced while sites are offline, and those must later go through every version to keep their read positions.
-func (a *application) handedOver(old *deploy.Query) bool {
-	if !old.Local() || old.Previous == nil {
-		return true
-	}
-	q := a.statusOf(old.Name)
-	absent := slices.ContainsFunc(q.WaitingFor, func(name string) bool {
-		m, _ := a.overlay.Member(name)
-		return m.State != membership.Left
-	})
-	return !absent && q.State != status.Starting
-}
-
-// checkReplaceable refuses while the old query cannot hand over: its successor would wait for it, unseen.
-func (a *application) checkReplaceable(old *deploy.Query) error {
-	if old.Local() {
-		return nil
-	}
-	q := a.statusOf(old.Name)
-	if q.State == status.Starting && old.Previous != nil {
-		return a.script.ErrorAt(old.Name, "its last replacement has not started yet: try again once weir status shows it running")
-	}
-	for _, t := range q.Tasks {
-		if m, _ := a.overlay.Member(t.Node); m.State == membership.Unreachable && !t.Free {
-			return a.script.ErrorAt(old.Name, fmt.Sprintf("%s cannot be reached, and may hold rows of the old query: wait for it, or run weir revoke %s", t.Node, t.Node))
-		}
-	}
-	return nil
 }

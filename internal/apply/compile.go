@@ -1,10 +1,8 @@
 package apply
 
 import (
-	"bytes"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,6 +36,15 @@ const (
 type Script struct {
 	File string `json:"file"`
 	Text string `json:"sql"`
+	// Files, if there are any, are the script instead.
+	Files []plan.File `json:"files,omitempty"`
+}
+
+func (s Script) compile(env plan.Environment) (*plan.Script, error) {
+	if len(s.Files) > 0 {
+		return plan.CompileFiles(s.Files, env)
+	}
+	return plan.Compile(s.File, s.Text, env)
 }
 
 // Detection is what one node found at a source's input.
@@ -72,6 +79,8 @@ type compiler struct {
 	members  []membership.Member
 	defaults reader.Defaults
 	detect   func(ctx context.Context, node string, source spec.Source) (Detection, error)
+	// inputs is set for a test.
+	inputs func(spec.Source) (spec.Source, error)
 
 	// declared has each source as written, and holders the nodes at which a finite one has input.
 	declared map[string]spec.Source
@@ -98,7 +107,7 @@ type AdHoc struct {
 // Compile plans queries whose home is the node that asks. If latest is set, they read only new rows unless told otherwise.
 func Compile(ctx context.Context, overlay Overlay, applied deploy.Definitions, script Script, latest bool) (AdHoc, error) {
 	c := newCompiler(ctx, overlay, applied, reader.Defaults{Follow: true, Latest: latest})
-	compiled, err := plan.Compile(script.File, script.Text, c)
+	compiled, err := script.compile(c)
 	if err != nil {
 		return AdHoc{}, err
 	}
@@ -117,12 +126,6 @@ func Compile(ctx context.Context, overlay Overlay, applied deploy.Definitions, s
 }
 
 func newID() string { return strings.ToLower(rand.Text()[:16]) }
-
-func sameJSON[T spec.Source | spec.Sink](a, b *T) bool {
-	left, _ := json.Marshal(a)
-	right, _ := json.Marshal(b)
-	return bytes.Equal(left, right)
-}
 
 // orphaned reports whether a query's home has been revoked.
 func (c *compiler) orphaned(r *deploy.Query) bool { return r.OrphanedBy(c.overlay.Member(r.Home)) }
@@ -153,6 +156,9 @@ func (c *compiler) Sink(name string) (spec.Sink, bool) {
 func (c *compiler) Names() []string { return append(c.applied.Names(""), registered.BuiltInNames()...) }
 
 func (c *compiler) CheckSink(sink spec.Sink) error {
+	if c.inputs != nil {
+		return connectors.CheckSink(sink)
+	}
 	names := c.matching("", "")
 	if sink.Node != "" && sink.Node != spec.EachNode && !slices.Contains(names, sink.Node) {
 		return &spec.OptionError{Key: "node", Message: fmt.Sprintf("there is no node %s%s", sink.Node, spec.Hint(sink.Node, names))}
@@ -187,11 +193,16 @@ func (c *compiler) matching(selector, within spec.Selector) []string {
 	return names
 }
 
-func (c *compiler) Describe(declared spec.Source) (spec.Source, error) {
+func (c *compiler) Describe(declared spec.Source) (_ spec.Source, err error) {
+	if c.inputs != nil {
+		if declared, err = c.inputs(declared); err != nil {
+			return declared, err
+		}
+	}
 	c.declared[deploy.Key(declared.Name)] = declared
 	declared.Options = maps.Clone(declared.Options)
 	// What was detected once stays, or applying the same script again could change it as the input grows.
-	if d := c.applied[deploy.Key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && sameJSON(d.Declared, &declared) {
+	if d := c.applied[deploy.Key(declared.Name)]; d != nil && d.Declared != nil && !c.defaults.Latest && spec.Same(d.Declared, &declared) {
 		return *d.Source, nil
 	}
 	source, err := connectors.CheckSource(declared, c.defaults)

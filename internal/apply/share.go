@@ -1,10 +1,8 @@
 package apply
 
 import (
-	"cmp"
-	"fmt"
+	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/deploy"
@@ -51,7 +49,7 @@ func (a *application) share(record *deploy.Query, q *plan.Query) error {
 	alike := false
 	for _, other := range a.applied.Queries() {
 		together := other.Home == record.Home && slices.Contains(a.created, other.ID)
-		if other.Key != record.Key || a.orphaned(cmp.Or(other.Producer, other)) || !startsNow(q) && !together {
+		if other.Key != record.Key || a.orphaned(other.Stateful()) || !startsNow(q) && !together {
 			continue
 		}
 		alike = true
@@ -76,7 +74,7 @@ func newProducer(id string, record *deploy.Query, q *plan.Query) *deploy.Query {
 	producer, _ := q.Producer()
 	return &deploy.Query{
 		ID: id, Name: "shared-" + id[:8], Definition: producer.Definition(), Home: record.Home, HomeID: record.HomeID,
-		Initial: record.Initial, Closed: record.Closed,
+		Initial: record.Initial, Closed: record.Closed, Place: record.Place,
 	}
 }
 
@@ -169,48 +167,15 @@ func (a *application) cheapest(record *deploy.Query, q *plan.Query, producers []
 	return nil
 }
 
-// keepSharing lets a consumer that is replaced keep its producer, if that is unchanged. Otherwise it takes over the
-// producer's read positions, which it can do only if the producer stops.
-func (a *application) keepSharing(record, old *deploy.Query) error {
-	if old.Producer == nil {
-		return nil
-	}
-	orphaned := a.orphaned(old.Producer)
-	if record.Key == old.Key && !orphaned {
-		a.consume(record, old.Producer, old.Cursor)
-		return nil
-	}
-	var staying []string
-	for _, other := range a.applied.Queries() {
-		next := a.inScript(other.Name)
-		leaves := next != nil && (orphaned || a.keys[next] != old.Key)
-		if other.Producer != nil && other.Producer.ID == old.Producer.ID && !leaves {
-			staying = append(staying, other.Name)
-		}
-	}
-	if len(staying) > 0 {
-		return a.script.ErrorAt(record.Name, fmt.Sprintf("it shares its state with %s: change them together, or remove it and apply it again", strings.Join(staying, ", ")))
-	}
-	return nil
-}
-
-// Unshare returns the changes that stop the producers of a revoked node. Each consumer whose own home is elsewhere is
-// replaced by a query that runs alone, and reads on where its producer stopped.
-func Unshare(applied deploy.Definitions, revoked string, now time.Time) (changes []catalog.Change, err error) {
+// Revoke returns the changes that let queries go on without the state that a revoked node held for them.
+func Revoke(applied deploy.Definitions, revoked string, now time.Time) (changes []catalog.Change, err error) {
 	for _, q := range applied.Queries() {
-		if q.Producer == nil || q.Producer.Home != revoked {
-			continue
+		next := q.Abandoned(func(earlier *deploy.Query) bool { return earlier.Stateful().Home == revoked }, "its home "+revoked+" was revoked")
+		if q.Producer != nil && q.Producer.Home == revoked {
+			next = alone(*next, revoked, now)
 		}
-		old, lost := *q, *q.Producer
-		lost.Lost, lost.LostAt = true, now.UTC()
-		old.Producer = &lost
-		next := &old
-		if q.Home != revoked {
-			old.Previous = nil
-			next = &deploy.Query{
-				ID: newID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,
-				Initial: lost.Initial, Closed: lost.Closed, Discard: q.Discard, Previous: &old,
-			}
+		if reflect.DeepEqual(next, q) {
+			continue
 		}
 		change, err := (&deploy.Definition{Name: q.Name, Query: next}).Change()
 		if err != nil {
@@ -219,4 +184,20 @@ func Unshare(applied deploy.Definitions, revoked string, now time.Time) (changes
 		changes = append(changes, change)
 	}
 	return changes, nil
+}
+
+// alone stops a consumer's producer. If its own home is elsewhere, it is replaced by a query that runs alone, and reads on
+// where the producer stopped.
+func alone(q deploy.Query, revoked string, now time.Time) *deploy.Query {
+	lost := *q.Producer
+	lost.Lost, lost.LostAt = true, now.UTC()
+	q.Producer = &lost
+	if q.Home == revoked {
+		return &q
+	}
+	q.Previous = nil
+	return &deploy.Query{
+		ID: newID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,
+		Initial: lost.Initial, Closed: lost.Closed, Discard: q.Discard, Previous: &q,
+	}
 }

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -33,7 +34,7 @@ type Definition struct {
 
 // Query is all that a node needs to run its part of a query.
 type Query struct {
-	// ID changes when the query is replaced, or removed and applied again.
+	// ID names its logs. It changes when the query cannot go on from them, or is removed and applied again.
 	ID         string          `json:"id"`
 	Name       string          `json:"name"`
 	Definition plan.Definition `json:"definition"`
@@ -49,8 +50,17 @@ type Query struct {
 	Uses []string `json:"uses"`
 	// Discard drops its results, for a trial.
 	Discard bool `json:"discard,omitempty"`
-	// Previous is the query that this one replaced. It stops reading, and delivers what it had read.
+
+	// Version counts the changes under this id, and Earlier has the targets that it had before, if they were others.
+	Version int      `json:"change,omitempty"`
+	Earlier []Target `json:"earlier,omitempty"`
+	// Previous is the query that this one replaced. If Overlaps is set, both read until a cut-over. Otherwise that one stops
+	// reading and delivers what it had read, and Loss says why if that drops its state.
 	Previous *Query `json:"previous,omitempty"`
+	Overlaps bool   `json:"overlaps,omitempty"`
+	Loss     string `json:"loss,omitempty"`
+	// Place is added to its name in its sources' inboxes, so that it has a place of its own while versions overlap.
+	Place string `json:"place,omitempty"`
 
 	// Key is equal for queries that could share a producer. If Producer is set, this query is a consumer of its result.
 	Key      string `json:"key,omitempty"`
@@ -76,10 +86,29 @@ func (r *Query) AdHoc() bool { return strings.HasPrefix(r.ID, AdHocPrefix) }
 // Produces reports whether the query writes a shared result.
 func (r *Query) Produces() bool { return r.Definition.Producer }
 
+// Stateful returns the query that holds this one's state: itself, or its producer.
+func (r *Query) Stateful() *Query { return cmp.Or(r.Producer, r) }
+
+// Abandoned returns a copy in which no version overlaps with an earlier one that is gone, and that says why.
+func (r *Query) Abandoned(gone func(*Query) bool, why string) *Query {
+	if r.Previous == nil {
+		return r
+	}
+	next := *r
+	next.Previous = r.Previous.Abandoned(gone, why)
+	if r.Overlaps && gone(r.Previous) {
+		next.Overlaps, next.Loss = false, why
+	}
+	return &next
+}
+
 // PrivateCopy describes the copy of its producer that a consumer gets if it lags. Until then, nothing of it runs.
 func (r *Query) PrivateCopy() *Query {
 	p := r.Producer
-	return &Query{ID: r.Cursor, Name: "private-" + r.Cursor[:min(8, len(r.Cursor))], Definition: p.Definition, Home: p.Home, HomeID: p.HomeID, Closed: p.Closed}
+	return &Query{
+		ID: r.Cursor, Name: "private-" + r.Cursor[:min(8, len(r.Cursor))], Definition: p.Definition, Version: p.Version,
+		Home: p.Home, HomeID: p.HomeID, Closed: p.Closed,
+	}
 }
 
 // Kind names what is defined.

@@ -24,14 +24,17 @@ type Deployment struct {
 type Assignment struct {
 	Record  *Query
 	Options plan.Options
-	// Retired is set for a query that has been replaced by Successor, and for a producer whose consumers all have been.
-	Retired   bool
+	// Successor has replaced it. Retired is set if it reads no more, as for a producer whose consumers all are retired.
 	Successor *Query
-	// ReadsToEnd is set for a retired consumer whose producer is retired too, so that its input has an end.
+	Retired   bool
+	// Successors are the queries that overlap with its state, and for which it chooses a cut-over.
+	Successors []*Query
+	// ReadsToEnd is set for a consumer whose producer is retired, so that its input has an end.
 	ReadsToEnd bool
-	// For a producer: the cursors of its consumers, and the id of the one that it began as.
-	Cursors []string
-	Heir    string
+	// For a producer: the cursors of its consumers, those of them that must reach a cut-over on a private copy, and the
+	// id of the one that it began as.
+	Cursors, Leaving []string
+	Heir             string
 	// CopyOf is, for a private copy, the id of the producer.
 	CopyOf string
 }
@@ -61,9 +64,28 @@ func For(self membership.Member, all Definitions) Deployment {
 		}
 	}
 	for _, a := range d.Queries {
-		a.ReadsToEnd = a.Record.Producer != nil && d.find(a.Record.Producer.ID).Retired
+		if a.Record.Producer != nil {
+			d.detach(a, d.find(a.Record.Producer.ID))
+		}
 	}
 	return d
+}
+
+// detach lets a consumer that has been replaced end. Its producer ends with it, unless others stay.
+func (d *Deployment) detach(consumer, producer *Assignment) {
+	consumer.ReadsToEnd = producer.Retired
+	cursor := consumer.Record.Cursor
+	if consumer.Successor == nil || consumer.Successor.Cursor == cursor || !slices.ContainsFunc(d.Queries, func(other *Assignment) bool {
+		return other.Successor == nil && other.Record.Producer != nil && other.Record.Producer.ID == producer.Record.ID
+	}) {
+		return
+	}
+	producer.Successors = nil
+	if consumer.Retired {
+		producer.Cursors = slices.DeleteFunc(producer.Cursors, func(other string) bool { return other == cursor })
+	} else {
+		producer.Leaving = append(producer.Leaving, cursor)
+	}
 }
 
 func (d *Deployment) find(id string) *Assignment {
@@ -77,15 +99,22 @@ func (d *Deployment) add(record, successor *Query) {
 	if record.Previous != nil {
 		d.add(record.Previous, record)
 	}
+	a := &Assignment{Record: record, Options: record.Definition.Options, Successor: successor, Retired: successor != nil && !successor.Overlaps}
+	stateful := []*Assignment{a}
 	if record.Producer != nil {
-		producer := d.addProducer(record.Producer, record, successor == nil)
-		producer.Cursors = append(producer.Cursors, record.Cursor)
+		producer, private := d.addProducer(record.Producer, record, !a.Retired), d.addProducer(record.PrivateCopy(), record, !a.Retired)
+		producer.Cursors, private.CopyOf = append(producer.Cursors, record.Cursor), record.Producer.ID
 		if record.Promoted {
 			producer.Heir = record.ID
 		}
-		d.addProducer(record.PrivateCopy(), record, successor == nil).CopyOf = record.Producer.ID
+		stateful = []*Assignment{producer, private}
 	}
-	d.Queries = append(d.Queries, &Assignment{Record: record, Options: record.Definition.Options, Retired: successor != nil, Successor: successor})
+	for _, s := range stateful {
+		if successor != nil && successor.Overlaps {
+			s.Successors = append(s.Successors, successor)
+		}
+	}
+	d.Queries = append(d.Queries, a)
 }
 
 // addProducer lists a producer once, however many consumers it has. It is worth what those that are live are together.
@@ -94,6 +123,8 @@ func (d *Deployment) addProducer(record, consumer *Query, live bool) *Assignment
 	if producer == nil {
 		producer = &Assignment{Record: record, Options: record.Definition.Options, Retired: true}
 		d.Queries = append(d.Queries, producer)
+	} else if record.Version > producer.Record.Version {
+		producer.Record = record // its consumers' records are not all heard of at once
 	}
 	if live && !consumer.Producer.Lost {
 		if producer.Retired {
@@ -105,7 +136,7 @@ func (d *Deployment) addProducer(record, consumer *Query, live bool) *Assignment
 }
 
 // Diff returns the ids of the running queries that must stop. Removed ones lose their data. Changed ones start again from
-// it: as a replaced query, as a producer, or with or without the column _coverage.
+// it, and come before those that they depend on.
 func (d *Deployment) Diff(running []*Assignment) (removed, changed []string) {
 	// Only a removal that an admin signed deletes data. What may belong to a definition that cannot be read runs on.
 	var kept []string
@@ -118,14 +149,29 @@ func (d *Deployment) Diff(running []*Assignment) (removed, changed []string) {
 			kept = append(kept, r.Record.Producer.ID, r.Record.Cursor)
 		}
 	}
+	runs := map[string]*Assignment{}
 	for _, r := range running {
-		switch a := d.find(r.Record.ID); {
-		case r.Record.AdHoc(), a == nil && slices.Contains(kept, r.Record.ID):
-		case a == nil:
+		runs[r.Record.ID] = r
+		if d.find(r.Record.ID) == nil && !r.Record.AdHoc() && !slices.Contains(kept, r.Record.ID) {
 			removed = append(removed, r.Record.ID)
-		case r.Retired != a.Retired, r.Record.Produces() != a.Record.Produces(), (r.Options.MaxWait > 0) != (a.Options.MaxWait > 0):
-			changed = append(changed, r.Record.ID)
 		}
 	}
+	restarts := func(q *Query) bool { return q != nil && slices.Contains(changed, q.ID) }
+	for _, a := range d.Queries {
+		r := runs[a.Record.ID]
+		if r != nil && (!r.runsAs(a) || restarts(a.Record.Previous) || restarts(a.Record.Producer) || slices.Contains(changed, a.CopyOf)) {
+			changed = append(changed, a.Record.ID)
+		}
+	}
+	slices.Reverse(changed)
 	return removed, changed
+}
+
+// runsAs reports whether a running query can become another by tuning alone.
+func (a *Assignment) runsAs(b *Assignment) bool {
+	x, y := a.Record, b.Record
+	return x.Version == y.Version && x.Overlaps == y.Overlaps && x.Produces() == y.Produces() &&
+		a.Retired == b.Retired && (a.Successor == nil) == (b.Successor == nil) &&
+		slices.EqualFunc(a.Successors, b.Successors, func(p, q *Query) bool { return p.ID == q.ID }) &&
+		(a.Options.MaxWait > 0) == (b.Options.MaxWait > 0) // which adds the column _coverage
 }

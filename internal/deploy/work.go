@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
@@ -39,17 +40,53 @@ func (a *Assignment) On(self membership.Member) (Work, error) {
 	} else if r.Home == self.Name && r.OrphanedBy(self, true) {
 		w.Home = ""
 	}
-	if r.Discard || r.AdHoc() {
-		w.Sink = nil
-	}
 	// What a replaced query has read goes to its successor's sink if that fits, so that replacing a broken one does not wait for it.
-	if a.Successor != nil && w.Sink != nil {
+	if a.Successor != nil && q.Sink != nil {
 		next, err := plan.Load(a.Successor.Definition)
-		if err == nil && next.Sink != nil && next.Sink.Node == w.Sink.Node && slices.Equal(next.Output, q.Output) {
+		if err == nil && next.Sink != nil && next.Sink.Node == q.Sink.Node && slices.Equal(next.Output, q.Output) && a.Retired {
 			w.Sink = next.Sink
 		}
 	}
+	if r.Discard || r.AdHoc() {
+		w.Sink = nil
+	}
 	return w, nil
+}
+
+// Target is the sink and the columns that a query had, up to a version.
+type Target struct {
+	Version int          `json:"version"`
+	Sink    *spec.Sink   `json:"sink,omitempty"`
+	Series  spec.Series  `json:"series,omitzero"`
+	Columns batch.Schema `json:"columns"`
+}
+
+// TargetOf returns that of one version.
+func TargetOf(q *plan.Query, version int) Target {
+	t := Target{Version: version, Sink: q.Sink, Columns: q.Output}
+	if q.Sink != nil {
+		t.Series = q.Sink.Series
+	}
+	return t
+}
+
+// Same reports whether rows for one target are written just as those for the other.
+func (t Target) Same(other Target) bool {
+	return spec.Same(t.Sink, other.Sink) && slices.Equal(t.Columns, other.Columns)
+}
+
+// Target returns where the rows of a version go. That is the latest target if they fit it, and have not been begun in their own.
+func (w Work) Target(version int, begun bool) Target {
+	i := slices.IndexFunc(w.Record.Earlier, func(t Target) bool { return t.Version >= version })
+	if i < 0 || !begun && slices.Equal(w.Record.Earlier[i].Columns, w.Plan.Output) {
+		return Target{Version: w.Record.Version, Sink: w.Sink, Columns: w.Plan.Output}
+	}
+	t := w.Record.Earlier[i]
+	if t.Sink != nil {
+		sink := *t.Sink
+		sink.Series, t.Sink = t.Series, &sink
+	}
+	return t
 }
 
 // plan returns what runs under the query's own id. For a consumer, that is a query of its producer's result.

@@ -35,7 +35,10 @@ func Handler(n Node) http.Handler {
 	e.addRuntime()
 	for _, q := range n.Report.Queries {
 		// Each ad-hoc query has a new name, which would leave series behind without end.
-		if !q.AdHoc() {
+		if q.Replaced { // the sources of its successor read the same rows
+			q.Sources = nil
+		}
+		if !q.AdHoc() && (!q.Replaced || q.Home == nil || !q.Home.Sink.Finished) {
 			e.addQuery(q)
 		}
 	}
@@ -89,6 +92,7 @@ func (e exposition) addQuery(q reporting.QueryReport) {
 	}
 	sink, labels := q.Home.Sink, []string{"query", q.Name}
 	e.add("weir_query_failed", "1 if the query has stopped with an error.", oneIf(sink.Failure != ""), labels...)
+	e.add("weir_query_changing", "1 while an earlier version of the query emits its results.", oneIf(q.Replaced), labels...)
 	e.add("weir_sink_failing", "1 while results cannot be written.", oneIf(sink.Trouble != ""), labels...)
 	e.add("weir_rows_emitted_total", "Results that the sink's target has taken.", float64(sink.Emitted), labels...)
 	e.add("weir_sink_queued_rows", "Results that are committed, and wait for the sink's target.", float64(sink.Queued), labels...)

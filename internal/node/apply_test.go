@@ -63,7 +63,7 @@ func TestApplySaysWhatChanges(t *testing.T) {
 	o.refused(err, "first run weir rm q")
 }
 
-func TestReplaceKeepsReadPositionsAndEmitsNoPartialWindow(t *testing.T) {
+func TestReplaceKeepsReadPositionsAndOpenWindows(t *testing.T) {
 	o := newOverlay(t, "a", "b")
 	o.log("a", 1, 11)
 	o.log("b", 2, 12)
@@ -72,13 +72,15 @@ func TestReplaceKeepsReadPositionsAndEmitsNoPartialWindow(t *testing.T) {
 	o.expect("copy.out", copies(1, 2, 11, 12)...)
 
 	o.apply(patient + standing("q", "hq", "", strings.Replace(counts, "min(s)", "max(s)", 1)) + standing("copy", "hq", "", "SELECT -s AS s FROM t"))
+	o.awaitChange("copy")
+	o.awaitChange("q")
 	o.crash("a")
 	o.start("a")
 	o.log("a", 13, 21, 31)
 	o.log("b", 22, 32)
 	o.expect("copy.out", copies(1, 2, 11, 12, -13, -21, -31, -22, -32)...)
-	// The old query took two of the second window's three rows.
-	o.expect("q.out", window(1, 2), window(22, 2))
+	// The old version finishes the window that it had begun.
+	o.expect("q.out", window(1, 2), window(11, 3), window(22, 2))
 }
 
 func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
@@ -111,8 +113,6 @@ func TestSharingQueriesComeAndGoOnTheirOwn(t *testing.T) {
 	o.await("the shared part's traffic to be each query's", func() bool {
 		return slices.ContainsFunc(o.status("hq").Links, func(l status.Link) bool { return l.From == "a" && l.Queries["busy"] > 0 && l.Queries["late"] > 0 })
 	})
-	_, err = o.try(standing("late", "hq", "", copyAll), node.ApplyOptions{Replace: true})
-	o.refused(err, "it shares its state with busy")
 }
 
 func TestRemoveWorksWhileTheHomeIsDown(t *testing.T) {

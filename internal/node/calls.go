@@ -26,6 +26,9 @@ const (
 	takeLoadCall = "node.take-load"
 	endCall      = "node.end"
 	runningCall  = "node.running"
+	missedCall   = "node.missed"
+	stopCall     = "node.stop"
+	reachedCall  = "node.reached"
 )
 
 func call[Reply, Request any](ctx context.Context, n *Node, to, method string, request Request) (Reply, error) {
@@ -108,6 +111,9 @@ func (n *Node) serveCalls() {
 		}
 		return home.Proposal{}, nil
 	})
+	serve(n, missedCall, n.missedHere)
+	serve(n, stopCall, n.stopHere)
+	serve(n, reachedCall, n.reachedHere)
 	serve(n, takeLoadCall, n.takeLoad)
 	serve(n, loadCall, func(_ context.Context, from, query string) (home.LoadReport, error) {
 		if in := n.instanceOf(query, from); in != nil {

@@ -60,7 +60,7 @@ func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	if err != nil {
 		return err
 	}
-	if in.Home != signer || !in.mayHelp(n.self()) || helped.Input < 0 || helped.Input >= len(in.Plan.Inputs) {
+	if in.Home != signer || hello.Version != in.Record.Version || !in.mayHelp(n.self()) || helped.Input < 0 || helped.Input >= len(in.Plan.Inputs) {
 		return errors.New("it may not work for this query")
 	}
 	return in.serve(func() error {

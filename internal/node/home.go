@@ -1,7 +1,11 @@
 package node
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"sync"
+	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectors"
@@ -31,10 +35,16 @@ func (in *instance) startHome() {
 		n.doubtLog(sinkLog(in.Record.ID))
 	}
 	in.spawn(func() {
-		defer close(in.homeDone)
-		if err := in.runHome(); err != nil && in.ctx.Err() == nil {
+		err := in.runHome()
+		if err != nil && in.ctx.Err() == nil {
 			n.log.Error("the query cannot start", "query", in.Record.Name, "error", err)
 			in.homeFailure.Store(new(err.Error()))
+		}
+		close(in.homeDone)
+		if running := in.home.Load(); running != nil && len(in.Successors) > 0 {
+			if report, _ := running.Sink.Report(); report.Finished {
+				in.stopSources(running.Sink)
+			}
 		}
 	})
 }
@@ -55,10 +65,16 @@ func (in *instance) runHome() error {
 	} else if result != nil {
 		in.output = result
 	}
-	closed := record.Closed || record.Local() || in.Retired
+	if record.Overlaps || record.Loss != "" {
+		if err := sink.Begin(n.tasks, sinkLog(record.ID), in.firstState); err != nil {
+			return err
+		}
+	}
+	replaced := in.Retired || in.Successor != nil || len(in.Successors) > 0
+	closed := record.Closed || record.Local() || replaced
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
-		LogName: sinkLog(record.ID), Open: in.openSink, Sign: n.identity.Sign, Observe: in.recent.add,
-		Impatient: in.impatient(), Closed: closed, Retired: in.Retired,
+		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, Observe: in.recent.add,
+		Impatient: in.impatient(), Closed: closed, Retired: replaced,
 	})
 	if err != nil {
 		return err
@@ -77,7 +93,18 @@ func (in *instance) runHome() error {
 	}
 	in.home.Store(running)
 	n.announce()
-	running.Run(in.ctx)
+	ctx, cancel := context.WithCancel(in.ctx)
+	var choosing sync.WaitGroup
+	if len(in.Successors) > 0 {
+		choosing.Go(func() {
+			if err := in.chooseCutOver(ctx, sink); err != nil && ctx.Err() == nil {
+				in.stallOn(fmt.Errorf("it cannot change to its next version: %w", err), time.Time{})
+			}
+		})
+	}
+	running.Run(ctx)
+	cancel()
+	choosing.Wait()
 	if report, _ := sink.Report(); result != nil && (report.Finished || report.Failure != "") {
 		result.End(report.Failure)
 	}
@@ -92,15 +119,18 @@ func (in *instance) impatient() bool {
 	return in.node.config.Throwaway && slices.Contains([]string{"file", "stdout"}, in.Sink.Options["connector"])
 }
 
-func (in *instance) openSink() (connector.Sink, error) {
-	switch {
-	case in.Sink != nil:
-		return connectors.OpenSink(in.node.outside, *in.Sink, in.Plan.Output)
-	case in.output != nil:
-		return in.output, nil
-	default:
-		return &RowSink{Take: func(*batch.Batch) error { return nil }}, nil
-	}
+func (in *instance) target(version int, begun bool) sink.Target {
+	t := in.Target(version, begun)
+	return sink.Target{Version: t.Version, Columns: t.Columns, Open: func() (connector.Sink, error) {
+		switch {
+		case t.Sink != nil:
+			return connectors.OpenSink(in.node.outside, *t.Sink, t.Columns)
+		case in.output != nil:
+			return in.output, nil
+		default:
+			return &RowSink{Take: func(*batch.Batch) error { return nil }}, nil
+		}
+	}}
 }
 
 // gathers reports whether the query's results wait for every source: it has state across nodes, or must see them all end.

@@ -63,7 +63,7 @@ func (n *Node) newInstance(assigned *deploy.Assignment) (*instance, error) {
 	}
 	record := work.Record
 	in := &instance{
-		Work: work, node: n, query: &task.Query{Query: work.Plan, ID: record.ID}, recent: newFeed(), wantedAt: time.Now(), homeDone: make(chan struct{}),
+		Work: work, node: n, query: &task.Query{Query: work.Plan, ID: record.ID, Version: record.Version}, recent: newFeed(), wantedAt: time.Now(), homeDone: make(chan struct{}),
 		sources: map[int]*sourceSlot{}, merges: map[*merge.Task]*home.Reviewer{}, stopped: map[string]merge.Report{},
 	}
 	if record.Previous != nil {

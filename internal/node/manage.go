@@ -91,8 +91,8 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	}
 	n.applying.Lock()
 	defer n.applying.Unlock()
-	unshared, err := apply.Unshare(n.definitions(), name, time.Now())
-	return errors.Join(err, n.catalog.Put(append(counts, unshared...)...), n.setDrained(name, false))
+	changes, err := apply.Revoke(n.definitions(), name, time.Now())
+	return errors.Join(err, n.catalog.Put(append(counts, changes...)...), n.setDrained(name, false))
 }
 
 func (n *Node) checkMember(name string) error {

@@ -28,15 +28,15 @@ func (n *Node) reconcile() (settled bool) {
 		running = append(running, in.Assignment)
 	}
 	removed, changed := wanted.Diff(running)
-	for _, in := range n.running() {
-		switch {
-		case slices.Contains(changed, in.Record.ID):
-			n.remove(in)
-		case slices.Contains(removed, in.Record.ID):
-			n.discard(in)
-			if all[deploy.Key(in.Record.Name)] == nil {
-				in.forgetCursors(nil)
-			}
+	for _, id := range changed {
+		in, _ := n.instance(id)
+		n.remove(in)
+	}
+	for _, id := range removed {
+		in, _ := n.instance(id)
+		n.discard(in)
+		if all[deploy.Key(in.Record.Name)] == nil || len(in.Successors) > 0 {
+			in.forgetCursors(nil)
 		}
 	}
 	for name, err := range n.readers.Declare(wanted.Sources, wanted.Unreadable) {
@@ -75,7 +75,7 @@ func (n *Node) ensure(w *deploy.Assignment) (err error) {
 	}
 	in.query.Tune(w.Options)
 	if in.result != nil {
-		in.result.SetCursors(w.Cursors)
+		in.result.SetCursors(w.Cursors, w.Leaving)
 	}
 	_, err = n.add(in)
 	return err

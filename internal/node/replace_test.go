@@ -59,22 +59,23 @@ func TestASiteThatMissesTwoReplacementsRepeatsNothing(t *testing.T) {
 		o.check(err)
 	}
 	o.start("a")
-	o.await("the last version to run", func() bool { return o.query("hq", "q").State == status.Running })
+	o.awaitChange("q")
 	o.log("a", 2)
 	o.expect("q-a.out", copies(1, -2)...)
 }
 
-func TestReplaceEmitsNoWindowThatAFileAheadOfTheOthersHadBegun(t *testing.T) {
+func TestACutOverIsBeyondAFileThatIsAheadOfTheOthers(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.log("a-slow", 1)
 	o.log("a-fast", 25)
 	both := strings.Replace(patient, "{node}.jsonl", "{node}-*.jsonl", 1)
 	o.apply(both + standing("q", "hq", "", counts))
 	o.awaitRead("hq", "q", 2)
-	o.apply(standing("q", "hq", "", counts+" HAVING count(*) > 0"))
+	o.apply(standing("q", "hq", "", filtered(counts, 0)))
+	o.awaitCutOver("q", 30)
 	o.log("a-slow", 26, 31, 41)
 	o.log("a-fast", 42)
-	o.expect("q.out", window(31, 1))
+	o.expect("q.out", window(1, 1), window(25, 2), window(31, 1))
 }
 
 func TestRevokingTheLastSiteThatAQueryWaitsForEndsIt(t *testing.T) {

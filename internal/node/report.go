@@ -19,7 +19,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	n.tasks.Links.Retire(func(query string) bool {
 		return strings.HasPrefix(query, deploy.AdHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.Record.Name == query })
 	})
-	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}}
+	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}, Changes: map[string]int{}}
 	report.Sent, _ = n.transport.Traffic()
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
@@ -34,7 +34,10 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	}
 	storeTrouble := n.tasks.Store.Trouble()
 	for _, in := range running {
-		q := reporting.QueryReport{ID: in.Record.ID, Name: in.Record.Name, Local: in.Record.Local(), Merges: in.mergeReports(now), Home: in.homeReport()}
+		if r := in.Record; r.Version > 0 || r.Previous != nil {
+			report.Changes[r.ID] = r.Version + 1
+		}
+		q := reporting.QueryReport{ID: in.Record.ID, Name: in.Record.Name, Replaced: in.Successor != nil, Local: in.Record.Local(), Merges: in.mergeReports(now), Home: in.homeReport()}
 		for _, source := range in.openSources() {
 			reported := source.Report(now)
 			reported.Shipped = source.Shipped()
@@ -61,7 +64,7 @@ func (n *Node) awaitRecovery() {
 }
 
 func (in *instance) opening() bool {
-	if in.Home == in.node.name && !in.dormant() && in.home.Load() == nil {
+	if in.Home == in.node.name && !in.dormant() && in.home.Load() == nil && (in.previous == nil || !in.Record.Overlaps) {
 		return true
 	}
 	opened := len(in.openSources())

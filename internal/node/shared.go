@@ -134,13 +134,8 @@ func (in *instance) copySource(producer *instance, wanted protocol.Task) error {
 	if err != nil {
 		return err
 	}
-	// The producer reads on meanwhile, so an inbox must first be told to keep what the copy will need.
-	if at := original.Position(); at.Reader != nil {
-		held, err := in.read(wanted.Input, reader.Start{Checkpoint: at.Reader, Watermark: at.Watermark})
-		if err != nil {
-			return err
-		}
-		_ = held.Close()
+	if err := in.holdPlace(wanted.Input, original); err != nil {
+		return err
 	}
 	if err := original.CopyLog(in.sourceLog(wanted.Input)); err != nil {
 		return err

@@ -32,7 +32,7 @@ func (in *instance) sourceLog(input int) string {
 func (in *instance) cursor(input int) string { return in.cursorAs(in.Record.Name, input) }
 
 func (in *instance) cursorAs(name string, input int) string {
-	return deploy.Key(name) + "/" + deploy.Key(in.Plan.Inputs[input].Source.Name)
+	return deploy.Key(name) + in.Record.Place + "/" + deploy.Key(in.Plan.Inputs[input].Source.Name)
 }
 
 func cursorsOf(instances []*instance) []string {
@@ -92,11 +92,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	if err := in.holdSource(input); err != nil {
 		return nil, err
 	}
-	predecessor := in.previous
-	if in.Record.Producer == nil {
-		predecessor = predecessor.stateful()
-	}
-	heir, err := predecessor.handOver(in.ctx, declared.Name)
+	heir, err := in.takeOver(input)
 	if err != nil {
 		return nil, err
 	}
@@ -181,28 +177,6 @@ func (in *instance) newEdge(input int, node string) *operator.Edge {
 	seed := fnv.New64a()
 	seed.Write([]byte(in.Record.ID))
 	return in.Plan.NewEdge(input, node, seed.Sum64())
-}
-
-// handOver returns where a replaced query stopped reading a source, or nil if it did not read it here.
-func (in *instance) handOver(ctx context.Context, source string) (*source.Position, error) {
-	slot := in.slotNamed(source)
-	if slot == nil {
-		return nil, nil
-	}
-	old, err := slot.await(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("take over from the replaced query: %w", err)
-	}
-	select {
-	case <-old.Done():
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	position := old.Position()
-	if position.Watermark == batch.MaxTime {
-		position.Watermark = batch.MinTime
-	}
-	return &position, ctx.Err()
 }
 
 func (s *sourceSlot) await(ctx context.Context) (*source.Task, error) {

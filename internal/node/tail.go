@@ -174,7 +174,7 @@ func (t *tail) from(ctx context.Context, home string, recent int) error {
 			request.Query, request.From = now.ID, new(0)
 			continue
 		}
-		if !promoted && (now == nil || now.ID != request.Query) {
+		if !promoted && (now == nil || now.ID != request.Query || now.Version != t.record.Version) {
 			return fmt.Errorf("query %s was removed or replaced", t.record.Name)
 		}
 		if ctx.Err() != nil || err != nil && !t.follow {

@@ -40,6 +40,8 @@ type Frame struct {
 	Rows     int
 	Counters Counters
 	Notes    []string
+	// Version is that of the query that made the rows.
+	Version int
 	// Ended is set on a producer's last frame.
 	Ended bool
 	// Body is the packed parts.
@@ -66,6 +68,7 @@ const (
 	flagSampled // only in a folder of format 1
 	flagOwn
 	flagMisses
+	flagVersion
 )
 
 // room is enough for most frames to be written without growing.
@@ -81,7 +84,7 @@ func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
 	var flags uint64
-	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil} {
+	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -91,7 +94,7 @@ func (f *Frame) write(w *wire.Writer) {
 }
 
 func (f *Frame) code(c codec, flags uint64) {
-	step, rows := f.Seq-f.Previous, uint64(f.Rows)
+	step, rows, version := f.Seq-f.Previous, uint64(f.Rows), uint64(f.Version)
 	c.uints(&f.Seq, &step)
 	c.times(&f.Watermark, &f.Horizon, &f.Missed, &f.Hold)
 	if flags&flagSampled != 0 {
@@ -108,7 +111,11 @@ func (f *Frame) code(c codec, flags uint64) {
 	if flags&flagMisses != 0 {
 		c.json(&f.Misses)
 	}
+	if flags&flagVersion != 0 {
+		c.uints(&version)
+	}
 	if c.r != nil {
+		f.Version = int(version)
 		f.Previous, f.Rows, f.Ended, f.More = f.Seq-step, int(rows), flags&flagEnded != 0, flags&flagMore != 0
 	}
 }

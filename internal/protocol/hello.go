@@ -10,6 +10,9 @@ type Hello struct {
 	Help bool `json:"help,omitempty"`
 	// After is the last frame of a source that the consumer has.
 	After uint64 `json:"after,omitempty"`
+	// Version is the consumer's version of the query, and Until the watermark at which that ends, if it does.
+	Version int    `json:"version,omitempty"`
+	Until   *int64 `json:"until,omitempty"`
 	// Columns is how many the sink expects. Setting max_wait adds one, and nodes do not hear of that at the same time.
 	Columns int `json:"columns,omitempty"`
 	// Producer is set if the sink expects a shared result. Nodes do not hear at the same time that a query has begun to share its work.

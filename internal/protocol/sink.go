@@ -64,6 +64,10 @@ type SinkState struct {
 	Deliveries uint64 `json:"deliveries"`
 	// Promoted is set once the sink is that of a producer, having been that of a query that ran alone.
 	Promoted bool `json:"promoted,omitempty"`
+	// From and Until are the cut-overs from an earlier version of the query, and to a later one. It emits the results
+	// that are due after the first, and up to the second.
+	From  *int64 `json:"from,omitempty"`
+	Until *int64 `json:"until,omitempty"`
 	// Pending is the delivery that may not have been written yet.
 	Pending *Delivery `json:"pending,omitempty"`
 }
@@ -73,6 +77,8 @@ type Delivery struct {
 	// ID is set if it was begun under another query's id, by which its target may know it.
 	ID   string `json:"id,omitempty"`
 	Mark []byte `json:"mark"`
+	// Version is that of the query whose target it was begun in.
+	Version int `json:"version,omitempty"`
 	// At is when it was committed.
 	At time.Time `json:"at,omitzero"`
 	// Rows is how many of the rows to write, which a LIMIT may make fewer than there are.
@@ -93,6 +99,9 @@ type Unit struct {
 func (l *SinkState) Cut(id string) Cut {
 	if c, ok := l.Cuts[id]; ok {
 		return c
+	}
+	if l.From != nil {
+		return Cut{Watermark: *l.From, Hold: batch.MinTime}
 	}
 	return Cut{Watermark: batch.MinTime, Hold: batch.MinTime}
 }

@@ -56,8 +56,50 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 	return document
 }
 
-// Standing describes an applied query, with the work that it shares.
+// Standing describes an applied query by the version that emits its results.
 func (a Assembler) Standing(record *deploy.Query) status.Query {
+	emitting := record
+	for v := record; v.Overlaps && v.Previous != nil; v = v.Previous {
+		if a.emits(v.Previous) {
+			emitting = v.Previous
+		}
+	}
+	q := a.version(emitting)
+	q.Name, q.Outdated = record.Name, a.outdated(record, q.Tasks)
+	if emitting != record && q.State != status.Failed {
+		q.State, q.WaitingFor = status.Changing, slices.Compact(slices.Sorted(slices.Values(append(q.WaitingFor, q.Outdated...))))
+	}
+	if q.WaitingFor == nil {
+		q.WaitingFor = []string{}
+	}
+	return q
+}
+
+// emits reports whether a version that has been replaced has yet to finish at some home.
+func (a Assembler) emits(record *deploy.Query) bool {
+	for node := range a.Reports {
+		if report := a.part(node, record.ID).Home; report != nil && !report.Sink.Finished && !a.hasLeft(node) {
+			return true
+		}
+	}
+	return false
+}
+
+// outdated returns the nodes of some sources and sinks that may not have a query's latest change.
+func (a Assembler) outdated(record *deploy.Query, tasks []status.Task) (nodes []string) {
+	for _, t := range tasks {
+		if t.Kind != protocol.KindSource && t.Kind != protocol.KindSink || a.hasLeft(t.Node) || record.Previous == nil && record.Version == 0 {
+			continue
+		}
+		if a.Reports[t.Node].Changes[record.ID] != record.Version+1 {
+			nodes = append(nodes, t.Node)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(nodes)))
+}
+
+// version describes one version of a query, with the work that it shares.
+func (a Assembler) version(record *deploy.Query) status.Query {
 	q := a.query(record)
 	if record.Producer != nil {
 		producer := a.producerOf(record)

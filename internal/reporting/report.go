@@ -23,18 +23,22 @@ type Report struct {
 	Queries []QueryReport            `json:"queries,omitempty"`
 	// Faults says, by the key of its name, why a definition cannot run on the node.
 	Faults map[string]string `json:"faults,omitempty"`
+	// Changes has, for each query that has been changed, one more than the version that the node runs.
+	Changes map[string]int `json:"changes,omitempty"`
 	// Stale is set on the last report of a node that no longer answers.
 	Stale bool `json:"-"`
 }
 
 // QueryReport is what runs of one query on one node.
 type QueryReport struct {
-	ID      string          `json:"id"`
-	Name    string          `json:"name"`
-	Local   bool            `json:"local,omitempty"`
-	Sources []source.Report `json:"sources,omitempty"`
-	Merges  []merge.Report  `json:"merges,omitempty"`
-	Home    *HomeReport     `json:"home,omitempty"`
+	ID   string `json:"id"`
+	Name string `json:"name"`
+	// Replaced is set on an earlier version, which runs until a cut-over.
+	Replaced bool            `json:"replaced,omitempty"`
+	Local    bool            `json:"local,omitempty"`
+	Sources  []source.Report `json:"sources,omitempty"`
+	Merges   []merge.Report  `json:"merges,omitempty"`
+	Home     *HomeReport     `json:"home,omitempty"`
 	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
 	Stall string `json:"stall,omitempty"`
 }

@@ -190,6 +190,9 @@ func (t *queryTotals) addHome(home string) string {
 	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
 	t.Weight, t.Moves, t.watermark = max(t.Weight, h.report.Weight), append(t.Moves, h.report.Moves...), min(t.watermark, sink.Watermark)
 	t.sinkNotes = append(t.sinkNotes, sink.Notes...)
+	if until := sink.Until; until != nil && *until != batch.MinTime && *until != batch.MaxTime {
+		t.CutOver = time.Unix(0, *until).UTC()
+	}
 	state := h.state()
 	if state == status.Starting {
 		t.warnings = append(t.warnings, home+": the query is starting")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/store"
@@ -59,6 +60,14 @@ func (l *Log) blame(cursor string, delay time.Duration) error {
 // seeOff gives each consumer that is leaving its copy of the producer, and the results that it has yet to read.
 func (l *Log) seeOff(ctx context.Context) error {
 	l.mu.Lock()
+	dismissed := slices.DeleteFunc(slices.Clone(l.dismissed), func(id string) bool { return l.departures[id] != "" })
+	l.mu.Unlock()
+	for _, cursor := range dismissed {
+		if err := l.blame(cursor, patience); err != nil {
+			return err
+		}
+	}
+	l.mu.Lock()
 	cursors := maps.Clone(l.cursors)
 	maps.DeleteFunc(cursors, func(id string, _ uint64) bool { return l.departures[id] != leaving })
 	l.mu.Unlock()
@@ -107,7 +116,7 @@ func (l *Log) privateLog(cursor string) (*Log, error) {
 		if err != nil {
 			return nil, err
 		}
-		private.SetCursors([]string{cursor})
+		private.SetCursors([]string{cursor}, nil)
 		l.private[cursor] = private
 	}
 	return l.private[cursor], nil

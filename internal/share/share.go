@@ -35,6 +35,7 @@ type Log struct {
 	mu sync.Mutex
 	// cursors has how far each consumer has committed.
 	cursors    map[string]uint64
+	dismissed  []string
 	departures map[string]departure
 	private    map[string]*Log
 	failure    error
@@ -70,13 +71,14 @@ func (l *Log) watch() (<-chan struct{}, error) {
 }
 
 // SetCursors gives the ids of the consumers for which results are kept, whether or not they have been opened yet.
-func (l *Log) SetCursors(ids []string) {
+// Those that are dismissed leave for a private copy after the next delivery.
+func (l *Log) SetCursors(ids, dismissed []string) {
 	l.update(func() {
 		cursors := map[string]uint64{}
 		for _, id := range ids {
 			cursors[id] = l.cursors[id]
 		}
-		l.cursors = cursors
+		l.cursors, l.dismissed = cursors, dismissed
 	})
 }
 

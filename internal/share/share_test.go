@@ -30,7 +30,7 @@ func newConfig(t *testing.T, quota int64) share.Config {
 func open(t *testing.T, config share.Config, readers ...string) *share.Log {
 	log, err := share.Open("producer", config)
 	check(t, err)
-	log.SetCursors(readers)
+	log.SetCursors(readers, nil)
 	return log
 }
 

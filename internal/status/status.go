@@ -46,6 +46,8 @@ const (
 	Starting = "starting"
 	Running  = "running"
 	Waiting  = "waiting"
+	// Changing means that an earlier version still emits the results.
+	Changing = "changing"
 	Finished = "finished"
 	Failed   = "failed"
 )
@@ -72,6 +74,11 @@ type Query struct {
 	Rows       Rows     `json:"rows"`
 	Tasks      []Task   `json:"tasks"`
 	Moves      []Move   `json:"moves"`
+
+	// Outdated names the nodes that are not known to run its latest change. CutOver is the event time up to which an
+	// earlier version emits the results, once that is chosen and until it is reached.
+	Outdated []string  `json:"outdated,omitempty"`
+	CutOver  time.Time `json:"cut_over,omitzero"`
 
 	Home   string  `json:"home"`
 	Weight float64 `json:"weight"`

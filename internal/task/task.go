@@ -49,6 +49,8 @@ type Query struct {
 	*plan.Query
 	// ID names this run of the query. Logs are kept under it.
 	ID string
+	// Version counts the changes that it has gone on through.
+	Version int
 	// MayRelay says which nodes may carry its data.
 	MayRelay func(node string) bool
 

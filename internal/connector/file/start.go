@@ -21,7 +21,7 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	if s.Endless {
 		in.watch = ss.watcher.subscribe(in.fs, in.pattern, s.Wake, in.standBy)
 	}
-	resumed := saved != nil && in.load(saved, now)
+	resumed := saved != nil && in.resume(saved, now)
 	var err error
 	switch {
 	case s.Endless:
@@ -130,11 +130,30 @@ func (in *input) Save(w *wire.Writer) {
 	}
 }
 
-// load reports false if the position is for another path.
-func (in *input) load(r *wire.Reader, now time.Time) bool {
-	if r.Text() != in.pattern {
+// resume goes on from a position. If that is for another path, it keeps the logs that this one matches too, and reports
+// false if there is none.
+func (in *input) resume(r *wire.Reader, now time.Time) bool {
+	same := r.Text() == in.pattern
+	if !same && !in.Endless {
 		return false
 	}
+	in.load(r, now)
+	if same {
+		return true
+	}
+	found, kept := list(in.fs, in.pattern).files, map[*reader.Partition]bool{}
+	for _, f := range in.files {
+		matches := func(e entry) bool { return e.path == f.partition.Name || e.id() == f.id }
+		kept[f.partition] = kept[f.partition] || slices.ContainsFunc(found, matches)
+	}
+	in.files = slices.DeleteFunc(in.files, func(f *file) bool { return !kept[f.partition] })
+	if len(in.files) == 0 {
+		in.settled, in.rotates = time.Time{}, nil
+	}
+	return len(in.files) > 0
+}
+
+func (in *input) load(r *wire.Reader, now time.Time) {
 	in.settled = reader.LoadTime(r)
 	partitions := map[string]*reader.Partition{}
 	for r.Bool() {
@@ -156,7 +175,7 @@ func (in *input) load(r *wire.Reader, now time.Time) bool {
 		in.files = append(in.files, f)
 	}
 	if len(r.Data) == 0 {
-		return true // the first release stored no more
+		return // the first release stored no more
 	}
 	if r.Bool() {
 		in.Lose(-1)
@@ -166,7 +185,6 @@ func (in *input) load(r *wire.Reader, now time.Time) bool {
 	for range r.Count() {
 		in.rotates[r.Text()] = true
 	}
-	return true
 }
 
 func (*input) Committed(*wire.Reader) {}

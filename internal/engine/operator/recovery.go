@@ -53,10 +53,5 @@ func (r *Root) Missed(upTo int64) {
 	if !slices.ContainsFunc(r.graph.stages, func(s *stage) bool { return !s.traits.monotonic }) {
 		return
 	}
-	for _, in := range r.graph.ports {
-		// A result with no window is of whatever was read.
-		if in.warmUp() != Never {
-			r.rt.withhold(Later(Later(upTo, in.clock.Offset), in.warmUp()))
-		}
-	}
+	r.rt.withhold(r.graph.partialUpTo(upTo))
 }

@@ -41,6 +41,8 @@ type Definition struct {
 	Dialect int `json:"dialect,omitempty"`
 	// Producer is set if the query stops after the last stateful operator of its SELECT.
 	Producer bool `json:"trunk,omitempty"`
+	// FormerKey is set if its state began under a definition of the first release, and is that one's graph key.
+	FormerKey string `json:"former_key,omitempty"`
 	// Contract is nil in a definition that the first release stored.
 	Contract *Contract `json:"plan,omitempty"`
 }
@@ -90,7 +92,7 @@ func replan(d Definition) (*Query, error) {
 	script := &Script{syntax: syntax, env: recorded{d}}
 	var q *Query
 	err = sql.Catch(func() {
-		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect}, statement)
+		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect, FormerKey: d.FormerKey}, statement)
 	})
 	if err != nil || !d.Producer {
 		return q, err
@@ -106,9 +108,7 @@ func replan(d Definition) (*Query, error) {
 // Fingerprint is the same for two queries if one can go on with the other's state and sink. So it takes no notice of
 // layout, of the query's name, or of weight, utility and max_wait.
 func (q *Query) Fingerprint() string {
-	options := q.Options
-	options.Weight, options.Utility, options.MaxWait = 0, "", 0
-	return q.digest(identity{Options: options, Sink: q.Sink, Columns: q.ownColumns(), Limit: q.Limit})
+	return q.digest(identity{Options: q.Options.fixed(), Sink: q.Sink, Columns: q.ownColumns(), Limit: q.Limit})
 }
 
 // ownColumns is the output without _coverage.

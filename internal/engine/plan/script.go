@@ -3,6 +3,7 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -38,19 +39,46 @@ type Script struct {
 
 	syntax *sql.Script
 	env    Environment
-	places map[string]sql.Pos // of each declaration, by its name in lower case
+	places map[string]place // of each declaration, by its name in lower case
+}
+
+type place struct {
+	syntax *sql.Script
+	sql.Pos
+}
+
+// File is SQL text, and the name to give it in errors.
+type File struct {
+	Name string `json:"file"`
+	Text string `json:"sql"`
 }
 
 // Compile parses and checks a script. Its errors are of type *sql.Error.
 func Compile(file, text string, env Environment) (*Script, error) {
-	syntax, err := sql.Parse(file, text)
-	if err != nil {
-		return nil, err
+	return CompileFiles([]File{{file, text}}, env)
+}
+
+// CompileFiles makes one script of several files. A query may then use the sources and sinks of any of them.
+func CompileFiles(files []File, env Environment) (*Script, error) {
+	s := &Script{env: env, places: map[string]place{}}
+	var parsed []*sql.Script
+	for _, file := range files {
+		syntax, err := sql.Parse(file.Name, file.Text)
+		if err != nil {
+			return nil, err
+		}
+		parsed = append(parsed, syntax)
 	}
-	s := &Script{syntax: syntax, env: env, places: map[string]sql.Pos{}}
-	for _, statement := range syntax.Statements {
-		if err := sql.Catch(func() { s.add(statement) }); err != nil {
-			return nil, syntax.Locate(statement, err)
+	for _, second := range []bool{false, true} {
+		for _, s.syntax = range parsed {
+			for _, statement := range s.syntax.Statements {
+				if _, query := statement.(*sql.CreateQuery); second != (query && len(files) > 1) {
+					continue
+				}
+				if err := sql.Catch(func() { s.add(statement) }); err != nil {
+					return nil, s.syntax.Locate(statement, err)
+				}
+			}
 		}
 	}
 	return s, nil
@@ -71,17 +99,19 @@ func (s *Script) add(statement sql.Statement) {
 
 // ErrorAt returns a *sql.Error at the statement that declares a name.
 func (s *Script) ErrorAt(name, message string) error {
-	return s.syntax.Errorf(s.places[strings.ToLower(name)], "%s", message)
+	at := s.places[strings.ToLower(name)]
+	return cmp.Or(at.syntax, s.syntax).Errorf(at.Pos, "%s", message)
 }
 
 func (s *Script) declare(name sql.Ident) {
-	if s.declares(name.Text) {
+	if s.Declares(name.Text) {
 		s.syntax.Fail(name, "%s is declared twice; sources, sinks and queries share their names, so choose another", name.Text)
 	}
-	s.places[strings.ToLower(name.Text)] = name.Pos
+	s.places[strings.ToLower(name.Text)] = place{s.syntax, name.Pos}
 }
 
-func (s *Script) declares(name string) bool {
+// Declares reports whether it has a source, sink or query of a name.
+func (s *Script) Declares(name string) bool {
 	_, declared := s.places[strings.ToLower(name)]
 	return declared
 }
@@ -183,7 +213,7 @@ func (s *Script) addQuery(statement *sql.CreateQuery) {
 
 func (s *Script) addBare(query *sql.Query) {
 	name := sql.Ident{Pos: query.Pos, Text: "main"}
-	for n := 2; s.declares(name.Text); n++ {
+	for n := 2; s.Declares(name.Text); n++ {
 		name.Text = fmt.Sprint("main_", n)
 	}
 	s.declare(name)
@@ -216,7 +246,7 @@ func (s *Script) unknown(kind, name string, at sql.Node, fix string, more ...str
 	}
 	closest, ok := spec.Closest(name, names)
 	switch {
-	case s.declares(name) || strings.EqualFold(closest, name):
+	case s.Declares(name) || strings.EqualFold(closest, name):
 		s.syntax.Fail(at, "%s is not a %s", name, kind)
 	case ok:
 		fix = "; did you mean " + closest + "?"

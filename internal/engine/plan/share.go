@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -28,7 +29,7 @@ func (q *Query) Producer() (producer *Query, key string) {
 	producer = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
 	producer.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{keep}}}, schema)
 	if q.graph.SameState(producer.graph) {
-		producer.graph.FormerKey = q.graph.Key()
+		producer.graph.FormerKey = cmp.Or(q.graph.FormerKey, q.graph.Key())
 	}
 
 	options := q.Options

@@ -126,6 +126,14 @@ func (r *OptionReader) Err() error {
 	return r.fault
 }
 
+// Asked returns those of the options that have been asked for.
+func (r *OptionReader) Asked() Options {
+	asked := Options{}
+	maps.Copy(asked, r.options)
+	maps.DeleteFunc(asked, func(key, _ string) bool { return !slices.Contains(r.known, key) })
+	return asked
+}
+
 // Done returns an *OptionError for an option that nobody asked for, or else for the first fault. A misspelt key comes
 // first because it is the likely cause of a missing one; a bad value comes first because it may have hidden other keys.
 func (r *OptionReader) Done() error {

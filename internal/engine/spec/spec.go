@@ -3,6 +3,8 @@
 package spec
 
 import (
+	"bytes"
+	"encoding/json"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -60,4 +62,11 @@ type Series struct {
 	Windowed bool
 	// Node, if not empty, is the name of the node, each of which closes its own windows.
 	Node string
+}
+
+// Same reports whether two declarations, either of which may be nil, are stored alike.
+func Same[T Source | Sink](a, b *T) bool {
+	left, _ := json.Marshal(a)
+	right, _ := json.Marshal(b)
+	return bytes.Equal(left, right)
 }

@@ -26,6 +26,8 @@ type Root struct {
 	merge
 	// watermark is how far the operators have advanced, and horizon the latest at which anything pushed can matter.
 	watermark, horizon int64
+	// until is the watermark at which it ends.
+	until int64
 	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
 	done     protocol.Release
 	deadline deadlines
@@ -48,7 +50,7 @@ type Root struct {
 // NewRoot returns the machine of a root that the sink has just dialled, with the head of its snapshot if it has one.
 func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, head *protocol.SnapshotHead, unbounded bool) *Root {
 	r := &Root{
-		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, done: released,
+		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, until: batch.MaxTime, done: released,
 		deadline: deadlines{forced: batch.MinTime}, unbounded: unbounded, savedAt: now,
 	}
 	if head == nil {
@@ -62,6 +64,9 @@ func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, h
 	}
 	return r
 }
+
+// EndAt has a new root emit nothing beyond a watermark, and end there.
+func (r *Root) EndAt(watermark int64) { r.until = watermark }
 
 // Step implements [Merge].
 func (r *Root) Step(now time.Time, m Message) []Action {
@@ -93,7 +98,7 @@ func (r *Root) advance(now time.Time) []Action {
 	}
 	r.countOverdue()
 	nodes, before, missed := r.nodeWatermarks(), r.emitted(), r.missed()
-	target := r.deadline.target(now, r.maxWait, nodes, r.lastHeard())
+	target := min(r.until, r.deadline.target(now, r.maxWait, nodes, r.lastHeard()))
 	if r.watermark < r.done.Watermark {
 		r.watermark, r.tally = max(r.watermark, min(target, r.done.Watermark)), operator.Tally{}
 		actions = append(actions, Advance{To: r.watermark, Missed: missed, Coverage: 1, Replay: true})
@@ -137,7 +142,7 @@ func (r *Root) lastHeard() (last time.Time) {
 func (r *Root) conclude(now time.Time, m Advanced) (actions []Action) {
 	r.tally = protocol.AddTallies(r.tally, m.Tally)
 	if !r.done.Standby {
-		if r.inputsEnded() || r.watermark == batch.MaxTime {
+		if r.inputsEnded() || r.watermark >= r.until {
 			last := r.cut(now, m.Hold)
 			last.Ended = true
 			return []Action{Send{Frame: last}, Stop{}}
@@ -197,9 +202,9 @@ func (r *Root) needed(m Advanced) int64 {
 	case r.maxWait > 0: // a quiet site must not be taken for one that is missing
 		return protocol.EveryWatermark
 	case r.horizon > r.watermark:
-		return max(min(m.Deadline, r.horizon), r.watermark+1)
+		return max(min(m.Deadline, r.horizon, r.until), r.watermark+1)
 	}
-	return max(m.Deadline, r.watermark+1)
+	return max(min(m.Deadline, r.until), r.watermark+1)
 }
 
 // cut returns the frame that ends a unit.

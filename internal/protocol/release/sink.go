@@ -35,10 +35,15 @@ type Gathered struct {
 	Units    []Unit
 	Mark     []byte
 	Repeated int64
+	// Version is that of the target.
+	Version int
 }
 
 // Arrange brings the next layout, which the sink takes over.
 type Arrange struct{ Layout *protocol.Layout }
+
+// End has the query end at a cut-over, which At chooses given the greatest watermark that has been committed.
+type End struct{ At func(watermark int64) int64 }
 
 // Stored says that the last [Store] is durable. No other message may come between the two.
 type Stored struct{}
@@ -72,6 +77,7 @@ func (Start) message()        {}
 func (Greeted) message()      {}
 func (Gathered) message()     {}
 func (Arrange) message()      {}
+func (End) message()          {}
 func (Stored) message()       {}
 func (Store) action()         {}
 func (Refuse) action()        {}
@@ -105,7 +111,7 @@ func NewSink(state protocol.SinkState, layout *protocol.Layout, limit int64) *Si
 	return &Sink{state: state, layout: layout, producers: layout.Producers(protocol.SinkID), limit: limit}
 }
 
-// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange] and [Stored]. For units or a layout it returns one
+// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange], [End] and [Stored]. For units, a layout or an end it returns one
 // [Store] or [Refuse], and otherwise [HangUp], [Dial], [Pass] and [DropSnapshots].
 func (s *Sink) Step(now time.Time, m Message) []Action {
 	switch m := m.(type) {
@@ -125,6 +131,14 @@ func (s *Sink) Step(now time.Time, m Message) []Action {
 		return []Action{s.storing}
 	case Arrange:
 		return s.arrange(now, m.Layout)
+	case End:
+		state, watermark := s.state.Clone(), s.state.Cut("").Watermark
+		for _, c := range state.Cuts {
+			watermark = max(watermark, c.Watermark)
+		}
+		state.Pending, state.Until = s.state.Pending, new(m.At(watermark))
+		s.storing = Store{State: &state}
+		return []Action{s.storing}
 	case Stored:
 		return s.adopt(s.storing)
 	}
@@ -148,7 +162,7 @@ func (s *Sink) find(matches func(*upstream) bool) *upstream {
 
 // account returns the state with the units applied.
 func (s *Sink) account(now time.Time, m Gathered) Store {
-	next, rows := s.state.Clone(), protocol.Delivery{Mark: m.Mark, At: now.UTC()}
+	next, rows := s.state.Clone(), protocol.Delivery{Mark: m.Mark, Version: m.Version, At: now.UTC()}
 	if m.Repeated > 0 {
 		next.Repeated, next.Repeat = next.Repeated+m.Repeated, protocol.SentAgain(now)
 	}
@@ -245,7 +259,8 @@ func (s *Sink) adopt(stored Store) (actions []Action) {
 			actions = append(actions, DropSnapshots{t.ID, max(now, was+1)})
 		}
 		// The sources now drop what a new snapshot covers, and a standby may not have had all of that.
-		if u := s.upstreamOf(t.ID); t.StandbyOf != "" && now > was && u != nil {
+		// A root that does not know where the query ends may be sending results from beyond that.
+		if u := s.upstreamOf(t.ID); u != nil && (t.StandbyOf != "" && now > was || s.state.Until != before.Until) {
 			actions = s.dial(s.hangUp(actions, u), t, 0)
 		}
 	}

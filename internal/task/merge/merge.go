@@ -60,7 +60,7 @@ var errEnded = errors.New("ended")
 // New prepares the task that a hello asks for.
 func New(h *task.Host, q *task.Query, hello protocol.Hello) (*Task, error) {
 	self, _ := hello.Layout.Find(hello.Task)
-	if hello.Layout.IsRoot(self.ID) && (hello.Columns != len(q.Output) || hello.Producer != q.Definition().Producer) {
+	if hello.Layout.IsRoot(self.ID) && (hello.Version != q.Version || hello.Columns != len(q.Output) || hello.Producer != q.Definition().Producer) {
 		return nil, errors.New("it has another version of the query")
 	}
 	t := &Task{host: h, query: q, hello: hello, self: self, arrivals: make(chan arrival, len(self.Inputs)), wake: wake.NewSignal()}
@@ -110,7 +110,11 @@ func (t *Task) build() error {
 		if err != nil {
 			return fmt.Errorf("restore %s from its snapshot: %w", t.self.ID, err)
 		}
-		t.operators, machine = root, release.NewRoot(time.Now(), producers, t.hello.Release, head, t.query.NeedsSnapshots())
+		m := release.NewRoot(time.Now(), producers, t.hello.Release, head, t.query.NeedsSnapshots())
+		if t.hello.Until != nil {
+			m.EndAt(*t.hello.Until)
+		}
+		t.operators, machine = root, m
 	} else {
 		t.operators, machine = &combiner{Task: t, partials: t.query.NewCombiner()}, release.NewCombiner(producers, t.hello.Release)
 	}

@@ -126,7 +126,7 @@ func (r *root) sendPending(ctx context.Context, f protocol.Frame) error {
 	for _, part := range r.pending {
 		f.Rows += part.Rows.Len
 	}
-	r.pending, r.pendingSize = nil, 0
+	f.Version, r.pending, r.pendingSize = r.query.Version, nil, 0
 	if f.Rows > 0 {
 		r.countSent(sentRows{r.watermark, int64(f.Rows)})
 	}

@@ -22,7 +22,9 @@ const (
 // writing is the state of a sink's commit-and-write loop.
 type writing struct {
 	*Task
-	target connector.Sink
+	// out is the target, if that is open.
+	target Target
+	out    connector.Sink
 	// unsettled is the last delivery, while the log does not say that it was written.
 	unsettled *protocol.Delivery
 }
@@ -35,18 +37,20 @@ func (s *Task) write(ctx context.Context) (err error) {
 	if complete && pending == nil && number > 0 {
 		return nil
 	}
-	defer func() {
-		if w.target != nil {
-			err = errors.Join(err, w.target.Close())
-		}
-	}()
-	if pending != nil || !s.config.Retired {
-		if err := w.open(ctx); err != nil {
+	defer func() { err = errors.Join(err, w.close()) }()
+	if pending != nil {
+		failing := s.attempts.Delivery == number
+		if err := w.open(ctx, s.config.Target(pending.Version, !failing)); err != nil {
 			return err
 		}
 	}
 	if err := w.deliver(ctx, pending, number, true); err != nil {
 		return err
+	}
+	if !s.config.Retired {
+		if err := w.open(ctx, s.config.Target(s.query.Version, false)); err != nil {
+			return err
+		}
 	}
 	for !complete {
 		var settle <-chan time.Time
@@ -86,8 +90,16 @@ func (w *writing) take(ctx context.Context, arrivals []arrival) (complete bool, 
 			units = append(units, a.Unit)
 		}
 	}
-	if err := w.commit(ctx, units); err != nil {
-		return false, err
+	// A site that was offline through a change has rows with the columns of before it.
+	for first := true; first || len(units) > 0; first = false {
+		n := slices.IndexFunc(units, func(u release.Unit) bool { return w.targetOf(u).Version != w.targetOf(units[0]).Version })
+		if n < 0 {
+			n = len(units)
+		}
+		if err := w.commit(ctx, units[:n]); err != nil {
+			return false, err
+		}
+		units = units[n:]
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -101,22 +113,38 @@ func (w *writing) take(ctx context.Context, arrivals []arrival) (complete bool, 
 	return w.machine.Complete(w.config.Closed), nil
 }
 
-func (w *writing) open(ctx context.Context) error {
-	if w.target != nil {
+func (w *writing) targetOf(u release.Unit) Target { return w.config.Target(u.End.Version, false) }
+
+// open makes a target the one that is open.
+func (w *writing) open(ctx context.Context, target Target) error {
+	if w.out != nil && w.target.Version == target.Version {
 		return nil
 	}
+	if err := w.close(); err != nil {
+		w.log.Warn("the sink of an earlier version was not closed", "error", err)
+	}
+	w.target = target
 	return w.insist(ctx, func() error {
-		target, err := w.config.Open()
+		out, err := target.Open()
 		if err == nil {
-			w.target = target
+			w.out = out
 		}
 		return err
 	})
 }
 
+func (w *writing) close() error {
+	if w.out == nil {
+		return nil
+	}
+	out := w.out
+	w.out = nil
+	return out.Close()
+}
+
 // writeNothing gives an empty result its header.
 func (w *writing) writeNothing(ctx context.Context) error {
-	mark, err := w.target.Mark()
+	mark, err := w.out.Mark()
 	if err != nil {
 		return err
 	}
@@ -138,10 +166,10 @@ func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 	}
 	var mark []byte
 	if slices.ContainsFunc(units, func(u release.Unit) bool { return u.Rows > 0 }) {
-		if err := w.open(ctx); err != nil {
+		if err := w.open(ctx, w.targetOf(units[0])); err != nil {
 			return err
 		}
-		if err := w.insist(ctx, func() (err error) { mark, err = w.target.Mark(); return err }); err != nil {
+		if err := w.insist(ctx, func() (err error) { mark, err = w.out.Mark(); return err }); err != nil {
 			return err
 		}
 	}
@@ -157,7 +185,7 @@ func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 func (w *writing) record(ctx context.Context, units []release.Unit, mark []byte) (_ *protocol.SinkState, seq uint64, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	change, err := w.propose(release.Gathered{Units: units, Mark: mark, Repeated: w.taken.Repeated})
+	change, err := w.propose(release.Gathered{Units: units, Mark: mark, Version: w.target.Version, Repeated: w.taken.Repeated})
 	if err != nil {
 		return nil, 0, err
 	}

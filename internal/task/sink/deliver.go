@@ -47,7 +47,7 @@ func (w *writing) deliver(ctx context.Context, d *protocol.Delivery, number uint
 				return err
 			}
 		}
-		err := w.target.Write(ctx, out)
+		err := w.out.Write(ctx, out)
 		if out.Again = true; err != nil && !w.config.Impatient {
 			stored = true
 			return errors.Join(err, w.storeAttempts(protocol.Attempts{Delivery: number, Progress: protocol.Progress(w.taken)}))
@@ -67,7 +67,7 @@ func (w *writing) batches(d *protocol.Delivery) func(yield func(*batch.Batch, er
 	return func(yield func(*batch.Batch, error) bool) {
 		passed := int64(0)
 		err := w.eachBatch(d, func(rows *batch.Batch) bool {
-			if passed += int64(rows.Len); passed > seen && w.config.Observe != nil {
+			if passed += int64(rows.Len); passed > seen && w.config.Observe != nil && w.target.Version == w.query.Version {
 				seen = passed
 				w.config.Observe(rows)
 			}
@@ -85,7 +85,7 @@ func deliveryID(h *task.Host, query string, number uint64) string {
 
 // fitCoverage adds or drops the column _coverage in rows that were committed before max_wait was set or unset.
 func (w *writing) fitCoverage(rows *batch.Batch) {
-	switch want := len(w.query.Output); {
+	switch want := len(w.target.Columns); {
 	case w.query.Options.MaxWait > 0 && len(rows.Columns) == want-1:
 		rows.Columns = append(rows.Columns, batch.Column{Type: batch.Double, Floats: slices.Repeat([]float64{1}, rows.Len)})
 	case w.query.Options.MaxWait == 0 && len(rows.Columns) == want+1:
@@ -100,7 +100,7 @@ func (w *writing) eachBatch(d *protocol.Delivery, visit func(*batch.Batch) bool)
 		parts, err := w.host.UnpackParts(body)
 		for i := 0; i < len(parts) && left > 0; i++ {
 			rows := parts[i].Rows
-			if w.fitCoverage(rows); !rows.Fits(w.query.Output) {
+			if w.fitCoverage(rows); !rows.Fits(w.target.Columns) {
 				return errors.New("a task sent rows that are not the query's")
 			}
 			if int64(rows.Len) > left {

@@ -103,7 +103,7 @@ func (in *input) pull(ctx context.Context) error {
 	s.mu.Lock()
 	hello := protocol.Hello{
 		Signed: s.signed, Task: producer.ID, Consumer: protocol.SinkID, After: in.dial.From.Seq, Snapshot: snapshot,
-		Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
+		Version: s.query.Version, Until: s.machine.State().Until, Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
 	}
 	s.mu.Unlock()
 	return in.Pull(ctx, s.host, s.query, producer.Node, hello, func(f protocol.Frame) error {
@@ -114,6 +114,9 @@ func (in *input) pull(ctx context.Context) error {
 			s.progress.Update(func(r *Report) { r.Pressed = true })
 			s.alert()
 		default:
+			if f.Version > s.query.Version {
+				return errors.New("its rows are of a version of the query that has not come here yet")
+			}
 			s.note(f.Notes...)
 			return in.add(ctx, f)
 		}

@@ -31,6 +31,8 @@ type Report struct {
 	Misses map[string]protocol.Miss `json:"misses,omitempty"`
 	// Watermark is how far results are complete.
 	Watermark int64 `json:"watermark"`
+	// Until is the cut-over at which the query ends, once that is known.
+	Until *int64 `json:"until,omitempty"`
 	// Absent lists the inputs that have not answered, and Greeted the layout version that all the others run under.
 	Absent  []string `json:"absent,omitempty"`
 	Greeted uint64   `json:"greeted"`
@@ -104,7 +106,7 @@ func (s *Task) publish() {
 			r.takenAt = now
 		}
 		r.Counters, r.Own, r.Emitted, r.Watermark, r.Misses = counters, own, state.Emitted-r.Queued, watermark, missed
-		r.Repeated, r.Loss, r.Repeat = state.Repeated+s.taken.Repeated, state.Loss, state.Repeat
+		r.Repeated, r.Loss, r.Repeat, r.Until = state.Repeated+s.taken.Repeated, state.Loss, state.Repeat, state.Until
 		if s.taken.Repeated > 0 {
 			r.Repeat = protocol.SentAgain(now)
 		}

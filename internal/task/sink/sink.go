@@ -27,8 +27,8 @@ const waitingUnits = 8
 type Config struct {
 	// LogName names its durable log, and starts the names of its inputs' logs.
 	LogName string
-	// Open is tried until it succeeds.
-	Open func() (connector.Sink, error)
+	// Target returns where the rows of a version of the query go. If they have been begun there, it must be that version's own.
+	Target func(version int, begun bool) Target
 	// Impatient makes the query fail when its target does, for a query that somebody is waiting on.
 	Impatient bool
 	// Closed says that no source will be added, so the query is over once it has none.
@@ -39,6 +39,15 @@ type Config struct {
 	Sign func(layout []byte) []byte
 	// Observe, if set, sees the rows once they are written.
 	Observe func(*batch.Batch)
+}
+
+// Target is where rows with some columns go.
+type Target struct {
+	// Version is the last version of the query that has it.
+	Version int
+	Columns batch.Schema
+	// Open is tried until it succeeds.
+	Open func() (connector.Sink, error)
 }
 
 // Task is the task that commits a query's results and writes them out. It also keeps the query's layout.
@@ -204,6 +213,51 @@ func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.step(release.Stored{})
 	s.arranged.Fire()
 	return s.store.Trim(protocol.LayoutRecord, seq)
+}
+
+// AwaitLayout waits until there is a layout.
+func (s *Task) AwaitLayout(ctx context.Context) error {
+	for {
+		report, changed := s.Report()
+		if report.Greeted > 0 {
+			return nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// End has the query end at a cut-over, which at chooses given the watermark that has been committed.
+func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
+	return task.Persist(ctx, s.log, &s.trouble, func() error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		change, _ := s.propose(release.End{At: at})
+		if err := storeState(s.host, s.config.LogName, change.State, nil); err != nil {
+			return err
+		}
+		s.step(release.Stored{})
+		return nil
+	})
+}
+
+// Begin gives a log that has no state yet the one that first returns.
+func Begin(h *task.Host, logName string, first func() (protocol.SinkState, error)) error {
+	log, err := h.Store.Log(logName)
+	if err != nil {
+		return err
+	}
+	if _, found, err := log.Last(protocol.CommitRecord); found || err != nil {
+		return err
+	}
+	state, err := first()
+	if err != nil {
+		return err
+	}
+	return storeState(h, logName, &state, nil)
 }
 
 // recordsOf encodes whichever of the two is not nil.

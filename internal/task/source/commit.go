@@ -72,6 +72,9 @@ func (r *reading) frame(parts []operator.Part) ([]protocol.Frame, error) {
 		return nil, err
 	}
 	frames := r.host.FramesOf(ready)
+	for i := range frames {
+		frames[i].Version = r.query.Version
+	}
 	frames[len(frames)-1].Notes = r.notes
 	release.Stamp(time.Now(), &r.next, frames, r.query.Round(r.next.Watermark))
 	r.pace.due = batch.MaxTime

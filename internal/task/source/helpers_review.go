@@ -88,7 +88,7 @@ func (r *reading) addHelpers(ctx context.Context, now time.Time) {
 		return
 	}
 	r.mu.Lock()
-	hello := protocol.Hello{Signed: r.signed, Task: r.config.ID, Help: true}
+	hello := protocol.Hello{Signed: r.signed, Task: r.config.ID, Help: true, Version: r.query.Version}
 	r.mu.Unlock()
 	if hello.Signed.Home == "" {
 		return

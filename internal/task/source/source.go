@@ -3,6 +3,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -103,7 +104,9 @@ type sourceProgress struct {
 	reader   Reader
 	counters protocol.Counters
 	position Position
-	history  task.History
+	// missed is nil until the first commit.
+	missed  *int64
+	history task.History
 	// warning is the reader's latest.
 	warning, loss, repeat protocol.Incident
 	notes                 []string
@@ -209,10 +212,28 @@ func (s *Task) Done() <-chan struct{} { return s.done }
 // Position returns where reading stands, as committed.
 func (s *Task) Position() Position { return s.progress.Get().position }
 
+// Missed waits until the source has stored where it began, and returns the event time up to which it may lack rows.
+func (s *Task) Missed(ctx context.Context) (int64, error) {
+	for {
+		progress, changed := s.progress.Watch()
+		if progress.missed != nil {
+			return *progress.missed, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return 0, ctx.Err()
+		}
+	}
+}
+
 func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 	s.progress.Update(func(p *sourceProgress) {
 		if c.Counters != p.counters && p.reader != nil {
 			p.history = p.history.Note(time.Now(), p.counters)
+		}
+		if s.journal.last.Number > 0 {
+			p.missed = new(max(c.Missed, cmp.Or(c.SkippedAt, batch.MinTime)))
 		}
 		p.loss, p.repeat = c.Loss, c.Repeat
 		p.counters, p.ended, p.notes = c.Counters, c.Ended, protocol.AddNotes(p.notes, notes...)

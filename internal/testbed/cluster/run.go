@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/engine/spec"
+
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -28,6 +30,8 @@ type RunOptions struct {
 	For time.Duration
 	// Discard drops the results instead of writing them to sinks.
 	Discard bool
+	// Inputs, if set, gives each source another input, and has all results printed.
+	Inputs func(spec.Source) (spec.Source, error)
 	// Abandon makes the end of ctx stop the run at once, with no flush.
 	Abandon bool
 	// Note takes warnings and descriptions of bad rows, each once. Watch sees the status a few times a second.
@@ -38,7 +42,7 @@ type RunOptions struct {
 // Run applies a script, plays the overlay's events, and waits for every query to end. When ctx ends it stops reading,
 // and flushes what is in flight. It returns the last status, also with an error unless the script was refused.
 func (c *Cluster) Run(ctx context.Context, script node.Script, options RunOptions) (status.Document, error) {
-	applied, err := c.Apply(ctx, script, node.ApplyOptions{OneRun: true, Discard: options.Discard})
+	applied, err := c.Apply(ctx, script, node.ApplyOptions{OneRun: true, Discard: options.Discard, Inputs: options.Inputs})
 	if err != nil {
 		return status.Document{}, err
 	}

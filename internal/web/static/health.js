@@ -18,6 +18,7 @@ export const dropped = ({ rows }) => (rows ? rows.rejected + rows.errors + rows.
  * @param {Query} q @returns {{tone: Tone, kind: string, text: string}}
  */
 export function health(q) {
+  if (q.health === 'ok' && q.state === 'changing') return { tone: 'good', kind: 'changing', text: 'whole, and changing to its new version' };
   if (q.health === 'ok') return q.state === 'finished' ? { tone: 'idle', kind: 'finished', text: 'finished' } : { tone: 'good', kind: 'whole', text: 'whole and fresh' };
   if (q.state === 'starting' && q.health === 'warning' && q.reasons.length === 1) return { tone: 'idle', kind: 'starting', text: 'starting' };
   const [kind, text] = ailment(q);
@@ -31,7 +32,7 @@ function ailment(q) {
   /** @param {Task[]} tasks */
   const where = (tasks) => some([...new Set(tasks.map((task) => task.node))]);
   if (q.state === 'failed') return ['failed', 'stopped by an error'];
-  if (q.state === 'waiting') return ['waiting', 'waiting for ' + (some(q.waiting_for) || 'its sink')];
+  if (q.state === 'waiting' || (q.state === 'changing' && q.waiting_for.length > 0)) return ['waiting', 'waiting for ' + (some(q.waiting_for) || 'its sink')];
   if (cut.length > 0) return ['cut', 'not hearing from ' + where(cut)];
   if (blind.length > 0) return ['blind', 'unable to read on ' + where(blind)];
   if (q.health === 'failing') return ['', 'delivering no results'];
