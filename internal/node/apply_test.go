@@ -134,7 +134,7 @@ func TestRemoveWorksWhileTheHomeIsDown(t *testing.T) {
 		o.crash(name)
 		logs, err := store.Open(store.Config{Dir: filepath.Join(o.configs[name].Dir, "store")})
 		o.check(err)
-		if names := logs.Names(); len(names) > 0 {
+		if names := logs.Names(); !slices.Equal(names, []string{"node"}) {
 			t.Errorf("%s still has the logs %q", name, names)
 		}
 		logs.Close()

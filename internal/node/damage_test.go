@@ -92,3 +92,17 @@ func TestAFlippedBitGivesExactRowsOrIsReported(t *testing.T) {
 		})
 	}
 }
+
+func TestAHomeThatHadStoredNothingIsNotTakenForOneThatLostItsLog(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.add("b", func(c *node.Config) { c.Labels = nil })
+	o.crash("b")
+	o.log("a", 1)
+	o.change(patient + standing("q", "b", "", copyAll))
+	// As if it had been killed between hearing of the query and starting it.
+	catalog, err := os.ReadFile(filepath.Join(o.configs["hq"].Dir, "catalog.log"))
+	o.check(err)
+	o.check(os.WriteFile(filepath.Join(o.configs["b"].Dir, "catalog.log"), catalog, 0o600))
+	o.start("b")
+	o.expect("q.out", copies(1)...)
+}

@@ -12,10 +12,25 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task/sink"
 )
 
 func sinkLog(queryID string) string { return logPrefix + queryID + "/sink" }
+
+// markStore gives the store a log of the node's own, so that one with no log at the next start is known to be lost.
+func (n *Node) markStore() {
+	if !n.tasks.Store.Doubtful() || n.config.Throwaway {
+		return
+	}
+	log, err := n.tasks.Store.Log("node")
+	if err == nil {
+		_, err = log.Append(store.Record{Kind: 1})
+	}
+	if err != nil {
+		n.log.Warn("the store was not written", "error", err)
+	}
+}
 
 // doubtLog keeps a log that is lost from being taken for one that is new, if its query ran here before.
 func (n *Node) doubtLog(name string) {

@@ -193,6 +193,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready
+	n.markStore()
 	n.awaitRecovery()
 	// They may be waiting to hear of a change from this node's last run.
 	for _, home := range slices.Compact(n.Homes()) {
