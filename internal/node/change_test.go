@@ -159,6 +159,23 @@ func TestAChangeAwaitsASiteThatIsCutOffAndCountsAllThatItRead(t *testing.T) {
 	o.expect("q.out", window(1, 2), window(11, 2), window(21, 2), window(31, 1), window(41, 2))
 }
 
+func TestASiteThatIsBehindHoldsUpNoOtherSitesResultsThroughAChange(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 101)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "", counts+", _node"))
+	o.awaitRead("hq", "q", 2)
+	o.change(standing("q", "hq", "", filtered(counts+", _node", 132)))
+	o.awaitChange("q")
+	o.log("a", 111, 121, 131)
+	o.expect("q.out", window(101, 1), window(111, 1), window(121, 1))
+	o.log("b", 3, 12, 22)
+	o.await("the change to end", func() bool { return o.query("hq", "q").State == status.Running })
+	o.log("a", 132, 141)
+	o.log("b", 32)
+	o.expect("q.out", window(101, 1), window(111, 1), window(121, 1), window(131, 1), window(2, 2), window(12, 1), window(22, 1))
+}
+
 func TestAChangedQueryOnAPushSourceLetsGoOfItsOldPlace(t *testing.T) {
 	o := newOverlay(t)
 	o.add("a", func(c *node.Config) { c.Spool = 400_000 })

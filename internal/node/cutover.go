@@ -13,6 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
@@ -111,35 +112,59 @@ func (in *instance) chooseCutOver(ctx context.Context, s *sink.Task) error {
 		return err
 	}
 	var plans []*plan.Query
-	var asks errgroup.Group
-	var answers []*int64
 	for _, next := range in.Successors {
 		q, err := plan.Load(next.Definition)
 		if err != nil {
-			return errors.Join(err, asks.Wait())
+			return err
 		}
 		plans = append(plans, q)
-		nodes := sourceNodes(s)
+	}
+	cutOver, err := in.Plan.CutOver(plans...)
+	if err != nil {
+		return err
+	}
+	missed, err := in.askMissed(ctx, sourceNodes(s))
+	if err != nil {
+		return err
+	}
+	apart := func(q *plan.Query) bool { return q.PerNode && q.Kind == in.Plan.Kind }
+	if cutOver.Anywhere && !in.Record.Local() && xslices.All(append(plans, in.Plan), apart) {
+		// Sites that wait for no other must not stop at a cut-over for the slowest. They go on until it has passed its own.
+		return s.EndOncePast(ctx, func(root protocol.Task) int64 { return cutOver.At(missed(root.Node), batch.MinTime) })
+	}
+	return s.End(ctx, func(watermark int64) int64 { return cutOver.At(missed(""), watermark) })
+}
+
+// askMissed returns, for a node or with no name for all, the event time up to which the query's successors lack rows.
+func (in *instance) askMissed(ctx context.Context, reading []string) (func(node string) int64, error) {
+	type answer struct {
+		node   string
+		missed int64
+	}
+	var answers []*answer
+	var asks errgroup.Group
+	for _, next := range in.Successors {
+		nodes := slices.Clone(reading)
 		for _, site := range next.Initial {
 			if !next.Local() && !slices.Contains(nodes, site.Node) {
 				nodes = append(nodes, site.Node)
 			}
 		}
 		for _, node := range nodes {
-			answer := new(batch.MinTime)
-			answers = append(answers, answer)
-			asks.Go(func() error { return insist(ctx, in.node, node, missedCall, next.ID, answer) })
+			a := &answer{node, batch.MinTime}
+			answers = append(answers, a)
+			asks.Go(func() error { return insist(ctx, in.node, node, missedCall, next.ID, &a.missed) })
 		}
 	}
-	cutOver, err := in.Plan.CutOver(plans...)
-	if err = errors.Join(err, asks.Wait()); err != nil {
-		return err
-	}
-	missed := batch.MinTime
-	for _, answer := range answers {
-		missed = max(missed, *answer)
-	}
-	return s.End(ctx, func(watermark int64) int64 { return cutOver.At(missed, watermark) })
+	return func(node string) int64 {
+		missed := batch.MinTime
+		for _, a := range answers {
+			if node == "" || node == a.node {
+				missed = max(missed, a.missed)
+			}
+		}
+		return missed
+	}, asks.Wait()
 }
 
 func sourceNodes(s *sink.Task) (nodes []string) {
@@ -183,8 +208,9 @@ func (n *Node) stopHere(ctx context.Context, from, id string) (struct{}, error) 
 	return struct{}{}, nil
 }
 
-// reachedHere waits until a query has ended, and returns its cut-over. That is nil if it ended without one.
-func (n *Node) reachedHere(ctx context.Context, _, id string) (*int64, error) {
+// reachedHere waits until a query has ended, and returns the state from which its successor starts. That is nil if it
+// ended without a cut-over.
+func (n *Node) reachedHere(ctx context.Context, _, id string) (*protocol.SinkState, error) {
 	in, err := n.awaitInstance(ctx, id)
 	if err != nil {
 		return nil, err
@@ -201,7 +227,7 @@ func (n *Node) reachedHere(ctx context.Context, _, id string) (*int64, error) {
 	}
 	if running := in.stateful().home.Load(); running != nil {
 		if report, _ := running.Sink.Report(); report.Finished {
-			return report.Until, nil
+			return running.Sink.Successor(), nil
 		}
 	}
 	return nil, errors.New("its earlier version has not finished")
@@ -221,7 +247,10 @@ func (in *instance) firstState() (state protocol.SinkState, err error) {
 	if record.Local() {
 		home = in.node.name
 	}
-	err = insist(in.ctx, in.node, home, reachedCall, record.Previous.ID, &state.From)
+	var reached *protocol.SinkState
+	if err = insist(in.ctx, in.node, home, reachedCall, record.Previous.ID, &reached); reached != nil {
+		state = *reached
+	}
 	return state, err
 }
 

@@ -19,16 +19,20 @@ type CutOver struct {
 	step int64
 	// starting are the graphs that must have all the rows of the results after it.
 	starting []*Graph
+	// Anywhere is set if their windows are the same, so that any later watermark would do as well.
+	Anywhere bool
 }
 
 // NewCutOver says why there is none, if the same result would not be whole in one of the versions, and due in only one.
 func NewCutOver(old *Graph, successors ...*Graph) (CutOver, error) {
-	c := CutOver{step: 1}
+	c := CutOver{step: 1, Anywhere: true}
 	for _, g := range append(successors, old) {
 		if err := g.checkBounded(); err != nil {
 			return c, err
 		}
-		if !g.Stateless() && !slices.Equal(g.timing(), old.timing()) && (!g.windowed() || !old.windowed()) {
+		alike := slices.Equal(g.timing(), old.timing())
+		c.Anywhere = c.Anywhere && alike
+		if !g.Stateless() && !alike && (!g.windowed() || !old.windowed()) {
 			return c, errors.New("the bounds of its join, or the windows after it, are not the same")
 		}
 		for _, in := range g.inlets() {

@@ -42,7 +42,8 @@ type Gathered struct {
 // Arrange brings the next layout, which the sink takes over.
 type Arrange struct{ Layout *protocol.Layout }
 
-// End has the query end at a cut-over, which At chooses given the greatest watermark that has been committed.
+// End has the query end at a cut-over, which At chooses given the greatest watermark that has been committed. With no
+// At, each input ends at once, where it has been committed.
 type End struct{ At func(watermark int64) int64 }
 
 // Stored says that the last [Store] is durable. No other message may come between the two.
@@ -132,12 +133,7 @@ func (s *Sink) Step(now time.Time, m Message) []Action {
 	case Arrange:
 		return s.arrange(now, m.Layout)
 	case End:
-		state, watermark := s.state.Clone(), s.state.Cut("").Watermark
-		for _, c := range state.Cuts {
-			watermark = max(watermark, c.Watermark)
-		}
-		state.Pending, state.Until = s.state.Pending, new(m.At(watermark))
-		s.storing = Store{State: &state}
+		s.storing = s.end(m)
 		return []Action{s.storing}
 	case Stored:
 		return s.adopt(s.storing)
@@ -234,6 +230,22 @@ func (s *Sink) arrange(now time.Time, next *protocol.Layout) []Action {
 		s.storing.State = &state
 	}
 	return []Action{s.storing}
+}
+
+func (s *Sink) end(m End) Store {
+	state, watermark := s.state.Clone(), s.state.Cut("").Watermark
+	for _, t := range s.producers {
+		c := state.Cut(protocol.CutID(t))
+		if watermark = max(watermark, c.Watermark); m.At == nil {
+			c.Ended = true
+			state.Cuts[t.ID] = c
+		}
+	}
+	if m.At != nil {
+		watermark = m.At(watermark)
+	}
+	state.Pending, state.Until = s.state.Pending, &watermark
+	return Store{State: &state}
 }
 
 // joiningWatermark is where a new source must start: windows before it have been emitted without its rows.

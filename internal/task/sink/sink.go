@@ -59,7 +59,7 @@ type Task struct {
 	store  *store.Log
 
 	arrivals chan arrival
-	// arranged wakes the loop after a change of layout, which may have taken away the last input that it waits for.
+	// arranged wakes the loop after a change of layout or a cut-over, which may have taken away the last input that it waits for.
 	arranged wake.Signal
 	progress task.Watched[Report]
 	trouble  task.Watched[string]
@@ -213,51 +213,6 @@ func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.step(release.Stored{})
 	s.arranged.Fire()
 	return s.store.Trim(protocol.LayoutRecord, seq)
-}
-
-// AwaitLayout waits until there is a layout.
-func (s *Task) AwaitLayout(ctx context.Context) error {
-	for {
-		report, changed := s.Report()
-		if report.Greeted > 0 {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// End has the query end at a cut-over, which at chooses given the watermark that has been committed.
-func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
-	return task.Persist(ctx, s.log, &s.trouble, func() error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		change, _ := s.propose(release.End{At: at})
-		if err := storeState(s.host, s.config.LogName, change.State, nil); err != nil {
-			return err
-		}
-		s.step(release.Stored{})
-		return nil
-	})
-}
-
-// Begin gives a log that has no state yet the one that first returns.
-func Begin(h *task.Host, logName string, first func() (protocol.SinkState, error)) error {
-	log, err := h.Store.Log(logName)
-	if err != nil {
-		return err
-	}
-	if _, found, err := log.Last(protocol.CommitRecord); found || err != nil {
-		return err
-	}
-	state, err := first()
-	if err != nil {
-		return err
-	}
-	return storeState(h, logName, &state, nil)
 }
 
 // recordsOf encodes whichever of the two is not nil.
