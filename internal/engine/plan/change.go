@@ -10,7 +10,7 @@ import (
 
 // Continues reports whether the query can go on from another's read positions, spools and state, as they are.
 func (q *Query) Continues(old *Query) bool {
-	if !slices.Equal(q.graph.IDs(), old.graph.IDs()) || q.Kind != Stateless && !slices.Equal(q.graph.Ports(), old.graph.Ports()) {
+	if !slices.Equal(q.IDs(), old.IDs()) || q.Kind != Stateless && !slices.Equal(q.Ports(), old.Ports()) {
 		return false
 	}
 	if q.PerNode != old.PerNode || q.Limit >= 0 || old.Limit >= 0 || len(q.Inputs) != len(old.Inputs) {
@@ -31,14 +31,14 @@ func (q *Query) Continues(old *Query) bool {
 }
 
 // SameResults reports whether two queries make the same of their state.
-func (q *Query) SameResults(other *Query) bool { return q.graph.ResultsID() == other.graph.ResultsID() }
+func (q *Query) SameResults(other *Query) bool { return q.ResultsID() == other.ResultsID() }
 
 // Continuing returns the definition with which the query goes on from another's state.
 func (q *Query) Continuing(old *Query) Definition {
 	d := q.definition
 	d.FormerKey = old.definition.FormerKey
 	if old.definition.legacy() && q.Kind != Stateless {
-		d.FormerKey = old.graph.Key()
+		d.FormerKey = old.Key()
 	}
 	return d
 }

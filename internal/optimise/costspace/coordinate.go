@@ -120,7 +120,6 @@ func (c Coordinate) AppendBinary(b []byte) ([]byte, error) {
 	return append(b, c.Samples), nil
 }
 
-
 // UnmarshalBinary decodes and validates. On an error, c is unchanged.
 func (c *Coordinate) UnmarshalBinary(b []byte) error {
 	if len(b) > 0 && b[0] != formatVersion {
