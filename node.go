@@ -19,6 +19,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/network"
 )
 
@@ -26,7 +27,7 @@ import (
 type Config struct {
 	// Dir is the data folder, and is required. If it is new, the node founds an overlay, unless Join is set.
 	Dir string
-	// Join is a token from [Node.Token] or weir token. A restart needs none.
+	// Join is a token from [Node.Token], [Node.HostToken] or weir token. A restart needs none.
 	Join string
 	// Name is fixed at the first start. It defaults to the host's name.
 	Name string
@@ -197,10 +198,34 @@ func (n *Node) Query(ctx context.Context, script string) iter.Seq2[json.RawMessa
 	})
 }
 
-// Token returns a token with which other nodes can join, until it expires.
-func (n *Node) Token(ctx context.Context, ttl time.Duration) (token string, err error) {
+// Trust says whether a node may be given other sites' rows.
+type Trust string
+
+const (
+	// Edge nodes run their own sources and sinks. They get other sites' rows only as a sink's node, or by weir move.
+	Edge Trust = "edge"
+	// Host nodes may be given any query's tasks.
+	Host Trust = "host"
+)
+
+// SetTrust makes a member a host or an edge node.
+func (n *Node) SetTrust(ctx context.Context, name string, trust Trust) error {
+	return n.use(ctx, func(context.Context) error { return n.inner.SetTrust(name, identity.Trust(trust)) })
+}
+
+// Token returns a token with which other nodes can join as [Edge] nodes, until it expires.
+func (n *Node) Token(ctx context.Context, ttl time.Duration) (string, error) {
+	return n.token(ctx, ttl, identity.Edge)
+}
+
+// HostToken is Token for nodes that join as a [Host].
+func (n *Node) HostToken(ctx context.Context, ttl time.Duration) (string, error) {
+	return n.token(ctx, ttl, identity.Host)
+}
+
+func (n *Node) token(ctx context.Context, ttl time.Duration, trust identity.Trust) (token string, err error) {
 	err = n.use(ctx, func(context.Context) (err error) {
-		token, err = n.inner.Token(ttl, false, nil)
+		token, err = n.inner.Token(ttl, trust, nil)
 		return err
 	})
 	return token, err

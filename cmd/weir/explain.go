@@ -44,6 +44,9 @@ func (c explainCommand) Run(ctx context.Context, out console) error {
 			fmt.Fprintln(out.stdout)
 		}
 		printExplanation(out.stdout, q, document.ControlBytes())
+		for _, advice := range hostAdvice(q, document.Nodes) {
+			fmt.Fprintln(out.stdout, advice)
+		}
 	}
 	return nil
 }

@@ -9,18 +9,23 @@ import (
 
 	"github.com/weirstream/weir/internal/api"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 )
 
 type tokenCommand struct {
 	clientFlags
 	TTL   string   `name:"ttl" default:"1h" placeholder:"1h" help:"How long it can be used."`
+	Host  bool     `help:"Let the joiner run tasks that read other sites' rows."`
 	Admin bool     `help:"Let the joiner change and read queries, and make tokens."`
 	Label []string `placeholder:"K=V" help:"A label that the joiner gets, and cannot override."`
 }
 
 func (tokenCommand) Help() string {
-	return `Examples:
-  weir token --ttl 24h --label role=shop`
+	return `Without --host or --admin it makes an edge node, which runs only its own sources and sinks.
+
+Examples:
+  weir token --ttl 24h --label role=shop
+  weir token --host`
 }
 
 func (c tokenCommand) Run(ctx context.Context, client api.Client, out console) error {
@@ -28,11 +33,32 @@ func (c tokenCommand) Run(ctx context.Context, client api.Client, out console) e
 	if err != nil {
 		return err
 	}
-	token, err := client.JoinToken(ctx, api.TokenRequest{TTL: c.TTL, Admin: c.Admin, Labels: labels})
+	token, err := client.JoinToken(ctx, api.TokenRequest{TTL: c.TTL, Host: c.Host, Admin: c.Admin, Labels: labels})
 	if err != nil {
 		return err
 	}
 	_, err = fmt.Fprintln(out.stdout, token)
+	return err
+}
+
+type trustCommand struct {
+	Node  string         `arg:"" help:"The node's name."`
+	Trust identity.Trust `arg:"" enum:"host,edge" help:"host or edge."`
+	clientFlags
+}
+
+func (trustCommand) Help() string {
+	return `A host may be given any query's tasks, and so its rows. Tasks leave an edge node, unless weir move pinned them there.
+
+Examples:
+  weir trust fra host`
+}
+
+func (c trustCommand) Run(ctx context.Context, client api.Client, out console) error {
+	if err := client.SetTrust(ctx, c.Node, c.Trust); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintln(out.stderr, c.Node, map[identity.Trust]string{identity.Host: "is a host", identity.Edge: "is an edge node"}[c.Trust])
 	return err
 }
 
@@ -86,7 +112,8 @@ type moveCommand struct {
 }
 
 func (moveCommand) Help() string {
-	return `The task stays pinned until --unpin, or until its node is lost or drained.
+	return `The task stays pinned until --unpin, or until its node is lost or drained. An edge node may be named, and then reads
+the task's rows.
 
 Examples:
   weir move errors merge-1 singapore

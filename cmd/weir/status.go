@@ -73,13 +73,13 @@ func printStatus(out console, document status.Document) {
 }
 
 func nodeTable(document status.Document) table {
-	t := table{{"NODE", "STATE", "VERSION", "LABELS", "BACKLOG", "DATA SENT", "CONTROL SENT", "NOTES"}}
+	t := table{{"NODE", "STATE", "TRUST", "VERSION", "LABELS", "BACKLOG", "DATA SENT", "CONTROL SENT", "NOTES"}}
 	for _, n := range document.Nodes {
 		var labels, notes []string
 		for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
 			labels = append(labels, key+"="+n.Labels[key])
 		}
-		for note, holds := range map[string]bool{"admin": n.Admin, "outbound-only": n.OutboundOnly, "drained": n.Drained} {
+		for note, holds := range map[string]bool{"outbound-only": n.OutboundOnly, "drained": n.Drained} {
 			if holds {
 				notes = append(notes, note)
 			}
@@ -90,7 +90,7 @@ func nodeTable(document status.Document) table {
 		if n.Upgrade != "" {
 			notes = append(notes, n.Upgrade)
 		}
-		t = append(t, []string{n.Name, n.State, n.Version, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
+		t = append(t, []string{n.Name, n.State, n.Trust, n.Version, strings.Join(labels, ","), spec.FormatSize(float64(n.BacklogBytes)),
 			spec.FormatSize(float64(n.DataBytes)), spec.FormatSize(float64(n.ControlBytes)), strings.Join(notes, ", ")})
 	}
 	return t

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -92,6 +93,12 @@ func (c Client) Move(ctx context.Context, request node.MoveRequest) error {
 func (c Client) JoinToken(ctx context.Context, request TokenRequest) (string, error) {
 	answer, err := ask[tokenReply](ctx, c, http.MethodPost, "/tokens", request)
 	return answer.Token, err
+}
+
+// SetTrust makes a node a host or an edge node.
+func (c Client) SetTrust(ctx context.Context, name string, trust identity.Trust) error {
+	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/trust", trustRequest{trust})
+	return err
 }
 
 // ActOn does "revoke", "drain" or "uncordon" to a node.

@@ -11,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 )
 
 // call is a request that has passed the guard.
@@ -34,6 +35,7 @@ func routes() map[string]handler {
 		"GET /queries/{name}/rows":    getRows,
 		"POST /queries/{name}/move":   withBody(postMove),
 		"POST /tokens":                withBody(postToken),
+		"POST /nodes/{name}/trust":    withBody(postTrust),
 		"POST /nodes/{name}/revoke":   func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
 		"POST /nodes/{name}/drain":    func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
 		"POST /nodes/{name}/uncordon": func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
@@ -105,10 +107,19 @@ func postMove(c call, request node.MoveRequest) (any, error) {
 	return done{}, c.node.Move(c.Context(), request)
 }
 
+type trustRequest struct {
+	Trust identity.Trust `json:"trust"`
+}
+
+func postTrust(c call, request trustRequest) (any, error) {
+	return done{}, c.node.SetTrust(c.PathValue("name"), request.Trust)
+}
+
 // TokenRequest asks for a join token. TTL is a duration such as "1h".
 type TokenRequest struct {
 	TTL    string            `json:"ttl,omitempty"`
 	Admin  bool              `json:"admin,omitempty"`
+	Host   bool              `json:"host,omitempty"`
 	Labels map[string]string `json:"labels,omitempty"`
 }
 
@@ -124,6 +135,12 @@ func postToken(c call, request TokenRequest) (any, error) {
 	if err != nil {
 		return nil, &node.InputError{Err: err}
 	}
-	token, err := c.node.Token(ttl, request.Admin, request.Labels)
+	trust := identity.Edge
+	if request.Admin {
+		trust = identity.Admin
+	} else if request.Host {
+		trust = identity.Host
+	}
+	token, err := c.node.Token(ttl, trust, request.Labels)
 	return tokenReply{token}, err
 }

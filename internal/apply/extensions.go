@@ -36,7 +36,7 @@ func (c *compiler) checkExtensions(q *plan.Query, r *deploy.Query) error {
 		return nil
 	}
 	hosts := slices.DeleteFunc(slices.Clone(c.members), func(m membership.Member) bool {
-		return m.OutboundOnly && m.Name != r.Home || !q.Options.Within.Matches(m.Name, m.Labels)
+		return (m.OutboundOnly || !m.Host) && m.Name != r.Home || !q.Options.Within.Matches(m.Name, m.Labels)
 	})
 	for _, need := range q.RootNeeds() {
 		hosts = slices.DeleteFunc(hosts, func(m membership.Member) bool { _, offered := m.Offers[need.String()]; return !offered })

@@ -49,7 +49,7 @@ func (a *application) share(record *deploy.Query, q *plan.Query) error {
 	alike := false
 	for _, other := range a.applied.Queries() {
 		together := other.Home == record.Home && slices.Contains(a.created, other.ID)
-		if other.Key != record.Key || a.orphaned(other.Stateful()) || !startsNow(q) && !together {
+		if other.Key != record.Key || a.orphaned(other.Stateful()) || !startsNow(q) && !together || !a.mayServe(other.Stateful().Home, record.Home) {
 			continue
 		}
 		alike = true
@@ -68,6 +68,12 @@ func (a *application) share(record *deploy.Query, q *plan.Query) error {
 	a.consume(record, producer, newID())
 	record.Late = !slices.Contains(a.created, producer.ID)
 	return a.promote(producer)
+}
+
+// mayServe reports whether a node may hold a shared result for a query with the given home. An edge node holds only its own.
+func (a *application) mayServe(node, home string) bool {
+	m, _ := a.overlay.Member(node)
+	return m.Host || node == home
 }
 
 func newProducer(id string, record *deploy.Query, q *plan.Query) *deploy.Query {
@@ -128,7 +134,8 @@ func (a *application) consume(record, producer *deploy.Query, cursor string) {
 
 func (a *application) othersWillShare(record *deploy.Query, q *plan.Query) bool {
 	return slices.ContainsFunc(a.script.Queries, func(other *plan.Query) bool {
-		return other != q && a.applied[deploy.Key(other.Name)] == nil && a.keys[other] == record.Key && (startsNow(q) || a.homeOf(other) == record.Home)
+		return other != q && a.applied[deploy.Key(other.Name)] == nil && a.keys[other] == record.Key &&
+			(startsNow(q) || a.homeOf(other) == record.Home) && a.mayServe(record.Home, a.homeOf(other))
 	})
 }
 

@@ -36,12 +36,17 @@ func (d *decision) reconcile() {
 	}
 	a.dropEmptyCombiners(d.query.Query)
 	for _, id := range slices.Sorted(maps.Keys(a.Free)) {
-		if t, ok := a.Free[id]; ok && d.mustLeave(t.Node) != "" {
-			d.replace(id, d.mustLeave(t.Node))
+		if t, ok := a.Free[id]; ok && d.mustLeave(t) != "" {
+			d.replace(id, d.mustLeave(t))
 		}
 	}
 	d.addStandby()
 	d.splitIfLarge()
+	for id, t := range a.Free {
+		n, _ := d.member(t.Node)
+		t.Granted = t.Pinned && d.query.distrusts(n)
+		a.Free[id] = t
+	}
 }
 
 // updateSources adds matching nodes that have joined, and drops those that were revoked. An unreachable one stays, and
@@ -76,7 +81,7 @@ func (d *decision) replace(id, reason string) {
 	switch {
 	case t.Role == standbyRole:
 		delete(a.Free, id)
-	case hasStandby && d.mustLeave(standby.Node) == "":
+	case hasStandby && d.mustLeave(freeTask{Node: standby.Node}) == "":
 		a.move(id, standby.Node, reason+", and its standby took over", d.now)
 	case len(allowed) > 0:
 		a.move(id, d.best(id, allowed), reason, d.now)

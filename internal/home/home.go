@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
@@ -347,13 +348,14 @@ type Report struct {
 	Reasons map[string]string `json:"reasons,omitempty"`
 	Pinned  []string          `json:"pinned,omitempty"`
 	Moves   []status.Move     `json:"moves,omitempty"`
+	Within  spec.Selector     `json:"within,omitempty"`
 	Sink    sink.Report       `json:"sink"`
 }
 
 // Report says where the query's tasks are, and why.
 func (h *Home) Report() Report {
 	a, layout := h.stored()
-	report := Report{Tasks: layout.Tasks, Reasons: map[string]string{}, Moves: a.Moves}
+	report := Report{Tasks: layout.Tasks, Reasons: map[string]string{}, Moves: a.Moves, Within: h.Query.Options.Within}
 	report.Sink, _ = h.Sink.Report()
 	for id, t := range a.Free {
 		report.Reasons[id] = t.Reason

@@ -53,9 +53,12 @@ func (q query) lacking(n Member) string {
 	return ""
 }
 
-// mustLeave says why a node can no longer host the query's tasks, if it cannot.
-func (m *machine) mustLeave(node string) string {
-	q, limit := m.query, m.query.lostAfter
+// distrusts reports whether a node may have only the tasks that an admin pins on it. The home was named as the sink's node.
+func (q query) distrusts(n Member) bool { return n.Edge && n.Name != q.home }
+
+// mustLeave says why a task can no longer stay on its node, if it cannot.
+func (m *machine) mustLeave(t freeTask) string {
+	q, node, limit := m.query, t.Node, m.query.lostAfter
 	if q.hasStandby() {
 		limit = min(limit, suspectAfter)
 	}
@@ -64,6 +67,8 @@ func (m *machine) mustLeave(node string) string {
 		return node + " was lost"
 	case n.Drained:
 		return node + " was drained"
+	case q.distrusts(n) && !t.Pinned:
+		return node + " is an edge node"
 	case known && !q.Options.Within.Matches(n.Name, n.Labels):
 		return node + " is no longer within " + string(q.Options.Within)
 	case known && q.lacking(n) != "":
@@ -89,11 +94,11 @@ func (m *machine) refusal(n Member) string {
 	return ""
 }
 
-// candidates returns the nodes that may host a task, other than those given.
+// candidates returns the nodes that placement may choose, other than those given.
 func (m *machine) candidates(except ...string) []string {
 	names := []string{}
 	for _, n := range m.view.members {
-		if m.refusal(n) == "" && !slices.Contains(except, n.Name) {
+		if m.refusal(n) == "" && !m.query.distrusts(n) && !slices.Contains(except, n.Name) {
 			names = append(names, n.Name)
 		}
 	}

@@ -44,9 +44,18 @@ func (w *world) mayCome(node string) bool {
 	return w.mayStay(node) && n.Alive && !n.OutboundOnly && w.silences[node] <= suspectAfter
 }
 
+// mayBeChosen is mayCome for a task that no admin has pinned.
+func (w *world) mayBeChosen(node string) bool { return w.mayCome(node) && !w.distrusted(node) }
+
+func (w *world) distrusted(node string) bool { return node != "hq" && named(w.told.members, node).Edge }
+
 func (w *world) checkStore(a store) {
 	if w.storing {
 		w.broke("two layouts are being stored at once")
+	}
+	pinned := func(id string) bool {
+		var next assignment
+		return json.Unmarshal(a.memo, &next) == nil && next.Free[id].Pinned
 	}
 	w.checkShape(a.layout)
 	w.checkSources(w.disk.Layout, a.layout)
@@ -57,6 +66,8 @@ func (w *world) checkStore(a store) {
 		case t.Shares < was.Shares:
 			w.broke("the keys of %s are shared out anew", t.ID)
 		case t.Node == "hq": // the last resort
+		case t.Granted != w.distrusted(t.Node) || t.Granted && !pinned(t.ID):
+			w.broke("%s is on %s, and its grant does not follow from a pin on an edge node", t.ID, t.Node)
 		case !w.mayStay(t.Node):
 			w.broke("%s is on %s, which may not host it", t.ID, t.Node)
 		case t.Node != was.Node && t.Node != standby.Node && !w.mayCome(t.Node):
@@ -143,6 +154,8 @@ func (w *world) checkMove(was protocol.Task, a store) {
 		w.broke("%s moves on a review, though it is pinned", was.ID)
 	case reviewed:
 		w.seen["a move after a review"]++
+	case w.distrusted(was.Node) && strings.Contains(reason, "edge node"):
+		w.seen["a move off an edge node"]++
 	case w.mayStay(was.Node):
 		w.broke("%s leaves %s for no cause: %s", was.ID, was.Node, reason)
 	case strings.HasSuffix(reason, "took over"):
@@ -203,10 +216,10 @@ func (w *world) checkSettled() {
 		if slices.Contains(w.watched, n.Name) && !slices.Contains(hosts, n.Name) {
 			w.broke("%s is watched for nothing", n.Name)
 		}
-		if spare := w.mayCome(n.Name) && !slices.Contains(hosts, n.Name); spare && w.query.Options.Recovery == "standby" && len(free) < 2 {
+		if spare := w.mayBeChosen(n.Name) && !slices.Contains(hosts, n.Name); spare && w.query.Options.Recovery == "standby" && len(free) < 2 {
 			w.broke("there is no standby, though %s could be one", n.Name)
 		}
-		if w.mayCome(n.Name) && slices.Contains(hosts, "hq") && !w.mayStay("hq") {
+		if w.mayBeChosen(n.Name) && slices.Contains(hosts, "hq") && !w.mayStay("hq") {
 			w.broke("a task is left on the drained home, though %s could take it", n.Name)
 		}
 	}

@@ -214,6 +214,8 @@ func (w *world) disturb() {
 		n.Alive, n.Left = false, true
 	case kind < 5 && n.Name != "hq" && !n.Left && w.downSince[n.Name].IsZero():
 		n.ID += "'" // it was revoked, and another has its name
+	case kind < 6:
+		n.Edge = !n.Edge
 	case kind < 7:
 		n.Drained = !n.Drained
 	case kind < 8 && n.Name != "hq":

@@ -17,7 +17,9 @@ type Member struct {
 	// Alive is false while it is unreachable, and Left is set once it is revoked.
 	Alive, Left           bool
 	OutboundOnly, Drained bool
-	Offers                extension.Offers
+	// Edge is set unless it is a host or an admin.
+	Edge   bool
+	Offers extension.Offers
 }
 
 // message is what a machine is told. An id ties an answer to the action that asked for it, and a ticket a request to its answer.

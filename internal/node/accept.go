@@ -40,6 +40,11 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if err != nil {
 		return err
 	}
+	consumer, _ := hello.Layout.Find(hello.Consumer)
+	defer n.consumers.remove(conn)
+	if err := n.consumers.add(conn, func() error { return in.checkTrust(consumer) }); err != nil {
+		return err
+	}
 	return in.serve(func() error {
 		if wanted.Kind != protocol.KindSource {
 			return in.serveMerge(conn, hello)
@@ -75,7 +80,7 @@ func (n *Node) authorise(peer string, hello protocol.Hello) (*instance, protocol
 	if err != nil {
 		return nil, protocol.Task{}, err
 	}
-	if in.Home != signer {
+	if !in.isHome(signer) {
 		return nil, protocol.Task{}, fmt.Errorf("%s is not the query's home", signer)
 	}
 	// The home may be any node, so what the definition promises is checked here, where the data is.

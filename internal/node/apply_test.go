@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -183,7 +184,7 @@ func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
 	_, applyErr := edge.Apply(ctx, node.Script{Text: patient}, node.ApplyOptions{})
 	_, queryErr := edge.Query(ctx, node.Script{Text: copyAll}, new(collector))
 	_, removeErr := edge.Remove("q")
-	_, tokenErr := edge.Token(1, true, nil)
+	_, tokenErr := edge.Token(1, identity.Admin, nil)
 	for i, err := range []error{
 		applyErr, queryErr, removeErr, tokenErr, edge.Tail(ctx, "q", 1, false, new(collector)), edge.Revoke(t.Context(), "b"),
 		edge.Drain(ctx, "b"), edge.Move(ctx, node.MoveRequest{Query: "q"}),

@@ -38,6 +38,7 @@ func (n *Node) follow() {
 			settled = n.reconcile()
 		case <-members:
 			members = n.members.Changed()
+			n.consumers.recheck()
 			n.announce()
 		case now := <-tick.C:
 			n.members.SetLoad(n.tasks.CPU.Load(), n.tasks.CPU.Capacity())

@@ -24,7 +24,7 @@ const (
 // mayHelp is true of the nodes that could also host the query's free tasks.
 func (in *instance) mayHelp(m membership.Member) bool {
 	_, lacks := extension.Offers(m.Offers).Lacks(in.Plan.Needs())
-	return !lacks && !m.OutboundOnly && !in.node.drained(m.Name) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
+	return !lacks && in.trusts(m.Name) && !m.OutboundOnly && !in.node.drained(m.Name) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
 }
 
 // neighbours returns the nodes that could take some of a source's work, nearest in the cost space first.

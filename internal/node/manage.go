@@ -125,9 +125,11 @@ func (n *Node) Drain(ctx context.Context, name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
 	}
-	if !slices.ContainsFunc(n.members.Members(), func(m membership.Member) bool {
-		return m.Name != name && m.State == membership.Alive && !m.OutboundOnly && !n.drained(m.Name)
-	}) {
+	others := slices.DeleteFunc(n.members.Members(), func(m membership.Member) bool {
+		return m.Name == name || m.State != membership.Alive || m.OutboundOnly || n.drained(m.Name)
+	})
+	hasHost := slices.ContainsFunc(others, func(m membership.Member) bool { return m.Host })
+	if len(others) == 0 {
 		return &InputError{fmt.Errorf("no other node could take the tasks of %s", name)}
 	}
 	if err := n.setDrained(name, true); err != nil {
@@ -140,6 +142,9 @@ func (n *Node) Drain(ctx context.Context, name string) error {
 		for _, q := range n.Status(ctx).Queries {
 			active := q.State != status.Finished && q.State != status.Failed
 			if active && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.Free && t.Node == name }) {
+				if !hasHost && q.Home == name {
+					return fmt.Errorf("%s is drained, but keeps the tasks of %s until another node is a host: run weir trust NODE host", name, q.Name)
+				}
 				stuck = append(stuck, q.Name)
 			}
 		}

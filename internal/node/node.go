@@ -101,6 +101,7 @@ type Node struct {
 	probes    probeCache
 	reports   reportCache
 	watchers  watchers
+	consumers consumers
 	decoded   atomic.Pointer[decoded]
 
 	ctx     context.Context
@@ -318,11 +319,11 @@ func (n *Node) FinishSources() {
 func (n *Node) spoolShare() int64 { return n.config.Spool / max(1, n.tasks.Sources.Get()) }
 
 // Token makes a join token.
-func (n *Node) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {
+func (n *Node) Token(ttl time.Duration, trust identity.Trust, labels map[string]string) (string, error) {
 	if err := n.requireAdmin(); err != nil {
 		return "", err
 	}
-	return n.members.Token(ttl, admin, labels)
+	return n.members.Token(ttl, trust, labels)
 }
 
 // InputError is a fault in what a user asked for, found before anything ran.

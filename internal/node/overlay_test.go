@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -69,7 +70,7 @@ func (o *overlay) add(name string, adjust func(*node.Config)) {
 	}
 	if name != "hq" {
 		config.Labels = map[string]string{"role": "pop"}
-		config.Join, err = o.nodes["hq"].Token(time.Hour, false, nil)
+		config.Join, err = o.nodes["hq"].Token(time.Hour, identity.Host, nil)
 		o.check(err)
 	}
 	if adjust != nil {

@@ -105,7 +105,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 		return source.Open(n.tasks, in.query, config)
 	}
 	if !in.Record.Local() && !n.config.Alone {
-		config.Neighbours, config.AskForMove = in.neighbours, in.askForMove
+		config.Neighbours, config.Trusts, config.AskForMove = in.neighbours, in.trusts, in.askForMove
 	}
 	if declared.Watermark != nil && in.Plan.LateRule(input) != nil {
 		config.Verdict = func() (source.Verdict, bool) { return n.verdictOn(declared.Name) }

@@ -77,8 +77,8 @@ func TestFoldersOfFormat1AreFinishedExactly(t *testing.T) {
 	document := o.status("hq")
 	var nodes []string
 	for _, n := range document.Nodes {
-		if nodes = append(nodes, n.Name+" "+n.State); n.Drained != (n.Name == "b") {
-			t.Errorf("%s is drained: %t", n.Name, n.Drained)
+		if nodes = append(nodes, n.Name+" "+n.State); (n.Trust == "edge") == (n.Name == "hq") || n.Drained != (n.Name == "b") {
+			t.Errorf("%s is %s, and drained: %t", n.Name, n.Trust, n.Drained)
 		}
 	}
 	if want := []string{"a alive", "b alive", "gone left", "hq alive"}; !slices.Equal(nodes, want) {

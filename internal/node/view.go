@@ -23,7 +23,7 @@ func (v overlayView) Members() []home.Member {
 		if !v.local || m.Name == v.node.name {
 			members = append(members, home.Member{
 				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == membership.Alive, Left: m.State == membership.Left,
-				OutboundOnly: m.OutboundOnly, Drained: v.node.drained(m.Name), Offers: m.Offers,
+				OutboundOnly: m.OutboundOnly, Edge: !m.Host, Drained: v.node.drained(m.Name), Offers: m.Offers,
 			})
 		}
 	}

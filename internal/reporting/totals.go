@@ -189,7 +189,7 @@ func (t *queryTotals) addHome(home string) string {
 	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated})
 	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
 	t.Weight, t.Moves, t.watermark = max(t.Weight, h.report.Weight), append(t.Moves, h.report.Moves...), min(t.watermark, sink.Watermark)
-	t.sinkNotes = append(t.sinkNotes, sink.Notes...)
+	t.sinkNotes, t.Within = append(t.sinkNotes, sink.Notes...), string(h.report.Within)
 	if until := sink.Until; until != nil && *until != batch.MinTime && *until != batch.MaxTime {
 		t.CutOver = time.Unix(0, *until).UTC()
 	}

@@ -23,6 +23,8 @@ type Node struct {
 	Name   string            `json:"name"`
 	State  string            `json:"state"`
 	Labels map[string]string `json:"labels"`
+	// Trust is admin, host or edge.
+	Trust string `json:"trust"`
 	// Version is its release. It is empty until the node has said.
 	Version string `json:"version"`
 	// Upgrade says which node to upgrade, if this one's release keeps it from another.
@@ -82,6 +84,8 @@ type Query struct {
 
 	Home   string  `json:"home"`
 	Weight float64 `json:"weight"`
+	// Within selects the nodes that its rows may reach, if that is limited.
+	Within string `json:"within,omitempty"`
 	// Admitted is the fraction of offered rows that is being taken in, and Bottleneck the resource that limits it.
 	Admitted   float64 `json:"admitted"`
 	Bottleneck string  `json:"bottleneck,omitempty"`

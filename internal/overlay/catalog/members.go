@@ -12,6 +12,7 @@ import (
 const (
 	kindMember     = "member"     // named after the node
 	kindRevocation = "revocation" // named after the node's id
+	kindTrust      = "trust"      // named after the node's id; it overrides what its token said
 	kindSite       = "site"       // named name/id, and signed by that node
 
 	maxSite = 8 << 10
@@ -32,6 +33,7 @@ type Member struct {
 	ID          string            `json:"id"`
 	Keys        identity.Keys     `json:"keys"`
 	Admin       bool              `json:"admin,omitempty"`
+	Host        bool              `json:"host,omitempty"`
 	FixedLabels map[string]string `json:"fixed_labels,omitempty"` // from its token
 	Site        Site              `json:"site"`
 	Revoked     bool              `json:"-"`
@@ -83,6 +85,11 @@ func (c *Catalog) Admit(members ...Member) error {
 
 // Revoke retires a node id for good.
 func (c *Catalog) Revoke(id string) error { return c.Put(Change{kindRevocation, id, []byte{}}) }
+
+// SetTrust makes a node id a host or an edge node.
+func (c *Catalog) SetTrust(id string, trust identity.Trust) error {
+	return c.Put(Change{kindTrust, id, []byte(trust)})
+}
 
 // Revocation returns the signed record that retired a node id, for Merge, or nil if there is none.
 func (c *Catalog) Revocation(id string) []byte {
@@ -145,7 +152,7 @@ func (c *Catalog) MembersSince(mark Mark) ([]Member, Mark) {
 			names[e.Name] = true
 		case e.Kind == kindSite:
 			names[siteOwner(e)] = true
-		case e.Kind == kindRevocation: // rare, and it names an id
+		case e.Kind == kindRevocation || e.Kind == kindTrust: // rare, and they name an id
 			for k := range c.entries {
 				if k.kind == kindMember {
 					names[k.name] = true
@@ -168,6 +175,9 @@ func (c *Catalog) member(name string) (Member, bool) {
 		return Member{Name: name}, false
 	}
 	member.Revoked = c.entries[key{kindRevocation, member.ID}] != nil
+	if e := c.entries[key{kindTrust, member.ID}]; e != nil {
+		member.Host = identity.Trust(e.Value) == identity.Host
+	}
 	var site Site
 	if e := c.entries[key{kindSite, name + "/" + member.ID}]; e != nil && json.Unmarshal(e.Value, &site) == nil {
 		member.Site = site

@@ -23,11 +23,21 @@ import (
 // ErrNotAdmin is returned for what only an admin node may do.
 var ErrNotAdmin = errors.New("this is not an admin node: ask the founder, or a node that joined with `weir token --admin`")
 
+// Trust is how far a node is trusted.
+type Trust string
+
+// The degrees of trust.
+const (
+	Edge  Trust = "edge"  // gets other sites' rows only where an admin names it
+	Host  Trust = "host"  // may be given any query's tasks
+	Admin Trust = "admin" // a host that holds the authority
+)
+
 // Profile describes a node.
 type Profile struct {
 	Name         string
 	Labels       map[string]string
-	Admin        bool
+	Admin, Host  bool
 	OutboundOnly bool
 	Address      string            // advertised
 	Offers       map[string]string // the programs and registered code that the node has at this start

@@ -21,6 +21,7 @@ type Token struct {
 	Issuer    string // a node id
 	Expires   time.Time
 	Admin     bool
+	Host      bool
 	Labels    map[string]string
 	Addresses []string // of admin nodes
 }
@@ -41,6 +42,7 @@ func (id *Identity) Mint(t Token) (string, error) {
 	for _, address := range t.Addresses {
 		w.Text(address)
 	}
+	w.Bool(t.Host)
 	signature, err := id.Endorse(forToken, w.Data)
 	if err != nil {
 		return "", err
@@ -75,6 +77,7 @@ func ParseToken(text string) (Token, error) {
 	for range r.Count() {
 		t.Addresses = append(t.Addresses, r.Text())
 	}
+	t.Host = len(r.Data) > 0 && r.Bool() // the first release's tokens end before it
 	if r.Err() != nil || !Verify(t.Overlay, forToken, body, signature) {
 		return Token{}, errDamaged
 	}

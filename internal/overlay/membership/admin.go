@@ -21,7 +21,7 @@ const (
 )
 
 // Token returns a join token, which any number of nodes may use until it expires.
-func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]string) (string, error) {
+func (m *Membership) Token(ttl time.Duration, trust identity.Trust, labels map[string]string) (string, error) {
 	if !m.id.Admin() {
 		return "", identity.ErrNotAdmin
 	}
@@ -39,7 +39,9 @@ func (m *Membership) Token(ttl time.Duration, admin bool, labels map[string]stri
 	if len(addresses) == 0 {
 		return "", errors.New("no admin node accepts connections, so nothing could join: start one without --outbound-only")
 	}
-	return m.id.Mint(identity.Token{Expires: time.Now().Add(ttl), Admin: admin, Labels: labels, Addresses: addresses})
+	return m.id.Mint(identity.Token{
+		Expires: time.Now().Add(ttl), Admin: trust == identity.Admin, Host: trust == identity.Host, Labels: labels, Addresses: addresses,
+	})
 }
 
 // admins returns the admin nodes that are alive, this one first.
@@ -72,6 +74,16 @@ func (m *Membership) Revoke(name string) error {
 	return m.catalog.Revoke(member.ID)
 }
 
+// SetTrust makes a node a host or an edge node.
+func (m *Membership) SetTrust(name string, trust identity.Trust) error {
+	member, _ := m.catalog.Member(name)
+	if err := member.Check(); err != nil {
+		return err
+	}
+	defer m.refresh()
+	return m.catalog.SetTrust(member.ID, trust)
+}
+
 // Provision founds an overlay without a network. Each folder gets an identity and the list of members, and the first
 // profile is the founder's. Its labels are fixed, like a token's. Nothing but the founder's folder waits for the disk.
 func Provision(dirs []string, profiles []identity.Profile) error {
@@ -94,7 +106,7 @@ func Provision(dirs []string, profiles []identity.Profile) error {
 				return err
 			}
 		}
-		members[i] = catalog.Member{Name: p.Name, ID: id.ID(), Keys: id.Keys(), Admin: id.Admin(), FixedLabels: p.Labels, Site: siteOf(p)}
+		members[i] = catalog.Member{Name: p.Name, ID: id.ID(), Keys: id.Keys(), Admin: id.Admin(), Host: p.Host, FixedLabels: p.Labels, Site: siteOf(p)}
 	}
 	records, err := catalog.Open(dirs[0], founder)
 	if err != nil {

@@ -37,7 +37,7 @@ func TestTokenDecidesLabelsAndAdmin(t *testing.T) {
 		if member, _ := o.nodes["b"].Member("a"); member.Admin || !maps.Equal(member.Labels, map[string]string{"role": "shop", "rack": "7"}) {
 			o.Errorf("a is %+v", member)
 		}
-		_, err := a.Token(time.Hour, false, nil)
+		_, err := a.Token(time.Hour, identity.Edge, nil)
 		for _, err := range []error{err, a.Revoke("b"), a.catalog.Put(catalog.Change{Kind: "definition", Name: "q"})} {
 			if !errors.Is(err, identity.ErrNotAdmin) {
 				o.Errorf("a node that is no admin got %v", err)

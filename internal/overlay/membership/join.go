@@ -40,8 +40,8 @@ type joinReply struct {
 	Records []byte         `json:"records,omitempty"`
 }
 
-// Join trades a token for an identity, which it leaves in dir with a catalog. The token decides whether the node is
-// an admin. Join keeps trying for a minute if no admin can be reached.
+// Join trades a token for an identity, which it leaves in dir with a catalog. The token decides how far the node is
+// trusted. Join keeps trying for a minute if no admin can be reached.
 func Join(ctx context.Context, net network.Network, dir, token string, p identity.Profile) (*identity.Identity, error) {
 	if err := identity.CheckName(p.Name); err != nil {
 		return nil, err
@@ -143,7 +143,9 @@ func (m *Membership) admit(request joinRequest, challenge []byte) (reply joinRep
 	}
 	m.admitting.Lock()
 	defer m.admitting.Unlock()
-	member := catalog.Member{Name: request.Name, ID: identity.NewID(), Keys: request.Keys, Admin: token.Admin, FixedLabels: token.Labels, Site: request.Site}
+	member := catalog.Member{
+		Name: request.Name, ID: identity.NewID(), Keys: request.Keys, Admin: token.Admin, Host: token.Host, FixedLabels: token.Labels, Site: request.Site,
+	}
 	if holder, taken := m.catalog.Member(request.Name); taken && !holder.Revoked {
 		if !holder.Keys.Signing.Equal(request.Keys.Signing) {
 			return reply, fmt.Errorf("the name %[1]s is taken: choose another with --name or, if that node is gone for good, run `weir revoke %[1]s` first", request.Name)

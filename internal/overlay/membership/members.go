@@ -27,6 +27,7 @@ type Member struct {
 	Name, ID            string
 	Labels, Offers      map[string]string
 	Admin, OutboundOnly bool
+	Host                bool // true of admins too
 	State               State
 	Coordinate          costspace.Coordinate
 	Samples             int           // round trips behind the coordinate
@@ -40,6 +41,17 @@ type Member struct {
 	// Mismatch says which node to upgrade, if its release and this node's cannot talk. In this node's own entry,
 	// it is about the last node that could not join for that reason.
 	Mismatch string
+}
+
+// Trust says how far the member is trusted.
+func (m Member) Trust() identity.Trust {
+	switch {
+	case m.Admin:
+		return identity.Admin
+	case m.Host:
+		return identity.Host
+	}
+	return identity.Edge
 }
 
 func (m *Membership) small() bool { return m.active <= smallOverlay }
@@ -65,7 +77,7 @@ func (m *Membership) Member(name string) (Member, bool) {
 	return Member{}, false
 }
 
-// Changed returns a channel that is closed when a node joins, or changes its labels or state.
+// Changed returns a channel that is closed when a node joins, or changes its labels, trust or state.
 func (m *Membership) Changed() <-chan struct{} {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -90,7 +102,7 @@ func (m *Membership) describe(p *peer) Member {
 		seen.Heard, seen.Mismatch = now, m.turnedAway
 	}
 	member := Member{
-		Name: p.name, ID: p.ID, Labels: p.labels, Admin: p.Admin, OutboundOnly: p.Outbound(),
+		Name: p.name, ID: p.ID, Labels: p.labels, Admin: p.Admin, Host: p.Admin || p.Host, OutboundOnly: p.Outbound(),
 		State: p.state, Coordinate: r.coordinate, Samples: r.samples, ClockOffset: seen.ClockOffset, Offers: p.Site.Offers,
 		Cores: float64(r.millicores) / 1000, Mismatch: seen.Mismatch,
 	}
@@ -137,7 +149,7 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 		p.aliveUntil = m.transport.Now() + aliveWhenNew
 		m.probeSoon(p, firstProbes)
 	}
-	if old.ID != member.ID || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
+	if old.ID != member.ID || old.Host != member.Host || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
 		p.labels = labels
 		m.changed.Fire()
 	}

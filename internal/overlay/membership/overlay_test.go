@@ -152,7 +152,11 @@ func (o *overlay) join(name, token string) *node {
 }
 
 func (o *overlay) token(admin bool, labels map[string]string) string {
-	token, err := o.nodes["hq"].Token(time.Hour, admin, labels)
+	trust := identity.Edge
+	if admin {
+		trust = identity.Admin
+	}
+	token, err := o.nodes["hq"].Token(time.Hour, trust, labels)
 	o.must(err)
 	return token
 }

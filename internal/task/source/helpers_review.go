@@ -50,6 +50,7 @@ func (r *reading) reviewHelpers(ctx context.Context, now time.Time) error {
 			return err
 		}
 		r.pool.dropSilent(now)
+		r.pool.dropDistrusted()
 		helped = len(r.pool.helpers) > 0
 	}
 	d := &r.demand
@@ -206,4 +207,12 @@ func (c *helperPool) publishHelpers() {
 	}
 	c.progress.Update(func(p *sourceProgress) { p.helpers = nodes })
 	c.intake.Update(func(seen *admission.Observation) { seen.Helpers = conns })
+}
+
+func (c *helperPool) dropDistrusted() {
+	for _, h := range slices.Clone(c.helpers) {
+		if c.config.Trusts != nil && !c.config.Trusts(h.conn.Peer()) {
+			c.drop(h, "it is an edge node")
+		}
+	}
 }

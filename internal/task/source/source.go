@@ -42,6 +42,8 @@ type Config struct {
 	Edge    *operator.Edge
 	// Neighbours, if set, lists the nodes that could take some of the edge's work, best first.
 	Neighbours func() []string
+	// Trusts, if set, reports whether a helper may still be sent rows.
+	Trusts func(node string) bool
 	// AskForMove, if set, asks for a task to be moved off a short resource, and reports whether one was.
 	AskForMove func(context.Context, Shortfall) bool
 	// Watermark is where a new source starts.

@@ -92,7 +92,8 @@ func Start(config Config) (_ *Cluster, err error) {
 		nodeConfig := c.nodeConfig(i, n)
 		c.configs[n.Name], dirs = nodeConfig, append(dirs, nodeConfig.Dir)
 		profiles = append(profiles, identity.Profile{
-			Name: n.Name, Labels: n.Labels, Admin: i == 0, OutboundOnly: n.OutboundOnly, Address: nodeConfig.Listen, Offers: nodeConfig.Extensions.Offers(),
+			Name: n.Name, Labels: n.Labels, Admin: i == 0, Host: !n.Edge, OutboundOnly: n.OutboundOnly,
+			Address: nodeConfig.Listen, Offers: nodeConfig.Extensions.Offers(),
 		})
 	}
 	if err := membership.Provision(dirs, profiles); err != nil {

@@ -28,6 +28,7 @@ type Node struct {
 	CPU          float64 // cores; 0 for no budget
 	Uplink       float64 // bytes a second; 0 for no limit
 	OutboundOnly bool
+	Edge         bool // otherwise it is a host
 }
 
 // Shape is what a link does to traffic.

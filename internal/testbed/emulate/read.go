@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"go.yaml.in/yaml/v4"
 
@@ -118,6 +119,7 @@ func (p *parser) node(n *yaml.Node) {
 		"cpu":           func(v *yaml.Node) { node.CPU = p.cores(v) },
 		"uplink":        func(v *yaml.Node) { node.Uplink = p.rate(v) },
 		"outbound_only": func(v *yaml.Node) { node.OutboundOnly = p.flag(v) },
+		"trust":         func(v *yaml.Node) { node.Edge = p.isEdge(v) },
 	})
 	if node.Name == "" {
 		p.fail(n, "this node has no name; write it like %s", nodeExample)
@@ -135,6 +137,16 @@ func (p *parser) newName(n *yaml.Node) string {
 		p.fail(n, "two nodes are named %s; rename one", name)
 	}
 	return name
+}
+
+func (p *parser) isEdge(n *yaml.Node) bool {
+	trust := identity.Trust(strings.ToLower(p.text(n)))
+	if trust != identity.Host && trust != identity.Edge {
+		p.fail(n, "trust is host or edge, not %q", p.text(n))
+	} else if trust == identity.Edge && len(p.names) == 0 {
+		p.fail(n, "the first node is the admin, so it cannot be an edge node; list another first")
+	}
+	return trust == identity.Edge
 }
 
 func (p *parser) site(n *yaml.Node) string {

@@ -15,7 +15,7 @@ const skewMS = 1000;
 /** @param {Member} node */
 const tagsOf = (node) => [
   ...Object.entries(node.labels).map(([key, value]) => `${key}=${value}`),
-  ...(node.admin ? ['admin'] : []), ...(node.outbound_only ? ['outbound only'] : []), ...(node.drained ? ['drained'] : []),
+  ...(node.outbound_only ? ['outbound only'] : []), ...(node.drained ? ['drained'] : []),
 ];
 
 /** @param {Status} status @returns {Field[]} */
@@ -32,6 +32,7 @@ function fieldsOf(status) {
       name: 'State', order: (node) => ['unreachable', 'alive', 'left'].indexOf(node.state),
       show: (node) => badge(node.state === 'alive' ? 'good' : node.state === 'left' ? 'idle' : 'bad', node.state),
     },
+    { name: 'Trust', order: (node) => node.trust, show: (node) => node.trust },
     { name: 'Version', order: (node) => node.version, show: (node) => (node.upgrade ? badge('bad', visible(node.upgrade)) : visible(node.version)) },
     { name: 'Labels', order: (node) => tagsOf(node).join(), show: (node) => tagsOf(node).map((tag) => h('span', { class: 'tag' }, visible(tag))) },
     figure('Last contact', silence, (ms) => (ms === Infinity ? 'never' : ago(ms))),
@@ -61,7 +62,7 @@ export function nodesPage(filter) {
     title: 'Nodes',
     draw(status) {
       const fields = fieldsOf(status), { order } = fields.find(({ name }) => name === sorted) ?? fields[0], words = filter.toLowerCase().split(/\s+/);
-      const nodes = status.nodes.filter((node) => words.every((word) => [node.name, node.state, ...tagsOf(node)].join(' ').toLowerCase().includes(word)));
+      const nodes = status.nodes.filter((node) => words.every((word) => [node.name, node.state, node.trust, ...tagsOf(node)].join(' ').toLowerCase().includes(word)));
       nodes.sort((a, b) => (reversed ? -1 : 1) * (Number(order(a) > order(b)) - Number(order(a) < order(b))));
       return h('div', { class: 'stack tall' }, h('div', { class: 'heading' }, h('h1', {}, 'Nodes'), h('span', { class: 'muted' }, `Contact and clocks are as ${status.seen_from} sees them.`)),
         card('Members', [count(nodes.length, 'node'), h('input', { id: 'filter', type: 'search', value: filter, placeholder: 'Name, label or state', 'aria-label': 'Filter the nodes', oninput: search })],

@@ -18,7 +18,7 @@
  * @property {number} control_bytes
  * @property {number} data_bytes
  * @property {number} backlog_bytes
- * @property {boolean} admin
+ * @property {string} trust
  * @property {boolean} outbound_only
  * @property {boolean} drained
  * @property {number} load

@@ -1,0 +1,66 @@
+package node
+
+import (
+	"fmt"
+	"sync"
+
+	"github.com/weirstream/weir/internal/overlay/identity"
+	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/protocol"
+)
+
+// SetTrust makes a node a host or an edge node.
+func (n *Node) SetTrust(name string, trust identity.Trust) error {
+	if err := n.checkMember(name); err != nil {
+		return err
+	}
+	switch m, _ := n.members.Member(name); {
+	case trust != identity.Host && trust != identity.Edge:
+		return &InputError{fmt.Errorf("a node's trust can be set to host or edge, not %q", trust)}
+	case m.State == membership.Left:
+		return &InputError{fmt.Errorf("%s was revoked", name)}
+	case m.Admin && trust == identity.Edge:
+		return &InputError{fmt.Errorf("%s is an admin node, and so a host: weir drain keeps tasks off it", name)}
+	}
+	return n.members.SetTrust(name, trust)
+}
+
+// isHome is false of a node that has only taken the name of a revoked home.
+func (in *instance) isHome(name string) bool {
+	return name == in.Home && (in.Record.Local() || !in.Record.OrphanedBy(in.node.members.Member(name)))
+}
+
+// trusts reports whether a node may be sent the query's rows without a pin. An admin named the home, as the sink's node.
+func (in *instance) trusts(name string) bool {
+	m, _ := in.node.members.Member(name)
+	return m.Host || in.isHome(name)
+}
+
+// checkTrust takes the home's word for a pin, since the home may read the same rows itself.
+func (in *instance) checkTrust(consumer protocol.Task) error {
+	if consumer.Node == in.node.name || consumer.Granted || in.trusts(consumer.Node) {
+		return nil
+	}
+	return fmt.Errorf("%s is an edge node", consumer.Node)
+}
+
+// consumers has the links on which rows leave, so that a node which loses trust is cut off even while the query's home is down.
+// Its zero value is ready to use.
+type consumers struct{ checks sync.Map }
+
+// add makes a link's check now, and at each recheck until it is removed.
+func (c *consumers) add(conn *link.Conn, check func() error) error {
+	c.checks.Store(conn, check)
+	return check()
+}
+
+func (c *consumers) remove(conn *link.Conn) { c.checks.Delete(conn) }
+
+func (c *consumers) recheck() {
+	for conn, check := range c.checks.Range {
+		if err := check.(func() error)(); err != nil {
+			conn.(*link.Conn).Close(err.Error())
+		}
+	}
+}
