@@ -128,6 +128,10 @@ func (n *Node) start(ctx context.Context, settings node.Config, address string) 
 	if n.inner, err = node.Start(ctx, settings); err == nil {
 		access, err = api.KeepAccess(settings.Dir, listener.Addr())
 	}
+	var limited *api.Tokens
+	if err == nil {
+		limited, err = api.OpenTokens(settings.Dir)
+	}
 	if err != nil {
 		listener.Close()
 		return err
@@ -136,7 +140,7 @@ func (n *Node) start(ctx context.Context, settings node.Config, address string) 
 	go func() {
 		defer n.users.RUnlock()
 		defer listener.Close()
-		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token}
+		server := &api.Server{Node: func() *node.Node { return n.inner }, Token: access.Token, Limited: limited}
 		if err := server.Serve(n.closing, listener); err != nil {
 			n.log.Error("the HTTP server has stopped", "error", err)
 		}

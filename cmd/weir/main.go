@@ -34,6 +34,7 @@ type commands struct {
 	Node      nodeCommand      `cmd:"" group:"Nodes" help:"Run one node until stopped."`
 	Token     tokenCommand     `cmd:"" group:"Nodes" help:"Print a token with which nodes can join."`
 	Trust     trustCommand     `cmd:"" group:"Nodes" help:"Make a node a host, or an edge node."`
+	APIToken  apiTokenCommand  `cmd:"" name:"api-token" group:"Nodes" help:"Make, list and revoke limited API tokens."`
 	Status    statusCommand    `cmd:"" group:"Nodes" help:"Show the nodes, queries and links."`
 	Dashboard dashboardCommand `cmd:"" group:"Nodes" help:"Print the link to a node's dashboard."`
 	Drain     drainCommand     `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`

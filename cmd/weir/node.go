@@ -70,10 +70,14 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	if err != nil {
 		return err
 	}
+	limited, err := api.OpenTokens(config.Dir)
+	if err != nil {
+		return err
+	}
 	config.Log.Info("running", "node", n.Name(), "http", access.URL, "data", config.Dir)
 	defer config.Log.Info("stopping", "node", n.Name())
 	unmapProgram()
-	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token}).Serve(ctx, listener)
+	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Limited: limited}).Serve(ctx, listener)
 }
 
 func (c nodeCommand) config(out console) (config node.Config, err error) {

@@ -95,6 +95,22 @@ func (c Client) JoinToken(ctx context.Context, request TokenRequest) (string, er
 	return answer.Token, err
 }
 
+// CreateToken makes a limited API token.
+func (c Client) CreateToken(ctx context.Context, scope Scope) (LimitedToken, error) {
+	return ask[LimitedToken](ctx, c, http.MethodPost, "/api-tokens", scopeRequest{scope})
+}
+
+// ListTokens describes the limited API tokens, oldest first.
+func (c Client) ListTokens(ctx context.Context) ([]LimitedToken, error) {
+	return ask[[]LimitedToken](ctx, c, http.MethodGet, "/api-tokens", nil)
+}
+
+// RevokeToken ends a limited API token, and the requests that use it.
+func (c Client) RevokeToken(ctx context.Context, id string) error {
+	_, err := ask[done](ctx, c, http.MethodDelete, "/api-tokens/"+url.PathEscape(id), nil)
+	return err
+}
+
 // SetTrust makes a node a host or an edge node.
 func (c Client) SetTrust(ctx context.Context, name string, trust identity.Trust) error {
 	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/trust", trustRequest{trust})

@@ -17,28 +17,53 @@ import (
 // call is a request that has passed the guard.
 type call struct {
 	*http.Request
-	node *node.Node
-	w    http.ResponseWriter
+	node   *node.Node
+	tokens *Tokens
+	w      http.ResponseWriter
 }
 
 // handler returns the result to send as JSON, or nil if it has written its own answer. An error comes before anything is written.
 type handler func(call) (any, error)
 
-func routes() map[string]handler {
-	return map[string]handler{
-		"GET /status":                 func(c call) (any, error) { return c.node.Status(c.Context()), nil },
-		"POST /apply":                 withBody(postApply),
-		"GET /definitions":            func(c call) (any, error) { return c.node.List() },
-		"DELETE /definitions/{name}":  deleteDefinition,
-		"POST /query":                 withBody(postQuery),
-		"POST /explain":               withBody(postExplain),
-		"GET /queries/{name}/rows":    getRows,
-		"POST /queries/{name}/move":   withBody(postMove),
-		"POST /tokens":                withBody(postToken),
-		"POST /nodes/{name}/trust":    withBody(postTrust),
-		"POST /nodes/{name}/revoke":   func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
-		"POST /nodes/{name}/drain":    func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
-		"POST /nodes/{name}/uncordon": func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
+// routes has the handlers by the scope that they need. An ad-hoc query or a trial is no mere read: its script can open any
+// allowed file, run a program, and send a secret to a server.
+func routes() map[Scope]map[string]handler {
+	return map[Scope]map[string]handler{
+		Read: {
+			"GET /status":              func(c call) (any, error) { return c.node.Status(c.Context()), nil },
+			"GET /definitions":         func(c call) (any, error) { return c.node.List() },
+			"GET /queries/{name}/rows": getRows,
+		},
+		Apply: {
+			"POST /apply":                withBody(postApply),
+			"DELETE /definitions/{name}": deleteDefinition,
+			"POST /query":                withBody(postQuery),
+			"POST /explain":              withBody(postExplain),
+			"POST /queries/{name}/move":  withBody(postMove),
+		},
+		full: {
+			"POST /tokens":                withBody(postToken),
+			"POST /nodes/{name}/trust":    withBody(postTrust),
+			"POST /nodes/{name}/revoke":   func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
+			"POST /nodes/{name}/drain":    func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
+			"POST /nodes/{name}/uncordon": func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
+			"POST /api-tokens":            withTokens(withBody(func(c call, request scopeRequest) (any, error) { return c.tokens.create(request.Scope) })),
+			"GET /api-tokens":             withTokens(func(c call) (any, error) { return c.tokens.list(), nil }),
+			"DELETE /api-tokens/{id}":     withTokens(func(c call) (any, error) { return done{}, c.tokens.revoke(c.PathValue("id")) }),
+		},
+	}
+}
+
+type scopeRequest struct {
+	Scope Scope `json:"scope"`
+}
+
+func withTokens(handle handler) handler {
+	return func(c call) (any, error) {
+		if c.tokens == nil {
+			return nil, &node.InputError{Err: errors.New("an emulated node keeps no API tokens")}
+		}
+		return handle(c)
 	}
 }
 
@@ -49,6 +74,9 @@ func withBody[T any](handle func(call, T) (any, error)) handler {
 		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(&body); err != nil {
 			return nil, &node.InputError{Err: fmt.Errorf("the request's body: %w", err)}
+		}
+		if err := c.Context().Err(); err != nil {
+			return nil, err // its token was revoked while the body came
 		}
 		return handle(c, body)
 	}

@@ -28,8 +28,10 @@ const (
 // Server serves a node over HTTP.
 type Server struct {
 	// Node returns nil while the node is down.
-	Node  func() *node.Node
-	Token string
+	Node func() *node.Node
+	// Token may do anything. Limited is nil for a node that has no lasting folder.
+	Token   string
+	Limited *Tokens
 }
 
 // Serve answers requests until ctx ends.
@@ -66,29 +68,52 @@ func (s *Server) Handler() http.Handler {
 		fmt.Fprintln(w, "ok")
 	})
 	web.Mount(mux)
-	mux.Handle("GET /metrics", s.guard(getMetrics))
-	for pattern, handle := range routes() {
-		method, path, _ := strings.Cut(pattern, " ")
-		mux.Handle(method+" "+prefix+path, s.guard(handle))
+	mux.Handle("GET /metrics", s.guard(Read, getMetrics))
+	for needed, handlers := range routes() {
+		for pattern, handle := range handlers {
+			method, path, _ := strings.Cut(pattern, " ")
+			mux.Handle(method+" "+prefix+path, s.guard(needed, handle))
+		}
 	}
 	return mux
 }
 
+// scopeOf returns a token's scope, or none, and a context that ends when it is revoked.
+func (s *Server) scopeOf(token string) (Scope, context.Context) {
+	switch {
+	case s.Token != "" && subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) == 1:
+		return full, context.Background()
+	case s.Limited != nil:
+		return s.Limited.find(token)
+	}
+	return "", nil
+}
+
 // guard asks for the token even on loopback, where any local user or web page could otherwise get in.
-func (s *Server) guard(handle handler) http.Handler {
+func (s *Server) guard(needed Scope, handle handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		token, _ := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer ")
-		if s.Token == "" || subtle.ConstantTimeCompare([]byte(token), []byte(s.Token)) != 1 {
+		scope, valid := s.scopeOf(token)
+		if scope == "" {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, &Error{Status: http.StatusUnauthorized, Message: "the API token is missing or wrong: it is in " + accessFile + " in the node's data folder"})
+			writeError(w, &Error{Status: http.StatusUnauthorized, Message: "the API token is missing or wrong: the node's own is in " + accessFile + " in its data folder"})
 			return
 		}
+		if !scope.allows(needed) {
+			wanted := map[Scope]string{Apply: "one with the scope apply", full: "the node's own, in " + accessFile}[needed]
+			writeError(w, &Error{Status: http.StatusForbidden, Message: fmt.Sprintf("this API token has the scope %s, and that needs %s", scope, wanted)})
+			return
+		}
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(valid, cancel)() // a stream must not outlast its token
+		r = r.WithContext(ctx)
 		r.Body = http.MaxBytesReader(w, r.Body, maxRequest)
 		if n := s.Node(); n == nil {
 			writeError(w, &Error{Status: http.StatusServiceUnavailable, Message: "the node is down"})
-		} else if err := handle.serve(call{r, n, w}); err != nil {
+		} else if err := handle.serve(call{r, n, s.Limited, w}); err != nil {
 			writeError(w, describe(err))
 		}
 	})
