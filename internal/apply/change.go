@@ -7,7 +7,9 @@ import (
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -120,13 +122,9 @@ func (c change) inPlace() error {
 		next.Previous = nil
 	}
 	if earlier := deploy.TargetOf(c.was, c.old.Version); !earlier.Same(deploy.TargetOf(c.q, next.Version)) {
-		// Rows that wait for a sink that is broken must not hold up its fix.
-		if now := c.statusOf(c.old.Name); now.State == status.Waiting && len(now.WaitingFor) == 0 {
-			earlier.Sink = c.q.Sink
-		}
 		next.Earlier = append(slices.Clip(next.Earlier), earlier)
 	}
-	d := &deploy.Definition{Name: next.Name, Query: &next}
+	d := &deploy.Definition{Name: next.Name, Query: c.diverted(&next)}
 	if c.q.SameText(c.was) {
 		return c.explain(c.write(d, Updated), "a lookup table has changed, which holds for the rows that are read from now on")
 	}
@@ -170,11 +168,20 @@ func (c change) succeed(effect string) error {
 	if c.handedOver() {
 		previous.Previous = nil
 	}
-	c.record.Previous = &previous
+	c.record.Previous = c.diverted(&previous)
 	if p := c.old.Producer; p != nil && c.record.Key == c.old.Key && !c.orphaned(p) {
 		c.consume(c.record, p, c.old.Cursor)
 	}
 	return c.explain(c.put(&deploy.Definition{Name: c.q.Name, Query: c.record}, false), effect)
+}
+
+// diverted gives the new sink to all versions of a query whose sink is broken, or their rows would hold up its fix.
+func (c change) diverted(record *deploy.Query) *deploy.Query {
+	broken := func(t status.Task) bool { return t.Kind == protocol.KindSink && len(t.Problems) > 0 }
+	if c.q.Sink == nil || spec.Same(c.old.Definition.Sink, c.q.Sink) || !slices.ContainsFunc(c.statusOf(c.old.Name).Tasks, broken) {
+		return record
+	}
+	return record.Diverted(c.q.Sink)
 }
 
 // handedOver reports whether the old version has taken over from its own predecessor everywhere. Until then, a site that
@@ -184,7 +191,7 @@ func (c change) handedOver() bool {
 		return true
 	}
 	now := c.statusOf(c.old.Name)
-	return len(now.Outdated) == 0 && now.State != status.Starting && now.State != status.Changing
+	return len(now.Outdated) == 0 && now.State != status.Starting && now.State != status.Changing && !slices.Contains(now.WaitingFor, c.old.Home)
 }
 
 // explain adds its effect to the last change.

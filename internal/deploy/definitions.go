@@ -102,6 +102,27 @@ func (r *Query) Abandoned(gone func(*Query) bool, why string) *Query {
 	return &next
 }
 
+// Diverted returns a copy in which all versions write to a sink, if they are on its node and it can take their rows.
+func (r *Query) Diverted(to *spec.Sink) *Query {
+	if r == nil {
+		return nil
+	}
+	next := *r
+	if next.Previous = r.Previous.Diverted(to); r.Home != to.Node {
+		return &next
+	}
+	next.Earlier = slices.Clone(r.Earlier)
+	for i := range next.Earlier {
+		next.Earlier[i].Sink = to
+	}
+	d := r.Definition
+	d.Sink = to
+	if _, err := plan.Load(d); err == nil && !spec.Same(r.Definition.Sink, to) {
+		next.Definition, next.Version = d, r.Version+1
+	}
+	return &next
+}
+
 // PrivateCopy describes the copy of its producer that a consumer gets if it lags. Until then, nothing of it runs.
 func (r *Query) PrivateCopy() *Query {
 	p := r.Producer

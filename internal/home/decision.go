@@ -31,8 +31,8 @@ func (d *decision) reconcile() {
 	if len(a.Free) == 0 {
 		d.placeFirst()
 	}
-	if d.view.sink.pressed || d.view.maxWait {
-		clear(a.Combiners) // snapshots and coverage both need the root to hear from each source itself
+	if d.view.sink.pressed || d.view.maxWait || d.query.hasStandby() {
+		clear(a.Combiners) // snapshots, coverage and a standby all need the root to hear from each source itself
 	}
 	a.dropEmptyCombiners(d.query.Query)
 	for _, id := range slices.Sorted(maps.Keys(a.Free)) {
@@ -91,10 +91,11 @@ func (d *decision) replace(id, reason string) {
 }
 
 func (d *decision) addStandby() {
+	a := &d.next
 	if !d.query.hasStandby() {
+		maps.DeleteFunc(a.Free, func(_ string, t freeTask) bool { return t.Role == standbyRole }) // an earlier version had one
 		return
 	}
-	a := &d.next
 	for _, root := range a.with(rootRole) {
 		id, host := standbyID(root), a.Free[root].Node
 		if standby, ok := a.Free[id]; ok && standby.Node != host {

@@ -29,6 +29,7 @@ const (
 	missedCall   = "node.missed"
 	stopCall     = "node.stop"
 	reachedCall  = "node.reached"
+	cutOverCall  = "node.cut-over"
 )
 
 func call[Reply, Request any](ctx context.Context, n *Node, to, method string, request Request) (Reply, error) {
@@ -112,6 +113,7 @@ func (n *Node) serveCalls() {
 		return home.Proposal{}, nil
 	})
 	serve(n, missedCall, n.missedHere)
+	serve(n, cutOverCall, n.cutOverHere)
 	serve(n, stopCall, n.stopHere)
 	serve(n, reachedCall, n.reachedHere)
 	serve(n, takeLoadCall, n.takeLoad)

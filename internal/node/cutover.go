@@ -11,9 +11,11 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/xslices"
+	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
@@ -40,7 +42,8 @@ func (in *instance) takeOver(input int) (*source.Position, error) {
 		predecessor = predecessor.stateful()
 	}
 	slot := predecessor.slotNamed(in.Plan.Inputs[input].Source.Name)
-	if slot == nil || !predecessor.Retired && source.Begun(in.node.tasks, in.sourceLog(input)) {
+	// At a site that has joined since the change, the cut-over may be chosen already, so both versions read everything.
+	if slot == nil || !predecessor.Retired && (!in.isInitial(input) || source.Begun(in.node.tasks, in.sourceLog(input))) {
 		return nil, nil
 	}
 	old, err := slot.await(in.ctx)
@@ -60,6 +63,76 @@ func (in *instance) takeOver(input int) (*source.Position, error) {
 		position.Watermark = batch.MinTime
 	}
 	return &position, errors.Join(err, in.ctx.Err())
+}
+
+// overlap does what a source that has just opened owes to the query's other versions.
+func (in *instance) overlap(input int, opened *source.Task, watermark int64) {
+	for _, next := range in.Successors {
+		in.spawn(func() {
+			successor, err := in.node.awaitInstance(in.ctx, next.ID)
+			if err != nil {
+				return // it cannot run here, and says so
+			}
+			if i := successor.inputNamed(in.Plan.Inputs[input].Source.Name); i >= 0 && successor.readsOn(i, in.node.self()) {
+				successor.startSource(i, watermark)
+			}
+		})
+	}
+	if in.Record.Overlaps && in.Plan.Kind != plan.Stateless {
+		in.spawn(func() { in.makeRoom(opened) })
+	}
+}
+
+// makeRoom keeps a new version's source reading. Nothing takes from its spool before the cut-over, and a source that stops
+// can stop its sender, without whose rows the old version never gets there.
+func (in *instance) makeRoom(reading *source.Task) {
+	if !reading.AwaitFull(in.ctx) {
+		return
+	}
+	var earlier []*deploy.Query
+	for v := in.Record; v.Overlaps && v.Previous != nil; v = v.Previous {
+		earlier = append(earlier, v.Previous)
+	}
+	for _, v := range slices.Backward(earlier) {
+		cutOver := batch.MinTime
+		err := insist(in.ctx, in.node, in.node.homeOf(v), cutOverCall, v.ID, &cutOver)
+		if err == nil && cutOver != batch.MinTime {
+			err = reading.Forgo(cutOver)
+		}
+		if err != nil && in.ctx.Err() == nil {
+			in.node.log.Warn("frames from before the cut-over were not dropped", "query", in.Record.Name, "error", err)
+		}
+	}
+}
+
+// homeOf returns the node that keeps a query's state, for this node's rows.
+func (n *Node) homeOf(record *deploy.Query) string {
+	if record.Local() {
+		return n.name
+	}
+	return record.Stateful().Home
+}
+
+// readsOn reports whether one of the query's inputs is for a node.
+func (in *instance) readsOn(input int, m membership.Member) bool {
+	return in.Plan.Inputs[input].Source.Nodes.Matches(m.Name, m.Labels) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
+}
+
+// firstSources returns the sites of the query's first layout. After a cut-over, those that joined during the change are
+// among them, even if they are out of reach just then.
+func (in *instance) firstSources() []home.SourceNode {
+	sites := slices.Clone(in.Initial)
+	if r := in.Record; !r.Overlaps || r.Closed || r.Local() {
+		return sites
+	}
+	for _, m := range in.node.members.Members() {
+		for i, input := range in.Plan.Inputs {
+			if site := (home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID}); input.Source.Endless && in.readsOn(i, m) && !slices.Contains(sites, site) {
+				sites = append(sites, site)
+			}
+		}
+	}
+	return sites
 }
 
 // holdPlace has an inbox keep what an input will need that begins where another stands, which reads on meanwhile.
@@ -86,8 +159,18 @@ func (n *Node) missedHere(ctx context.Context, from, id string) (missed int64, e
 		return 0, fmt.Errorf("%s is not the home of its earlier version", from)
 	}
 	missed = batch.MinTime
+	// What only the old version reads here must be in its results too.
+	for i, input := range old.Plan.Inputs {
+		if next, slot := in.inputNamed(input.Source.Name), old.slot(i); slot != nil && (next < 0 || !in.readsOn(next, self)) {
+			reading, err := slot.await(ctx)
+			if err != nil {
+				return 0, err
+			}
+			missed = max(missed, reading.Position().Latest)
+		}
+	}
 	for i, input := range in.Plan.Inputs {
-		if in.slot(i) == nil && (old.slotNamed(input.Source.Name) == nil || !input.Source.Nodes.Matches(self.Name, self.Labels)) {
+		if in.slot(i) == nil && (old.slotNamed(input.Source.Name) == nil || !in.readsOn(i, self)) {
 			continue
 		}
 		begun, err := in.startSource(i, batch.MinTime).await(ctx)
@@ -208,6 +291,24 @@ func (n *Node) stopHere(ctx context.Context, from, id string) (struct{}, error) 
 	return struct{}{}, nil
 }
 
+// cutOverHere waits until a query has a cut-over, and returns it. If its sites each have one, that is the earliest.
+func (n *Node) cutOverHere(ctx context.Context, _, id string) (int64, error) {
+	for failures := 0; task.Backoff(ctx, failures); failures++ {
+		in, err := n.awaitInstance(ctx, id)
+		if err != nil {
+			return 0, err
+		}
+		if in = in.stateful(); in.Home != n.name {
+			return batch.MinTime, nil
+		} else if running := in.home.Load(); running != nil {
+			if cutOver, chosen := running.Sink.CutOver(); chosen {
+				return cutOver, nil
+			}
+		}
+	}
+	return 0, ctx.Err()
+}
+
 // reachedHere waits until a query has ended, and returns the state from which its successor starts. That is nil if it
 // ended without a cut-over.
 func (n *Node) reachedHere(ctx context.Context, _, id string) (*protocol.SinkState, error) {
@@ -243,12 +344,8 @@ func (in *instance) firstState() (state protocol.SinkState, err error) {
 	if !record.Overlaps || record.Previous == nil {
 		return state, nil
 	}
-	home := record.Previous.Stateful().Home
-	if record.Local() {
-		home = in.node.name
-	}
 	var reached *protocol.SinkState
-	if err = insist(in.ctx, in.node, home, reachedCall, record.Previous.ID, &reached); reached != nil {
+	if err = insist(in.ctx, in.node, in.node.homeOf(record.Previous), reachedCall, record.Previous.ID, &reached); reached != nil {
 		state = *reached
 	}
 	return state, err

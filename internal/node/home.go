@@ -86,17 +86,17 @@ func (in *instance) runHome() error {
 		}
 	}
 	replaced := in.Retired || in.Successor != nil || len(in.Successors) > 0
-	closed := record.Closed || record.Local() || replaced
+	closed := record.Closed || record.Local() || in.Retired
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, Observe: in.recent.add,
-		Impatient: in.impatient(), Closed: closed, Retired: replaced,
+		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced,
 	})
 	if err != nil {
 		return err
 	}
 	config := home.Config{
 		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local()}, Log: n.log.With("query", record.Name),
-		Initial: in.Initial, Closed: closed,
+		Initial: in.firstSources(), Closed: closed,
 		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
 	}
 	if record.AdHoc() {

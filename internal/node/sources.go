@@ -73,6 +73,7 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 			}
 			return
 		}
+		in.overlap(input, slot.source, watermark)
 		if in.Retired && !in.ReadsToEnd {
 			slot.source.Retire()
 		} else if in.node.finishing.Load() && in.Record.Producer == nil {
@@ -168,7 +169,12 @@ func (in *instance) slotNamed(source string) *sourceSlot {
 	if in == nil {
 		return nil
 	}
-	return in.slot(slices.IndexFunc(in.Plan.Inputs, func(i plan.Input) bool { return deploy.Key(i.Source.Name) == deploy.Key(source) }))
+	return in.slot(in.inputNamed(source))
+}
+
+// inputNamed returns -1 if the query does not read the source.
+func (in *instance) inputNamed(source string) int {
+	return slices.IndexFunc(in.Plan.Inputs, func(i plan.Input) bool { return deploy.Key(i.Source.Name) == deploy.Key(source) })
 }
 
 // newEdge returns an edge for the rows that a node reads.

@@ -59,7 +59,7 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 // Standing describes an applied query by the version that emits its results.
 func (a Assembler) Standing(record *deploy.Query) status.Query {
 	emitting := record
-	for v := record; v.Overlaps && v.Previous != nil; v = v.Previous {
+	for v := record; v.Overlaps && v.Previous != nil && !a.hasBegun(v); v = v.Previous {
 		if a.emits(v.Previous) {
 			emitting = v.Previous
 		}
@@ -75,8 +75,17 @@ func (a Assembler) Standing(record *deploy.Query) status.Query {
 	return q
 }
 
-// emits reports whether a version that has been replaced has yet to finish at some home.
+// hasBegun reports whether a version is known to have taken over at its one home.
+func (a Assembler) hasBegun(record *deploy.Query) bool {
+	report := a.part(record.Home, record.ID).Home
+	return report != nil && len(report.Tasks) > 0
+}
+
+// emits reports whether a version that has been replaced may have yet to finish at some home.
 func (a Assembler) emits(record *deploy.Query) bool {
+	if !record.Local() && a.part(record.Home, record.ID).Home == nil {
+		return !a.hasLeft(record.Home)
+	}
 	for node := range a.Reports {
 		if report := a.part(node, record.ID).Home; report != nil && !report.Sink.Finished && !a.hasLeft(node) {
 			return true

@@ -288,6 +288,9 @@ func (h *homeTotals) describeSink(described *status.Task) {
 	for _, placed := range h.report.Tasks {
 		own.Late -= sink.Misses[placed.ID].Late // they are shown at their source
 	}
+	if sink.Trouble != "" {
+		described.Problems = []string{sink.Trouble}
+	}
 	described.Rows = new(rowsOf(own))
 	described.Rows.Emitted, described.Rows.Queued = sink.Emitted, sink.Queued
 }

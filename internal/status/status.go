@@ -142,7 +142,8 @@ type Task struct {
 	RawBytes          int64   `json:"raw_bytes,omitempty"`
 	RawBytesPerSecond float64 `json:"raw_bytes_per_s,omitempty"`
 	Condition         string  `json:"condition,omitempty"`
-	// Rows is a source's or a sink's part of the query's, if its node has been heard. Problems has its latest bad rows.
+	// Rows is a source's or a sink's part of the query's, if its node has been heard. Problems has a source's
+	// latest bad rows, or why a sink cannot be written.
 	Rows     *Rows    `json:"rows,omitempty"`
 	Problems []string `json:"problems,omitempty"`
 }

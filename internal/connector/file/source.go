@@ -96,6 +96,8 @@ type input struct {
 	files   []*file // within a partition, the oldest first
 	open    []*file
 	turns   int64
+	// unmatched has the files that an earlier path matched, so that they are not read twice if a later one does too.
+	unmatched []*file
 	// A gzip file that had to be inflated again is read on, until that has paid.
 	favourite     *file
 	favouriteUpTo int64

@@ -101,7 +101,20 @@ func (in *input) revive(f *file) {
 func (in *input) Save(w *wire.Writer) {
 	w.Text(in.pattern)
 	reader.SaveTime(w, in.settled)
-	for _, f := range in.files {
+	saveFiles(w, in.files)
+	// The files that a loss was found in are forgotten by now, so one that has not been handed on is kept here.
+	w.Bool(in.Lost != 0)
+	w.Count(len(in.rotates))
+	for _, log := range slices.Sorted(maps.Keys(in.rotates)) {
+		w.Text(log)
+	}
+	if len(in.unmatched) > 0 {
+		saveFiles(w, in.unmatched)
+	}
+}
+
+func saveFiles(w *wire.Writer, files []*file) {
+	for _, f := range files {
 		if f.spent() && f.path == "" {
 			continue
 		}
@@ -122,12 +135,6 @@ func (in *input) Save(w *wire.Writer) {
 		w.Bool(f.unread > 0 || f.Pending > 0)
 	}
 	w.Bool(false)
-	// The files that a loss was found in are forgotten by now, so one that has not been handed on is kept here.
-	w.Bool(in.Lost != 0)
-	w.Count(len(in.rotates))
-	for _, log := range slices.Sorted(maps.Keys(in.rotates)) {
-		w.Text(log)
-	}
 }
 
 // resume goes on from a position. If that is for another path, it keeps the logs that this one matches too, and reports
@@ -142,11 +149,19 @@ func (in *input) resume(r *wire.Reader, now time.Time) bool {
 		return true
 	}
 	found, kept := list(in.fs, in.pattern).files, map[*reader.Partition]bool{}
-	for _, f := range in.files {
+	all := slices.Concat(in.files, in.unmatched)
+	for _, f := range all {
 		matches := func(e entry) bool { return e.path == f.partition.Name || e.id() == f.id }
 		kept[f.partition] = kept[f.partition] || slices.ContainsFunc(found, matches)
 	}
-	in.files = slices.DeleteFunc(in.files, func(f *file) bool { return !kept[f.partition] })
+	in.files, in.unmatched = nil, nil
+	for _, f := range all {
+		if kept[f.partition] {
+			in.files = append(in.files, f)
+		} else if _, err := in.fs.Stat(f.partition.Name); !errors.Is(err, fs.ErrNotExist) {
+			in.unmatched = append(in.unmatched, f)
+		}
+	}
 	if len(in.files) == 0 {
 		in.settled, in.rotates = time.Time{}, nil
 	}
@@ -155,6 +170,24 @@ func (in *input) resume(r *wire.Reader, now time.Time) bool {
 
 func (in *input) load(r *wire.Reader, now time.Time) {
 	in.settled = reader.LoadTime(r)
+	in.files = loadFiles(r, now)
+	if len(r.Data) == 0 {
+		return // the first release stored no more
+	}
+	if r.Bool() {
+		in.Lose(-1)
+		in.Warn("files that match '%s' were gone before they were read: rows may be lost", in.pattern)
+	}
+	in.rotates = map[string]bool{}
+	for range r.Count() {
+		in.rotates[r.Text()] = true
+	}
+	if len(r.Data) > 0 {
+		in.unmatched = loadFiles(r, now)
+	}
+}
+
+func loadFiles(r *wire.Reader, now time.Time) (files []*file) {
 	partitions := map[string]*reader.Partition{}
 	for r.Bool() {
 		l := reader.LoadPartition(r)
@@ -172,19 +205,9 @@ func (in *input) load(r *wire.Reader, now time.Time) {
 			f.unread = max(1, f.size-f.Done.Offset)
 		}
 		f.ready, f.marked = !f.ended, f.known().Offset > 0
-		in.files = append(in.files, f)
+		files = append(files, f)
 	}
-	if len(r.Data) == 0 {
-		return // the first release stored no more
-	}
-	if r.Bool() {
-		in.Lose(-1)
-		in.Warn("files that match '%s' were gone before they were read: rows may be lost", in.pattern)
-	}
-	in.rotates = map[string]bool{}
-	for range r.Count() {
-		in.rotates[r.Text()] = true
-	}
+	return files
 }
 
 func (*input) Committed(*wire.Reader) {}

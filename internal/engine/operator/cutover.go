@@ -64,6 +64,14 @@ func (c CutOver) At(missed, watermark int64) int64 {
 	return Later(floor(watermark, c.step), c.step)
 }
 
+// Forgoing is for a version whose results begin after a cut-over. Parts with horizons up to hold are of no use to it, and
+// missed is what has a root withhold just the results that they belong to.
+func (g *Graph) Forgoing(cutOver int64) (hold, missed int64, err error) {
+	r := g.NewRoot()
+	err = r.Advance(cutOver, 1, func(*batch.Batch) error { return nil })
+	return r.Hold(), Later(cutOver, -max(0, g.partialUpTo(0))), err
+}
+
 // partialUpTo returns the watermark up to which results may lack rows, if those up to an event time were missed.
 func (g *Graph) partialUpTo(missed int64) int64 {
 	watermark := batch.MinTime

@@ -42,6 +42,9 @@ type Sent struct {
 	Seq  uint64
 }
 
+// Forgone says that frames with horizons up to Hold are for results that an earlier version of the query emits.
+type Forgone struct{ Hold int64 }
+
 // Serve sends a consumer the frames that it lacks. None is before the place From in the log.
 type Serve struct {
 	Link Link
@@ -58,6 +61,7 @@ func (Spooled) message() {}
 func (Room) message()    {}
 func (Dialled) message() {}
 func (Sent) message()    {}
+func (Forgone) message() {}
 func (Serve) action()    {}
 func (Press) action()    {}
 func (Trim) action()     {}
@@ -79,6 +83,8 @@ type Source struct {
 	committed uint64
 	direct    bool
 	dropped   uint64
+	// forgone is the horizon up to which frames need not be sent, until the first consumer comes.
+	forgone int64
 }
 
 type amount struct{ bytes, rows int64 }
@@ -109,10 +115,10 @@ type consumer struct {
 // NewSource returns the machine of a source task, which must then be told of the frames in its log. Its checkpoint names
 // the last frame that had been dropped by then. Any others that the log lacks are taken to have been dropped since.
 func NewSource(id string, dropped uint64) *Source {
-	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped}
+	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped, forgone: batch.MinTime}
 }
 
-// Step takes [Spooled], [Room], [Dialled], [Sent], [Released] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
+// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
 func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 	switch m := m.(type) {
 	case Spooled:
@@ -129,8 +135,13 @@ func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 		if c := s.consumer(m.Link); c != nil {
 			actions = s.release(c, m.Release)
 		}
+	case Forgone:
+		s.forgone = max(s.forgone, m.Hold)
 	case Lost:
 		s.consumers = slices.DeleteFunc(s.consumers, func(c *consumer) bool { return c.link == m.Link })
+	}
+	if s.forgone != batch.MinTime && s.layout.Version == 0 {
+		actions = append(actions, s.dropWhile(func(sp span) bool { return sp.horizon <= s.forgone })...)
 	}
 	s.findSlowest()
 	for _, c := range s.consumers {
@@ -213,11 +224,15 @@ func (s *Source) release(c *consumer, r protocol.Release) []Action {
 	if c.task.Kind == protocol.KindSink {
 		s.direct, s.committed = true, max(s.committed, through)
 	}
+	return s.dropWhile(func(sp span) bool {
+		return sp.last <= s.sent && (sp.last <= through || r.Hold != batch.MinTime && sp.horizon <= r.Hold)
+	})
+}
+
+// dropWhile drops spans at the front, but never the last.
+func (s *Source) dropWhile(needless func(span) bool) []Action {
 	n := 0
-	for n < len(s.spans)-1 && s.spans[n].last <= s.sent {
-		if sp := s.spans[n]; sp.last > through && (r.Hold == batch.MinTime || sp.horizon > r.Hold) {
-			break
-		}
+	for n < len(s.spans)-1 && needless(s.spans[n]) {
 		n++
 	}
 	if n == 0 {

@@ -72,6 +72,20 @@ func (s *Task) Successor() *protocol.SinkState {
 	return next
 }
 
+// CutOver returns a watermark up to which the next version need emit nothing, once the query's end is settled.
+func (s *Task) CutOver() (watermark int64, settled bool) {
+	next := s.Successor()
+	if next == nil {
+		report, _ := s.Report()
+		return batch.MinTime, report.Finished
+	}
+	watermark = *next.From
+	for _, c := range next.Cuts {
+		watermark = min(watermark, c.Watermark)
+	}
+	return watermark, true
+}
+
 // Begin gives a log that has no state yet the one that first returns.
 func Begin(h *task.Host, logName string, first func() (protocol.SinkState, error)) error {
 	log, err := h.Store.Log(logName)

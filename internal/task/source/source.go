@@ -3,7 +3,6 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -64,6 +63,8 @@ type Position struct {
 	Watermark int64
 	// Latest is the greatest event time read. One of several files may be far ahead of the watermark.
 	Latest int64
+	// Missed and SkippedAt say which earlier rows it lacked itself, as in its checkpoint.
+	Missed, SkippedAt int64
 }
 
 // Task is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
@@ -140,6 +141,9 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.spool.recallMissed(); err != nil {
+		return nil, err
+	}
 	if !found {
 		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
 		if s.journal.damage != "" {
@@ -161,7 +165,10 @@ func (s *Task) firstCheckpoint() protocol.Checkpoint {
 		return protocol.FirstCheckpoint(s.config.Watermark)
 	}
 	first := protocol.FirstCheckpoint(heir.Watermark)
-	first.Reader, first.Latest, first.Missed = heir.Reader, heir.Latest, max(heir.Latest, s.latestTime(heir.Watermark))
+	first.Reader, first.Latest, first.Missed = heir.Reader, heir.Latest, max(heir.Missed, heir.Latest, s.latestTime(heir.Watermark))
+	if s.query.Inputs[s.config.Input].Source.Watermark != nil {
+		first.SkippedAt = heir.SkippedAt
+	}
 	return first
 }
 
@@ -235,10 +242,15 @@ func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 			p.history = p.history.Note(time.Now(), p.counters)
 		}
 		if s.journal.last.Number > 0 {
-			p.missed = new(max(c.Missed, cmp.Or(c.SkippedAt, batch.MinTime)))
+			p.missed = new(c.Missed)
+			// What its predecessor skipped is missing from both versions alike.
+			if heir := s.config.Heir; c.SkippedAt != 0 && (heir == nil || heir.SkippedAt != c.SkippedAt) {
+				p.missed = new(max(c.Missed, c.SkippedAt))
+			}
 		}
 		p.loss, p.repeat = c.Loss, c.Repeat
 		p.counters, p.ended, p.notes = c.Counters, c.Ended, protocol.AddNotes(p.notes, notes...)
-		p.position = Position{Reader: s.journal.last.Reader, Watermark: s.journal.last.Watermark, Latest: s.journal.last.Latest}
+		last := &s.journal.last
+		p.position = Position{Reader: last.Reader, Watermark: last.Watermark, Latest: last.Latest, Missed: last.Missed, SkippedAt: last.SkippedAt}
 	})
 }

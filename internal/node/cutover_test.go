@@ -1,0 +1,163 @@
+package node_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/status"
+)
+
+func TestASiteThatJoinsDuringAChangeCountsInBothVersions(t *testing.T) {
+	for name, query := range map[string]string{"together": counts, "apart": counts + ", _node"} {
+		t.Run(name, func(t *testing.T) {
+			o := newOverlay(t, "a")
+			o.log("a", 1)
+			o.apply(patient + standing("q", "hq", "", query))
+			o.awaitRead("hq", "q", 1)
+			o.change(standing("q", "hq", "", filtered(query, 12)))
+			o.awaitChange("q")
+			if query == counts {
+				o.awaitCutOver("q", 10)
+			}
+			o.log("b", 2, 11, 21)
+			o.add("b", nil)
+			o.awaitRead("hq", "q", 4)
+			o.log("a", 13, 31)
+			o.log("b", 32)
+			if query == counts {
+				o.expect("q.out", window(1, 2), window(11, 2), window(21, 1))
+			} else {
+				o.expect("q.out", window(1, 1), window(2, 1), window(11, 1), window(13, 1), window(21, 1))
+			}
+		})
+	}
+}
+
+func TestASecondChangeKeepsTheVersionWhoseHomeIsDown(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	pop := strings.Replace(patient, "role=pop", "name=a", 1)
+	o.log("a", 1)
+	o.apply(pop + standing("q", "b", "", counts))
+	o.awaitRead("hq", "q", 1)
+	o.change(standing("q", "hq", "", filtered(counts, 12)))
+	o.awaitCutOver("q", 10)
+	o.crash("b")
+	o.restart("hq", nil)
+	o.awaitChange("q", "b")
+	if q := o.query("hq", "q"); q.State != status.Changing {
+		t.Errorf("it is %s, waiting for %s", q.State, q.WaitingFor)
+	}
+	o.change(standing("q", "hq", "", filtered(counts, 12)+" HAVING count(*) > 0"))
+	o.start("b")
+	o.log("a", 2, 11, 12, 21)
+	o.expect("q.out", window(1, 2), window(11, 1))
+}
+
+func TestAChangeLeavesOutTheWindowThatTheFirstVersionBeganIn(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(live + standing("q", "hq", "", counts))
+	o.awaitReading("q")
+	o.change(standing("q", "hq", "", filtered(counts, 0)))
+	o.awaitChange("q")
+	o.log("a", 2, 11, 21)
+	o.expect("q.out", window(11, 1))
+}
+
+func TestAChangeThatMendsTheSinkDoesNotWaitForTheBrokenOne(t *testing.T) {
+	broken := strings.NewReplacer("'q.out', format = 'json'", "'old.csv', format = 'csv'")
+	for _, steps := range []string{"one", "two"} {
+		t.Run(steps, func(t *testing.T) {
+			o := newOverlay(t, "a")
+			o.log("a", 1, 11)
+			o.append("old.csv", []byte("other,columns\n"))
+			o.change(patient + broken.Replace(standing("q", "hq", "", counts)))
+			failing := func() bool { return len(o.task("q", "sink").Problems) > 0 }
+			o.await("the sink to fail", failing)
+			if steps == "two" {
+				o.change(broken.Replace(standing("q", "hq", "", filtered(counts, 22))))
+				o.awaitChange("q")
+				o.await("the sink to fail again", failing)
+			}
+			o.change(standing("q", "hq", "", filtered(counts, 22)))
+			o.awaitCutOver("q", 20)
+			o.log("a", 12, 21, 22, 31)
+			o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
+		})
+	}
+}
+
+func TestAStandbyComesAndGoesWithAChange(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "", counts))
+	o.awaitRead("hq", "q", 2)
+	for _, recovery := range []string{"standby", "replay"} {
+		o.change(standing("q", "hq", "recovery = '"+recovery+"'", counts))
+		o.await("recovery by "+recovery, func() bool {
+			q := o.query("hq", "q")
+			return q.State == status.Running && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.StandbyOf != "" }) == (recovery == "standby")
+		})
+	}
+	o.log("a", 11)
+	o.log("b", 11)
+	o.expect("q.out", window(1, 2))
+}
+
+func TestAPathThatIsTakenBackReadsNothingTwice(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.log("other", 2)
+	reading := func(path string) string {
+		return strings.Replace(patient, "{node}.jsonl", path, 1) + standing("q", "hq", "", copyAll)
+	}
+	o.apply(reading("a.jsonl"))
+	o.expect("q.out", copies(1)...)
+	o.change(reading("other.jsonl"))
+	o.expect("q.out", copies(1, 2)...)
+	o.log("a", 3)
+	o.restart("a", nil)
+	o.change(reading("a.jsonl"))
+	o.expect("q.out", copies(1, 2, 3)...)
+}
+
+func TestASiteThatAChangeLeavesOutFinishesItsOpenWindow(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "", counts) + standing("l", "{node}", "", counts))
+	o.awaitRead("hq", "q", 2)
+	o.awaitRead("hq", "l", 2)
+	o.change(strings.Replace(patient, "role=pop", "name=a", 1) + standing("q", "hq", "", counts) + standing("l", "{node}", "", counts))
+	o.awaitCutOver("q", 10)
+	o.awaitChange("l")
+	o.log("a", 11, 21)
+	o.log("b", 12, 22)
+	o.expect("q.out", window(1, 2), window(11, 1))
+	o.expect("l-a.out", window(1, 1), window(11, 1))
+	o.expect("l-b.out", window(2, 1))
+}
+
+func TestANewVersionDoesNotStopASenderBeforeAFarCutOver(t *testing.T) {
+	o := newOverlay(t)
+	o.add("a", func(c *node.Config) { c.Spool = 400_000 })
+	declaration, send := o.pushed()
+	o.apply(declaration + standing("q", "hq", "", strings.Replace(counts, "10 s", "200 s", 1)))
+	o.awaitReading("q")
+	send(padded(1, 10))
+	o.awaitRead("hq", "q", 10)
+	o.change(standing("q", "hq", "", byPad))
+	o.awaitCutOver("q", 200)
+	// This is more than the spool and the inbox hold.
+	for second := 11; second < 200; second += 20 {
+		send(padded(second, 600))
+	}
+	o.restart("a", nil)
+	after := padded(201, 10)
+	send(after)
+	send(padded(211, 1))
+	o.expect("q.out", append(resultsByPad(after), window(1, 10+10*600))...)
+}
