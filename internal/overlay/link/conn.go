@@ -150,7 +150,11 @@ func (c *Conn) Stats() ConnStats {
 		stats.Spilling = stats.Spilling || now.Before(p.spillUntil)
 		stats.Spare = stats.Spare || p.relayed && s.clear(now, p) && p.roomy(now)
 		stats.Outbid = stats.Outbid || s.active && p.window.inFlight == 0 && !p.hop.window.silent(now, p.hop.window.patience())
-		stats.Paths, stats.RoundTrip = append(stats.Paths, p.hop.name), max(stats.RoundTrip, max(p.window.base, p.hop.window.base)+p.hop.window.noise)
+		// An idle relay is not timed again, and its last round trip may have spanned an outage.
+		if len(stats.Paths) == 0 || p.pace.Rate(now) >= 1 {
+			stats.RoundTrip = max(stats.RoundTrip, max(p.window.base, p.hop.window.base)+p.hop.window.noise)
+		}
+		stats.Paths = append(stats.Paths, p.hop.name)
 		if p.relayed && (p.pace.Rate(now) >= 1 || !s.paths[0].live() && len(stats.Relays) == 0) {
 			stats.Relays = append(stats.Relays, p.hop.name)
 		}

@@ -239,3 +239,43 @@ func TestLazyMessagesKeepOrderAndSurviveLoss(t *testing.T) {
 		}
 	})
 }
+
+// Its sender has nothing urgent to send, and so no other way to learn that the direct path has gone silent.
+func TestLazyMessagesFollowThePeerThroughARelay(t *testing.T) {
+	inWorld(t, triangle, func(w *world) {
+		source, sink := w.connect("a", "hq", Options{})
+		w.crossing(source, sink)
+		time.Sleep(5 * time.Second)
+		w.set("a", "hq", emulate.Event{RTT: new(20 * time.Minute)})
+		release := func() { _ = sink.SendWithin(w.ctx, []byte("release"), time.Second) }
+		release()
+		w.crossing(source, sink)
+		for i := range 2 {
+			start := time.Now()
+			if w.receive(source); time.Since(start) > 5*time.Second {
+				w.Errorf("release %d took %s", i, time.Since(start))
+			}
+			release()
+		}
+	})
+}
+
+func TestAnIdleRelayDoesNotCountInTheRoundTrip(t *testing.T) {
+	inWorld(t, triangle, func(w *world) {
+		source, sink := w.connect("a", "hq", Options{})
+		w.crossing(source, sink)
+		w.set("b", "hq", emulate.Event{RTT: new(2 * time.Second)})
+		w.set("a", "hq", emulate.Event{State: emulate.Down})
+		if w.crossing(source, sink); source.Stats().RoundTrip < time.Second {
+			w.Errorf("through the relay: %+v", source.Stats())
+		}
+		w.set("a", "hq", emulate.Event{State: emulate.Up})
+		for range 60 {
+			w.crossing(source, sink)
+			time.Sleep(time.Second)
+		}
+		if stats := source.Stats(); stats.RoundTrip > 100*time.Millisecond {
+			w.Errorf("direct again: %+v", stats)
+		}
+	})
+}

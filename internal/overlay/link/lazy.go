@@ -4,6 +4,7 @@ import "time"
 
 // A lazy message goes straight to the transport, which holds it for the next write. It takes no room in a window, so
 // nothing times it. A direct path loses packets only with its connection, and a new connection is probed.
+// A connection that has gone silent takes long to end, so nothing is lazy while the peer's data comes through a relay.
 
 const (
 	// lazyAckWait outlasts a keep-alive's interval, so that the acknowledgement has a write to share.
@@ -13,7 +14,7 @@ const (
 
 func (s *stream) mayBeLazy(message []byte) bool {
 	o := &s.out
-	return s.boot != 0 && s.paths[0].live() && len(message) < minSegment/2 &&
+	return s.boot != 0 && s.paths[0].live() && (s.heard == nil || !s.heard.relayed) && len(message) < minSegment/2 &&
 		!o.ready() && o.unsent() == 0 && o.cut+minSegment <= o.limit
 }
 

@@ -111,6 +111,9 @@ func (s *stream) takeData(now time.Time, p *path, f frame) error {
 	if p.window.inFlight == 0 {
 		p.down = false
 	}
+	if p.relayed && !s.hurryAt.IsZero() {
+		s.hurry(now)
+	}
 	err := s.in.add(now, f.offset, f.data)
 	if len(s.in.messages) > 0 {
 		s.readable.Fire()
