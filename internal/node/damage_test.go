@@ -52,8 +52,31 @@ func TestASiteThatHasLostItsSpoolIsNotTakenForExact(t *testing.T) {
 	o.start("a")
 	o.log("a", 31)
 	for _, name := range []string{"copy", "q"} {
-		if q := o.awaitHealth(name, status.Warning, "spool was damaged"); q.Rows.Lost != nil {
+		if q := o.awaitHealth(name, status.Warning, "spool was damaged"); q.Rows.Lost != nil || q.Rows.Repeated != nil {
 			t.Errorf("%s is sure of its rows: %+v", name, q.Rows)
+		}
+	}
+}
+
+// A merge that is rebuilt has seen no earlier frame, so only the site can tell.
+func TestASiteThatHasLostItsStoreSaysSoToARebuiltMerge(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(patient + standing("q", "hq", "", counts))
+	o.log("b", 2)
+	o.add("b", nil)
+	o.awaitRead("hq", "q", 2)
+	for _, name := range []string{"hq", "a", "b"} {
+		o.crash(name)
+	}
+	o.start("hq")
+	for _, name := range []string{"a", "b"} {
+		o.check(os.RemoveAll(filepath.Join(o.configs[name].Dir, "store")))
+		o.start(name)
+	}
+	for _, name := range []string{"a", "b"} {
+		if q := o.awaitHealth("q", status.Warning, name+": rows were lost"); q.Rows.Lost != nil || q.Rows.Repeated != nil {
+			t.Errorf("it is sure of its rows: %+v", q.Rows)
 		}
 	}
 }

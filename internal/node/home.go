@@ -32,23 +32,30 @@ func (n *Node) markStore() {
 	}
 }
 
-// doubtLog keeps a log that is lost from being taken for one that is new, if its query ran here before.
-func (n *Node) doubtLog(name string) {
+// mayHaveLostLogs reports whether a query that starts now may have had logs that are gone.
+func (n *Node) mayHaveLostLogs() bool {
 	select {
 	case <-n.ready: // the query has come since the node started
+		return false
 	default:
-		if log, err := n.tasks.Store.Log(name); err == nil {
-			log.MarkDamaged()
-		}
+		return n.restarted && !n.config.Throwaway && n.tasks.Store.Doubtful()
+	}
+}
+
+// doubtLog keeps a log that is lost from being taken for one that is new.
+func (in *instance) doubtLog(name string) {
+	if !in.doubted {
+		return
+	}
+	if log, err := in.node.tasks.Store.Log(name); err == nil {
+		log.MarkDamaged()
 	}
 }
 
 // startHome starts the query's sink, and the home that lays out its tasks.
 func (in *instance) startHome() {
 	n := in.node
-	if n.restarted && n.tasks.Store.Doubtful() {
-		n.doubtLog(sinkLog(in.Record.ID))
-	}
+	in.doubtLog(sinkLog(in.Record.ID))
 	in.spawn(func() {
 		err := in.runHome()
 		if err != nil && in.ctx.Err() == nil {

@@ -33,6 +33,8 @@ type instance struct {
 	result *share.Log
 	output connector.Sink
 	recent *feed
+	// doubted is set if a log that it lacks may have been lost.
+	doubted bool
 
 	ctx     context.Context
 	cancel  context.CancelFunc
@@ -64,7 +66,7 @@ func (n *Node) newInstance(assigned *deploy.Assignment) (*instance, error) {
 	record := work.Record
 	in := &instance{
 		Work: work, node: n, query: &task.Query{Query: work.Plan, ID: record.ID, Version: record.Version}, recent: newFeed(), wantedAt: time.Now(), homeDone: make(chan struct{}),
-		sources: map[int]*sourceSlot{}, merges: map[*merge.Task]*home.Reviewer{}, stopped: map[string]merge.Report{},
+		sources: map[int]*sourceSlot{}, merges: map[*merge.Task]*home.Reviewer{}, stopped: map[string]merge.Report{}, doubted: n.mayHaveLostLogs(),
 	}
 	if record.Previous != nil {
 		in.previous, _ = n.instance(record.Previous.ID)
@@ -95,9 +97,6 @@ func (in *instance) start() {
 		// A private copy's source may have been copied only in part.
 		begun := slices.Contains(logs, in.sourceLog(i)) && (in.CopyOf == "" || source.Begun(in.node.tasks, in.sourceLog(i)))
 		if !in.Record.AdHoc() && (in.isInitial(i) || begun) {
-			if in.CopyOf == "" && in.node.tasks.Store.Salvaged() {
-				in.node.doubtLog(in.sourceLog(i))
-			}
 			in.startSource(i, batch.MinTime)
 		}
 	}

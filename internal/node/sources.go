@@ -62,6 +62,9 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 		in.sources[input] = slot
 	}
 	in.mu.Unlock()
+	if !exists && in.CopyOf == "" {
+		in.doubtLog(in.sourceLog(input))
+	}
 	run := func() {
 		in.node.tasks.Sources.Update(func(n *int64) { *n++ })
 		defer in.node.tasks.Sources.Update(func(n *int64) { *n-- })

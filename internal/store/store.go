@@ -48,7 +48,6 @@ type Store struct {
 	config   Config
 	space    space
 	doubtful bool
-	salvaged bool
 
 	// refusal is the last request that failed, until it is known that the like would not.
 	refusal atomic.Pointer[refusal]
@@ -99,7 +98,7 @@ func Open(config Config) (*Store, error) {
 		s.Close()
 		return nil, fmt.Errorf("upgrade the store in %s (nothing is lost, and the next start goes on from here): %w", config.Dir, err)
 	}
-	s.salvaged, s.doubtful = s.doubtful, s.doubtful || len(s.Names()) == 0
+	s.doubtful = s.doubtful || len(s.Names()) == 0
 	return s, nil
 }
 
@@ -169,9 +168,6 @@ func (s *Store) Remove(name string) error {
 	}
 	return nil
 }
-
-// Salvaged reports whether the store was found damaged as it opened.
-func (s *Store) Salvaged() bool { return s.salvaged }
 
 // Doubtful reports whether whole logs may be missing: the store was salvaged as it opened, or had none.
 func (s *Store) Doubtful() bool { return s.doubtful }

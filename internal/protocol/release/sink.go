@@ -172,7 +172,9 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 		before := next.Cut(unit.Input)
 		after, damage := advanced(before, u.task, &unit)
 		if after.Own.Gaps > before.Own.Gaps {
-			next.Loss = protocol.Incident{At: now.UTC(), Text: "a site's spool was damaged"}
+			// A spool that has gone back reads rows again.
+			next.Retired.Rereads++
+			next.Loss = protocol.Incident{At: now.UTC(), Text: "a site's spool was damaged, so rows may be missing or repeated"}
 		}
 		next.Cuts[unit.Input], notes = after, append(notes, damage...)
 		if unit.Rows > 0 {

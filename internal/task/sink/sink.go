@@ -116,8 +116,9 @@ func (s *Task) recover() error {
 			return errors.New("its log is lost or damaged, so what it has written is unknown: remove the query, and apply it again")
 		}
 		state.Retired.Gaps++
-		state.Loss = protocol.Incident{At: time.Now().UTC(), Text: s.host.Node + ": the store was damaged, so rows may be missing or repeated"}
-		s.note(state.Loss.Text)
+		state.Retired.Rereads++
+		state.Loss = protocol.Incident{At: time.Now().UTC(), Text: "the store was damaged, so rows may be missing or repeated"}
+		s.note(s.host.Node + ": " + state.Loss.Text)
 	}
 	if state.Pending != nil && s.attempts.Delivery == state.Deliveries {
 		s.taken = connector.Progress(s.attempts.Progress)

@@ -53,7 +53,7 @@ func (j *journal) recover(id string) (found bool, err error) {
 		// Its consumer must hear the watermark, and perhaps the end, again.
 		j.last.Announced, j.last.Ended = batch.MinTime, false
 	case !found && damaged:
-		j.damage = "the spool was damaged and has no checkpoint, so reading starts afresh"
+		j.damage = "the spool was damaged and has no checkpoint, so reading starts afresh, and rows may be missing or repeated"
 	case torn || damaged:
 		j.damage = "the spool was damaged; reading goes on from its last whole commit"
 	}

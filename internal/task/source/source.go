@@ -148,6 +148,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
 		if s.journal.damage != "" {
 			s.journal.last.Counters.Gaps++
+			s.journal.last.Counters.Rereads++
 			s.journal.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: s.journal.damage}
 		}
 	}
