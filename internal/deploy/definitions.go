@@ -40,7 +40,7 @@ type Query struct {
 	Definition plan.Definition `json:"definition"`
 	// Home is a node's name, or spec.EachNode.
 	Home string `json:"home"`
-	// HomeID is that node's identity. A new node of the same name has none of its ledger, and must not go on as if it had.
+	// HomeID is that node's identity. A new node of the same name has none of its sink log, and must not go on as if it had.
 	HomeID string `json:"home_id,omitempty"`
 	// Initial has the sources that start reading at once. A node that comes later waits to be told the query's watermark.
 	Initial []home.SourceNode `json:"founders"`

@@ -26,7 +26,7 @@ func TestAHomeThatHasLostItsSinkLogSaysSoUntilTheQueryIsAppliedAfresh(t *testing
 		o.start("hq")
 		o.await("the query to fail", func() bool {
 			q := o.query("hq", "q")
-			return q.State == status.Failed && strings.Contains(q.Error, "remove the query")
+			return q.State == status.Failed && strings.Contains(q.Error, "remove the query") && strings.Contains(q.Error, "repeats")
 		})
 		o.crash("hq")
 	}

@@ -113,7 +113,8 @@ func (s *Task) recover() error {
 		// Without both it would write windows again, from only the frames that the sources have not dropped.
 		if state.Cuts == nil || stored.Layout.Version == 0 {
 			s.store.MarkDamaged()
-			return errors.New("its log is lost or damaged, so what it has written is unknown: remove the query, and apply it again")
+			return errors.New("its log is lost or damaged, so what it has written is unknown: remove the query, and apply it again. " +
+				"It then starts afresh, and repeats what it reads again, so move its old results aside first")
 		}
 		state.Retired.Gaps++
 		state.Retired.Rereads++
