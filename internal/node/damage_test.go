@@ -129,3 +129,33 @@ func TestAHomeThatHadStoredNothingIsNotTakenForOneThatLostItsLog(t *testing.T) {
 	o.start("b")
 	o.expect("q.out", copies(1)...)
 }
+
+func TestAHomeThatIsRestoredFromACopyWritesNoPartialWindowAndSaysSo(t *testing.T) {
+	const hops = "SELECT min(s) AS first, count(*) AS n FROM HOP(t, ts, INTERVAL '10 seconds', INTERVAL '30 seconds') GROUP BY window_start"
+	o := newOverlay(t, "a")
+	o.log("a", 1, 11)
+	o.apply(patient + standing("q", "hq", "", hops))
+	o.expect("q.out", window(1, 1))
+	o.crash("hq")
+	backup := t.TempDir()
+	o.check(os.CopyFS(backup, os.DirFS(o.configs["hq"].Dir)))
+	o.start("hq")
+	for s := 21; s < 110; s += 10 {
+		if s == 101 {
+			o.restart("hq", nil) // a new root passes its release on at once, so the site drops what it can
+		}
+		o.log("a", s)
+		o.await("the next window", func() bool { return len(o.lines("q.out")) >= s/10 })
+	}
+	o.restart("hq", func(c *node.Config) { c.Dir = backup })
+	o.log("a", 111, 121, 131, 141, 151)
+	o.await("the last window", func() bool { return slices.Contains(o.lines("q.out"), window(121, 3)) })
+	for _, line := range o.lines("q.out") {
+		if !strings.HasSuffix(line, `"n":3}`) && !strings.HasPrefix(line, `{"first":1,`) {
+			t.Errorf("it wrote the partial window %s", line)
+		}
+	}
+	if q := o.awaitHealth("q", status.Warning, "restored from a copy"); q.Rows.Lost != nil || q.Rows.Repeated != nil {
+		t.Errorf("it counts %+v", q.Rows)
+	}
+}

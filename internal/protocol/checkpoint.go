@@ -23,8 +23,9 @@ type Checkpoint struct {
 	Seq       uint64
 	Announced int64
 	Ended     bool
-	// Dropped is the last frame that had been released.
+	// Dropped is the last frame that had been released, and Horizon the latest of all frames'.
 	Dropped uint64
+	Horizon int64
 
 	// Partials changes the open partial aggregates, so that a commit costs what changed: they are added to what earlier
 	// checkpoints left, and then all up to drained is removed. If whole is set, they replace it instead.
@@ -41,7 +42,8 @@ type Checkpoint struct {
 }
 
 func FirstCheckpoint(watermark int64) Checkpoint {
-	return Checkpoint{Watermark: watermark, Missed: batch.MinTime, Latest: batch.MinTime, Announced: batch.MinTime, Drained: batch.MinTime, Whole: true}
+	const never = batch.MinTime
+	return Checkpoint{Watermark: watermark, Missed: never, Latest: never, Announced: never, Horizon: never, Drained: never, Whole: true}
 }
 
 func (c *Checkpoint) code(to codec, version byte) {
@@ -59,6 +61,7 @@ func (c *Checkpoint) code(to codec, version byte) {
 		to.ints(&c.SkippedAt)
 		c.Held.code(to)
 		c.Troubled.code(to)
+		to.times(&c.Horizon)
 	}
 }
 
@@ -74,6 +77,7 @@ func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	if version < 1 || version > checkpointVersion {
 		return c, fmt.Errorf("checkpoint version %d is not known to this release", version)
 	}
+	c.Horizon = batch.MinTime
 	if c.code(codec{r: &r}, version); len(c.Reader) == 0 {
 		c.Reader = nil
 	}

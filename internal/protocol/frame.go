@@ -44,12 +44,13 @@ type Frame struct {
 	Version int
 	// Ended is set on a producer's last frame.
 	Ended bool
+	// Hold is, from a root, that of its unit. From any other, it is the least hold that releases all earlier frames.
+	Hold int64
 	// Body is the packed parts.
 	Body []byte
 
 	// A root sends each advance of its watermark as one unit: frames with more set, then one with the rest of the cut.
 	More     bool
-	Hold     int64
 	Own      Counters
 	Snapshot []byte
 	Through  map[string]uint64

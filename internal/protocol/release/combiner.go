@@ -61,7 +61,7 @@ func (c *Combiner) forward(now time.Time, m Advanced) (actions []Action) {
 		}
 		c.progress(&f)
 		f.Counters.Gaps += c.gaps
-		f.Previous, f.Seq, f.Watermark = c.seq, c.seq+1, c.watermark
+		f.Previous, f.Seq, f.Watermark, f.Hold = c.seq, c.seq+1, c.watermark, c.skipped
 		c.seq++
 		actions = append(actions, Send{Frame: f})
 	}

@@ -101,6 +101,8 @@ type merge struct {
 	greeted bool
 	notes   []string
 	gaps    int64
+	// skipped is the latest horizon of the frames that had been dropped before it came.
+	skipped int64
 }
 
 type input struct {
@@ -117,7 +119,7 @@ type input struct {
 }
 
 func newMerge(inputs []protocol.Task, released protocol.Release) merge {
-	m := merge{released: released, standby: released.Standby}
+	m := merge{released: released, standby: released.Standby, skipped: batch.MinTime}
 	for _, t := range inputs {
 		start := protocol.Position{Watermark: batch.MinTime, Missed: batch.MinTime}
 		m.inputs = append(m.inputs, &input{Position: start, task: t, awaited: batch.MaxTime, passed: protocol.NothingReleased()})
@@ -157,6 +159,9 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 			return []Action{Stop{errFellBehind}}
 		}
 		m.gaps, m.notes = m.gaps+gaps, protocol.AddNotes(m.notes, notes...)
+	}
+	if !in.following && f.Previous > in.Seq || in.task.Kind != protocol.KindSource {
+		m.skipped = max(m.skipped, f.Hold)
 	}
 	in.following, in.heardAt = true, now
 	in.Position = protocol.Position{Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Missed: f.Missed, Counters: f.Counters, Ended: f.Ended}

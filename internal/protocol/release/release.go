@@ -81,6 +81,7 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 		f := &frames[i]
 		f.Previous, f.Seq = next.Seq, max(next.Seq+1, uint64(now.UnixMicro()))
 		f.Watermark, f.Missed, f.Counters = next.Announced, next.Missed, next.Counters
+		f.Hold, next.Horizon = next.Horizon, max(next.Horizon, f.Horizon)
 		next.Seq = f.Seq
 	}
 	next.Announced = watermark
@@ -88,11 +89,14 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 	last.Watermark, last.Ended = watermark, next.Ended
 }
 
+// wentBack explains frames that a consumer needs, and a source does not have.
+const wentBack = "a spool was damaged, or the home's folder was restored from a copy, so rows may be missing or repeated"
+
 // continuity checks that a producer's frame follows the last one. If not, a source's disk has lost something.
 func continuity(producer protocol.Task, last, previous uint64) (gaps int64, notes []string) {
 	switch {
 	case previous > last:
-		return 1, []string{fmt.Sprintf("%s: the spool is damaged, and rows in it were lost", producer.Node)}
+		return 1, []string{fmt.Sprintf("%s: %s", producer.Node, wentBack)}
 	case previous < last:
 		return 1, []string{fmt.Sprintf("%s: the spool is damaged and has lost its newest records, so rows may be missing or repeated", producer.Node)}
 	}

@@ -28,6 +28,8 @@ type Root struct {
 	watermark, horizon int64
 	// until is the watermark at which it ends.
 	until int64
+	// accounted is the horizon up to which frames that it never gets are in its snapshot, or known to be lost. lost is the latter.
+	accounted, lost int64
 	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
 	done     protocol.Release
 	deadline deadlines
@@ -50,13 +52,14 @@ type Root struct {
 // NewRoot returns the machine of a root that the sink has just dialled, with the head of its snapshot if it has one.
 func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, head *protocol.SnapshotHead, unbounded bool) *Root {
 	r := &Root{
-		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, until: batch.MaxTime, done: released,
+		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, until: batch.MaxTime,
+		accounted: batch.MinTime, lost: batch.MinTime, done: released,
 		deadline: deadlines{forced: batch.MinTime}, unbounded: unbounded, savedAt: now,
 	}
 	if head == nil {
 		return r
 	}
-	r.watermark, r.horizon = head.Watermark, head.Horizon
+	r.watermark, r.horizon, r.accounted = head.Watermark, head.Horizon, head.Horizon
 	for _, in := range r.inputs {
 		if at, ok := head.Inputs[in.task.ID+in.task.NodeID]; ok {
 			in.Position = at
@@ -97,7 +100,7 @@ func (r *Root) advance(now time.Time) []Action {
 		r.done = r.released
 	}
 	r.countOverdue()
-	nodes, before, missed := r.nodeWatermarks(), r.emitted(), r.missed()
+	nodes, before, missed := r.nodeWatermarks(), r.emitted(), max(r.missed(), r.findLost())
 	target := min(r.until, r.deadline.target(now, r.maxWait, nodes, r.lastHeard()))
 	if r.watermark < r.done.Watermark {
 		r.watermark, r.tally = max(r.watermark, min(target, r.done.Watermark)), operator.Tally{}
@@ -116,6 +119,18 @@ func (r *Root) advance(now time.Time) []Action {
 	}
 	r.noteMisses(now, before)
 	return actions
+}
+
+// findLost returns the event time up to which sources have dropped rows whose results the sink does not have. They did
+// so for a sink that had come further, so this one has gone back.
+func (r *Root) findLost() int64 {
+	if !r.standby && r.skipped > max(r.accounted, r.done.Watermark) {
+		r.accounted, r.gaps, r.notes = r.skipped, r.gaps+1, protocol.AddNotes(r.notes, wentBack)
+		if r.skipped != batch.MaxTime {
+			r.lost = r.skipped
+		}
+	}
+	return r.lost
 }
 
 // nodeWatermarks returns, in rising order, the watermark of each node that feeds the root.

@@ -172,9 +172,8 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 		before := next.Cut(unit.Input)
 		after, damage := advanced(before, u.task, &unit)
 		if after.Own.Gaps > before.Own.Gaps {
-			// A spool that has gone back reads rows again.
+			next.Loss = protocol.Incident{At: now.UTC(), Text: wentBack}
 			next.Retired.Rereads++
-			next.Loss = protocol.Incident{At: now.UTC(), Text: "a site's spool was damaged, so rows may be missing or repeated"}
 		}
 		next.Cuts[unit.Input], notes = after, append(notes, damage...)
 		if unit.Rows > 0 {
