@@ -121,13 +121,15 @@ func (o *overlay) try(sql string, options node.ApplyOptions) (string, error) {
 	return strings.Join(changes, ", "), err
 }
 
-// apply declares a script, and waits for its queries to run.
+// apply declares a script, and waits for its queries to run on the nodes that are up.
 func (o *overlay) apply(sql string) {
 	o.t.Helper()
 	_, err := o.try(sql, node.ApplyOptions{Replace: true})
 	o.check(err)
 	o.await("the queries to run", func() bool {
-		return !slices.ContainsFunc(o.status("hq").Queries, func(q status.Query) bool { return q.State == status.Starting })
+		return !slices.ContainsFunc(o.status("hq").Queries, func(q status.Query) bool {
+			return q.State == status.Starting || slices.ContainsFunc(q.Outdated, func(name string) bool { return o.nodes[name] != nil })
+		})
 	})
 }
 
