@@ -50,7 +50,7 @@ func TestScriptsAreTestedOnTheirSamples(t *testing.T) {
 	r.mustRun(`mkdir -p sql/fridges; cd sql; printf 'unit,shop\na,north\n' > shops.csv; echo 'SELECT 1' > other.sql
 		cat > fridges.sql <<'EOF'
 CREATE SOURCE temps (ts TIMESTAMP, unit TEXT, celsius DOUBLE, WATERMARK FOR ts AS ts)
-  WITH (connector = 'mqtt', url = 'tcp://127.0.0.1:1', topic = 'fridge/+', nodes = 'role=shop');
+  WITH (connector = 'mqtt', url = 'tcp://127.0.0.1:1', topic = 'fridge/+', format = 'json', nodes = 'role=shop');
 CREATE SINK pager WITH (connector = 'file', path = 'never.jsonl', node = 'hq');
 CREATE QUERY warm INTO pager WITH (within = 'region=eu') AS
 SELECT window_start, shop, sum(celsius) AS total FROM TUMBLE(temps, ts, INTERVAL '1 minute') LEFT JOIN 'shops.csv' USING (unit) GROUP BY ALL;

@@ -20,6 +20,12 @@ var ErrEmpty = errors.New("the input is empty, so its columns cannot be detected
 // surveyClock dates the timestamps that have no year while only their type matters.
 func surveyClock() time.Time { return time.Date(2000, 12, 31, 0, 0, 0, 0, time.UTC) }
 
+// ByExtension returns the format that a file's name stands for, or "".
+func ByExtension(path string) string {
+	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+	return map[string]string{".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".logfmt": "logfmt"}[extension]
+}
+
 // DetectName returns the format's name, from a file's path and head.
 func (f *Format) DetectName(path string, sample []byte) (string, error) {
 	if err := refuseBinary(sample); err != nil || f.name != "" {
@@ -32,8 +38,7 @@ func (f *Format) DetectName(path string, sample []byte) (string, error) {
 		return "", err
 	}
 	text := l.text(new([]byte), sample[l.Offset:])
-	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
-	name := map[string]string{".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".logfmt": "logfmt"}[extension]
+	name := ByExtension(path)
 	if name != "" && f.multiline == nil {
 		return name, nil
 	} else if name = containerOf(text); name != "" {

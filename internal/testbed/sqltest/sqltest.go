@@ -111,6 +111,10 @@ func (s *samples) substitute(source spec.Source) (spec.Source, error) {
 	format.Read(options)
 	stem, _, _ := strings.Cut(s.names[i], ".")
 	source.Options = options.Asked()
+	// Rows are easier to type as a table than as what a device sends.
+	if source.Options["format"] == "json" && slices.Contains([]string{"csv", "tsv"}, format.ByExtension(s.names[i])) {
+		delete(source.Options, "format")
+	}
 	source.Options["connector"], source.Options["path"] = "file", filepath.Join(s.folder, stem+".*")
 	return source, nil
 }
