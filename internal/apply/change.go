@@ -3,6 +3,7 @@ package apply
 import (
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/weirstream/weir/internal/deploy"
@@ -35,6 +36,9 @@ func (c change) plan() error {
 	// A query that shares its state cannot set a deadline of its own.
 	case c.was.Fingerprint() == q.Fingerprint() && (old.Producer == nil || q.Options.MaxWait == 0):
 		if c.was.Options == q.Options {
+			if next := c.diverted(old); next != old {
+				return c.explain(c.write(&deploy.Definition{Name: q.Name, Query: next}, Updated), "its earlier version leaves the sink that is failing")
+			}
 			return c.put(&deploy.Definition{Name: q.Name, Query: old}, true)
 		}
 		tuned := *old
@@ -177,11 +181,20 @@ func (c change) succeed(effect string) error {
 
 // diverted gives the new sink to all versions of a query whose sink is broken, or their rows would hold up its fix.
 func (c change) diverted(record *deploy.Query) *deploy.Query {
+	other := false
+	for v := c.old; v != nil && c.q.Sink != nil; v = v.Previous {
+		if other = !spec.Same(v.Definition.Sink, c.q.Sink); other || !v.Overlaps {
+			break
+		}
+	}
 	broken := func(t status.Task) bool { return t.Kind == protocol.KindSink && len(t.Problems) > 0 }
-	if c.q.Sink == nil || spec.Same(c.old.Definition.Sink, c.q.Sink) || !slices.ContainsFunc(c.statusOf(c.old.Name).Tasks, broken) {
+	if !other || !slices.ContainsFunc(c.statusOf(c.old.Name).Tasks, broken) {
 		return record
 	}
-	return record.Diverted(c.q.Sink)
+	if next := record.Diverted(c.q.Sink); !reflect.DeepEqual(next, record) {
+		return next
+	}
+	return record
 }
 
 // handedOver reports whether the old version has taken over from its own predecessor everywhere. Until then, a site that

@@ -40,8 +40,12 @@ func (o *overlay) awaitChange(query string, outdated ...string) {
 
 func (o *overlay) awaitCutOver(query string, second int64) {
 	o.t.Helper()
-	o.await("the cut-over to be chosen", func() bool { return !o.query("hq", query).CutOver.IsZero() })
-	if q := o.query("hq", query); q.State != status.Changing || q.CutOver.Unix() != 1767225600+second {
+	var q status.Query
+	o.await("the cut-over to be chosen", func() bool {
+		q = o.query("hq", query)
+		return !q.CutOver.IsZero()
+	})
+	if q.State != status.Changing || q.CutOver.Unix() != 1767225600+second {
 		o.t.Fatalf("it is %s until %s, want second %d", q.State, q.CutOver, second)
 	}
 }

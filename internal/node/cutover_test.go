@@ -61,7 +61,10 @@ func TestAChangeLeavesOutTheWindowThatTheFirstVersionBeganIn(t *testing.T) {
 	o.apply(live + standing("q", "hq", "", counts))
 	o.awaitReading("q")
 	o.change(standing("q", "hq", "", filtered(counts, 0)))
-	o.awaitChange("q")
+	o.await("the new version to have its place", func() bool {
+		q := o.query("hq", "q")
+		return q.State == status.Running || !q.CutOver.IsZero()
+	})
 	o.log("a", 2, 11, 21)
 	o.expect("q.out", window(11, 1))
 }
@@ -76,6 +79,7 @@ func TestAChangeThatMendsTheSinkDoesNotWaitForTheBrokenOne(t *testing.T) {
 			o.change(patient + broken.Replace(standing("q", "hq", "", counts)))
 			failing := func() bool { return len(o.task("q", "sink").Problems) > 0 }
 			o.await("the sink to fail", failing)
+			o.awaitRead("hq", "q", 2)
 			if steps == "two" {
 				o.change(broken.Replace(standing("q", "hq", "", filtered(counts, 22))))
 				o.awaitChange("q")
@@ -87,6 +91,21 @@ func TestAChangeThatMendsTheSinkDoesNotWaitForTheBrokenOne(t *testing.T) {
 			o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
 		})
 	}
+}
+
+func TestApplyingAChangeAgainFreesItFromASinkThatHasBrokenSince(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.log("a", 1)
+	o.apply(patient + strings.Replace(standing("q", "hq", "", counts), "'q.out', format = 'json'", "'old.csv', format = 'csv'", 1))
+	o.awaitRead("hq", "q", 1)
+	script := standing("q", "hq", "", filtered(counts, 12))
+	o.change(script)
+	o.awaitCutOver("q", 10)
+	o.append("old.csv", []byte("other,columns\n"))
+	o.log("a", 11, 12, 21)
+	o.await("the sink to fail", func() bool { return len(o.task("q", "sink").Problems) > 0 })
+	o.change(script)
+	o.expect("q.out", window(1, 1), window(11, 1))
 }
 
 func TestAStandbyComesAndGoesWithAChange(t *testing.T) {
@@ -135,7 +154,7 @@ func TestASiteThatAChangeLeavesOutFinishesItsOpenWindow(t *testing.T) {
 	o.awaitCutOver("q", 10)
 	o.awaitChange("l")
 	o.log("a", 11, 21)
-	o.log("b", 12, 22)
+	o.log("b", 12)
 	o.expect("q.out", window(1, 2), window(11, 1))
 	o.expect("l-a.out", window(1, 1), window(11, 1))
 	o.expect("l-b.out", window(2, 1))

@@ -40,6 +40,7 @@ func TestAReplacedQueryWithNoRowsLeavesItsSinkAlone(t *testing.T) {
 	}
 	o.apply(asCSV("SELECT s AS old FROM t"))
 	o.apply(asCSV(copyAll))
+	o.awaitChange("q")
 	o.log("a", 1)
 	o.expect("q.out", "s", "1")
 	o.crash("hq")

@@ -31,7 +31,8 @@ func (s *Task) until(ctx context.Context, holds func() bool) error {
 
 // End has the query end at a cut-over, which at chooses given the watermark that has been committed.
 func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
-	return task.Persist(ctx, s.log, &s.trouble, func() error {
+	var trouble task.Watched[string] // the task's own is the target's, and must outlast this
+	return task.Persist(ctx, s.log, &trouble, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		change, _ := s.propose(release.End{At: at})
