@@ -4,10 +4,15 @@ import (
 	"context"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/node"
 )
 
 type queryCommand struct {
-	Script string `arg:"" name:"sql" help:"A SELECT in quotes, after any CREATE SOURCE; or a script's file."`
+	Script  string `arg:"" name:"sql" help:"A SELECT in quotes, after any CREATE SOURCE; or a script's file."`
+	Since   string `placeholder:"TIME" help:"Read the past from this time, and end: a timestamp, or a duration ago such as 2h."`
+	Until   string `placeholder:"TIME" help:"Read the past up to this time. With --since, the default is now."`
+	Wait    string `placeholder:"DURATION" help:"Fail once a node that has input has been absent for this long (default 10s)."`
+	Partial bool   `help:"After the wait, answer from the other nodes, and name the missing ones."`
 	clientFlags
 	outputFlag
 }
@@ -16,7 +21,8 @@ func (queryCommand) Help() string {
 	return `The query, and any source that it declares, end with the command.
 
 Examples:
-  weir query "SELECT _node, path FROM access WHERE status >= 500 LIMIT 10"`
+  weir query "SELECT _node, path FROM access WHERE status >= 500 LIMIT 10"
+  weir query --since 2h --partial "SELECT _node, count(*) FROM access GROUP BY _node"`
 }
 
 func (c queryCommand) Run(ctx context.Context, client api.Client, out console) error {
@@ -25,7 +31,7 @@ func (c queryCommand) Run(ctx context.Context, client api.Client, out console) e
 		return err
 	}
 	s := newScreen(out, c.outputFlag)
-	counters, err := client.Query(ctx, script, s)
+	counters, err := client.Query(ctx, node.Question{Script: script, Range: node.Range{Since: c.Since, Until: c.Until}, Wait: c.Wait, Partial: c.Partial}, s)
 	s.end(err == nil)
 	if counters != nil {
 		s.noteDropped("", *counters)

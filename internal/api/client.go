@@ -124,8 +124,8 @@ func (c Client) ActOn(ctx context.Context, name, action string) error {
 }
 
 // Query runs an ad-hoc query until it or ctx ends, and returns its counters.
-func (c Client) Query(ctx context.Context, script node.Script, output node.Output) (*status.Rows, error) {
-	return c.stream(ctx, http.MethodPost, "/query?encoding=batch", script, output)
+func (c Client) Query(ctx context.Context, question node.Question, output node.Output) (*status.Rows, error) {
+	return c.stream(ctx, http.MethodPost, "/query?encoding=batch", question, output)
 }
 
 // Tail follows a standing query, starting with up to recent of its latest rows.

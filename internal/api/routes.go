@@ -109,9 +109,10 @@ func deleteDefinition(c call) (any, error) {
 	return removal{removed}, err
 }
 
-func postQuery(c call, script node.Script) (any, error) {
+func postQuery(c call, question node.Question) (any, error) {
 	stream := newEventStream(c)
-	q, err := c.node.Query(c.Context(), script, stream)
+	question.Wait = cmp.Or(question.Wait, "10s")
+	q, err := c.node.Ask(c.Context(), question, stream)
 	return nil, stream.end(&q.Rows, err)
 }
 

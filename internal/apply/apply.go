@@ -149,6 +149,7 @@ func (a *application) plan() (err error) {
 	}
 	a.keys = map[*plan.Query]string{}
 	for i, q := range a.script.Queries {
+		a.fixStarts(q, a.applied.Query(q.Name))
 		if a.inputs != nil {
 			d := q.Definition()
 			d.Sink, d.Options.Within = nil, ""

@@ -1,6 +1,7 @@
 package apply
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -82,6 +83,11 @@ type compiler struct {
 	// inputs is set for a test.
 	inputs func(spec.Source) (spec.Source, error)
 
+	now time.Time
+	// since and until are an ad-hoc query's range, and unfit says why an applied source cannot be read by it.
+	since, until time.Time
+	unfit        error
+
 	// declared has each source as written, and holders the nodes at which a finite one has input.
 	declared map[string]spec.Source
 	holders  map[string][]string
@@ -90,7 +96,7 @@ type compiler struct {
 
 func newCompiler(ctx context.Context, overlay Overlay, applied deploy.Definitions, defaults reader.Defaults) *compiler {
 	return &compiler{
-		ctx: ctx, overlay: overlay, applied: applied, defaults: defaults, detect: overlay.DetectAt,
+		ctx: ctx, overlay: overlay, applied: applied, defaults: defaults, detect: overlay.DetectAt, now: time.Now().UTC(),
 		members:  slices.DeleteFunc(overlay.Members(), func(m membership.Member) bool { return m.State == membership.Left }),
 		declared: map[string]spec.Source{}, holders: map[string][]string{},
 	}
@@ -105,15 +111,22 @@ type AdHoc struct {
 }
 
 // Compile plans queries whose home is the node that asks. If latest is set, they read only new rows unless told otherwise.
-func Compile(ctx context.Context, overlay Overlay, applied deploy.Definitions, script Script, latest bool) (AdHoc, error) {
+func Compile(ctx context.Context, overlay Overlay, applied deploy.Definitions, script Script, latest bool, within Range) (AdHoc, error) {
 	c := newCompiler(ctx, overlay, applied, reader.Defaults{Follow: true, Latest: latest})
+	if err := c.setRange(within); err != nil {
+		return AdHoc{}, err
+	}
 	compiled, err := script.compile(c)
-	if err != nil {
+	if err = cmp.Or(c.unfit, err); err != nil {
 		return AdHoc{}, err
 	}
 	adHoc := AdHoc{Script: compiled, Warnings: c.warnings}
 	self, _ := overlay.Member(overlay.Name())
 	for _, q := range compiled.Queries {
+		if err := c.checkRange(q); err != nil {
+			return AdHoc{}, err
+		}
+		c.fixStarts(q, nil)
 		record, err := c.record(compiled, q)
 		if err != nil {
 			return AdHoc{}, err
@@ -131,6 +144,13 @@ func newID() string { return strings.ToLower(rand.Text()[:16]) }
 func (c *compiler) orphaned(r *deploy.Query) bool { return r.OrphanedBy(c.overlay.Member(r.Home)) }
 
 func (c *compiler) Source(name string) (spec.Source, bool) {
+	source, found := c.appliedSource(name)
+	source, err := c.inRange(source)
+	c.unfit = cmp.Or(c.unfit, err)
+	return source, found
+}
+
+func (c *compiler) appliedSource(name string) (spec.Source, bool) {
 	d := c.applied[deploy.Key(name)]
 	if d == nil || d.Source == nil {
 		return connectors.BuiltIn(name)
@@ -219,7 +239,10 @@ func (c *compiler) Describe(declared spec.Source) (_ spec.Source, err error) {
 	if source, err = c.look(source, nodes); err == nil && len(source.Columns) == 0 {
 		err = fmt.Errorf("%s has no rows yet from which to detect its columns: declare them, as in CREATE SOURCE t (status BIGINT)", source.Name)
 	}
-	return source, err
+	if err != nil {
+		return source, err
+	}
+	return c.inRange(source)
 }
 
 func (c *compiler) ask(node string, source spec.Source) (found Detection, unreachable bool) {

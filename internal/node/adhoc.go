@@ -1,8 +1,10 @@
 package node
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -12,8 +14,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/overlay/membership"
-	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/sink"
@@ -61,10 +62,28 @@ func (s *RowSink) Write(_ context.Context, d connector.Delivery) error {
 // Close has nothing to release.
 func (s *RowSink) Close() error { return nil }
 
-// Query runs a script's one SELECT until it ends or ctx does, and returns its last status. Sources that the script
-// declares last as long as the query.
+// Question is an ad-hoc query.
+type Question struct {
+	apply.Script
+	apply.Range
+	// Wait is how long a node that has input may be absent, or empty for no limit. The query then fails, unless Partial is set.
+	Wait    string `json:"wait,omitempty"`
+	Partial bool   `json:"partial,omitempty"`
+}
+
+// Query is [Node.Ask] with no range, and waits for every node.
 func (n *Node) Query(ctx context.Context, script apply.Script, output Output) (status.Query, error) {
-	compiled, err := n.compileAdHoc(ctx, script, true)
+	return n.Ask(ctx, Question{Script: script}, output)
+}
+
+// Ask runs a script's one SELECT until it ends or ctx does, and returns its last status. Sources that the script
+// declares last as long as the query.
+func (n *Node) Ask(ctx context.Context, question Question, output Output) (status.Query, error) {
+	wait, err := spec.ParseDuration(question.Wait)
+	if question.Wait != "" && (err != nil || wait == 0) {
+		return status.Query{}, &InputError{fmt.Errorf("wait must be a duration above zero, such as 10s, not '%s'", question.Wait)}
+	}
+	compiled, err := n.compileAdHoc(ctx, question.Script, true, question.Range)
 	if err != nil {
 		return status.Query{}, err
 	}
@@ -84,7 +103,8 @@ func (n *Node) Query(ctx context.Context, script apply.Script, output Output) (s
 		return status.Query{}, err
 	}
 	defer n.endAdHoc(in)
-	err = in.followNotes(ctx, compiled.Warnings, func(text string) error {
+	sites := &attendance{instance: in, wait: wait, partial: question.Partial}
+	err = sites.followNotes(ctx, compiled.Warnings, func(text string) error {
 		writing.Lock()
 		defer writing.Unlock()
 		return output.Note(text)
@@ -97,11 +117,11 @@ func (n *Node) Query(ctx context.Context, script apply.Script, output Output) (s
 	return q, err
 }
 
-func (n *Node) compileAdHoc(ctx context.Context, script apply.Script, latest bool) (apply.AdHoc, error) {
+func (n *Node) compileAdHoc(ctx context.Context, script apply.Script, latest bool, within apply.Range) (apply.AdHoc, error) {
 	if err := n.requireAdmin(); err != nil {
 		return apply.AdHoc{}, err
 	}
-	compiled, err := apply.Compile(ctx, applyView{n}, n.definitions(), script, latest)
+	compiled, err := apply.Compile(ctx, applyView{n}, n.definitions(), script, latest, within)
 	if err != nil {
 		return compiled, &InputError{err}
 	}
@@ -137,17 +157,28 @@ func (n *Node) endAdHoc(in *instance) {
 	}
 }
 
-// followNotes passes on the query's notes until its sink stops or ctx ends.
-func (in *instance) followNotes(ctx context.Context, warnings []string, note func(string) error) error {
+// followNotes passes on the query's notes until its sink stops, it has waited too long for a node, or ctx ends.
+func (a *attendance) followNotes(ctx context.Context, warnings []string, note func(string) error) error {
+	var calls sync.WaitGroup
+	defer calls.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	a.callRoll(ctx, &calls)
+	tick := time.NewTicker(slowAnswer / 2)
+	defer tick.Stop()
 	var passed []string
 	for last := false; ; {
-		_, arranged := in.node.instance("")
+		_, arranged := a.node.instance("")
 		var reported <-chan struct{}
+		var overdue error
 		notes := warnings
-		if running := in.home.Load(); running != nil {
+		if running := a.home.Load(); running != nil {
 			var report sink.Report
-			report, reported = running.Sink.Report()
-			notes = slices.Concat(warnings, report.Notes, in.absentees(running.Report().Tasks))
+			var absent []string
+			if report, reported = running.Sink.Report(); !last {
+				absent, overdue = a.review(running, time.Now())
+			}
+			notes = slices.Concat(warnings, report.Notes, absent)
 		}
 		for _, text := range notes {
 			if slices.Contains(passed, text) {
@@ -158,13 +189,14 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 			}
 		}
 		passed = notes
-		if last {
-			return in.ctx.Err()
+		if last || overdue != nil {
+			return cmp.Or(overdue, a.ctx.Err())
 		}
 		select {
 		case <-arranged:
 		case <-reported:
-		case <-in.homeDone:
+		case <-tick.C:
+		case <-a.homeDone:
 			last = true
 		case <-ctx.Done():
 			return ctx.Err()
@@ -172,23 +204,9 @@ func (in *instance) followNotes(ctx context.Context, warnings []string, note fun
 	}
 }
 
-// absentees names the nodes that have some of the query's input, and cannot be reached.
-func (in *instance) absentees(tasks []protocol.Task) (notes []string) {
-	effect := ", so its rows are missing until it is back"
-	if in.gathers() && in.query.Tuning().MaxWait == 0 {
-		effect = ", and the query waits for it"
-	}
-	for _, t := range tasks {
-		if m, _ := in.node.members.Member(t.Node); t.Kind == protocol.KindSource && m.State == membership.Unreachable {
-			notes = append(notes, t.Node+" is unreachable"+effect)
-		}
-	}
-	return slices.Compact(slices.Sorted(slices.Values(notes)))
-}
-
 // Trial runs a script's queries for a while with their results dropped, and returns what was measured. It declares nothing.
 func (n *Node) Trial(ctx context.Context, script apply.Script, length time.Duration) (status.Document, error) {
-	compiled, err := n.compileAdHoc(ctx, script, false)
+	compiled, err := n.compileAdHoc(ctx, script, false, apply.Range{})
 	if err != nil {
 		return status.Document{}, err
 	}

@@ -24,6 +24,7 @@ type (
 	Applied      = apply.Result
 	Change       = apply.Change
 	Detection    = apply.Detection
+	Range        = apply.Range
 )
 
 // The actions of a [Change].

@@ -15,12 +15,17 @@ import (
 type overlayView struct {
 	node  *Node
 	local bool
+	// givenUp names the members that count as having left.
+	givenUp *sync.Map
 }
 
 func (v overlayView) Members() []home.Member {
 	var members []home.Member
 	for _, m := range v.node.members.Members() {
 		if !v.local || m.Name == v.node.name {
+			if _, gone := v.givenUp.Load(m.Name); gone {
+				m.State = membership.Left
+			}
 			members = append(members, home.Member{
 				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == membership.Alive, Left: m.State == membership.Left,
 				OutboundOnly: m.OutboundOnly, Edge: !m.Host, Drained: v.node.drained(m.Name), Offers: m.Offers,

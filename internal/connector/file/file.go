@@ -18,6 +18,7 @@ func ReadSource(r *spec.OptionReader, s *reader.Settings) {
 		r.Fail("path", fmt.Sprintf("the path '%s' has an unclosed [: write [[] for the character itself", s.Path))
 	}
 	s.ReadFollow(r, s.Defaults.Follow && !s.IsStdin())
+	s.Seeks = !s.IsStdin()
 	s.ReadShared(r)
 }
 

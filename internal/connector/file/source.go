@@ -50,6 +50,8 @@ type file struct {
 	zipped bool
 	// complete says that a last line with no end is whole.
 	complete bool
+	// live says that it is still being written, though it is read only as far as it goes now.
+	live bool
 	// stirred is when it was last seen to grow or move.
 	stirred time.Time
 }
@@ -116,6 +118,9 @@ func (in *input) Read(b *reader.Block, most int, now time.Time) (bool, error) {
 			return false, io.EOF
 		} else if f == nil {
 			return false, nil
+		} else if f.partition.Passed {
+			in.end(f)
+			continue
 		}
 		if ok, err := in.readFile(f, b, most, now); ok || err != nil {
 			return ok, err
@@ -179,7 +184,7 @@ func (in *input) readFile(f *file, b *reader.Block, most int, now time.Time) (ok
 		if in.Endless && f.Cut.Offset == 0 {
 			in.again = true // it has no row to start its quiet spell, so a look must
 		}
-		if errors.Is(err, io.EOF) && (!in.Endless || in.isSealed(f)) {
+		if !in.Endless || errors.Is(err, io.EOF) && in.isSealed(f) {
 			in.end(f)
 		}
 	case isMoved(err) && f.zipped && f.content != nil && f.content.growing && in.holds(entry{f.path, f.content.info}, f):
@@ -254,7 +259,7 @@ func (in *input) end(f *file) {
 
 func (in *input) openFile(f *file) error {
 	if f.content != nil {
-		f.content.growing = in.Endless && !f.complete
+		f.content.growing = in.Endless && !f.complete || f.live
 		return nil
 	} else if f.path == "" {
 		return fs.ErrNotExist
@@ -263,7 +268,7 @@ func (in *input) openFile(f *file) error {
 	if err != nil {
 		return err
 	}
-	c.growing = in.Endless && !f.complete
+	c.growing = in.Endless && !f.complete || f.live
 	if f.zipped = c.zipped(); f.zipped {
 		in.favourite, in.favouriteUpTo = f, 2*f.Cut.Offset
 	}

@@ -31,6 +31,8 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	}
 	if err == nil && !resumed && s.Latest {
 		err = in.skipToEnd(now)
+	} else if err == nil && !resumed && s.Ranged() {
+		in.seek(now)
 	}
 	if err != nil {
 		in.Close()

@@ -68,8 +68,9 @@ type news struct {
 type consumer struct {
 	progress
 	topic string
-	// latest says where the first contact starts.
+	// latest and since say where the first contact starts.
 	latest bool
+	since  time.Time
 	emit   func(context.Context, news) error
 	// due fires when the reader needs a survey to move its watermark.
 	due <-chan time.Time
@@ -137,7 +138,7 @@ func (c *consumer) survey(unlimited context.Context) error {
 		}
 	}
 	if fresh := slices.DeleteFunc(partitions, func(p int32) bool { return c.assigned[p] }); len(fresh) > 0 {
-		starts, err := c.offsets(ctx, fresh, earliestOffset, readCommitted)
+		starts, err := c.starts(ctx, fresh)
 		if err != nil {
 			return err
 		}
@@ -153,6 +154,20 @@ func (c *consumer) survey(unlimited context.Context) error {
 	s.progress = progress{c.topicID, maps.Clone(c.positions), c.lost}
 	c.lost = 0
 	return c.emit(unlimited, news{survey: s})
+}
+
+// starts returns the offsets before which there is nothing to read.
+func (c *consumer) starts(ctx context.Context, partitions []int32) (map[int32]int64, error) {
+	if len(c.positions) > 0 || c.since.UnixMilli() <= 0 {
+		return c.offsets(ctx, partitions, earliestOffset, readCommitted)
+	}
+	starts, err := c.offsets(ctx, partitions, c.since.UnixMilli(), readCommitted)
+	for partition, start := range starts {
+		if start < 0 { // it has no record that late
+			starts[partition] = c.stable[partition]
+		}
+	}
+	return starts, err
 }
 
 // assign starts on partitions. Given a position's epoch, the client first asks whether the broker still has the record

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"time"
@@ -19,7 +20,11 @@ type partition struct {
 	*reader.Partition
 	cut, done position
 	end       int64
+	// last is the end as it was first seen, at which a range stops.
+	last int64
 }
+
+func (p *partition) unfinished() bool { return !p.Passed && p.cut.next < min(p.last, p.end) }
 
 func (p *partition) pending() bool { return p.Pending > 0 }
 
@@ -41,7 +46,7 @@ type input struct {
 
 // ReadSource reads a source's options.
 func ReadSource(r *spec.OptionReader, s *reader.Settings) {
-	s.Endless, s.Backlog = true, true
+	s.Endless, s.Backlog, s.Seeks = true, true, true
 	s.ReadShared(r)
 	s.Open = readCluster(r).open
 }
@@ -52,6 +57,9 @@ func (k cluster) open(host *connector.Host, s *reader.Base, saved *wire.Reader) 
 		in.load(saved)
 	}
 	c := &consumer{topic: in.topicName, latest: s.Latest, emit: in.send, due: in.due.C}
+	if !s.Since.IsZero() {
+		c.since = s.SeekTime().Add(-reader.StampSlack)
+	}
 	c.topicID, c.positions = in.topicID, map[int32]position{}
 	for number, p := range in.partitions {
 		c.positions[number] = p.done
@@ -75,6 +83,10 @@ func (in *input) send(ctx context.Context, n news) error {
 func (in *input) Read(b *reader.Block, most int, _ time.Time) (bool, error) {
 	for in.hold() {
 		switch news := in.held; {
+		case in.finished():
+			return false, io.EOF
+		case news.fault != nil && !in.Endless:
+			return false, news.fault
 		case news.fault != nil:
 			in.noteFault(news.fault)
 		case news.survey == nil:
@@ -89,6 +101,11 @@ func (in *input) Read(b *reader.Block, most int, _ time.Time) (bool, error) {
 		in.held = nil
 	}
 	return false, nil
+}
+
+// finished reports whether all of a range has been cut. The next survey wakes the reader to ask.
+func (in *input) finished() bool {
+	return !in.Endless && !in.surveyed.IsZero() && !slices.ContainsFunc(slices.Collect(maps.Values(in.partitions)), (*partition).unfinished)
 }
 
 func (in *input) hold() bool {
@@ -136,7 +153,7 @@ func (in *input) noteSurvey(s *survey) {
 	for number, end := range s.ends {
 		p := in.partitions[number]
 		if p == nil {
-			p = &partition{Partition: reader.NewPartition(fmt.Sprintf("kafka %s/%d", in.topicName, number))}
+			p = &partition{Partition: reader.NewPartition(fmt.Sprintf("kafka %s/%d", in.topicName, number)), last: end}
 			in.partitions[number] = p
 		}
 		p.cut, p.done, p.end = s.positions[number], s.positions[number], end
@@ -154,9 +171,11 @@ func (in *input) Least() (int64, bool) {
 	}
 	least := batch.MaxTime
 	for _, p := range in.partitions {
-		least = min(least, p.Watermark)
+		if in.Endless || p.unfinished() || p.pending() {
+			least = min(least, p.Watermark)
+		}
 	}
-	return least, true
+	return least, least != batch.MaxTime
 }
 
 func (in *input) Condition() reader.Condition {

@@ -325,3 +325,26 @@ func TestKafkaRecordFromTheFutureHasItsText(t *testing.T) {
 		t.Errorf("rejected %+v", s.Rejects)
 	}
 }
+
+func TestKafkaIsReadByTime(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 3)
+	for i, v := range []string{"{old", "a", "b", "c", "d"} {
+		at := connectortest.Second(int64(1000 * (i + 1)))
+		if i > 0 {
+			v = connectortest.Event(v, at)
+		}
+		c.Must(c.client.ProduceSync(c.Context(), &kgo.Record{Topic: "t", Partition: int32(min(i, 1)), Timestamp: at, Value: []byte(v)}).FirstErr())
+	}
+	source := connectortest.Events(0, c.options()...)
+	source.Since = connectortest.Second(2001)
+	live := c.Open(source)
+	live.Await(3)
+	source.Until = connectortest.Second(5000)
+	past := c.Open(source)
+	past.Until("the end", func() bool { return past.Over })
+	past.Want("b c")
+	live.Restart(func() { c.produce(0, connectortest.Event("e", connectortest.Second(6000))) })
+	live.Await(4)
+	live.Want("b c d e")
+}

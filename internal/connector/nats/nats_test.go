@@ -385,3 +385,39 @@ func TestNATSSinkWaitsForASlowLinkButNotForSilence(t *testing.T) {
 		})
 	}
 }
+
+func TestAStreamIsReadByTime(t *testing.T) {
+	t.Parallel()
+	r, now := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{}), time.Now()
+	publish := func(subject, v string, ago time.Duration) {
+		_, err := r.js.Publish(t.Context(), subject, []byte(connectortest.Event(v, now.Add(-ago))))
+		r.Must(err)
+	}
+	source := connectortest.Events(0, "connector", "nats", "servers", r.conn.ConnectedAddr(), "stream", "S", "subject", "ev.a")
+	ended := func(since, until time.Duration) *connectortest.Query {
+		source := source
+		source.Since, source.Until = now.Add(-since), now.Add(-until)
+		q := r.Open(source)
+		q.Until("the end", func() bool { return q.Over })
+		return q
+	}
+	ended(time.Hour, 0).Want("")
+	publish("ev.a", "a", 3*time.Hour)
+	publish("ev.a", "b", 2*time.Hour)
+	publish("ev.a", "c", time.Hour)
+	publish("ev.b", "other", time.Hour)
+	ended(2*time.Hour, time.Hour).Want("b")
+	// Messages that were stored long before the range are not even fetched.
+	_, err := r.js.Publish(t.Context(), "ev.a", []byte("{bad"))
+	r.Must(err)
+	ended(-time.Hour, -2*time.Hour).Want("")
+
+	source.Since = now.Add(-2 * time.Hour)
+	live := r.Open(source)
+	live.Until("the bad row", func() bool { return len(live.Rejects) == 1 })
+	live.Restart(func() { publish("ev.a", "d", 0) })
+	live.Await(3)
+	if live.WantValues("b c d"); len(live.Losses) > 0 || len(live.Rejects) != 1 {
+		t.Errorf("lost %v, and rejected %v", live.Losses, live.Rejects)
+	}
+}

@@ -19,19 +19,28 @@ type feed struct {
 	server
 	queue  string
 	latest bool
+	// since, unless zero, is where a stream is first read, and finite has it end with the messages that it had then.
+	since  time.Time
+	finite bool
 }
 
 // ReadSource reads a source's options.
 func ReadSource(r *spec.OptionReader, s *reader.Settings) {
-	s.Endless, s.Backlog = true, true
+	s.Endless, s.Backlog, s.Seeks = true, true, r.Text("stream", "") != ""
 	s.ReadShared(r)
-	f := &feed{server: readServer(r), queue: r.Text("queue", ""), latest: s.Latest}
+	f := &feed{server: readServer(r), queue: r.Text("queue", "")}
 	if f.stream == "" {
 		r.Required("subject", "events.>")
 	} else if f.queue != "" {
 		r.Fail("queue", "queue shares out a subject, and cannot be used with stream")
 	}
-	s.Feed = f
+	if s.Ranged() {
+		r.Lookup("when_full") // that is for the inbox, which this query does not use
+		s.Open = f.open
+		return
+	}
+	// With a time to start at, each query reads the past for itself.
+	f.latest, s.Feed = s.Options["start"] != "earliest", f
 }
 
 func (f *feed) Key() string {

@@ -32,6 +32,7 @@ var errConsumerLost = errors.New("the consumer has stopped delivering")
 // streamReader reads a stream through one consumer, which acknowledges nothing. Each message is stored with its
 // sequence in one commit, so none is lost or repeated.
 type streamReader struct {
+	feed    *feed
 	inbox   connector.Inbox
 	conn    *connection
 	subject string
@@ -59,22 +60,22 @@ func (f *feed) readStream(ctx context.Context, conn *connection, host *connector
 		if err != nil {
 			return fmt.Errorf("open the stream %s: %w", f.stream, cmp.Or(context.Cause(ctx), err))
 		}
-		r := &streamReader{inbox: inbox, conn: conn, subject: host.Expand(f.subject), stream: stream, info: stream.CachedInfo()}
+		r := &streamReader{feed: f, inbox: inbox, conn: conn, subject: host.Expand(f.subject), stream: stream, info: stream.CachedInfo()}
 		began := time.Now()
-		if err := r.run(ctx, f.latest); !errors.Is(err, errConsumerLost) || ctx.Err() != nil || time.Since(began) < time.Second {
+		if err := r.run(ctx); !errors.Is(err, errConsumerLost) || ctx.Err() != nil || time.Since(began) < time.Second {
 			return fmt.Errorf("read the stream %s: %w", f.stream, cmp.Or(context.Cause(ctx), err))
 		}
 	}
 }
 
-func (r *streamReader) run(ctx context.Context, latest bool) error {
+func (r *streamReader) run(ctx context.Context) error {
 	if r.info.Config.Retention == jetstream.WorkQueuePolicy {
 		return errors.New("it is a work queue, which is not supported: read a stream whose retention is limits")
 	}
 	began := time.Now()
 	r.backlogEnd, r.fresh = r.info.State.LastSeq, r.inbox.State() == nil
 	var opening connector.Parcel
-	r.position, opening = resume(r.inbox.State(), r.info, r.subject, latest)
+	r.position, opening = resume(r.inbox.State(), r.info, r.subject, r.feed.latest)
 	r.position.skip(r.info.State.FirstSeq, r.info, r.subject, false, &opening)
 	if err := r.put(ctx, opening); err != nil {
 		return err
@@ -104,6 +105,9 @@ func (r *streamReader) createConsumer(ctx context.Context) (err error) {
 		Name: "weir-" + r.inbox.ID(), FilterSubject: r.subject, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: r.position.next,
 		AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1,
 		InactiveThreshold: min(consumerLife, cmp.Or(r.info.Config.ConsumerLimits.InactiveThreshold, consumerLife)),
+	}
+	if r.fresh && !r.feed.since.IsZero() {
+		config.DeliverPolicy, config.OptStartSeq, config.OptStartTime = jetstream.DeliverByStartTimePolicy, 0, &r.feed.since
 	}
 	if r.consumer, err = r.stream.CreateConsumer(ctx, config); err == nil {
 		if info := r.consumer.CachedInfo(); info.Delivered.Consumer == 0 && info.NumWaiting == 0 {
@@ -158,6 +162,9 @@ func (r *streamReader) pull(ctx context.Context, single bool) error {
 	idle := time.NewTimer(every)
 	defer idle.Stop()
 	for messages, stalled := pulled.Messages(), 0; stalled < stalledLooks; {
+		if r.feed.finite && r.position.next > r.backlogEnd {
+			return errReadAll
+		}
 		var caughtUp bool
 		select {
 		case m, ok := <-messages:

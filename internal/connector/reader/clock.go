@@ -24,6 +24,8 @@ type Partition struct {
 	Name      string
 	Watermark int64
 	hadRow    bool
+	// Passed says that its rows have gone beyond the end of the source's range, so that the rest need not be read.
+	Passed bool
 	// Pending counts its blocks that are cut and not yet handed on.
 	Pending int
 	// It has had no row and no fault since quietSince, when its watermark was quietFrom. Zero means not quiet.

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
@@ -44,6 +45,9 @@ type Settings struct {
 	maxFuture time.Duration
 	Watermark *spec.Watermark
 	Defaults  Defaults
+	// Since and Until are the source's range. A connector sets Seeks, before it calls ReadShared, if it can find a time.
+	Since, Until time.Time
+	Seeks        bool
 	// A connector sets one of these: the Path of files or a pipe, a Feed that fills an inbox, or how to Open its input.
 	Path string
 	Feed connector.Feed
@@ -70,7 +74,7 @@ func (s *Settings) Fill(source spec.Source) spec.Source {
 func ReadSettings(source spec.Source, defaults Defaults, connectors []Connector) (*Settings, error) {
 	s := &Settings{
 		Name: source.Name, Columns: source.Columns, detected: source.Detected, keys: source.Keys, Watermark: source.Watermark,
-		Defaults: defaults, Options: spec.Options{}, connectors: connectors,
+		Since: source.Since, Until: source.Until, Defaults: defaults, Options: spec.Options{}, connectors: connectors,
 	}
 	maps.Copy(s.Options, source.Options)
 	r := s.Options.Reader()
@@ -85,6 +89,9 @@ func ReadSettings(source spec.Source, defaults Defaults, connectors []Connector)
 		s.readWhenFull(r)
 	}
 	if err := r.Done(); err != nil {
+		return nil, err
+	}
+	if err := s.CheckByTime(); err != nil && s.Ranged() {
 		return nil, err
 	}
 	if len(s.Columns) == 0 && !s.Detects() {
@@ -102,19 +109,34 @@ func (s *Settings) ReadShared(r *spec.OptionReader) {
 	if len(s.Columns) == 0 {
 		s.Columns = s.Format.Columns()
 	}
-	start := "earliest"
-	if s.Defaults.Latest && s.Endless {
-		start = "latest"
-	}
-	s.Options["start"] = r.Choice("start", start, "earliest", "latest")
-	s.Latest = s.Options["start"] == "latest"
+	s.readStart(r)
 	s.Rate = r.Positive("rate", 0)
 	s.idle = r.Duration("idle_timeout", time.Minute)
 	s.maxFuture = r.Duration("max_future", -1)
 	if s.maxFuture < 0 && s.Endless {
 		s.maxFuture = 5 * time.Minute
 	}
+	s.Endless = s.Endless && s.Until.IsZero()
 }
+
+// readStart only checks a start that is a time. Each query fixes it for itself, as its source's Since.
+func (s *Settings) readStart(r *spec.OptionReader) {
+	start := "earliest"
+	if s.Defaults.Latest && s.Endless {
+		start = "latest"
+	}
+	if text := r.Text("start", ""); !strings.ContainsAny(text, "0123456789") {
+		s.Options["start"] = r.Choice("start", start, "earliest", "latest")
+	} else if _, err := ParseTime(text, time.Now()); err != nil {
+		r.Fail("start", "start: "+err.Error())
+	} else if err := s.CheckByTime(); err != nil {
+		r.Fail("start", err.Error())
+	}
+	s.Latest = s.Options["start"] == "latest"
+}
+
+// Ranged reports whether only a range of time is read.
+func (s *Settings) Ranged() bool { return !s.Since.IsZero() || !s.Until.IsZero() }
 
 func (s *Settings) readFormat(r *spec.OptionReader) {
 	s.Format = format.Read(r)

@@ -239,6 +239,7 @@ func (r *Reader) accept(b *Block) batch.Chunk {
 	r.columns.review(&r.Base, now, false)
 	r.columns.report(&r.Base, b, now)
 	r.Clock.judge(b, &chunk, now)
+	r.keepRange(b.Partition, &chunk)
 	return chunk
 }
 

@@ -31,7 +31,7 @@ func (a *Aggregate) traits(clocks []Clock) traits {
 	if a.hops() {
 		in.due = func(t int64) int64 { return clock.due(a.Hop.first(t)) }
 	}
-	return traits{inputs: []inputTraits{in}, expands: a.hops(), needs: in.edgeNeeds}
+	return traits{inputs: []inputTraits{in}, summarises: true, expands: a.hops(), needs: in.edgeNeeds}
 }
 
 // prune keeps every call, so that all uses of one aggregate share a stage.

@@ -54,6 +54,8 @@ type Graph struct {
 	key, resultsID string
 	// interleaves is set if the output is a union.
 	interleaves bool
+	// missed is the event time up to which some input is not read.
+	missed int64
 	// Coverage makes a root append the share of nodes that it heard from.
 	Coverage bool
 	// SplitsByBytes shares out JSON keys as they are written, for roots whose stored state was shared out that way.
@@ -75,6 +77,8 @@ type stage struct {
 	// delay is how long after its due time a row of the output can still affect the query's results. warmUp is
 	// the same for a query that starts in mid-stream, and whose cumulative state starts afresh with it.
 	delay, warmUp int64
+	// whole has the due times of the results that rest only on what the inputs cover.
+	whole Bounds
 }
 
 // inlet is an input of a stage, or with no stage the query's output.
@@ -101,7 +105,7 @@ type feed struct {
 
 // Build makes the graph whose output is the union of the branches. They start either all at scans or all at stages.
 func Build(branches []Branch, output []batch.Type) *Graph {
-	g := &Graph{output: &inlet{layout: fullLayout(output), clock: NoClock(), port: -1}, interleaves: len(branches) > 1}
+	g := &Graph{output: &inlet{layout: fullLayout(output), clock: NoClock(), port: -1}, interleaves: len(branches) > 1, missed: batch.MinTime}
 	key, connect := g.prepare(branches, g.output)
 	connect()
 	for _, s := range slices.Backward(g.stages) {
@@ -155,7 +159,7 @@ func (g *Graph) prepare(branches []Branch, to *inlet) (key string, connect func(
 func (g *Graph) stage(planned *Stage, needed []bool) *stage {
 	operator, reads := planned.Operator.prune(needed, planned.Inputs)
 	clocks := xslices.Map(planned.Inputs, func(input Input) Clock { return input.Clock })
-	s := &stage{Operator: operator, traits: operator.traits(clocks), visible: planned.Visible, text: planned.Text, key: operator.key()}
+	s := &stage{Operator: operator, traits: operator.traits(clocks), visible: planned.Visible, text: planned.Text, key: operator.key(), whole: unbounded()}
 	var connects []func()
 	for side, input := range planned.Inputs {
 		in := &inlet{

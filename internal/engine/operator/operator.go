@@ -30,6 +30,8 @@ type traits struct {
 	cumulative bool
 	// monotonic is set if a missing row can make a result absent, but never wrong.
 	monotonic bool
+	// summarises is set if each result stands for all the rows of a window.
+	summarises bool
 	// expands is set if the results of a long advance can be far larger than the state.
 	expands bool
 	// withholds is set if it calls [runtime.withhold] once input has been missed.

@@ -41,7 +41,7 @@ func (r *Rank) traits(clocks []Clock) traits {
 	if r.Keep > 0 {
 		in.edgeVerb = fmt.Sprintf("keep the first %d of", r.Keep)
 	}
-	return traits{inputs: []inputTraits{in}}
+	return traits{inputs: []inputTraits{in}, summarises: true}
 }
 
 func (r *Rank) newState(s *stage) state { return &ranking{rank: r, queue: newQueue(s.inlets[0])} }

@@ -24,7 +24,7 @@ type Root struct {
 
 // NewRoot returns a root with no state.
 func (g *Graph) NewRoot() *Root {
-	r := &Root{graph: g, rt: runtime{watermark: batch.MinTime, missed: batch.MinTime, withheld: batch.MinTime}, hold: batch.MinTime}
+	r := &Root{graph: g, rt: runtime{watermark: batch.MinTime, missed: g.missed, withheld: batch.MinTime}, hold: batch.MinTime}
 	r.states = xslices.Map(g.stages, func(s *stage) state { return s.newState(s) })
 	return r
 }
@@ -99,7 +99,12 @@ func (r *Root) Advance(watermark int64, coverage float64, emit func(*batch.Batch
 	for r.rt.watermark < watermark {
 		to := r.nextStop(watermark)
 		for i, s := range r.graph.stages {
-			err := r.states[i].advance(&r.rt, to, func(rows *batch.Batch) error { return r.forward(s, rows, output) })
+			err := r.states[i].advance(&r.rt, to, func(rows *batch.Batch) error {
+				if s.cuts(r.rt.watermark) {
+					return nil
+				}
+				return r.forward(s, rows, output)
+			})
 			if err != nil {
 				return err
 			}
@@ -118,6 +123,7 @@ func (r *Root) nextStop(to int64) int64 {
 		to = min(to, r.rt.withheld)
 	}
 	for i, s := range r.graph.stages {
+		to = min(to, s.nextBound(now))
 		withholds := s.traits.withholds && r.rt.missed != batch.MinTime
 		if r.graph.interleaves || (s.traits.expands || withholds) && s.feedsStage() {
 			to = min(to, max(r.states[i].deadline(now), now+1))

@@ -24,7 +24,7 @@ func (s *Session) traits(clocks []Clock) traits {
 	in := s.input(clocks[0])
 	in.retention, in.keys, in.end = Later(in.retention, s.Gap), keys.Sequence[int](s.Keys)[1:], spanEnd
 	in.gap = s.Gap
-	return traits{inputs: []inputTraits{in}, granularity: s.Gap, withholds: true, needs: in.edgeNeeds}
+	return traits{inputs: []inputTraits{in}, granularity: s.Gap, summarises: true, withholds: true, needs: in.edgeNeeds}
 }
 
 func (s *Session) newState(st *stage) state {
@@ -87,7 +87,7 @@ func (s *sessions) advance(rt *runtime, to int64, emit emitter) error {
 		// A session that may have begun in missed input is left out, and so is what rests on it.
 		if rt.missed == batch.MinTime || span.first > Later(rt.missed, s.spec.Gap) {
 			whole = append(whole, id)
-		} else if stage := s.in.stage; stage.feedsStage() {
+		} else if stage := s.in.stage; stage.feedsStage() && stage.warmUp != Never {
 			rt.withhold(Later(due, stage.warmUp))
 		}
 	}

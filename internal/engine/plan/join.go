@@ -94,7 +94,7 @@ func (c *compiler) planSides(j *joinPlan, ctes *scope, where *conditions) {
 			pushed = nil
 		}
 		other := j.sides[1-side]
-		j.sides[side] = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other))
+		j.sides[side] = c.planSide(tables[side], ctes, pushed, other != nil && kinds[side].suits(other, c.query.Ranged()))
 	}
 }
 

@@ -45,9 +45,9 @@ func (c *compiler) tableKind(table sql.Table, ctes *scope) tableKind {
 }
 
 // suits reports whether a side of this kind is read as a lookup table when it is joined with a stream. Where it is
-// not, both are streams, which may be of any size.
-func (k tableKind) suits(stream *relation) bool {
-	return k >= placedSource && stream.endless || k >= looseSource && stream.scattered || k == quotedPath && stream.declared
+// not, both are streams, which may be of any size. A range of a stream is joined as the whole of it would be.
+func (k tableKind) suits(stream *relation, ranged bool) bool {
+	return k >= placedSource && (stream.endless || ranged) || k >= looseSource && stream.scattered || k == quotedPath && stream.declared
 }
 
 // readTable reads a lookup table into the query's definition.

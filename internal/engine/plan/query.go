@@ -98,6 +98,7 @@ func (q *Query) NewEdge(input int, node string, seed uint64) *operator.Edge {
 // build makes the graph of the branches, and all that follows from it.
 func (q *Query) build(branches []operator.Branch, output batch.Schema) {
 	q.branches, q.graph, q.Output = branches, operator.Build(branches, output.Types()), output
+	q.bound()
 	q.graph.FormerKey = q.definition.FormerKey
 	q.graph.SplitsByBytes = q.definition.legacy() || q.graph.FormerKey != ""
 	for i, input := range q.Inputs {

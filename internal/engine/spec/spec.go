@@ -25,6 +25,9 @@ type Source struct {
 	Options Options `json:"options"`
 	// Endless is set once the connector has described the source.
 	Endless bool `json:"endless"`
+	// Since and Until, unless zero, are the range of the watermark's column that one query reads. Until is not in it.
+	Since time.Time `json:"since,omitzero"`
+	Until time.Time `json:"until,omitzero"`
 	// Detected says that the columns were not declared, but found in the input. Keys then gives the column of each key
 	// that could not name its own.
 	Detected bool              `json:"detected,omitempty"`
@@ -33,6 +36,14 @@ type Source struct {
 	Dates []string `json:"dates,omitempty"`
 	// Outlines has the keys that were found in each JSON column's objects, in order, as in {"b":{},"a":{"x":{}}}.
 	Outlines map[string]string `json:"outlines,omitempty"`
+}
+
+// Nanos returns an end of a source's range as an event time, or open if it has none.
+func Nanos(end time.Time, open int64) int64 {
+	if end.IsZero() {
+		return open
+	}
+	return end.UnixNano()
 }
 
 // Watermark is a WATERMARK clause.

@@ -24,12 +24,12 @@ export function hasToken() {
   return Boolean(sessionStorage.getItem('weir-token'));
 }
 
-/** @param {string} path @param {AbortSignal} signal @param {string} [sql] */
-async function open(path, signal, sql) {
+/** @param {string} path @param {AbortSignal} signal @param {string} [sql] @param {object} [options] */
+async function open(path, signal, sql, options) {
   const response = await fetch('api/v1/' + path, {
     method: sql === undefined ? 'GET' : 'POST',
     headers: { Authorization: 'Bearer ' + sessionStorage.getItem('weir-token'), 'Content-Type': 'application/json' },
-    body: sql === undefined ? undefined : JSON.stringify({ sql }),
+    body: sql === undefined ? undefined : JSON.stringify({ sql, ...options }),
     signal,
   });
   if (!response.ok) throw new Refusal(response.status, await response.json().catch(() => ({})));
@@ -43,10 +43,10 @@ export async function ask(path, signal, sql) {
 
 /**
  * Yields each line of a stream of results, and throws if the stream ends with an error or is cut short.
- * @param {string} path @param {AbortSignal} signal @param {string} [sql] @returns {AsyncGenerator<Result>}
+ * @param {string} path @param {AbortSignal} signal @param {string} [sql] @param {object} [options] @returns {AsyncGenerator<Result>}
  */
-export async function* results(path, signal, sql) {
-  const reader = (await open(path, signal, sql)).body?.pipeThrough(new TextDecoderStream()).getReader();
+export async function* results(path, signal, sql, options) {
+  const reader = (await open(path, signal, sql, options)).body?.pipeThrough(new TextDecoderStream()).getReader();
   for (let rest = ''; ;) {
     const chunk = await reader?.read();
     if (!chunk?.value) throw new Error('the node stopped answering');

@@ -31,6 +31,7 @@ export function consolePage() {
   let run;
   /** @type {Definition[]|string} The declared sources, or why they are not known. */
   let sources = [];
+  const options = { since: '', until: '', wait: '', partial: false };
   const closing = new AbortController(), editor = () => /** @type {HTMLTextAreaElement} */ (byId('sql'));
   const busy = () => run?.state === 'running' || run?.state === 'explaining';
 
@@ -50,7 +51,7 @@ export function consolePage() {
     const mine = run = { stop: new AbortController(), state, sql, columns: [], rows: [], total: 0, notes: [] };
     redraw();
     try {
-      await (state === 'running' ? follow(mine) : explain(mine));
+      await (state === 'running' ? follow(mine, options) : explain(mine));
       mine.state = 'done';
     } catch (error) {
       [mine.state, mine.error] = mine.stop.signal.aborted ? ['stopped', undefined] : ['failed', error];
@@ -82,6 +83,12 @@ export function consolePage() {
     return h('li', {}, h('button', { type: 'button', onclick: use }, h('b', {}, visible(name)), h('span', { class: 'muted' }, visible(`${detail} on ${where}`))));
   }
 
+  /** @param {'since'|'until'|'wait'} id @param {string} label @param {string} placeholder */
+  function field(id, label, placeholder) {
+    const oninput = () => options[id] = /** @type {HTMLInputElement} */ (byId(id)).value.trim();
+    return h('label', {}, label, h('input', { id, placeholder, autocomplete: 'off', spellcheck: 'false', oninput }));
+  }
+
   function draw() {
     const fault = run && faultIn(sql, run);
     // The textarea lies over a copy of its text, which sets its height and carries the mark.
@@ -99,6 +106,8 @@ export function consolePage() {
             id: 'sql', 'aria-label': 'SQL', spellcheck: 'false', autocapitalize: 'off', oninput: edited, placeholder: 'SELECT … FROM …',
             'aria-invalid': String(Boolean(fault)), 'aria-describedby': 'fault',
           }, sql)),
+          h('div', { class: 'options' }, field('since', 'Since', '2h, or a time'), field('until', 'Until', 'now'), field('wait', 'Wait', '10s'),
+            h('label', {}, h('input', { id: 'partial', type: 'checkbox', oninput: () => options.partial = !options.partial }), 'Answer without missing nodes')),
           h('div', { id: 'fault', role: 'alert' }, run?.state === 'failed' && h('pre', { class: 'failure' }, describe(run.error)))),
         card('Sources', null, typeof sources === 'string' ? empty(sources) : sources.length === 0 ? empty('None has been applied.') : h('ul', { class: 'sources' }, sources.map(sourceItem)))),
       run && outcome(run));
@@ -107,9 +116,9 @@ export function consolePage() {
   return { title: 'SQL console', draw, close() { closing.abort(); run?.stop.abort(); } };
 }
 
-/** @param {Run} run */
-async function follow(run) {
-  for await (const { columns, rows = [], note, counters } of results('query', run.stop.signal, run.sql)) {
+/** @param {Run} run @param {object} options */
+async function follow(run, options) {
+  for await (const { columns, rows = [], note, counters } of results('query', run.stop.signal, run.sql, options)) {
     run.columns = columns ?? run.columns;
     run.total += rows.length;
     run.rows = run.rows.concat(rows);

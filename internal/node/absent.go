@@ -1,0 +1,118 @@
+package node
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/task"
+)
+
+// slowAnswer is how long a node may take to answer before an ad-hoc query says that it waits for it.
+const slowAnswer = 500 * time.Millisecond
+
+// attendance follows the nodes that have an ad-hoc query's input.
+type attendance struct {
+	*instance
+	// wait is zero for no limit.
+	wait    time.Duration
+	partial bool
+	// unanswered has the nodes that have yet to answer. One that has only just failed still counts as alive.
+	unanswered sync.Map
+	// absent has the time since which each node has been.
+	absent map[string]time.Time
+}
+
+// callRoll asks each node until it answers or ctx ends.
+func (a *attendance) callRoll(ctx context.Context, calls *sync.WaitGroup) {
+	a.unanswered.Store(a.node.name, false)
+	for _, site := range a.Initial {
+		if _, asked := a.unanswered.LoadOrStore(site.Node, true); asked {
+			continue
+		}
+		calls.Go(func() {
+			for failures := 1; ; failures++ {
+				// With no sink to check, this only answers.
+				if _, err := call[string](ctx, a.node, site.Node, sinkCall, spec.Sink{}); err == nil {
+					a.unanswered.Store(site.Node, false)
+					return
+				} else if !task.Backoff(ctx, min(failures, 3)) {
+					return
+				}
+			}
+		})
+	}
+}
+
+// review says who is absent, and fails or goes on without them once the wait is over.
+func (a *attendance) review(running *home.Home, now time.Time) (notes []string, err error) {
+	effect := ", so its rows are missing until it is back"
+	if a.gathers() && a.query.Tuning().MaxWait == 0 {
+		effect = ", and the query waits for it"
+	}
+	absent, overdue := map[string]time.Time{}, false
+	for _, name := range a.sites(running) {
+		m, _ := a.node.members.Member(name)
+		if a.isGivenUp(name) || m.State == membership.Left {
+			continue
+		}
+		since, known := a.absent[name]
+		if !known {
+			since = now
+		}
+		if unanswered, _ := a.unanswered.Load(name); m.State == membership.Unreachable {
+			notes = append(notes, name+" is unreachable"+effect)
+		} else if unanswered != true {
+			continue
+		} else if now.Sub(since) >= slowAnswer {
+			notes = append(notes, name+" has not answered"+effect)
+		}
+		absent[name], overdue = since, overdue || a.wait > 0 && now.Sub(since) >= a.wait
+	}
+	a.absent = absent
+	if !overdue || a.partial && !a.gathers() {
+		return notes, nil
+	}
+	names := slices.Sorted(maps.Keys(absent))
+	why := fmt.Sprintf("no answer from %s within %s", strings.Join(names, ", "), a.wait)
+	if !a.partial {
+		return notes, fmt.Errorf("%s: give a longer --wait, or --partial to answer from the other nodes", why)
+	}
+	for _, name := range names {
+		a.givenUp.Store(name, true)
+	}
+	for i, input := range a.Plan.Inputs {
+		if !slices.ContainsFunc(a.Initial, func(site home.SourceNode) bool { return site.Input == i && !a.isGivenUp(site.Node) }) {
+			return notes, fmt.Errorf("%s, and no other node has %s", why, input.Source.Name)
+		}
+	}
+	running.Refresh()
+	return append(notes, "the result is partial: "+why), nil
+}
+
+// sites returns the nodes that read for the query, or will once it is laid out.
+func (a *attendance) sites(running *home.Home) (names []string) {
+	for _, site := range a.Initial {
+		names = append(names, site.Node)
+	}
+	for _, t := range running.Report().Tasks {
+		if t.Kind == protocol.KindSource {
+			names = append(names, t.Node)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (a *attendance) isGivenUp(name string) bool {
+	_, gone := a.givenUp.Load(name)
+	return gone
+}
