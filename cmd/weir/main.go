@@ -39,6 +39,7 @@ type commands struct {
 	Dashboard dashboardCommand `cmd:"" group:"Nodes" help:"Print the link to a node's dashboard."`
 	Drain     drainCommand     `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`
 	Uncordon  uncordonCommand  `cmd:"" group:"Nodes" help:"Undo a drain."`
+	Authority authorityCommand `cmd:"" group:"Nodes" help:"Make the recovery key, or use it after an admin node is stolen."`
 	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Retire a node for good."`
 
 	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`

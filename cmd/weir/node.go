@@ -75,6 +75,9 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 		return err
 	}
 	config.Log.Info("running", "node", n.Name(), "http", access.URL, "data", config.Dir)
+	if n.Founded() {
+		giveRecoveryKey(n, out, config.Log)
+	}
 	defer config.Log.Info("stopping", "node", n.Name())
 	unmapProgram()
 	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Limited: limited}).Serve(ctx, listener)

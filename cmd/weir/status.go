@@ -56,6 +56,11 @@ func (c statusCommand) Run(ctx context.Context, out console) error {
 
 func printStatus(out console, document status.Document) {
 	nodeTable(document).print(out.stdout)
+	if behind := document.Authority.NotHeard; len(behind) > 0 {
+		fmt.Fprintf(out.stdout, "\nNot known to have heard that the authority was replaced: %s\n", format.Visible(strings.Join(behind, ", ")))
+	} else if !document.Authority.RecoveryKey {
+		fmt.Fprintln(out.stdout, "\nThe overlay has no recovery key: run weir authority recovery-key on an admin node.")
+	}
 	for _, t := range []table{queryTable(document), linkTable(document)} {
 		if len(t) > 1 {
 			fmt.Fprintln(out.stdout)

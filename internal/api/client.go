@@ -111,6 +111,18 @@ func (c Client) RevokeToken(ctx context.Context, id string) error {
 	return err
 }
 
+// NewRecoveryKey makes the overlay's one recovery key.
+func (c Client) NewRecoveryKey(ctx context.Context) (string, error) {
+	answer, err := ask[recoveryKey](ctx, c, http.MethodPost, "/authority/recovery-key", nil)
+	return answer.Key, err
+}
+
+// ReplaceAuthority makes the node the overlay's only admin.
+func (c Client) ReplaceAuthority(ctx context.Context, key string) error {
+	_, err := ask[done](ctx, c, http.MethodPost, "/authority/replace", recoveryKey{key})
+	return err
+}
+
 // SetTrust makes a node a host or an edge node.
 func (c Client) SetTrust(ctx context.Context, name string, trust identity.Trust) error {
 	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/trust", trustRequest{trust})

@@ -42,14 +42,16 @@ func routes() map[Scope]map[string]handler {
 			"POST /queries/{name}/move":  withBody(postMove),
 		},
 		full: {
-			"POST /tokens":                withBody(postToken),
-			"POST /nodes/{name}/trust":    withBody(postTrust),
-			"POST /nodes/{name}/revoke":   func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
-			"POST /nodes/{name}/drain":    func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
-			"POST /nodes/{name}/uncordon": func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
-			"POST /api-tokens":            withTokens(withBody(func(c call, request scopeRequest) (any, error) { return c.tokens.create(request.Scope) })),
-			"GET /api-tokens":             withTokens(func(c call) (any, error) { return c.tokens.list(), nil }),
-			"DELETE /api-tokens/{id}":     withTokens(func(c call) (any, error) { return done{}, c.tokens.revoke(c.PathValue("id")) }),
+			"POST /tokens":                 withBody(postToken),
+			"POST /authority/recovery-key": postRecoveryKey,
+			"POST /authority/replace":      withBody(func(c call, request recoveryKey) (any, error) { return done{}, c.node.ReplaceAuthority(request.Key) }),
+			"POST /nodes/{name}/trust":     withBody(postTrust),
+			"POST /nodes/{name}/revoke":    func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
+			"POST /nodes/{name}/drain":     func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
+			"POST /nodes/{name}/uncordon":  func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
+			"POST /api-tokens":             withTokens(withBody(func(c call, request scopeRequest) (any, error) { return c.tokens.create(request.Scope) })),
+			"GET /api-tokens":              withTokens(func(c call) (any, error) { return c.tokens.list(), nil }),
+			"DELETE /api-tokens/{id}":      withTokens(func(c call) (any, error) { return done{}, c.tokens.revoke(c.PathValue("id")) }),
 		},
 	}
 }
@@ -134,6 +136,15 @@ func postMove(c call, request node.MoveRequest) (any, error) {
 		return nil, &node.InputError{Err: errors.New("name the node to move to, or ask to unpin")}
 	}
 	return done{}, c.node.Move(c.Context(), request)
+}
+
+type recoveryKey struct {
+	Key string `json:"recovery_key"`
+}
+
+func postRecoveryKey(c call) (any, error) {
+	key, err := c.node.NewRecoveryKey()
+	return recoveryKey{key}, err
 }
 
 type trustRequest struct {

@@ -140,7 +140,9 @@ func (n *Node) Status(ctx context.Context) status.Document {
 // StatusFrom puts reports together. For a node that has none, its last one stands in.
 func (n *Node) StatusFrom(fresh map[string]reporting.Report) status.Document {
 	all := n.definitions()
-	document := n.assembler(n.reports.complete(fresh)).Document(all.Queries())
+	reports := n.reports.complete(fresh)
+	document := n.assembler(reports).Document(all.Queries())
+	document.Authority = n.authorityStatus(reports)
 	for _, name := range all.Names("") {
 		if all[deploy.Key(name)].Unreadable {
 			document.Queries = append(document.Queries, reporting.UnreadableQuery(name, n.name))

@@ -21,6 +21,9 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	})
 	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}, Changes: map[string]int{}}
 	report.Sent, _ = n.transport.Traffic()
+	if authority := n.catalog.Authority(); authority.Whole {
+		report.Authority = authority.Term
+	}
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
 		if !trusted {

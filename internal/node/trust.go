@@ -26,8 +26,11 @@ func (n *Node) SetTrust(name string, trust identity.Trust) error {
 	return n.members.SetTrust(name, trust)
 }
 
-// isHome is false of a node that has only taken the name of a revoked home.
+// isHome is false of a node that has only taken the name of a revoked home, and of one that asked an ad-hoc query and is no longer an admin.
 func (in *instance) isHome(name string) bool {
+	if in.Record.AdHoc() && !in.node.isAdmin(name) {
+		return false
+	}
 	return name == in.Home && (in.Record.Local() || !in.Record.OrphanedBy(in.node.members.Member(name)))
 }
 

@@ -119,3 +119,46 @@ func TestOnlyAnAdminSetsTrustAndStatusShowsIt(t *testing.T) {
 		t.Errorf("the nodes are %q, want %q", got, want)
 	}
 }
+
+func TestTheRecoveryKeyMovesTheAuthorityWhileAQueryRuns(t *testing.T) {
+	o := withEdges(t, "a", "b")
+	key, err := o.nodes["hq"].NewRecoveryKey()
+	o.check(err)
+	o.apply(patient + standing("q", "a", "", counts))
+	o.log("a", 1, 11)
+	o.log("b", 2, 12)
+	o.expect("q.out", window(1, 2))
+	notHeard := func(want ...string) {
+		t.Helper()
+		o.await("the others to hear", func() bool { return slices.Equal(o.status("a").Authority.NotHeard, want) })
+	}
+
+	o.crash("b")
+	o.crash("hq")
+	o.check(o.nodes["a"].ReplaceAuthority(key + "\r\n"))
+	notHeard("b", "hq")
+	o.crash("a")
+	o.start("a")
+	o.start("b")
+	notHeard("hq")
+	o.start("hq")
+	notHeard()
+	if _, err := o.nodes["hq"].Token(time.Hour, identity.Admin, nil); !errors.Is(err, node.ErrNotAdmin) {
+		t.Errorf("the former admin made a token: %v", err)
+	}
+	o.check(o.nodes["a"].Revoke(t.Context(), "hq"))
+	o.log("a", 21)
+	o.log("b", 22)
+	o.expect("q.out", window(1, 2), window(11, 2))
+
+	token, err := o.nodes["a"].Token(time.Hour, identity.Admin, nil)
+	o.check(err)
+	o.configs["c"] = node.Config{Dir: t.TempDir(), Name: "c", Listen: o.net.Address("c"), Join: token, Files: o.configs["a"].Files, Log: o.configs["a"].Log}
+	o.start("c")
+	o.crash("c")
+	o.start("c")
+	o.check(o.nodes["c"].SetTrust("b", identity.Host))
+	o.await("a new admin's word to spread", func() bool {
+		return slices.ContainsFunc(o.nodes["b"].Members(), func(m membership.Member) bool { return m.Name == "b" && m.Host })
+	})
+}

@@ -25,6 +25,8 @@ type Report struct {
 	Faults map[string]string `json:"faults,omitempty"`
 	// Changes has, for each query that has been changed, one more than the version that the node runs.
 	Changes map[string]int `json:"changes,omitempty"`
+	// Authority is the term of the authority that the node obeys, once it has all the records that this signed.
+	Authority uint64 `json:"authority,omitempty"`
 	// Stale is set on the last report of a node that no longer answers.
 	Stale bool `json:"-"`
 }

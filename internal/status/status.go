@@ -10,12 +10,22 @@ import (
 
 // Document is the whole status.
 type Document struct {
-	Nodes   []Node  `json:"nodes"`
-	Queries []Query `json:"queries"`
-	Links   []Link  `json:"links"`
+	Nodes     []Node    `json:"nodes"`
+	Queries   []Query   `json:"queries"`
+	Links     []Link    `json:"links"`
+	Authority Authority `json:"authority"`
 	// SeenFrom is the node that put the document together, and AsOf the time by its clock.
 	SeenFrom string    `json:"seen_from"`
 	AsOf     time.Time `json:"as_of"`
+}
+
+// Authority describes the key that admins sign with.
+type Authority struct {
+	// RecoveryKey is set once one has been made.
+	RecoveryKey bool `json:"recovery_key"`
+	Replaced    bool `json:"replaced"`
+	// NotHeard names the nodes that may still obey a former authority.
+	NotHeard []string `json:"not_heard"`
 }
 
 // Node is one member of the overlay.

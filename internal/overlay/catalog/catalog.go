@@ -1,7 +1,7 @@
 // Package catalog keeps the records that every node of an overlay shares: who the members are, and what was applied.
 //
 // A record is signed by the overlay's authority, so any node can pass it on and none but an admin can make one. The
-// exception is a node's Site, which it signs itself. Of two records with one kind and name, the greater
+// exceptions are a node's Site, which it signs itself, and the authority's replacement, in authority.go. Of two records with one kind and name, the greater
 // (version, author) wins; a deletion is a record too. Catalogs that have seen the same records are therefore equal,
 // in whatever order they saw them. The package does no networking, and a Catalog is safe for concurrent use.
 package catalog
@@ -45,6 +45,7 @@ type Catalog struct {
 	digest  Digest
 	clock   uint64 // the highest version that an admin has used
 	mark    Mark
+	dropped []Member // those that only a former authority had admitted
 	changed wake.Event
 }
 
@@ -56,6 +57,7 @@ func Open(dir string, id *identity.Identity) (*Catalog, error) {
 		return nil, err
 	}
 	c.install(entries)
+	c.obey()
 	return c, nil
 }
 
@@ -132,6 +134,10 @@ func (c *Catalog) all() []*entry { return slices.Collect(maps.Values(c.entries))
 func (c *Catalog) install(entries []*entry) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.installLocked(entries)
+}
+
+func (c *Catalog) installLocked(entries []*entry) {
 	for _, e := range entries {
 		old := c.entries[e.key()]
 		if !e.beats(old) {
@@ -145,7 +151,7 @@ func (c *Catalog) install(entries []*entry) {
 		e.mark = c.mark
 		c.entries[e.key()] = e
 		c.digest ^= e.fingerprint()
-		if e.Kind != kindSite {
+		if e.endorsed() {
 			c.clock = max(c.clock, e.Version)
 		}
 	}

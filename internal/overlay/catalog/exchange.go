@@ -32,7 +32,7 @@ func (c *Catalog) Since(mark Mark, limit int) ([]byte, Digest, Mark) {
 	defer c.mu.RUnlock()
 	var fresh []*entry
 	for _, e := range c.entries {
-		if e.mark > mark {
+		if e.mark > mark && !e.outranked() {
 			fresh = append(fresh, e)
 			limit -= e.size()
 		}
@@ -66,7 +66,7 @@ func (c *Catalog) Missing(index []byte, limit int) (records []byte, complete boo
 	}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	missing := slices.DeleteFunc(c.all(), func(e *entry) bool { return held[e.fingerprint()] })
+	missing := slices.DeleteFunc(c.all(), func(e *entry) bool { return held[e.fingerprint()] || e.outranked() })
 	slices.SortFunc(missing, func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(precedence(a.Kind), precedence(b.Kind)), cmp.Compare(a.Version, b.Version))
 	})
@@ -79,7 +79,7 @@ func (c *Catalog) Missing(index []byte, limit int) (records []byte, complete boo
 }
 
 func precedence(kind string) int {
-	return -slices.Index([]string{kindSite, kindMember, kindRevocation}, kind)
+	return -slices.Index([]string{kindSite, kindMember, kindRevocation, kindAuthority, kindRecovery}, kind)
 }
 
 // Merge takes in records from another node. It keeps those that are newer and rightly signed, and reports any
@@ -96,10 +96,14 @@ func (c *Catalog) Merge(records []byte) error {
 	var refusal error
 	members := map[string]*entry{} // those accepted just now
 	for _, e := range entries {
+		if e.Kind == kindRecovery || e.Kind == kindAuthority { // these come first
+			refusal = cmp.Or(c.mergeAuthority(e), refusal)
+			continue
+		}
 		if !e.beats(c.entries[e.key()]) {
 			continue
 		}
-		signer, limit := c.id.Overlay(), MaxValue
+		signer, limit := c.id.Authority(), MaxValue
 		if e.Kind == kindSite {
 			name := siteOwner(e)
 			member, ok := parseMember(cmp.Or(members[name], c.entries[key{kindMember, name}]))
@@ -109,7 +113,7 @@ func (c *Catalog) Merge(records []byte) error {
 			signer, limit = member.Keys.Signing, maxSite
 		}
 		if len(e.Value) > limit || !identity.Verify(signer, identity.ForRecord, e.signed(), e.signature) {
-			refusal = fmt.Errorf("the record %q of kind %q is not signed by a node that may write it", e.Name, e.Kind)
+			refusal = forged(e)
 			continue
 		}
 		if e.Kind == kindMember && e.beats(members[e.Name]) {
@@ -121,6 +125,10 @@ func (c *Catalog) Merge(records []byte) error {
 		c.install(accepted)
 	}
 	return errors.Join(refusal, err)
+}
+
+func forged(e *entry) error {
+	return fmt.Errorf("the record %q of kind %q is not signed by a node that may write it", e.Name, e.Kind)
 }
 
 // CopyTo gives another node's folder a copy of the catalog, without waiting for the disk.

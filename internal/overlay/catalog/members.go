@@ -166,6 +166,11 @@ func (c *Catalog) MembersSince(mark Mark) ([]Member, Mark) {
 			members = append(members, member)
 		}
 	}
+	for _, member := range c.dropped {
+		if c.entries[key{kindMember, member.Name}] == nil && c.entries[key{kind: kindAuthority}].mark > mark {
+			members = append(members, member)
+		}
+	}
 	return members, c.mark
 }
 
@@ -191,6 +196,9 @@ func parseMember(e *entry) (Member, bool) {
 		return Member{}, false
 	}
 	member.Name = e.Name
+	if e.outranked() {
+		member.Admin, member.Host = false, false
+	}
 	return member, true
 }
 

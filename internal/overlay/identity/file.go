@@ -69,12 +69,8 @@ func write(path string, file stored, durable bool) error {
 	return atomicfile.Write(path, append(text, '\n'), durable)
 }
 
-func (id *Identity) save(certificate []byte, durable bool) error {
-	file := stored{Seed: id.seed, Grant: Grant{Overlay: id.overlay, Certificate: certificate}}
-	if id.Admin() {
-		file.Authority = id.authority.Seed()
-	}
-	return write(filepath.Join(id.dir, identityFile), file, durable)
+func (id *Identity) save(grant Grant, durable bool) error {
+	return write(filepath.Join(id.dir, identityFile), stored{Seed: id.seed, Grant: grant}, durable)
 }
 
 func refuseOccupied(dir string) error {
@@ -111,7 +107,7 @@ func (id *Identity) Accept(grant Grant, prepare func() error) error {
 	if err := prepare(); err != nil {
 		return err
 	}
-	if err := id.save(grant.Certificate, true); err != nil {
+	if err := id.save(grant, true); err != nil {
 		return err
 	}
 	return os.Remove(filepath.Join(id.dir, applicantFile))

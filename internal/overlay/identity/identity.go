@@ -1,6 +1,6 @@
 // Package identity holds a node's keys and certificate, and on admin nodes the overlay's authority (its CA key).
 //
-// An overlay is named by the authority's Ed25519 public key. The authority signs certificates, join tokens and
+// An overlay is named by its first authority's Ed25519 public key. The authority signs certificates, join tokens and
 // catalog records. A node has one secret seed, from which its signing key and its X25519 key follow.
 // An Identity is safe for concurrent use.
 package identity
@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"unicode"
@@ -56,15 +57,19 @@ type Identity struct {
 	signing     ed25519.PrivateKey
 	exchange    *ecdh.PrivateKey
 	overlay     ed25519.PublicKey
-	authority   ed25519.PrivateKey // nil unless admin
+	obeyed      atomic.Pointer[ed25519.PublicKey]
+	held        atomic.Pointer[Key] // nil unless it is or was an admin
+	saving      sync.Mutex
 	subject     Subject
 	certificate atomic.Pointer[tls.Certificate]
 }
 
 // Found starts a new overlay, and saves its first admin in dir.
 func Found(dir string, p Profile) (*Identity, error) {
-	authority := ed25519.NewKeyFromSeed(newSeed())
-	founder := &Identity{authority: authority, overlay: authority.Public().(ed25519.PublicKey)}
+	authority := NewKey()
+	founder := &Identity{overlay: authority.Public()}
+	founder.held.Store(&authority)
+	founder.Obey(founder.overlay)
 	p.Admin = true
 	return founder.issue(dir, p, true)
 }
@@ -84,7 +89,7 @@ func (id *Identity) issue(dir string, p Profile, durable bool) (*Identity, error
 	if err := node.adopt(grant); err != nil {
 		return nil, err
 	}
-	return node, node.save(grant.Certificate, durable)
+	return node, node.save(grant, durable)
 }
 
 func newSeed() []byte {
@@ -111,9 +116,9 @@ func (id *Identity) Name() string { return id.subject.Name }
 func (id *Identity) ID() string { return id.subject.ID }
 
 // Admin reports whether the node holds the authority.
-func (id *Identity) Admin() bool { return id.authority != nil }
+func (id *Identity) Admin() bool { return id.authority() != nil }
 
-// Overlay is the authority's public key.
+// Overlay is the first authority's public key.
 func (id *Identity) Overlay() ed25519.PublicKey { return id.overlay }
 
 // Keys returns the node's public keys.
@@ -142,10 +147,11 @@ func (id *Identity) SignFor(purpose Purpose, data []byte) []byte {
 
 // Endorse signs data with the authority's key.
 func (id *Identity) Endorse(purpose Purpose, data []byte) ([]byte, error) {
-	if !id.Admin() {
+	authority := id.authority()
+	if authority == nil {
 		return nil, ErrNotAdmin
 	}
-	return ed25519.Sign(id.authority, digest(purpose, data)), nil
+	return authority.Sign(purpose, data), nil
 }
 
 // Verify reports whether the holder of key signed data for that purpose.

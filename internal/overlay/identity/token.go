@@ -17,8 +17,8 @@ const tokenPrefix = "weir1_"
 
 // Token lets nodes join until it expires. Admins keep no list of tokens: the authority's signature is the proof.
 type Token struct {
-	Overlay   ed25519.PublicKey
-	Issuer    string // a node id
+	Overlay   ed25519.PublicKey // its authority's key, when the token was made
+	Issuer    string            // a node id
 	Expires   time.Time
 	Admin     bool
 	Host      bool
@@ -29,7 +29,7 @@ type Token struct {
 // Mint signs a token, and returns it as one line. It fills in Overlay and Issuer.
 func (id *Identity) Mint(t Token) (string, error) {
 	var w wire.Writer
-	w.Bytes(id.overlay)
+	w.Bytes(id.Authority())
 	w.Text(id.ID())
 	w.Int(t.Expires.UnixMilli())
 	w.Bool(t.Admin)
@@ -53,7 +53,7 @@ func (id *Identity) Mint(t Token) (string, error) {
 // ParseToken reads a token, and checks it against the overlay that it names. It forgives the quotes, spaces and
 // line breaks that copying adds. Its errors never quote the token.
 func ParseToken(text string) (Token, error) {
-	text = strings.Trim(strings.Join(strings.Fields(text), ""), "\ufeff\"'")
+	text = uncopy(text)
 	encoded, ok := strings.CutPrefix(text, tokenPrefix)
 	if !ok {
 		var version int

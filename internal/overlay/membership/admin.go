@@ -84,6 +84,12 @@ func (m *Membership) SetTrust(name string, trust identity.Trust) error {
 	return m.catalog.SetTrust(member.ID, trust)
 }
 
+// ReplaceAuthority makes this node the only admin, and every other an edge node.
+func (m *Membership) ReplaceAuthority(recovery identity.Key) error {
+	defer m.refresh()
+	return m.catalog.ReplaceAuthority(recovery, time.Now())
+}
+
 // Provision founds an overlay without a network. Each folder gets an identity and the list of members, and the first
 // profile is the founder's. Its labels are fixed, like a token's. Nothing but the founder's folder waits for the disk.
 func Provision(dirs []string, profiles []identity.Profile) error {

@@ -170,8 +170,8 @@ func (m *Membership) checkToken(text string) (identity.Token, error) {
 		return token, err
 	case !m.id.Admin():
 		return token, identity.ErrNotAdmin
-	case !token.Overlay.Equal(m.id.Overlay()):
-		return token, errors.New("the join token is for another overlay")
+	case !token.Overlay.Equal(m.id.Authority()):
+		return token, errors.New("the join token is for another overlay, or from an authority that was replaced")
 	case m.catalog.Revocation(token.Issuer) != nil:
 		return token, errors.New("the join token comes from a node that was revoked: get a new one with `weir token`")
 	}

@@ -129,6 +129,10 @@ func (m *Membership) refresh() {
 		m.update(m.peerNamed(member.Name), member)
 	}
 	slices.SortFunc(m.members, func(a, b *peer) int { return cmp.Compare(a.name, b.name) })
+	if authority := m.id.Authority(); !authority.Equal(m.authority) {
+		m.authority = authority
+		m.transport.DropUnlisted()
+	}
 	m.nudge.Fire()
 }
 
@@ -149,7 +153,7 @@ func (m *Membership) update(p *peer, member catalog.Member) {
 		p.aliveUntil = m.transport.Now() + aliveWhenNew
 		m.probeSoon(p, firstProbes)
 	}
-	if old.ID != member.ID || old.Host != member.Host || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
+	if old.ID != member.ID || old.Host != member.Host || old.Admin != member.Admin || old.Site.OutboundOnly != member.Site.OutboundOnly || !maps.Equal(p.labels, labels) {
 		p.labels = labels
 		m.changed.Fire()
 	}

@@ -13,6 +13,7 @@ package membership
 import (
 	"cmp"
 	"context"
+	"crypto/ed25519"
 	"fmt"
 	"hash/fnv"
 	"log/slog"
@@ -78,6 +79,7 @@ type Membership struct {
 	sessions   map[*transport.Session]*session
 	neighbours []string // the members with a direct session, as they are to be told
 	mark       catalog.Mark
+	authority  ed25519.PublicKey // as of mark
 	changed    wake.Event
 	revision   uint64 // counts changes to vouches and views
 	sponsor    *session

@@ -43,6 +43,18 @@ func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.S
 	return identity.Inspect(overlay, state.PeerCertificates[0])
 }
 
+// identify knows a listed member by its key, so that its certificate outlasts the authority that signed it.
+func (t *Transport) identify(state tls.ConnectionState) (identity.Subject, error) {
+	who, err := certified(t.id.Authority(), state)
+	if err != nil && len(state.PeerCertificates) > 0 {
+		claimed := identity.Claimed(state.PeerCertificates[0])
+		if member, listed := t.catalog.Member(claimed.Name); listed && member.ID == claimed.ID && claimed.Key != nil && claimed.Key.Equal(member.Keys.Signing) {
+			return claimed, nil
+		}
+	}
+	return who, err
+}
+
 // standing decides whether a certified node may connect. A listed member may, however old its certificate:
 // otherwise a long outage, or a clock that was reset, would need a visit to the site.
 func (t *Transport) standing(who identity.Subject) error {
@@ -62,7 +74,7 @@ func (t *Transport) standing(who identity.Subject) error {
 func (t *Transport) introduce(ctx context.Context, p *peer, raw net.Conn, by route) error {
 	var who identity.Subject
 	config := tlsConfig(t.versions.protocols(), func(state tls.ConnectionState) (err error) {
-		who, err = certified(t.id.Overlay(), state)
+		who, err = t.identify(state)
 		if err != nil {
 			return err
 		}
@@ -104,7 +116,7 @@ func (t *Transport) accept(raw net.Conn, by route) {
 		case "":
 			err = errors.New("it does not speak Weir's protocol")
 		default:
-			who, err = certified(t.id.Overlay(), state)
+			who, err = t.identify(state)
 		}
 		return err
 	})

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"bytes"
 	"errors"
 	"net"
 	"time"
@@ -115,7 +116,7 @@ func (t *Transport) SetMember(member catalog.Member) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p := t.peerNamed(member.Name)
-	if p.ID != member.ID {
+	if p.ID != member.ID || !bytes.Equal(p.Keys.Exchange, member.Keys.Exchange) {
 		p.pair, p.roundTrips = nil, filter{}
 	}
 	if p.ID != member.ID || p.Site.Address != member.Site.Address {
@@ -124,12 +125,25 @@ func (t *Transport) SetMember(member catalog.Member) {
 	}
 	p.Member = member
 	for _, s := range p.sessions {
-		if member.Revoked || s.peerID != member.ID {
+		if member.Revoked || s.who.ID != member.ID || !s.who.Key.Equal(member.Keys.Signing) {
 			s.close(errors.New("it is no longer a member"))
 		}
 	}
 	p.changed.Fire()
 	t.review(p)
+}
+
+// DropUnlisted hangs up on the nodes that are known only by their certificates, which must then be shown again.
+func (t *Transport) DropUnlisted() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, p := range t.peers {
+		for _, s := range p.sessions {
+			if !p.Listed() {
+				s.close(errors.New("the authority was replaced"))
+			}
+		}
+	}
 }
 
 // SetLost says whether a member is taken for unreachable, so that calls to it give up sooner.

@@ -24,7 +24,7 @@ const maxSessions = 8
 type Session struct {
 	t       *Transport
 	peer    *peer
-	peerID  string
+	who     identity.Subject
 	conn    *tls.Conn
 	meter   *meter
 	route   route
@@ -83,7 +83,7 @@ func (s *Session) Send(message []byte, wait time.Duration) bool {
 // open starts a session on a connection whose handshake is done.
 func (t *Transport) open(conn *tls.Conn, who identity.Subject, by route, dialled bool) {
 	s := &Session{
-		t: t, peerID: who.ID, conn: conn, meter: conn.NetConn().(*meter), route: by, dialled: dialled, opened: t.Now(),
+		t: t, who: who, conn: conn, meter: conn.NetConn().(*meter), route: by, dialled: dialled, opened: t.Now(),
 		calls: map[uint64]chan reply{}, serving: map[uint64]context.CancelFunc{}, out: outbox{ready: wake.NewSignal()},
 	}
 	s.ctx, s.close = context.WithCancelCause(t.ctx)

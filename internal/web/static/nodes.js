@@ -32,7 +32,7 @@ function fieldsOf(status) {
       name: 'State', order: (node) => ['unreachable', 'alive', 'left'].indexOf(node.state),
       show: (node) => badge(node.state === 'alive' ? 'good' : node.state === 'left' ? 'idle' : 'bad', node.state),
     },
-    { name: 'Trust', order: (node) => node.trust, show: (node) => node.trust },
+    { name: 'Trust', order: (node) => node.trust, show: (node) => (status.authority?.not_heard?.includes(node.name) ? badge('bad', 'old authority') : node.trust) },
     { name: 'Version', order: (node) => node.version, show: (node) => (node.upgrade ? badge('bad', visible(node.upgrade)) : visible(node.version)) },
     { name: 'Labels', order: (node) => tagsOf(node).join(), show: (node) => tagsOf(node).map((tag) => h('span', { class: 'tag' }, visible(tag))) },
     figure('Last contact', silence, (ms) => (ms === Infinity ? 'never' : ago(ms))),

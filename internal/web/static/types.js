@@ -3,6 +3,7 @@
 
 /**
  * @typedef {object} Status
+ * @property {{not_heard: ?string[]}} [authority]
  * @property {string} seen_from
  * @property {string} as_of
  * @property {Member[]} nodes
