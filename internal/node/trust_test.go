@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/membership"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -161,4 +162,19 @@ func TestTheRecoveryKeyMovesTheAuthorityWhileAQueryRuns(t *testing.T) {
 	o.await("a new admin's word to spread", func() bool {
 		return slices.ContainsFunc(o.nodes["b"].Members(), func(m membership.Member) bool { return m.Name == "b" && m.Host })
 	})
+}
+
+func TestASourceServesAnEdgeNodeOnlyIfItIsNamed(t *testing.T) {
+	o := withEdges(t, "a", "b", "c")
+	o.apply(patient + standing("q", "c", "", counts))
+	o.log("a", 1)
+	o.awaitRead("hq", "q", 1)
+	for _, consumer := range []protocol.Task{{Node: "hq"}, {Node: "a"}, {Node: "c"}, {Node: "b", Granted: true}} {
+		o.check(o.nodes["a"].CheckTrust("q", consumer))
+	}
+	for _, name := range []string{"b", "unknown"} {
+		if o.nodes["a"].CheckTrust("q", protocol.Task{Node: name}) == nil {
+			t.Errorf("a would send its rows to %s", name)
+		}
+	}
 }
