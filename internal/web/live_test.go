@@ -195,6 +195,11 @@ func useConsole(b browser) {
 	b.see("#progress", "done, 1,000 rows")
 	b.await("[0, 199, 200, 399].map((i) => $$('.results td')[i].textContent)", "999,800,199,0")
 
+	b.run("$('#since').value = '2h', $('#since').dispatchEvent(new Event('input'))")
+	run("SELECT id FROM orders")
+	b.see("#fault", "orders cannot be read by time")
+	b.run("$('#since').value = '', $('#since').dispatchEvent(new Event('input'))")
+
 	run("SELECT id FROM orders")
 	b.see("#progress", "running")
 	b.press(kb.Escape)
