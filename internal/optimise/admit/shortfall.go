@@ -103,7 +103,7 @@ func (g *Gate) expectedShortfall(plan flow.Admission) Shortfall {
 		return g.shortfall // the pause has let the queue run out, which changes nothing
 	}
 	// What drained before the queue formed says nothing of what fits.
-	drains := g.history.rate(deliveredBytes, min(max(f.queuedFor, evidence), 2*drainSpan))
+	drains := g.history.rate(deliveredBytes, min(max(f.queuedFor.Truncate(evidence/2), evidence/2), 2*drainSpan))
 	filling := f.smooth && f.queuedFor >= evidence/2 && f.linkDelay() >= evidence.Seconds() && f.comes > drains
 	if !shedding && !filling {
 		return Shortfall{Layout: s.Layout}
