@@ -15,6 +15,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/node"
@@ -163,7 +164,7 @@ func TestMovesAndCrashesChangeNoAnswerOfRegisteredCode(t *testing.T) {
 
 func moveAndCrash(t *testing.T) {
 	w := newFaultWorld(t)
-	_, err := w.Apply(t.Context(), node.Script{Text: faultScript}, node.ApplyOptions{OneRun: true})
+	_, err := w.Apply(t.Context(), apply.Script{Text: faultScript}, apply.Options{OneRun: true})
 	w.check(err)
 	w.release(900)
 	if err := w.move("chained", "site0"); err == nil || !strings.Contains(err.Error(), "it has no operator chain") {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/node"
@@ -174,7 +175,7 @@ func (n *Node) Replace(ctx context.Context, script string) error { return n.appl
 
 func (n *Node) apply(ctx context.Context, script string, replace bool) error {
 	return n.use(ctx, func(ctx context.Context) error {
-		applied, err := n.inner.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{Replace: replace})
+		applied, err := n.inner.Apply(ctx, apply.Script{Text: script}, apply.Options{Replace: replace})
 		for _, warning := range applied.Warnings {
 			n.log.Warn(warning)
 		}
@@ -196,7 +197,7 @@ func (n *Node) Query(ctx context.Context, script string) iter.Seq2[json.RawMessa
 	return stream(ctx, func(ctx context.Context, out outbox) error {
 		return n.use(ctx, func(ctx context.Context) error {
 			out.ctx = ctx
-			_, err := n.inner.Query(ctx, node.Script{Text: script}, &queryOutput{outbox: out, log: n.log})
+			_, err := n.inner.Query(ctx, apply.Script{Text: script}, &queryOutput{outbox: out, log: n.log})
 			return err
 		})
 	})

@@ -14,8 +14,8 @@ import (
 	"iter"
 	"log/slog"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -39,7 +39,7 @@ func Run(ctx context.Context, script string, extensions Extensions) iter.Seq2[js
 			return err
 		}
 		defer nodes.Close()
-		_, err = nodes.Run(ctx, node.Script{Text: script}, cluster.RunOptions{Abandon: true, Note: func(text string) { slog.Warn(text) }})
+		_, err = nodes.Run(ctx, apply.Script{Text: script}, cluster.RunOptions{Abandon: true, Note: func(text string) { slog.Warn(text) }})
 		return err
 	})
 }

@@ -17,7 +17,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -137,7 +137,7 @@ func (s *site) apply(ctx context.Context, selects ...string) error {
 		sql += fmt.Sprintf(`CREATE SINK o%[1]d WITH (connector = 'file', path = '%[1]d.out', format = 'json', node = 'hq');
 			CREATE QUERY q%[1]d INTO o%[1]d AS %s;`, i, query)
 	}
-	_, err := s.hq.Apply(ctx, node.Script{Text: sql}, node.ApplyOptions{})
+	_, err := s.hq.Apply(ctx, apply.Script{Text: sql}, apply.Options{})
 	return err
 }
 

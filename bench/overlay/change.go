@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 )
@@ -58,7 +58,7 @@ func (b changeBenchmark) Run(ctx context.Context, dir folder) error {
 	})
 	for i, step := range []string{"With no change", "A new select list", "A new filter"} {
 		began := time.Now()
-		if _, err := nodes.Apply(ctx, node.Script{Text: fmt.Sprintf(changedSQL, i, i/2)}, node.ApplyOptions{Replace: true}); err != nil {
+		if _, err := nodes.Apply(ctx, apply.Script{Text: fmt.Sprintf(changedSQL, i, i/2)}, apply.Options{Replace: true}); err != nil {
 			return err
 		}
 		for sleep(ctx, 100*time.Millisecond) {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 )
@@ -43,10 +44,10 @@ func (b latencyBenchmark) Run(ctx context.Context, dir folder) error {
 		return err
 	}
 	defer nodes.Close()
-	_, err = nodes.Apply(ctx, node.Script{Text: `
+	_, err = nodes.Apply(ctx, apply.Script{Text: `
 		CREATE SOURCE t (sent BIGINT) WITH (connector = 'file', path = 'in.jsonl', nodes = 'name=n1');
 		CREATE SINK s WITH (connector = 'file', path = 'out.csv', node = 'n0');
-		CREATE QUERY q INTO s AS SELECT sent FROM t`}, node.ApplyOptions{})
+		CREATE QUERY q INTO s AS SELECT sent FROM t`}, apply.Options{})
 	if err != nil {
 		return err
 	}

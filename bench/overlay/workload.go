@@ -13,7 +13,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -90,7 +90,7 @@ func (w *workload) run(ctx context.Context, seed uint64, watch func(context.Cont
 	ctx, ended := context.WithCancel(ctx)
 	watcher, ctx := errgroup.WithContext(ctx)
 	watcher.Go(func() error { return watch(ctx, nodes) })
-	document, err := nodes.Run(ctx, node.Script{Text: w.sql}, cluster.RunOptions{})
+	document, err := nodes.Run(ctx, apply.Script{Text: w.sql}, cluster.RunOptions{})
 	ended()
 	if err := errors.Join(watcher.Wait(), err); err != nil {
 		return document, err

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -64,7 +64,7 @@ func start(ctx context.Context, overlay, dir string, drained []string, script st
 		err = errors.Join(err, c.First().Drain(ctx, name))
 	}
 	if err == nil {
-		_, err = c.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{OneRun: true})
+		_, err = c.Apply(ctx, apply.Script{Text: script}, apply.Options{OneRun: true})
 	}
 	if err != nil {
 		c.Close()

@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -83,7 +83,7 @@ func (r *race) timeNode(ctx context.Context, binary string, j job, d dataset, ou
 		return sample{}, fmt.Errorf("the node did not start: %w", err)
 	}
 	began := time.Now()
-	if _, err := client.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{}); err != nil {
+	if _, err := client.Apply(ctx, apply.Script{Text: script}, apply.Options{}); err != nil {
 		return sample{}, err
 	}
 	err = await(ctx, func() (bool, error) {

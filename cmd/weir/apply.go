@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/plan"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 )
 
@@ -38,7 +38,7 @@ func (c applyCommand) Run(ctx context.Context, client api.Client, out console) e
 	if err != nil {
 		return err
 	}
-	applied, err := client.Apply(ctx, script, node.ApplyOptions{Replace: c.Replace, DiscardState: c.DiscardState, Prune: c.Prune, DryRun: c.DryRun})
+	applied, err := client.Apply(ctx, script, apply.Options{Replace: c.Replace, DiscardState: c.DiscardState, Prune: c.Prune, DryRun: c.DryRun})
 	if err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (c applyCommand) Run(ctx context.Context, client api.Client, out console) e
 	return nil
 }
 
-func (c applyCommand) read(out console) (script node.Script, err error) {
+func (c applyCommand) read(out console) (script apply.Script, err error) {
 	if info, err := os.Stat(c.Script); err != nil || !info.IsDir() {
 		script, _, err = readScript(c.Script, out.stdin)
 		return script, err
@@ -76,7 +76,7 @@ func (c applyCommand) read(out console) (script node.Script, err error) {
 }
 
 // awaitChanges returns once the queries run wherever they can be reached, and names the nodes that they still await.
-func awaitChanges(ctx context.Context, client api.Client, changes []node.Change, out console) error {
+func awaitChanges(ctx context.Context, client api.Client, changes []apply.Change, out console) error {
 	for pause := 20 * time.Millisecond; ; pause = min(2*pause, time.Second) {
 		document, err := client.Status(ctx)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 )
 
@@ -31,7 +32,7 @@ func (c queryCommand) Run(ctx context.Context, client api.Client, out console) e
 		return err
 	}
 	s := newScreen(out, c.outputFlag)
-	counters, err := client.Query(ctx, node.Question{Script: script, Range: node.Range{Since: c.Since, Until: c.Until}, Wait: c.Wait, Partial: c.Partial}, s)
+	counters, err := client.Query(ctx, node.Question{Script: script, Range: apply.Range{Since: c.Since, Until: c.Until}, Wait: c.Wait, Partial: c.Partial}, s)
 	s.end(err == nil)
 	if counters != nil {
 		s.noteDropped("", *counters)

@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 )
 
 func TestATableHasItsTitleThoughTheOtherQueryHasNotStarted(t *testing.T) {
@@ -17,7 +17,7 @@ func TestATableHasItsTitleThoughTheOtherQueryHasNotStarted(t *testing.T) {
 	} {
 		var out strings.Builder
 		s := newScreen(console{stdout: &out}, outputFlag{"table"})
-		s.several = printingQueries(node.Script{Text: text}) > 1
+		s.several = printingQueries(apply.Script{Text: text}) > 1
 		if err := s.printQuery("main", nil)(new(batch.Batch)); err != nil || strings.Contains(out.String(), "main:") != titled {
 			t.Errorf("%s: printed %q, %v", text, &out, err)
 		}

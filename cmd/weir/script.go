@@ -12,8 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/sql"
-	"github.com/weirstream/weir/internal/node"
 )
 
 // maxScriptRead stops a wrong file from being read whole. The parser refuses a script long before this.
@@ -28,11 +28,11 @@ func isInline(argument string) bool {
 }
 
 // readScript takes SQL, a file's name, or - for standard input. It also returns the folder where relative paths start.
-func readScript(argument string, stdin io.Reader) (node.Script, string, error) {
+func readScript(argument string, stdin io.Reader) (apply.Script, string, error) {
 	if isInline(argument) {
-		return node.Script{Text: argument}, ".", nil
+		return apply.Script{Text: argument}, ".", nil
 	}
-	script, dir := node.Script{File: "stdin"}, "."
+	script, dir := apply.Script{File: "stdin"}, "."
 	if argument != "-" {
 		file, err := os.Open(argument)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -54,7 +54,7 @@ func readScript(argument string, stdin io.Reader) (node.Script, string, error) {
 }
 
 // printingQueries counts a script's queries that have no sink. A mistake in it is left for its run to report.
-func printingQueries(script node.Script) (n int) {
+func printingQueries(script apply.Script) (n int) {
 	parsed, err := sql.Parse(script.File, script.Text)
 	if err != nil {
 		return 0
@@ -69,7 +69,7 @@ func printingQueries(script node.Script) (n int) {
 }
 
 // readFolder returns the scripts in a folder, by name. It passes over hidden files, such as an editor's.
-func readFolder(dir string) (scripts []node.Script, err error) {
+func readFolder(dir string) (scripts []apply.Script, err error) {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return nil, inputError{err}

@@ -10,6 +10,7 @@ import (
 	"net/url"
 	"strings"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
@@ -63,8 +64,8 @@ func (c Client) Status(ctx context.Context) (status.Document, error) {
 }
 
 // Apply declares a script.
-func (c Client) Apply(ctx context.Context, script node.Script, options node.ApplyOptions) (node.Applied, error) {
-	return ask[node.Applied](ctx, c, http.MethodPost, "/apply", applyRequest{script, options})
+func (c Client) Apply(ctx context.Context, script apply.Script, options apply.Options) (apply.Result, error) {
+	return ask[apply.Result](ctx, c, http.MethodPost, "/apply", applyRequest{script, options})
 }
 
 // List returns what has been applied.
@@ -79,7 +80,7 @@ func (c Client) Remove(ctx context.Context, name string) (bool, error) {
 }
 
 // Explain tries a script for a few seconds, and returns what was measured.
-func (c Client) Explain(ctx context.Context, script node.Script) (status.Document, error) {
+func (c Client) Explain(ctx context.Context, script apply.Script) (status.Document, error) {
 	return ask[status.Document](ctx, c, http.MethodPost, "/explain", script)
 }
 

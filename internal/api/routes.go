@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"strconv"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
@@ -94,12 +95,12 @@ func getMetrics(c call) (any, error) {
 }
 
 type applyRequest struct {
-	node.Script
-	node.ApplyOptions
+	apply.Script
+	apply.Options
 }
 
 func postApply(c call, request applyRequest) (any, error) {
-	return c.node.Apply(c.Context(), request.Script, request.ApplyOptions)
+	return c.node.Apply(c.Context(), request.Script, request.Options)
 }
 
 type removal struct {
@@ -118,7 +119,7 @@ func postQuery(c call, question node.Question) (any, error) {
 	return nil, stream.end(&q.Rows, err)
 }
 
-func postExplain(c call, script node.Script) (any, error) {
+func postExplain(c call, script apply.Script) (any, error) {
 	return c.node.Trial(c.Context(), script, TrialLength)
 }
 

@@ -35,7 +35,7 @@ type Subscriber interface {
 type Inbox interface {
 	// ID is random, and lasts as long as the inbox.
 	ID() string
-	// State is that of the last parcel that had one.
+	// State is that of the last envelope that had one.
 	State() []byte
 	// Up says that the feed is listening.
 	Up()
@@ -46,13 +46,13 @@ type Inbox interface {
 	Asked() <-chan struct{}
 	// Warn says what is amiss for as long as the feed runs.
 	Warn(text string)
-	// Put returns once a parcel is durable. It waits for room, and returns ErrFull if ctx ends first; where there is
-	// room, it stores the parcel whatever ctx says.
-	Put(ctx context.Context, p Parcel) error
+	// Put returns once an envelope is durable. It waits for room, and returns ErrFull if ctx ends first; where there is
+	// room, it stores the envelope whatever ctx says.
+	Put(ctx context.Context, p Envelope) error
 }
 
-// Parcel is stored whole or not at all.
-type Parcel struct {
+// Envelope is stored whole or not at all.
+type Envelope struct {
 	Messages [][]byte
 	// Topics has each message's topic or subject, or is empty.
 	Topics []string
@@ -68,16 +68,16 @@ type Parcel struct {
 }
 
 const (
-	// MailboxBytes bounds what a feed holds in memory while its last parcel is being stored.
+	// MailboxBytes bounds what a feed holds in memory while its last envelope is being stored.
 	MailboxBytes = 4 << 20
 	receiptBytes = 64
 )
 
-// Mailbox gathers messages that come one at a time into parcels, so that many share a write to disk.
+// Mailbox gathers messages that come one at a time into envelopes, so that many share a write to disk.
 type Mailbox[Receipt any] struct {
 	mu       sync.Mutex
 	changed  sync.Cond
-	parcel   Parcel
+	envelope Envelope
 	receipts []Receipt
 	bytes    int
 	closed   bool
@@ -99,10 +99,10 @@ func (m *Mailbox[Receipt]) Add(message []byte, receipt Receipt, wait bool) {
 	if m.closed {
 		return
 	} else if m.bytes >= MailboxBytes {
-		m.parcel.Dropped++
+		m.envelope.Dropped++
 		return
 	}
-	m.parcel.Messages, m.receipts = append(m.parcel.Messages, message), append(m.receipts, receipt)
+	m.envelope.Messages, m.receipts = append(m.envelope.Messages, message), append(m.receipts, receipt)
 	m.bytes += len(message) + receiptBytes
 	m.changed.Broadcast()
 }
@@ -124,9 +124,9 @@ func (m *Mailbox[Receipt]) Close() {
 	m.changed.Broadcast()
 }
 
-// Drain passes parcels to store until that fails or ctx ends, and then closes the mailbox. What it holds when ctx ends
+// Drain passes envelopes to store until that fails or ctx ends, and then closes the mailbox. What it holds when ctx ends
 // is still passed on.
-func (m *Mailbox[Receipt]) Drain(ctx context.Context, store func(Parcel, []Receipt) error) error {
+func (m *Mailbox[Receipt]) Drain(ctx context.Context, store func(Envelope, []Receipt) error) error {
 	defer context.AfterFunc(ctx, m.Close)()
 	defer m.Close()
 	for {
@@ -134,12 +134,12 @@ func (m *Mailbox[Receipt]) Drain(ctx context.Context, store func(Parcel, []Recei
 		for m.bytes == 0 && !m.closed {
 			m.changed.Wait()
 		}
-		parcel, receipts, last := m.parcel, m.receipts, m.closed
-		m.parcel, m.receipts, m.bytes = Parcel{}, nil, 0
+		envelope, receipts, last := m.envelope, m.receipts, m.closed
+		m.envelope, m.receipts, m.bytes = Envelope{}, nil, 0
 		m.changed.Broadcast()
 		m.mu.Unlock()
 		if len(receipts) > 0 {
-			if err := store(parcel, receipts); err != nil {
+			if err := store(envelope, receipts); err != nil {
 				return err
 			}
 		}

@@ -34,7 +34,7 @@ type Assignment struct {
 	// For a producer: the cursors of its consumers, those of them that must reach a cut-over on a private copy, and the
 	// id of the one that it began as.
 	Cursors, Leaving []string
-	Heir             string
+	FirstConsumer    string
 	// CopyOf is, for a private copy, the id of the producer.
 	CopyOf string
 }
@@ -105,7 +105,7 @@ func (d *Deployment) add(record, successor *Query) {
 		producer, private := d.addProducer(record.Producer, record, !a.Retired), d.addProducer(record.PrivateCopy(), record, !a.Retired)
 		producer.Cursors, private.CopyOf = append(producer.Cursors, record.Cursor), record.Producer.ID
 		if record.Promoted {
-			producer.Heir = record.ID
+			producer.FirstConsumer = record.ID
 		}
 		stateful = []*Assignment{producer, private}
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/metrics"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/link"
@@ -34,7 +35,7 @@ func TestANodeDescribesOnlyItself(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer nodes.Close()
-	_, err = nodes.Run(t.Context(), node.Script{Text: `
+	_, err = nodes.Run(t.Context(), apply.Script{Text: `
 		CREATE SOURCE s (n BIGINT) WITH (path = 'in.jsonl', format = 'json', nodes = 'name=shop');
 		CREATE QUERY q AS SELECT n FROM s`}, cluster.RunOptions{})
 	if err != nil {

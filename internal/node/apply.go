@@ -17,24 +17,6 @@ import (
 	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
-// The types of [Node.Apply].
-type (
-	Script       = apply.Script
-	ApplyOptions = apply.Options
-	Applied      = apply.Result
-	Change       = apply.Change
-	Detection    = apply.Detection
-	Range        = apply.Range
-)
-
-// The actions of a [Change].
-const (
-	Created   = apply.Created
-	Unchanged = apply.Unchanged
-	Updated   = apply.Updated
-	Replaced  = apply.Replaced
-)
-
 // Apply declares a script's sources, sinks and queries. It changes all of them or none.
 func (n *Node) Apply(ctx context.Context, script apply.Script, options apply.Options) (apply.Result, error) {
 	if err := n.requireAdmin(); err != nil {

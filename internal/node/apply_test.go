@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
@@ -28,14 +29,14 @@ func TestApplySaysWhatChanges(t *testing.T) {
 	script := patient + standing("q", "hq", "", counts)
 	for _, step := range []struct {
 		sql     string
-		options node.ApplyOptions
+		options apply.Options
 		want    string
 	}{
-		{script, node.ApplyOptions{DryRun: true}, "t created, q_out created, q created"},
-		{script, node.ApplyOptions{}, "t created, q_out created, q created"},
-		{strings.ReplaceAll(script, " AS ", "\n  as "), node.ApplyOptions{}, "t unchanged, q_out unchanged, q unchanged"},
-		{standing("q", "hq", "weight = 5", counts), node.ApplyOptions{}, "q_out unchanged, q updated"},
-		{standing("q", "hq", "", copyAll), node.ApplyOptions{Replace: true, DryRun: true}, "q_out unchanged, q replaced"},
+		{script, apply.Options{DryRun: true}, "t created, q_out created, q created"},
+		{script, apply.Options{}, "t created, q_out created, q created"},
+		{strings.ReplaceAll(script, " AS ", "\n  as "), apply.Options{}, "t unchanged, q_out unchanged, q unchanged"},
+		{standing("q", "hq", "weight = 5", counts), apply.Options{}, "q_out unchanged, q updated"},
+		{standing("q", "hq", "", copyAll), apply.Options{Replace: true, DryRun: true}, "q_out unchanged, q replaced"},
 	} {
 		if got, err := o.try(step.sql, step.options); got != step.want || err != nil {
 			t.Errorf("got %q, %v; want %q", got, err, step.want)
@@ -55,10 +56,10 @@ func TestApplySaysWhatChanges(t *testing.T) {
 		"CREATE SOURCE u (v BIGINT) WITH (connector = 'file', path = '../u.csv', nodes = '*')": "--allow-path",
 		"CREATE SINK s WITH (connector = 'file', path = '../s.jsonl', node = 'a')":             "--allow-path",
 	} {
-		_, err := o.try(sql, node.ApplyOptions{})
+		_, err := o.try(sql, apply.Options{})
 		o.refused(err, want)
 	}
-	_, err := o.try(source(""), node.ApplyOptions{Replace: true})
+	_, err := o.try(source(""), apply.Options{Replace: true})
 	o.refused(err, "query q uses it, and must be replaced too")
 	_, err = o.nodes["hq"].Remove("t")
 	o.refused(err, "first run weir rm q")
@@ -151,7 +152,7 @@ func TestAdHocQueriesAndTail(t *testing.T) {
 	hq := o.nodes["hq"]
 
 	var finite collector
-	result, err := hq.Query(t.Context(), node.Script{Text: `CREATE SOURCE f (s BIGINT)
+	result, err := hq.Query(t.Context(), apply.Script{Text: `CREATE SOURCE f (s BIGINT)
 		WITH (connector = 'file', path = '{node}.jsonl', follow = false); SELECT sum(s) AS s FROM f`}, &finite)
 	if err != nil || !slices.Equal(finite.lines(), copies(6)) || result.Rows.Rejected != 1 || len(finite.notes) != 1 {
 		t.Errorf("got %q, %q, %+v, %v", finite.lines(), finite.notes, result.Rows, err)
@@ -163,7 +164,7 @@ func TestAdHocQueriesAndTail(t *testing.T) {
 	o.await("tail to begin", func() bool { return len(tailed.lines()) == 3 })
 	ended := make(chan error, 1)
 	o.background(func(ctx context.Context) {
-		_, err := hq.Query(ctx, node.Script{Text: copyAll + " LIMIT 1"}, &live)
+		_, err := hq.Query(ctx, apply.Script{Text: copyAll + " LIMIT 1"}, &live)
 		ended <- err
 	})
 	// An applied source is read from its latest row, so rows are offered until the query has started.
@@ -181,8 +182,8 @@ func TestAnEdgeNodeServesStatusAndNothingElse(t *testing.T) {
 	o.append("b.jsonl", []byte(`{"s":"confidential"}`+"\n"))
 	o.apply(patient + standing("q", "hq", "", copyAll))
 	edge, ctx := o.nodes["a"], t.Context()
-	_, applyErr := edge.Apply(ctx, node.Script{Text: patient}, node.ApplyOptions{})
-	_, queryErr := edge.Query(ctx, node.Script{Text: copyAll}, new(collector))
+	_, applyErr := edge.Apply(ctx, apply.Script{Text: patient}, apply.Options{})
+	_, queryErr := edge.Query(ctx, apply.Script{Text: copyAll}, new(collector))
 	_, removeErr := edge.Remove("q")
 	_, tokenErr := edge.Token(1, identity.Admin, nil)
 	for i, err := range []error{

@@ -96,7 +96,7 @@ func (n *Node) serveCalls() {
 		}
 		report := n.Report(n.isAdmin(from) || from == n.name)
 		if request.Watch {
-			n.watchers.add(from, report.Digest())
+			n.watchers.add(from, report.Digest(time.Now()))
 		}
 		return report, nil
 	})

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -25,7 +26,7 @@ func filtered(query string, second int) string {
 // change replaces what a script declares, and does not wait.
 func (o *overlay) change(sql string) {
 	o.t.Helper()
-	_, err := o.try(sql, node.ApplyOptions{Replace: true})
+	_, err := o.try(sql, apply.Options{Replace: true})
 	o.check(err)
 }
 
@@ -248,10 +249,10 @@ func TestAChangeThatWouldLoseSessionsIsRefusedOrCounted(t *testing.T) {
 	o.apply(patient + standing("q", "hq", "", visits))
 	o.awaitRead("hq", "q", 1)
 	script := standing("q", "hq", "", filtered(visits, 0))
-	if _, err := o.try(script, node.ApplyOptions{Replace: true}); err == nil || !strings.Contains(err.Error(), "--discard-state") {
+	if _, err := o.try(script, apply.Options{Replace: true}); err == nil || !strings.Contains(err.Error(), "--discard-state") {
 		t.Fatalf("it gave %v", err)
 	}
-	_, err := o.try(script, node.ApplyOptions{Replace: true, DiscardState: true})
+	_, err := o.try(script, apply.Options{Replace: true, DiscardState: true})
 	o.check(err)
 	o.awaitChange("q")
 	o.log("a", 2, 40, 41, 80)
@@ -271,7 +272,7 @@ func TestAChangedLookupFileHoldsForLaterRowsAndKeepsTheWindow(t *testing.T) {
 	o.apply(script)
 	o.awaitRead("hq", "q", 1)
 	prices("k,price\n1,200\n")
-	if got, err := o.try(script, node.ApplyOptions{}); got != "t unchanged, q_out unchanged, q updated" {
+	if got, err := o.try(script, apply.Options{}); got != "t unchanged, q_out unchanged, q updated" {
 		t.Fatal(got, err)
 	}
 	o.awaitChange("q")

@@ -204,7 +204,7 @@ func (n *Node) tellWatchers() {
 		return
 	}
 	report := n.Report(false)
-	current := report.Digest()
+	current := report.Digest(time.Now())
 	for node, digest := range w.digests {
 		if digest != current {
 			n.transport.Notify(node, healthTopic, nil)

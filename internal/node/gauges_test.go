@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector/connectortest"
-	"github.com/weirstream/weir/internal/node"
 )
 
 // samplesAt returns the lines of a scrape that are not comments, or nothing while no sink listens.
@@ -46,7 +46,7 @@ func TestGaugesAreThoseOfTheNewestWindow(t *testing.T) {
 		}
 	}
 	serves("ticks_n{odd=\"1\"} 2\n")
-	if changes, err := o.try(script, node.ApplyOptions{}); err != nil || strings.Count(changes, "unchanged") != 5 {
+	if changes, err := o.try(script, apply.Options{}); err != nil || strings.Count(changes, "unchanged") != 5 {
 		t.Errorf("applied again: %s, %v", changes, err)
 	}
 	o.restart("hq", nil)

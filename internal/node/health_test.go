@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector/connectortest"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -167,7 +167,7 @@ func TestAnOutageShowsInLagAndCoverage(t *testing.T) {
 	}
 	var out collector
 	o.background(func(ctx context.Context) {
-		_, _ = o.nodes["hq"].Query(ctx, node.Script{Text: counts}, &out)
+		_, _ = o.nodes["hq"].Query(ctx, apply.Script{Text: counts}, &out)
 	})
 	o.await("an ad-hoc query to name b", func() bool { return mentions(out.noted(), "b is unreachable, and the query waits for it") })
 	o.start("b")

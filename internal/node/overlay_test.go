@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
@@ -112,8 +113,8 @@ func (o *overlay) check(err error) {
 	}
 }
 
-func (o *overlay) try(sql string, options node.ApplyOptions) (string, error) {
-	applied, err := o.nodes["hq"].Apply(o.t.Context(), node.Script{File: "s.sql", Text: sql}, options)
+func (o *overlay) try(sql string, options apply.Options) (string, error) {
+	applied, err := o.nodes["hq"].Apply(o.t.Context(), apply.Script{File: "s.sql", Text: sql}, options)
 	var changes []string
 	for _, change := range applied.Changes {
 		changes = append(changes, change.Name+" "+change.Action)
@@ -124,7 +125,7 @@ func (o *overlay) try(sql string, options node.ApplyOptions) (string, error) {
 // apply declares a script, and waits for its queries to run on the nodes that are up.
 func (o *overlay) apply(sql string) {
 	o.t.Helper()
-	_, err := o.try(sql, node.ApplyOptions{Replace: true})
+	_, err := o.try(sql, apply.Options{Replace: true})
 	o.check(err)
 	o.await("the queries to run", func() bool {
 		return !slices.ContainsFunc(o.status("hq").Queries, func(q status.Query) bool {

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 )
 
@@ -52,7 +53,7 @@ func TestARangeLeavesOutTheWindowsThatItCuts(t *testing.T) {
 		{40, 80, each + "SESSION(t, ts, INTERVAL '3 seconds') GROUP BY window_start, window_end ORDER BY n", []string{window(60, 2)}},
 		{3, 30, "SELECT min(w.s) AS first, count(*) AS n FROM TUMBLE(t, ts, INTERVAL '10 seconds') w JOIN names ON w.s = names.s GROUP BY window_start", []string{window(15, 1)}},
 	} {
-		out, err := o.ask(c.sql, node.Question{Range: node.Range{Since: stampOf(c.since), Until: stampOf(c.until)}})
+		out, err := o.ask(c.sql, node.Question{Range: apply.Range{Since: stampOf(c.since), Until: stampOf(c.until)}})
 		if err != nil || !slices.Equal(out.lines(), c.want) {
 			t.Errorf("%s from %d to %d gave %q, %v", c.sql, c.since, c.until, out.lines(), err)
 		}
@@ -64,7 +65,7 @@ func TestARangeLeavesOutTheWindowsThatItCuts(t *testing.T) {
 		{copyAll, "10", "'10' is not a time"},
 		{copyAll, "2200-01-01", "the range is empty"},
 	} {
-		_, err := o.ask(c[0], node.Question{Range: node.Range{Since: c[1]}})
+		_, err := o.ask(c[0], node.Question{Range: apply.Range{Since: c[1]}})
 		o.refused(err, c[2])
 	}
 }
@@ -75,7 +76,7 @@ func TestAnAbsentNodeFailsAQueryOrIsLeftOut(t *testing.T) {
 	o.log("b", 3)
 	o.apply(strings.Replace(patient, "role=pop", "*", 1))
 	o.crash("b")
-	q := node.Question{Range: node.Range{Since: stampOf(0)}, Wait: "1s"}
+	q := node.Question{Range: apply.Range{Since: stampOf(0)}, Wait: "1s"}
 	if _, err := o.ask("SELECT sum(s) AS s FROM t", q); err == nil || !strings.Contains(err.Error(), "from b within 1s") {
 		t.Errorf("got %v", err)
 	}
@@ -105,8 +106,8 @@ func TestAStartAgoIsFixedOnce(t *testing.T) {
 	o := newOverlay(t, "a")
 	script := source(", start = '2h'") + standing("q", "hq", "", counts)
 	o.apply(script)
-	result, err := o.nodes["hq"].Apply(t.Context(), node.Script{Text: script}, node.ApplyOptions{})
-	if err != nil || slices.ContainsFunc(result.Changes, func(c node.Change) bool { return c.Action != node.Unchanged }) {
+	result, err := o.nodes["hq"].Apply(t.Context(), apply.Script{Text: script}, apply.Options{})
+	if err != nil || slices.ContainsFunc(result.Changes, func(c apply.Change) bool { return c.Action != apply.Unchanged }) {
 		t.Errorf("got %+v, %v", result, err)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -24,7 +25,7 @@ func TestASinkThatCannotBeWrittenCanBeReplaced(t *testing.T) {
 	o.log("a", 1)
 	o.append("old.csv", []byte("other,columns\n"))
 	script := patient + standing("q", "hq", "", copyAll)
-	_, err := o.try(strings.Replace(script, "'q.out', format = 'json'", "'old.csv', format = 'csv'", 1), node.ApplyOptions{})
+	_, err := o.try(strings.Replace(script, "'q.out', format = 'json'", "'old.csv', format = 'csv'", 1), apply.Options{})
 	o.check(err)
 	o.awaitRead("hq", "q", 1)
 	o.apply(script)
@@ -56,7 +57,7 @@ func TestASiteThatMissesTwoReplacementsRepeatsNothing(t *testing.T) {
 	o.expect("q-a.out", copies(1)...)
 	o.crash("a")
 	for _, query := range []string{copyAll + " WHERE s > 0", "SELECT -s AS s FROM t"} {
-		_, err := o.try(standing("q", "{node}", "", query), node.ApplyOptions{Replace: true})
+		_, err := o.try(standing("q", "{node}", "", query), apply.Options{Replace: true})
 		o.check(err)
 	}
 	o.start("a")
@@ -99,7 +100,7 @@ func TestRevokingTheLastSiteThatAQueryWaitsForEndsIt(t *testing.T) {
 // tune changes the options of q, which counts.
 func (o *overlay) tune(options string) {
 	o.t.Helper()
-	if got, err := o.try(standing("q", "hq", options, counts), node.ApplyOptions{}); got != "q_out unchanged, q updated" {
+	if got, err := o.try(standing("q", "hq", options, counts), apply.Options{}); got != "q_out unchanged, q updated" {
 		o.t.Fatal(got, err)
 	}
 }

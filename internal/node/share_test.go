@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
@@ -177,7 +178,7 @@ func TestALaterQuerySharesTheWorkOfOneThatRanAlone(t *testing.T) {
 
 	// The merge's host hears of the change only after the home, and the second window is half full.
 	o.crash("b")
-	_, err := o.try(standing("late", "hq", "", counts), node.ApplyOptions{})
+	_, err := o.try(standing("late", "hq", "", counts), apply.Options{})
 	o.check(err)
 	o.start("b")
 	o.awaitReading("late")

@@ -44,11 +44,11 @@ func (in *instance) openResult() (err error) {
 		}
 	}
 	if in.Record.Formerly != "" {
-		heirLog := ""
-		if in.Heir != "" {
-			heirLog = sinkLog(in.Heir)
+		consumerLog := ""
+		if in.FirstConsumer != "" {
+			consumerLog = sinkLog(in.FirstConsumer)
 		}
-		err = sink.Promote(n.tasks, in.Record.ID, sinkLog(in.Record.ID), heirLog)
+		err = sink.Promote(n.tasks, in.Record.ID, sinkLog(in.Record.ID), consumerLog)
 	}
 	if err == nil {
 		in.result, err = share.Open(in.Record.ID, config)

@@ -96,13 +96,13 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	if err := in.holdSource(input); err != nil {
 		return nil, err
 	}
-	heir, err := in.takeOver(input)
+	from, err := in.takeOver(input)
 	if err != nil {
 		return nil, err
 	}
 	config := source.Config{
 		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.Plan), Input: input, LogName: in.sourceLog(input),
-		Quota: n.spoolShare, Watermark: watermark, Heir: heir, Initial: in.isInitial(input),
+		Quota: n.spoolShare, Watermark: watermark, From: from, Initial: in.isInitial(input),
 		Edge: in.newEdge(input, n.name), Open: func(start reader.Start) (source.Reader, error) { return in.read(input, start) },
 	}
 	if in.Record.Producer != nil {
@@ -112,7 +112,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 		config.Neighbours, config.Trusts, config.AskForMove = in.neighbours, in.trusts, in.askForMove
 	}
 	if declared.Watermark != nil && in.Plan.LateRule(input) != nil {
-		config.Verdict = func() (source.Verdict, bool) { return n.verdictOn(declared.Name) }
+		config.Finality = func() (source.Finality, bool) { return n.finalityOn(declared.Name) }
 	}
 	config.Patient = declared.Endless && !in.Record.AdHoc() && !n.config.Throwaway
 	return source.Open(n.tasks, in.query, config)
@@ -140,10 +140,10 @@ func (in *instance) isInitial(input int) bool {
 	return slices.Contains(in.Initial, home.SourceNode{Input: input, Node: in.node.name, NodeID: in.node.identity.ID()})
 }
 
-// verdictOn says which results have gone out without this node's rows of a source. It reports false if no query that
+// finalityOn says which results have gone out without this node's rows of a source. It reports false if no query that
 // reads the source has a max_wait.
-func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
-	verdict.Watermark = batch.MaxTime
+func (n *Node) finalityOn(name string) (finality source.Finality, wanted bool) {
+	finality.Watermark = batch.MaxTime
 	for _, w := range *n.deadlines.Load() {
 		if !slices.Contains(w.Record.Uses, deploy.Key(name)) {
 			continue
@@ -152,13 +152,13 @@ func (n *Node) verdictOn(name string) (verdict source.Verdict, wanted bool) {
 		if in != nil && !home.HasFreeRoot(in.Plan) {
 			continue
 		}
-		heard := source.Verdict{Watermark: batch.MinTime}
+		heard := source.Finality{Watermark: batch.MinTime}
 		if reading := in.slotNamed(name).ready(); reading != nil {
-			heard = reading.Verdict()
+			heard = reading.Finality()
 		}
-		verdict, wanted = verdict.Join(heard), true
+		finality, wanted = finality.Join(heard), true
 	}
-	return verdict, wanted
+	return finality, wanted
 }
 
 // slot returns nil if the input's source has not been started here.

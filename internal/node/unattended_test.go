@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store/storetest"
@@ -89,7 +90,7 @@ func TestQueriesThatBeginOnAFullDiskSaySoAndGoOnUnaided(t *testing.T) {
 	}
 	o.log("a", 1, 11)
 	shared := standing("q", "hq", "", counts) + standing("r", "hq", "", counts+" HAVING count(*) > 0")
-	_, err := o.try(patient+standing("copy", "hq", "", copyAll)+shared, node.ApplyOptions{})
+	_, err := o.try(patient+standing("copy", "hq", "", copyAll)+shared, apply.Options{})
 	o.check(err)
 	for _, disk := range disks {
 		o.await("the fault to show", func() bool {
@@ -147,7 +148,7 @@ func TestAnAdHocQueryFailsRatherThanReadASiteTwice(t *testing.T) {
 	ended := make(chan error, 1)
 	hq := o.nodes["hq"]
 	o.background(func(ctx context.Context) {
-		_, err := hq.Query(ctx, node.Script{Text: source(", start = 'earliest'") + copyAll}, &rows)
+		_, err := hq.Query(ctx, apply.Script{Text: source(", start = 'earliest'") + copyAll}, &rows)
 		ended <- err
 	})
 	o.await("the row", func() bool { return len(rows.lines()) > 0 })
@@ -175,7 +176,7 @@ func TestANewNodeWithARevokedHomesNameDoesNotGoOnWithItsQueries(t *testing.T) {
 	if q := o.query("hq", "q"); q.State != status.Failed || !strings.Contains(q.Error, "--replace") {
 		t.Errorf("got %s, %q", q.State, q.Error)
 	}
-	_, err := o.try(script, node.ApplyOptions{})
+	_, err := o.try(script, apply.Options{})
 	o.refused(err, "its home b was revoked")
 	o.apply(script)
 	o.log("a", 12, 21, 31)

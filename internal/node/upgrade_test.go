@@ -12,6 +12,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
@@ -93,8 +94,8 @@ func TestFoldersOfFormat1AreFinishedExactly(t *testing.T) {
 	// The same script is still the same: nothing starts afresh.
 	script, err := os.ReadFile(foldersV1 + "/script.sql")
 	o.check(err)
-	changes, err := o.try(string(script), node.ApplyOptions{})
-	if o.check(err); strings.Count(changes, node.Unchanged) != strings.Count(changes, ",")+1 {
+	changes, err := o.try(string(script), apply.Options{})
+	if o.check(err); strings.Count(changes, apply.Unchanged) != strings.Count(changes, ",")+1 {
 		t.Errorf("applying the script again gave: %s", changes)
 	}
 }

@@ -102,7 +102,7 @@ func because(effect, cause string) string {
 }
 
 // Digest is equal for two reports of a node that give every query the same health.
-func (r *Report) Digest() string {
+func (r *Report) Digest(now time.Time) string {
 	var text strings.Builder
 	fmt.Fprintln(&text, slices.Sorted(maps.Keys(r.Faults)))
 	for _, q := range r.Queries {
@@ -121,7 +121,7 @@ func (r *Report) Digest() string {
 		if h := q.Home; h != nil {
 			fmt.Fprintln(&text, h.Sink.Greeted, h.Sink.Absent, h.Sink.Finished, h.Sink.Failure != "", h.Sink.Trouble != "", h.Sink.Stuck > stuckAfter, h.Predecessor != "")
 			for _, t := range h.Tasks {
-				fmt.Fprintln(&text, t.ID, missed(h.Sink.Misses[t.ID], time.Now()))
+				fmt.Fprintln(&text, t.ID, missed(h.Sink.Misses[t.ID], now))
 			}
 			found = append(found, sinkFindings(h.Sink)...)
 		}

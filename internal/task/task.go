@@ -40,8 +40,8 @@ type Host struct {
 	Deflater Deflater
 	// Sources counts the source tasks that share the node's spool.
 	Sources Watched[int64]
-	// Verdicts is set whenever a source hears which results have gone out without it.
-	Verdicts Watched[struct{}]
+	// Finalities is set whenever a source hears which results have gone out without it.
+	Finalities Watched[struct{}]
 }
 
 // Query is a compiled query as its tasks on one node see it.

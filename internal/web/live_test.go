@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weirstream/weir/internal/api"
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -54,7 +54,7 @@ func serveOverlay(t *testing.T) (*cluster.Cluster, *httptest.Server) {
 		t.Fatal(err)
 	}
 	t.Cleanup(nodes.Close)
-	if _, err := nodes.Apply(t.Context(), node.Script{Text: script}, node.ApplyOptions{}); err != nil {
+	if _, err := nodes.Apply(t.Context(), apply.Script{Text: script}, apply.Options{}); err != nil {
 		t.Fatal(err)
 	}
 	// Under a prefix, as behind a proxy.

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/testbed/cluster"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -154,7 +154,7 @@ func TestTheQueriesGiveWhatPlainLoopsDo(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			_, err = nodes.Run(t.Context(), node.Script{File: name, Text: string(text)}, cluster.RunOptions{})
+			_, err = nodes.Run(t.Context(), apply.Script{File: name, Text: string(text)}, cluster.RunOptions{})
 			nodes.Close()
 			slices.Sort(got[name])
 			if slices.Sort(want[name]); err != nil || !slices.Equal(got[name], want[name]) {

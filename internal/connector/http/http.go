@@ -103,7 +103,7 @@ func receive(w http.ResponseWriter, r *http.Request, inbox connector.Inbox) {
 	if err == nil && len(body) > 0 {
 		ctx, cancel := context.WithTimeout(r.Context(), roomWait)
 		defer cancel()
-		status, err = http.StatusServiceUnavailable, inbox.Put(ctx, connector.Parcel{Messages: [][]byte{body}})
+		status, err = http.StatusServiceUnavailable, inbox.Put(ctx, connector.Envelope{Messages: [][]byte{body}})
 	}
 	switch {
 	case err == nil:

@@ -41,7 +41,7 @@ func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.In
 	s.state = f.loadState(inbox.State(), s.topic)
 	// An old state must name its topic before that changes, even if the broker is away.
 	if inbox.State() != nil && !f.Resumes(inbox.State()) {
-		if err := inbox.Put(ctx, connector.Parcel{State: s.state.save()}); err != nil {
+		if err := inbox.Put(ctx, connector.Envelope{State: s.state.save()}); err != nil {
 			return err
 		}
 	}
@@ -64,7 +64,7 @@ func (f *feed) Run(ctx context.Context, host *connector.Host, inbox connector.In
 	if err := s.open(); err != nil {
 		return err
 	}
-	return s.secrets.Scrub(box.Drain(s.ctx, func(_ connector.Parcel, arrived []packets.Packet) error { return s.store(arrived) }))
+	return s.secrets.Scrub(box.Drain(s.ctx, func(_ connector.Envelope, arrived []packets.Packet) error { return s.store(arrived) }))
 }
 
 // Leave ends the session, so that the broker stops keeping messages for it. If another source has the same client id,
@@ -74,8 +74,8 @@ func (f *feed) Leave(ctx context.Context, host *connector.Host, inbox connector.
 	login := login{clientID: f.clientIDFor(host, inbox.ID()), newest: cmp.Or(state.version, mqtt5)}
 	var kept []string
 	for _, other := range others {
-		if heir, ok := other.(*feed); ok && host.Expand(heir.clientID) == login.clientID {
-			login.lasting, kept = true, append(kept, host.Expand(heir.topic))
+		if successor, ok := other.(*feed); ok && host.Expand(successor.clientID) == login.clientID {
+			login.lasting, kept = true, append(kept, host.Expand(successor.topic))
 		}
 	}
 	unwanted := state.except(kept...)

@@ -81,7 +81,7 @@ func (s *subscription) unqueued() string {
 // save stores the state and a gap, if there is anything new.
 func (s *subscription) save(gap string) error {
 	if state := s.state.save(); gap != "" || !bytes.Equal(state, s.inbox.State()) {
-		return s.inbox.Put(s.ctx, connector.Parcel{Gap: gap, State: state})
+		return s.inbox.Put(s.ctx, connector.Envelope{Gap: gap, State: state})
 	}
 	return nil
 }
@@ -110,7 +110,7 @@ func (s *subscription) subscribeAlone(gap string) error {
 
 // store puts messages in the inbox and acknowledges them, and then heeds the answers that came with them.
 func (s *subscription) store(arrived []packets.Packet) error {
-	var parcel connector.Parcel
+	var envelope connector.Envelope
 	var acks, answers []packets.Packet
 	var changed bool
 	for _, packet := range arrived {
@@ -121,10 +121,10 @@ func (s *subscription) store(arrived []packets.Packet) error {
 		}
 		isNew, changes := s.state.take(m, s.wasLive)
 		if isNew {
-			parcel.Messages, parcel.Topics = append(parcel.Messages, m.Payload), append(parcel.Topics, m.Topic)
+			envelope.Messages, envelope.Topics = append(envelope.Messages, m.Payload), append(envelope.Topics, m.Topic)
 		}
 		if isNew && m.Duplicate {
-			parcel.Repeats++
+			envelope.Repeats++
 		}
 		changed = changed || changes
 		switch m.QoS {
@@ -135,10 +135,10 @@ func (s *subscription) store(arrived []packets.Packet) error {
 		}
 	}
 	if changed {
-		parcel.State = s.state.save()
+		envelope.State = s.state.save()
 	}
-	if len(parcel.Messages) > 0 {
-		if err := s.inbox.Put(s.ctx, parcel); err != nil {
+	if len(envelope.Messages) > 0 {
+		if err := s.inbox.Put(s.ctx, envelope); err != nil {
 			return err
 		}
 		s.storedAt = time.Now()

@@ -17,9 +17,9 @@ import (
 // errReadAll ends a range, at the last message that the stream had when it began.
 var errReadAll = errors.New("the range has been read")
 
-// news is a parcel, the time up to which the stream has been read, or a fault.
+// news is an envelope, the time up to which the stream has been read, or a fault.
 type news struct {
-	connector.Parcel
+	connector.Envelope
 	caughtUp time.Time
 	fault    error
 }
@@ -41,8 +41,8 @@ func (r *relay) Asked() <-chan struct{} { return nil }
 func (r *relay) Warn(string)            {}
 func (r *relay) CaughtUp(at time.Time)  { _ = r.send(r.ctx, news{caughtUp: at}) }
 
-func (r *relay) Put(ctx context.Context, p connector.Parcel) error {
-	err := r.send(ctx, news{Parcel: p})
+func (r *relay) Put(ctx context.Context, p connector.Envelope) error {
+	err := r.send(ctx, news{Envelope: p})
 	if err == nil && p.State != nil {
 		r.state = p.State
 	}
@@ -110,7 +110,7 @@ func (in *input) Read(b *reader.Block, _ int, now time.Time) (bool, error) {
 		case len(n.Messages) == 0 && n.Gap == "" && in.partition.Pending == 0:
 			in.done = n.State
 		default:
-			in.cut(b, n.Parcel, now)
+			in.cut(b, n.Envelope, now)
 			return true, nil
 		}
 	}
@@ -120,7 +120,7 @@ func (in *input) Read(b *reader.Block, _ int, now time.Time) (bool, error) {
 	return false, nil
 }
 
-func (in *input) cut(b *reader.Block, p connector.Parcel, now time.Time) {
+func (in *input) cut(b *reader.Block, p connector.Envelope, now time.Time) {
 	for _, message := range p.Messages {
 		b.AddMessage(message, now)
 	}

@@ -22,8 +22,8 @@ type position struct {
 	countsFrom uint64
 }
 
-// resume returns where to read a stream, and a parcel that reports if it is no longer the same one.
-func resume(state []byte, info *jetstream.StreamInfo, subject string, latest bool) (position, connector.Parcel) {
+// resume returns where to read a stream, and an envelope that reports if it is no longer the same one.
+func resume(state []byte, info *jetstream.StreamInfo, subject string, latest bool) (position, connector.Envelope) {
 	held := info.State
 	start := position{next: max(held.FirstSeq, 1), created: info.Created.UnixNano()}
 	if subject != "" || held.NumDeleted > 0 {
@@ -33,7 +33,7 @@ func resume(state []byte, info *jetstream.StreamInfo, subject string, latest boo
 		if latest {
 			start.next = held.LastSeq + 1
 		}
-		return start, connector.Parcel{}
+		return start, connector.Envelope{}
 	}
 	r, p := wire.Reader{Data: state}, start
 	if p.next = r.Uint(); len(r.Data) > 0 {
@@ -43,10 +43,10 @@ func resume(state []byte, info *jetstream.StreamInfo, subject string, latest boo
 	oldest := held.FirstTime.UnixNano()
 	same := p.created == start.created || held.Msgs > 0 && oldest <= p.lastRead && oldest < start.created
 	if !same || p.next > held.LastSeq+1 {
-		return start, connector.Parcel{Gap: "the stream " + info.Config.Name + " has been made anew, and is read from its start: what was unread in the old one is lost"}
+		return start, connector.Envelope{Gap: "the stream " + info.Config.Name + " has been made anew, and is read from its start: what was unread in the old one is lost"}
 	}
 	p.created = start.created
-	return p, connector.Parcel{}
+	return p, connector.Envelope{}
 }
 
 func (p *position) save() []byte {
@@ -58,9 +58,9 @@ func (p *position) save() []byte {
 	return w.Data
 }
 
-// skip moves on to a sequence, and adds to a parcel what was lost on the way. info is no older than that sequence.
+// skip moves on to a sequence, and adds to an envelope what was lost on the way. info is no older than that sequence.
 // waited says that a pull was waiting all along, so the server would have sent any message of the source's subject.
-func (p *position) skip(to uint64, info *jetstream.StreamInfo, subject string, waited bool, parcel *connector.Parcel) {
+func (p *position) skip(to uint64, info *jetstream.StreamInfo, subject string, waited bool, envelope *connector.Envelope) {
 	if to <= p.next {
 		return
 	}
@@ -68,13 +68,13 @@ func (p *position) skip(to uint64, info *jetstream.StreamInfo, subject string, w
 		p.countsFrom = max(p.countsFrom, to)
 	}
 	counted := int64(to - min(to, max(p.next, p.countsFrom)))
-	switch unknown := parcel.Gap != "" && parcel.GapSize == 0; {
+	switch unknown := envelope.Gap != "" && envelope.GapSize == 0; {
 	case unknown:
 	case p.next < p.countsFrom && p.next < info.State.FirstSeq && !waited:
-		parcel.Gap, parcel.GapSize = "the stream "+info.Config.Name+" has dropped messages that were not yet read, and any of them that were for this source are lost", 0
+		envelope.Gap, envelope.GapSize = "the stream "+info.Config.Name+" has dropped messages that were not yet read, and any of them that were for this source are lost", 0
 	case counted > 0:
-		parcel.GapSize += counted
-		parcel.Gap = fmt.Sprintf("the stream %s has dropped messages that were not yet read: %d are lost", info.Config.Name, parcel.GapSize)
+		envelope.GapSize += counted
+		envelope.Gap = fmt.Sprintf("the stream %s has dropped messages that were not yet read: %d are lost", info.Config.Name, envelope.GapSize)
 	}
 	p.next = to
 }

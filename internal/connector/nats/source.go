@@ -76,7 +76,7 @@ func (f *feed) readSubject(ctx context.Context, fail func(error), conn *connecti
 		err = conn.flush(ctx)
 	}
 	if err == nil {
-		opening := connector.Parcel{State: []byte{1}}
+		opening := connector.Envelope{State: []byte{1}}
 		if inbox.State() != nil {
 			opening.Gap = "NATS keeps nothing for a subscriber that is away, so what was published meanwhile is lost: use stream"
 		}
@@ -101,7 +101,7 @@ func (f *feed) readSubject(ctx context.Context, fail func(error), conn *connecti
 			}
 		}
 	})
-	return box.Drain(ctx, func(p connector.Parcel, arrived []arrival) error {
+	return box.Drain(ctx, func(p connector.Envelope, arrived []arrival) error {
 		var answered time.Time
 		for _, a := range arrived {
 			if a.subject != "" {

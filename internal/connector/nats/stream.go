@@ -74,7 +74,7 @@ func (r *streamReader) run(ctx context.Context) error {
 	}
 	began := time.Now()
 	r.backlogEnd, r.fresh = r.info.State.LastSeq, r.inbox.State() == nil
-	var opening connector.Parcel
+	var opening connector.Envelope
 	r.position, opening = resume(r.inbox.State(), r.info, r.subject, r.feed.latest)
 	r.position.skip(r.info.State.FirstSeq, r.info, r.subject, false, &opening)
 	if err := r.put(ctx, opening); err != nil {
@@ -206,7 +206,7 @@ func consumerFault(err error) error {
 }
 
 func (r *streamReader) store(ctx context.Context, group []jetstream.Msg) error {
-	var parcel connector.Parcel
+	var envelope connector.Envelope
 	refreshed := false
 	for _, m := range group {
 		meta, err := m.Metadata()
@@ -228,11 +228,11 @@ func (r *streamReader) store(ctx context.Context, group []jetstream.Msg) error {
 			}
 			refreshed = true
 		}
-		r.position.skip(sequence, r.info, r.subject, r.waited && (!hurried || r.info.State.FirstSeq < sequence), &parcel)
+		r.position.skip(sequence, r.info, r.subject, r.waited && (!hurried || r.info.State.FirstSeq < sequence), &envelope)
 		r.position.next, r.position.lastRead, r.waited = sequence+1, meta.Timestamp.UnixNano(), !hurried
-		parcel.Messages, parcel.Topics = append(parcel.Messages, m.Data()), append(parcel.Topics, m.Subject())
+		envelope.Messages, envelope.Topics = append(envelope.Messages, m.Data()), append(envelope.Topics, m.Subject())
 	}
-	return r.put(ctx, parcel)
+	return r.put(ctx, envelope)
 }
 
 // look reports whether all that is due has come, and then moves the position up to the stream's end.
@@ -252,10 +252,10 @@ func (r *streamReader) look(ctx context.Context) (caughtUp bool, err error) {
 	if r.fresh {
 		r.position.next, r.fresh = max(r.position.next, r.backlogEnd+1), false
 	}
-	var parcel connector.Parcel
-	r.position.skip(max(r.passed+1, r.info.State.FirstSeq), r.info, r.subject, r.waited, &parcel)
+	var envelope connector.Envelope
+	r.position.skip(max(r.passed+1, r.info.State.FirstSeq), r.info, r.subject, r.waited, &envelope)
 	r.passed, r.waited = r.info.State.LastSeq, true
-	if err := r.put(ctx, parcel); err != nil {
+	if err := r.put(ctx, envelope); err != nil {
 		return false, err
 	}
 	r.inbox.CaughtUp(at)
@@ -286,12 +286,12 @@ func (r *streamReader) refresh(ctx context.Context) error {
 	return nil
 }
 
-// put stores a parcel with the position, if there is anything new.
-func (r *streamReader) put(ctx context.Context, parcel connector.Parcel) error {
-	if parcel.State = r.position.save(); len(parcel.Messages) == 0 && parcel.Gap == "" && bytes.Equal(parcel.State, r.inbox.State()) {
+// put stores an envelope with the position, if there is anything new.
+func (r *streamReader) put(ctx context.Context, envelope connector.Envelope) error {
+	if envelope.State = r.position.save(); len(envelope.Messages) == 0 && envelope.Gap == "" && bytes.Equal(envelope.State, r.inbox.State()) {
 		return nil
 	}
-	return r.inbox.Put(ctx, parcel)
+	return r.inbox.Put(ctx, envelope)
 }
 
 // askPatiently asks once more after a timeout, when all that was ahead of the answer has come. That may be a long message.

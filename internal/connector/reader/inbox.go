@@ -36,11 +36,11 @@ type inbox struct {
 	trimmed uint64
 	state   []byte
 	queue   []*put
-	// reserved is the bytes of the parcels that have room and are not yet stored.
+	// reserved is the bytes of the envelopes that have room and are not yet stored.
 	reserved int64
 	// room fires whenever there may be more room.
 	room wake.Event
-	// dropsOldest makes room at the cost of the slowest cursor. lossy says that a parcel which fails does not come again.
+	// dropsOldest makes room at the cost of the slowest cursor. lossy says that an envelope which fails does not come again.
 	dropsOldest, lossy bool
 	dropped            int64
 	// asked has room for one signal, from a reader to the feed.

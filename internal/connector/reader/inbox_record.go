@@ -46,7 +46,7 @@ type record struct {
 	topics []string
 }
 
-// newRecord joins parcels, and returns the last state among them.
+// newRecord joins envelopes, and returns the last state among them.
 func newRecord(head mark, dropped int64, group []*put, now time.Time) (r record, state []byte) {
 	r = record{mark: mark{number: head.number + dropped, bytes: head.bytes}, arrived: now}
 	for _, p := range group {

@@ -14,21 +14,21 @@ import (
 // groupBytes is about the most that one commit takes from several senders.
 const groupBytes = 4 << 20
 
-// put is a parcel on its way to the disk.
+// put is an envelope on its way to the disk.
 type put struct {
-	connector.Parcel
+	connector.Envelope
 	size int64
 	done bool
 	err  error
 }
 
-func (in *inbox) Put(ctx context.Context, parcel connector.Parcel) error {
+func (in *inbox) Put(ctx context.Context, envelope connector.Envelope) error {
 	const overhead = 400 // the record's own, and the store's
-	p := &put{Parcel: parcel, size: int64(overhead + len(parcel.State))}
-	for _, m := range parcel.Messages {
+	p := &put{Envelope: envelope, size: int64(overhead + len(envelope.State))}
+	for _, m := range envelope.Messages {
 		p.size += int64(len(m)) + 4
 	}
-	for _, topic := range parcel.Topics {
+	for _, topic := range envelope.Topics {
 		p.size += int64(len(topic)) + 3
 	}
 	err := in.enqueue(ctx, p)
@@ -55,7 +55,7 @@ func (in *inbox) Put(ctx context.Context, parcel connector.Parcel) error {
 func (in *inbox) enqueue(ctx context.Context, p *put) error {
 	for {
 		in.mu.Lock()
-		// A parcel larger than the limit goes in when nothing else is held.
+		// An envelope larger than the limit goes in when nothing else is held.
 		drained := in.reserved == 0 && in.trimmed >= in.lastSeq && (in.lastSeq == 0 || in.evicts() || in.needed() > in.lastSeq)
 		fits, room := drained || in.log.Size()+in.reserved+p.size <= in.limit, in.room.Next()
 		if fits {
@@ -132,7 +132,7 @@ func (in *inbox) trim(before uint64) error {
 	return err
 }
 
-// commit stores the parcels at the front of the queue as one record.
+// commit stores the envelopes at the front of the queue as one record.
 func (in *inbox) commit() {
 	in.mu.Lock()
 	n, size := 0, int64(0)

@@ -94,7 +94,7 @@ func (f *feed) runUDP(ctx context.Context, fail context.CancelCauseFunc, workers
 		}
 	})
 	inbox.Up()
-	return box.Drain(ctx, func(p connector.Parcel, _ []struct{}) error { return inbox.Put(ctx, p) })
+	return box.Drain(ctx, func(p connector.Envelope, _ []struct{}) error { return inbox.Put(ctx, p) })
 }
 
 // readConn stores what one connection sends. It returns only the inbox's faults: a sender's end its own connection.
@@ -114,12 +114,12 @@ func (f *feed) readConn(ctx context.Context, conn net.Conn, inbox connector.Inbo
 			room = min(2*room, 1<<20)
 		}
 		messages, used, broken := frames.split(buffer, ended != nil && !errors.Is(ended, net.ErrClosed))
-		parcel := connector.Parcel{Messages: messages}
+		envelope := connector.Envelope{Messages: messages}
 		if broken != nil {
-			parcel.Gap = "the connection from " + conn.RemoteAddr().String() + " was closed: " + broken.Error()
+			envelope.Gap = "the connection from " + conn.RemoteAddr().String() + " was closed: " + broken.Error()
 		}
 		if len(messages) > 0 || broken != nil {
-			if err := inbox.Put(ctx, parcel); err != nil {
+			if err := inbox.Put(ctx, envelope); err != nil {
 				return err
 			}
 		}

@@ -88,8 +88,8 @@ func storeState(h *task.Host, logName string, state *protocol.SinkState, layout 
 }
 
 // Promote turns the sink's log of a query into that of its producer, once. What concerns the query's target, the count of
-// rows and the delivery that may be unfinished, goes to heirLog, or is dropped if that is empty. Neither sink may be open.
-func Promote(h *task.Host, id, logName, heirLog string) error {
+// rows and the delivery that may be unfinished, goes to consumerLog, or is dropped if that is empty. Neither sink may be open.
+func Promote(h *task.Host, id, logName, consumerLog string) error {
 	log, err := h.Store.Log(logName)
 	if err != nil {
 		return err
@@ -98,18 +98,18 @@ func Promote(h *task.Host, id, logName, heirLog string) error {
 	if err != nil || old.Promoted {
 		return err
 	}
-	if d := old.Pending; d != nil && heirLog != "" {
+	if d := old.Pending; d != nil && consumerLog != "" {
 		d.ID = deliveryID(h, id, old.Deliveries)
 		for i := range d.Units {
 			if u := &d.Units[i]; u.First > 0 {
-				if u.First, u.Last, err = copyEntries(h, logName+"/"+u.Input, heirLog+"/"+u.Input, protocol.StagedRecord, u.First, u.Last); err != nil {
+				if u.First, u.Last, err = copyEntries(h, logName+"/"+u.Input, consumerLog+"/"+u.Input, protocol.StagedRecord, u.First, u.Last); err != nil {
 					return err
 				}
 			}
 		}
 	}
-	if heirLog != "" {
-		if err := storeState(h, heirLog, &protocol.SinkState{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}, nil); err != nil {
+	if consumerLog != "" {
+		if err := storeState(h, consumerLog, &protocol.SinkState{Emitted: old.Emitted, Repeated: old.Repeated, Repeat: old.Repeat, Deliveries: old.Deliveries, Pending: old.Pending}, nil); err != nil {
 			return err
 		}
 	}

@@ -28,12 +28,12 @@ type holding struct {
 	clock   int
 }
 
-// verdict starts holding rows once some query has a deadline, and reports false if none has.
-func (r *reading) verdict() (v Verdict, wanted bool, err error) {
-	if r.config.Verdict == nil {
+// finality starts holding rows once some query has a deadline, and reports false if none has.
+func (r *reading) finality() (v Finality, wanted bool, err error) {
+	if r.config.Finality == nil {
 		return v, false, nil
 	}
-	if v, wanted = r.config.Verdict(); r.held == nil && (wanted || r.next.Held.Last > 0) {
+	if v, wanted = r.config.Finality(); r.held == nil && (wanted || r.next.Held.Last > 0) {
 		err = r.openHolding()
 	}
 	return v, wanted, err
@@ -66,7 +66,7 @@ func (r *reading) openHolding() (err error) {
 
 // hold keeps the rows of a chunk that are not late already.
 func (r *reading) hold(chunk *batch.Chunk) error {
-	_, wanted, err := r.verdict()
+	_, wanted, err := r.finality()
 	if err != nil || !wanted || chunk.Rows.Len == 0 {
 		return err
 	}
@@ -138,7 +138,7 @@ func (r *reading) dropHeld() error {
 }
 
 // missed reports whether, between two watermarks, a result went out without rows that have times in a range.
-func (h *holding) missed(v Verdict, least, most, from, to int64) bool {
+func (h *holding) missed(v Finality, least, most, from, to int64) bool {
 	return slices.ContainsFunc(v.Missed, func(span [2]int64) bool {
 		low, high := max(span[0], from), min(span[1], to)
 		return low < high && h.late(least, high) && !h.late(most, low)
@@ -147,13 +147,13 @@ func (h *holding) missed(v Verdict, least, most, from, to int64) bool {
 
 // giveMissed passes held rows to the edge as late ones, until a commit is due. It reports whether there may be more.
 func (r *reading) giveMissed(ctx context.Context) (more bool, err error) {
-	v, wanted, err := r.verdict()
+	v, wanted, err := r.finality()
 	h, p := r.held, &r.next.Held
 	if err != nil || h == nil || p.Last == 0 {
 		return false, err
 	}
 	if !wanted {
-		v, p.Passed = Verdict{Watermark: batch.MaxTime}, 0 // nothing can be missed any more
+		v, p.Passed = Finality{Watermark: batch.MaxTime}, 0 // nothing can be missed any more
 	}
 	if p.Through == 0 {
 		p.Watermark = batch.MinTime
@@ -165,7 +165,7 @@ func (r *reading) giveMissed(ctx context.Context) (more bool, err error) {
 		p.Target = v.Watermark
 	}
 	if v.Watermark < p.Target || v.Watermark < p.Watermark {
-		return false, nil // after a restart, until the verdict has been heard again
+		return false, nil // after a restart, until the finality has been heard again
 	}
 	for _, record := range h.index {
 		from := p.Settled(record.Seq)

@@ -47,8 +47,8 @@ func (s *Task) run(ctx context.Context) error {
 	defer follower.Wait()
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
-	if s.config.Verdict != nil {
-		follower.Go(func() { s.followVerdicts(readCtx) })
+	if s.config.Finality != nil {
+		follower.Go(func() { s.followFinalities(readCtx) })
 	}
 	input, err := s.config.Open(reader.Start{
 		Checkpoint: r.next.Reader, Watermark: r.next.Watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.decode,

@@ -28,7 +28,7 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 	consumer, _ := hello.Layout.Find(hello.Consumer)
 	awaited := batch.MaxTime
 	heard := func(r protocol.Release) {
-		s.hearVerdict(consumer, r)
+		s.hearFinality(consumer, r)
 		if r.Awaited != awaited {
 			awaited = r.Awaited
 			s.alarm.ring()

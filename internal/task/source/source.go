@@ -47,12 +47,12 @@ type Config struct {
 	AskForMove func(context.Context, Shortfall) bool
 	// Watermark is where a new source starts.
 	Watermark int64
-	// Heir, if set, makes a new source go on from where a source of a replaced query stopped.
-	Heir *Position
+	// From, if set, makes a new source go on from where a source of a replaced query stopped.
+	From *Position
 	// Initial is set if the source began with its query, so that no result has been emitted without it.
 	Initial bool
-	// Verdict is set on a query of late rows. It reports false if no other query of the source has a max_wait.
-	Verdict func() (Verdict, bool)
+	// Finality is set on a query of late rows. It reports false if no other query of the source has a max_wait.
+	Finality func() (Finality, bool)
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
 	Patient bool
 }
@@ -94,12 +94,12 @@ type Task struct {
 	// done closes when it has stopped reading.
 	done chan struct{}
 
-	mu        sync.Mutex
-	layout    *protocol.Layout
-	signed    protocol.SignedLayout
-	sources   int                   // in the layout
-	consumers map[*link.Conn]string // their task ids
-	verdicts  map[int]Verdict       // by the root's share
+	mu         sync.Mutex
+	layout     *protocol.Layout
+	signed     protocol.SignedLayout
+	sources    int                   // in the layout
+	consumers  map[*link.Conn]string // their task ids
+	finalities map[int]Finality      // by the root's share
 }
 
 // sourceProgress is what the reading goroutine shows to the others.
@@ -132,7 +132,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	}
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", config.ID),
-		layout: new(protocol.Layout), consumers: map[*link.Conn]string{}, verdicts: map[int]Verdict{}, done: make(chan struct{}),
+		layout: new(protocol.Layout), consumers: map[*link.Conn]string{}, finalities: map[int]Finality{}, done: make(chan struct{}),
 	}
 	s.shipped.deflater = &h.Deflater
 	s.spool = newSpool(log, config.Quota, s.log)
@@ -161,14 +161,14 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 }
 
 func (s *Task) firstCheckpoint() protocol.Checkpoint {
-	heir := s.config.Heir
-	if heir == nil {
+	from := s.config.From
+	if from == nil {
 		return protocol.FirstCheckpoint(s.config.Watermark)
 	}
-	first := protocol.FirstCheckpoint(heir.Watermark)
-	first.Reader, first.Latest, first.Missed = heir.Reader, heir.Latest, max(heir.Missed, heir.Latest, s.latestTime(heir.Watermark))
+	first := protocol.FirstCheckpoint(from.Watermark)
+	first.Reader, first.Latest, first.Missed = from.Reader, from.Latest, max(from.Missed, from.Latest, s.latestTime(from.Watermark))
 	if s.query.Inputs[s.config.Input].Source.Watermark != nil {
-		first.SkippedAt = heir.SkippedAt
+		first.SkippedAt = from.SkippedAt
 	}
 	return first
 }
@@ -245,7 +245,7 @@ func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 		if s.journal.last.Number > 0 {
 			p.missed = new(c.Missed)
 			// What its predecessor skipped is missing from both versions alike.
-			if heir := s.config.Heir; c.SkippedAt != 0 && (heir == nil || heir.SkippedAt != c.SkippedAt) {
+			if from := s.config.From; c.SkippedAt != 0 && (from == nil || from.SkippedAt != c.SkippedAt) {
 				p.missed = new(max(c.Missed, c.SkippedAt))
 			}
 		}

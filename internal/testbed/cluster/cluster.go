@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
@@ -175,16 +176,16 @@ func (c *Cluster) running() map[string]*node.Node {
 }
 
 // Apply declares a script on the first node.
-func (c *Cluster) Apply(ctx context.Context, script node.Script, options node.ApplyOptions) (node.Applied, error) {
-	options.Detect = func(ctx context.Context, name string, source spec.Source) (node.Detection, error) {
+func (c *Cluster) Apply(ctx context.Context, script apply.Script, options apply.Options) (apply.Result, error) {
+	options.Detect = func(ctx context.Context, name string, source spec.Source) (apply.Detection, error) {
 		if n := c.Node(name); n != nil {
 			return n.Detect(ctx, source), nil
 		}
-		return node.Detection{}, errors.New("it is down")
+		return apply.Detection{}, errors.New("it is down")
 	}
 	first := c.First()
 	if first == nil {
-		return node.Applied{}, errors.New("the first node is down")
+		return apply.Result{}, errors.New("the first node is down")
 	}
 	return first.Apply(ctx, script, options)
 }

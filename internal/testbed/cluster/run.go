@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/engine/spec"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -41,8 +42,8 @@ type RunOptions struct {
 
 // Run applies a script, plays the overlay's events, and waits for every query to end. When ctx ends it stops reading,
 // and flushes what is in flight. It returns the last status, also with an error unless the script was refused.
-func (c *Cluster) Run(ctx context.Context, script node.Script, options RunOptions) (status.Document, error) {
-	applied, err := c.Apply(ctx, script, node.ApplyOptions{OneRun: true, Discard: options.Discard, Inputs: options.Inputs})
+func (c *Cluster) Run(ctx context.Context, script apply.Script, options RunOptions) (status.Document, error) {
+	applied, err := c.Apply(ctx, script, apply.Options{OneRun: true, Discard: options.Discard, Inputs: options.Inputs})
 	if err != nil {
 		return status.Document{}, err
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/cluster"
@@ -50,7 +51,7 @@ func startOn(t *testing.T, script, task, host string, drained ...string) *world 
 			t.Fatal(err)
 		}
 	}
-	if _, err := w.Apply(ctx, node.Script{Text: script}, node.ApplyOptions{}); err != nil {
+	if _, err := w.Apply(ctx, apply.Script{Text: script}, apply.Options{}); err != nil {
 		t.Fatal(err)
 	}
 	w.awaitRows("pairs")

@@ -17,7 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/store/storetest"
 	"github.com/weirstream/weir/internal/testbed/cluster"
@@ -261,7 +261,7 @@ func (w *world) only(names ...string) {
 	w.examples = slices.DeleteFunc(w.examples, func(e example) bool { return !slices.Contains(names, e.name) })
 }
 
-func (w *world) script(sourceOptions string) node.Script {
+func (w *world) script(sourceOptions string) apply.Script {
 	text := fmt.Sprintf(`CREATE SOURCE t (id BIGINT, ts TIMESTAMP, k BIGINT, v BIGINT, pad TEXT, WATERMARK FOR ts AS ts - INTERVAL '%d seconds')
 		WITH (connector = 'file', format = 'json', %s);`, allowance, sourceOptions)
 	for _, e := range w.examples {
@@ -271,20 +271,20 @@ func (w *world) script(sourceOptions string) node.Script {
 		}
 		text += fmt.Sprintf("\nCREATE SINK %[1]s_out WITH (connector = 'file', path = '%[1]s.csv', format = 'csv');\nCREATE QUERY %[1]s INTO %[1]s_out %s AS %s;", e.name, with, e.sql)
 	}
-	return node.Script{Text: text}
+	return apply.Script{Text: text}
 }
 
 const atSites = "path = '{node}.jsonl', nodes = 'site=true'"
 
 // start starts the nodes, and applies a script that is to run once.
-func (w *world) start(script node.Script) {
+func (w *world) start(script apply.Script) {
 	w.t.Helper()
 	var err error
 	if w.Cluster, err = cluster.Start(w.config); err != nil {
 		w.t.Fatal(err)
 	}
 	w.t.Cleanup(w.Close)
-	if _, err := w.Apply(w.t.Context(), script, node.ApplyOptions{OneRun: true}); err != nil {
+	if _, err := w.Apply(w.t.Context(), script, apply.Options{OneRun: true}); err != nil {
 		w.t.Fatal(err)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/optimise/latency"
@@ -88,7 +89,7 @@ func Start() (_ *Demo, err error) {
 // declare applies the queries, once the nodes have had a moment to connect and measure each other.
 func (d *Demo) declare(ctx context.Context) error {
 	sleep(ctx, warmLength)
-	_, err := d.Cluster.Apply(ctx, node.Script{File: "queries.sql", Text: script}, node.ApplyOptions{})
+	_, err := d.Cluster.Apply(ctx, apply.Script{File: "queries.sql", Text: script}, apply.Options{})
 	return err
 }
 
