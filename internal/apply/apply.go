@@ -24,9 +24,9 @@ type Options struct {
 	Replace bool `json:"replace"`
 	DryRun  bool `json:"dry_run"`
 	// DiscardState allows a change that loses a query's state.
-	DiscardState bool `json:"discard_state"`
+	DiscardState bool `json:"discard_state,omitempty"`
 	// Prune removes all that the script does not declare.
-	Prune bool `json:"prune"`
+	Prune bool `json:"prune,omitempty"`
 	// OneRun is for a script that is run to its end: files are not followed, nodes may be left unsaid, and a bare SELECT prints.
 	OneRun bool `json:"-"`
 	// Discard drops the results instead of writing them to sinks, for a trial.

@@ -114,6 +114,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	if declared.Watermark != nil && in.Plan.LateRule(input) != nil {
 		config.Finality = func() (source.Finality, bool) { return n.finalityOn(declared.Name) }
 	}
+	config.Remote = in.Home != n.name
 	config.Patient = declared.Endless && !in.Record.AdHoc() && !n.config.Throwaway
 	return source.Open(n.tasks, in.query, config)
 }

@@ -38,7 +38,7 @@ func (r *reading) operate(ctx context.Context, step *reader.Step) error {
 	counters.Rejected += int64(len(step.Chunk.Rejects))
 	counters.RawBytes += step.Bytes
 	r.raw.Add(now, int(step.Bytes))
-	if !r.host.Alone {
+	if r.config.Remote {
 		r.shipped.add(step.Bytes, r.admitted, step.Text)
 	}
 	r.account(now, step)

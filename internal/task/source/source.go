@@ -53,6 +53,8 @@ type Config struct {
 	Initial bool
 	// Finality is set on a query of late rows. It reports false if no other query of the source has a max_wait.
 	Finality func() (Finality, bool)
+	// Remote is set if the sink is on another node, so that shipping the input there would cost something.
+	Remote bool
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
 	Patient bool
 }
