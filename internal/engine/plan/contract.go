@@ -32,11 +32,11 @@ type Contract struct {
 
 func (q *Query) contract(output batch.Schema) *Contract {
 	return &Contract{
-		Version: contractVersion, Operators: q.graph.IDs(), Ports: q.graph.Ports(),
+		Version: contractVersion, Operators: q.IDs(), Ports: q.Ports(),
 		Encodings: []string{
 			fmt.Sprint("batch ", batch.EncodingVersion), fmt.Sprint("aggregates ", aggregate.EncodingVersion), fmt.Sprint("hash ", keys.HashVersion),
 		},
-		Results: fmt.Sprintf("%s, limit %d, per node %t", q.graph.ResultsID(), q.Limit, q.PerNode),
+		Results: fmt.Sprintf("%s, limit %d, per node %t", q.ResultsID(), q.Limit, q.PerNode),
 		Sources: xslices.Map(q.Inputs, func(input Input) string { return input.Source.Name }),
 		Columns: xslices.Map(output, func(field batch.Field) string { return field.Name + " " + field.Type.String() }),
 	}

@@ -113,7 +113,7 @@ func (q *Query) Fingerprint() string {
 
 // ownColumns is the output without _coverage.
 func (q *Query) ownColumns() batch.Schema {
-	if q.graph.Coverage {
+	if q.Coverage {
 		return q.Output[:len(q.Output)-1]
 	}
 	return q.Output
@@ -131,7 +131,7 @@ type identity struct {
 }
 
 func (q *Query) digest(id identity) string {
-	id.Graph = []byte(q.graph.Key())
+	id.Graph = []byte(q.Key())
 	for _, input := range q.Inputs {
 		// The columns count, and not how they were found. What dates and outlines change is in the graph.
 		input.Source.Detected, input.Source.Dates, input.Source.Outlines = false, nil, nil

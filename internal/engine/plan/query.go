@@ -99,23 +99,23 @@ func (q *Query) NewEdge(input int, node string, seed uint64) *operator.Edge {
 func (q *Query) build(branches []operator.Branch, output batch.Schema) {
 	q.branches, q.graph, q.Output = branches, operator.Build(branches, output.Types()), output
 	q.bound()
-	q.graph.FormerKey = q.definition.FormerKey
-	q.graph.SplitsByBytes = q.definition.legacy() || q.graph.FormerKey != ""
+	q.FormerKey = q.definition.FormerKey
+	q.SplitsByBytes = q.definition.legacy() || q.FormerKey != ""
 	for i, input := range q.Inputs {
-		q.Inputs[i].Needed = q.graph.Reads(i, len(input.Source.Columns))
+		q.Inputs[i].Needed = q.Reads(i, len(input.Source.Columns))
 	}
-	q.PerNode = q.PerNode && !q.graph.Stateless()
+	q.PerNode = q.PerNode && !q.Stateless()
 	q.definition.Contract = q.contract(output)
-	if q.graph.Stateless() {
+	if q.Stateless() {
 		return
 	}
 	q.Kind = Merge
-	if q.graph.Joins() {
+	if q.Joins() {
 		q.Kind = Join
 	}
-	q.Tree, q.Splittable = q.graph.Combinable(), q.graph.Splittable()
-	q.graph.Coverage = q.Options.MaxWait > 0
-	if q.graph.Coverage {
+	q.Tree, q.Splittable = q.Combinable(), q.graph.Splittable()
+	q.Coverage = q.Options.MaxWait > 0
+	if q.Coverage {
 		q.Output = append(output, batch.Field{Name: coverageName, Type: batch.Double})
 	}
 }

@@ -29,7 +29,7 @@ func (q *Query) Ranged() bool {
 }
 
 func (q *Query) bound() {
-	q.graph.Bound(xslices.Map(q.Inputs, func(in Input) operator.Bounds {
+	q.Bound(xslices.Map(q.Inputs, func(in Input) operator.Bounds {
 		return operator.Bounds{Missed: operator.Later(spec.Nanos(in.Source.Since, batch.MinTime), -1), Until: spec.Nanos(in.Source.Until, batch.MaxTime)}
 	}))
 }

@@ -28,8 +28,8 @@ func (q *Query) Producer() (producer *Query, key string) {
 	}
 	producer = &Query{Options: q.Options, Inputs: slices.Clone(q.Inputs), PerNode: q.PerNode, Limit: -1, definition: q.definition, outside: new(operator.Outside)}
 	producer.build([]operator.Branch{{Stage: stage, Steps: []operator.Step{keep}}}, schema)
-	if q.graph.SameState(producer.graph) {
-		producer.graph.FormerKey = cmp.Or(q.graph.FormerKey, q.graph.Key())
+	if q.SameState(producer.graph) {
+		producer.FormerKey = cmp.Or(q.FormerKey, q.Key())
 	}
 
 	options := q.Options
@@ -78,5 +78,5 @@ func (q *Query) sharedColumns() (schema batch.Schema, places []int) {
 // CanBecomeProducer reports whether the query's producer can go on from the query's own spools and snapshots.
 func (q *Query) CanBecomeProducer() bool {
 	producer, _ := q.Producer()
-	return producer != nil && q.Limit < 0 && q.graph.SameState(producer.graph)
+	return producer != nil && q.Limit < 0 && q.SameState(producer.graph)
 }
