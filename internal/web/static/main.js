@@ -81,6 +81,11 @@ function navigate() {
   redraw();
 }
 
+/** It reads the theme afresh, since the button may be pressed again before it is drawn again. */
+function nextTheme() {
+  setTheme(themes[(themes.indexOf(document.documentElement.dataset.theme ?? 'auto') + 1) % themes.length]);
+}
+
 /** @param {string} theme */
 function setTheme(theme) {
   document.documentElement.dataset.theme = theme;
@@ -96,7 +101,7 @@ function bar() {
     h('span', { class: 'brand' }, h('img', { src: 'static/icon.svg', alt: '', width: 24, height: 24 }), 'Weir'),
     h('nav', {}, page && [['#/', 'Overview'], ['#/nodes', 'Nodes'], ['#/sql', 'SQL']].map(([href, name]) => h('a', { href, 'aria-current': href === current && 'page' }, name))),
     page && (trouble ? badge('bad', 'not live') : badge('good', 'live from ' + status?.seen_from)),
-    h('button', { id: 'theme', type: 'button', onclick: () => setTheme(themes[(themes.indexOf(theme) + 1) % themes.length]) }, 'Theme: ' + theme));
+    h('button', { id: 'theme', type: 'button', onclick: nextTheme }, 'Theme: ' + theme));
 }
 
 function signInForm() {
