@@ -67,6 +67,7 @@ func TestMQTTRetainedMessageCountsOnce(t *testing.T) {
 			r.Send(connectortest.Options(b.options("topic", topic, "retain", "true")...), "id", v)
 		}
 		retain("fridge/one", "before")
+		b.awaitRetained("fridge/one")
 		s := r.Open(connectortest.Pushed(b.options()...))
 		reconnect := func(rows int) {
 			s.Await(rows)
@@ -125,6 +126,26 @@ func TestMQTTSessionEndsWithItsInbox(t *testing.T) {
 		s.Await(1)
 		s.Want("new")
 	})
+}
+
+// awaitRetained waits until a new subscriber gets a topic's retained message, which can be after it was acknowledged.
+func (b *broker) awaitRetained(topic string) {
+	b.Helper()
+	got := make(chan struct{}, 1)
+	for deadline := time.Now().Add(connectortest.Generous); len(got) == 0; {
+		if time.Now().After(deadline) {
+			b.Fatalf("the broker has no retained message for %s", topic)
+		}
+		c := b.client("probe", true)
+		c.Subscribe(topic, 0, func(mqtt.Client, mqtt.Message) {
+			select {
+			case got <- struct{}{}:
+			default:
+			}
+		}).Wait()
+		time.Sleep(50 * time.Millisecond)
+		c.Disconnect(1000)
+	}
 }
 
 // raw publishes as another program would.
