@@ -68,8 +68,9 @@ type Node struct {
 
 var errClosed = errors.New("the node is closed")
 
-// Start starts a node, which resumes the queries that were applied before. Only a first join waits for the network,
-// for as long as ctx allows; after Start returns, ctx has no effect.
+// Start starts a node, which resumes the queries that were applied before. A first join waits for the network for as long
+// as ctx allows; after Start returns, ctx has no effect. If another copy of the folder is running, Start fails, or the node
+// logs that and closes itself once it finds out.
 func Start(ctx context.Context, config Config) (*Node, error) {
 	settings, err := config.settings()
 	if err != nil {
@@ -80,7 +81,17 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err := n.start(ctx, settings, config.HTTP); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
+	go n.closeIfClone()
 	return n, nil
+}
+
+func (n *Node) closeIfClone() {
+	select {
+	case <-n.inner.Dismissed():
+		n.log.Error("the node has stopped", "error", n.inner.CloneError())
+		_ = n.Close() // it never fails
+	case <-n.closing.Done():
+	}
 }
 
 func (c Config) settings() (node.Config, error) {

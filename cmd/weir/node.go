@@ -80,7 +80,19 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	}
 	defer config.Log.Info("stopping", "node", n.Name())
 	unmapProgram()
-	return (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Limited: limited}).Serve(ctx, listener)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	served := make(chan error, 1)
+	go func() {
+		served <- (&api.Server{Node: func() *node.Node { return n }, Token: access.Token, Limited: limited}).Serve(ctx, listener)
+	}()
+	select {
+	case err := <-served:
+		return err
+	case <-n.Dismissed():
+		cancel()
+		return errors.Join(n.CloneError(), <-served)
+	}
 }
 
 func (c nodeCommand) config(out console) (config node.Config, err error) {

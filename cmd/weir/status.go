@@ -92,6 +92,9 @@ func nodeTable(document status.Document) table {
 		if slices.Sort(notes); n.State == "unreachable" && !n.LastContact.IsZero() {
 			notes = append(notes, fmt.Sprintf("last heard %s ago", time.Since(n.LastContact).Round(time.Second)))
 		}
+		if n.Clone != nil {
+			notes = append(notes, fmt.Sprintf("a clone (%s) was refused %s ago", n.Clone.From, max(0, document.AsOf.Sub(n.Clone.RefusedAt)).Round(time.Second)))
+		}
 		if n.Upgrade != "" {
 			notes = append(notes, n.Upgrade)
 		}

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/weirstream/weir/internal/overlay/transport"
 )
 
 // folderVersion covers the layout of the data folder. Each format in it has a version of its own too.
@@ -84,6 +86,16 @@ func (f *folder) close() {
 		_ = syscall.Flock(int(f.lock.Fd()), syscall.LOCK_UN)
 		f.lock.Close()
 	}
+}
+
+// Dismissed closes if the running node turns out to be a clone. It is then cut off, and must be closed.
+func (n *Node) Dismissed() <-chan struct{} { return n.transport.Dismissed() }
+
+// CloneError says why a clone stops, and what to do.
+func (n *Node) CloneError() error {
+	return fmt.Errorf("%w: the node %s is already running from another copy of %s. To make this machine a node of its own, "+
+		"empty that folder, and start with a new --name and --join TOKEN. To move the node here, stop the other copy first",
+		transport.ErrClone, n.name, n.config.Dir)
 }
 
 // defaultName is the machine's short host name.

@@ -128,7 +128,8 @@ type Node struct {
 	recovered chan struct{}
 }
 
-// Start opens the data folder and runs the node. Only a first join waits for the network, for as long as ctx allows.
+// Start opens the data folder and runs the node. A first join waits for the network for as long as ctx allows, and a
+// restart for a few seconds at most, to hear whether the folder is a clone.
 func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	config.Spool, config.StateLimit = cmp.Or(config.Spool, DefaultSpool), cmp.Or(config.StateLimit, DefaultStateLimit)
 	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
@@ -173,7 +174,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.readers = connectors.NewReaders(n.outside)
 	n.transport, err = transport.Open(transport.Config{
 		Identity: n.identity, Catalog: n.catalog, Network: config.Network, Listen: config.Listen, Advertise: config.Advertise,
-		OutboundOnly: config.OutboundOnly, Uplink: config.Uplink, Log: n.log, Accept: n.accept,
+		OutboundOnly: config.OutboundOnly, Uplink: config.Uplink, Log: n.log, Accept: n.accept, Restarted: n.restarted && !config.Throwaway,
 	})
 	if err != nil {
 		return nil, err
@@ -191,6 +192,13 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.transport.Handle(loadTopic, n.hearLoads)
 	n.transport.Handle(healthTopic, func(from string, _ []byte) { n.reports.outdate(from) })
 	n.members.Start()
+	if n.transport.Restarted() {
+		if err := n.members.Enter(ctx); errors.Is(err, transport.ErrClone) {
+			return nil, n.CloneError()
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready

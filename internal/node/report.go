@@ -10,8 +10,12 @@ import (
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/reporting"
+	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/sink"
 )
+
+// cloneShownFor is how long the status tells of a clone that was refused.
+const cloneShownFor = 24 * time.Hour
 
 // Report describes the node. Only a trusted reader is given text that may quote data or a query.
 func (n *Node) Report(trusted bool) reporting.Report {
@@ -21,6 +25,9 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	})
 	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}, Changes: map[string]int{}}
 	report.Sent, _ = n.transport.Traffic()
+	if clone := n.transport.LastClone(); now.Sub(clone.At) < cloneShownFor {
+		report.Clone = &status.Clone{RefusedAt: clone.At, From: clone.From}
+	}
 	if authority := n.catalog.Authority(); authority.Whole {
 		report.Authority = authority.Term
 	}

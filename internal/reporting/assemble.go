@@ -148,7 +148,7 @@ func (a Assembler) node(m membership.Member) status.Node {
 	node := status.Node{
 		Name: m.Name, State: string(m.State), Labels: map[string]string{}, Version: report.Version, Admin: m.Admin, OutboundOnly: m.OutboundOnly,
 		Load: report.Load, LastContact: m.LastContact.UTC(), ClockOffsetMS: status.Milliseconds(m.ClockOffset), Coordinate: m.Coordinate,
-		Upgrade: m.Mismatch, Trust: string(m.Trust()),
+		Upgrade: m.Mismatch, Clone: report.Clone, Trust: string(m.Trust()),
 	}
 	if m.Presumed && !a.reachable(m.Name) {
 		node.State = string(membership.Unreachable)

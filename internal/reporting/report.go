@@ -9,6 +9,7 @@ import (
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/link"
+	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/task/merge"
 	"github.com/weirstream/weir/internal/task/source"
 )
@@ -27,6 +28,8 @@ type Report struct {
 	Changes map[string]int `json:"changes,omitempty"`
 	// Authority is the term of the authority that the node obeys, once it has all the records that this signed.
 	Authority uint64 `json:"authority,omitempty"`
+	// Clone is the latest copy of the node that was refused.
+	Clone *status.Clone `json:"clone,omitempty"`
 	// Stale is set on the last report of a node that no longer answers.
 	Stale bool `json:"-"`
 }

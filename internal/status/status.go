@@ -28,6 +28,13 @@ type Authority struct {
 	NotHeard []string `json:"not_heard"`
 }
 
+// Clone is a copy of a node's data folder that was started while the node ran.
+type Clone struct {
+	RefusedAt time.Time `json:"refused_at"`
+	// From is the address that it connected from, or "relayed".
+	From string `json:"from"`
+}
+
 // Node is one member of the overlay.
 type Node struct {
 	Name   string            `json:"name"`
@@ -39,6 +46,8 @@ type Node struct {
 	Version string `json:"version"`
 	// Upgrade says which node to upgrade, if this one's release keeps it from another.
 	Upgrade string `json:"upgrade,omitempty"`
+	// Clone is the latest that was refused, in the last day and since the node started.
+	Clone *Clone `json:"clone,omitempty"`
 	// ControlBytes is all that it sent besides query data, and DataBytes the rest.
 	ControlBytes int64 `json:"control_bytes"`
 	DataBytes    int64 `json:"data_bytes"`

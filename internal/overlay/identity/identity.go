@@ -131,10 +131,11 @@ type Purpose string
 
 // The uses of a signature.
 const (
-	ForData   Purpose = "data"
-	ForRecord Purpose = "record"
-	ForJoin   Purpose = "join"
-	forToken  Purpose = "token"
+	ForData      Purpose = "data"
+	ForRecord    Purpose = "record"
+	ForJoin      Purpose = "join"
+	ForDismissal Purpose = "dismissal"
+	forToken     Purpose = "token"
 )
 
 // Sign signs data with the node's key.

@@ -104,8 +104,9 @@ func TestNewConnectionWinsOverOneThatLingers(t *testing.T) {
 		o.refused(<-lost, "it restarted")
 		_, err := hq.transport.Call(o.Context(), "a", "count", nil)
 		o.must(err)
+		// The old connection has 4 s and three round trips in which to show that the new one is a clone's.
 		// The link asks for itself, and its answer may come just after the call's.
-		const limit = 200 * time.Millisecond
+		const limit = 4120*time.Millisecond + 200*time.Millisecond
 		took := time.Since(began)
 		time.Sleep(limit - took)
 		if took > limit || calls.Load() != 1 || !reconnected() {

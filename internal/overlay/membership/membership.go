@@ -104,11 +104,10 @@ func New(c Config) (*Membership, error) {
 	if damage := c.Catalog.Damage(); damage != "" {
 		m.log.Warn("the catalog is incomplete until another node is reached", "cause", damage)
 	}
-	if err := m.publishSelf(); err != nil {
-		if _, listed := c.Catalog.Member(m.id.Name()); !listed {
-			return nil, fmt.Errorf("record this node as a member: %w", err)
+	if _, listed := c.Catalog.Member(m.id.Name()); !listed || !t.Restarted() {
+		if err := m.listSelf(); err != nil {
+			return nil, err
 		}
-		m.log.Warn("cannot record this node's address and labels yet", "error", err)
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	m.self = m.peerNamed(m.id.Name())
@@ -120,6 +119,17 @@ func New(c Config) (*Membership, error) {
 	t.Serve(methodRenew, m.serveRenew)
 	t.Serve(methodGossip, m.gossip.serve)
 	return m, nil
+}
+
+// listSelf fails only if the node is left unlisted.
+func (m *Membership) listSelf() error {
+	if err := m.publishSelf(); err != nil {
+		if _, listed := m.catalog.Member(m.id.Name()); !listed {
+			return fmt.Errorf("record this node as a member: %w", err)
+		}
+		m.log.Warn("cannot record this node's address and labels yet", "error", err)
+	}
+	return nil
 }
 
 // Start starts the transport and begins to connect. It never waits for the network.

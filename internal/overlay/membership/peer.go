@@ -54,12 +54,14 @@ func (m *Membership) other(name string) *peer {
 }
 
 // listeners returns the other members that accept connections, by name, starting after this node.
-func (m *Membership) listeners() []*peer {
+func (m *Membership) listeners() []*peer { return m.listenersAfter(m.self) }
+
+func (m *Membership) listenersAfter(first *peer) []*peer {
 	var before, after []*peer
 	for _, p := range m.members {
 		switch {
-		case p == m.self || !p.listening():
-		case p.name < m.self.name:
+		case p == first || !p.listening():
+		case p.name < first.name:
 			before = append(before, p)
 		default:
 			after = append(after, p)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/wake"
@@ -125,7 +126,8 @@ func (t *Transport) directTo(p *peer) *Session {
 // connect starts whichever tries are due.
 func (t *Transport) connect(p *peer, d *wake.Deadlines) {
 	s := t.best(p)
-	if s.Direct() || p == t.self || !p.Current() || t.self.Revoked {
+	awaited := slices.ContainsFunc(p.sessions, func(s *Session) bool { return s.Direct() && s.held.Load() && !s.stalled.Load() })
+	if s.Direct() || awaited || p == t.self || !p.Current() || t.self.Revoked {
 		return
 	}
 	always := p.kept || p.held

@@ -22,23 +22,26 @@ type frameKind byte
 
 // A frame is its kind, a varint length and a body. A node skips kinds that it does not know.
 const (
-	frameHello    frameKind = iota + 1 // the sender's boot; it shows that the receiver is accepted
-	frameRefuse                        // reason, the receiver's revocation if any
-	frameBye                           // the sender is stopping
-	frameAck                           // says only that bytes arrived
-	frameIdle                          // the sender no longer needs this session
-	frameDialMe                        // asks an outbound-only node for a direct session
-	framePing                          // stamp, an outbound-only node's last round trip, perhaps a report
-	framePong                          // the ping's stamp, clock, a report if the ping had one
-	frameMessage                       // of Send
-	framePost                          // of Post
-	frameData                          // a link's packet
-	frameRequest                       // id, method, payload
-	frameReply                         // id, failed, payload or error
-	frameCancel                        // id
-	frameNotice                        // topic, payload
-	framePiece                         // id, kind, last, part of a large request, reply or notice
-	framePieceAck                      // opens the window by one piece
+	frameHello     frameKind = iota + 1 // the sender's boot, and how long it has been connected; it shows that the receiver is accepted
+	frameRefuse                         // reason, the receiver's revocation if any
+	frameBye                            // the sender is stopping
+	frameAck                            // says only that bytes arrived
+	frameIdle                           // the sender no longer needs this session
+	frameDialMe                         // asks an outbound-only node for a direct session
+	framePing                           // stamp, an outbound-only node's last round trip, perhaps a report
+	framePong                           // the ping's stamp, clock, a report if the ping had one
+	frameMessage                        // of Send
+	framePost                           // of Post
+	frameData                           // a link's packet
+	frameRequest                        // id, method, payload
+	frameReply                          // id, failed, payload or error
+	frameCancel                         // id
+	frameNotice                         // topic, payload
+	framePiece                          // id, kind, last, part of a large request, reply or notice
+	framePieceAck                       // opens the window by one piece
+	frameWelcome                        // the sender has found no other copy of the receiver
+	frameDismissal                      // another copy's, signed
+	frameClaim                          // to another copy of the sender
 
 	quietFlag = 0x80 // in the kind's byte
 )

@@ -129,6 +129,8 @@ func (t *Transport) accept(raw net.Conn, by route) {
 	if who.Name == "" {
 		defer closeWithin(t.ctx, raw, joinTimeout)()
 		sendLast(conn, t.observer.ServeJoin(newJoinConn(conn, t.id.Name())))
+	} else if t.isSelf(who) {
+		t.answerCopy(conn)
 	} else if reason := t.standing(who); reason != nil {
 		t.refuse(conn, who, reason)
 	} else if t.versions.agreed(conn) == 0 {

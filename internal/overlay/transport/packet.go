@@ -33,7 +33,10 @@ func (t *Transport) Post(name string, message []byte) {
 // sendPacket sends a frame by UDP: the version, the sender's name, then kind and body sealed for the receiver.
 func (t *Transport) sendPacket(p *peer, f frame) {
 	pair, err := t.pairWith(p.name)
-	if err != nil || t.packets == nil {
+	t.mu.Lock()
+	doubted := t.restarted && t.welcomedAt == 0 // a packet is not vetted, and a clone's would pass for the first copy's
+	t.mu.Unlock()
+	if err != nil || t.packets == nil || doubted {
 		return
 	}
 	to := t.packetAddress(p)

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -35,6 +36,7 @@ type Session struct {
 	out     outbox
 
 	boot       atomic.Uint64 // the peer's; zero until its hello
+	held       atomic.Bool   // until the peer is known not to be a clone
 	stalled    atomic.Bool
 	worked     atomic.Int64 // the last frame that was work
 	lastRead   atomic.Int64
@@ -52,6 +54,7 @@ type Session struct {
 	pingedAt   Instant
 	pingedWith int64 // meter.moved at that time
 	saidIdle   bool
+	welcomed   bool
 }
 
 // Peer is the node at the other end.
@@ -69,8 +72,8 @@ func (s *Session) Confirmed() bool { return s != nil && s.boot.Load() != 0 }
 // Closed reports that the session has ended.
 func (s *Session) Closed() bool { return s.ctx.Err() != nil }
 
-// Usable reports that the session is open, and that the peer owes no overdue answer.
-func (s *Session) Usable() bool { return !s.stalled.Load() && !s.Closed() }
+// Usable reports that the session is open, that the peer owes no overdue answer, and that it is not suspected of being a clone.
+func (s *Session) Usable() bool { return !s.stalled.Load() && !s.held.Load() && !s.Closed() }
 
 // Pin says whether this is the session by which an outbound-only node can be found. It then stays open, and is checked more often.
 func (s *Session) Pin(pinned bool) { s.t.change(s.peer.name, func(*peer) { s.pinned = pinned }) }
@@ -109,8 +112,12 @@ func (t *Transport) open(conn *tls.Conn, who identity.Subject, by route, dialled
 	if len(p.sessions) >= maxSessions {
 		p.sessions[len(p.sessions)-maxSessions].close(errors.New("newer connections replaced it"))
 	}
+	s.held.Store(!dialled || t.best(p).Confirmed())
 	p.sessions = append(p.sessions, s)
-	s.send(newFrame(frameHello, func(w *wire.Writer) { w.Uint(t.boot) }))
+	s.send(newFrame(frameHello, func(w *wire.Writer) {
+		w.Uint(t.boot)
+		w.Int(int64(t.connectedFor()))
+	}))
 	t.ping(s, true)
 	t.review(p)
 	p.changed.Fire()
@@ -123,6 +130,9 @@ func (s *Session) run() {
 	t.workers.Go(func() { s.close(s.write()) })
 	s.close(s.read())
 	t.change(s.peer.name, func(p *peer) {
+		if s.welcomed {
+			t.welcomes--
+		}
 		p.heard = max(p.heard, s.heard())
 		p.sessions = slices.DeleteFunc(p.sessions, func(other *Session) bool { return other == s })
 	})
@@ -220,7 +230,12 @@ func (s *Session) receive(f frame) error {
 	case framePong:
 		t.receivePong(s.peer, r, s.route)
 	case frameHello:
-		s.receiveHello(r)
+		return s.receiveHello(r)
+	case frameWelcome:
+		s.receiveWelcome()
+	case frameDismissal:
+		t.receiveDismissal(f.body)
+		return errors.New("it takes this node for a clone")
 	case frameRefuse:
 		return t.receiveRefusal(s, r)
 	case frameBye:
@@ -243,26 +258,58 @@ func (s *Session) receive(f frame) error {
 	return r.Err()
 }
 
-func (s *Session) receiveHello(r *wire.Reader) {
-	boot := r.Uint()
-	if boot == 0 {
-		r.Fail()
+func (s *Session) receiveHello(r *wire.Reader) error {
+	c := claim{name: s.peer.name, boot: r.Uint(), connected: time.Duration(r.Int()), from: string(s.route)}
+	if c.boot == 0 || r.Err() != nil {
+		return wire.ErrCorrupt
+	}
+	if s.Direct() {
+		c.from = s.conn.RemoteAddr().String()
+	}
+	if dismissal := s.vet(c); dismissal != nil {
+		s.out.finish(frame{kind: frameDismissal, body: dismissal})
+		defer closeWithin(s.ctx, s.meter, refusalWait)()
+		_, _ = io.Copy(io.Discard, s.conn) // as in sendLast
+		return errors.New("it is a clone")
+	}
+	if s.Confirmed() {
+		s.t.changed.Fire()
+		s.t.links.Reconnected(s.peer.name)
+	}
+	return nil
+}
+
+// confirm takes the session's boot for the peer's only one. The caller holds Transport.mu.
+func (s *Session) confirm(boot uint64) {
+	p := s.peer
+	s.boot.Store(boot)
+	s.held.Store(false)
+	s.send(frame{kind: frameWelcome, quiet: true})
+	for _, old := range p.sessions {
+		if old.Confirmed() && old.boot.Load() != boot {
+			old.close(errors.New("it restarted"))
+		}
+	}
+	p.stopped, p.mismatch = 0, ""
+	p.attemptBy(s.route).reset()
+	p.relayed.reset()
+	if s.Direct() {
+		p.relayed.abandonUnanswered()
+	}
+	p.changed.Fire()
+	s.t.review(p)
+}
+
+func (s *Session) receiveWelcome() {
+	t := s.t
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.welcomed {
 		return
 	}
-	s.t.change(s.peer.name, func(p *peer) {
-		s.boot.Store(boot)
-		for _, old := range p.sessions {
-			if old.Confirmed() && old.boot.Load() != boot && old.opened <= s.opened {
-				old.close(errors.New("it restarted"))
-			}
-		}
-		p.stopped, p.mismatch = 0, ""
-		p.attemptBy(s.route).reset()
-		p.relayed.reset()
-		if s.Direct() {
-			p.relayed.abandonUnanswered()
-		}
-	})
-	s.t.changed.Fire()
-	s.t.links.Reconnected(s.peer.name)
+	if t.welcomes == 0 {
+		t.welcomedAt = t.Now()
+	}
+	s.welcomed = true
+	t.welcomes++
 }

@@ -44,7 +44,9 @@ type Config struct {
 	Uplink            float64          // as in link.Config
 	Accept            func(*link.Conn) // likewise
 	Versions          Versions         // zero for this release's
-	Log               *slog.Logger
+	// Restarted says that another copy of the data folder may be running, and that Enter will be called.
+	Restarted bool
+	Log       *slog.Logger
 }
 
 // Observer is told what the transport learns of the peers, and knows who can relay. It is the node's membership.
@@ -59,6 +61,8 @@ type Observer interface {
 	Reported(peer string, report []byte, rtt time.Duration)
 	// Relays lists the members that are known to reach a peer, best first, and with guess also those that may.
 	Relays(peer string, guess bool) []string
+	// Witnesses lists a few members that may be connected to another boot of a peer, if one is thought to be alive.
+	Witnesses(peer string, boot uint64) []string
 	// ServeJoin answers the request of a node that has no certificate yet.
 	ServeJoin(conn JoinConn) (reply []byte)
 }
@@ -74,6 +78,7 @@ type Transport struct {
 	log          *slog.Logger
 	versions     Versions
 	outboundOnly bool
+	restarted    bool
 	address      string
 	boot         uint64
 	started      time.Time
@@ -84,6 +89,7 @@ type Transport struct {
 	changed      wake.Signal
 	traffic      traffic
 	report       atomic.Pointer[[]byte]
+	isClone      chan struct{}
 
 	ctx     context.Context
 	stop    context.CancelFunc
@@ -96,6 +102,12 @@ type Transport struct {
 	methods map[string]Method
 	topics  map[string]func(from string, payload []byte)
 	lag     lag
+
+	welcomes       int     // open sessions on which this node was welcomed
+	welcomedAt     Instant // when those last rose from none; zero for never
+	formerAnswered bool    // something listens at the address that it had
+	dismissed      uint64  // the boot of clone
+	clone          Clone
 }
 
 // Open binds the overlay port. Nothing is accepted or dialled until Start.
@@ -104,7 +116,9 @@ func Open(c Config) (*Transport, error) {
 		id: c.Identity, catalog: c.Catalog, network: c.Network, log: cmp.Or(c.Log, slog.New(slog.DiscardHandler)),
 		versions: cmp.Or(c.Versions, Spoken()), outboundOnly: c.OutboundOnly, boot: rand.Uint64()>>16 | 1, started: time.Now(),
 		changed: wake.NewSignal(), peers: map[string]*peer{}, methods: map[string]Method{}, topics: map[string]func(string, []byte){},
+		restarted: c.Restarted, isClone: make(chan struct{}),
 	}
+	t.Serve(methodClaim, t.serveClaim)
 	t.ctx, t.stop = context.WithCancel(context.Background())
 	t.self = t.peerNamed(t.id.Name())
 	t.SetReport(nil)
@@ -161,6 +175,10 @@ func (t *Transport) Abort() {
 func (t *Transport) seal() (open []*Session) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	return t.sealLocked()
+}
+
+func (t *Transport) sealLocked() (open []*Session) {
 	t.closed = true
 	for _, p := range t.peers {
 		p.alarm.Stop()

@@ -31,6 +31,7 @@ func (nobody) Received(*Session, []byte) error        { return nil }
 func (nobody) Reported(string, []byte, time.Duration) {}
 func (nobody) Posted([]byte, bool)                    {}
 func (nobody) Relays(string, bool) []string           { return nil }
+func (nobody) Witnesses(string, uint64) []string      { return nil }
 func (nobody) ServeJoin(JoinConn) []byte              { return nil }
 
 func (o *pair) must(err error) {
@@ -90,7 +91,7 @@ func TestMalformedFramesDoNoHarm(t *testing.T) {
 			for j := range body {
 				body[j] = byte(random.IntN(1 << random.IntN(9)))
 			}
-			f := frame{kind: frameKind(i % int(framePieceAck+2)), body: body}
+			f := frame{kind: frameKind(i % int(frameClaim+2)), body: body}
 			s, err := o.a.Reach(o.Context(), "hq")
 			o.must(err)
 			s.send(f)

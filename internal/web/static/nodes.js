@@ -30,7 +30,9 @@ function fieldsOf(status) {
     { name: 'Node', order: (node) => node.name, show: (node) => h('b', {}, node.name) },
     {
       name: 'State', order: (node) => ['unreachable', 'alive', 'left'].indexOf(node.state),
-      show: (node) => badge(node.state === 'alive' ? 'good' : node.state === 'left' ? 'idle' : 'bad', node.state),
+      show: (node) => (node.clone && node.state === 'alive'
+        ? badge('warn', `alive; a clone (${visible(node.clone.from)}) was refused`)
+        : badge(node.state === 'alive' ? 'good' : node.state === 'left' ? 'idle' : 'bad', node.state)),
     },
     { name: 'Trust', order: (node) => node.trust, show: (node) => (status.authority?.not_heard?.includes(node.name) ? badge('bad', 'old authority') : node.trust) },
     { name: 'Version', order: (node) => node.version, show: (node) => (node.upgrade ? badge('bad', visible(node.upgrade)) : visible(node.version)) },

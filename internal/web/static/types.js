@@ -16,6 +16,7 @@
  * @property {Record<string, string>} labels
  * @property {string} version
  * @property {string} [upgrade]
+ * @property {{refused_at: string, from: string}} [clone]
  * @property {number} control_bytes
  * @property {number} data_bytes
  * @property {number} backlog_bytes
