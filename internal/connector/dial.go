@@ -63,9 +63,11 @@ type watchedConn struct {
 }
 
 func (c watchedConn) Read(data []byte) (int, error) {
-	// The silence that is allowed may grow meanwhile.
-	for began := time.Now(); time.Since(began) < c.dialer.Allowed(); {
-		_ = c.SetReadDeadline(began.Add(c.dialer.Allowed())) // it fails only where Read does
+	// The silence that is allowed may grow meanwhile. It is counted in steps, so that a pause of this process, in which no
+	// ping went out, is not held against the server.
+	step := c.dialer.Patience / 2
+	for waited := time.Duration(0); waited < c.dialer.Allowed(); waited += step {
+		_ = c.SetReadDeadline(time.Now().Add(min(step, c.dialer.Allowed()-waited))) // it fails only where Read does
 		if n, err := c.Conn.Read(data); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return n, err
 		}
