@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"time"
 
 	"github.com/eclipse/paho.golang/packets"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // feed subscribes in a lasting session, and acknowledges each message once it is in the inbox.
@@ -82,14 +84,30 @@ func (f *feed) Leave(ctx context.Context, host *connector.Host, inbox connector.
 	if login.lasting && len(unwanted) == 0 {
 		return nil
 	}
-	c, err := f.connect(ctx, host, login)
-	if err != nil {
-		return err
+	// The other source may take the connection back before the broker has heard.
+	for {
+		c, err := f.connect(ctx, host, login)
+		if err != nil {
+			return err
+		}
+		answered := wake.NewSignal()
+		c.start(func(packet packets.Packet) {
+			if _, ok := packet.(*packets.Unsuback); ok {
+				answered.Fire()
+			}
+		}, nil)
+		done := !login.lasting
+		if !done {
+			c.send(&packets.Unsubscribe{PacketID: 1, Topics: unwanted})
+			select {
+			case <-answered:
+				done = true
+			case <-c.closed:
+			case <-ctx.Done():
+			}
+		}
+		if c.Close(); done || !wake.Wait(ctx, nil, 50*time.Millisecond) {
+			return ctx.Err()
+		}
 	}
-	c.start(func(packets.Packet) {}, nil)
-	defer c.Close()
-	if login.lasting {
-		return c.write(&packets.Unsubscribe{PacketID: 1, Topics: unwanted})
-	}
-	return nil
 }

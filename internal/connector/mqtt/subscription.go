@@ -12,7 +12,11 @@ import (
 )
 
 // lull is how long a broker must have sent nothing for its queue to count as empty. A busy one can be slow to begin.
-const lull = 3 * time.Second
+// It must also have answered lullPings meanwhile, or else the lull may be a pause of either machine.
+const (
+	lull      = 3 * time.Second
+	lullPings = 6
+)
 
 // subscription is a source's work on one connection.
 type subscription struct {
@@ -29,6 +33,8 @@ type subscription struct {
 	drained chan struct{}
 	// openedAt is when the connection was made, and storedAt when a message was last stored.
 	openedAt, storedAt time.Time
+	// quietPongs counts the pings answered since storedAt.
+	quietPongs int
 }
 
 // open reports what was missed since the last connection, and subscribes.
@@ -58,7 +64,7 @@ func (s *subscription) open() error {
 	s.workers.Go(func() {
 		for {
 			select {
-			case <-time.After(lull / 6):
+			case <-time.After(lull / lullPings):
 				s.ping(false)
 			case <-s.drained:
 				return
@@ -141,7 +147,7 @@ func (s *subscription) store(arrived []packets.Packet) error {
 		if err := s.inbox.Put(s.ctx, envelope); err != nil {
 			return err
 		}
-		s.storedAt = time.Now()
+		s.storedAt, s.quietPongs = time.Now(), 0
 	}
 	s.send(acks...)
 	for _, answer := range answers {
@@ -170,8 +176,9 @@ func (s *subscription) heed(answer packets.Packet) error {
 		case <-s.drained:
 			s.caughtUp(answer.sentAt)
 		default:
+			s.quietPongs++
 			// A busy topic has no lull.
-			if answer.sentAt.Sub(s.storedAt) >= lull || time.Since(s.openedAt) > s.dialer.Patience/3 {
+			if s.quietPongs >= lullPings && answer.sentAt.Sub(s.storedAt) >= lull || time.Since(s.openedAt) > s.dialer.Patience/3 {
 				return s.subscribeAlone("")
 			}
 		}

@@ -307,7 +307,7 @@ func (x *Inboxes) remove(name string, st *pushSource) {
 			}
 		}
 		x.leaving.Go(func() {
-			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 			defer cancel()
 			if err := subscriber.Leave(ctx, x.host, st.inbox, others); err != nil {
 				x.host.Logger().Debug("cannot end a source's session on its broker", "source", st.last.Name, "error", err)
