@@ -84,15 +84,6 @@ func batchesOf(values []string, fault error) iter.Seq2[*batch.Batch, error] {
 	}
 }
 
-func (w *writing) await(what string, holds func() bool) {
-	w.Helper()
-	for deadline := time.Now().Add(ct.Generous); !holds(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			w.Fatalf("waited in vain for %s", what)
-		}
-	}
-}
-
 // want checks that the target has each value, and no more repeats than were reported. It returns their reported number.
 func (w *writing) want(values []string) int64 {
 	w.Helper()
@@ -102,7 +93,7 @@ func (w *writing) want(values []string) int64 {
 	}
 	// A last row shows when all before it have arrived.
 	w.Must(w.sink.Write(w.Context(), w.commit("end", []string{"end"})))
-	w.await("the last row", func() bool { return slices.Contains(w.held(), "end") })
+	ct.Eventually(w.T, "the last row", func() bool { return slices.Contains(w.held(), "end") })
 	var firsts []string
 	seen, repeats := map[string]bool{"end": true}, int64(0)
 	for _, v := range w.held() {
@@ -164,7 +155,7 @@ func sinkContract() map[string]func(*writing) {
 			if err := w.sink.Write(w.Context(), torn); !errors.Is(err, crash) {
 				w.Fatalf("the write ends with %v", err)
 			}
-			w.await("the rows reported as taken", func() bool { return int64(len(w.held())) >= max(1, w.last.Taken) })
+			ct.Eventually(w.T, "the rows reported as taken", func() bool { return int64(len(w.held())) >= max(1, w.last.Taken) })
 			w.restart()
 			d.Again = true
 			w.Must(w.sink.Write(w.Context(), d))

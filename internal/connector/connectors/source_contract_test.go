@@ -25,6 +25,8 @@ type origin struct {
 	atStart bool
 	// hang is nil unless a server can stop answering.
 	hang func(bool)
+	// awaitGone, unless nil, waits until the server has seen the source go.
+	awaitGone func()
 }
 
 // reading is one run of the contract.
@@ -81,6 +83,9 @@ func sourceContract() map[string]func(*reading) {
 			if !r.once {
 				r.Halt()
 				r.Boot()
+			}
+			if r.awaitGone != nil {
+				r.awaitGone()
 			}
 			if r.keeps {
 				r.sendRows("meanwhile")

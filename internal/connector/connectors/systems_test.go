@@ -130,14 +130,14 @@ func startNATS(r *ct.Node) (*nats.Conn, jetstream.JetStream, *ct.Proxy) {
 	return conn, js, ct.NewProxy(r.T, address)
 }
 
-// startMQTT returns a client of a new broker, and a proxy before the broker.
-func startMQTT(r *ct.Node) (mqtt.Client, *ct.Proxy) {
+// startMQTT returns a client of a new broker, a proxy before the broker, and the broker.
+func startMQTT(r *ct.Node) (mqtt.Client, *ct.Proxy, ct.NATS) {
 	address := ct.FreeAddress(r.T)
-	ct.StartNATS(r.T, &server.Options{Port: -1, StoreDir: r.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: ct.PortOf(address), AckWait: ct.Generous}})
+	broker := ct.StartNATS(r.T, &server.Options{Port: -1, StoreDir: r.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: ct.PortOf(address), AckWait: ct.Generous}})
 	client := mqtt.NewClient(mqtt.NewClientOptions().AddBroker("tcp://" + address).SetClientID("test").SetAutoReconnect(false))
 	finish(r, client.Connect())
 	r.Cleanup(func() { client.Disconnect(0) })
-	return client, ct.NewProxy(r.T, address)
+	return client, ct.NewProxy(r.T, address), broker
 }
 
 func finish(r *ct.Node, token mqtt.Token) {
@@ -212,7 +212,7 @@ func targets() map[string]func(*ct.Node) target {
 		"nats":        onNATS("subject", "plain"),
 		"nats stream": onNATS("subject", "kept", "stream", "S"),
 		"mqtt": func(r *ct.Node) target {
-			client, proxy := startMQTT(r)
+			client, proxy, _ := startMQTT(r)
 			j := new(journal)
 			finish(r, client.Subscribe("t", 0, func(_ mqtt.Client, m mqtt.Message) { j.add(m.Payload()) }))
 			t := j.target(r, "connector", "mqtt", "url", "tcp://"+proxy.Address, "topic", "t")
@@ -330,10 +330,10 @@ func origins() map[string]func(*ct.Node) origin {
 			return origin{options: options, send: send, keeps: true, down: refusing(proxy), hang: proxy.Hung.Store}
 		},
 		"mqtt": func(r *ct.Node) origin {
-			client, proxy := startMQTT(r)
+			client, proxy, broker := startMQTT(r)
 			send := func(line string) { finish(r, client.Publish("t", 1, false, line)) }
 			options := []string{"connector", "mqtt", "url", "tcp://" + proxy.Address, "topic", "t"}
-			return origin{options: options, send: send, keeps: true, down: refusing(proxy), hang: proxy.Hung.Store}
+			return origin{options: options, send: send, keeps: true, down: refusing(proxy), hang: proxy.Hung.Store, awaitGone: broker.AwaitNoSubscriber}
 		},
 		"kafka": func(r *ct.Node) origin {
 			cluster, client, down := startKafka(r, kmsg.ListOffsets)

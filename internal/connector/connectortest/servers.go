@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -72,9 +73,15 @@ func FreeAddress(t *testing.T) string {
 // AwaitFree waits until a port that was closed can be opened again. A process that another test is starting holds a copy
 // of every socket for a moment.
 func AwaitFree(t *testing.T, port int) {
-	for deadline := time.Now().Add(Generous); !isFree(port); time.Sleep(time.Millisecond) {
+	Eventually(t, fmt.Sprint("the port ", port), func() bool { return isFree(port) })
+}
+
+// Eventually waits for what must come to hold.
+func Eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Generous); !holds(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("port %d is still taken", port)
+			t.Fatal("waited in vain for " + what)
 		}
 	}
 }
@@ -144,8 +151,15 @@ func (r *Node) Send(sink spec.Options, id string, values ...string) {
 	r.Must(out.Write(r.Context(), connector.Delivery{ID: id, Batches: func(yield func(*batch.Batch, error) bool) { yield(rows, nil) }}))
 }
 
-// StartNATS starts a server with JetStream, and returns a function that stops it.
-func StartNATS(t *testing.T, o *server.Options) (stop func()) {
+// NATS is a server with JetStream.
+type NATS struct {
+	t      *testing.T
+	server *server.Server
+}
+
+// StartNATS starts a server whose own timeouts outlast any pause of the machine.
+func StartNATS(t *testing.T, o *server.Options) NATS {
+	o.AuthTimeout, o.WriteDeadline, o.MQTT.JSAPITimeout = Generous.Seconds(), Generous, Generous
 	o.ServerName, o.Host, o.JetStream, o.NoLog, o.NoSigs = "broker", "127.0.0.1", true, true, true
 	for _, port := range []int{o.Port, o.MQTT.Port, o.Websocket.Port} {
 		AwaitFree(t, max(port, 0))
@@ -153,11 +167,32 @@ func StartNATS(t *testing.T, o *server.Options) (stop func()) {
 	s, err := server.NewServer(o)
 	Must(t, err)
 	s.Start()
-	stop = func() { s.Shutdown(); s.WaitForShutdown() }
-	if t.Cleanup(stop); !s.ReadyForConnections(Generous) {
+	n := NATS{t, s}
+	if t.Cleanup(n.Stop); !s.ReadyForConnections(Generous) {
 		t.Fatal("the NATS server did not start")
 	}
-	return stop
+	return n
+}
+
+func (n NATS) Stop() {
+	n.server.Shutdown()
+	n.server.WaitForShutdown()
+}
+
+// AwaitNoSubscriber waits until the server has seen its MQTT subscribers go. Until then it sends to them, and does not
+// send those messages again before AckWait.
+func (n NATS) AwaitNoSubscriber() {
+	n.t.Helper()
+	Eventually(n.t, "the subscribers to go", func() bool {
+		found, err := n.server.Jsz(&server.JSzOptions{Accounts: true, Streams: true, Consumer: true})
+		Must(n.t, err)
+		for _, stream := range found.AccountDetails[0].Streams {
+			if stream.Name == "$MQTT_msgs" {
+				return !slices.ContainsFunc(stream.Consumer, func(c *server.ConsumerInfo) bool { return c.PushBound })
+			}
+		}
+		return false
+	})
 }
 
 // The kinds of record in a stored inbox.

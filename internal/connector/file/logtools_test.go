@@ -43,20 +43,11 @@ func daemon(r *connectortest.Node, address string, cmd *exec.Cmd) *os.Process {
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
 	})
-	eventually(r, cmd.Path+" to listen", func() bool {
+	connectortest.Eventually(r.T, cmd.Path+" to listen", func() bool {
 		conn, err := net.Dial("tcp", address)
 		return err == nil && conn.Close() == nil
 	})
 	return cmd.Process
-}
-
-func eventually(r *connectortest.Node, what string, holds func() bool) {
-	r.Helper()
-	for deadline := time.Now().Add(connectortest.Generous); !holds(); time.Sleep(5 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			r.Fatal("waited in vain for " + what)
-		}
-	}
 }
 
 // logrotate rotates a log at once, by directives that are parted by semicolons.
@@ -196,7 +187,7 @@ func TestNginxUnderLogrotate(t *testing.T) {
 				logrotate(r, log, directives)
 				request(7) // into the renamed file
 				r.Must(server.Signal(syscall.SIGUSR1))
-				eventually(r, "a new log", func() bool {
+				connectortest.Eventually(r.T, "a new log", func() bool {
 					_, err := os.Stat(r.Path(log))
 					return err == nil
 				})

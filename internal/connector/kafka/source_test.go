@@ -136,6 +136,7 @@ func TestKafkaIsNotQuietWhileATransactionIsOpen(t *testing.T) {
 	c.Must(producer.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: []byte(connectortest.Event("held", connectortest.Second(100)))}).FirstErr())
 	s := c.Open(connectortest.Events(0, c.options("idle_timeout", "10ms")...))
 	s.Await(1)
+	s.Until("the held row to show", func() bool { return s.Condition().BacklogRows == 1 })
 	s.For(700 * time.Millisecond)
 	if got := s.Condition(); s.Watermark != 100e9 || got.BacklogRows != 1 {
 		t.Fatalf("the watermark is %d, in %+v", s.Watermark, got)

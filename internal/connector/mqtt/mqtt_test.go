@@ -2,6 +2,7 @@ package mqtt_test
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -23,6 +25,26 @@ import (
 func (b *broker) publish(r *connectortest.Node, values ...string) {
 	r.Helper()
 	r.Send(connectortest.Options(b.options("topic", "fridge/one")...), "id", values...)
+}
+
+// wantRows waits for the rows of each sequence, and checks that they came in its order and that no other came. MQTT has no
+// order between topics, and a connection that ends may lose an acknowledgement: a row may come again if that is reported.
+func wantRows(s *connectortest.Query, sequences ...string) {
+	s.Helper()
+	all := strings.Fields(strings.Join(sequences, " "))
+	s.Until(fmt.Sprintf("%.100q", sequences), func() bool {
+		return !slices.ContainsFunc(all, func(v string) bool { return !slices.Contains(s.Values, v) })
+	})
+	for _, sequence := range sequences {
+		want := strings.Fields(sequence)
+		if !slices.IsSortedFunc(want, func(a, b string) int { return slices.Index(s.Values, a) - slices.Index(s.Values, b) }) {
+			s.Fatalf("read %q, want the order %q", s.Values, want)
+		}
+	}
+	stray := slices.ContainsFunc(s.Values, func(v string) bool { return !slices.Contains(all, v) })
+	if stray || len(s.Values) > len(all)+int(s.Repeated) {
+		s.Fatalf("read %q and reported %d repeats, want %q", s.Values, s.Repeated, all)
+	}
 }
 
 func TestMQTTSubscribesAgain(t *testing.T) {
@@ -69,20 +91,21 @@ func TestMQTTRetainedMessageCountsOnce(t *testing.T) {
 		retain("fridge/one", "before")
 		b.awaitRetained("fridge/one")
 		s := r.Open(connectortest.Pushed(b.options()...))
-		reconnect := func(rows int) {
-			s.Await(rows)
+		reconnect := func(rows string) {
+			wantRows(s, rows)
 			for range 3 {
 				s.Stop()
+				b.awaitNoSubscriber()
 				s.Resume()
 				s.Connected()
 			}
 		}
-		reconnect(1)
+		reconnect("before")
 		retain("fridge/two", "live")
-		reconnect(2)
+		reconnect("before live")
 		b.publish(r, "last")
-		s.Await(3)
-		s.Want("before live last")
+		wantRows(s, "before live last")
+		s.WantLosses()
 	})
 }
 
@@ -131,32 +154,34 @@ func TestMQTTSessionEndsWithItsInbox(t *testing.T) {
 // awaitRetained waits until a new subscriber gets a topic's retained message, which can be after it was acknowledged.
 func (b *broker) awaitRetained(topic string) {
 	b.Helper()
-	got := make(chan struct{}, 1)
-	for deadline := time.Now().Add(connectortest.Generous); len(got) == 0; {
-		if time.Now().After(deadline) {
-			b.Fatalf("the broker has no retained message for %s", topic)
-		}
-		c := b.client("probe", true)
-		c.Subscribe(topic, 0, func(mqtt.Client, mqtt.Message) {
-			select {
-			case got <- struct{}{}:
-			default:
-			}
-		}).Wait()
-		time.Sleep(50 * time.Millisecond)
-		c.Disconnect(1000)
-	}
+	c, got := b.client(rand.Text(), true), new(atomic.Bool)
+	defer c.Disconnect(1000)
+	connectortest.Eventually(b.T, "a retained message of "+topic, func() bool {
+		c.Subscribe(topic, 0, func(_ mqtt.Client, m mqtt.Message) { got.CompareAndSwap(false, m.Retained()) }).Wait()
+		return got.Load()
+	})
+}
+
+// plantSession leaves a session of MQTT 3.1.1 that is subscribed to a topic.
+func (b *broker) plantSession(id, topic string) {
+	c := b.client(id, false)
+	c.Subscribe(topic, 1, nil).Wait()
+	c.Disconnect(1000)
+	b.awaitNoSubscriber()
 }
 
 // raw publishes as another program would.
 func (b *broker) raw(topic string, qos byte, retain bool, messages ...string) {
 	b.Helper()
-	c := b.client("sensor", true)
+	c := b.client(rand.Text(), true)
 	defer c.Disconnect(1000)
 	for _, m := range messages {
 		if token := c.Publish(topic, qos, retain, m); token.Wait() && token.Error() != nil {
 			b.Fatal(token.Error())
 		}
+	}
+	if retain {
+		b.awaitRetained(topic)
 	}
 }
 
@@ -192,8 +217,7 @@ func TestMQTTSinkFailsOnWhatTheBrokerRefuses(t *testing.T) {
 				t.Errorf("the sink reports %+v", progress)
 			}
 			b.raw("fridge/last", 0, false, connectortest.Row("last"))
-			s.Await(len(c.taken) + 1)
-			s.WantValues(strings.TrimSpace(c.taken + " last"))
+			wantRows(s, c.taken, "last")
 		})
 	}
 }
@@ -266,14 +290,14 @@ func TestMQTTReportsGapsAtQoS0(t *testing.T) {
 			r := connectortest.NewNode(t)
 			b := startMosquitto(r, c.config)
 			s := r.Open(connectortest.Pushed(b.options("qos", c.asked)...)).Connected()
-			for i := range 3 {
+			rows := []string{"0", "1", "2"}
+			for i, v := range rows {
 				if i > 0 {
 					s.Restart(func() {})
 				}
-				b.raw("fridge/one", c.published, false, connectortest.Row(fmt.Sprint(i)))
-				s.Await(i + 1)
+				b.raw("fridge/one", c.published, false, connectortest.Row(v))
+				wantRows(s, strings.Join(rows[:i+1], " "))
 			}
-			s.WantValues("0 1 2")
 			s.WantLosses(c.gaps...)
 			if warned := strings.Contains(fmt.Sprint(s.Said), "grants only QoS 0"); warned != (name == "granted") {
 				t.Errorf("said %q", s.Said)
@@ -309,7 +333,7 @@ func TestMQTTChangeOfTopicKeepsTheSession(t *testing.T) {
 				b.raw("t/b", 1, true, connectortest.Row("retained-b"))
 				s := r.Open(connectortest.Pushed(b.options(append(more, "topic", "t/a")...)...)).Connected()
 				replace := func(topic string, meanwhile func()) {
-					s.Restart(func() { meanwhile(); s.Source.Options["topic"] = topic })
+					s.Restart(func() { b.awaitNoSubscriber(); meanwhile(); s.Source.Options["topic"] = topic })
 					r.Readers.Declare([]spec.Source{s.Source}, nil)
 				}
 				b.raw("t/a", 1, true, connectortest.Row("retained-a"))
@@ -322,17 +346,14 @@ func TestMQTTChangeOfTopicKeepsTheSession(t *testing.T) {
 					}
 					b.raw("t/a", 1, false, rows...)
 				})
-				s.Await(202)
-				s.Want("retained-a " + queued + " retained-b")
+				wantRows(s, "retained-a "+queued, "retained-b")
 
-				s.Values = nil
 				replace("u", func() { b.raw("t/c", 1, false, connectortest.Row("queued")) })
 				b.raw("u", 1, false, connectortest.Row("first"))
-				s.Await(2)
 				b.raw("t/a", 1, false, connectortest.Row("unwanted"))
 				b.raw("u", 1, false, connectortest.Row("last"))
-				s.Await(3)
-				s.Want("queued first last")
+				wantRows(s, "retained-a "+queued, "retained-b", "queued", "first last")
+				s.WantLosses()
 			})
 		})
 	}
@@ -343,9 +364,7 @@ func TestMQTTHearsANewTopicWhileTheOldIsBusy(t *testing.T) {
 	onEachBroker(t, func(r *connectortest.Node, b *broker) {
 		r.Host.Patience = time.Hour
 		source := connectortest.Pushed(b.options("topic", "old")...)
-		old := b.client("weir"+r.PlantInbox("mqtt tcp://"+b.address+" old", []byte{1}), false)
-		old.Subscribe("old", 1, nil).Wait()
-		old.Disconnect(1000)
+		b.plantSession("weir"+r.PlantInbox("mqtt tcp://"+b.address+" old", []byte{1}), "old")
 		s := r.Open(source).Connected()
 		sensor := b.client("busy", true)
 		defer sensor.Disconnect(1000)
@@ -393,8 +412,8 @@ func TestMQTTRenamedSourceKeepsAFixedSession(t *testing.T) {
 	r.Readers.AwaitLeaving()
 	b.raw("old", 1, false, connectortest.Row("unwanted"))
 	b.raw("new", 1, false, connectortest.Row("wanted"))
-	s.Await(2)
-	s.Want("queued wanted")
+	wantRows(s, "queued", "wanted")
+	s.WantLosses()
 }
 
 // The first release spoke 3.1.1, and its state was one byte once a message had come.
@@ -403,9 +422,7 @@ func TestMQTTResumesASessionOfTheFirstRelease(t *testing.T) {
 		source := connectortest.Pushed(b.options()...)
 		id := r.PlantInbox("mqtt tcp://"+b.address+" fridge/+", []byte{1})
 		b.raw("fridge/one", 1, true, connectortest.Row("read-before"))
-		old := b.client("weir"+id, false)
-		old.Subscribe("fridge/+", 1, nil).Wait()
-		old.Disconnect(1000)
+		b.plantSession("weir"+id, "fridge/+")
 		b.raw("fridge/one", 1, false, connectortest.Row("queued"))
 		s := r.Open(source).Connected()
 		s.Await(1)
@@ -430,7 +447,7 @@ func TestRejectedMessageHasItsTextAndTopic(t *testing.T) {
 		if slices.Sort(got); !slices.Equal(got, []string{"fridge/three broken", "fridge/two " + ahead}) {
 			r.Errorf("rejected %q", got)
 		}
-		s.WantValues("a b")
+		wantRows(s, "a", "b")
 	})
 }
 
@@ -442,6 +459,8 @@ type broker struct {
 	ackWait time.Duration
 	start   func()
 	stop    func()
+	// awaitNoSubscriber returns once what is published is kept for the next connection.
+	awaitNoSubscriber func()
 }
 
 // onEachBroker runs a test against NATS's MQTT listener, and against mosquitto if it is installed.
@@ -450,7 +469,8 @@ func onEachBroker(t *testing.T, test func(*connectortest.Node, *broker)) {
 		t.Parallel()
 		b := &broker{T: t, address: connectortest.FreeAddress(t), ackWait: connectortest.Generous}
 		b.start = func() {
-			b.stop = connectortest.StartNATS(t, &server.Options{Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: connectortest.PortOf(b.address), AckWait: b.ackWait}})
+			nats := connectortest.StartNATS(t, &server.Options{Port: -1, StoreDir: t.TempDir(), MQTT: server.MQTTOpts{Host: "127.0.0.1", Port: connectortest.PortOf(b.address), AckWait: b.ackWait}})
+			b.stop, b.awaitNoSubscriber = nats.Stop, nats.AwaitNoSubscriber
 		}
 		b.start()
 		test(connectortest.NewNode(t), b)
@@ -467,7 +487,7 @@ func startMosquitto(r *connectortest.Node, config string) *broker {
 	if _, err := exec.LookPath("mosquitto"); err != nil {
 		r.Skip("mosquitto is not on PATH")
 	}
-	b := &broker{T: r.T, address: connectortest.FreeAddress(r.T)}
+	b := &broker{T: r.T, address: connectortest.FreeAddress(r.T), awaitNoSubscriber: func() {}}
 	// Started by root, it would change to a user who cannot read the test's files.
 	r.Add("mosquitto.conf", fmt.Sprintf("user root\nlistener %d 127.0.0.1\nallow_anonymous true\nmax_queued_messages 10000\n%s\n", connectortest.PortOf(b.address), config))
 	b.start = func() {
@@ -476,7 +496,7 @@ func startMosquitto(r *connectortest.Node, config string) *broker {
 		r.Must(process.Start())
 		b.stop = func() { _, _ = process.Process.Kill(), process.Wait() }
 		r.Cleanup(b.stop)
-		b.client("probe", true).Disconnect(1000)
+		b.client(rand.Text(), true).Disconnect(1000)
 	}
 	b.start()
 	return b

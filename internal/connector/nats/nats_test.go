@@ -19,7 +19,7 @@ func TestNATSSubject(t *testing.T) {
 	t.Parallel()
 	r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
 	start := func() func() {
-		return connectortest.StartNATS(t, &server.Options{Port: connectortest.PortOf(address), StoreDir: t.TempDir(), Username: "me", Password: connectortest.Password})
+		return connectortest.StartNATS(t, &server.Options{Port: connectortest.PortOf(address), StoreDir: t.TempDir(), Username: "me", Password: connectortest.Password}).Stop
 	}
 	stop := start()
 	login := []string{"connector", "nats", "servers", address, "username", "me", "password_secret", "PASSWORD"}
@@ -46,8 +46,8 @@ func TestNATSSubject(t *testing.T) {
 func TestNATSStreamIsExactlyOnce(t *testing.T) {
 	t.Parallel()
 	r, address, dir := connectortest.NewNode(t), connectortest.FreeAddress(t), t.TempDir()
-	stop := connectortest.StartNATS(t, &server.Options{Port: connectortest.PortOf(address), StoreDir: dir})
-	conn, err := nats.Connect(address, nats.NoReconnect())
+	stop := connectortest.StartNATS(t, &server.Options{Port: connectortest.PortOf(address), StoreDir: dir}).Stop
+	conn, err := nats.Connect(address, nats.NoReconnect(), nats.Timeout(connectortest.Generous))
 	r.Must(err)
 	defer conn.Close()
 	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(connectortest.Generous))
@@ -96,7 +96,7 @@ func newStreamRig(t *testing.T, o *server.Options, config jetstream.StreamConfig
 	connectortest.StartNATS(t, o)
 	r := &streamRig{link: connectortest.NewProxy(t, address), Node: connectortest.NewNode(t), config: config}
 	var err error
-	r.conn, err = nats.Connect(address, nats.NoReconnect())
+	r.conn, err = nats.Connect(address, nats.NoReconnect(), nats.Timeout(connectortest.Generous))
 	r.Must(err)
 	t.Cleanup(r.conn.Close)
 	r.js, err = jetstream.New(r.conn, jetstream.WithDefaultTimeout(connectortest.Generous))
