@@ -70,7 +70,7 @@ var errClosed = errors.New("the node is closed")
 
 // Start starts a node, which resumes the queries that were applied before. A first join waits for the network for as long
 // as ctx allows; after Start returns, ctx has no effect. If another copy of the folder is running, Start fails, or the node
-// logs that and closes itself once it finds out.
+// logs that and closes itself once it finds out. It also closes itself once it has been retired.
 func Start(ctx context.Context, config Config) (*Node, error) {
 	settings, err := config.settings()
 	if err != nil {
@@ -81,12 +81,14 @@ func Start(ctx context.Context, config Config) (*Node, error) {
 	if err := n.start(ctx, settings, config.HTTP); err != nil {
 		return nil, errors.Join(err, n.Close())
 	}
-	go n.closeIfClone()
+	go n.closeIfOut()
 	return n, nil
 }
 
-func (n *Node) closeIfClone() {
+func (n *Node) closeIfOut() {
 	select {
+	case <-n.inner.Retired():
+		_ = n.Close()
 	case <-n.inner.Dismissed():
 		n.log.Error("the node has stopped", "error", n.inner.CloneError())
 		_ = n.Close() // it never fails

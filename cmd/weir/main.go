@@ -40,7 +40,8 @@ type commands struct {
 	Drain     drainCommand     `cmd:"" group:"Nodes" help:"Move every free task off a node, and keep them off."`
 	Uncordon  uncordonCommand  `cmd:"" group:"Nodes" help:"Undo a drain."`
 	Authority authorityCommand `cmd:"" group:"Nodes" help:"Make the recovery key, or use it after an admin node is stolen."`
-	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Retire a node for good."`
+	Retire    retireCommand    `cmd:"" group:"Nodes" help:"Have a node deliver all that it has, and leave."`
+	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Shut a node out at once, and for good."`
 
 	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`
 	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks and queries."`

@@ -81,7 +81,8 @@ func (c nodeArgument) Run(ctx context.Context, parsed *kong.Context, client api.
 type revokeCommand struct{ nodeArgument }
 
 func (revokeCommand) Help() string {
-	return `Rows that the node has not yet delivered are lost. It can come back only as a new node, with an empty data folder.
+	return `Rows that the node has not yet delivered are lost: weir retire loses none. It can come back only as a new node, with
+an empty data folder.
 
 Examples:
   weir revoke shop-17`

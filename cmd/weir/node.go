@@ -62,7 +62,10 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	}
 	defer listener.Close()
 	n, err := node.Start(ctx, config)
-	if err != nil {
+	if errors.Is(err, node.ErrRetired) {
+		config.Log.Warn(err.Error()) // not a failure, or a supervisor would start it again and again
+		return nil
+	} else if err != nil {
 		return unlessInterrupted(ctx, err)
 	}
 	defer n.Close()
@@ -89,6 +92,9 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 	select {
 	case err := <-served:
 		return err
+	case <-n.Retired():
+		cancel()
+		return <-served
 	case <-n.Dismissed():
 		cancel()
 		return errors.Join(n.CloneError(), <-served)

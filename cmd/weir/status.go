@@ -95,6 +95,11 @@ func nodeTable(document status.Document) table {
 		if n.Clone != nil {
 			notes = append(notes, fmt.Sprintf("a clone (%s) was refused %s ago", n.Clone.From, max(0, document.AsOf.Sub(n.Clone.RefusedAt)).Round(time.Second)))
 		}
+		if r := n.Retirement; r != nil && r.Done {
+			notes = append(notes, "retired")
+		} else if r != nil {
+			notes = append(notes, "retiring, and waiting for "+strings.Join(r.WaitingFor, "; "))
+		}
 		if n.Upgrade != "" {
 			notes = append(notes, n.Upgrade)
 		}

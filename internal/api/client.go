@@ -130,7 +130,7 @@ func (c Client) SetTrust(ctx context.Context, name string, trust identity.Trust)
 	return err
 }
 
-// ActOn does "revoke", "drain" or "uncordon" to a node.
+// ActOn does "retire", "revoke", "drain" or "uncordon" to a node.
 func (c Client) ActOn(ctx context.Context, name, action string) error {
 	_, err := ask[done](ctx, c, http.MethodPost, "/nodes/"+url.PathEscape(name)+"/"+action, nil)
 	return err

@@ -48,6 +48,7 @@ func routes() map[Scope]map[string]handler {
 			"POST /authority/replace":      withBody(func(c call, request recoveryKey) (any, error) { return done{}, c.node.ReplaceAuthority(request.Key) }),
 			"POST /nodes/{name}/trust":     withBody(postTrust),
 			"POST /nodes/{name}/revoke":    func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
+			"POST /nodes/{name}/retire":    func(c call) (any, error) { return done{}, c.node.Retire(c.PathValue("name")) },
 			"POST /nodes/{name}/drain":     func(c call) (any, error) { return done{}, c.node.Drain(c.Context(), c.PathValue("name")) },
 			"POST /nodes/{name}/uncordon":  func(c call) (any, error) { return done{}, c.node.Uncordon(c.PathValue("name")) },
 			"POST /api-tokens":             withTokens(withBody(func(c call, request scopeRequest) (any, error) { return c.tokens.create(request.Scope) })),

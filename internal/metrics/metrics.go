@@ -59,6 +59,7 @@ func (e exposition) addNode(n Node) {
 			e.add("weir_nodes", "Members of the overlay, as this node sees them.", oneIf(m.State == state), "state", string(state))
 		}
 	}
+	e.add("weir_node_retiring", "1 while the node is being retired.", oneIf(len(n.Report.Retiring) > 0))
 	e.add("weir_load_ratio", "The share of its CPU budget that queries use.", n.Report.Load)
 	e.add("weir_sent_bytes_total", "All that it has sent to other nodes.", float64(n.Report.Sent))
 	for _, traffic := range n.Report.Traffic {

@@ -29,6 +29,8 @@ const (
 	missedCall   = "node.missed"
 	stopCall     = "node.stop"
 	reachedCall  = "node.reached"
+	leaveCall    = "node.leave"
+	needCall     = "node.need"
 	cutOverCall  = "node.cut-over"
 )
 
@@ -116,6 +118,8 @@ func (n *Node) serveCalls() {
 	serve(n, cutOverCall, n.cutOverHere)
 	serve(n, stopCall, n.stopHere)
 	serve(n, reachedCall, n.reachedHere)
+	serve(n, leaveCall, n.letLeave)
+	serve(n, needCall, n.needHere)
 	serve(n, takeLoadCall, n.takeLoad)
 	serve(n, loadCall, func(_ context.Context, from, query string) (home.LoadReport, error) {
 		if in := n.instanceOf(query, from); in != nil {

@@ -5,11 +5,14 @@ import (
 
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
 // The kinds of record that nodes keep in the catalog, besides definitions.
 const (
 	drainKind = "drain"
+	// retireKind is named by the identity of a node that is being retired.
+	retireKind = "retire"
 	// countsKind is named by a revoked node's identity, and has what it had counted, by query id.
 	countsKind = "counts"
 )
@@ -40,5 +43,14 @@ func (n *Node) appliedQuery(name string) (*deploy.Query, error) {
 
 func (n *Node) drained(name string) bool {
 	_, found := n.catalog.Get(drainKind, name)
-	return found
+	return found || n.retiring(name)
 }
+
+func (n *Node) retiring(name string) bool {
+	m, _ := n.members.Member(name)
+	_, found := n.catalog.Get(retireKind, m.ID)
+	return found && m.State != membership.Left
+}
+
+// wasRetired reports whether the node with an identity left with nothing lost.
+func (n *Node) wasRetired(id string) bool { return n.catalog.Retirement(id) != nil }

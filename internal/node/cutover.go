@@ -241,6 +241,9 @@ func (in *instance) askMissed(ctx context.Context, reading []string) (func(node 
 	}
 	return func(node string) int64 {
 		missed := batch.MinTime
+		if node == "" && !in.Record.Local() {
+			missed = in.retiredUpTo()
+		}
 		for _, a := range answers {
 			if node == "" || node == a.node {
 				missed = max(missed, a.missed)

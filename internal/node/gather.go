@@ -150,7 +150,8 @@ func (n *Node) StatusFrom(fresh map[string]reporting.Report) status.Document {
 	}
 	document.SeenFrom, document.AsOf = n.name, time.Now().UTC()
 	for i := range document.Nodes {
-		document.Nodes[i].Drained = n.drained(document.Nodes[i].Name)
+		described := &document.Nodes[i]
+		described.Drained, described.Retirement = n.drained(described.Name), n.retirementOf(described.Name, reports)
 	}
 	return document
 }
@@ -214,12 +215,12 @@ func (n *Node) tellWatchers() {
 }
 
 // finalCounts returns the record of what a node has counted, so that no total falls when it is revoked.
-func (n *Node) finalCounts(ctx context.Context, name string) ([]catalog.Change, error) {
+func (n *Node) finalCounts(name string, fresh map[string]reporting.Report) ([]catalog.Change, error) {
 	leaving, _ := n.members.Member(name)
 	if leaving.State == membership.Left {
 		return nil, nil
 	}
-	a := n.assembler(n.reports.complete(n.gather(ctx, reportRequest{})))
+	a := n.assembler(n.reports.complete(fresh))
 	value, err := json.Marshal(a.FinalCounts(name, n.definitions().Queries()))
 	return []catalog.Change{{Kind: countsKind, Name: leaving.ID, Value: value}}, err
 }

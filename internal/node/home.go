@@ -95,7 +95,7 @@ func (in *instance) runHome() error {
 	replaced := in.Retired || in.Successor != nil || len(in.Successors) > 0
 	closed := record.Closed || record.Local() || in.Retired
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
-		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, Observe: in.recent.add,
+		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, HandedOver: n.wasRetired, Observe: in.recent.add,
 		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced,
 	})
 	if err != nil {

@@ -74,7 +74,7 @@ func (n *Node) Remove(name string) (bool, error) {
 	return true, n.catalog.Put(catalog.Change{Kind: deploy.Kind, Name: deploy.Key(name)})
 }
 
-// Revoke retires a node for good.
+// Revoke shuts a node out for good.
 func (n *Node) Revoke(ctx context.Context, name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
@@ -82,7 +82,7 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	if name == n.name {
 		return &InputError{errors.New("a node cannot revoke itself: ask another admin node")}
 	}
-	counts, err := n.finalCounts(ctx, name)
+	counts, err := n.finalCounts(name, n.gather(ctx, reportRequest{}))
 	if err == nil {
 		err = n.members.Revoke(name)
 	}
@@ -110,7 +110,7 @@ func (n *Node) checkMember(name string) error {
 }
 
 func (n *Node) setDrained(name string, drained bool) error {
-	if n.drained(name) == drained {
+	if _, found := n.catalog.Get(drainKind, name); found == drained {
 		return nil
 	}
 	change := catalog.Change{Kind: drainKind, Name: name}
@@ -163,6 +163,9 @@ func (n *Node) Drain(ctx context.Context, name string) error {
 func (n *Node) Uncordon(name string) error {
 	if err := n.checkMember(name); err != nil {
 		return err
+	}
+	if n.retiring(name) {
+		return &InputError{fmt.Errorf("%s is being retired, which cannot be undone", name)}
 	}
 	return n.setDrained(name, false)
 }

@@ -110,8 +110,9 @@ type Node struct {
 	// restarted is set if the data folder was in use before.
 	restarted bool
 	// ready closes once the catalog's queries have been started for the first time.
-	ready     chan struct{}
-	finishing atomic.Bool
+	ready      chan struct{}
+	finishing  atomic.Bool
+	retirement retirement
 	// faults says, by the key of its name, why a definition cannot run here.
 	faults atomic.Pointer[map[string]string]
 	// deadlines has the running definitions that have a max_wait.
@@ -134,6 +135,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	config.Spool, config.StateLimit = cmp.Or(config.Spool, DefaultSpool), cmp.Or(config.StateLimit, DefaultStateLimit)
 	config.LostAfter = cmp.Or(config.LostAfter, DefaultLostAfter)
 	n := &Node{config: config, instances: map[string]*instance{}, changed: make(chan struct{}), ready: make(chan struct{}), recovered: make(chan struct{})}
+	n.retirement.done = make(chan struct{})
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	defer func() {
 		if err != nil {
@@ -148,6 +150,9 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	if err := n.enter(ctx); err != nil {
 		return nil, err
+	}
+	if n.wasRetired(n.identity.ID()) {
+		return nil, ErrRetired
 	}
 	if err := n.folder.upgrade(); err != nil {
 		return nil, err
@@ -202,6 +207,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready
+	n.workers.Go(n.followRetirement)
 	n.markStore()
 	n.awaitRecovery()
 	// They may be waiting to hear of a change from this node's last run.
@@ -257,7 +263,14 @@ func (n *Node) self() membership.Member {
 }
 
 // Close stops the node. Its queries go on from where they were when it starts again.
-func (n *Node) Close() { n.stop(closing) }
+func (n *Node) Close() {
+	select {
+	case <-n.Retired():
+		n.stop(abandoning)
+	default:
+		n.stop(closing)
+	}
+}
 
 // Crash stops the node without a word to its peers.
 func (n *Node) Crash() { n.stop(crashing) }

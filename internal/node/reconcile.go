@@ -15,6 +15,9 @@ const handOverGrace = 30 * time.Second
 // for another try.
 func (n *Node) reconcile() (settled bool) {
 	defer n.announce()
+	if n.retiring(n.name) {
+		n.readers.StopFeeds() // before any starts
+	}
 	all := n.definitions()
 	wanted, faults := deploy.For(n.self(), all), map[string]string{}
 	n.deadlines.Store(new(slices.DeleteFunc(slices.Clone(wanted.Queries), func(w *deploy.Assignment) bool {

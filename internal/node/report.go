@@ -31,6 +31,9 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	if authority := n.catalog.Authority(); authority.Whole {
 		report.Authority = authority.Term
 	}
+	if waits := n.retirement.waits.Load(); waits != nil {
+		report.Retiring = *waits
+	}
 	report.Faults = maps.Clone(*n.faults.Load())
 	for name := range report.Faults {
 		if !trusted {

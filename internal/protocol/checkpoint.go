@@ -22,7 +22,8 @@ type Checkpoint struct {
 	// Seq is the last frame, and announced the watermark that it carried.
 	Seq       uint64
 	Announced int64
-	Ended     bool
+	// Ended and Left are as in that frame.
+	Ended, Left bool
 	// Dropped is the last frame that had been released, and Horizon the latest of all frames'.
 	Dropped uint64
 	Horizon int64
@@ -62,6 +63,7 @@ func (c *Checkpoint) code(to codec, version byte) {
 		c.Held.code(to)
 		c.Troubled.code(to)
 		to.times(&c.Horizon)
+		to.bools(&c.Left)
 	}
 }
 

@@ -44,6 +44,9 @@ type Frame struct {
 	Version int
 	// Ended is set on a producer's last frame.
 	Ended bool
+	// Left is set instead by an endless source whose node is being retired, and by a root that has only such inputs.
+	// The query goes on without them.
+	Left bool
 	// Hold is, from a root, that of its unit. From any other, it is the least hold that releases all earlier frames.
 	Hold int64
 	// Body is the packed parts.
@@ -70,6 +73,7 @@ const (
 	flagOwn
 	flagMisses
 	flagVersion
+	flagLeft
 )
 
 // room is enough for most frames to be written without growing.
@@ -85,7 +89,7 @@ func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
 	var flags uint64
-	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0} {
+	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -116,7 +120,7 @@ func (f *Frame) code(c codec, flags uint64) {
 		c.uints(&version)
 	}
 	if c.r != nil {
-		f.Version = int(version)
+		f.Version, f.Left = int(version), flags&flagLeft != 0
 		f.Previous, f.Rows, f.Ended, f.More = f.Seq-step, int(rows), flags&flagEnded != 0, flags&flagMore != 0
 	}
 }

@@ -37,6 +37,7 @@ type Cut struct {
 	Counters Counters `json:"counters,omitzero"`
 	Own      Counters `json:"own,omitzero"`
 	Ended    bool     `json:"ended,omitempty"`
+	Left     bool     `json:"left,omitempty"`
 	Misses   Misses   `json:"misses,omitempty"`
 
 	// Snapshot is the place in the input's log of a root's state as of the frames in Through. It is needed until Hold
@@ -134,15 +135,18 @@ func (l *SinkState) ShareCut(old, next *Layout) error {
 	return nil
 }
 
-// RetireInputs forgets sources that have left the layout, and returns notes of what was lost with them.
-func (l *SinkState) RetireInputs(now time.Time, old, next *Layout) (notes []string) {
+// RetireInputs forgets sources that have left the layout, and returns notes of what was lost with them. Nothing
+// was with those of a node that has handed over.
+func (l *SinkState) RetireInputs(now time.Time, old, next *Layout, handedOver func(nodeID string) bool) (notes []string) {
 	for _, t := range old.Sources() {
 		if stays, ok := next.Find(t.ID); ok && stays.NodeID == t.NodeID {
 			continue
 		}
-		l.Retired.Gaps++
-		notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
-		l.Loss = Incident{At: now.UTC(), Text: notes[len(notes)-1]}
+		if handedOver == nil || !handedOver(t.NodeID) {
+			l.Retired.Gaps++
+			notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
+			l.Loss = Incident{At: now.UTC(), Text: notes[len(notes)-1]}
+		}
 		for _, input := range old.Tasks {
 			if input.ID == t.ID || input.Fixed && input.Node == t.Node {
 				c := l.Cut(input.ID)

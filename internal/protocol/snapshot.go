@@ -13,6 +13,7 @@ type Position struct {
 	Missed    int64    `json:"missed"`
 	Counters  Counters `json:"counters"`
 	Ended     bool     `json:"ended"`
+	Left      bool     `json:"left,omitempty"`
 }
 
 // SnapshotHead goes before the operators' state in a snapshot.

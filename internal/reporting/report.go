@@ -30,6 +30,8 @@ type Report struct {
 	Authority uint64 `json:"authority,omitempty"`
 	// Clone is the latest copy of the node that was refused.
 	Clone *status.Clone `json:"clone,omitempty"`
+	// Retiring says what the node waits for before it leaves, if it is being retired.
+	Retiring []string `json:"retiring,omitempty"`
 	// Stale is set on the last report of a node that no longer answers.
 	Stale bool `json:"-"`
 }

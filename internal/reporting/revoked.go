@@ -16,7 +16,13 @@ type FinalCount struct {
 // FinalCounts returns what a node has counted, by query id.
 func (a Assembler) FinalCounts(name string, applied []*deploy.Query) map[string]FinalCount {
 	counts := map[string]FinalCount{}
+	var versions []*deploy.Query
 	for _, record := range applied {
+		for ; record != nil; record = record.Previous {
+			versions = append(versions, record)
+		}
+	}
+	for _, record := range versions {
 		if record.Producer != nil {
 			record = a.producerOf(record)
 		}

@@ -42,6 +42,8 @@ type Node struct {
 	Labels map[string]string `json:"labels"`
 	// Trust is admin, host or edge.
 	Trust string `json:"trust"`
+	// Retirement is set once weir retire has named it.
+	Retirement *Retirement `json:"retirement,omitempty"`
 	// Version is its release. It is empty until the node has said.
 	Version string `json:"version"`
 	// Upgrade says which node to upgrade, if this one's release keeps it from another.
@@ -60,6 +62,13 @@ type Node struct {
 	LastContact   time.Time            `json:"last_contact,omitzero"`
 	ClockOffsetMS float64              `json:"clock_offset_ms"`
 	Coordinate    costspace.Coordinate `json:"coordinate"`
+}
+
+// Retirement is how far a node has come in leaving.
+type Retirement struct {
+	// Done is set once it has left with nothing lost. Until then, WaitingFor says what it waits for.
+	Done       bool     `json:"done"`
+	WaitingFor []string `json:"waiting_for"`
 }
 
 // The states of a query.

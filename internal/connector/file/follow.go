@@ -49,6 +49,23 @@ type follower struct {
 	fault error
 	// reported has the faults that have been warned of, and whether each has been met since the last full look.
 	reported map[string]bool
+	// last has the files' sizes when the node began to leave.
+	last map[*file]int64
+}
+
+// Exhausted implements [reader.Kept].
+func (in *input) Exhausted(now time.Time) bool {
+	if in.last == nil {
+		in.survey(now, false)
+		in.last = map[*file]int64{}
+		for _, f := range in.files {
+			in.last[f] = f.size
+		}
+	}
+	return !slices.ContainsFunc(in.files, func(f *file) bool {
+		size, known := in.last[f]
+		return known && (f.ready || f.awaitsRelease()) && (f.zipped || f.Cut.Offset < size)
+	})
 }
 
 func (in *input) start(resumed bool, now time.Time) error {

@@ -245,6 +245,12 @@ func (in *inboxInput) Ready() bool          { return in.cut.seq < in.head.seq &&
 func (in *inboxInput) Least() (int64, bool) { return in.partition.Watermark, true }
 func (in *inboxInput) Close()               { in.leave() }
 
+// Exhausted implements [Kept]. The feed has been stopped.
+func (in *inboxInput) Exhausted(time.Time) bool {
+	in.observe()
+	return in.cut.seq >= in.head.seq
+}
+
 func (in *inboxInput) Save(w *wire.Writer) {
 	w.Text(in.inbox.id)
 	in.partition.Save(w)

@@ -26,8 +26,10 @@ type Inboxes struct {
 
 	mu sync.Mutex
 	// all is by the name of the log. It is nil until the store has been listed.
-	all     map[string]*pushSource
-	closed  bool
+	all    map[string]*pushSource
+	closed bool
+	// stopped keeps every feed from running.
+	stopped bool
 	leaving sync.WaitGroup
 }
 
@@ -233,7 +235,7 @@ func (st *pushSource) wanted() *Settings {
 func (x *Inboxes) settle(declared bool) {
 	// All stop before any starts, so that one can take over another's port.
 	for name, st := range x.all {
-		if s := st.wanted(); st.stop != nil && (s == nil || x.closed || !sameFeed(s, st.last)) {
+		if s := st.wanted(); st.stop != nil && (s == nil || x.closed || x.stopped || !sameFeed(s, st.last)) {
 			st.stop()
 			st.stop = nil
 		}
@@ -242,7 +244,7 @@ func (x *Inboxes) settle(declared bool) {
 		}
 	}
 	for _, st := range x.all {
-		if s := st.wanted(); s != nil && st.stop == nil && !x.closed {
+		if s := st.wanted(); s != nil && st.stop == nil && !x.closed && !x.stopped {
 			x.start(st, s)
 		}
 	}
@@ -314,6 +316,14 @@ func (x *Inboxes) remove(name string, st *pushSource) {
 			}
 		})
 	}
+}
+
+// StopFeeds takes in no more messages. Those that are stored can still be read.
+func (x *Inboxes) StopFeeds() {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.stopped = true
+	x.settle(false)
 }
 
 // Close stops the feeds.

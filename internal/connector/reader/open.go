@@ -67,6 +67,7 @@ func newReader(node string, buffers *Buffers, s *Settings, start Start) (*Reader
 		pace:    pace{rate: s.Rate},
 		most:    start.Most,
 		awaited: start.Awaited,
+		leaving: start.Leaving,
 		columns: columnWatch{seen: make([]bool, len(s.Columns)), done: s.detected},
 		empty:   batch.New(s.Columns),
 	}, nil

@@ -40,6 +40,17 @@ type Start struct {
 	// Awaited, if not nil, returns the next watermark that matters to the caller, or batch.MaxTime if each row does. The
 	// reader need not hurry to an earlier one. Only Next calls it, and the caller ends Next's context if it falls.
 	Awaited func() int64
+	// Leaving, if not nil, reports whether the node is being retired. The caller ends Next's context when that begins.
+	Leaving func() bool
+}
+
+// ErrLeft ends an endless input on a node that is being retired.
+var ErrLeft = errors.New("the node is being retired")
+
+// Kept is an input whose rows are on this node, so that they would go with it.
+type Kept interface {
+	// Exhausted reports whether it has cut all that it had when it was first asked.
+	Exhausted(now time.Time) bool
 }
 
 // Step is some progress: rows, a later watermark, or news. It is valid until the next call of [Reader.Next].
@@ -141,6 +152,7 @@ type Reader struct {
 	pace    pace
 	most    func() int
 	awaited func() int64
+	leaving func() bool
 	columns columnWatch
 	empty   *batch.Batch
 	// end is io.EOF or a fault, once the input has returned it. The queue is handed on first.
@@ -164,7 +176,10 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 			return Step{}, err
 		}
 		now := time.Now()
-		r.fill(now)
+		left := r.hasLeft(now)
+		if !left {
+			r.fill(now)
+		}
 		b, err := r.queue.take(ctx)
 		if err != nil {
 			return Step{}, err
@@ -185,10 +200,22 @@ func (r *Reader) Next(ctx context.Context) (Step, error) {
 		if r.finished || r.Lost != 0 || r.repeated != 0 || len(r.warnings)+len(r.hints) > 0 || r.least() > r.Clock.watermark || r.behind {
 			return r.step(batch.Chunk{Rows: r.empty}, 0), nil
 		}
+		if left || r.hasLeft(now) {
+			return Step{}, ErrLeft
+		}
 		r.show()
 		r.wait(ctx, now)
 	}
 	return Step{}, io.EOF
+}
+
+// hasLeft reports whether a node that is being retired has read enough. Finite input is read to its end.
+func (r *Reader) hasLeft(now time.Time) bool {
+	if !r.Endless || r.leaving == nil || !r.leaving() {
+		return false
+	}
+	kept, here := r.Input.(Kept)
+	return !here || kept.Exhausted(now)
 }
 
 // gather lets rows gather while they cannot bring the watermark that the caller awaits, if their times keep to the clock.

@@ -83,15 +83,38 @@ func (c *Catalog) Admit(members ...Member) error {
 	return c.Put(changes...)
 }
 
-// Revoke retires a node id for good.
+// Revoke shuts a node id out for good.
 func (c *Catalog) Revoke(id string) error { return c.Put(Change{kindRevocation, id, []byte{}}) }
+
+// Retire revokes a node id that has handed over all that it had, with what it left word of, and makes other changes with that.
+func (c *Catalog) Retire(id string, word []byte, with ...Change) error {
+	return c.Put(append(with, Change{kindRevocation, id, word})...)
+}
+
+// Retirement returns the word of a node id that was retired, or nil.
+func (c *Catalog) Retirement(id string) []byte {
+	if record, _ := c.Get(kindRevocation, id); len(record.Value) > 0 {
+		return record.Value
+	}
+	return nil
+}
+
+// Retirements returns the words of all that were.
+func (c *Catalog) Retirements() (words [][]byte) {
+	for _, record := range c.List(kindRevocation) {
+		if len(record.Value) > 0 {
+			words = append(words, record.Value)
+		}
+	}
+	return words
+}
 
 // SetTrust makes a node id a host or an edge node.
 func (c *Catalog) SetTrust(id string, trust identity.Trust) error {
 	return c.Put(Change{kindTrust, id, []byte(trust)})
 }
 
-// Revocation returns the signed record that retired a node id, for Merge, or nil if there is none.
+// Revocation returns the signed record that revoked a node id, for Merge, or nil if there is none.
 func (c *Catalog) Revocation(id string) []byte {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

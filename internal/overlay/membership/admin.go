@@ -57,7 +57,7 @@ func (m *Membership) admins() (admins []*peer) {
 	return admins
 }
 
-// Revoke retires a node for good. Its name is then free for a new node.
+// Revoke shuts a node out for good. Its name is then free for a new node.
 func (m *Membership) Revoke(name string) error {
 	member, ok := m.catalog.Member(name)
 	switch {
@@ -72,6 +72,12 @@ func (m *Membership) Revoke(name string) error {
 	}
 	defer m.refresh()
 	return m.catalog.Revoke(member.ID)
+}
+
+// Retire is as [catalog.Catalog.Retire].
+func (m *Membership) Retire(id string, word []byte, with ...catalog.Change) error {
+	defer m.refresh()
+	return m.catalog.Retire(id, word, with...)
 }
 
 // SetTrust makes a node a host or an edge node.

@@ -89,7 +89,7 @@ func (m *Membership) setState(p *peer, state State) {
 	if state == p.state {
 		return
 	}
-	if p == m.self && state == Left {
+	if p == m.self && state == Left && m.catalog.Retirement(m.id.ID()) == nil {
 		m.log.Error("this node was revoked: to come back, join again with an empty data folder")
 	} else if p.state != "" {
 		m.log.Info("a node's state changed", "peer", p.name, "state", state)

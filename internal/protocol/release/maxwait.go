@@ -77,7 +77,11 @@ func (r *Root) emitted() int64 { return max(r.watermark, r.done.Watermark) }
 func (r *Root) noteOverdue(a Arrived) {
 	in := r.inputs[a.Input]
 	if r.done.Misses[in.task.ID].Behind() || r.done.Standby && r.maxWait > 0 {
-		r.overdue = append(r.overdue, overdue{in.task.ID, a.Frame.Seq, in.Watermark, a.Frame.Watermark, a.Late})
+		to := a.Frame.Watermark
+		if a.Frame.Left {
+			to = batch.MaxTime
+		}
+		r.overdue = append(r.overdue, overdue{in.task.ID, a.Frame.Seq, in.Watermark, to, a.Late})
 	}
 }
 
@@ -113,7 +117,7 @@ func (r *Root) noteMisses(now time.Time, from int64) {
 	if r.watermark <= from || r.maxWait == 0 {
 		return
 	}
-	for _, in := range r.inputs {
+	for _, in := range r.staying() {
 		if in.Watermark < r.watermark && in.task.Kind == protocol.KindSource {
 			m := r.done.Misses[in.task.ID].PassedOver(now.UTC().Truncate(time.Millisecond), in.Position, from, r.watermark)
 			r.done.Misses, r.hasMisses = r.done.Misses.With(in.task.ID, m), true

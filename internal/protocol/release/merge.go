@@ -191,7 +191,7 @@ func (m *merge) passOn(actions []Action) []Action {
 // a later one waits for that, and costs no message meanwhile.
 func (m *merge) await(now time.Time, needed int64) {
 	least, most := m.leastWatermark(), batch.MinTime
-	for _, in := range m.inputs {
+	for _, in := range m.staying() {
 		most = max(most, in.Watermark)
 	}
 	for _, in := range m.inputs {
@@ -202,7 +202,7 @@ func (m *merge) await(now time.Time, needed int64) {
 		case needed < in.awaited || in.awaited <= in.Watermark:
 			in.awaited = needed
 		}
-		if holds := in.Watermark == least && least < most && needed <= most; !holds {
+		if holds := !in.Left && in.Watermark == least && least < most && needed <= most; !holds {
 			in.holdsSince = time.Time{}
 		} else if in.holdsSince.IsZero() || in.heldAt != least {
 			in.heldAt, in.holdsSince = least, now
@@ -215,12 +215,12 @@ func (m *merge) resume(actions []Action, pausing bool) []Action {
 	// An input of a replaced query ends wherever its watermark stands, and the others must not wait for it.
 	least := batch.MaxTime
 	for _, in := range m.inputs {
-		if !in.Ended {
+		if !in.Ended && !in.Left {
 			least = min(least, in.Watermark)
 		}
 	}
 	for i, in := range m.inputs {
-		if in.paused && (!pausing || in.Watermark <= least) {
+		if in.paused && (!pausing || in.Ended || in.Left || in.Watermark <= least) {
 			in.paused = false
 			actions = append(actions, Proceed{i})
 		}
@@ -231,12 +231,21 @@ func (m *merge) resume(actions []Action, pausing bool) []Action {
 // leastWatermark is MinTime for a task with no inputs, which waits for some.
 func (m *merge) leastWatermark() int64 {
 	least := batch.MinTime
-	for i, in := range m.inputs {
+	for i, in := range m.staying() {
 		if i == 0 || in.Watermark < least {
 			least = in.Watermark
 		}
 	}
 	return least
+}
+
+// staying returns the inputs that results wait for. Only a root lets any leave.
+func (m *merge) staying() []*input {
+	left := func(in *input) bool { return in.Left }
+	if !slices.ContainsFunc(m.inputs, left) {
+		return m.inputs
+	}
+	return slices.DeleteFunc(slices.Clone(m.inputs), left)
 }
 
 func (m *merge) inputsEnded() bool {

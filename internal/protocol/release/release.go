@@ -86,7 +86,7 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 	}
 	next.Announced = watermark
 	last := &frames[len(frames)-1]
-	last.Watermark, last.Ended = watermark, next.Ended
+	last.Watermark, last.Ended, last.Left = watermark, next.Ended, next.Left
 }
 
 // wentBack explains frames that a consumer needs, and a source does not have.

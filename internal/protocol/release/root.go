@@ -81,7 +81,11 @@ func (r *Root) Step(now time.Time, m Message) []Action {
 			r.noteOverdue(m)
 		}
 		r.pressed = r.pressed || m.Frame.Kind == protocol.PressureFrame
-		return r.arrive(now, m)
+		actions := r.arrive(now, m)
+		if m.Frame.Left {
+			r.inputs[m.Input].Left = true
+		}
+		return actions
 	case Released:
 		r.released = m.Release
 		return r.passOn(nil)
@@ -135,13 +139,31 @@ func (r *Root) findLost() int64 {
 
 // nodeWatermarks returns, in rising order, the watermark of each node that feeds the root.
 func (r *Root) nodeWatermarks() []int64 {
+	if r.deserted() {
+		return []int64{r.lastDue()}
+	}
 	byNode := map[string]int64{}
-	for _, in := range r.inputs {
+	for _, in := range r.staying() {
 		if w, ok := byNode[in.task.Node]; !ok || in.Watermark < w {
 			byNode[in.task.Node] = in.Watermark
 		}
 	}
 	return slices.Sorted(maps.Values(byNode))
+}
+
+// deserted reports whether no more rows will come unless a node joins, since the last endless inputs have left.
+func (r *Root) deserted() bool {
+	staying := r.staying()
+	return len(staying) < len(r.inputs) && !slices.ContainsFunc(staying, func(in *input) bool { return !in.Ended })
+}
+
+// lastDue returns the watermark that closes all that is open. It stops short of the end of time, so that a node can join.
+func (r *Root) lastDue() int64 {
+	times := []int64{batch.MinTime, r.horizon, r.until}
+	for _, in := range r.inputs {
+		times = append(times, in.Watermark)
+	}
+	return slices.Max(slices.DeleteFunc(times, func(t int64) bool { return t == batch.MaxTime }))
 }
 
 func (r *Root) lastHeard() (last time.Time) {
@@ -235,7 +257,7 @@ func (r *Root) cut(now time.Time, hold int64) protocol.Frame {
 	r.done.Own.Gaps += r.gaps
 	f := protocol.NewFrame(protocol.DataFrame)
 	r.progress(&f)
-	f.Watermark, f.Hold, f.Own = r.done.Watermark, r.done.Hold, r.done.Own
+	f.Watermark, f.Hold, f.Own, f.Left = r.done.Watermark, r.done.Hold, r.done.Own, r.deserted()
 	if r.hasMisses {
 		f.Misses = r.done.Misses
 	}

@@ -40,7 +40,11 @@ type Gathered struct {
 }
 
 // Arrange brings the next layout, which the sink takes over.
-type Arrange struct{ Layout *protocol.Layout }
+type Arrange struct {
+	Layout *protocol.Layout
+	// HandedOver, if set, reports whether a node was retired, so that nothing is lost with its sources.
+	HandedOver func(nodeID string) bool
+}
 
 // End has the query end at a cut-over, which At chooses given the greatest watermark that has been committed. With no
 // At, each input ends at once, where it has been committed.
@@ -131,7 +135,7 @@ func (s *Sink) Step(now time.Time, m Message) []Action {
 		s.storing = s.account(now, m)
 		return []Action{s.storing}
 	case Arrange:
-		return s.arrange(now, m.Layout)
+		return s.arrange(now, m.Layout, m.HandedOver)
 	case End:
 		s.storing = s.end(m)
 		return []Action{s.storing}
@@ -198,20 +202,20 @@ func advanced(c protocol.Cut, producer protocol.Task, unit *Unit) (_ protocol.Cu
 		c.Seq, c.Own.Gaps = end.Seq, c.Own.Gaps+gaps
 		return c, notes
 	}
-	c.Watermark, c.Hold, c.Own = end.Watermark, end.Hold, end.Own
+	c.Watermark, c.Hold, c.Own, c.Left = end.Watermark, end.Hold, end.Own, end.Left
 	if end.Misses != nil {
 		c.Misses = end.Misses
 	}
 	if unit.Snapshot > 0 {
 		c.Snapshot, c.Through, c.Horizon = unit.Snapshot, end.Through, end.Horizon
 	} else if c.Snapshot > 0 && c.Hold >= c.Horizon {
-		c.Snapshot, c.Through, c.Horizon = 0, nil, 0
+		c.Snapshot, c.Horizon = 0, 0 // Through stays, since a source that is leaving waits to hear it
 	}
 	return c, nil
 }
 
 // arrange chooses where new sources start in the same step that stops the tasks that do not know them.
-func (s *Sink) arrange(now time.Time, next *protocol.Layout) []Action {
+func (s *Sink) arrange(now time.Time, next *protocol.Layout, handedOver func(string) bool) []Action {
 	if !next.Succeed(s.layout, s.joiningWatermark()) {
 		next = s.layout
 	}
@@ -226,7 +230,7 @@ func (s *Sink) arrange(now time.Time, next *protocol.Layout) []Action {
 	if err := state.ShareCut(s.layout, next); err != nil {
 		return []Action{Refuse{err}}
 	}
-	s.storing = Store{Layout: next, Notes: state.RetireInputs(now, s.layout, next)}
+	s.storing = Store{Layout: next, Notes: state.RetireInputs(now, s.layout, next, handedOver)}
 	if state.Retired != s.state.Retired || !maps.EqualFunc(state.Cuts, s.state.Cuts, protocol.Cut.Equal) {
 		s.storing.State = &state
 	}

@@ -45,6 +45,9 @@ type Sent struct {
 // Forgone says that frames with horizons up to Hold are for results that an earlier version of the query emits.
 type Forgone struct{ Hold int64 }
 
+// Leaving says that the node is being retired, so that all frames must be made durable elsewhere once the last is spooled.
+type Leaving struct{}
+
 // Serve sends a consumer the frames that it lacks. None is before the place From in the log.
 type Serve struct {
 	Link Link
@@ -62,6 +65,7 @@ func (Room) message()    {}
 func (Dialled) message() {}
 func (Sent) message()    {}
 func (Forgone) message() {}
+func (Leaving) message() {}
 func (Serve) action()    {}
 func (Press) action()    {}
 func (Trim) action()     {}
@@ -85,6 +89,10 @@ type Source struct {
 	dropped   uint64
 	// forgone is the horizon up to which frames need not be sent, until the first consumer comes.
 	forgone int64
+	// final is the last frame that it will make, once it has.
+	final   uint64
+	leaving bool
+	through uint64
 }
 
 type amount struct{ bytes, rows int64 }
@@ -118,7 +126,7 @@ func NewSource(id string, dropped uint64) *Source {
 	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped, forgone: batch.MinTime}
 }
 
-// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
+// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
 func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 	switch m := m.(type) {
 	case Spooled:
@@ -137,6 +145,8 @@ func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 		}
 	case Forgone:
 		s.forgone = max(s.forgone, m.Hold)
+	case Leaving:
+		s.leaving = true
 	case Lost:
 		s.consumers = slices.DeleteFunc(s.consumers, func(c *consumer) bool { return c.link == m.Link })
 	}
@@ -174,6 +184,9 @@ func (s *Source) index(m Spooled) {
 		f := &m.Frames[i]
 		latest.last, latest.horizon = f.Seq, max(latest.horizon, f.Horizon)
 		s.total.rows += int64(f.Rows)
+		if s.final = 0; f.Ended || f.Left {
+			s.final = f.Seq
+		}
 	}
 	s.total.bytes += m.Bytes
 	s.next = m.Next
@@ -221,6 +234,7 @@ func (s *Source) release(c *consumer, r protocol.Release) []Action {
 	}
 	s.findSlowest()
 	through := r.Through[s.id]
+	s.through = max(s.through, through)
 	if c.task.Kind == protocol.KindSink {
 		s.direct, s.committed = true, max(s.committed, through)
 	}
@@ -253,10 +267,13 @@ func (s *Source) findSlowest() {
 }
 
 // needsSnapshot reports whether what a merge has been sent, but still rests on, fills half the spool or has stopped the
-// source.
+// source, or would go with its node.
 func (s *Source) needsSnapshot(c *consumer) bool {
 	if c.task.Kind == protocol.KindSink {
 		return false
+	}
+	if s.leaving && c.pressed < s.final && s.final <= c.sent {
+		return true
 	}
 	unsent := s.beyond(c.sent).Bytes
 	held := s.beyond(c.pressed).Bytes - unsent
@@ -300,6 +317,9 @@ func (s *Source) Undelivered() Backlog {
 func (s *Source) Full() bool {
 	return len(s.spans) > 1 && (s.room.Blocked || s.room.Used >= s.room.Quota)
 }
+
+// HandedOver reports whether it has made its last frame, and the sink needs none again.
+func (s *Source) HandedOver() bool { return s.final > 0 && s.through >= s.final }
 
 // Dropped is the last frame that was released.
 func (s *Source) Dropped() uint64 { return s.dropped }

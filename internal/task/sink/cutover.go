@@ -48,7 +48,10 @@ func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
 // EndOncePast has the query end wherever its roots stand, once each has been committed as far as least says.
 func (s *Task) EndOncePast(ctx context.Context, least func(root protocol.Task) int64) error {
 	err := s.until(ctx, func() bool {
-		return xslices.All(s.machine.Producers(), func(t protocol.Task) bool { return s.machine.State().Cut(t.ID).Watermark >= least(t) })
+		return xslices.All(s.machine.Producers(), func(t protocol.Task) bool {
+			c := s.machine.State().Cut(t.ID)
+			return c.Left || c.Watermark >= least(t)
+		})
 	})
 	if err != nil {
 		return err

@@ -8,11 +8,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
@@ -35,6 +37,8 @@ type Config struct {
 	Closed bool
 	// Retired is set for a replaced query. Its target may be its successor's by now, so it is opened only for rows.
 	Retired bool
+	// HandedOver, if set, reports whether a node was retired.
+	HandedOver func(nodeID string) bool
 	// Sign vouches for a layout as the query's home.
 	Sign func(layout []byte) []byte
 	// Observe, if set, sees the rows once they are written.
@@ -194,7 +198,7 @@ func (s *Task) Layout() (*protocol.Layout, json.RawMessage) {
 func (s *Task) Arrange(next *protocol.Layout, memo json.RawMessage) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	change, err := s.propose(release.Arrange{Layout: next})
+	change, err := s.propose(release.Arrange{Layout: next, HandedOver: s.config.HandedOver})
 	if err != nil {
 		return err
 	}
@@ -268,6 +272,21 @@ func (s *Task) CanSplit(root string) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.machine.State().Cut(root).Snapshot == 0
+}
+
+// Settled reports whether the target is known to have all that has been committed.
+func (s *Task) Settled() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.State().Pending == nil
+}
+
+// HasEnded reports whether a node has a root of its own, which has ended.
+func (s *Task) HasEnded(node string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	own := slices.DeleteFunc(slices.Clone(s.machine.Producers()), func(t protocol.Task) bool { return t.Node != node || t.Free() })
+	return len(own) > 0 && xslices.All(own, func(t protocol.Task) bool { return s.machine.State().Cut(t.ID).Ended })
 }
 
 // Fail ends the query.

@@ -76,14 +76,18 @@ func (r *reading) frame(parts []operator.Part) ([]protocol.Frame, error) {
 		frames[i].Version = r.query.Version
 	}
 	frames[len(frames)-1].Notes = r.notes
-	release.Stamp(time.Now(), &r.next, frames, r.query.Round(r.next.Watermark))
+	watermark := r.query.Round(r.next.Watermark)
+	if r.next.Left && r.next.Latest != batch.MinTime {
+		watermark = max(watermark, operator.Later(r.next.Latest, 1))
+	}
+	release.Stamp(time.Now(), &r.next, frames, watermark)
 	r.pace.due = batch.MaxTime
 	return frames, nil
 }
 
 // hasNews reports whether a frame is worth sending though it has no rows.
 func (r *reading) hasNews() bool {
-	return r.next.Ended || len(r.notes) > 0 && !r.spool.state().full || r.closesResults()
+	return r.next.Ended || r.next.Left || len(r.notes) > 0 && !r.spool.state().full || r.closesResults()
 }
 
 // waitForRoom pauses a source whose spool is full. One that samples goes on, and sheds.

@@ -51,7 +51,7 @@ func (j *journal) recover(id string) (found bool, err error) {
 		j.last.Counters.Gaps++
 		j.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: j.damage}
 		// Its consumer must hear the watermark, and perhaps the end, again.
-		j.last.Announced, j.last.Ended = batch.MinTime, false
+		j.last.Announced, j.last.Ended, j.last.Left = batch.MinTime, false, false
 	case !found && damaged:
 		j.damage = "the spool was damaged and has no checkpoint, so reading starts afresh, and rows may be missing or repeated"
 	case torn || damaged:
@@ -132,7 +132,7 @@ func (j *journal) combine(next *protocol.Checkpoint, parts []operator.Part, dire
 		}
 	}
 	next.Drained = next.Watermark
-	if int64(j.combiner.Size()) > min(release.MaxCombined, j.spool.quota()/8) {
+	if next.Left || int64(j.combiner.Size()) > min(release.MaxCombined, j.spool.quota()/8) {
 		next.Drained = batch.MaxTime
 	}
 	ready = append(ready, j.combiner.Drain(next.Drained)...)

@@ -42,6 +42,9 @@ func (s *Task) run(ctx context.Context) error {
 	if s.stopping.Err() != nil {
 		return r.end(ctx)
 	}
+	if from := s.config.From; from != nil && from.Left {
+		return r.leave(ctx) // rows that only this version read would be in neither's results
+	}
 	readCtx, cancel := context.WithCancel(ctx)
 	var follower sync.WaitGroup
 	defer follower.Wait()
@@ -52,7 +55,7 @@ func (s *Task) run(ctx context.Context) error {
 	}
 	input, err := s.config.Open(reader.Start{
 		Checkpoint: r.next.Reader, Watermark: r.next.Watermark, Needed: s.query.Inputs[s.config.Input].Needed, Run: s.decode,
-		Most: s.gate.Most, Skipped: r.noteSkipped, Awaited: r.awaited,
+		Most: s.gate.Most, Skipped: r.noteSkipped, Awaited: r.awaited, Leaving: s.leaving.Load,
 	})
 	if err != nil {
 		return err
@@ -66,7 +69,9 @@ func (s *Task) run(ctx context.Context) error {
 	if err := r.commit(ctx); err != nil {
 		return err
 	}
-	if err := r.loop(ctx, readCtx); err != nil && (ctx.Err() != nil || !errors.Is(err, context.Canceled)) {
+	if err := r.loop(ctx, readCtx); errors.Is(err, reader.ErrLeft) {
+		return r.leave(ctx)
+	} else if err != nil && (ctx.Err() != nil || !errors.Is(err, context.Canceled)) {
 		return err
 	}
 	return r.end(ctx)
@@ -115,9 +120,15 @@ func (r *reading) end(ctx context.Context) error {
 	} else if counters.Read > 0 && stopped == nil {
 		counters.Useless = 1 << r.config.Input
 	}
-	r.next.Ended = true
+	r.next.Ended, r.next.Left = true, false
 	if !errors.Is(stopped, errRetire) {
 		r.next.Watermark = batch.MaxTime
 	}
+	return r.commit(ctx)
+}
+
+// leave commits the last frames of an endless source, with its open partial aggregates.
+func (r *reading) leave(ctx context.Context) error {
+	r.next.Left = true
 	return r.commit(ctx)
 }

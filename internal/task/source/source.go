@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/weirstream/weir/internal/admission"
@@ -16,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/schedule"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -67,6 +69,8 @@ type Position struct {
 	Latest int64
 	// Missed and SkippedAt say which earlier rows it lacked itself, as in its checkpoint.
 	Missed, SkippedAt int64
+	// Left is set if it stopped because its node is being retired.
+	Left bool
 }
 
 // Task is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
@@ -87,6 +91,7 @@ type Task struct {
 	// stopping ends when the source is told to stop reading. Its cause says how.
 	stopping context.Context
 	stop     context.CancelCauseFunc
+	leaving  atomic.Bool
 	progress task.Watched[sourceProgress]
 	trouble  task.Watched[string]
 	alarm    alarm
@@ -189,7 +194,7 @@ func (s *Task) Run(ctx context.Context) {
 	defer close(s.done)
 	defer s.cpu.Close()
 	context.AfterFunc(ctx, s.gate.Close) // its backlog is still sent after it has stopped reading
-	if s.journal.last.Ended {
+	if last := &s.journal.last; last.Ended || last.Left && s.stopping.Err() == nil {
 		return
 	}
 	err := s.run(ctx)
@@ -217,6 +222,17 @@ func (s *Task) Finish() { s.stop(errFinish) }
 
 // Retire stops reading for good, and leaves open windows open. What was read is still delivered.
 func (s *Task) Retire() { s.stop(errRetire) }
+
+// Leave has it read what its node holds, or the rest of finite input, and have all of that made durable elsewhere.
+func (s *Task) Leave() {
+	if !s.leaving.Swap(true) {
+		s.spool.step(release.Leaving{})
+		s.alarm.ring()
+	}
+}
+
+// HandedOver reports whether it has stopped for good, and nothing would be lost with its spool.
+func (s *Task) HandedOver() bool { return s.spool.state().handedOver }
 
 // Done closes when Run has returned.
 func (s *Task) Done() <-chan struct{} { return s.done }
@@ -252,8 +268,8 @@ func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 			}
 		}
 		p.loss, p.repeat = c.Loss, c.Repeat
-		p.counters, p.ended, p.notes = c.Counters, c.Ended, protocol.AddNotes(p.notes, notes...)
+		p.counters, p.ended, p.notes = c.Counters, c.Ended || c.Left, protocol.AddNotes(p.notes, notes...)
 		last := &s.journal.last
-		p.position = Position{Reader: last.Reader, Watermark: last.Watermark, Latest: last.Latest, Missed: last.Missed, SkippedAt: last.SkippedAt}
+		p.position = Position{Reader: last.Reader, Watermark: last.Watermark, Latest: last.Latest, Missed: last.Missed, SkippedAt: last.SkippedAt, Left: last.Left}
 	})
 }

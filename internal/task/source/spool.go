@@ -230,14 +230,14 @@ func (s *spool) markSent(c *cursor, seq uint64) {
 // spoolState is how the spool stands.
 type spoolState struct {
 	unsent, undelivered release.Backlog
-	full                bool
+	full, handedOver    bool
 	dropped             uint64
 }
 
 func (s *spool) state() spoolState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return spoolState{unsent: s.machine.Unsent(), undelivered: s.machine.Undelivered(), full: s.machine.Full(), dropped: s.machine.Dropped()}
+	return spoolState{unsent: s.machine.Unsent(), undelivered: s.machine.Undelivered(), full: s.machine.Full(), handedOver: s.machine.HandedOver(), dropped: s.machine.Dropped()}
 }
 
 func (s *spool) awaited(announced int64) int64 {

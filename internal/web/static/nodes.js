@@ -16,6 +16,7 @@ const skewMS = 1000;
 const tagsOf = (node) => [
   ...Object.entries(node.labels).map(([key, value]) => `${key}=${value}`),
   ...(node.outbound_only ? ['outbound only'] : []), ...(node.drained ? ['drained'] : []),
+  ...(node.retirement ? [node.retirement.done ? 'retired' : `retiring, and waiting for ${node.retirement.waiting_for.join('; ')}`] : []),
 ];
 
 /** @param {Status} status @returns {Field[]} */

@@ -23,6 +23,7 @@
  * @property {string} trust
  * @property {boolean} outbound_only
  * @property {boolean} drained
+ * @property {{done: boolean, waiting_for: string[]}} [retirement]
  * @property {number} load
  * @property {string} [last_contact]
  * @property {number} clock_offset_ms
