@@ -30,6 +30,8 @@ type Config struct {
 	Dir string
 	// Join is a token from [Node.Token], [Node.HostToken] or weir token. A restart needs none.
 	Join string
+	// Restore names a file with a backup, from [Node.Backup] or weir backup. A new folder then becomes an admin of that overlay.
+	Restore string
 	// Name is fixed at the first start. It defaults to the host's name.
 	Name string
 	// Labels are what sources pick their nodes by.
@@ -98,7 +100,7 @@ func (n *Node) closeIfOut() {
 
 func (c Config) settings() (node.Config, error) {
 	settings := node.Config{
-		Dir: c.Dir, Join: strings.TrimSpace(c.Join), Name: c.Name, Labels: maps.Clone(c.Labels), Secret: c.Secret,
+		Dir: c.Dir, Join: strings.TrimSpace(c.Join), Restore: c.Restore, Name: c.Name, Labels: maps.Clone(c.Labels), Secret: c.Secret,
 		Network: network.Sockets{}, Listen: c.Listen, Advertise: c.Advertise, OutboundOnly: c.Listen == "",
 		Seed: rand.Uint64(), Log: cmp.Or(c.Logger, slog.Default()), Version: "embedded",
 	}
@@ -247,6 +249,15 @@ func (n *Node) token(ctx context.Context, ttl time.Duration, trust identity.Trus
 		return err
 	})
 	return token, err
+}
+
+// Backup returns the content of a file for [Config.Restore]. It holds the authority's private key.
+func (n *Node) Backup(ctx context.Context) (file []byte, err error) {
+	err = n.use(ctx, func(context.Context) (err error) {
+		file, err = n.inner.Backup()
+		return err
+	})
+	return file, err
 }
 
 // Close stops the node, and waits for calls of its extensions to return. It may be called again.

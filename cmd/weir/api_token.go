@@ -15,7 +15,7 @@ type apiTokenCommand struct {
 }
 
 func (apiTokenCommand) Help() string {
-	return `A limited token works on the node that made it. It cannot make tokens, or drain, trust or revoke a node.
+	return `A limited token works on the node that made it. It cannot make tokens or backups, or drain, trust or revoke a node.
 
 Examples:
   weir api-token create --scope read`

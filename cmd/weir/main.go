@@ -42,6 +42,7 @@ type commands struct {
 	Authority authorityCommand `cmd:"" group:"Nodes" help:"Make the recovery key, or use it after an admin node is stolen."`
 	Retire    retireCommand    `cmd:"" group:"Nodes" help:"Have a node deliver all that it has, and leave."`
 	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Shut a node out at once, and for good."`
+	Backup    backupCommand    `cmd:"" group:"Nodes" help:"Save the authority and the catalog, for weir node --restore."`
 
 	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`
 	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks and queries."`

@@ -29,6 +29,7 @@ type nodeCommand struct {
 	HTTP        string     `name:"http" env:"WEIR_HTTP" default:"127.0.0.1:7401" placeholder:"HOST:PORT" help:"The API, dashboard and metrics (default ${default})."`
 	Label       []string   `env:"WEIR_LABEL" placeholder:"K=V" help:"A label, by which sources pick their nodes."`
 	Join        string     `env:"WEIR_JOIN" placeholder:"TOKEN" help:"A token from weir token. Without one, an empty data folder founds a new overlay."`
+	Restore     string     `env:"WEIR_RESTORE" placeholder:"FILE" help:"A file from weir backup. An empty data folder becomes an admin, in the place of the one that made it unless --name differs."`
 	AllowPath   []string   `env:"WEIR_ALLOW_PATH" placeholder:"DIR" help:"A folder in which queries may read and write. Relative paths start at the first."`
 	AllowSecret []string   `env:"WEIR_ALLOW_SECRET" placeholder:"NAME[=FILE]" help:"A secret that queries may name: an environment variable, or a file's content."`
 	programFlag
@@ -46,7 +47,8 @@ func (nodeCommand) Help() string {
 
 Examples:
   weir node --data /var/lib/weir --name hq --advertise hq.example.com:7400 --allow-path /srv/results
-  weir node --data /var/lib/weir --name fra --label role=pop --allow-path /var/log/nginx --join TOKEN`
+  weir node --data /var/lib/weir --name fra --label role=pop --allow-path /var/log/nginx --join TOKEN
+  weir node --data /var/lib/weir --restore /media/usb/weir.backup --advertise hq.example.com:7400`
 }
 
 func (c nodeCommand) Run(ctx context.Context, out console) error {
@@ -103,7 +105,7 @@ func (c nodeCommand) Run(ctx context.Context, out console) error {
 
 func (c nodeCommand) config(out console) (config node.Config, err error) {
 	config = node.Config{
-		Dir: cmp.Or(c.Data, defaultData()), Join: strings.TrimSpace(c.Join), Name: c.Name, OutboundOnly: c.OutboundOnly,
+		Dir: cmp.Or(c.Data, defaultData()), Join: strings.TrimSpace(c.Join), Restore: c.Restore, Name: c.Name, OutboundOnly: c.OutboundOnly,
 		Network: network.Sockets{}, Listen: c.Listen, Advertise: c.Advertise, CPU: c.CPU, Secret: allowedSecrets(c.AllowSecret),
 		Seed: rand.Uint64(), Log: newLogger(out, c.LogFormat, c.LogLevel), Version: version(),
 	}

@@ -61,6 +61,9 @@ func printStatus(out console, document status.Document) {
 	} else if !document.Authority.RecoveryKey {
 		fmt.Fprintln(out.stdout, "\nThe overlay has no recovery key: run weir authority recovery-key on an admin node.")
 	}
+	if made := document.Authority.LastBackup; !made.IsZero() {
+		fmt.Fprintf(out.stdout, "\nLast backup: %s\n", made.Format(time.RFC3339))
+	}
 	for _, t := range []table{queryTable(document), linkTable(document)} {
 		if len(t) > 1 {
 			fmt.Fprintln(out.stdout)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
+	"github.com/weirstream/weir/internal/overlay/backup"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/status"
 )
@@ -122,6 +123,20 @@ func (c Client) NewRecoveryKey(ctx context.Context) (string, error) {
 func (c Client) ReplaceAuthority(ctx context.Context, key string) error {
 	_, err := ask[done](ctx, c, http.MethodPost, "/authority/replace", recoveryKey{key})
 	return err
+}
+
+// Backup returns the content of a backup file, which it has checked.
+func (c Client) Backup(ctx context.Context) ([]byte, error) {
+	body, err := c.open(ctx, http.MethodPost, "/backup", nil)
+	if err != nil {
+		return nil, err
+	}
+	defer body.Close()
+	var file bytes.Buffer
+	if _, err := backup.Read(io.TeeReader(body, &file)); err != nil {
+		return nil, fmt.Errorf("the answer of %s: %w", c.URL, err)
+	}
+	return file.Bytes(), nil
 }
 
 // SetTrust makes a node a host or an edge node.

@@ -43,6 +43,7 @@ func routes() map[Scope]map[string]handler {
 			"POST /queries/{name}/move":  withBody(postMove),
 		},
 		full: {
+			"POST /backup":                 postBackup,
 			"POST /tokens":                 withBody(postToken),
 			"POST /authority/recovery-key": postRecoveryKey,
 			"POST /authority/replace":      withBody(func(c call, request recoveryKey) (any, error) { return done{}, c.node.ReplaceAuthority(request.Key) }),
@@ -147,6 +148,15 @@ type recoveryKey struct {
 func postRecoveryKey(c call) (any, error) {
 	key, err := c.node.NewRecoveryKey()
 	return recoveryKey{key}, err
+}
+
+func postBackup(c call) (any, error) {
+	file, err := c.node.Backup()
+	if err == nil {
+		c.w.Header().Set("Content-Type", "application/octet-stream")
+		_, _ = c.w.Write(file) // it has a checksum, by which the client finds it cut short
+	}
+	return nil, err
 }
 
 type trustRequest struct {

@@ -11,7 +11,7 @@ import (
 )
 
 // Founded reports whether the node founded its overlay at this start.
-func (n *Node) Founded() bool { return !n.restarted && n.config.Join == "" }
+func (n *Node) Founded() bool { return !n.restarted && n.config.Join == "" && n.config.Restore == "" }
 
 // NewRecoveryKey makes the overlay's one recovery key, which no node keeps.
 func (n *Node) NewRecoveryKey() (string, error) {
@@ -45,7 +45,7 @@ func asInputError(err error) error {
 
 func (n *Node) authorityStatus(reports map[string]reporting.Report) status.Authority {
 	known := n.catalog.Authority()
-	described := status.Authority{RecoveryKey: known.Recoverable, Replaced: known.Term > 0, NotHeard: []string{}}
+	described := status.Authority{RecoveryKey: known.Recoverable, Replaced: known.Term > 0, NotHeard: []string{}, LastBackup: n.lastBackup()}
 	for _, m := range n.members.Members() {
 		if m.State != membership.Left && reports[m.Name].Authority < known.Term {
 			described.NotHeard = append(described.NotHeard, m.Name)

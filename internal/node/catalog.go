@@ -15,6 +15,7 @@ const (
 	retireKind = "retire"
 	// countsKind is named by a revoked node's identity, and has what it had counted, by query id.
 	countsKind = "counts"
+	backupKind = "backup"
 )
 
 // decoded is the catalog's definitions, until a channel closes.

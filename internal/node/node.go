@@ -44,9 +44,9 @@ const (
 
 // Config describes a node.
 type Config struct {
-	// Dir is the data folder. If it is empty, the node founds an overlay, or joins the one that Join names.
-	Dir  string
-	Join string
+	// Dir is the data folder. If it is empty, the node founds an overlay, joins the one that Join names, or becomes an admin from
+	// the backup in the file Restore. A member that has a Join token looks for an admin at its addresses.
+	Dir, Join, Restore string
 	// Disk holds the folder's store. It is the real one if nil.
 	Disk store.Disk
 	// Name may be left out once the folder has one.
@@ -204,6 +204,9 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 			return nil, err
 		}
 	}
+	if token, err := identity.ParseToken(config.Join); err == nil && n.restarted {
+		n.members.Seek(token.Addresses)
+	}
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
 	<-n.ready
@@ -217,9 +220,12 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	return n, nil
 }
 
-// enter loads the node's identity, or gets one by joining or founding an overlay.
+// enter loads the node's identity, or gets one by joining or founding an overlay, or from a backup.
 func (n *Node) enter(ctx context.Context) (err error) {
 	c := n.config
+	if c.Join != "" && c.Restore != "" {
+		return &InputError{errors.New("--restore makes an admin without joining: leave out --join")}
+	}
 	n.identity, err = identity.Load(c.Dir)
 	n.restarted = err == nil
 	if errors.Is(err, fs.ErrNotExist) {
@@ -230,7 +236,9 @@ func (n *Node) enter(ctx context.Context) (err error) {
 		if err := identity.CheckName(profile.Name); err != nil {
 			return &InputError{err}
 		}
-		if c.Join != "" {
+		if c.Restore != "" {
+			n.identity, err = n.restore(ctx, profile)
+		} else if c.Join != "" {
 			if _, err := identity.ParseToken(c.Join); err != nil {
 				return &InputError{err}
 			}
@@ -247,7 +255,9 @@ func (n *Node) enter(ctx context.Context) (err error) {
 		return &InputError{fmt.Errorf("%s belongs to the node %s, not %s: leave out --name, or use another --data folder", c.Dir, n.name, c.Name)}
 	}
 	n.log = c.Log.With("node", n.name)
-	n.catalog, err = catalog.Open(c.Dir, n.identity)
+	if n.catalog, err = catalog.Open(c.Dir, n.identity); err == nil && n.restarted && c.Restore != "" {
+		return n.checkRestored()
+	}
 	return err
 }
 

@@ -26,6 +26,8 @@ type Authority struct {
 	Replaced    bool `json:"replaced"`
 	// NotHeard names the nodes that may still obey a former authority.
 	NotHeard []string `json:"not_heard"`
+	// LastBackup is when an admin last made a backup of this authority.
+	LastBackup time.Time `json:"last_backup,omitzero"`
 }
 
 // Clone is a copy of a node's data folder that was started while the node ran.

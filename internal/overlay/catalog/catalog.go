@@ -144,8 +144,10 @@ func (c *Catalog) installLocked(entries []*entry) {
 			continue
 		}
 		if old != nil {
-			c.digest ^= old.fingerprint()
-			c.journal.garbage += old.size()
+			c.drop(old)
+		}
+		if site := c.siteLostWith(old, e); site != nil {
+			c.drop(site)
 		}
 		c.mark++
 		e.mark = c.mark
@@ -156,4 +158,10 @@ func (c *Catalog) installLocked(entries []*entry) {
 		}
 	}
 	c.changed.Fire()
+}
+
+func (c *Catalog) drop(e *entry) {
+	delete(c.entries, e.key())
+	c.digest ^= e.fingerprint()
+	c.journal.garbage += e.size()
 }

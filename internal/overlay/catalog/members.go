@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/weirstream/weir/internal/overlay/identity"
 )
@@ -36,7 +37,9 @@ type Member struct {
 	Host        bool              `json:"host,omitempty"`
 	FixedLabels map[string]string `json:"fixed_labels,omitempty"` // from its token
 	Site        Site              `json:"site"`
-	Revoked     bool              `json:"-"`
+	// RestoredFrom is when the backup was made from which it began, if it did.
+	RestoredFrom time.Time `json:"restored_from,omitzero"`
+	Revoked      bool      `json:"-"`
 }
 
 // Listed is false for a node that the catalog does not list yet, of which only the name is known.
@@ -154,6 +157,19 @@ func siteOwner(e *entry) string {
 		return name
 	}
 	return ""
+}
+
+// siteLostWith returns the site record of a node whose name passes to another. Nobody could check it any more, so a catalog
+// that kept it would never equal one that had not.
+func (c *Catalog) siteLostWith(old, next *entry) *entry {
+	if old == nil || old.Kind != kindMember {
+		return nil
+	}
+	former, _ := parseMember(old)
+	if holder, _ := parseMember(next); holder.ID == former.ID {
+		return nil
+	}
+	return c.entries[key{kindSite, former.Name + "/" + former.ID}]
 }
 
 // Member returns the holder of a name, which may be revoked.

@@ -134,7 +134,7 @@ func (id *Identity) adopt(grant Grant) error {
 		if len(grant.Authority) != ed25519.SeedSize {
 			return errors.New("an admin's certificate comes without the overlay's key")
 		}
-		authority := Key(ed25519.NewKeyFromSeed(grant.Authority))
+		authority := KeyOf(grant.Authority)
 		if id.held.Store(&authority); !grant.signer().Equal(authority.Public()) {
 			return errors.New("the overlay's private key does not match its public key")
 		}

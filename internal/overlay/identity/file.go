@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/weirstream/weir/internal/atomicfile"
 )
@@ -111,4 +112,18 @@ func (id *Identity) Accept(grant Grant, prepare func() error) error {
 		return err
 	}
 	return os.Remove(filepath.Join(id.dir, applicantFile))
+}
+
+// Restore makes a new admin from an authority's seed, and saves it in dir. It calls prepare first, as Accept does.
+func Restore(dir, name string, overlay ed25519.PublicKey, authority []byte, prepare func(*Identity) error) (*Identity, error) {
+	id, err := Apply(dir)
+	if err != nil {
+		return nil, err
+	}
+	id.overlay = overlay
+	grant, err := id.grantBy(KeyOf(authority), Subject{Name: name, ID: NewID(), Admin: true, Key: id.Keys().Signing}, time.Now())
+	if err != nil {
+		return nil, err
+	}
+	return id, id.Accept(grant, func() error { return prepare(id) })
 }

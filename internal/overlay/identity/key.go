@@ -14,7 +14,10 @@ const recoveryPrefix = "weir-recovery1_"
 type Key ed25519.PrivateKey
 
 // NewKey makes a key.
-func NewKey() Key { return Key(ed25519.NewKeyFromSeed(newSeed())) }
+func NewKey() Key { return KeyOf(newSeed()) }
+
+// KeyOf returns the key that follows from a seed of ed25519.SeedSize bytes.
+func KeyOf(seed []byte) Key { return Key(ed25519.NewKeyFromSeed(seed)) }
 
 // Public returns the public half.
 func (k Key) Public() ed25519.PublicKey { return ed25519.PrivateKey(k).Public().(ed25519.PublicKey) }
@@ -38,7 +41,7 @@ func ParseRecoveryKey(text string) (Key, error) {
 	if !ok || err != nil || len(seed) != ed25519.SeedSize {
 		return nil, errors.New("that is not a whole recovery key, which is one line that starts with " + recoveryPrefix)
 	}
-	return Key(ed25519.NewKeyFromSeed(seed)), nil
+	return KeyOf(seed), nil
 }
 
 // uncopy removes the quotes, spaces and line breaks that copying adds.
@@ -64,6 +67,14 @@ func (id *Identity) Assume(authority Key, now time.Time) error {
 		return err
 	}
 	id.held.Store(&authority)
+	return nil
+}
+
+// AuthoritySeed returns the secret behind the authority's key, for a backup. It is nil if the node is not an admin.
+func (id *Identity) AuthoritySeed() []byte {
+	if authority := id.authority(); authority != nil {
+		return authority.seed()
+	}
 	return nil
 }
 

@@ -153,7 +153,7 @@ func (t *Transport) try(p *peer, by route) {
 		defer cancel()
 		conn, err := t.dial(ctx, p, address, by)
 		if err == nil {
-			err = t.introduce(ctx, p, conn, by)
+			err = t.introduce(ctx, p.name, conn, by)
 		}
 		if err == nil {
 			return

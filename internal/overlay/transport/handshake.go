@@ -43,8 +43,17 @@ func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.S
 	return identity.Inspect(overlay, state.PeerCertificates[0])
 }
 
+// certificates staples a restored admin's introduction to its certificate, where the issuer's word on one goes. Without it, a
+// peer would refuse the admin for having the name of another, and so never hear that it has taken its place.
+func (t *Transport) certificates() []tls.Certificate {
+	own := *t.id.Certificate()
+	own.OCSPStaple = t.catalog.Introduction()
+	return []tls.Certificate{own}
+}
+
 // identify knows a listed member by its key, so that its certificate outlasts the authority that signed it.
 func (t *Transport) identify(state tls.ConnectionState) (identity.Subject, error) {
+	t.catalog.Meet(state.OCSPResponse)
 	who, err := certified(t.id.Authority(), state)
 	if err != nil && len(state.PeerCertificates) > 0 {
 		claimed := identity.Claimed(state.PeerCertificates[0])
@@ -70,26 +79,37 @@ func (t *Transport) standing(who identity.Subject) error {
 	return nil
 }
 
-// introduce shakes hands on a connection that we opened.
-func (t *Transport) introduce(ctx context.Context, p *peer, raw net.Conn, by route) error {
+// Greet opens a session with whichever member listens at an address.
+func (t *Transport) Greet(ctx context.Context, address string) error {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	raw, err := t.network.Dial(ctx, address)
+	if err != nil {
+		return err
+	}
+	return t.introduce(ctx, "", raw, direct)
+}
+
+// introduce shakes hands on a connection that we opened, to the node of a name, or with none to any.
+func (t *Transport) introduce(ctx context.Context, name string, raw net.Conn, by route) error {
 	var who identity.Subject
 	config := tlsConfig(t.versions.protocols(), func(state tls.ConnectionState) (err error) {
 		who, err = t.identify(state)
 		if err != nil {
 			return err
 		}
-		if who.Name != p.name {
+		if name != "" && who.Name != name {
 			return fmt.Errorf("node %s answered instead", who.Name)
 		}
 		return t.standing(who)
 	})
-	config.Certificates = []tls.Certificate{*t.id.Certificate()}
+	config.Certificates = t.certificates()
 	conn := tls.Client(t.meter(raw, by), config)
 	if err := handshake(ctx, conn); err != nil {
 		return err
 	}
 	if t.versions.agreed(conn) == 0 {
-		t.disagree(conn, p.name, true)
+		t.disagree(conn, who.Name, true)
 		return errors.New("no version of the protocol suits both")
 	}
 	t.open(conn, who, by, true)
@@ -120,7 +140,7 @@ func (t *Transport) accept(raw net.Conn, by route) {
 		}
 		return err
 	})
-	config.Certificates = []tls.Certificate{*t.id.Certificate()}
+	config.Certificates = t.certificates()
 	conn := tls.Server(t.meter(raw, by), config)
 	if err := handshake(t.ctx, conn); err != nil {
 		t.log.Debug("a handshake failed", "from", raw.RemoteAddr(), "error", err)
