@@ -13,7 +13,7 @@ import (
 // floors lists the folders of internal from the bottom up, as docs/architecture.md does from the top down.
 var floors = []string{
 	"schedule wake wire atomicfile jsonfile", "store", "engine", "protocol", "optimise", "overlay", "connector", "status", "admission",
-	"task share", "home",
+	"task share lookup", "home",
 	"deploy", "apply reporting", "node", "api web metrics", "testbed",
 }
 

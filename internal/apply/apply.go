@@ -41,6 +41,8 @@ type Options struct {
 type Result struct {
 	Changes  []Change `json:"changes"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Tables has the rows of the script's lookup tables by hash, which must be stored before the writes.
+	Tables map[string][]byte `json:"-"`
 }
 
 // Change is what happened to one source, sink or query.
@@ -71,10 +73,11 @@ func Plan(ctx context.Context, overlay Overlay, applied deploy.Definitions, scri
 		a.detect = options.Detect
 	}
 	var err error
-	if a.script, err = script.compile(a.compiler); err == nil {
-		err = a.plan()
+	if a.script, err = script.compile(a.compiler); err != nil {
+		return Result{}, nil, err
 	}
-	return Result{Changes: a.done, Warnings: a.warnings}, a.writes, err
+	err = a.plan()
+	return Result{Changes: a.done, Warnings: a.warnings, Tables: a.script.Tables()}, a.writes, err
 }
 
 // application is one script on its way into the catalog.

@@ -176,7 +176,11 @@ func (c change) succeed(effect string) error {
 	if p := c.old.Producer; p != nil && c.record.Key == c.old.Key && !c.orphaned(p) {
 		c.consume(c.record, p, c.old.Cursor)
 	}
-	return c.explain(c.put(&deploy.Definition{Name: c.q.Name, Query: c.record}, false), effect)
+	d := &deploy.Definition{Name: c.q.Name, Query: c.record}
+	if c.was != nil && c.record.Loss == "" && len(c.record.Definition.Tables) > 0 && c.q.SameText(c.was) {
+		return c.explain(c.write(d, Updated), "a lookup table has changed: "+effect)
+	}
+	return c.explain(c.put(d, false), effect)
 }
 
 // diverted gives the new sink to all versions of a query whose sink is broken, or their rows would hold up its fix.

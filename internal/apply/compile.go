@@ -69,6 +69,8 @@ type Overlay interface {
 	DetectAt(ctx context.Context, node string, source spec.Source) (Detection, error)
 	// SinkFault says why a node could never write a sink, if it knows of a reason.
 	SinkFault(ctx context.Context, node string, sink spec.Sink) string
+	// CheckTable and ReadTable look at a lookup table on that node.
+	CheckTable(source spec.Source) error
 	ReadTable(ctx context.Context, source spec.Source) (*batch.Batch, error)
 }
 
@@ -203,6 +205,23 @@ func (c *compiler) ReadTable(source spec.Source) (*batch.Batch, error) {
 	return c.overlay.ReadTable(c.ctx, source)
 }
 
+// DescribeTable looks only at that node, too.
+func (c *compiler) DescribeTable(file spec.Source) (_ spec.Source, err error) {
+	if c.inputs != nil {
+		if file, err = c.inputs(file); err != nil {
+			return file, err
+		}
+	}
+	if file, err = connectors.CheckSource(file, c.defaults); err != nil {
+		return file, err
+	}
+	if err := c.overlay.CheckTable(file); err != nil {
+		return file, err
+	}
+	file, _, err = c.look(file, []string{c.overlay.Name()})
+	return file, err
+}
+
 func (c *compiler) matching(selector, within spec.Selector) []string {
 	var names []string
 	for _, m := range c.members {
@@ -236,11 +255,12 @@ func (c *compiler) Describe(declared spec.Source) (_ spec.Source, err error) {
 	if len(nodes) == 0 {
 		c.warnings = append(c.warnings, fmt.Sprintf("no node matches nodes = '%s', so nothing reads %s yet", source.Nodes, source.Name))
 	}
-	if source, err = c.look(source, nodes); err == nil && len(source.Columns) == 0 {
-		err = fmt.Errorf("%s has no rows yet from which to detect its columns: declare them, as in CREATE SOURCE t (status BIGINT)", source.Name)
-	}
+	source, holders, err := c.look(source, nodes)
 	if err != nil {
 		return source, err
+	}
+	if !source.Endless || source.Options["connector"] == "stdin" {
+		c.holders[deploy.Key(source.Name)] = holders
 	}
 	return c.inRange(source)
 }
@@ -259,8 +279,9 @@ func (c *compiler) ask(node string, source spec.Source) (found Detection, unreac
 	return found, err != nil
 }
 
-// look has every reachable node check that it may read the source, and merges what they detect.
-func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error) {
+// look has every reachable node check that it may read the source, and merges what they detect. It also returns the
+// nodes that may have input.
+func (c *compiler) look(source spec.Source, nodes []string) (_ spec.Source, holders []string, _ error) {
 	found := make([]Detection, len(nodes))
 	unreachable := make([]bool, len(nodes))
 	var asks errgroup.Group
@@ -272,7 +293,6 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 		})
 	}
 	_ = asks.Wait()
-	var holders []string
 	var missing, empty error
 	merged := reader.Detection{Source: source}
 	detected := false
@@ -290,7 +310,7 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 		case found[i].Empty:
 			empty = fault
 		case found[i].Fault != "":
-			return source, fault
+			return source, nil, fault
 		case unreachable[i] || len(found[i].Source.Columns) == 0:
 		case detected:
 			merged, err = reader.Widen(merged, found[i].Detection)
@@ -298,24 +318,24 @@ func (c *compiler) look(source spec.Source, nodes []string) (spec.Source, error)
 			merged, detected = found[i].Detection, true
 		}
 		if err != nil {
-			return source, fmt.Errorf("on %s: %w", name, err)
+			return source, nil, fmt.Errorf("on %s: %w", name, err)
 		}
 		holders = append(holders, name)
 	}
 	if len(holders) == 0 && missing != nil {
-		return source, missing
+		return source, nil, missing
 	} else if !detected && empty != nil {
-		return source, empty
-	}
-	if !source.Endless || source.Options["connector"] == "stdin" {
-		c.holders[deploy.Key(source.Name)] = holders
+		return source, nil, empty
 	}
 	for _, note := range merged.Notes() {
 		if note = source.Name + ": " + note; !slices.Contains(c.warnings, note) {
 			c.warnings = append(c.warnings, note)
 		}
 	}
-	return merged.Source, nil
+	if len(merged.Source.Columns) == 0 {
+		return source, nil, fmt.Errorf("%s has no rows yet from which to detect its columns: declare them, as in CREATE SOURCE t (status BIGINT)", source.Name)
+	}
+	return merged.Source, holders, nil
 }
 
 func (c *compiler) homeOf(q *plan.Query) string {

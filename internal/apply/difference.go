@@ -1,12 +1,13 @@
 package apply
 
 import (
-	"crypto/sha256"
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
 
 	"github.com/weirstream/weir/internal/deploy"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
@@ -58,7 +59,7 @@ func describe(d *deploy.Definition) (lines []string) {
 		option("max_wait", o.MaxWait)
 		lines = append(lines, q.Select)
 		for _, table := range q.Tables {
-			lines = append(lines, fmt.Sprintf("the lookup table %s, with checksum %.4x", table.Source.Name, sha256.Sum256(table.Rows)))
+			lines = append(lines, fmt.Sprintf("the lookup table %s, with checksum %.8s", table.Source.Name, cmp.Or(table.Hash, plan.HashOf(table.Rows))))
 		}
 	}
 	for _, key := range slices.Sorted(maps.Keys(options)) {

@@ -8,32 +8,43 @@ import (
 	"runtime"
 )
 
+// DraftSuffix ends the name of a file that is being written, and which a crash may leave behind.
+const DraftSuffix = ".new"
+
 // Write replaces the file at path, readable by its owner alone. With durable, it is on disk when Write returns.
 func Write(path string, data []byte, durable bool) error {
-	dir := filepath.Dir(path)
-	if err := os.MkdirAll(dir, 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return err
 	}
-	draft := path + ".new"
-	file, err := os.OpenFile(draft, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	draft, err := os.OpenFile(path+DraftSuffix, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
 	if err != nil {
 		return err
 	}
-	_, err = file.Write(data)
-	if err == nil && durable {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err == nil {
-		err = os.Rename(draft, path)
+	if _, err = draft.Write(data); err == nil {
+		err = Rename(draft, path, durable)
 	}
 	if err != nil {
-		os.Remove(draft)
+		draft.Close()
+		os.Remove(draft.Name())
+	}
+	return err
+}
+
+// Rename closes a finished draft, and puts it in the place of the file at path.
+func Rename(draft *os.File, path string, durable bool) (err error) {
+	if durable {
+		err = draft.Sync()
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
 		return err
 	}
 	if !durable || runtime.GOOS == "windows" { // which cannot sync a folder
 		return nil
 	}
-	folder, err := os.Open(dir)
+	folder, err := os.Open(filepath.Dir(path))
 	if err != nil {
 		return err
 	}

@@ -27,6 +27,9 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if err != nil {
 		return err
 	}
+	if hello.Table != nil {
+		return n.serveTable(conn, *hello.Table)
+	}
 	if err := n.members.Verify(hello.Signed.Home, hello.Signed.JSON, hello.Signed.Signature); err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
@@ -125,7 +126,9 @@ func (n *Node) compileAdHoc(ctx context.Context, script apply.Script, latest boo
 	if err != nil {
 		return compiled, &InputError{err}
 	}
-	return compiled, nil
+	err = n.tables.Put(compiled.Tables())
+	compiled.Script = &plan.Script{Sinks: compiled.Sinks, Queries: compiled.Queries} // without the rows, which may be large
+	return compiled, err
 }
 
 // startAdHoc runs this node's part of a query. Its rows go to take, if this is its home.

@@ -28,9 +28,13 @@ func (n *Node) Apply(ctx context.Context, script apply.Script, options apply.Opt
 	if err != nil {
 		return apply.Result{}, &InputError{err}
 	}
-	if !options.DryRun && len(writes) > 0 {
-		err = n.catalog.Put(writes...)
+	if !options.DryRun {
+		// They are stored even if nothing changes, in case the node that first read them is gone.
+		if err = n.tables.Put(result.Tables); err == nil && len(writes) > 0 {
+			err = n.catalog.Put(writes...)
+		}
 	}
+	result.Tables = nil
 	return result, err
 }
 
@@ -54,6 +58,8 @@ func (v applyView) SinkFault(ctx context.Context, node string, sink spec.Sink) (
 	}
 	return fault
 }
+
+func (v applyView) CheckTable(source spec.Source) error { return v.readers.CheckTable(source) }
 
 func (v applyView) ReadTable(ctx context.Context, source spec.Source) (*batch.Batch, error) {
 	return v.readers.ReadTable(ctx, source)

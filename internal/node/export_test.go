@@ -1,6 +1,12 @@
 package node
 
-import "github.com/weirstream/weir/internal/protocol"
+import (
+	"context"
+	"io"
+	"time"
+
+	"github.com/weirstream/weir/internal/protocol"
+)
 
 // CheckTrust is what this node would say to a consumer of a query's rows.
 func (n *Node) CheckTrust(query string, consumer protocol.Task) error {
@@ -9,4 +15,17 @@ func (n *Node) CheckTrust(query string, consumer protocol.Task) error {
 		return err
 	}
 	return in.checkTrust(consumer)
+}
+
+// FetchTable asks another node for a query's first lookup table.
+func (n *Node) FetchTable(ctx context.Context, query, from string) error {
+	record, err := n.appliedQuery(query)
+	if err != nil {
+		return err
+	}
+	in, err := n.awaitInstance(ctx, record.ID)
+	if err != nil {
+		return err
+	}
+	return in.fetchFrom(ctx, from, record.Definition.Tables[0], 0, io.Discard, time.Minute)
 }

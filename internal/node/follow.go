@@ -46,6 +46,8 @@ func (n *Node) follow() {
 			n.tellWatchers()
 			if n.forgetRetired(now); !settled {
 				settled = n.reconcile()
+			} else {
+				n.sweepTables(now)
 			}
 		case <-sweep.C:
 			if !settled || !n.understandsAll() {

@@ -2,6 +2,7 @@ package node
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -62,6 +63,12 @@ func (n *Node) help(conn *link.Conn, hello protocol.Hello) error {
 	}
 	if in.Home != signer || hello.Version != in.Record.Version || !in.mayHelp(n.self()) || helped.Input < 0 || helped.Input >= len(in.Plan.Inputs) {
 		return errors.New("it may not work for this query")
+	}
+	waiting, cancel := context.WithTimeout(in.ctx, tablePatience)
+	defer cancel()
+	tables := in.Plan.EdgeTables(helped.Input)
+	if len(tables) > 0 && !n.self().Host || in.borrow(tables, helper).await(waiting) != nil {
+		return errors.New("it does not have the lookup table")
 	}
 	return in.serve(func() error {
 		return source.Help(in.ctx, n.tasks, conn, in.query, hello, in.newEdge(helped.Input, helped.Node))

@@ -48,6 +48,8 @@ type instance struct {
 	homeFailure atomic.Pointer[string]
 	// stall is set while an extension is missing or broken here.
 	stall atomic.Pointer[stall]
+	// loans has a *loan for each *operator.Table that a task here has asked for.
+	loans sync.Map
 	// givenUp has the names of the nodes that an ad-hoc query goes on without.
 	givenUp sync.Map
 	// copying lets one request at a time copy a source into it.

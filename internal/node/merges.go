@@ -15,6 +15,11 @@ func (in *instance) serveMerge(conn *link.Conn, hello protocol.Hello) error {
 	if err := in.checkHost(); err != nil {
 		return err
 	}
+	if hello.Layout.IsRoot(hello.Task) {
+		if err := in.borrow(in.Plan.RootTables(), in.rootBorrower()).await(in.ctx); err != nil {
+			return err
+		}
+	}
 	task, err := merge.New(in.node.tasks, in.query, hello)
 	if err != nil {
 		return err

@@ -22,6 +22,7 @@ import (
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/extension"
+	"github.com/weirstream/weir/internal/lookup"
 	"github.com/weirstream/weir/internal/optimise/place"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
@@ -98,6 +99,7 @@ type Node struct {
 	outside   *connector.Host
 	readers   *connectors.Readers
 	tasks     *task.Host
+	tables    *lookup.Store
 	probes    probeCache
 	reports   reportCache
 	watchers  watchers
@@ -166,6 +168,10 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		if n.reports.last, unread = n.reports.silent.open(config.Dir); unread != nil {
 			n.log.Warn("the last reports of unreachable nodes were not read", "error", unread)
 		}
+	}
+	if n.tables, err = lookup.Open(filepath.Join(config.Dir, "tables"), !config.Throwaway); err != nil {
+		logs.Close()
+		return nil, err
 	}
 	n.tasks = &task.Host{
 		Node: n.name, Store: logs, CPU: schedule.NewCPU(config.CPU), Packer: wire.NewPacker(), Log: n.log,

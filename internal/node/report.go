@@ -47,7 +47,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	}
 	storeTrouble := n.tasks.Store.Trouble()
 	for _, in := range running {
-		if r := in.Record; r.Version > 0 || r.Previous != nil {
+		if r := in.Record; (r.Version > 0 || r.Previous != nil) && len(in.pendingLoans()) == 0 {
 			report.Changes[r.ID] = r.Version + 1
 		}
 		q := reporting.QueryReport{ID: in.Record.ID, Name: in.Record.Name, Replaced: in.Successor != nil, Local: in.Record.Local(), Merges: in.mergeReports(now), Home: in.homeReport()}
@@ -56,7 +56,8 @@ func (n *Node) Report(trusted bool) reporting.Report {
 			reported.Shipped = source.Shipped()
 			q.Sources = append(q.Sources, reported)
 		}
-		if q.Stall = cmp.Or(in.stalled(), storeTrouble); !trusted {
+		q.Stall, q.Stale = in.tableNotes(now)
+		if q.Stall = cmp.Or(in.stalled(), storeTrouble, q.Stall); !trusted {
 			q.Redact()
 		}
 		if !in.Retired && (len(q.Sources)+len(q.Merges) > 0 || q.Home != nil || q.Stall != "") {

@@ -65,6 +65,9 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 	if !exists && in.CopyOf == "" {
 		in.doubtLog(in.sourceLog(input))
 	}
+	if !in.Retired {
+		in.borrowFor(input) // now, so that no report says that a change has arrived before its table
+	}
 	run := func() {
 		in.node.tasks.Sources.Update(func(n *int64) { *n++ })
 		defer in.node.tasks.Sources.Update(func(n *int64) { *n-- })
@@ -103,7 +106,7 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	config := source.Config{
 		ID: home.SourceNode{Input: input, Node: n.name}.SourceID(in.Plan), Input: input, LogName: in.sourceLog(input),
 		Quota: n.spoolShare, Watermark: watermark, From: from, Initial: in.isInitial(input),
-		Edge: in.newEdge(input, n.name), Open: func(start reader.Start) (source.Reader, error) { return in.read(input, start) },
+		Edge: in.newEdge(input, n.name), Open: func(start reader.Start) (source.Reader, error) { return in.readWithTables(input, start) },
 	}
 	if in.Record.Producer != nil {
 		return source.Open(n.tasks, in.query, config)

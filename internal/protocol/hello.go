@@ -19,10 +19,19 @@ type Hello struct {
 	Producer bool `json:"producer,omitempty"`
 	// CopyFor makes the hello a request from the home: to copy the source Task for the query with this id.
 	CopyFor string `json:"copy_for,omitempty"`
+	// Table makes the hello a request for a lookup table. It then has no layout.
+	Table *TableRequest `json:"table,omitempty"`
 	// Snapshot is the state from which a root starts.
 	Snapshot []byte  `json:"snapshot,omitempty"`
 	Release  Release `json:"release"`
 
 	// Layout is Signed, decoded. Whoever accepts the connection checks the signature.
 	Layout *Layout `json:"-"`
+}
+
+// TableRequest asks for a query's lookup table, from an offset on.
+type TableRequest struct {
+	Query  string `json:"query"`
+	Hash   string `json:"hash"`
+	Offset int64  `json:"offset,omitempty"`
 }

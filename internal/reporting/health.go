@@ -109,7 +109,7 @@ func (r *Report) Digest(now time.Time) string {
 		if q.AdHoc() {
 			continue
 		}
-		fmt.Fprintln(&text, q.ID, q.Stall != "")
+		fmt.Fprintln(&text, q.ID, q.Stall != "", q.Stale != "")
 		var found []finding
 		for _, s := range q.Sources {
 			fmt.Fprintln(&text, s.Task, s.Ended, s.Recent.Read > 0)

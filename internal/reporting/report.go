@@ -46,8 +46,10 @@ type QueryReport struct {
 	Sources  []source.Report `json:"sources,omitempty"`
 	Merges   []merge.Report  `json:"merges,omitempty"`
 	Home     *HomeReport     `json:"home,omitempty"`
-	// Stall says why it cannot start: an extension is missing or broken, or the disk is full.
+	// Stall says why it cannot start: an extension is missing or broken, a lookup table has not come, or the disk is full.
 	Stall string `json:"stall,omitempty"`
+	// Stale says which lookup table is on its way, while the query runs on with an earlier one.
+	Stale string `json:"stale,omitempty"`
 }
 
 // AdHoc reports whether the query lasts only as long as the command that asked it.
@@ -91,6 +93,7 @@ func (q *QueryReport) Redact() {
 		}
 	}
 	hide(&q.Stall)
+	hide(&q.Stale)
 	hideNotes := func(notes *[]string) {
 		if len(*notes) > 0 {
 			*notes = []string{"bad rows and warnings are not shown here: " + Hidden}

@@ -265,6 +265,9 @@ func (h *homeTotals) addTask(placed protocol.Task) {
 		h.faults, h.waiting = append(h.faults, placed.Node+": "+stall), append(h.waiting, placed.Node)
 		h.holdUp(placed.Node + ": " + stall)
 	}
+	if stale := placed.Node + ": " + part.Stale; part.Stale != "" && !slices.Contains(h.warnings, stale) {
+		h.warnings = append(h.warnings, stale)
+	}
 	switch placed.Kind {
 	case protocol.KindSource:
 		h.addSource(&described, placed, part, stall != "")

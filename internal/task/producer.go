@@ -33,7 +33,7 @@ func (h *Host) ReadHello(ctx context.Context, conn *link.Conn) (protocol.Hello, 
 	if err == nil {
 		err = json.Unmarshal(data, &hello)
 	}
-	if err == nil {
+	if err == nil && hello.Table == nil {
 		hello.Layout = new(protocol.Layout)
 		err = json.Unmarshal(hello.Signed.JSON, hello.Layout)
 	}

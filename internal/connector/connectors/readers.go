@@ -101,8 +101,22 @@ func (h *Readers) Detect(ctx context.Context, source spec.Source) (reader.Detect
 	return found, err
 }
 
-// maxTable is the most that a lookup table may hold: it travels to every node with its query.
-const maxTable = 8 << 20
+const (
+	// maxTable is the most input that a lookup table may have.
+	maxTable = 256 << 20
+	// maxTableMemory bounds one whose rows are mostly columns that they lack.
+	maxTableMemory = 8 * maxTable
+)
+
+var errLargeTable = errors.New("a lookup table may be 256 MB: leave out rows or columns, or with finite input declare it as a source with a nodes option")
+
+// CheckTable refuses a lookup table by the size of its files, without reading them.
+func (h *Readers) CheckTable(source spec.Source) error {
+	if size := file.Size(h.host.Files, h.host.Expand(source.Options["path"])); size > maxTable {
+		return fmt.Errorf("it is %s, and %w", spec.FormatSize(float64(size)), errLargeTable)
+	}
+	return nil
+}
 
 // ReadTable reads all of a file as it is now, for a lookup. A bad row is an error, because a missing one would go unseen.
 func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Batch, error) {
@@ -112,6 +126,9 @@ func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Bat
 	}
 	if !s.Detects() {
 		return nil, fmt.Errorf("a lookup table must be a file, and %s has connector = '%s'", s.Name, s.Connector)
+	}
+	if err := h.CheckTable(source); err != nil {
+		return nil, err
 	}
 	source.Options, source.Watermark = s.Options, nil
 	source.Options["follow"], source.Options["start"] = "false", "earliest"
@@ -126,10 +143,12 @@ func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Bat
 		return nil, err
 	}
 	defer r.Close()
-	for table := batch.New(source.Columns); ; {
+	// Chunks are joined at the end, so that long columns are not copied over and over as they grow.
+	var chunks []*batch.Batch
+	for input, held := int64(0), 0; ; {
 		step, err := r.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			return table, nil
+			return batch.Concat(source.Columns, chunks), nil
 		} else if err != nil {
 			return nil, err
 		}
@@ -137,8 +156,11 @@ func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Bat
 			bad := step.Chunk.Rejects[0]
 			return nil, fmt.Errorf("%s:%d: %s; every row of a lookup table must be good", step.Chunk.Origin, bad.Line, bad.Reason)
 		}
-		if table.Append(step.Chunk.Rows); table.Size() > maxTable {
-			return nil, fmt.Errorf("the lookup table %s holds more than %s: declare only the columns that are used", s.Name, spec.FormatSize(maxTable))
+		if input, held = input+step.Bytes, held+step.Chunk.Rows.Size(); input > maxTable {
+			return nil, fmt.Errorf("it is too large once unpacked, as %w", errLargeTable)
+		} else if held > maxTableMemory {
+			return nil, errors.New("it would take more than 2 GB of memory: declare only the columns that are used")
 		}
+		chunks = append(chunks, batch.Concat(source.Columns, []*batch.Batch{step.Chunk.Rows}))
 	}
 }

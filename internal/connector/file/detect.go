@@ -48,6 +48,15 @@ func Detect(ctx context.Context, d *reader.Detector, files *connector.Files, pat
 	return nil
 }
 
+// Size returns the bytes of the files that match a pattern, as far as they can be found.
+func Size(files *connector.Files, pattern string) (size int64) {
+	found, _ := findFiles(files, pattern)
+	for _, e := range found {
+		size += e.info.Size()
+	}
+	return size
+}
+
 // lookAtFile surveys all of a finite file, and up to share bytes of a followed one.
 func lookAtFile(ctx context.Context, d *reader.Detector, path string, c *content, share int64) error {
 	c.growing = d.Declared.Endless

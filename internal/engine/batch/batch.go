@@ -51,6 +51,25 @@ func (b *Batch) Append(from *Batch) {
 	b.Len += from.Len
 }
 
+// Concat returns a copy of the batches' rows, with no room to spare.
+func Concat(schema Schema, parts []*Batch) *Batch {
+	all := New(schema)
+	for i := range all.Columns {
+		var ints, floats, wides, ends, bytes int
+		for _, part := range parts {
+			c := &part.Columns[i]
+			ints, floats, wides, ends, bytes = ints+len(c.Ints), floats+len(c.Floats), wides+len(c.Wides), ends+len(c.Ends), bytes+len(c.Bytes)
+		}
+		c := &all.Columns[i]
+		c.Ints, c.Floats, c.Wides = slices.Grow(c.Ints, ints), slices.Grow(c.Floats, floats), slices.Grow(c.Wides, wides)
+		c.Ends, c.Bytes = slices.Grow(c.Ends, ends), slices.Grow(c.Bytes, bytes)
+	}
+	for _, part := range parts {
+		all.Append(part)
+	}
+	return all
+}
+
 // Truncate keeps at most the first n rows. It also removes a row that only some columns have been given.
 func (b *Batch) Truncate(n int) {
 	for i := range b.Columns {

@@ -59,7 +59,7 @@ func (s Placeable) key() string { return fmt.Sprint("placeable ", s.Time, s.Gap)
 func (s SampleKeys) key() string { return fmt.Sprint("sample ", s.Keys, s.Rate, s.Weight) }
 
 func (s Lookup) key() string {
-	return fmt.Sprintf("lookup %x %v %v %s", s.Table.digest, s.Keys, s.Outer, conditionKey(s.Condition))
+	return fmt.Sprintf("lookup %s %v %v %s", s.Table.Digest, s.Keys, s.Outer, conditionKey(s.Condition))
 }
 
 func (s Program) key() string {

@@ -2,8 +2,10 @@ package operator
 
 import (
 	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
@@ -11,7 +13,7 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// Lookup joins each row with those of a fixed table, whose columns it appends.
+// Lookup joins each row with those of a table, whose columns it appends.
 type Lookup struct {
 	Table *Table
 	Keys  []int
@@ -23,33 +25,108 @@ type Lookup struct {
 	needed []bool
 }
 
-// Table is a lookup table, indexed by key. It is read-only.
+// Table is a lookup table as one join uses it. A graph can be built without its rows, which a node lends with Use.
 type Table struct {
-	rows    *batch.Batch
-	index   *keys.Table
-	matches [][]int32 // by key
-	digest  [sha256.Size]byte
+	// Hash names the rows as they were read. It is empty if the table came with them.
+	Hash string
+	// Digest stands for the rows that the join sees, and its keys. See Sum.
+	Digest string
+
+	steps   []Step
+	schema  batch.Schema
+	keys    []int
 	meaning meaning
+	index   atomic.Pointer[Index]
 }
 
-// NewTable indexes the rows that a branch gave, by the given columns.
-func NewTable(from Branch, rows *batch.Batch, keyColumns []int) *Table {
-	var w wire.Writer
-	rows.Encode(&w)
-	columns := pick(rows, keyColumns)
-	t := &Table{rows: rows, index: keys.NewTable(batch.Types(columns)), digest: sha256.Sum256(fmt.Append(w.Data, keyColumns))}
+// Index is a table's rows by key. It is read-only.
+type Index struct {
+	rows *batch.Batch
+	keys *keys.Table
+	// first has the first row of each key, and next the row after each that has the same key. Both end with -1.
+	first, next []int32
+}
+
+// NewTable describes the rows that a branch gives, which are found by the given columns.
+func NewTable(from Branch, schema batch.Schema, keyColumns []int) *Table {
 	m := from.Scan.define().through(from.Steps)
-	t.meaning = m.after("indexed by %q", m.of(keyColumns...))
-	t.meaning.columns = m.columns[:len(rows.Columns)]
-	ids := t.index.Add(nil, columns, rows.Len)
-	t.index.Index()
-	t.matches = make([][]int32, t.index.Len())
-	for row, id := range ids {
-		if !anyNull(columns, row) {
-			t.matches[id] = append(t.matches[id], int32(row))
+	t := &Table{steps: from.Steps, schema: schema, keys: keyColumns, meaning: m.after("indexed by %q", m.of(keyColumns...))}
+	t.meaning.columns = m.columns[:len(schema)]
+	return t
+}
+
+// View is equal for tables that make the same index of the same rows.
+func (t *Table) View() string { return digest(fmt.Sprintf("%s %q", t.meaning.rows, t.meaning.columns)) }
+
+func (t *Table) evaluate(read *batch.Batch) (*batch.Batch, Tally) {
+	if len(t.steps) == 0 {
+		return read, Tally{}
+	}
+	return Evaluate(t.steps, read, t.schema)
+}
+
+// Sum returns the table's Digest, and the rows for which its steps fail, given the rows as read and their encoding.
+func (t *Table) Sum(read *batch.Batch, encoded []byte) (string, Tally) {
+	rows, dropped := t.evaluate(read)
+	if rows != read {
+		var w wire.Writer
+		rows.Encode(&w)
+		encoded = w.Data
+	}
+	sum := sha256.New()
+	sum.Write(encoded)
+	fmt.Fprint(sum, t.keys)
+	return hex.EncodeToString(sum.Sum(nil)), dropped
+}
+
+// Index indexes the rows as they were read. It shares them, unless the join filters them or computes a key.
+func (t *Table) Index(read *batch.Batch) *Index {
+	const piece = 1 << 14
+	rows, _ := t.evaluate(read)
+	keyed := &batch.Batch{Len: rows.Len, Columns: pick(rows, t.keys)}
+	x := &Index{rows: rows, keys: keys.NewTable(batch.Types(keyed.Columns)), next: make([]int32, rows.Len)}
+	for start := 0; start < rows.Len; start += piece {
+		part := keyed.Slice(start, min(start+piece, rows.Len))
+		copy(x.next[start:], x.keys.Add(nil, part.Columns, part.Len))
+	}
+	x.keys.Index()
+	x.first = slices.Repeat([]int32{-1}, x.keys.Len())
+	for row, id := range slices.Backward(x.next) {
+		if !anyNull(keyed.Columns, row) {
+			x.next[row], x.first[id] = x.first[id], int32(row)
 		}
 	}
-	return t
+	return x
+}
+
+// Use has the join look in an index from its next batch on. It is safe while the graph runs.
+func (t *Table) Use(x *Index) { t.index.Store(x) }
+
+// EdgeTables returns the tables whose rows an input's edge must be lent.
+func (g *Graph) EdgeTables(input int) (tables []*Table) {
+	for _, f := range g.feedsOf(input) {
+		tables = append(tables, stepTables(f.steps)...)
+	}
+	return tables
+}
+
+// RootTables returns those that the root must be lent.
+func (g *Graph) RootTables() (tables []*Table) {
+	for _, s := range g.stages {
+		for _, out := range s.outlets {
+			tables = append(tables, stepTables(out.steps)...)
+		}
+	}
+	return tables
+}
+
+func stepTables(steps []Step) (tables []*Table) {
+	for _, step := range steps {
+		if lookup, ok := step.(Lookup); ok && lookup.Table.Hash != "" {
+			tables = append(tables, lookup.Table)
+		}
+	}
+	return tables
 }
 
 func (s Lookup) text() string { return s.Text }
@@ -63,20 +140,24 @@ func (s Lookup) define(in meaning) meaning {
 func (s Lookup) prune(needed []bool) (Step, []bool) {
 	s.needed = needed
 	reads := with(withCondition(needed, s.Condition), s.Keys...)
-	return s, reads[:len(needed)-len(s.Table.rows.Columns)]
+	return s, reads[:len(needed)-len(s.Table.schema)]
 }
 
 func (s Lookup) apply(p *pass, in flow, next func(flow) error) error {
+	x := s.Table.index.Load()
+	if x == nil {
+		return fmt.Errorf("%s: %w", s.Text, errMissing)
+	}
 	pairs := pairing{
-		sides: [2]*batch.Batch{in.Batch, s.Table.rows}, origins: in.origins,
+		sides: [2]*batch.Batch{in.Batch, x.rows}, origins: in.origins,
 		condition: s.Condition, needed: s.needed, pass: p, next: next,
 	}
 	if s.Outer {
 		pairs.matched[0] = make([]bool, in.Len)
 	}
-	for row, id := range s.Table.index.Find(nil, pick(in.Batch, s.Keys), in.Len) {
+	for row, id := range x.keys.Find(nil, pick(in.Batch, s.Keys), in.Len) {
 		if id >= 0 {
-			for _, match := range s.Table.matches[id] {
+			for match := x.first[id]; match >= 0; match = x.next[match] {
 				pairs.add(int32(row), match)
 			}
 		}

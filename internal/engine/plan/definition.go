@@ -23,7 +23,7 @@ const dialect = 1
 
 func (d Definition) legacy() bool { return d.Dialect == 0 }
 
-// Definition is all that a node needs to run a query. It is stored and sent as JSON.
+// Definition is all that a node needs to run a query, but for the rows of its lookup tables. It is stored and sent as JSON.
 type Definition struct {
 	Version int        `json:"version"`
 	Name    string     `json:"name"`
@@ -52,8 +52,13 @@ type Table struct {
 	Source spec.Source `json:"source"`
 	// File is set if the query names it by path.
 	File bool `json:"file,omitempty"`
-	// Rows is an encoded batch.
-	Rows []byte `json:"rows"`
+	// Hash names its rows, which are an encoded batch of Size bytes, and travel apart from the definition.
+	Hash string `json:"hash,omitempty"`
+	Size int64  `json:"size,omitempty"`
+	// Digests has that of each view that the query takes of it, so that a node can plan the query without the rows.
+	Digests map[string]string `json:"digests,omitempty"`
+	// Rows is set instead in a definition that the first release stored.
+	Rows []byte `json:"rows,omitempty"`
 }
 
 // Definition returns what Load needs to make the same query.
@@ -89,7 +94,7 @@ func replan(d Definition) (*Query, error) {
 	if statement == nil {
 		return nil, fmt.Errorf("the definition of query %s is not one SELECT", d.Name)
 	}
-	script := &Script{syntax: syntax, env: recorded{d}}
+	script := &Script{syntax: syntax, env: recorded{d}, tables: map[[2]string]*tableRows{}}
 	var q *Query
 	err = sql.Catch(func() {
 		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect, FormerKey: d.FormerKey}, statement)

@@ -104,11 +104,15 @@ func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) named 
 	source, known := xslices.Find(c.query.definition.Files, func(s spec.Source) bool { return s.Name == file.Path })
 	if !known || asTable {
 		options := spec.Options{"connector": "file", "path": file.Path}
+		describe := c.script.env.Describe
 		if asTable {
 			options["follow"] = "false"
+			if env, ok := c.script.env.(TableDescriber); ok {
+				describe = env.DescribeTable
+			}
 		}
 		var err error
-		source, err = c.script.env.Describe(spec.Source{Name: file.Path, Options: options})
+		source, err = describe(spec.Source{Name: file.Path, Options: options})
 		c.script.check(err, nil, file)
 		source.Name = file.Path
 	}

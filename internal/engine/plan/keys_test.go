@@ -41,3 +41,20 @@ func TestAStoredQueryKeepsItsRules(t *testing.T) {
 	}
 	sameLines(t, "stored", newRunner(t, w, stored, 1).run().lines, []string{"2026-01-01 00:00:00/ | [1][2] | 1"})
 }
+
+func TestAStoredQueryMayHoldItsLookupTable(t *testing.T) {
+	w := auctions(1, 100, time.Second, time.Second)
+	script, err := plan.Compile("", named, w)
+	if err != nil {
+		t.Fatal(err)
+	}
+	q := w.lend(script.Queries[0])
+	definition := q.Definition()
+	table := definition.Tables[0]
+	definition.Tables = []plan.Table{{Source: table.Source, File: true, Rows: script.Tables()[table.Hash]}}
+	stored, err := plan.Load(definition)
+	if err != nil || stored.Fingerprint() != q.Fingerprint() || len(stored.EdgeTables(0)) > 0 {
+		t.Fatal("it is another query, or needs a table: ", err)
+	}
+	sameLines(t, "stored", newRunner(t, w, stored, 1).run().lines, newRunner(t, w, q, 1).run().lines)
+}

@@ -43,7 +43,7 @@ type relation struct {
 	columns  []column
 	branches []operator.Branch
 	// table, if set, is the lookup table at which its one branch starts.
-	table *batch.Batch
+	table *tableUse
 	// What it reads: a source with no end, one declared by name, or one that differs from node to node.
 	endless, declared, scattered bool
 	// scaled is set if it holds aggregates of sampled rows, which stand for all rows already.

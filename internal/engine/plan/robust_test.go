@@ -156,7 +156,7 @@ func FuzzCompile(f *testing.F) {
 		}
 		for _, q := range script.Queries {
 			if len(script.Sources) == 0 {
-				newRunner(t, w, q, 1).run()
+				newRunner(t, w, w.lend(q), 1).run()
 			}
 		}
 	})

@@ -57,7 +57,7 @@ func newRunner(t *testing.T, w world, q *plan.Query, seed uint64) *runner {
 		t: t, query: q, rng: rand.New(rand.NewPCG(seed, 1)),
 		watermark: batch.MinTime, hold: batch.MinTime, missed: batch.MinTime,
 	}
-	remote := reloaded(t, q)
+	remote := w.lend(reloaded(t, q))
 	for i, input := range q.Inputs {
 		nodes := w[input.Source.Options["path"]].nodes
 		for _, node := range slices.Sorted(maps.Keys(nodes)) {

@@ -27,7 +27,7 @@ type Environment interface {
 	// Describe checks a source's options, and fills in its columns, its format and whether it is endless.
 	Describe(spec.Source) (spec.Source, error)
 	CheckSink(spec.Sink) error
-	// ReadTable reads the whole of a described source, to be carried in a query as a lookup table.
+	// ReadTable reads the whole of a described source, as a lookup table.
 	ReadTable(spec.Source) (*batch.Batch, error)
 }
 
@@ -40,6 +40,7 @@ type Script struct {
 	syntax *sql.Script
 	env    Environment
 	places map[string]place // of each declaration, by its name in lower case
+	tables map[[2]string]*tableRows
 }
 
 type place struct {
@@ -60,7 +61,7 @@ func Compile(file, text string, env Environment) (*Script, error) {
 
 // CompileFiles makes one script of several files. A query may then use the sources and sinks of any of them.
 func CompileFiles(files []File, env Environment) (*Script, error) {
-	s := &Script{env: env, places: map[string]place{}}
+	s := &Script{env: env, places: map[string]place{}, tables: map[[2]string]*tableRows{}}
 	var parsed []*sql.Script
 	for _, file := range files {
 		syntax, err := sql.Parse(file.Name, file.Text)

@@ -32,7 +32,7 @@ func TestAProducerAndItsConsumerGiveTheQuerysResults(t *testing.T) {
 			continue
 		}
 		shared++
-		producer = reloaded(t, producer)
+		producer = w.lend(reloaded(t, producer))
 		whole, root := pushAll(t, q.NewRoot(), partsOf(t, w, q)), pushAll(t, producer.NewRoot(), partsOf(t, w, producer))
 		want := slices.Concat(advance(t, whole, epoch+60*second, 1), advance(t, whole, batch.MaxTime, 1))
 		consumer := q.Consumer(spec.Source{Name: "result"})

@@ -193,7 +193,23 @@ func compile(t testing.TB, w world, text string) *plan.Query {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return script.Queries[len(script.Queries)-1]
+	return w.lend(script.Queries[len(script.Queries)-1])
+}
+
+// lend gives a query the rows of its lookup tables, as a node does.
+func (w world) lend(q *plan.Query) *plan.Query {
+	tables := q.RootTables()
+	for i := range q.Inputs {
+		tables = append(tables, q.EdgeTables(i)...)
+	}
+	for _, t := range tables {
+		for _, stored := range q.Definition().Tables {
+			if rows, _ := w.ReadTable(stored.Source); stored.Hash == t.Hash {
+				t.Use(t.Index(rows))
+			}
+		}
+	}
+	return q
 }
 
 func sameLines(t *testing.T, what string, got, want []string) {
