@@ -20,13 +20,14 @@ const timeline = new Timeline();
 let status;
 /** @type {Page|undefined} There is none until the node has taken the token. */
 let page;
-let address = '', trouble = '', refused = false, heardAt = 0;
+let address = '', trouble = '', refused = false, heardAt = 0, signIns = 0;
 
 /** Every status asks every node, so a large overlay is asked less often. */
 const pauseMS = () => Math.min(5000, Math.max(1000, 50 * (status?.nodes.length ?? 0)));
 
 async function poll() {
   if (!hasToken() || refused) return;
+  const askedAfter = signIns;
   try {
     /** @type {Status} */
     const next = await ask('status', AbortSignal.timeout(patienceMS));
@@ -34,6 +35,7 @@ async function poll() {
     [status, trouble, heardAt] = [next, '', performance.now()];
     if (!page) navigate();
   } catch (error) {
+    if (askedAfter !== signIns) return; // it was an earlier token that was refused
     trouble = messageOf(error);
     refused = error instanceof Refusal && error.status === 401;
     if (refused) closePage();
@@ -44,6 +46,7 @@ async function poll() {
 /** @param {string} token */
 function signIn(token) {
   keepToken(token);
+  signIns++;
   [refused, trouble] = [false, ''];
   poll();
 }
