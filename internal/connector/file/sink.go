@@ -250,6 +250,8 @@ func (s *sink) Close() error {
 	}
 	file := s.file
 	s.file = nil
+	// A program that is being started holds a copy of the file for a moment, and with it the lock.
+	_ = syscall.Flock(int(file.Fd()), syscall.LOCK_UN)
 	return file.Close()
 }
 
