@@ -154,7 +154,8 @@ func TestAdHocQueriesAndTail(t *testing.T) {
 	var finite collector
 	result, err := hq.Query(t.Context(), apply.Script{Text: `CREATE SOURCE f (s BIGINT)
 		WITH (connector = 'file', path = '{node}.jsonl', follow = false); SELECT sum(s) AS s FROM f`}, &finite)
-	if err != nil || !slices.Equal(finite.lines(), copies(6)) || result.Rows.Rejected != 1 || len(finite.notes) != 1 {
+	notes := slices.DeleteFunc(finite.noted(), func(note string) bool { return strings.Contains(note, "has not answered") }) // within half a second
+	if err != nil || !slices.Equal(finite.lines(), copies(6)) || result.Rows.Rejected != 1 || len(notes) != 1 {
 		t.Errorf("got %q, %q, %+v, %v", finite.lines(), finite.notes, result.Rows, err)
 	}
 

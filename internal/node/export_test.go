@@ -6,7 +6,24 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/reporting"
 )
+
+const ReportPatience = reportPatience
+
+// Gather returns the reports that the status is made from.
+func (n *Node) Gather(ctx context.Context) map[string]reporting.Report {
+	return n.gather(ctx, reportRequest{})
+}
+
+// WeightInForce is the weight that a query's tasks have on this node.
+func (n *Node) WeightInForce(query string) float64 {
+	in, err := n.awaitInstance(n.ctx, n.definitions().Query(query).ID)
+	if err != nil {
+		return 0
+	}
+	return in.query.Tuning().Weight
+}
 
 // CheckTrust is what this node would say to a consumer of a query's rows.
 func (n *Node) CheckTrust(query string, consumer protocol.Task) error {

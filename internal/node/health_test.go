@@ -119,7 +119,7 @@ func TestRowsThatWaitForAFailingSinkAreQueuedAndNotEmitted(t *testing.T) {
 	o.log("a", 4, 5)
 	waiting := func() bool {
 		q := o.query("hq", "q")
-		return q.Rows.Emitted == 0 && q.Rows.Queued == 5 && q.LagMS > 0 && strings.HasPrefix(q.Reasons[0], "hq: the sink is failing")
+		return q.Rows.Emitted == 0 && q.Rows.Queued == 5 && q.LagMS > 0 && len(q.Reasons) > 0 && strings.HasPrefix(q.Reasons[0], "hq: the sink is failing")
 	}
 	o.await("five rows to be queued", waiting)
 	// A crash in the middle of a request would rightly leave its rows in doubt.

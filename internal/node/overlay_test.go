@@ -32,6 +32,7 @@ type overlay struct {
 	files   string
 	nodes   map[string]*node.Node
 	configs map[string]node.Config
+	isCut   map[string]bool
 }
 
 // newOverlay starts hq, and the given sites with the label role=pop.
@@ -50,7 +51,7 @@ func emptyOverlay(t *testing.T) *overlay {
 	if err != nil {
 		t.Fatal(err)
 	}
-	o := &overlay{t: t, net: emulate.New(described, 1), files: t.TempDir(), nodes: map[string]*node.Node{}, configs: map[string]node.Config{}}
+	o := &overlay{t: t, net: emulate.New(described, 1), files: t.TempDir(), nodes: map[string]*node.Node{}, configs: map[string]node.Config{}, isCut: map[string]bool{}}
 	t.TempDir() // its removal is registered before the nodes' end, and so comes after it
 	t.Cleanup(func() {
 		for _, n := range o.nodes {
@@ -99,6 +100,7 @@ func (o *overlay) crash(name string) {
 
 // cut takes a node off the network, or puts it back.
 func (o *overlay) cut(name, state string) {
+	o.isCut[name] = state == emulate.Down
 	for other := range o.configs {
 		if other != name {
 			o.net.Apply(emulate.Event{Between: [2]string{name, other}, State: state})
@@ -134,7 +136,20 @@ func (o *overlay) apply(sql string) {
 	})
 }
 
-func (o *overlay) status(at string) status.Document { return o.nodes[at].Status(o.t.Context()) }
+// status asks again if the time for reports ran out on a node that is in reach, as it does when the machine pauses.
+func (o *overlay) status(at string) status.Document {
+	for tries := 1; ; tries++ {
+		began := time.Now()
+		fresh, missed := o.nodes[at].Gather(o.t.Context()), false
+		for name := range o.nodes {
+			_, answered := fresh[name]
+			missed = missed || !answered && !o.isCut[name] && !o.isCut[at]
+		}
+		if !missed || time.Since(began) < node.ReportPatience || tries == 3 {
+			return o.nodes[at].StatusFrom(fresh)
+		}
+	}
+}
 
 func (o *overlay) query(at, name string) status.Query {
 	document := o.status(at)

@@ -108,7 +108,7 @@ func (o *overlay) tune(options string) {
 func (o *overlay) awaitWeight(weight float64) {
 	o.t.Helper()
 	for name := range o.nodes {
-		o.await("the change to reach "+name, func() bool { return o.query(name, "q").Weight == weight })
+		o.await("the change to reach "+name, func() bool { return o.query(name, "q").Weight == weight && o.nodes[name].WeightInForce("q") == weight })
 	}
 }
 

@@ -103,7 +103,8 @@ func TestOnRealNodes(t *testing.T) {
 	b.shoot("three-nodes-one-down")
 	b.visit("#/sql")
 	b.call("#run", "click")
-	b.see(".notes", "south is unreachable")
+	// The query may give up on it before it counts as unreachable.
+	b.await("/south (is unreachable|has not answered), so its rows are missing/.test($('.notes').textContent)", "true")
 	if err := nodes.Event(emulate.Event{Node: "hq", State: emulate.Down}); err != nil {
 		t.Fatal(err)
 	}

@@ -314,7 +314,9 @@ func TestMQTTWaitsForALongMessageButNotForSilence(t *testing.T) {
 		in.Down.Store(connectortest.SlowLink)
 		out.Up.Store(connectortest.SlowLink)
 		long, dials := strings.Repeat("x", 125_000), in.Dials.Load()
-		r.Send(connectortest.Options(b.options("url", "tcp://"+out.Address, "topic", "fridge/one")...), "1", long, "next")
+		// One long message goes down while another goes up.
+		b.publish(r, long, "next")
+		r.Send(connectortest.Options(b.options("url", "tcp://"+out.Address, "topic", "unread")...), "1", long, "next")
 		s.Await(2)
 		if s.Want(long + " next"); in.Dials.Load() != dials {
 			r.Errorf("it has connected again: %q", s.Said)
@@ -326,9 +328,9 @@ func TestMQTTWaitsForALongMessageButNotForSilence(t *testing.T) {
 }
 
 func TestMQTTChangeOfTopicKeepsTheSession(t *testing.T) {
+	t.Parallel()
 	for name, more := range map[string][]string{"random id": nil, "fixed id": {"client_id", "weir-{node}"}} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			onEachBroker(t, func(r *connectortest.Node, b *broker) {
 				b.raw("t/b", 1, true, connectortest.Row("retained-b"))
 				s := r.Open(connectortest.Pushed(b.options(append(more, "topic", "t/a")...)...)).Connected()
@@ -465,6 +467,7 @@ type broker struct {
 
 // onEachBroker runs a test against NATS's MQTT listener, and against mosquitto if it is installed.
 func onEachBroker(t *testing.T, test func(*connectortest.Node, *broker)) {
+	t.Parallel()
 	t.Run("nats", func(t *testing.T) {
 		t.Parallel()
 		b := &broker{T: t, address: connectortest.FreeAddress(t), ackWait: connectortest.Generous}

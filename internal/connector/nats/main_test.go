@@ -9,6 +9,6 @@ import (
 
 // The tests mostly wait, so more of them run at once than there are cores, unless -parallel says otherwise.
 func TestMain(m *testing.M) {
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "8")
 	m.Run()
 }

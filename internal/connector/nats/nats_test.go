@@ -370,14 +370,19 @@ func TestNATSSinkCountsRepeatsOnlyWhereTheStreamAllowsThem(t *testing.T) {
 func TestNATSSinkWaitsForASlowLinkButNotForSilence(t *testing.T) {
 	t.Parallel()
 	for _, stream := range []string{"S", ""} {
-		t.Run("stream="+stream, func(t *testing.T) {
+		start := func(t *testing.T) (r *streamRig, sink []string) {
 			t.Parallel()
-			r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
+			r = newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
 			r.Host.Patience = connectortest.Brief
+			return r, r.place("stream", stream, "subject", "ev.a")
+		}
+		t.Run("slow/stream="+stream, func(t *testing.T) {
+			r, sink := start(t)
 			r.link.Up.Store(connectortest.SlowLink)
-			sink := r.place("stream", stream, "subject", "ev.a")
 			r.Send(connectortest.Options(sink...), "1", strings.Repeat("x", 125_000))
-			r.link.Up.Store(0)
+		})
+		t.Run("silent/stream="+stream, func(t *testing.T) {
+			r, sink := start(t)
 			r.link.Swallows.Store(true)
 			if _, err := r.Deliver(1, sink, "a"); err == nil {
 				t.Error("a row counts as written with no answer")

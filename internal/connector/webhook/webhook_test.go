@@ -341,17 +341,22 @@ func TestWebhookBehindNginx(t *testing.T) {
 
 func TestWebhookWaitsForASlowLinkButNotForSilence(t *testing.T) {
 	t.Parallel()
+	// No pause can exhaust this for the long body, which is given over a minute more.
+	const patience = 100 * time.Millisecond
 	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		if body, _ := io.ReadAll(r.Body); len(body) < 1000 {
 			<-r.Context().Done()
 		} else {
-			time.Sleep(2 * connectortest.Brief)
+			time.Sleep(4 * patience)
 		}
 	}))
 	defer server.Close()
-	sink := connectortest.OpenSink(t, &connector.Host{Patience: connectortest.Brief}, "connector", "webhook", "endpoint", server.URL)
-	connectortest.Must(t, sink.Write(t.Context(), connectortest.DeliveryOf("1", strings.Repeat("x", 200_000))))
-	if err := sink.Write(t.Context(), connectortest.DeliveryOf("2", "short")); err == nil || !strings.Contains(err.Error(), "does not answer") {
+	write := func(row string) error {
+		sink := connectortest.OpenSink(t, &connector.Host{Patience: patience}, "connector", "webhook", "endpoint", server.URL)
+		return sink.Write(t.Context(), connectortest.DeliveryOf("1", row))
+	}
+	connectortest.Must(t, write(strings.Repeat("x", 400_000)))
+	if err := write("short"); err == nil || !strings.Contains(err.Error(), "does not answer") {
 		t.Errorf("the sink says %v", err)
 	}
 }
