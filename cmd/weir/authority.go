@@ -61,12 +61,14 @@ func giveRecoveryKey(n *node.Node, out console, log *slog.Logger) {
 }
 
 type replaceAuthorityCommand struct {
-	RecoveryKey string `required:"" placeholder:"FILE" help:"The file that holds the recovery key."`
+	RecoveryKey string   `required:"" placeholder:"FILE" help:"The file that holds the recovery key."`
+	Readmit     []string `placeholder:"NODE" help:"A node that the thief has revoked, and that is to be a member again."`
 	clientFlags
 }
 
 func (replaceAuthorityCommand) Help() string {
-	return `Run it on any node that you trust. Every other node becomes an edge node, and join tokens stop working. Queries go on.
+	return `Run it on any node that you trust. Every other node becomes an edge node, and join tokens, backups and
+pins on edge nodes stop working. Queries go on.
 
 Examples:
   weir authority replace --recovery-key /media/usb/weir.key`
@@ -82,13 +84,14 @@ func (c replaceAuthorityCommand) Run(ctx context.Context, client api.Client, out
 	if err != nil {
 		return inputError{fmt.Errorf("--recovery-key: %w", err)}
 	}
-	if err := client.ReplaceAuthority(ctx, string(key)); err != nil {
+	if err := client.ReplaceAuthority(ctx, string(key), c.Readmit...); err != nil {
 		return err
 	}
 	_, err = fmt.Fprint(out.stderr, `This node is now the only admin, and every other is an edge node. Next:
-  weir revoke NODE       for the stolen node, and any in weir status that you do not know
-  weir ls                to find the queries and sinks that are not yours
-  weir trust NODE host   for each of your hosts
+  weir revoke NODE                    for the stolen node, and any in weir status that you do not know
+  weir apply --replace --prune DIR    with all your scripts, to undo what the thief has applied
+  weir trust NODE host                for each of your hosts
+  weir backup FILE                    since earlier backups hold the old authority
 `)
 	return err
 }

@@ -120,8 +120,8 @@ func (c Client) NewRecoveryKey(ctx context.Context) (string, error) {
 }
 
 // ReplaceAuthority makes the node the overlay's only admin.
-func (c Client) ReplaceAuthority(ctx context.Context, key string) error {
-	_, err := ask[done](ctx, c, http.MethodPost, "/authority/replace", recoveryKey{key})
+func (c Client) ReplaceAuthority(ctx context.Context, key string, readmit ...string) error {
+	_, err := ask[done](ctx, c, http.MethodPost, "/authority/replace", replaceRequest{recoveryKey{key}, readmit})
 	return err
 }
 

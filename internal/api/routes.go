@@ -46,7 +46,7 @@ func routes() map[Scope]map[string]handler {
 			"POST /backup":                 postBackup,
 			"POST /tokens":                 withBody(postToken),
 			"POST /authority/recovery-key": postRecoveryKey,
-			"POST /authority/replace":      withBody(func(c call, request recoveryKey) (any, error) { return done{}, c.node.ReplaceAuthority(request.Key) }),
+			"POST /authority/replace":      withBody(postReplace),
 			"POST /nodes/{name}/trust":     withBody(postTrust),
 			"POST /nodes/{name}/revoke":    func(c call) (any, error) { return done{}, c.node.Revoke(c.Context(), c.PathValue("name")) },
 			"POST /nodes/{name}/retire":    func(c call) (any, error) { return done{}, c.node.Retire(c.PathValue("name")) },
@@ -143,6 +143,15 @@ func postMove(c call, request node.MoveRequest) (any, error) {
 
 type recoveryKey struct {
 	Key string `json:"recovery_key"`
+}
+
+type replaceRequest struct {
+	recoveryKey
+	Readmit []string `json:"readmit,omitempty"`
+}
+
+func postReplace(c call, request replaceRequest) (any, error) {
+	return done{}, c.node.ReplaceAuthority(request.Key, request.Readmit...)
 }
 
 func postRecoveryKey(c call) (any, error) {

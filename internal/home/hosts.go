@@ -67,7 +67,7 @@ func (m *machine) mustLeave(t freeTask) string {
 		return node + " was lost"
 	case n.Drained:
 		return node + " was drained"
-	case q.distrusts(n) && !t.Pinned:
+	case q.distrusts(n) && (!t.Pinned || n.Unnamed):
 		return node + " is an edge node"
 	case known && !q.Options.Within.Matches(n.Name, n.Labels):
 		return node + " is no longer within " + string(q.Options.Within)

@@ -18,8 +18,10 @@ type Member struct {
 	Alive, Left           bool
 	OutboundOnly, Drained bool
 	// Edge is set unless it is a host or an admin.
-	Edge   bool
-	Offers extension.Offers
+	Edge bool
+	// Unnamed is set for an edge node that the catalog has no pin of the query on, so that sources would refuse it.
+	Unnamed bool
+	Offers  extension.Offers
 }
 
 // message is what a machine is told. An id ties an answer to the action that asked for it, and a ticket a request to its answer.

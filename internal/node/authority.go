@@ -26,16 +26,35 @@ func (n *Node) NewRecoveryKey() (string, error) {
 }
 
 // ReplaceAuthority makes this node the only admin, and every other an edge node. Any member may, given the recovery key.
-func (n *Node) ReplaceAuthority(recoveryKey string) error {
+// It undoes its own revocation, and that of the named nodes.
+func (n *Node) ReplaceAuthority(recoveryKey string, readmit ...string) error {
 	key, err := identity.ParseRecoveryKey(recoveryKey)
 	if err != nil {
 		return &InputError{err}
 	}
-	return asInputError(n.members.ReplaceAuthority(key))
+	ids := []string{n.identity.ID()}
+	for _, name := range readmit {
+		m, _ := n.catalog.Member(name)
+		if !m.Listed() {
+			return &InputError{m.Check()}
+		}
+		ids = append(ids, m.ID)
+	}
+	if err := n.members.ReplaceAuthority(key, ids...); err != nil {
+		return asInputError(err)
+	}
+	// They count for themselves again.
+	var counts []catalog.Change
+	for _, id := range ids {
+		if _, found := n.catalog.Get(countsKind, id); found {
+			counts = append(counts, catalog.Change{Kind: countsKind, Name: id})
+		}
+	}
+	return n.catalog.Put(counts...)
 }
 
 func asInputError(err error) error {
-	for _, refusal := range []error{catalog.ErrHasRecoveryKey, catalog.ErrNoRecoveryKey, catalog.ErrWrongKey, catalog.ErrRevoked} {
+	for _, refusal := range []error{catalog.ErrHasRecoveryKey, catalog.ErrNoRecoveryKey, catalog.ErrWrongKey} {
 		if errors.Is(err, refusal) {
 			return &InputError{err}
 		}

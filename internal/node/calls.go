@@ -107,7 +107,12 @@ func (n *Node) serveCalls() {
 		return n.Detect(ctx, source), nil
 	}))
 	serve(n, sinkCall, forAdmins(n, func(_ context.Context, sink spec.Sink) (string, error) { return n.sinkFault(sink), nil }))
-	serve(n, moveCall, forAdmins(n, n.moveHere))
+	serve(n, moveCall, func(ctx context.Context, from string, request MoveRequest) (string, error) {
+		if err := n.members.Sync(ctx, from); err != nil { // for the pin
+			return "", err
+		}
+		return forAdmins(n, n.moveHere)(ctx, from, request)
+	})
 	serve(n, tailCall, forAdmins(n, n.tailHere))
 	serve(n, reviewCall, func(ctx context.Context, from string, request home.ReviewRequest) (home.Proposal, error) {
 		if in := n.instanceOf(request.Query, from); in != nil {

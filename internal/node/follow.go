@@ -35,6 +35,7 @@ func (n *Node) follow() {
 		select {
 		case <-applied:
 			applied = n.catalog.Changed()
+			n.consumers.recheck()
 			settled = n.reconcile()
 		case <-members:
 			members = n.members.Changed()

@@ -102,7 +102,7 @@ func (in *instance) runHome() error {
 		return err
 	}
 	config := home.Config{
-		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local(), &in.givenUp}, Log: n.log.With("query", record.Name),
+		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local(), &in.givenUp, in.pinnedOn}, Log: n.log.With("query", record.Name),
 		Initial: in.firstSources(), Closed: closed,
 		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
 	}

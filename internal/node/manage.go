@@ -194,12 +194,14 @@ func (n *Node) Move(ctx context.Context, request MoveRequest) error {
 	if record.Local() {
 		return &InputError{fmt.Errorf("%s runs on each source node, so it has no task to move", record.Name)}
 	}
-	refusal, err := call[string](ctx, n, record.Home, moveCall, request)
-	if refusal != "" {
-		return &InputError{errors.New(refusal)}
-	}
-	if err != nil {
-		return fmt.Errorf("ask %s, the query's home: %w", record.Home, err)
-	}
-	return nil
+	return n.whileMoving(record.ID, request, func() error {
+		refusal, err := call[string](ctx, n, record.Home, moveCall, request)
+		if refusal != "" {
+			return &InputError{errors.New(refusal)}
+		}
+		if err != nil {
+			return fmt.Errorf("ask %s, the query's home: %w", record.Home, err)
+		}
+		return nil
+	})
 }

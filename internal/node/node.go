@@ -211,7 +211,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 		}
 	}
 	if token, err := identity.ParseToken(config.Join); err == nil && n.restarted {
-		n.members.Seek(token.Addresses)
+		n.members.Seek(token)
 	}
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)

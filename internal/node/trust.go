@@ -40,9 +40,8 @@ func (in *instance) trusts(name string) bool {
 	return m.Host || in.isHome(name)
 }
 
-// checkTrust takes the home's word for a pin, since the home may read the same rows itself.
 func (in *instance) checkTrust(consumer protocol.Task) error {
-	if consumer.Node == in.node.name || consumer.Granted || in.trusts(consumer.Node) {
+	if m, _ := in.node.members.Member(consumer.Node); consumer.Node == in.node.name || in.trusts(consumer.Node) || in.pinnedOn(m.ID) {
 		return nil
 	}
 	return fmt.Errorf("%s is an edge node", consumer.Node)

@@ -169,12 +169,30 @@ func TestASourceServesAnEdgeNodeOnlyIfItIsNamed(t *testing.T) {
 	o.apply(patient + standing("q", "c", "", counts))
 	o.log("a", 1)
 	o.awaitRead("hq", "q", 1)
-	for _, consumer := range []protocol.Task{{Node: "hq"}, {Node: "a"}, {Node: "c"}, {Node: "b", Granted: true}} {
-		o.check(o.nodes["a"].CheckTrust("q", consumer))
-	}
-	for _, name := range []string{"b", "unknown"} {
-		if o.nodes["a"].CheckTrust("q", protocol.Task{Node: name}) == nil {
-			t.Errorf("a would send its rows to %s", name)
+	serves := func(name string) bool { return o.nodes["a"].CheckTrust("q", protocol.Task{Node: name}) == nil }
+	for name, want := range map[string]bool{"hq": true, "a": true, "c": true, "b": false, "unknown": false} {
+		if serves(name) != want {
+			t.Errorf("that a would send its rows to %s is %t", name, !want)
 		}
 	}
+	pin := func() {
+		o.check(o.nodes["hq"].Move(t.Context(), node.MoveRequest{Query: "q", Task: "merge-1", Node: "b"}))
+		o.await("a to serve b", func() bool { return serves("b") })
+	}
+
+	// Whatever layout b has kept, the source knows that the pin has ended.
+	pin()
+	o.check(o.nodes["hq"].Move(t.Context(), node.MoveRequest{Query: "q", Task: "merge-1", Unpin: true}))
+	o.await("a to refuse b", func() bool { return !serves("b") })
+
+	// A thief may have made the pin.
+	pin()
+	key, err := o.nodes["hq"].NewRecoveryKey()
+	o.check(err)
+	o.check(o.nodes["hq"].ReplaceAuthority(key))
+	o.await("a to refuse b", func() bool { return !serves("b") })
+	for _, site := range []string{"a", "b", "c"} {
+		o.log(site, 11)
+	}
+	o.expect("q.out", window(1, 1))
 }

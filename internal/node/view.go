@@ -16,7 +16,8 @@ type overlayView struct {
 	node  *Node
 	local bool
 	// givenUp names the members that count as having left.
-	givenUp *sync.Map
+	givenUp  *sync.Map
+	pinnedOn func(nodeID string) bool
 }
 
 func (v overlayView) Members() []home.Member {
@@ -28,7 +29,8 @@ func (v overlayView) Members() []home.Member {
 			}
 			members = append(members, home.Member{
 				Name: m.Name, ID: m.ID, Labels: m.Labels, Alive: m.State == membership.Alive, Left: m.State == membership.Left,
-				OutboundOnly: m.OutboundOnly, Edge: !m.Host, Drained: v.node.drained(m.Name), Offers: m.Offers,
+				OutboundOnly: m.OutboundOnly, Edge: !m.Host, Unnamed: !m.Host && !v.pinnedOn(m.ID),
+				Drained: v.node.drained(m.Name), Offers: m.Offers,
 			})
 		}
 	}

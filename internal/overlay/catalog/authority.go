@@ -27,7 +27,6 @@ var (
 	ErrHasRecoveryKey = errors.New("the overlay has a recovery key already, and it is made only once")
 	ErrNoRecoveryKey  = errors.New("this node knows of no recovery key: an admin makes one with `weir authority recovery-key`")
 	ErrWrongKey       = errors.New("that is not this overlay's recovery key")
-	ErrRevoked        = errors.New("this node was revoked, so the others would not listen to it: use another")
 )
 
 // endorsed reports whether it is for the authority of the day to sign the entry.
@@ -89,8 +88,9 @@ func (c *Catalog) NewRecoveryKey() (_ identity.Key, err error) {
 }
 
 // ReplaceAuthority makes this node the only admin, under a new authority that signs this catalog's records again.
-// Every other member becomes an edge node, since the old authority may have made hosts for a thief.
-func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time) error {
+// Every other member becomes an edge node, since the old authority may have made hosts for a thief. It may also have revoked
+// any node, which is undone for this one and for the ids in readmit.
+func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time, readmit ...string) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	switch known := c.entries[key{kind: kindRecovery}]; {
@@ -98,14 +98,13 @@ func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time) error {
 		return ErrNoRecoveryKey
 	case !recovery.Public().Equal(ed25519.PublicKey(known.Value)):
 		return ErrWrongKey
-	case c.entries[key{kindRevocation, c.id.ID()}] != nil:
-		return ErrRevoked
 	}
 	authority := identity.NewKey()
 	var signed []*entry
 	value := []byte(authority.Public())
 	for _, old := range c.all() {
-		if !old.endorsed() || old.Kind == kindTrust {
+		undone := old.Kind == kindRevocation && (old.Name == c.id.ID() || slices.Contains(readmit, old.Name))
+		if !old.endorsed() || old.Kind == kindTrust || old.Kind == KindPins || undone {
 			continue
 		}
 		e := &entry{Record: Record{old.Kind, old.Name, old.Value, 1}, author: c.id.ID(), deleted: old.deleted}

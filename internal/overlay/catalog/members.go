@@ -16,6 +16,9 @@ const (
 	kindTrust      = "trust"      // named after the node's id; it overrides what its token said
 	kindSite       = "site"       // named name/id, and signed by that node
 
+	// KindPins lets edge nodes read the rows of the query after which it is named. Like trust, it ends with the authority.
+	KindPins = "pins"
+
 	maxSite = 8 << 10
 )
 

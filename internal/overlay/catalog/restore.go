@@ -11,12 +11,8 @@ import (
 	"github.com/weirstream/weir/internal/overlay/identity"
 )
 
-const (
-	// unseenVersions is more than admins can have used since any backup.
-	unseenVersions = 1 << 32
-	// maxIntroduction fits in an extension of a TLS certificate message.
-	maxIntroduction = 48 << 10
-)
+// unseenVersions is more than admins can have used since any backup.
+const unseenVersions = 1 << 32
 
 // Export returns every record, for Restore.
 func (c *Catalog) Export() []byte {
@@ -57,32 +53,4 @@ func Restore(dir string, id *identity.Identity, records []byte, admin Member, no
 	}
 	admin.FixedLabels = former.FixedLabels
 	return errors.Join(c.Admit(admin), c.Revoke(former.ID))
-}
-
-// Introduction returns the records by which a node that still lists this one's predecessor can come to know it. It is empty
-// unless this node was restored.
-func (c *Catalog) Introduction() []byte {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	own := c.entries[key{kindMember, c.id.Name()}]
-	if member, _ := parseMember(own); member.RestoredFrom.IsZero() {
-		return nil
-	}
-	entries := []*entry{own}
-	if site := c.entries[key{kindSite, c.id.Name() + "/" + c.id.ID()}]; site != nil {
-		entries = append(entries, site)
-	}
-	if replacement := c.entries[key{kind: kindAuthority}]; replacement != nil {
-		if all := encode(append(entries, c.entries[key{kind: kindRecovery}], replacement)); len(all) <= maxIntroduction {
-			return all
-		}
-	}
-	return encode(entries)
-}
-
-// Meet takes in another node's Introduction. Anyone may send one, so it checks only a few signatures.
-func (c *Catalog) Meet(introduction []byte) {
-	if entries, err := decode(introduction); err == nil && len(entries) <= 4 {
-		_ = c.Merge(introduction) // the node is then refused as it would be without one
-	}
 }

@@ -57,24 +57,23 @@ func answers(ctx context.Context, net network.Network, admin catalog.Member, fro
 	return running
 }
 
-// Seek dials addresses that the catalog may not have, while the node has not heard from an admin, until a member answers
-// at one. The catalog then says the rest.
-func (m *Membership) Seek(addresses []string) {
-	began := m.transport.Now()
+// Seek dials a token's addresses, which the catalog may not have, until a member answers at one or the token expires.
+// The catalog then says the rest.
+func (m *Membership) Seek(token identity.Token) {
 	answers := func(address string) bool { return m.transport.Greet(m.ctx, address) == nil }
 	m.workers.Go(func() {
-		for pause := firstSeek; wake.Wait(m.ctx, nil, pause); pause = min(2*pause, lastSeek) {
-			if m.heardOfAnAdmin(began) || slices.ContainsFunc(addresses, answers) {
+		for pause := firstSeek; wake.Wait(m.ctx, nil, pause) && token.CheckExpiry(time.Now()) == nil; pause = min(2*pause, lastSeek) {
+			if m.inTouchWith(token) || slices.ContainsFunc(token.Addresses, answers) {
 				return
 			}
 		}
 	})
 }
 
-func (m *Membership) heardOfAnAdmin(since instant) bool {
+func (m *Membership) inTouchWith(token identity.Token) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return slices.ContainsFunc(m.admins(), func(p *peer) bool {
-		return p != m.self && (p.evidence.hearsay || m.transport.Peer(p.name).Heard > since)
+	return token.Overlay.Equal(m.authority) && slices.ContainsFunc(m.members, func(p *peer) bool {
+		return p.evidence.holds() && slices.Contains(token.Addresses, p.Site.Address)
 	})
 }

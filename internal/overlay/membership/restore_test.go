@@ -27,6 +27,15 @@ func (o *overlay) restore(from *backup.Backup, host string) *node {
 	return o.startOn("hq", host)
 }
 
+// seek does what a restart with a new token does.
+func (o *overlay) seek(name string, admin *node) {
+	text, err := admin.Token(time.Hour, identity.Edge, nil)
+	o.must(err)
+	token, err := identity.ParseToken(text)
+	o.must(err)
+	o.nodes[name].Seek(token)
+}
+
 func (o *overlay) awaitAgreement(hq *node) {
 	o.Helper()
 	o.within(2*time.Minute, "every node lists the new admin, and holds its catalog", func() bool {
@@ -66,8 +75,8 @@ func TestRestoredAdminTakesTheOldOnesPlace(t *testing.T) {
 					hq := o.restore(saved, c.host)
 					o.define("hq", "edited", size)
 					if c.seek && size == 3 {
-						o.nodes["a"].Seek([]string{o.net.Address(c.host)})
-						o.nodes["b"].Seek([]string{o.net.Address(c.host)})
+						o.seek("a", hq)
+						o.seek("b", hq)
 					}
 					o.awaitAgreement(hq)
 					if !o.allHold("kept", 1) || !o.allHold("newer", 2) || !o.allHold("edited", size) {
@@ -125,5 +134,25 @@ func TestBackupIsOfOneAuthority(t *testing.T) {
 		hq := o.restore(saved, "spare")
 		o.start("b")
 		o.awaitAgreement(hq)
+	})
+}
+
+func TestAThiefCannotRevokeTheRecoveryAway(t *testing.T) {
+	running(t, "{defaults: {rtt: 40ms}, nodes: [{name: stolen}, {name: hq}, {name: a}, {name: b, outbound_only: true}]}", func(o *overlay) {
+		thief, hq := o.nodes["stolen"], o.nodes["hq"]
+		key, err := thief.catalog.NewRecoveryKey()
+		o.must(err)
+		time.Sleep(time.Minute)
+		for _, name := range []string{"hq", "a", "b"} {
+			o.must(thief.Revoke(name))
+			time.Sleep(time.Minute)
+			o.must(hq.catalog.Merge(thief.catalog.Revocation(o.nodes[name].id.ID())))
+		}
+		o.crash("stolen")
+
+		o.must(hq.ReplaceAuthority(key, o.nodes["a"].id.ID(), o.nodes["b"].id.ID()))
+		o.seek("b", hq)
+		o.awaitAgreement(hq)
+		o.echo("a", "b")
 	})
 }

@@ -43,11 +43,11 @@ func certified(overlay ed25519.PublicKey, state tls.ConnectionState) (identity.S
 	return identity.Inspect(overlay, state.PeerCertificates[0])
 }
 
-// certificates staples a restored admin's introduction to its certificate, where the issuer's word on one goes. Without it, a
-// peer would refuse the admin for having the name of another, and so never hear that it has taken its place.
+// certificates staples the node's introduction to its certificate, where the issuer's word on one goes. Without it, a peer
+// could refuse a new admin by what its catalog says, and so never hear otherwise.
 func (t *Transport) certificates() []tls.Certificate {
 	own := *t.id.Certificate()
-	own.OCSPStaple = t.catalog.Introduction()
+	own.OCSPStaple = t.catalog.Introduction(time.Now())
 	return []tls.Certificate{own}
 }
 
