@@ -89,6 +89,8 @@ type Node struct {
 	Dir     string
 	Host    *connector.Host
 	Readers *connectors.Readers
+	// simulated says that the clock is not the one by which the system stamps files.
+	simulated bool
 }
 
 func NewFolder(t *testing.T) *Node {
@@ -99,12 +101,14 @@ func NewFolder(t *testing.T) *Node {
 	return r
 }
 
-// InBubble runs a test on a simulated clock, which starts at the real time so that it agrees with files' times.
+// InBubble runs a test on a simulated clock, by which the node's files are stamped too. It starts so far ahead that however
+// long the machine pauses, no file is born in the future.
 func InBubble(t *testing.T, test func(*Node)) {
 	now := time.Now()
 	synctest.Test(t, func(t *testing.T) {
-		time.Sleep(time.Until(now))
+		time.Sleep(time.Until(now) + Generous)
 		r := NewFolder(t)
+		r.simulated = true
 		r.Readers.Files.Poll()
 		test(r)
 	})
@@ -126,6 +130,13 @@ func (r *Node) Add(name, text string) {
 	r.Must(err)
 	_, err = file.WriteString(text)
 	r.Must(errors.Join(err, file.Close()))
+	r.stamp(name)
+}
+
+func (r *Node) stamp(name string) {
+	if r.simulated {
+		r.Must(os.Chtimes(r.Path(name), time.Time{}, time.Now()))
+	}
 }
 
 func (r *Node) Content(name string) string {
@@ -136,7 +147,11 @@ func (r *Node) Content(name string) string {
 
 func (r *Node) Rename(from, to string) { r.Must(os.Rename(r.Path(from), r.Path(to))) }
 func (r *Node) Remove(name string)     { r.Must(os.Remove(r.Path(name))) }
-func (r *Node) Truncate(name string)   { r.Must(os.Truncate(r.Path(name), 0)) }
+
+func (r *Node) Truncate(name string) {
+	r.Must(os.Truncate(r.Path(name), 0))
+	r.stamp(name)
+}
 
 func (r *Node) CopyTruncate(name, to string) {
 	r.Add(to, r.Content(name))

@@ -10,8 +10,9 @@ import (
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
-func TestAnswersStayExactWhenNeighboursHelpAndFail(t *testing.T) {
-	t.Parallel()
+func TestAnswersStayExactWhenNeighboursHelpAndFail(t *testing.T) { simulated(t, helpAndFail) }
+
+func helpAndFail(t *testing.T) {
 	const costly = "length(regexp_replace(repeat(sha256(pad), 8), '[a-f]+[0-9]', '', 'g')) >= 0" // always true
 	random := rand.New(rand.NewPCG(7, 7))
 	w := newWorld(t, random, 1, 2)
