@@ -142,8 +142,8 @@ func (a *application) plan() (err error) {
 		}
 	}
 	for _, sink := range a.script.Sinks {
-		if sink.Node == "" && !a.options.OneRun {
-			return a.script.ErrorAt(sink.Name, "say where it is written: add node = '"+a.overlay.Name()+"', or '{node}' for each source node")
+		if sink.Node == "" && sink.Nodes == "" && !a.options.OneRun {
+			return a.script.ErrorAt(sink.Name, "say where it is written: add node = '"+a.overlay.Name()+"', nodes = 'role=central' for any one of several, or node = '{node}' for each source node")
 		}
 		old := a.applied[deploy.Key(sink.Name)]
 		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && spec.Same(old.Sink, &sink)); err != nil {

@@ -23,6 +23,9 @@ type change struct {
 
 // plan leaves the query as it is, tunes it, or changes it in the first way that loses nothing.
 func (c change) plan() error {
+	if c.moves() {
+		return c.move()
+	}
 	old, q := c.old, c.q
 	switch {
 	case c.orphaned(old):
@@ -195,7 +198,7 @@ func (c change) diverted(record *deploy.Query) *deploy.Query {
 	if !other || !slices.ContainsFunc(c.statusOf(c.old.Name).Tasks, broken) {
 		return record
 	}
-	if next := record.Diverted(c.q.Sink); !reflect.DeepEqual(next, record) {
+	if next := record.Diverted(c.record.Home, c.q.Sink); !reflect.DeepEqual(next, record) {
 		return next
 	}
 	return record

@@ -188,16 +188,31 @@ func (c *compiler) CheckSink(sink spec.Sink) error {
 	if err := connectors.CheckSink(sink); err != nil || sink.Node == spec.EachNode {
 		return err
 	}
-	node := sink.Node
-	if node == "" || !c.defaults.Follow {
-		node = c.overlay.Name()
+	nodes := []string{sink.Node}
+	if sink.Nodes != "" {
+		if nodes = c.hosts(sink.Nodes, ""); len(nodes) == 0 {
+			return &spec.OptionError{Key: "nodes", Message: fmt.Sprintf("no host or admin matches nodes = '%s': label one, or run weir trust NODE host", sink.Nodes)}
+		}
+	}
+	if nodes[0] == "" || !c.defaults.Follow {
+		nodes = []string{c.overlay.Name()}
 	}
 	ctx, cancel := context.WithTimeout(c.ctx, detectPatience)
 	defer cancel()
-	if fault := c.overlay.SinkFault(ctx, node, sink); fault != "" {
-		return &spec.OptionError{Key: "path", Message: fault}
+	for _, node := range nodes {
+		if fault := c.overlay.SinkFault(ctx, node, sink); fault != "" {
+			return &spec.OptionError{Key: "path", Message: fault}
+		}
 	}
 	return nil
+}
+
+// hosts returns the hosts and admins that match two selectors.
+func (c *compiler) hosts(selector, within spec.Selector) []string {
+	return slices.DeleteFunc(c.matching(selector, within), func(name string) bool {
+		m, _ := c.overlay.Member(name)
+		return !m.Host
+	})
 }
 
 // ReadTable reads a lookup table at the node that compiles, so that every node joins against the same rows.
@@ -266,7 +281,7 @@ func (c *compiler) Describe(declared spec.Source) (_ spec.Source, err error) {
 }
 
 func (c *compiler) ask(node string, source spec.Source) (found Detection, unreachable bool) {
-	if m, _ := c.overlay.Member(node); m.State != membership.Alive {
+	if !c.alive(node) {
 		return found, true
 	}
 	patience := detectPatience
@@ -342,7 +357,26 @@ func (c *compiler) homeOf(q *plan.Query) string {
 	if q.Sink != nil && q.Sink.Node != "" {
 		return q.Sink.Node
 	}
-	return c.overlay.Name()
+	if q.Sink == nil || q.Sink.Nodes == "" {
+		return c.overlay.Name()
+	}
+	// It stays where it is if it may. Otherwise it goes here, or to a node that is in reach.
+	hosts := c.hosts(q.Sink.Nodes, q.Options.Within)
+	if old := c.applied.Query(q.Name); old != nil && !c.orphaned(old) && slices.Contains(hosts, old.Home) {
+		return old.Home
+	}
+	if slices.Contains(hosts, c.overlay.Name()) {
+		return c.overlay.Name()
+	}
+	if i := slices.IndexFunc(hosts, c.alive); i >= 0 {
+		return hosts[i]
+	}
+	return append(hosts, c.hosts(q.Sink.Nodes, "")...)[0]
+}
+
+func (c *compiler) alive(name string) bool {
+	m, _ := c.overlay.Member(name)
+	return m.State == membership.Alive
 }
 
 // record decides where a query lives and which nodes read from its start, and checks that they are within its bounds.

@@ -47,6 +47,7 @@ func describe(d *deploy.Definition) (lines []string) {
 		options = d.Source.Options
 	case d.Sink != nil:
 		option("node", d.Sink.Node)
+		option("nodes", d.Sink.Nodes)
 		options = d.Sink.Options
 	case d.Query != nil:
 		q := d.Query.Definition

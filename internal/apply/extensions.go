@@ -28,8 +28,14 @@ func (c *compiler) checkExtensions(q *plan.Query, r *deploy.Query) error {
 		}
 	}
 	if q.Sink != nil && !local {
-		if err := demand(r.Home, "writes "+q.Sink.Name, deploy.SinkNeeds(q)); err != nil {
-			return err
+		homes := []string{r.Home}
+		if r.FailsOver() {
+			homes = c.hosts(q.Sink.Nodes, q.Options.Within)
+		}
+		for _, home := range homes {
+			if err := demand(home, "writes "+q.Sink.Name, deploy.SinkNeeds(q)); err != nil {
+				return err
+			}
 		}
 	}
 	if local || q.PerNode {

@@ -22,9 +22,9 @@ const (
 )
 
 // shareKey is equal for queries that can share a producer, and empty for one that cannot. Queries that give up exactness
-// do so each on their own terms.
+// do so each on their own terms, and one that fails over cannot rest on a single node's result.
 func shareKey(q *plan.Query) string {
-	if q.Options.MaxWait > 0 || q.Options.Overload == "sample" || q.Sink != nil && q.Sink.Node == spec.EachNode {
+	if q.Options.MaxWait > 0 || q.Options.Overload == "sample" || q.Sink != nil && (q.Sink.Node == spec.EachNode || q.Sink.Nodes != "") {
 		return ""
 	}
 	_, key := q.Producer()
@@ -177,6 +177,9 @@ func (a *application) cheapest(record *deploy.Query, q *plan.Query, producers []
 // Revoke returns the changes that let queries go on without the state that a revoked node held for them.
 func Revoke(applied deploy.Definitions, revoked string, now time.Time) (changes []catalog.Change, err error) {
 	for _, q := range applied.Queries() {
+		if q.Producer == nil && q.Home == revoked {
+			continue // all its versions go on with its next home
+		}
 		next := q.Abandoned(func(earlier *deploy.Query) bool { return earlier.Stateful().Home == revoked }, "its home "+revoked+" was revoked")
 		if q.Producer != nil && q.Producer.Home == revoked {
 			next = alone(*next, revoked, now)

@@ -23,6 +23,12 @@ type Sink interface {
 	Close() error
 }
 
+// RowCounter is a sink on the node's own disk, which may be restored from a copy together with the node's folder.
+type RowCounter interface {
+	// RowsFrom returns how many rows it has from a mark on, or in all if there is no mark. It is 0 if they are not to be found.
+	RowsFrom(mark []byte) int64
+}
+
 // Delivery is a run of rows that was committed as one.
 type Delivery struct {
 	// ID is the same on every try, and differs from that of any other delivery.

@@ -40,8 +40,14 @@ type Query struct {
 	Definition plan.Definition `json:"definition"`
 	// Home is a node's name, or spec.EachNode.
 	Home string `json:"home"`
-	// HomeID is that node's identity. A new node of the same name has none of its sink log, and must not go on as if it had.
+	// HomeID is that node's identity. A new node of the same name has none of its sink log, and must begin a new term.
 	HomeID string `json:"home_id,omitempty"`
+	// Term counts the homes before this one, and Former names the last. Claimed is set if this one took over unasked.
+	Term    int64  `json:"term,omitempty"`
+	Former  string `json:"former_home,omitempty"`
+	Claimed bool   `json:"claimed,omitempty"`
+	// Vacant is set if the query fails over, and its home may no longer have it.
+	Vacant bool `json:"-"`
 	// Initial has the sources that start reading at once. A node that comes later waits to be told the query's watermark.
 	Initial []home.SourceNode `json:"founders"`
 	// Closed keeps other nodes from joining those.
@@ -103,12 +109,12 @@ func (r *Query) Abandoned(gone func(*Query) bool, why string) *Query {
 }
 
 // Diverted returns a copy in which all versions write to a sink, if they are on its node and it can take their rows.
-func (r *Query) Diverted(to *spec.Sink) *Query {
-	if r == nil {
-		return nil
+func (r *Query) Diverted(home string, to *spec.Sink) *Query {
+	if r == nil || to == nil {
+		return r
 	}
 	next := *r
-	if next.Previous = r.Previous.Diverted(to); r.Home != to.Node {
+	if next.Previous = r.Previous.Diverted(home, to); r.Home != home {
 		return &next
 	}
 	next.Earlier = slices.Clone(r.Earlier)
@@ -207,9 +213,9 @@ func (all Definitions) Users(name string) []string {
 	})
 }
 
-// OrphanedBy reports whether the query's home, which is the given member if it is known, has been revoked.
+// OrphanedBy reports whether the query's home, which is the given member if it is known, has been revoked or must give it up.
 func (r *Query) OrphanedBy(m membership.Member, known bool) bool {
-	return known && r.HomeID != "" && (m.State == membership.Left || m.ID != r.HomeID)
+	return r.Vacant || known && r.HomeID != "" && (m.State == membership.Left || m.ID != r.HomeID)
 }
 
 // Homes returns the query's home, or those of its initial sources if it runs on each node.

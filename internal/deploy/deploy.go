@@ -171,6 +171,7 @@ func (d *Deployment) Diff(running []*Assignment) (removed, changed []string) {
 func (a *Assignment) runsAs(b *Assignment) bool {
 	x, y := a.Record, b.Record
 	return x.Version == y.Version && x.Overlaps == y.Overlaps && x.Produces() == y.Produces() &&
+		x.HomeTerm() == y.HomeTerm() && x.Vacant == y.Vacant &&
 		a.Retired == b.Retired && (a.Successor == nil) == (b.Successor == nil) &&
 		slices.EqualFunc(a.Successors, b.Successors, func(p, q *Query) bool { return p.ID == q.ID }) &&
 		(a.Options.MaxWait > 0) == (b.Options.MaxWait > 0) // which adds the column _coverage

@@ -43,7 +43,7 @@ func (a *Assignment) On(self membership.Member) (Work, error) {
 	// What a replaced query has read goes to its successor's sink if that fits, so that replacing a broken one does not wait for it.
 	if a.Successor != nil && q.Sink != nil {
 		next, err := plan.Load(a.Successor.Definition)
-		if err == nil && next.Sink != nil && next.Sink.Node == q.Sink.Node && slices.Equal(next.Output, q.Output) && a.Retired {
+		if err == nil && next.Sink != nil && a.Successor.Home == r.Home && slices.Equal(next.Output, q.Output) && a.Retired {
 			w.Sink = next.Sink
 		}
 	}

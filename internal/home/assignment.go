@@ -38,6 +38,8 @@ type assignment struct {
 	// Combiners names the combiner of each source task that has one.
 	Combiners map[string]string `json:"hubs,omitempty"`
 	Moves     []status.Move     `json:"moves,omitempty"`
+	// Term is that of the home which made it.
+	Term protocol.Term `json:"term,omitzero"`
 }
 
 type role string
@@ -58,7 +60,7 @@ type freeTask struct {
 }
 
 func (a *assignment) clone() assignment {
-	next := assignment{Sources: slices.Clone(a.Sources), Moves: slices.Clone(a.Moves), Free: map[string]freeTask{}, Combiners: map[string]string{}}
+	next := assignment{Term: a.Term, Sources: slices.Clone(a.Sources), Moves: slices.Clone(a.Moves), Free: map[string]freeTask{}, Combiners: map[string]string{}}
 	maps.Copy(next.Free, a.Free)
 	maps.Copy(next.Combiners, a.Combiners)
 	return next
@@ -66,7 +68,7 @@ func (a *assignment) clone() assignment {
 
 // equal leaves out the moves, since none is made without another change.
 func (a *assignment) equal(other assignment) bool {
-	return slices.Equal(a.Sources, other.Sources) && maps.Equal(a.Free, other.Free) && maps.Equal(a.Combiners, other.Combiners)
+	return a.Term == other.Term && slices.Equal(a.Sources, other.Sources) && maps.Equal(a.Free, other.Free) && maps.Equal(a.Combiners, other.Combiners)
 }
 
 // checkOn says why a task is not pinned to a node, if it is not.
@@ -97,10 +99,14 @@ func (a *assignment) hosts() (nodes []string) {
 func (a *assignment) move(id, to, reason string, now time.Time) {
 	t := a.Free[id]
 	if t.Node != to {
-		a.Moves = append(a.Moves, status.Move{Task: id, From: t.Node, To: to, Reason: reason, At: now.UTC()})
-		a.Moves = a.Moves[max(0, len(a.Moves)-maxMoves):]
+		a.record(status.Move{Task: id, From: t.Node, To: to, Reason: reason, At: now.UTC()})
 	}
 	a.Free[id] = freeTask{Role: t.Role, Node: to, Reason: reason}
+}
+
+func (a *assignment) record(move status.Move) {
+	a.Moves = append(a.Moves, move)
+	a.Moves = a.Moves[max(0, len(a.Moves)-maxMoves):]
 }
 
 func freeID(q *plan.Query, number int) string { return fmt.Sprintf("%s-%d", q.Kind, number) }

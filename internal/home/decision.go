@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/spec"
+	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/status"
 )
 
 // maxShares is how many roots may share a query's keys.
@@ -24,6 +26,10 @@ type decision struct {
 // reconcile brings the next layout into line with the view.
 func (d *decision) reconcile() {
 	a := &d.next
+	if came := d.query.arrival; a.Term != came.Term {
+		a.Term = came.Term
+		a.record(status.Move{Task: protocol.SinkID, From: came.From, To: d.query.home, Reason: came.Reason, At: d.now.UTC()})
+	}
 	d.updateSources()
 	if !HasFreeRoot(d.query.Query) {
 		return

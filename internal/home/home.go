@@ -50,6 +50,13 @@ type Config struct {
 	StateLimit int
 	// LostAfter is how long a host may be silent before its tasks are rebuilt elsewhere.
 	LostAfter time.Duration
+	Arrival   Arrival
+}
+
+// Arrival says how a query came to a home that is not its first.
+type Arrival struct {
+	Term         protocol.Term
+	From, Reason string
 }
 
 // Home drives a query's machine. It is safe for concurrent use. It has goroutines only while it stores, measures or calls.
@@ -77,6 +84,7 @@ func New(config Config) (*Home, error) {
 	q := query{
 		Query: config.Query.Query, id: config.Query.ID, home: config.Node,
 		initial: config.Initial, closed: config.Closed, adHoc: config.AdHoc, stateLimit: config.StateLimit, lostAfter: config.LostAfter,
+		arrival: config.Arrival,
 	}
 	m, err := newMachine(q, keptBy(config.Sink), time.Now())
 	if err != nil {

@@ -1,6 +1,6 @@
 // Package home steers one query from its sink's node. It lists the query's sources, places its free tasks, replaces
-// those that are lost, and carries out moves. It is the only writer of the query's layout, so nothing is elected: while
-// the home is down, results have nowhere to go, and the sources spool.
+// those that are lost, and carries out moves. It is the only writer of the query's layout during its term. While it is
+// down, the sources spool.
 //
 // The decisions are a state machine's, which does no I/O (machine.go; its messages and actions are in step.go). Home
 // is its driver. After each message the machine works out afresh the layout that it wants:
@@ -41,6 +41,7 @@ type query struct {
 	adHoc      *plan.Definition
 	stateLimit int
 	lostAfter  time.Duration
+	arrival    Arrival
 }
 
 // machine makes a home's decisions.

@@ -36,6 +36,9 @@ func (n *Node) serveConsumer(conn *link.Conn) error {
 	if hello.Help {
 		return n.help(conn, hello)
 	}
+	if hello.Keep || hello.Fetch {
+		return n.serveReplica(conn, hello)
+	}
 	if hello.CopyFor != "" {
 		return n.serveCopy(conn, hello)
 	}

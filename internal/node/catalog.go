@@ -29,6 +29,7 @@ func (n *Node) definitions() deploy.Definitions {
 	last, changed := n.decoded.Load(), n.catalog.Changed()
 	if last == nil || last.changed != changed {
 		last = &decoded{deploy.Decode(n.catalog.List(deploy.Kind)), changed}
+		last.Elect(n.catalog.Claims(), n.catalog.Member)
 		n.decoded.Store(last)
 	}
 	return last.Definitions

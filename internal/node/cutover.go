@@ -118,11 +118,11 @@ func (in *instance) readsOn(input int, m membership.Member) bool {
 	return in.Plan.Inputs[input].Source.Nodes.Matches(m.Name, m.Labels) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
 }
 
-// firstSources returns the sites of the query's first layout. After a cut-over, those that joined during the change are
-// among them, even if they are out of reach just then.
+// firstSources returns the sites of the query's first layout. After a cut-over or a change of home, those that joined
+// meanwhile are among them, even if they are out of reach just then.
 func (in *instance) firstSources() []home.SourceNode {
 	sites := slices.Clone(in.Initial)
-	if r := in.Record; !r.Overlaps || r.Closed || r.Local() {
+	if r := in.Record; !r.Overlaps && r.Term == 0 || r.Closed || r.Local() {
 		return sites
 	}
 	for _, m := range in.node.members.Members() {

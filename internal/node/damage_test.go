@@ -14,28 +14,18 @@ import (
 	"github.com/weirstream/weir/internal/store/storetest"
 )
 
-func TestAHomeThatHasLostItsSinkLogSaysSoUntilTheQueryIsAppliedAfresh(t *testing.T) {
+func TestAHomeThatHasLostItsSinkLogGoesOnFromItsSourcesAndSaysSo(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.log("a", 1, 11)
-	script := patient + standing("q", "hq", "", counts)
-	o.apply(script)
+	o.apply(patient + standing("q", "hq", "", counts))
 	o.expect("q.out", window(1, 1))
+	o.awaitReceipt("a", "q", 1)
 	o.crash("hq")
 	o.check(os.RemoveAll(filepath.Join(o.configs["hq"].Dir, "store")))
-	for range 2 {
-		o.start("hq")
-		o.await("the query to fail", func() bool {
-			q := o.query("hq", "q")
-			return q.State == status.Failed && strings.Contains(q.Error, "remove the query") && strings.Contains(q.Error, "repeats")
-		})
-		o.crash("hq")
-	}
 	o.start("hq")
-	_, err := o.nodes["hq"].Remove("q")
-	o.check(err)
-	o.apply(script)
-	o.log("a", 21, 31)
-	o.await("a later window", func() bool { return slices.Contains(o.lines("q.out"), window(21, 1)) })
+	o.log("a", 12, 21)
+	o.expect("q.out", window(1, 1), window(11, 2))
+	o.awaitHealth("q", status.Warning, "damaged")
 }
 
 // A salvage can lose a whole log, which then looks new. Only the consumer can tell.
@@ -128,34 +118,4 @@ func TestAHomeThatHadStoredNothingIsNotTakenForOneThatLostItsLog(t *testing.T) {
 	o.check(os.WriteFile(filepath.Join(o.configs["b"].Dir, "catalog.log"), catalog, 0o600))
 	o.start("b")
 	o.expect("q.out", copies(1)...)
-}
-
-func TestAHomeThatIsRestoredFromACopyWritesNoPartialWindowAndSaysSo(t *testing.T) {
-	const hops = "SELECT min(s) AS first, count(*) AS n FROM HOP(t, ts, INTERVAL '10 seconds', INTERVAL '30 seconds') GROUP BY window_start"
-	o := newOverlay(t, "a")
-	o.log("a", 1, 11)
-	o.apply(patient + standing("q", "hq", "", hops))
-	o.expect("q.out", window(1, 1))
-	o.crash("hq")
-	backup := t.TempDir()
-	o.check(os.CopyFS(backup, os.DirFS(o.configs["hq"].Dir)))
-	o.start("hq")
-	for s := 21; s < 110; s += 10 {
-		if s == 101 {
-			o.restart("hq", nil) // a new root passes its release on at once, so the site drops what it can
-		}
-		o.log("a", s)
-		o.await("the next window", func() bool { return len(o.lines("q.out")) >= s/10 })
-	}
-	o.restart("hq", func(c *node.Config) { c.Dir = backup })
-	o.log("a", 111, 121, 131, 141, 151)
-	o.await("the last window", func() bool { return slices.Contains(o.lines("q.out"), window(121, 3)) })
-	for _, line := range o.lines("q.out") {
-		if !strings.HasSuffix(line, `"n":3}`) && !strings.HasPrefix(line, `{"first":1,`) {
-			t.Errorf("it wrote the partial window %s", line)
-		}
-	}
-	if q := o.awaitHealth("q", status.Warning, "restored from a copy"); q.Rows.Lost != nil || q.Rows.Repeated != nil {
-		t.Errorf("it counts %+v", q.Rows)
-	}
 }

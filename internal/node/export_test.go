@@ -46,3 +46,13 @@ func (n *Node) FetchTable(ctx context.Context, query, from string) error {
 	}
 	return in.fetchFrom(ctx, from, record.Definition.Tables[0], 0, io.Discard, time.Minute)
 }
+
+// Receipt is what this node's source knows of the results that a query has written.
+func (n *Node) Receipt(query string) (r protocol.Receipt) {
+	if in, _ := n.instance(n.definitions().Query(query).ID); in != nil {
+		if log, err := n.tasks.Store.Log(in.stateful().sourceLog(0)); err == nil {
+			_ = r.Decode(log.Note())
+		}
+	}
+	return r
+}

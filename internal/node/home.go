@@ -87,6 +87,9 @@ func (in *instance) runHome() error {
 	} else if result != nil {
 		in.output = result
 	}
+	if err := in.beginTerm(); err != nil {
+		return err
+	}
 	if record.Overlaps || record.Loss != "" {
 		if err := sink.Begin(n.tasks, sinkLog(record.ID), in.firstState); err != nil {
 			return err
@@ -96,7 +99,7 @@ func (in *instance) runHome() error {
 	closed := record.Closed || record.Local() || in.Retired
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, HandedOver: n.wasRetired, Observe: in.recent.add,
-		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced,
+		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced, Term: record.HomeTerm(), Keeps: in.keepsReplica(),
 	})
 	if err != nil {
 		return err
@@ -104,7 +107,7 @@ func (in *instance) runHome() error {
 	config := home.Config{
 		Node: n.name, Query: in.query, Sink: sink, Overlay: overlayView{n, record.Local(), &in.givenUp, in.pinnedOn}, Log: n.log.With("query", record.Name),
 		Initial: in.firstSources(), Closed: closed,
-		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter,
+		StateLimit: int(n.config.StateLimit), LostAfter: n.config.LostAfter, Arrival: in.arrival(),
 	}
 	if record.AdHoc() {
 		config.AdHoc = &record.Definition
@@ -117,6 +120,9 @@ func (in *instance) runHome() error {
 	n.announce()
 	ctx, cancel := context.WithCancel(in.ctx)
 	var choosing sync.WaitGroup
+	if in.keepsReplica() {
+		choosing.Go(func() { in.keepReplica(ctx, sink) })
+	}
 	if len(in.Successors) > 0 {
 		choosing.Go(func() {
 			if err := in.chooseCutOver(ctx, sink); err != nil && ctx.Err() == nil {

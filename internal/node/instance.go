@@ -52,7 +52,7 @@ type instance struct {
 	loans sync.Map
 	// givenUp has the names of the nodes that an ad-hoc query goes on without.
 	givenUp sync.Map
-	// copying lets one request at a time copy a source into it.
+	// copying lets one request at a time copy a source or a backup.
 	copying sync.Mutex
 
 	mu      sync.Mutex

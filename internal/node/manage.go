@@ -24,7 +24,7 @@ const drainPatience = time.Minute
 type Listed struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
-	// Where is a source's selector, or the node of a sink or of a query's home.
+	// Where is the selector or node of a source or a sink, or a query's home.
 	Where  string `json:"where"`
 	Detail string `json:"detail"`
 	// SQL is a query's SELECT.
@@ -43,7 +43,7 @@ func (n *Node) List() ([]Listed, error) {
 	}
 	for _, name := range all.Names("sink") {
 		s := all[deploy.Key(name)].Sink
-		listed = append(listed, Listed{"sink", name, s.Node, describeOptions(s.Options), ""})
+		listed = append(listed, Listed{"sink", name, s.Node + string(s.Nodes), describeOptions(s.Options), ""})
 	}
 	for _, name := range all.Names("query") {
 		q := all[deploy.Key(name)].Query
@@ -83,6 +83,9 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 		return &InputError{errors.New("a node cannot revoke itself: ask another admin node")}
 	}
 	counts, err := n.finalCounts(name, n.gather(ctx, reportRequest{}))
+	if err == nil {
+		err = n.fixTerms(name)
+	}
 	if err == nil {
 		err = n.members.Revoke(name)
 	}

@@ -215,6 +215,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	}
 	n.workers.Go(n.follow)
 	n.workers.Go(n.tendHomes)
+	n.workers.Go(n.standBy)
 	<-n.ready
 	n.workers.Go(n.followRetirement)
 	n.markStore()

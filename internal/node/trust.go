@@ -23,6 +23,9 @@ func (n *Node) SetTrust(name string, trust identity.Trust) error {
 	case m.Admin && trust == identity.Edge:
 		return &InputError{fmt.Errorf("%s is an admin node, and so a host: weir drain keeps tasks off it", name)}
 	}
+	if err := n.fixTerms(name); err != nil {
+		return err
+	}
 	return n.members.SetTrust(name, trust)
 }
 

@@ -162,14 +162,14 @@ func TestAnAdHocQueryFailsRatherThanReadASiteTwice(t *testing.T) {
 	}
 }
 
-func TestANewNodeWithARevokedHomesNameDoesNotGoOnWithItsQueries(t *testing.T) {
+func TestANewNodeWithARevokedHomesNameGetsItsQueriesOnlyByApply(t *testing.T) {
 	o := newOverlay(t, "a")
 	unlabelled := func(c *node.Config) { c.Labels = nil }
 	o.add("b", unlabelled)
 	o.log("a", 1, 11)
 	script := patient + standing("q", "b", "", counts)
 	o.apply(script)
-	o.expect("q.out", window(1, 1))
+	o.awaitReceipt("a", "q", 1)
 	o.crash("b")
 	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.add("b", unlabelled)
@@ -180,5 +180,5 @@ func TestANewNodeWithARevokedHomesNameDoesNotGoOnWithItsQueries(t *testing.T) {
 	o.refused(err, "its home b was revoked")
 	o.apply(script)
 	o.log("a", 12, 21, 31)
-	o.expect("q.out", window(1, 1), window(21, 1))
+	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
 }

@@ -59,10 +59,21 @@ type Frame struct {
 	Through  map[string]uint64
 	// Misses is set only when it has changed.
 	Misses Misses
+	// Receipt is, in a greeting, the latest that the sources have. A root's unit has it if the sink lacks those results.
+	Receipt *Receipt
 }
 
 func NewFrame(kind FrameKind) Frame {
 	return Frame{Kind: kind, Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Hold: batch.MinTime}
+}
+
+// Greeting returns the frame with which a producer accepts a connection.
+func Greeting(r Receipt) Frame {
+	f := NewFrame(GreetingFrame)
+	if r != NoReceipt() {
+		f.Receipt = &r
+	}
+	return f
 }
 
 // Flags, which let a frame leave out what it does not use.
@@ -74,6 +85,7 @@ const (
 	flagMisses
 	flagVersion
 	flagLeft
+	flagReceipt
 )
 
 // room is enough for most frames to be written without growing.
@@ -89,7 +101,7 @@ func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
 	var flags uint64
-	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left} {
+	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left, f.Receipt != nil} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -118,6 +130,12 @@ func (f *Frame) code(c codec, flags uint64) {
 	}
 	if flags&flagVersion != 0 {
 		c.uints(&version)
+	}
+	if flags&flagReceipt != 0 {
+		if c.r != nil {
+			f.Receipt = new(Receipt)
+		}
+		f.Receipt.code(c)
 	}
 	if c.r != nil {
 		f.Version, f.Left = int(version), flags&flagLeft != 0

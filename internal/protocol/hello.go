@@ -21,6 +21,9 @@ type Hello struct {
 	CopyFor string `json:"copy_for,omitempty"`
 	// Table makes the hello a request for a lookup table. It then has no layout.
 	Table *TableRequest `json:"table,omitempty"`
+	// Keep and Fetch make it one for the node to store a copy of the query's sink log, or to send the copy that it has.
+	Keep  bool `json:"keep,omitempty"`
+	Fetch bool `json:"fetch,omitempty"`
 	// Snapshot is the state from which a root starts.
 	Snapshot []byte  `json:"snapshot,omitempty"`
 	Release  Release `json:"release"`

@@ -28,6 +28,8 @@ type Layout struct {
 	Query string `json:"query"`
 	// Version rises with every change.
 	Version uint64 `json:"version"`
+	// Opened is when the sink that signed it was opened, in nanoseconds.
+	Opened int64 `json:"opened,omitempty"`
 	// Tasks has producers before their consumers.
 	Tasks []Task `json:"tasks"`
 	// AdHoc is the definition of a query that is not in the catalog.
@@ -61,6 +63,10 @@ type Task struct {
 
 // Free reports whether the task may be moved.
 func (t Task) Free() bool { return t.Kind != KindSource && t.Kind != KindSink && !t.Fixed }
+
+// Replaces reports whether the layout is newer than another. A home that was restored has gone back to a lower version,
+// and one whose clock was set back to an earlier time, so either will do.
+func (l *Layout) Replaces(old *Layout) bool { return l.Version > old.Version || l.Opened > old.Opened }
 
 // Find returns the task with an id.
 func (l *Layout) Find(id string) (Task, bool) {

@@ -61,7 +61,7 @@ func (m Miss) PassedOver(now time.Time, in Position, from, to int64) Miss {
 
 // PassOn returns the part of a release that concerns one input.
 func (r Release) PassOn(id string, hasDeadline bool) Release {
-	passed := Release{Watermark: batch.MinTime, Hold: r.Hold, Standby: r.Standby}
+	passed := Release{Watermark: batch.MinTime, Hold: r.Hold, Written: r.Written, Standby: r.Standby}
 	if seq, ok := r.Through[id]; ok {
 		passed.Through = map[string]uint64{id: seq}
 	}
@@ -77,9 +77,13 @@ func (r Release) PassOn(id string, hasDeadline bool) Release {
 	return passed
 }
 
-// Release is what the sink has committed. It is a fact, so it is safe to act on however late it comes.
+// Release is how far the sink has come. It is a fact, so it is safe to act on however late it comes.
 type Release struct {
-	Watermark int64 `json:"w"`
+	// Watermark is what it has committed, and CommittedHold the hold there, which only a hello carries.
+	Watermark     int64 `json:"w"`
+	CommittedHold int64 `json:"c"`
+	// Written is what its target has.
+	Written Receipt `json:"d"`
 	// Frames with a horizon up to Hold, and those of each source up to its entry in Through, are no longer needed.
 	Hold    int64             `json:"h"`
 	Through map[string]uint64 `json:"t,omitempty"`
@@ -100,6 +104,7 @@ func (r *Release) code(c codec) {
 	c.times(&r.Watermark, &r.Hold, &r.Awaited)
 	c.bools(&r.Standby)
 	c.through(&r.Through)
+	r.Written.codeWritten(c)
 	if c.has(r.Own != Counters{}) {
 		r.Own.code(c)
 	}
@@ -116,9 +121,10 @@ func (r *Release) Decode(data []byte) error { return decode(data, r.code) }
 
 // NothingReleased is the release before the first commit.
 func NothingReleased() Release {
-	return Release{Watermark: batch.MinTime, Hold: batch.MinTime, Awaited: batch.MaxTime}
+	return Release{Watermark: batch.MinTime, CommittedHold: batch.MinTime, Written: Receipt{Watermark: batch.MinTime}, Hold: batch.MinTime, Awaited: batch.MaxTime}
 }
 
+// Equal takes no notice of what has been written.
 func (r Release) Equal(other Release) bool {
 	return r.Watermark == other.Watermark && r.Hold == other.Hold && r.Own == other.Own && r.Standby == other.Standby &&
 		r.Awaited == other.Awaited && maps.Equal(r.Through, other.Through) && maps.EqualFunc(r.Misses, other.Misses, Miss.equal)

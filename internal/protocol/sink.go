@@ -63,6 +63,13 @@ type SinkState struct {
 	Retired  Counters `json:"retired,omitzero"`
 	// Deliveries numbers the commits that had rows.
 	Deliveries uint64 `json:"deliveries"`
+	// Mark is where the last of them began in the target, after Marked rows.
+	Mark   []byte `json:"mark,omitempty"`
+	Marked int64  `json:"marked,omitempty"`
+	// Term is the home's, and Commits counts all commits. IsReplica is set on the node that keeps the home's snapshots.
+	Term      Term   `json:"term,omitzero"`
+	Commits   uint64 `json:"commits,omitempty"`
+	IsReplica bool   `json:"is_replica,omitempty"`
 	// Promoted is set once the sink is that of a producer, having been that of a query that ran alone.
 	Promoted bool `json:"promoted,omitempty"`
 	// From and Until are the cut-overs from an earlier version of the query, and to a later one. It emits the results
@@ -85,6 +92,8 @@ type Delivery struct {
 	// Rows is how many of the rows to write, which a LIMIT may make fewer than there are.
 	Rows  int64  `json:"rows"`
 	Units []Unit `json:"units"`
+	// Before has the cuts that its commit changed, as they were.
+	Before map[string]Cut `json:"before,omitempty"`
 }
 
 // Unit is rows that are committed together or not at all.
@@ -112,6 +121,53 @@ func (l *SinkState) Clone() SinkState {
 	next.Cuts, next.Pending = map[string]Cut{}, nil
 	maps.Copy(next.Cuts, l.Cuts)
 	return next
+}
+
+// Written returns the state without the pending delivery.
+func (l *SinkState) Written() *SinkState {
+	written := l.Clone()
+	if d := l.Pending; d != nil {
+		written.Emitted -= d.Rows
+		maps.Copy(written.Cuts, d.Before)
+	}
+	return &written
+}
+
+// HasOtherSnapshots reports whether the state rests on any that another does not.
+func (l *SinkState) HasOtherSnapshots(other *SinkState) bool {
+	for id, c := range l.Cuts {
+		if c.Snapshot > 0 && c.Snapshot != other.Cuts[id].Snapshot {
+			return true
+		}
+	}
+	return false
+}
+
+// Own returns all that was counted after the sources.
+func (l *SinkState) Own() Counters {
+	own := l.Retired
+	for _, c := range l.Cuts {
+		own = own.Plus(c.Own)
+	}
+	return own
+}
+
+// Why a sink may not know the last results that were written.
+const (
+	HomeLost     = "the query's last home was lost, so the results of its last seconds may be repeated"
+	HomeRestored = "the home's folder was restored from a copy, so the results of its last seconds may be repeated"
+)
+
+// Doubt records that deliveries may have been made of which the state knows nothing.
+func (l *SinkState) Doubt(now time.Time, why string) {
+	l.Retired.Rereads++
+	l.Repeat = Incident{At: now.UTC(), Text: why}
+	l.SkipDeliveries(now)
+}
+
+// SkipDeliveries numbers the next deliveries by the clock, or a target could take them for others that it has had.
+func (l *SinkState) SkipDeliveries(now time.Time) {
+	l.Deliveries = max(l.Deliveries, uint64(now.UnixMicro()))
 }
 
 // ShareCut starts the roots that take over a share of the keys where the single root had got to.

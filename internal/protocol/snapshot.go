@@ -20,6 +20,8 @@ type Position struct {
 type SnapshotHead struct {
 	Watermark int64 `json:"watermark"`
 	Horizon   int64 `json:"horizon"`
+	// Lost is the event time up to which the state lacks rows, if it does.
+	Lost *int64 `json:"lost,omitempty"`
 	// Inputs is keyed by task id and node identity.
 	Inputs map[string]Position `json:"inputs"`
 }

@@ -2,6 +2,7 @@ package reporting
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -122,6 +123,11 @@ func (a Assembler) version(record *deploy.Query) status.Query {
 	if record.OrphanedBy(a.member(record.Home)) {
 		q.State, q.WaitingFor = status.Failed, []string{}
 		q.Error = "its home " + record.Home + " was revoked: apply it again with --replace, with its sink on a node that is there"
+		if record.FailsOver() {
+			q.State, q.Error = status.Waiting, ""
+			q.Health, q.Reasons = status.Failing, []string{fmt.Sprintf("%s can no longer be its home, and no host or admin that matches nodes = '%s' has taken it over", record.Home, record.Definition.Sink.Nodes)}
+			return q
+		}
 		q.Health, q.Reasons = status.Failing, []string{q.Error}
 	}
 	return q

@@ -164,7 +164,7 @@ func (t *queryTotals) addHome(home string) string {
 	}
 	sink := h.report.Sink
 	h.addSinkFaults()
-	warnings := len(t.warnings)
+	warnings, queued := len(t.warnings), t.queued
 	h.graveEnd = warnings
 	for _, placed := range h.report.Tasks {
 		h.addTask(placed)
@@ -187,6 +187,7 @@ func (t *queryTotals) addHome(home string) string {
 		h.read = h.read.Plus(t.revokedTotal(t.record))
 	}
 	t.counters = t.counters.Plus(h.read.Max(sink.Counters)).Plus(sink.Own).Plus(protocol.Counters{Repeated: sink.Repeated})
+	t.queued -= min(sink.Spooled, t.queued-queued)
 	t.emitted, t.queued, t.lag = t.emitted+sink.Emitted, t.queued+sink.Queued, max(t.lag, sink.Lag)
 	t.Weight, t.Moves, t.watermark = max(t.Weight, h.report.Weight), append(t.Moves, h.report.Moves...), min(t.watermark, sink.Watermark)
 	t.sinkNotes, t.Within = append(t.sinkNotes, sink.Notes...), string(h.report.Within)

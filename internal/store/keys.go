@@ -65,6 +65,7 @@ type head struct {
 	// last is the newest Seq. An append does not store the head, so a record may show a later one.
 	last    uint64
 	damaged bool
+	note    []byte
 	// floors has, for each kind, the Seq before which its records are trimmed. They are deleted later, many at once.
 	floors map[Kind]uint64
 }
@@ -73,6 +74,7 @@ func (h *head) encode() []byte {
 	var w wire.Writer
 	w.Uint(h.last)
 	w.Bool(h.damaged)
+	w.Bytes(h.note)
 	for _, kind := range slices.Sorted(maps.Keys(h.floors)) {
 		w.Byte(byte(kind))
 		w.Uint(h.floors[kind])
@@ -82,7 +84,7 @@ func (h *head) encode() []byte {
 
 func (h *head) decode(data []byte) error {
 	r := wire.Reader{Data: data}
-	h.last, h.damaged = r.Uint(), r.Bool()
+	h.last, h.damaged, h.note = r.Uint(), r.Bool(), slices.Clone(r.Bytes())
 	for len(r.Data) > 0 {
 		kind := Kind(r.Byte())
 		h.floors[kind] = r.Uint()

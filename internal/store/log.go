@@ -75,6 +75,21 @@ func (l *Log) MarkDamaged() {
 	l.damaged, l.store.changed[l] = true, true
 }
 
+// SetNote keeps a few bytes beside the records. Like a trim it costs no write of its own, and it is stored no later
+// than the trims that follow it.
+func (l *Log) SetNote(note []byte) {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	l.note, l.store.changed[l] = note, true
+}
+
+// Note returns what SetNote was last given.
+func (l *Log) Note() []byte {
+	l.store.mu.Lock()
+	defer l.store.mu.Unlock()
+	return l.note
+}
+
 // Freeze keeps the log from changing until thaw is called, so that several reads see one moment.
 func (l *Log) Freeze() (thaw func()) {
 	l.writing.Lock()

@@ -190,6 +190,27 @@ func (s *sink) Write(_ context.Context, d connector.Delivery) error {
 	return s.complete(s.file, 0, d)
 }
 
+// RowsFrom counts lines.
+func (s *sink) RowsFrom(mark []byte) (rows int64) {
+	size, err := s.refresh()
+	var start connector.Place
+	if len(mark) > 0 {
+		r := wire.Reader{Data: mark[1:]}
+		connector.ReadFileID(&r)
+		start = connector.ReadPlace(&r)
+	}
+	if err != nil || start.Offset > 0 && !start.In(s.file) {
+		return 0
+	}
+	offset := max(start.Offset, int64(len(s.text.Header(nil))))
+	for block := make([]byte, 1<<20); offset < size && err == nil; offset += int64(len(block)) {
+		var n int
+		n, err = s.file.ReadAt(block, offset)
+		rows += int64(bytes.Count(block[:n], []byte{'\n'}))
+	}
+	return rows
+}
+
 // findRotated returns the renamed or copied file in which the delivery was begun, if there is one.
 func (s *sink) findRotated(id connector.FileID, start connector.Place) *os.File {
 	dir, name := filepath.Split(s.path)

@@ -192,7 +192,13 @@ func (s *Script) addSink(statement *sql.CreateSink) {
 	s.declare(statement.Name)
 	sink := spec.Sink{Name: statement.Name.Text, Options: optionsOf(statement.Options)}
 	sink.Node = sink.Options["node"]
+	r := sink.Options.Reader()
+	if sink.Nodes = r.Selector("nodes"); sink.Node != "" && sink.Nodes != "" {
+		r.Fail("nodes", "give either node, for one, or nodes, for any one of several")
+	}
+	s.check(r.Err(), statement.Options, statement)
 	delete(sink.Options, "node")
+	delete(sink.Options, "nodes")
 	s.check(s.env.CheckSink(sink), statement.Options, statement)
 	s.Sinks = append(s.Sinks, sink)
 }

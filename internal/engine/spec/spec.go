@@ -57,7 +57,9 @@ type Sink struct {
 	Name string `json:"name"`
 	// Node is a node's name, EachNode, or empty when the script does not say.
 	Node string `json:"node,omitempty"`
-	// Options has all options but node.
+	// Nodes, in place of Node, lets it run on any one of several.
+	Nodes Selector `json:"nodes,omitempty"`
+	// Options has all options but those two.
 	Options Options `json:"options"`
 	// Series is filled in for the sink of a planned query.
 	Series Series `json:"-"`

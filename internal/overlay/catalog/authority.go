@@ -31,7 +31,7 @@ var (
 
 // endorsed reports whether it is for the authority of the day to sign the entry.
 func (e *entry) endorsed() bool {
-	return e.Kind != kindSite && e.Kind != kindRecovery && e.Kind != kindAuthority
+	return ownLimit(e.Kind) == 0 && e.Kind != kindRecovery && e.Kind != kindAuthority
 }
 
 // outranked is true of a former authority's entry. It stands in until the new one's comes, so that no query stops
@@ -167,7 +167,7 @@ func (c *Catalog) under(replacement *entry) []*entry {
 			outranked := *e
 			outranked.Version = 0
 			next = append(next, &outranked)
-		} else if e.Kind == kindSite || e.Kind == kindRecovery {
+		} else if ownLimit(e.Kind) > 0 || e.Kind == kindRecovery {
 			next = append(next, e)
 		}
 	}

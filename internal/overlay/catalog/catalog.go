@@ -1,7 +1,7 @@
 // Package catalog keeps the records that every node of an overlay shares: who the members are, and what was applied.
 //
 // A record is signed by the overlay's authority, so any node can pass it on and none but an admin can make one. The
-// exceptions are a node's Site, which it signs itself, and the authority's replacement, in authority.go. Of two records with one kind and name, the greater
+// exceptions are a node's Site and Claim, which it signs itself, and the authority's replacement, in authority.go. Of two records with one kind and name, the greater
 // (version, author) wins; a deletion is a record too. Catalogs that have seen the same records are therefore equal,
 // in whatever order they saw them. The package does no networking, and a Catalog is safe for concurrent use.
 package catalog

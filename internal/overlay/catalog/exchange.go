@@ -104,13 +104,13 @@ func (c *Catalog) Merge(records []byte) error {
 			continue
 		}
 		signer, limit := c.id.Authority(), MaxValue
-		if e.Kind == kindSite {
+		if ownLimit(e.Kind) > 0 {
 			name := siteOwner(e)
 			member, ok := parseMember(cmp.Or(members[name], c.entries[key{kindMember, name}]))
 			if !ok || member.ID != e.author {
 				continue // of a node that is not known yet, or whose name has passed to another
 			}
-			signer, limit = member.Keys.Signing, maxSite
+			signer, limit = member.Keys.Signing, ownLimit(e.Kind)
 		}
 		if len(e.Value) > limit || !identity.Verify(signer, identity.ForRecord, e.signed(), e.signature) {
 			refusal = forged(e)

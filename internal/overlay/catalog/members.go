@@ -136,9 +136,13 @@ func (c *Catalog) SetSite(site Site) error {
 	if err != nil {
 		return err
 	}
+	return c.putOwn(kindSite, value)
+}
+
+func (c *Catalog) putOwn(kind string, value []byte) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
-	e := newEntry(Change{kindSite, c.id.Name() + "/" + c.id.ID(), value}, 1, c.id.ID())
+	e := newEntry(Change{kind, c.id.Name() + "/" + c.id.ID(), value}, 1, c.id.ID())
 	if old := c.entries[e.key()]; old != nil {
 		e.Version = old.Version + 1
 	}

@@ -15,11 +15,13 @@ type Combiner struct {
 	merge
 	seq       uint64
 	watermark int64
+	// told is the receipt that its consumer has.
+	told protocol.Receipt
 }
 
 // NewCombiner returns the machine of a combiner that its consumer has just dialled.
 func NewCombiner(inputs []protocol.Task, released protocol.Release) *Combiner {
-	return &Combiner{merge: newMerge(inputs, released), watermark: batch.MinTime}
+	return &Combiner{merge: newMerge(inputs, released), watermark: batch.MinTime, told: protocol.NoReceipt()}
 }
 
 // Step implements [Merge].
@@ -58,6 +60,9 @@ func (c *Combiner) forward(now time.Time, m Advanced) (actions []Action) {
 	for i, f := range m.Frames {
 		if i == len(m.Frames)-1 {
 			c.watermark, f.Ended = c.leastWatermark(), c.inputsEnded()
+		}
+		if c.told != c.receipt {
+			c.told, f.Receipt = c.receipt, new(c.receipt)
 		}
 		c.progress(&f)
 		f.Counters.Gaps += c.gaps

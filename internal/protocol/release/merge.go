@@ -103,6 +103,10 @@ type merge struct {
 	gaps    int64
 	// skipped is the latest horizon of the frames that had been dropped before it came.
 	skipped int64
+	// unkept is the same for the sources that have released frames for a snapshot which it does not have.
+	unkept int64
+	// receipt joins those of the inputs.
+	receipt protocol.Receipt
 }
 
 type input struct {
@@ -113,13 +117,15 @@ type input struct {
 	heardAt                    time.Time
 	awaited                    int64
 	passed                     protocol.Release
+	// through is its last frame that a snapshot has released.
+	through uint64
 	// It has been holding the watermark at heldAt since holdsSince, unless that is zero.
 	heldAt     int64
 	holdsSince time.Time
 }
 
 func newMerge(inputs []protocol.Task, released protocol.Release) merge {
-	m := merge{released: released, standby: released.Standby, skipped: batch.MinTime}
+	m := merge{released: released, standby: released.Standby, skipped: batch.MinTime, unkept: batch.MinTime, receipt: protocol.NoReceipt()}
 	for _, t := range inputs {
 		start := protocol.Position{Watermark: batch.MinTime, Missed: batch.MinTime}
 		m.inputs = append(m.inputs, &input{Position: start, task: t, awaited: batch.MaxTime, passed: protocol.NothingReleased()})
@@ -149,6 +155,9 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 	in, f := m.inputs[a.Input], a.Frame
 	in.paused = true
 	in.greeted = in.greeted || f.Kind == protocol.GreetingFrame
+	if f.Receipt != nil {
+		m.receipt, in.through = m.receipt.Join(*f.Receipt), f.Receipt.Through
+	}
 	if f.Kind != protocol.DataFrame {
 		return nil
 	}
@@ -162,6 +171,9 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 	}
 	if !in.following && f.Previous > in.Seq || in.task.Kind != protocol.KindSource {
 		m.skipped = max(m.skipped, f.Hold)
+	}
+	if (!in.following || in.task.Kind != protocol.KindSource) && in.through > in.Seq {
+		m.unkept = max(m.unkept, f.Hold)
 	}
 	in.following, in.heardAt = true, now
 	in.Position = protocol.Position{Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Missed: f.Missed, Counters: f.Counters, Ended: f.Ended}

@@ -61,14 +61,16 @@ func (Pass) action()      {}
 
 // pass sends a release if it has news since the last, which it replaces.
 func pass(actions []Action, link Link, last *protocol.Release, next protocol.Release) []Action {
-	if next.Equal(*last) {
+	// What is written without the sources hearing of it is repeated if the home is lost.
+	written := next.Written.Rows != last.Written.Rows && next.Written.Watermark != last.Written.Watermark
+	if !written && next.Equal(*last) {
 		return actions
 	}
 	within := passLater
 	switch {
 	case next.Awaited != last.Awaited || next.Standby != last.Standby:
 		within = 0
-	case next.Watermark != last.Watermark || !maps.Equal(next.Through, last.Through):
+	case written || next.Watermark != last.Watermark || !maps.Equal(next.Through, last.Through):
 		within = passSoon
 	}
 	*last = next
@@ -90,7 +92,7 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 }
 
 // wentBack explains frames that a consumer needs, and a source does not have.
-const wentBack = "a spool was damaged, or the home's folder was restored from a copy, so rows may be missing or repeated"
+const wentBack = "a spool was damaged, or the home has lost state that only it held, so rows may be missing"
 
 // continuity checks that a producer's frame follows the last one. If not, a source's disk has lost something.
 func continuity(producer protocol.Task, last, previous uint64) (gaps int64, notes []string) {

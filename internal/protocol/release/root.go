@@ -38,6 +38,7 @@ type Root struct {
 	// These belong to the unit under way.
 	tally     operator.Tally
 	hasMisses bool
+	caughtUp  bool
 	pushed    int
 	sentAt    time.Time
 
@@ -56,8 +57,11 @@ func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, h
 		accounted: batch.MinTime, lost: batch.MinTime, done: released,
 		deadline: deadlines{forced: batch.MinTime}, unbounded: unbounded, savedAt: now,
 	}
-	if head == nil {
+	if r.done.Hold = released.CommittedHold; head == nil {
 		return r
+	}
+	if head.Lost != nil {
+		r.lost = *head.Lost
 	}
 	r.watermark, r.horizon, r.accounted = head.Watermark, head.Horizon, head.Horizon
 	for _, in := range r.inputs {
@@ -103,6 +107,10 @@ func (r *Root) advance(now time.Time) []Action {
 	if r.done.Standby {
 		r.done = r.released
 	}
+	// Another sink has written these results, or this one before it was restored from a copy.
+	if !r.done.Standby && r.receipt.Watermark > r.done.Watermark {
+		r.done.Watermark, r.caughtUp = r.receipt.Watermark, true
+	}
 	r.countOverdue()
 	nodes, before, missed := r.nodeWatermarks(), r.emitted(), max(r.missed(), r.findLost())
 	target := min(r.until, r.deadline.target(now, r.maxWait, nodes, r.lastHeard()))
@@ -125,13 +133,20 @@ func (r *Root) advance(now time.Time) []Action {
 	return actions
 }
 
-// findLost returns the event time up to which sources have dropped rows whose results the sink does not have. They did
-// so for a sink that had come further, so this one has gone back.
+// findLost returns the event time up to which sources have dropped rows that results still rest on. They did so for a
+// snapshot which is gone, or have lost the receipt for those results.
 func (r *Root) findLost() int64 {
-	if !r.standby && r.skipped > max(r.accounted, r.done.Watermark) {
-		r.accounted, r.gaps, r.notes = r.skipped, r.gaps+1, protocol.AddNotes(r.notes, wentBack)
-		if r.skipped != batch.MaxTime {
-			r.lost = r.skipped
+	lacking := batch.MinTime
+	if r.skipped > max(r.accounted, r.done.Watermark) {
+		lacking = r.skipped
+	}
+	if r.unkept > max(r.done.Hold, r.receipt.Hold) {
+		lacking = max(lacking, r.unkept)
+	}
+	if lacking != batch.MinTime && !r.standby {
+		r.accounted, r.unkept, r.gaps, r.notes = max(r.accounted, lacking), batch.MinTime, r.gaps+1, protocol.AddNotes(r.notes, wentBack)
+		if lacking != batch.MaxTime {
+			r.lost = max(r.lost, lacking-1) // a row comes before its horizon
 		}
 	}
 	return r.lost
@@ -204,7 +219,7 @@ func (r *Root) send(now time.Time, m Advanced) (actions []Action) {
 		// A combiner's frames have no durable positions to go with a snapshot, so the home is asked to do without them.
 		actions = append(actions, Send{Frame: protocol.NewFrame(protocol.PressureFrame)})
 	}
-	if m.Emitted || len(r.notes) > 0 || reached(now, r.unitDue()) {
+	if m.Emitted || len(r.notes) > 0 || r.caughtUp || reached(now, r.unitDue()) {
 		actions = append(actions, Send{Frame: r.cut(now, m.Hold)})
 	}
 	return actions
@@ -261,6 +276,9 @@ func (r *Root) cut(now time.Time, hold int64) protocol.Frame {
 	if r.hasMisses {
 		f.Misses = r.done.Misses
 	}
+	if r.caughtUp {
+		f.Receipt, r.caughtUp = new(r.receipt), false
+	}
 	r.tally, r.gaps, r.hasMisses, r.pushed, r.sentAt = operator.Tally{}, 0, false, 0, now
 	return f
 }
@@ -270,6 +288,9 @@ func (r *Root) snapshot(now time.Time, hold int64) Send {
 	f := r.cut(now, hold)
 	f.Horizon, f.Through = r.horizon, map[string]uint64{}
 	head := &protocol.SnapshotHead{Watermark: r.watermark, Horizon: r.horizon, Inputs: map[string]protocol.Position{}}
+	if r.lost != batch.MinTime {
+		head.Lost = new(r.lost)
+	}
 	for _, in := range r.inputs {
 		f.Through[in.task.ID], head.Inputs[in.task.ID+in.task.NodeID] = in.Seq, in.Position
 	}

@@ -40,7 +40,7 @@ func TestEachRowIsWrittenOnceAndSpoolsDrain(t *testing.T) {
 		}
 	}
 	t.Log(seen)
-	for _, event := range []string{"fenced unit", "fenced consumer", "restored", "took over", "split", "combined", "full", "late", "written again"} {
+	for _, event := range []string{"fenced unit", "fenced consumer", "restored", "took over", "split", "combined", "full", "late", "written again", "lost home", "lost home, with a snapshot", "repeated"} {
 		if seen[event] < int(*seeds/200) {
 			t.Errorf("only %d schedules had %q", seen[event], event)
 		}
@@ -220,7 +220,9 @@ func (w *world) fault() {
 			w.conns = append(w.conns, &conn{world: w, from: old.from, to: old.to, hello: old.hello})
 		}
 	default:
-		if w.awake("hq") {
+		if w.maxWait == 0 && w.oneIn(12) { // under max_wait, only the home has the account of late rows
+			w.home.lose()
+		} else if w.awake("hq") {
 			w.home.rearrange()
 		}
 	}

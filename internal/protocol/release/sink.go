@@ -35,6 +35,8 @@ type Gathered struct {
 	Units    []Unit
 	Mark     []byte
 	Repeated int64
+	// InTarget is how many of the query's rows the target has, if a unit has a receipt.
+	InTarget int64
 	// Version is that of the target.
 	Version int
 }
@@ -101,6 +103,7 @@ type Sink struct {
 	links     []*upstream
 	lastLink  Link
 	storing   Store
+	releasing
 }
 
 type upstream struct {
@@ -113,16 +116,19 @@ type upstream struct {
 
 // NewSink returns the machine of a sink with what it has stored. It takes up to limit rows, or all if that is negative.
 func NewSink(state protocol.SinkState, layout *protocol.Layout, limit int64) *Sink {
-	return &Sink{state: state, layout: layout, producers: layout.Producers(protocol.SinkID), limit: limit}
+	return &Sink{state: state, layout: layout, producers: layout.Producers(protocol.SinkID), limit: limit, releasing: releasing{
+		written: state.Written(), released: new(protocol.SinkState), unwritten: state.Pending != nil,
+		sharedHold: batch.MinTime, nextHold: batch.MinTime, nextAt: batch.MinTime,
+	}}
 }
 
-// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange], [End] and [Stored]. For units, a layout or an end it returns one
-// [Store] or [Refuse], and otherwise [HangUp], [Dial], [Pass] and [DropSnapshots].
+// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange], [End], [Stored], [Delivered] and [Kept]. For units, a layout or an
+// end it returns one [Store] or [Refuse], and otherwise [HangUp], [Dial], [Pass], [Keep] and [DropSnapshots].
 func (s *Sink) Step(now time.Time, m Message) []Action {
 	switch m := m.(type) {
 	case Start:
 		s.started = true
-		return s.connect(nil)
+		return s.connect(s.settle(nil))
 	case Greeted:
 		if u := s.upstream(m.Link); u != nil {
 			u.greeted = m.Present
@@ -141,6 +147,12 @@ func (s *Sink) Step(now time.Time, m Message) []Action {
 		return []Action{s.storing}
 	case Stored:
 		return s.adopt(s.storing)
+	case Delivered:
+		s.unwritten = false
+		return s.passAll(s.settle(nil))
+	case Kept:
+		s.released = m.State
+		return s.passAll(s.settle(nil))
 	}
 	return nil
 }
@@ -162,7 +174,8 @@ func (s *Sink) find(matches func(*upstream) bool) *upstream {
 
 // account returns the state with the units applied.
 func (s *Sink) account(now time.Time, m Gathered) Store {
-	next, rows := s.state.Clone(), protocol.Delivery{Mark: m.Mark, Version: m.Version, At: now.UTC()}
+	next, rows := s.state.Clone(), protocol.Delivery{Mark: m.Mark, Version: m.Version, At: now.UTC(), Before: map[string]protocol.Cut{}}
+	next.Commits++
 	if m.Repeated > 0 {
 		next.Repeated, next.Repeat = next.Repeated+m.Repeated, protocol.SentAgain(now)
 	}
@@ -173,7 +186,11 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 			continue // its successor resumes from before it
 		}
 		u.failures = 0
+		if r := unit.End.Receipt; r != nil {
+			notes = append(notes, catchUp(now, &next, *r, m.InTarget))
+		}
 		before := next.Cut(unit.Input)
+		rows.Before[unit.Input] = s.state.Cut(unit.Input)
 		after, damage := advanced(before, u.task, &unit)
 		if after.Own.Gaps > before.Own.Gaps {
 			next.Loss = protocol.Incident{At: now.UTC(), Text: wentBack}
@@ -188,6 +205,7 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 		rows.Rows = min(rows.Rows, s.limit-next.Emitted)
 	}
 	if rows.Rows > 0 {
+		next.Mark, next.Marked = m.Mark, next.Emitted
 		next.Pending, next.Emitted, next.Deliveries = &rows, next.Emitted+rows.Rows, next.Deliveries+1
 	}
 	return Store{State: &next, Notes: notes}
@@ -197,12 +215,20 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 func advanced(c protocol.Cut, producer protocol.Task, unit *Unit) (_ protocol.Cut, notes []string) {
 	end := &unit.End
 	c.Counters, c.Ended = c.Counters.Max(end.Counters), end.Ended
-	if producer.Kind == protocol.KindSource {
+	switch {
+	case producer.Kind != protocol.KindSource:
+	case end.Receipt != nil:
+		c.Seq = end.Receipt.Through
+		return c, nil
+	case end.Seq <= c.Seq: // the source always keeps its last frame
+		unit.Rows = 0
+		return c, nil
+	default:
 		gaps, notes := continuity(producer, c.Seq, end.Previous)
 		c.Seq, c.Own.Gaps = end.Seq, c.Own.Gaps+gaps
 		return c, notes
 	}
-	c.Watermark, c.Hold, c.Own, c.Left = end.Watermark, end.Hold, end.Own, end.Left
+	c.Watermark, c.Hold, c.Own, c.Left = end.Watermark, max(c.Hold, end.Hold), end.Own, end.Left
 	if end.Misses != nil {
 		c.Misses = end.Misses
 	}
@@ -229,6 +255,9 @@ func (s *Sink) arrange(now time.Time, next *protocol.Layout, handedOver func(str
 	state.Pending = s.state.Pending
 	if err := state.ShareCut(s.layout, next); err != nil {
 		return []Action{Refuse{err}}
+	}
+	if s.unwritten && len(state.Cuts) > len(s.state.Cuts) {
+		return []Action{Refuse{errors.New("the root's state cannot be split while its results are being written")}}
 	}
 	s.storing = Store{Layout: next, Notes: state.RetireInputs(now, s.layout, next, handedOver)}
 	if state.Retired != s.state.Retired || !maps.EqualFunc(state.Cuts, s.state.Cuts, protocol.Cut.Equal) {
@@ -270,11 +299,11 @@ func (s *Sink) adopt(stored Store) (actions []Action) {
 	if stored.State != nil {
 		s.state = *stored.State
 	}
+	delivering := s.state.Pending != nil && s.state.Pending != before.Pending
+	s.unwritten = s.unwritten || delivering
+	actions = s.settle(actions)
 	for _, t := range s.producers {
 		was, now := before.Cut(protocol.CutID(t)).Snapshot, s.state.Cut(protocol.CutID(t)).Snapshot
-		if t.StandbyOf == "" && was > 0 && now != was {
-			actions = append(actions, DropSnapshots{t.ID, max(now, was+1)})
-		}
 		// The sources now drop what a new snapshot covers, and a standby may not have had all of that.
 		// A root that does not know where the query ends may be sending results from beyond that.
 		if u := s.upstreamOf(t.ID); u != nil && (t.StandbyOf != "" && now > was || s.state.Until != before.Until) {
@@ -283,12 +312,12 @@ func (s *Sink) adopt(stored Store) (actions []Action) {
 	}
 	if stored.Layout != nil {
 		s.layout, s.producers = stored.Layout, stored.Layout.Producers(protocol.SinkID)
-		actions = s.connect(actions)
+		actions = s.connect(s.settle(actions))
 	}
-	for _, u := range s.links {
-		actions = pass(actions, u.link, &u.passed, s.releaseFor(u.task))
+	if delivering { // one release will say that it is committed and written
+		return actions
 	}
-	return actions
+	return s.passAll(actions)
 }
 
 // connect makes the links match the layout.
@@ -339,28 +368,6 @@ func (s *Sink) dial(actions []Action, t protocol.Task, failures int) []Action {
 	u := &upstream{link: s.lastLink, task: t, failures: failures, passed: s.releaseFor(t)}
 	s.links = append(s.links, u)
 	return append(actions, Dial{Link: u.link, Task: t, From: from, Release: u.passed, Failures: failures})
-}
-
-// releaseFor returns what a producer may forget. Roots that share the keys share their sources too, so those may drop
-// only what all of them have released.
-func (s *Sink) releaseFor(t protocol.Task) protocol.Release {
-	c, r := s.state.Cut(protocol.CutID(t)), protocol.NothingReleased()
-	if t.Kind == protocol.KindSource {
-		r.Through = map[string]uint64{t.ID: c.Seq}
-		return r
-	}
-	r.Watermark, r.Hold, r.Through, r.Own, r.Misses, r.Standby = c.Watermark, c.Hold, c.Through, c.Own, c.Misses, t.StandbyOf != ""
-	if t.Shares <= 1 {
-		return r
-	}
-	for _, other := range s.producers {
-		theirs, through := s.state.Cut(protocol.CutID(other)), map[string]uint64{}
-		for id, seq := range r.Through {
-			through[id] = min(seq, theirs.Through[id])
-		}
-		r.Hold, r.Through = min(r.Hold, theirs.Hold), through
-	}
-	return r
 }
 
 // State is what has been committed. The caller must not change it.

@@ -57,6 +57,9 @@ type Serve struct {
 // Press asks a consumer for a snapshot.
 type Press struct{ Link Link }
 
+// Remember stores a receipt, no later than the trim that follows it.
+type Remember struct{ Receipt protocol.Receipt }
+
 // Trim drops the frames before a place in the log.
 type Trim struct{ Before uint64 }
 
@@ -69,6 +72,7 @@ func (Leaving) message() {}
 func (Serve) action()    {}
 func (Press) action()    {}
 func (Trim) action()     {}
+func (Remember) action() {}
 
 // Source decides who may read a source's frames, and keeps them until the sink has released them. It always keeps the
 // last, which tells a rebuilt consumer the source's watermark and counters.
@@ -82,17 +86,16 @@ type Source struct {
 	next      uint64
 	consumers []*consumer
 	// sent is how far the slowest consumer has come, or had come when the last one left.
-	sent uint64
-	// committed is the last frame that the sink has committed, if it takes them directly.
-	committed uint64
-	direct    bool
-	dropped   uint64
+	sent    uint64
+	receipt protocol.Receipt
+	// direct is set if the sink takes its frames itself.
+	direct  bool
+	dropped uint64
 	// forgone is the horizon up to which frames need not be sent, until the first consumer comes.
 	forgone int64
 	// final is the last frame that it will make, once it has.
 	final   uint64
 	leaving bool
-	through uint64
 }
 
 type amount struct{ bytes, rows int64 }
@@ -122,11 +125,12 @@ type consumer struct {
 
 // NewSource returns the machine of a source task, which must then be told of the frames in its log. Its checkpoint names
 // the last frame that had been dropped by then. Any others that the log lacks are taken to have been dropped since.
-func NewSource(id string, dropped uint64) *Source {
-	return &Source{id: id, layout: new(protocol.Layout), dropped: dropped, forgone: batch.MinTime}
+func NewSource(id string, dropped uint64, receipt protocol.Receipt) *Source {
+	return &Source{id: id, receipt: receipt, layout: new(protocol.Layout), dropped: dropped, forgone: batch.MinTime}
 }
 
-// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press] and [Trim].
+// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press],
+// [Remember] and [Trim].
 func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 	switch m := m.(type) {
 	case Spooled:
@@ -195,7 +199,7 @@ func (s *Source) index(m Spooled) {
 // admit serves only consumers that the newest layout names.
 func (s *Source) admit(m Dialled) (actions []Action) {
 	hello := m.Hello
-	if hello.Layout.Version > s.layout.Version {
+	if hello.Layout.Replaces(s.layout) {
 		s.layout = hello.Layout
 	}
 	self, _ := hello.Layout.Find(hello.Consumer)
@@ -224,7 +228,7 @@ func (s *Source) admit(m Dialled) (actions []Action) {
 
 // release drops the frames at the front that the sink no longer needs. Frames that have not been sent stay even if
 // their windows have closed, so that their rows are counted as late.
-func (s *Source) release(c *consumer, r protocol.Release) []Action {
+func (s *Source) release(c *consumer, r protocol.Release) (actions []Action) {
 	if r.Standby {
 		return nil
 	}
@@ -234,14 +238,18 @@ func (s *Source) release(c *consumer, r protocol.Release) []Action {
 	}
 	s.findSlowest()
 	through := r.Through[s.id]
-	s.through = max(s.through, through)
-	if c.task.Kind == protocol.KindSink {
-		s.direct, s.committed = true, max(s.committed, through)
+	s.direct = c.task.Kind == protocol.KindSink
+	r.Written.Hold, r.Written.Through = r.Hold, through
+	if joined := s.receipt.Join(r.Written); joined != s.receipt {
+		s.receipt, actions = joined, []Action{Remember{joined}}
 	}
-	return s.dropWhile(func(sp span) bool {
+	return append(actions, s.dropWhile(func(sp span) bool {
 		return sp.last <= s.sent && (sp.last <= through || r.Hold != batch.MinTime && sp.horizon <= r.Hold)
-	})
+	})...)
 }
+
+// Receipt is what a consumer is greeted with.
+func (s *Source) Receipt() protocol.Receipt { return s.receipt }
 
 // dropWhile drops spans at the front, but never the last.
 func (s *Source) dropWhile(needless func(span) bool) []Action {
@@ -305,10 +313,10 @@ func (s *Source) beyond(seq uint64) Backlog {
 // Unsent is what the slowest consumer that counts has not been sent.
 func (s *Source) Unsent() Backlog { return s.beyond(s.sent) }
 
-// Undelivered is what is unsent, or on its way to a sink that has not committed it.
+// Undelivered is what is unsent, or on its way to a sink that has not written it.
 func (s *Source) Undelivered() Backlog {
 	if s.direct {
-		return s.beyond(s.committed)
+		return s.beyond(s.receipt.Through)
 	}
 	return s.Unsent()
 }
@@ -319,7 +327,7 @@ func (s *Source) Full() bool {
 }
 
 // HandedOver reports whether it has made its last frame, and the sink needs none again.
-func (s *Source) HandedOver() bool { return s.final > 0 && s.through >= s.final }
+func (s *Source) HandedOver() bool { return s.final > 0 && s.receipt.Through >= s.final }
 
 // Dropped is the last frame that was released.
 func (s *Source) Dropped() uint64 { return s.dropped }

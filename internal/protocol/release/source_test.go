@@ -11,7 +11,7 @@ import (
 
 // spooledSource returns a source that is far under its quota, with a commit of 10 bytes for each horizon.
 func spooledSource(horizons ...int64) *Source {
-	s := NewSource("source", 0)
+	s := NewSource("source", 0, protocol.NoReceipt())
 	s.Step(time.Time{}, Room{Quota: 1 << 30})
 	for i, horizon := range horizons {
 		f := protocol.Frame{Seq: uint64(i + 1), Previous: uint64(i), Horizon: horizon}

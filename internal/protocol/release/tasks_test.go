@@ -22,6 +22,7 @@ type site struct {
 	log        []entry
 	next       uint64
 	checkpoint *protocol.Checkpoint
+	receipt    protocol.Receipt
 
 	machine  *release.Source
 	cursors  []*cursor
@@ -47,9 +48,9 @@ func (s *site) boot() {
 		c.closeProducer()
 	}
 	if s.checkpoint == nil {
-		s.checkpoint = new(protocol.FirstCheckpoint(batch.MinTime))
+		s.checkpoint, s.receipt = new(protocol.FirstCheckpoint(batch.MinTime)), protocol.NoReceipt()
 	}
-	s.machine, s.cursors, s.newest = release.NewSource(s.id, s.checkpoint.Dropped), nil, new(protocol.Layout)
+	s.machine, s.cursors, s.newest = release.NewSource(s.id, s.checkpoint.Dropped, s.receipt), nil, new(protocol.Layout)
 	s.measure()
 	for _, e := range s.log {
 		s.spooled(e)
@@ -82,6 +83,8 @@ func (s *site) tell(m release.Message) {
 			s.cursors, s.seen["fenced consumer"] = slices.Delete(s.cursors, i, i+1), true
 		case release.Press:
 			s.cursors[cursorOf(a.Link)].pressed = true
+		case release.Remember:
+			s.receipt = a.Receipt
 		case release.Trim:
 			s.log = slices.DeleteFunc(s.log, func(e entry) bool { return e.seq < a.Before })
 			defer s.measure()
@@ -104,7 +107,7 @@ func (s *site) accept(conn *conn) {
 		s.newest = conn.hello.Layout
 	}
 	s.tell(release.Dialled{Link: c.link, Peer: conn.from, Hello: conn.hello})
-	conn.send(protocol.NewFrame(protocol.GreetingFrame))
+	conn.send(protocol.Greeting(s.machine.Receipt()))
 }
 
 func (s *site) turn() {
@@ -322,7 +325,9 @@ func (m *merge) advance(a release.Advance) {
 		if m.root && !a.Replay {
 			m.results = append(m.results, row, m.Closed)
 		}
-		m.Closed++
+		if m.unbounded {
+			m.Closed++
+		}
 	}
 	m.Watermark = a.To
 	if !m.root {
@@ -353,14 +358,27 @@ type home struct {
 	snapshots []snapshot
 	target    []result
 	plan      plan
+	// replica is on another node. inherited is how many results were in the target when this home took over, and receipted has
+	// the rows that a source then knew to be among them.
+	replica   *replica
+	inherited int
+	receipted map[byte]bool
 
 	machine  *release.Sink
 	links    []*sinkLink
 	arrivals []arrival
 	written  bool
+	unkept   bool
 	pressed  bool
 	// hellos has each connection that there has ever been.
 	hellos []*conn
+}
+
+type replica struct {
+	state     *protocol.SinkState
+	layout    *protocol.Layout
+	snapshots []snapshot
+	plan      plan
 }
 
 type snapshot struct {
@@ -399,7 +417,37 @@ func (h *home) boot() {
 	}
 	h.seen["written again"] = h.seen["written again"] || h.written && h.state.Pending != nil
 	h.machine, h.links, h.arrivals, h.written = release.NewSink(h.state, h.layout, -1), nil, nil, false
+	h.machine.KeepSnapshots()
 	h.tell(release.Start{})
+}
+
+// lose destroys the home. Its successor has only the replica, and every task starts again for it.
+func (h *home) lose() {
+	h.receipted, h.inherited = map[byte]bool{}, len(h.target)
+	for _, s := range h.sites {
+		for row := range byte(len(h.times)) {
+			h.receipted[row] = h.receipted[row] || h.due(row) <= s.receipt.Watermark
+		}
+		for _, e := range s.log {
+			for _, row := range e.frame.Body {
+				h.receipted[row] = h.receipted[row] || h.stateless && e.frame.Seq <= s.receipt.Through
+			}
+		}
+		s.boot()
+	}
+	for _, m := range h.merges {
+		m.stop()
+	}
+	term, from := protocol.Term{Number: h.state.Term.Number + 1}, h.replica
+	if h.seen["lost home"] = true; from == nil {
+		from = &replica{state: new(protocol.SinkState), layout: new(protocol.Layout), plan: plan{root: "x"}}
+	} else {
+		h.seen["lost home, with a snapshot"] = true
+	}
+	h.state, h.layout, h.snapshots, h.hellos, h.conns = from.state.Clone(), from.layout, slices.Clone(from.snapshots), nil, nil
+	h.state.Term, h.plan = term, from.plan
+	h.boot()
+	h.arrange(from.plan)
 }
 
 func (h *home) rearrange() {
@@ -483,6 +531,8 @@ func (h *home) tell(m release.Message) {
 			h.links = slices.Delete(h.links, i, i+1)
 		case release.Pass:
 			h.links[h.linkOf(a.Link)].pass(a.Release)
+		case release.Keep:
+			h.unkept = true
 		case release.DropSnapshots:
 			for i := range h.snapshots {
 				if s := &h.snapshots[i]; s.input == a.Input && uint64(i+1) < a.Before {
@@ -505,7 +555,9 @@ func (h *home) pull(d release.Dial) {
 		switch f.Kind {
 		case protocol.GreetingFrame:
 			h.tell(release.Greeted{Link: d.Link, Present: true})
-			return
+			if f.Receipt == nil || f.Receipt.Through <= d.From.Seq {
+				return
+			}
 		case protocol.PressureFrame:
 			h.pressed = true
 			return
@@ -536,6 +588,15 @@ func (h *home) turn() {
 	}
 	if d := h.state.Pending; d != nil && !h.written {
 		h.write(d)
+		h.written = true
+		h.tell(release.Delivered{})
+	}
+	if h.unkept && h.oneIn(3) {
+		h.replica, h.unkept = &replica{h.machine.Written(), h.layout, slices.Clone(h.snapshots), h.plan}, false
+		h.tell(release.Kept{State: h.replica.state})
+	}
+	if h.oneIn(8) {
+		return
 	}
 	arrivals := h.arrivals
 	h.arrivals, h.written = nil, true
@@ -567,7 +628,7 @@ func (h *home) write(d *protocol.Delivery) {
 	}
 	for _, u := range d.Units {
 		for r := range slices.Chunk(slices.Concat(u.Bodies...), width) {
-			if slices.ContainsFunc(h.target, func(earlier result) bool { return earlier.row == r[0] }) {
+			if h.receipted[r[0]] || slices.ContainsFunc(h.target[h.inherited:], func(earlier result) bool { return earlier.row == r[0] }) {
 				h.fail("row %d was written twice", r[0])
 			}
 			h.target = append(h.target, result{r[0], r[width-1]})
@@ -575,17 +636,28 @@ func (h *home) write(d *protocol.Delivery) {
 	}
 }
 
-func (h *home) own() (own protocol.Counters) {
-	for _, c := range h.state.Cuts {
-		own = own.Plus(c.Own)
+func (h *home) own() protocol.Counters { return h.state.Own() }
+
+// results leaves out those that a new home has repeated.
+func (h *home) results() (distinct []result) {
+	for _, r := range h.target {
+		if !slices.Contains(distinct, r) {
+			distinct = append(distinct, r)
+		}
 	}
-	return own
+	return distinct
 }
 
-func (h *home) whole() bool { return len(h.target)+int(h.own().Late) >= len(h.times) }
+func (h *home) whole() bool {
+	return len(h.target)+int(h.own().Late) >= len(h.times) && len(h.results())+int(h.own().Late) >= len(h.times)
+}
 
 func (h *home) check() {
 	own := h.own()
+	if h.state.Term.Number > 0 {
+		h.seen["repeated"] = len(h.results()) < len(h.target)
+	}
+	h.target = h.results()
 	h.seen["late"] = own.Late > 0
 	if len(h.target)+int(own.Late) != len(h.times) || own.Late > 0 && h.maxWait == 0 || own.Gaps > 0 {
 		h.fail("of %d rows, %d were written and %d late, with %d gaps", len(h.times), len(h.target), own.Late, own.Gaps)

@@ -27,12 +27,16 @@ type writing struct {
 	out    connector.Sink
 	// unsettled is the last delivery, while the log does not say that it was written.
 	unsettled *protocol.Delivery
+	// recovered is the state with which it began, and wrote counts the rows that it has committed and written since.
+	recovered protocol.SinkState
+	wrote     int64
 }
 
 func (s *Task) write(ctx context.Context) (err error) {
 	w := writing{Task: s}
 	s.mu.Lock()
-	pending, number, complete := s.machine.State().Pending, s.machine.State().Deliveries, s.machine.Complete(s.config.Closed)
+	w.recovered = *s.machine.State()
+	pending, number, complete := w.recovered.Pending, w.recovered.Deliveries, s.machine.Complete(s.config.Closed)
 	s.mu.Unlock()
 	if complete && pending == nil && number > 0 {
 		return nil
@@ -164,16 +168,19 @@ func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 	if len(units) == 0 && w.unsettled == nil {
 		return nil
 	}
-	var mark []byte
+	gathered := release.Gathered{Units: units}
+	if slices.ContainsFunc(units, func(u release.Unit) bool { return u.End.Receipt != nil }) {
+		gathered.InTarget = w.inTarget()
+	}
 	if slices.ContainsFunc(units, func(u release.Unit) bool { return u.Rows > 0 }) {
 		if err := w.open(ctx, w.targetOf(units[0])); err != nil {
 			return err
 		}
-		if err := w.insist(ctx, func() (err error) { mark, err = w.out.Mark(); return err }); err != nil {
+		if err := w.insist(ctx, func() (err error) { gathered.Mark, err = w.out.Mark(); return err }); err != nil {
 			return err
 		}
 	}
-	state, seq, err := w.record(ctx, units, mark)
+	state, seq, err := w.record(ctx, gathered)
 	if err != nil {
 		return err
 	}
@@ -181,11 +188,12 @@ func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 	return w.deliver(ctx, state.Pending, state.Deliveries, false)
 }
 
-// record makes units durable, which releases the frames behind them. It returns the new state, and its place in the log.
-func (w *writing) record(ctx context.Context, units []release.Unit, mark []byte) (_ *protocol.SinkState, seq uint64, err error) {
+// record makes units durable. It returns the new state, and its place in the log.
+func (w *writing) record(ctx context.Context, gathered release.Gathered) (_ *protocol.SinkState, seq uint64, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	change, err := w.propose(release.Gathered{Units: units, Mark: mark, Version: w.target.Version, Repeated: w.taken.Repeated})
+	gathered.Version, gathered.Repeated = w.target.Version, w.taken.Repeated
+	change, err := w.propose(gathered)
 	if err != nil {
 		return nil, 0, err
 	}

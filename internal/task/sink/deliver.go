@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
@@ -56,9 +58,25 @@ func (w *writing) deliver(ctx context.Context, d *protocol.Delivery, number uint
 	})
 	if err == nil {
 		w.unsettled = d
-		w.noteProgress(connector.Progress{Taken: d.Rows})
+		if !again {
+			w.wrote += d.Rows
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.taken.Taken, w.taken.Sent = d.Rows, 0
+		w.step(release.Delivered{})
 	}
 	return err
+}
+
+// inTarget returns how many of the query's rows the target had when the sink was opened. One that cannot tell is not on
+// this node's disk, so it has not gone back with that, and has them all.
+func (w *writing) inTarget() int64 {
+	counter, counts := w.out.(connector.RowCounter)
+	if !counts {
+		return math.MaxInt64
+	}
+	return w.recovered.Marked + counter.RowsFrom(w.recovered.Mark) - w.wrote
 }
 
 // batches lets a target go over a delivery's rows several times. The observer sees them once.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 
 	"github.com/weirstream/weir/internal/protocol"
@@ -110,6 +109,9 @@ func (in *input) pull(ctx context.Context) error {
 		switch f.Kind {
 		case protocol.GreetingFrame:
 			in.setPresent(true)
+			if f.Receipt != nil && f.Receipt.Through > in.dial.From.Seq {
+				return in.add(ctx, f)
+			}
 		case protocol.PressureFrame:
 			s.progress.Update(func(r *Report) { r.Pressed = true })
 			s.alert()
@@ -130,15 +132,7 @@ func (in *input) snapshot() ([]byte, error) {
 	if seq == 0 {
 		return nil, nil
 	}
-	log, err := in.sink.inputLog(protocol.CutID(in.dial.Task))
-	if err != nil {
-		return nil, err
-	}
-	entry, _, err := log.Next(protocol.SnapshotRecord, seq)
-	if err != nil || entry.Seq != seq {
-		return nil, cmp.Or(err, fmt.Errorf("the snapshot of %s is missing", in.dial.Task.ID))
-	}
-	return entry.Data, nil
+	return snapshotAt(in.sink.host, in.sink.config.LogName+"/"+protocol.CutID(in.dial.Task), seq)
 }
 
 // add gathers frames into units, and hands on each that is whole.

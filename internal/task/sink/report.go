@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/wake"
@@ -21,6 +22,8 @@ type Report struct {
 	Queued   int64         `json:"queued,omitempty"`
 	Lag      time.Duration `json:"lag,omitempty"`
 	Repeated int64         `json:"repeated,omitempty"`
+	// Spooled is how many of the rows being written are still in their sources' spools, and queued there too.
+	Spooled int64 `json:"spooled,omitempty"`
 	// Stuck is for how long the target has taken none of the queued rows.
 	Stuck time.Duration `json:"stuck,omitempty"`
 	// Recent is the latest part of Own, with the results as Read. Loss and Repeat are set while they are recent.
@@ -98,9 +101,12 @@ func (s *Task) publish() {
 	}
 	s.progress.Update(func(r *Report) {
 		now := time.Now()
-		r.history, r.Queued = r.history.Note(now, r.results()), 0
+		r.history, r.Queued, r.Spooled = r.history.Note(now, r.results()), 0, 0
 		if state.Pending != nil {
 			r.Queued, r.committedAt = state.Pending.Rows-s.taken.Taken, state.Pending.At
+			if s.query.Kind == plan.Stateless {
+				r.Spooled = state.Pending.Rows
+			}
 		}
 		if state.Emitted-r.Queued > r.Emitted {
 			r.takenAt = now

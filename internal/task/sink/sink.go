@@ -39,6 +39,9 @@ type Config struct {
 	Retired bool
 	// HandedOver, if set, reports whether a node was retired.
 	HandedOver func(nodeID string) bool
+	// Term is the home's. If Keeps is set, a snapshot releases no frames until Kept is called.
+	Term  protocol.Term
+	Keeps bool
 	// Sign vouches for a layout as the query's home.
 	Sign func(layout []byte) []byte
 	// Observe, if set, sees the rows once they are written.
@@ -65,6 +68,9 @@ type Task struct {
 	arrivals chan arrival
 	// arranged wakes the loop after a change of layout or a cut-over, which may have taken away the last input that it waits for.
 	arranged wake.Signal
+	// unkept is signalled while there is a snapshot to copy.
+	unkept   wake.Signal
+	openedAt time.Time
 	progress task.Watched[Report]
 	trouble  task.Watched[string]
 	// attempts is as it was stored when the sink opened.
@@ -93,7 +99,7 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	log.UseReserve() // its commits release the spools
 	s := &Task{
 		host: h, query: q, config: config, log: h.Log.With("query", q.Name, "task", protocol.SinkID), store: log,
-		arrivals: make(chan arrival, waitingUnits), arranged: wake.NewSignal(), alert: func() {},
+		arrivals: make(chan arrival, waitingUnits), arranged: wake.NewSignal(), unkept: wake.NewSignal(), openedAt: time.Now(), alert: func() {},
 		inputs: map[release.Link]*input{}, staging: map[string]*sync.Mutex{},
 	}
 	if err := s.recover(); err != nil {
@@ -114,21 +120,22 @@ func (s *Task) recover() error {
 		return err
 	}
 	if s.store.Damaged() {
-		// Without both it would write windows again, from only the frames that the sources have not dropped.
+		// Neither is of use without the other. The sources' receipts then say where to go on.
 		if state.Cuts == nil || stored.Layout.Version == 0 {
-			s.store.MarkDamaged()
-			return errors.New("its log is lost or damaged, so what it has written is unknown: remove the query, and apply it again. " +
-				"It then starts afresh, and repeats what it reads again, so move its old results aside first")
+			state, stored = protocol.SinkState{Term: s.config.Term}, protocol.StoredLayout{Layout: new(protocol.Layout)}
 		}
 		state.Retired.Gaps++
-		state.Retired.Rereads++
 		state.Loss = protocol.Incident{At: time.Now().UTC(), Text: "the store was damaged, so rows may be missing or repeated"}
+		state.Retired.Rereads++
 		s.note(s.host.Node + ": " + state.Loss.Text)
 	}
 	if state.Pending != nil && s.attempts.Delivery == state.Deliveries {
 		s.taken = connector.Progress(s.attempts.Progress)
 	}
 	s.machine, s.memo = release.NewSink(state, stored.Layout, s.query.Limit), stored.Memo
+	if s.config.Keeps {
+		s.machine.KeepSnapshots()
+	}
 	s.signed, err = s.sign(stored.Layout)
 	return err
 }
@@ -150,7 +157,9 @@ func lastJSON(log *store.Log, kind store.Kind, into any) error {
 }
 
 func (s *Task) sign(layout *protocol.Layout) (protocol.SignedLayout, error) {
-	encoded, err := json.Marshal(layout)
+	dated := *layout
+	dated.Opened = s.openedAt.UnixNano()
+	encoded, err := json.Marshal(dated)
 	return protocol.SignedLayout{Home: s.host.Node, JSON: encoded, Signature: s.config.Sign(encoded)}, err
 }
 
@@ -260,6 +269,8 @@ func (s *Task) step(m release.Message) {
 			delete(s.inputs, a.Link)
 		case release.Pass:
 			s.inputs[a.Link].Release(a.Release, a.Within)
+		case release.Keep:
+			s.unkept.Fire()
 		case release.DropSnapshots:
 			s.trimInput(a.Input, protocol.SnapshotRecord, a.Before)
 		}

@@ -46,7 +46,7 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 func (s *Task) enrol(conn *link.Conn, hello protocol.Hello) (leave func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if layout := hello.Layout; layout.Version > s.layout.Version {
+	if layout := hello.Layout; layout.Replaces(s.layout) {
 		s.layout, s.signed, s.sources = layout, hello.Signed, len(layout.Sources())
 	}
 	s.consumers[conn] = hello.Consumer
@@ -72,7 +72,8 @@ func (s *Task) feedsOnlyThisNode() bool {
 func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, place *cursor) error {
 	consumer, _ := hello.Layout.Find(hello.Consumer)
 	out := task.Outlet{Conn: conn, Query: s.query, Meter: &s.sent, Fraction: 1 / float64(max(1, len(hello.Layout.Sources())))}
-	if err := out.Signal(ctx, protocol.GreetingFrame); err != nil {
+	greeting := s.spool.greeting()
+	if err := out.Send(ctx, greeting.Encode()); err != nil {
 		return err
 	}
 	for {

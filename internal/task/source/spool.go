@@ -58,7 +58,13 @@ func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
 // recover indexes the frames up to a checkpoint's. Any after it belong to a commit that was torn, whose rows will be read
 // again, so they are removed. It returns the last frame that it kept.
 func (s *spool) recover(id string, c *protocol.Checkpoint) (last uint64, torn bool, err error) {
-	s.machine = release.NewSource(id, c.Dropped)
+	receipt := protocol.NoReceipt()
+	if note := s.log.Note(); len(note) > 0 {
+		if err := receipt.Decode(note); err != nil {
+			return 0, false, err
+		}
+	}
+	s.machine = release.NewSource(id, c.Dropped, receipt)
 	s.measure()
 	err = s.log.Each(protocol.BundleRecord, 0, func(entry store.Entry) error {
 		b, err := protocol.DecodeBundle(entry.Data)
@@ -104,6 +110,8 @@ func (s *spool) stepLocked(m release.Message) (trim uint64) {
 		case release.Press:
 			s.cursors[a.Link].pressed.Store(true)
 			s.cursors[a.Link].wake.Fire()
+		case release.Remember:
+			s.log.SetNote(a.Receipt.Encode())
 		case release.Trim:
 			trim = a.Before
 		}
@@ -238,6 +246,12 @@ func (s *spool) state() spoolState {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return spoolState{unsent: s.machine.Unsent(), undelivered: s.machine.Undelivered(), full: s.machine.Full(), handedOver: s.machine.HandedOver(), dropped: s.machine.Dropped()}
+}
+
+func (s *spool) greeting() protocol.Frame {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return protocol.Greeting(s.machine.Receipt())
 }
 
 func (s *spool) awaited(announced int64) int64 {
