@@ -253,8 +253,8 @@ func (n *Node) token(ctx context.Context, ttl time.Duration, trust identity.Trus
 
 // Backup returns the content of a file for [Config.Restore]. It holds the authority's private key.
 func (n *Node) Backup(ctx context.Context) (file []byte, err error) {
-	err = n.use(ctx, func(context.Context) (err error) {
-		file, err = n.inner.Backup()
+	err = n.use(ctx, func(ctx context.Context) (err error) {
+		file, err = n.inner.Backup(ctx)
 		return err
 	})
 	return file, err

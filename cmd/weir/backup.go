@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/weirstream/weir/internal/api"
+	"github.com/weirstream/weir/internal/atomicfile"
 )
 
 type backupCommand struct {
@@ -49,10 +50,7 @@ func (c backupCommand) Run(ctx context.Context, client api.Client, out console) 
 		return err
 	}
 	if _, err = draft.Write(data); err == nil {
-		err = errors.Join(draft.Sync(), draft.Close())
-	}
-	if err == nil {
-		err = os.Rename(draft.Name(), c.File)
+		err = atomicfile.Rename(draft, c.File, true)
 	}
 	if err != nil {
 		return fmt.Errorf("write %s: %w", c.File, err)

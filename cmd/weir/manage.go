@@ -48,7 +48,8 @@ type trustCommand struct {
 }
 
 func (trustCommand) Help() string {
-	return `A host may be given any query's tasks, and so its rows. Tasks leave an edge node, unless weir move pinned them there.
+	return `A host may be given any query's tasks, and so its rows. Tasks and shared work leave an edge node, but not its own sinks,
+or what weir move pinned there.
 
 Examples:
   weir trust fra host`

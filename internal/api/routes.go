@@ -160,7 +160,7 @@ func postRecoveryKey(c call) (any, error) {
 }
 
 func postBackup(c call) (any, error) {
-	file, err := c.node.Backup()
+	file, err := c.node.Backup(c.Context())
 	if err == nil {
 		c.w.Header().Set("Content-Type", "application/octet-stream")
 		_, _ = c.w.Write(file) // it has a checksum, by which the client finds it cut short

@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"time"
 
+	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/backup"
 	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
@@ -22,7 +24,7 @@ type backupNote struct {
 }
 
 // Backup returns a file from which Config.Restore makes an admin. It holds the authority's private key.
-func (n *Node) Backup() ([]byte, error) {
+func (n *Node) Backup(ctx context.Context) ([]byte, error) {
 	if err := n.requireAdmin(); err != nil {
 		return nil, err
 	}
@@ -30,6 +32,10 @@ func (n *Node) Backup() ([]byte, error) {
 	defer n.applying.Unlock()
 	b := &backup.Backup{
 		Node: n.name, Made: time.Now().UTC(), Overlay: n.identity.Overlay(), Authority: n.identity.AuthoritySeed(), Records: n.catalog.Export(),
+	}
+	var err error
+	if b.Tables, err = n.namedTables(ctx); err != nil {
+		return nil, err
 	}
 	note, err := json.Marshal(backupNote{b.Made, n.catalog.Authority().Term})
 	if err == nil {
@@ -39,6 +45,45 @@ func (n *Node) Backup() ([]byte, error) {
 		n.log.Warn("the status will not show this backup", "error", err)
 	}
 	return b.Encode(), nil
+}
+
+// namedTables returns the lookup tables of all queries. One of an earlier version is left out if it is gone.
+func (n *Node) namedTables(ctx context.Context) (map[string][]byte, error) {
+	tables := map[string][]byte{}
+	for _, latest := range n.definitions().Queries() {
+		for q := latest; q != nil; q = q.Previous {
+			for _, table := range q.Definition.Tables {
+				if table.Rows != nil || tables[table.Hash] != nil {
+					continue
+				}
+				if rows, err := n.wholeTable(ctx, q.ID, table); err == nil {
+					tables[table.Hash] = rows
+				} else if q == latest {
+					return nil, fmt.Errorf("the lookup table %s of %s is missing (%w): apply the query again, and then make the backup", table.Source.Name, q.Name, err)
+				}
+			}
+		}
+	}
+	return tables, nil
+}
+
+// wholeTable fetches a table that another admin has read.
+func (n *Node) wholeTable(ctx context.Context, queryID string, table plan.Table) ([]byte, error) {
+	if n.tables.Check(table.Hash) != nil {
+		in, err := n.awaitInstance(ctx, queryID)
+		if err == nil {
+			err = in.fetchTable(ctx, table, 0)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	file, err := n.tables.Read(table.Hash)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return io.ReadAll(file)
 }
 
 func (n *Node) lastBackup() time.Time {
@@ -65,6 +110,13 @@ func readBackup(path string) (*backup.Backup, error) {
 func (n *Node) restore(ctx context.Context, profile identity.Profile) (*identity.Identity, error) {
 	c := n.config
 	b, err := readBackup(c.Restore)
+	if err != nil {
+		return nil, err
+	}
+	tables, err := n.openTables()
+	if err == nil {
+		err = tables.Put(b.Tables)
+	}
 	if err != nil {
 		return nil, err
 	}

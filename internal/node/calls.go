@@ -31,7 +31,6 @@ const (
 	reachedCall  = "node.reached"
 	leaveCall    = "node.leave"
 	needCall     = "node.need"
-	hostsCall    = "node.hosts"
 	cutOverCall  = "node.cut-over"
 )
 
@@ -126,7 +125,6 @@ func (n *Node) serveCalls() {
 	serve(n, reachedCall, n.reachedHere)
 	serve(n, leaveCall, n.letLeave)
 	serve(n, needCall, n.needHere)
-	serve(n, hostsCall, n.hostsHere)
 	serve(n, takeLoadCall, n.takeLoad)
 	serve(n, loadCall, func(_ context.Context, from, query string) (home.LoadReport, error) {
 		if in := n.instanceOf(query, from); in != nil {

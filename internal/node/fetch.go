@@ -97,10 +97,9 @@ func (n *Node) serveTable(conn *link.Conn, request protocol.TableRequest) error 
 		return errors.New("its version of the query has another table")
 	}
 	return in.serve(func() error {
-		pinned := in.isPinnedOn(conn.Peer(), request.Hash)
 		defer n.consumers.remove(conn)
 		err := n.consumers.add(conn, func() error {
-			if m, _ := n.members.Member(conn.Peer()); !pinned && !in.mayJoin(m, request.Hash) {
+			if m, _ := n.members.Member(conn.Peer()); !in.mayJoin(m, request.Hash) {
 				return fmt.Errorf("%s does not run the join", conn.Peer())
 			}
 			return nil
@@ -154,32 +153,5 @@ func (in *instance) mayJoin(m membership.Member, hash string) bool {
 			return true
 		}
 	}
-	return m.Host && !in.Record.Local() || atRoot && in.isHome(m.Name)
-}
-
-// hostsRequest asks a query's home whether its root is on a node.
-type hostsRequest struct {
-	Query string `json:"query"`
-	Node  string `json:"node"`
-}
-
-// isPinnedOn takes the home's word that an edge node runs the root, as for the rows themselves.
-func (in *instance) isPinnedOn(name, hash string) bool {
-	m, _ := in.node.members.Member(name)
-	if in.mayJoin(m, hash) || !hasTable(in.Plan.RootTables(), hash) || !in.Plan.Options.Within.Matches(m.Name, m.Labels) || !in.isHome(in.Home) {
-		return false
-	}
-	ctx, cancel := context.WithTimeout(in.ctx, definitionPatience)
-	defer cancel()
-	pinned, _ := call[bool](ctx, in.node, in.Home, hostsCall, hostsRequest{in.Record.ID, name})
-	return pinned
-}
-
-func (n *Node) hostsHere(_ context.Context, _ string, request hostsRequest) (bool, error) {
-	in := n.instanceOf(request.Query, n.name)
-	if in == nil || in.home.Load() == nil {
-		return false, nil
-	}
-	layout, _ := in.home.Load().Sink.Layout()
-	return layout != nil && slices.ContainsFunc(layout.Tasks, func(t protocol.Task) bool { return t.Node == request.Node && t.Granted }), nil
+	return m.Host && !in.Record.Local() || atRoot && (in.isHome(m.Name) || in.pinnedOn(m.ID))
 }

@@ -169,7 +169,7 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 			n.log.Warn("the last reports of unreachable nodes were not read", "error", unread)
 		}
 	}
-	if n.tables, err = lookup.Open(filepath.Join(config.Dir, "tables"), !config.Throwaway); err != nil {
+	if n.tables, err = n.openTables(); err != nil {
 		logs.Close()
 		return nil, err
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,6 +34,10 @@ const (
 	// helper tasks hold nothing up by waiting.
 	helper
 )
+
+func (n *Node) openTables() (*lookup.Store, error) {
+	return lookup.Open(filepath.Join(n.config.Dir, "tables"), !n.config.Throwaway)
+}
 
 // loan is the node's lending of a lookup table to one join.
 type loan struct {

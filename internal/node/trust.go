@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/link"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -26,7 +27,16 @@ func (n *Node) SetTrust(name string, trust identity.Trust) error {
 	if err := n.fixTerms(name); err != nil {
 		return err
 	}
-	return n.members.SetTrust(name, trust)
+	if err := n.members.SetTrust(name, trust); err != nil || trust == identity.Host {
+		return err
+	}
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	changes, err := apply.Unshare(n.definitions(), name, n.members.Members())
+	if err != nil {
+		return fmt.Errorf("%s is an edge node, but keeps the work that queries share: %w", name, err)
+	}
+	return n.catalog.Put(changes...)
 }
 
 // isHome is false of a node that has only taken the name of a revoked home, and of one that asked an ad-hoc query and is no longer an admin.

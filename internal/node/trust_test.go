@@ -101,6 +101,36 @@ func TestAnEdgeNodeHoldsNoSharedResultForAnother(t *testing.T) {
 	}
 }
 
+func TestSharedWorkLeavesANodeThatBecomesAnEdgeNode(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a")
+	o.log("b")
+	o.apply(live + standing("first", "a", "", counts) + standing("second", "hq", "", counts+" HAVING count(*) > 1"))
+	o.awaitReading("first")
+	o.awaitReading("second")
+	if on := o.task("second", "share").Node; on != "a" {
+		t.Skipf("the round trips, as measured on this busy machine, put the shared work on %q", on)
+	}
+	var want []string
+	closeWindow := func() {
+		first := 10*len(want) + 1
+		for _, site := range []string{"a", "b"} {
+			o.log(site, first, first+10)
+		}
+		want = append(want, window(first, min(4, 2+2*len(want))))
+		o.expect("first.out", want...)
+		o.expect("second.out", want...)
+	}
+	closeWindow()
+	o.check(o.nodes["hq"].SetTrust("a", identity.Edge))
+	o.await("the work to leave", func() bool {
+		closeWindow()
+		q := o.query("hq", "second")
+		return q.State == status.Running && !slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return t.Kind != "source" && t.Node == "a" })
+	})
+	closeWindow()
+}
+
 func TestOnlyAnAdminSetsTrustAndStatusShowsIt(t *testing.T) {
 	o := withEdges(t, "a")
 	o.add("b", nil)

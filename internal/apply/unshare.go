@@ -1,0 +1,46 @@
+package apply
+
+import (
+	"slices"
+
+	"github.com/weirstream/weir/internal/deploy"
+	"github.com/weirstream/weir/internal/engine/plan"
+	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/overlay/catalog"
+	"github.com/weirstream/weir/internal/overlay/membership"
+)
+
+// Unshare returns the changes that take shared work off an edge node, for the queries whose sinks are elsewhere. Each goes
+// on alone after a cut-over. One stays if its input is finite or its state has no end, since it could not move whole.
+func Unshare(applied deploy.Definitions, edge string, members []membership.Member) (changes []catalog.Change, err error) {
+	for _, old := range applied.Queries() {
+		if p := old.Producer; p == nil || p.Home != edge || p.Lost || old.Home == edge {
+			continue
+		}
+		q, err := plan.Load(old.Definition)
+		if err != nil {
+			return nil, err
+		}
+		if _, obstacle := q.CutOver(q); obstacle != nil || slices.ContainsFunc(q.Inputs, func(i plan.Input) bool { return !i.Source.Endless }) {
+			continue
+		}
+		next := &deploy.Query{
+			ID: newID(), Name: old.Name, Definition: old.Definition, Home: old.Home, HomeID: old.HomeID, Uses: old.Uses, Key: old.Key,
+			Previous: old, Overlaps: true,
+		}
+		next.Place = "@" + next.ID
+		for i, input := range q.Inputs {
+			for _, m := range members {
+				if m.State != membership.Left && input.Source.Nodes.Matches(m.Name, m.Labels) && q.Options.Within.Matches(m.Name, m.Labels) {
+					next.Initial = append(next.Initial, home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID})
+				}
+			}
+		}
+		change, err := (&deploy.Definition{Name: old.Name, Query: next}).Change()
+		if err != nil {
+			return nil, err
+		}
+		changes = append(changes, change)
+	}
+	return changes, nil
+}
