@@ -209,10 +209,43 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 // Query runs one SELECT on the overlay, after any CREATE SOURCE, and yields its rows. The query lasts as long as the
 // loop, which ends when the sources do, or with one error. Like weir query, it follows files, from their latest rows.
 func (n *Node) Query(ctx context.Context, script string) iter.Seq2[json.RawMessage, error] {
+	return n.QueryWith(ctx, script, QueryOptions{})
+}
+
+// QueryOptions has what the flags of weir query do.
+type QueryOptions struct {
+	// Since and Until, if either is set, make the query read that range of event time and end. Until is now by default.
+	Since, Until time.Time
+	// Wait is how long a node that has input may be absent, or zero for no limit. The query then fails, unless Partial
+	// has it answer from the other nodes.
+	Wait    time.Duration
+	Partial bool
+	// Note takes the warnings, which name absent nodes and say if the result is partial. If it is nil, they are logged.
+	Note func(text string)
+}
+
+// QueryWith is [Node.Query] with options.
+func (n *Node) QueryWith(ctx context.Context, script string, options QueryOptions) iter.Seq2[json.RawMessage, error] {
+	question := node.Question{Script: apply.Script{Text: script}, Partial: options.Partial}
+	if !options.Since.IsZero() {
+		question.Since = options.Since.UTC().Format(time.RFC3339Nano)
+	}
+	if !options.Until.IsZero() {
+		question.Until = options.Until.UTC().Format(time.RFC3339Nano)
+	}
+	if options.Wait != 0 {
+		question.Wait = options.Wait.String()
+	}
+	if options.Note == nil {
+		options.Note = func(text string) { n.log.Warn(text) }
+	}
 	return stream(ctx, func(ctx context.Context, out outbox) error {
+		if options.Partial && options.Wait == 0 {
+			return errors.New("a partial answer needs a Wait")
+		}
 		return n.use(ctx, func(ctx context.Context) error {
 			out.ctx = ctx
-			_, err := n.inner.Query(ctx, apply.Script{Text: script}, &queryOutput{outbox: out, log: n.log})
+			_, err := n.inner.Ask(ctx, question, &queryOutput{outbox: out, note: options.Note})
 			return err
 		})
 	})

@@ -7,6 +7,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -167,6 +169,23 @@ func statusText(ctx context.Context, access api.Access) (string, error) {
 	defer response.Body.Close()
 	text, err := io.ReadAll(response.Body)
 	return string(text), err
+}
+
+func TestAQueryReadsARange(t *testing.T) {
+	t.Parallel()
+	files := t.TempDir()
+	if err := os.WriteFile(filepath.Join(files, "t.csv"), []byte("ts,v\n2026-01-01T00:00:00Z,1\n2026-01-01T00:00:01.5Z,2\n2026-01-01T00:00:02Z,4\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	n, second := start(t, weir.Config{Dir: t.TempDir(), Name: "solo", AllowPaths: []string{files}}), time.Date(2026, 1, 1, 1, 0, 1, 0, time.FixedZone("", 3600))
+	var got []string
+	for row, err := range n.QueryWith(t.Context(), "CREATE SOURCE t (WATERMARK FOR ts AS ts) WITH (path = 't.csv'); SELECT sum(v) AS v FROM t",
+		weir.QueryOptions{Since: second.Add(time.Second / 2), Until: second.Add(time.Second), Wait: time.Hour, Partial: true}) {
+		got = append(got, fmt.Sprintf("%s %v", row, err))
+	}
+	if fmt.Sprint(got) != `[{"v":2} <nil>]` {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestClosingEndsAQuery(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"iter"
-	"log/slog"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -65,7 +64,7 @@ func stream(ctx context.Context, produce func(context.Context, outbox) error) it
 // queryOutput takes an ad-hoc query's results.
 type queryOutput struct {
 	outbox
-	log  *slog.Logger
+	note func(string)
 	take func(*batch.Batch) error
 }
 
@@ -77,6 +76,6 @@ func (o *queryOutput) Columns(schema batch.Schema) error {
 func (o *queryOutput) Rows(rows *batch.Batch) error { return o.take(rows) }
 
 func (o *queryOutput) Note(text string) error {
-	o.log.Warn(text)
+	o.note(text)
 	return nil
 }

@@ -20,7 +20,7 @@ type benchmarks struct {
 	Idle    idleBenchmark    `cmd:"" help:"A shop with no queries."`
 	Shop    shopBenchmark    `cmd:"" help:"A shop with five windowed queries, whose sensors each report every 10 seconds."`
 	Queries queriesBenchmark `cmd:"" help:"Many queries over one log, with the memory at intervals."`
-	Past    pastBenchmark    `cmd:"" help:"The last ten minutes of a large log, as a share of the time for all of it."`
+	Past    pastBenchmark    `cmd:"" help:"The last ten minutes of a large log, as a share of the cost of all of it."`
 }
 
 func main() {

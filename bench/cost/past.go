@@ -6,10 +6,13 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/weirstream/weir/internal/engine/spec"
 )
@@ -37,17 +40,40 @@ func (b pastBenchmark) Run(ctx context.Context, s *site) error {
 		return err
 	}
 	// The first query warms the page cache.
-	var took []time.Duration
+	var costs []cost
 	for _, ago := range []time.Duration{day, day, 10 * time.Minute} {
-		began := time.Now()
-		count, err := exec.CommandContext(ctx, s.weir, "query", "--data", filepath.Join(s.dir, "hq"), "--output", "csv",
-			"--since", end.Add(-ago).Format(layout), "SELECT count(*) AS n FROM t").Output()
-		took = append(took, time.Since(began))
+		before, began := s.spent(), time.Now()
+		command := exec.CommandContext(ctx, s.weir, "query", "--data", filepath.Join(s.dir, "hq"), "--output", "csv",
+			"--since", end.Add(-ago).Format(layout), "SELECT count(*) AS n FROM t")
+		count, err := command.Output()
 		if want := fmt.Sprint("n\n", min(rows, int64(ago/step))); err != nil || strings.TrimSpace(string(count)) != want {
 			return fmt.Errorf("the last %s gave %q, not %q (%w)", ago, count, want, err)
 		}
+		took, after := time.Since(began), s.spent()
+		cpu := command.ProcessState.UserTime() + command.ProcessState.SystemTime()
+		costs = append(costs, cost{took.Seconds(), after.cpu - before.cpu + cpu.Seconds(), after.read - before.read})
 	}
-	fmt.Printf("all of %s took %s, and its last ten minutes %s: %.2f%%\n",
-		b.Size, took[1].Round(time.Millisecond), took[2].Round(time.Millisecond), 100*took[2].Seconds()/took[1].Seconds())
+	all, last := costs[1], costs[2]
+	fmt.Printf("all of %s, and its last ten minutes:\n", b.Size)
+	fmt.Printf("  CPU      %.2f s, %.3f s: %.2f%%\n", all.cpu, last.cpu, 100*last.cpu/all.cpu)
+	fmt.Printf("  read     %.0f MB, %.1f MB: %.2f%%\n", all.read/1e6, last.read/1e6, 100*last.read/all.read)
+	fmt.Printf("  elapsed  %.2f s, %.3f s: %.2f%%\n", all.elapsed, last.elapsed, 100*last.elapsed/all.elapsed)
 	return nil
+}
+
+// cost is in seconds and bytes.
+type cost struct{ elapsed, cpu, read float64 }
+
+// spent returns the nodes' totals. The clock of a process's CPU time is finer than the ticks in /proc.
+func (s *site) spent() (c cost) {
+	for _, n := range s.nodes {
+		const scheduled = 2 // CPUCLOCK_SCHED, as in clock_getcpuclockid(3)
+		var used unix.Timespec
+		_ = unix.ClockGettime(int32(^n.Process.Pid<<3|scheduled), &used)
+		var read float64
+		counters, _ := os.ReadFile(fmt.Sprintf("/proc/%d/io", n.Process.Pid))
+		_, _ = fmt.Sscanf(string(counters), "rchar: %f", &read)
+		c.cpu, c.read = c.cpu+time.Duration(used.Nano()).Seconds(), c.read+read
+	}
+	return c
 }

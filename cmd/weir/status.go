@@ -147,6 +147,9 @@ func remarksOn(q status.Query) []string {
 	if !q.CutOver.IsZero() {
 		add("the new version takes over at ", q.CutOver.Format(time.RFC3339))
 	}
+	if !q.Since.IsZero() {
+		add("reads from ", q.Since.Format(time.RFC3339))
+	}
 	add("limited by ", q.Bottleneck)
 	add("rows: ", describeDropped(q.Rows))
 	for _, t := range q.Tasks {

@@ -84,8 +84,19 @@ func (n *Node) Ask(ctx context.Context, question Question, output Output) (statu
 	if question.Wait != "" && (err != nil || wait == 0) {
 		return status.Query{}, &InputError{fmt.Errorf("wait must be a duration above zero, such as 10s, not '%s'", question.Wait)}
 	}
-	compiled, err := n.compileAdHoc(ctx, question.Script, true, question.Range)
-	if err != nil {
+	var writing sync.Mutex
+	note := func(text string) error {
+		writing.Lock()
+		defer writing.Unlock()
+		return output.Note(text)
+	}
+	view := &waitingView{applyView: applyView{n}, wait: wait, note: note, absent: map[string]time.Time{}}
+	compiled, err := n.compileAdHoc(ctx, view, question.Script, true, question.Range)
+	if overdue := view.overdue(); overdue != nil && !question.Partial {
+		return status.Query{}, fmt.Errorf("%w: %s", overdue, waitAdvice)
+	} else if overdue != nil && err != nil {
+		return status.Query{}, fmt.Errorf("%w, and from the other nodes: %s", overdue, err.Error())
+	} else if err != nil {
 		return status.Query{}, err
 	}
 	if len(compiled.Queries) != 1 || !compiled.Queries[0].Bare || len(compiled.Sinks) > 0 {
@@ -94,7 +105,6 @@ func (n *Node) Ask(ctx context.Context, question Question, output Output) (statu
 	if err := output.Columns(compiled.Queries[0].Output); err != nil {
 		return status.Query{}, err
 	}
-	var writing sync.Mutex
 	in, err := n.startAdHoc(compiled.Records[0], func(rows *batch.Batch) error {
 		writing.Lock()
 		defer writing.Unlock()
@@ -104,12 +114,8 @@ func (n *Node) Ask(ctx context.Context, question Question, output Output) (statu
 		return status.Query{}, err
 	}
 	defer n.endAdHoc(in)
-	sites := &attendance{instance: in, wait: wait, partial: question.Partial}
-	err = sites.followNotes(ctx, compiled.Warnings, func(text string) error {
-		writing.Lock()
-		defer writing.Unlock()
-		return output.Note(text)
-	})
+	sites := &attendance{instance: in, wait: wait, partial: question.Partial, absent: view.absent}
+	err = sites.followNotes(ctx, compiled.Warnings, note)
 	document := reporting.Assembler{Now: time.Now(), Reports: map[string]reporting.Report{n.name: n.Report(true)}}.Document(nil)
 	q, _ := document.Query(in.Record.Name)
 	if err == nil && q.Error != "" {
@@ -118,11 +124,11 @@ func (n *Node) Ask(ctx context.Context, question Question, output Output) (statu
 	return q, err
 }
 
-func (n *Node) compileAdHoc(ctx context.Context, script apply.Script, latest bool, within apply.Range) (apply.AdHoc, error) {
+func (n *Node) compileAdHoc(ctx context.Context, view apply.Overlay, script apply.Script, latest bool, within apply.Range) (apply.AdHoc, error) {
 	if err := n.requireAdmin(); err != nil {
 		return apply.AdHoc{}, err
 	}
-	compiled, err := apply.Compile(ctx, applyView{n}, n.definitions(), script, latest, within)
+	compiled, err := apply.Compile(ctx, view, n.definitions(), script, latest, within)
 	if err != nil {
 		return compiled, &InputError{err}
 	}
@@ -169,7 +175,11 @@ func (a *attendance) followNotes(ctx context.Context, warnings []string, note fu
 	a.callRoll(ctx, &calls)
 	tick := time.NewTicker(slowAnswer / 2)
 	defer tick.Stop()
+	// Those that were absent from the start have been named.
 	var passed []string
+	for name := range a.absent {
+		passed = append(passed, name+" has not answered"+waitsForIt)
+	}
 	for last := false; ; {
 		_, arranged := a.node.instance("")
 		var reported <-chan struct{}
@@ -209,7 +219,7 @@ func (a *attendance) followNotes(ctx context.Context, warnings []string, note fu
 
 // Trial runs a script's queries for a while with their results dropped, and returns what was measured. It declares nothing.
 func (n *Node) Trial(ctx context.Context, script apply.Script, length time.Duration) (status.Document, error) {
-	compiled, err := n.compileAdHoc(ctx, script, false, apply.Range{})
+	compiled, err := n.compileAdHoc(ctx, applyView{n}, script, false, apply.Range{})
 	if err != nil {
 		return status.Document{}, err
 	}

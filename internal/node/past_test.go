@@ -77,11 +77,15 @@ func TestAnAbsentNodeFailsAQueryOrIsLeftOut(t *testing.T) {
 	o.apply(strings.Replace(patient, "role=pop", "*", 1))
 	o.crash("b")
 	q := node.Question{Range: apply.Range{Since: stampOf(0)}, Wait: "1s"}
+	own := strings.NewReplacer("role=pop", "*", "SOURCE t", "SOURCE own").Replace(patient) + "SELECT sum(s) AS s FROM own"
+	if _, err := o.ask(own, q); err == nil || !strings.Contains(err.Error(), "from b within 1s") {
+		t.Errorf("with a source of its own, got %v", err)
+	}
 	if _, err := o.ask("SELECT sum(s) AS s FROM t", q); err == nil || !strings.Contains(err.Error(), "from b within 1s") {
 		t.Errorf("got %v", err)
 	}
 	q.Partial = true
-	for sql, want := range map[string][]string{"SELECT sum(s) AS s FROM t": copies(3), copyAll: copies(1, 2)} {
+	for sql, want := range map[string][]string{"SELECT sum(s) AS s FROM t": copies(3), copyAll: copies(1, 2), own: copies(3)} {
 		if out, err := o.ask(sql, q); err != nil || !slices.Equal(out.lines(), want) || !mentions(out.noted(), "partial: no answer from b") {
 			t.Errorf("%s gave %q, %q, %v", sql, out.lines(), out.noted(), err)
 		}
@@ -96,6 +100,9 @@ func TestAQueryStartsInThePastAndGoesOn(t *testing.T) {
 	script := source(", idle_timeout = '1h', start = '"+stampOf(5)+"'") + standing("q", "hq", "", counts)
 	o.apply(script)
 	o.expect("q.out", window(10, 10), window(20, 10))
+	if since := o.query("hq", "q").Since; since.Format(time.RFC3339) != stampOf(5) {
+		t.Errorf("status has it read from %s", since)
+	}
 	o.crash("a")
 	o.log("a", seconds(35, 41)...)
 	o.start("a")

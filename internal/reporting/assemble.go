@@ -67,6 +67,11 @@ func (a Assembler) Standing(record *deploy.Query) status.Query {
 	}
 	q := a.version(emitting)
 	q.Name, q.Outdated = record.Name, a.outdated(record, q.Tasks)
+	for _, source := range record.Definition.Sources {
+		if !source.Since.IsZero() && (q.Since.IsZero() || source.Since.Before(q.Since)) {
+			q.Since = source.Since
+		}
+	}
 	if emitting != record && q.State != status.Failed {
 		q.State, q.WaitingFor = status.Changing, slices.Compact(slices.Sorted(slices.Values(append(q.WaitingFor, q.Outdated...))))
 	}

@@ -121,6 +121,8 @@ type Query struct {
 	Bottleneck string  `json:"bottleneck,omitempty"`
 	// Coverage is the fraction of its sources whose rows are reaching its results.
 	Coverage float64 `json:"coverage"`
+	// Since is the event time from which it reads, if a source starts at one.
+	Since time.Time `json:"since,omitzero"`
 	// Watermark is the event time up to which results are complete.
 	Watermark time.Time `json:"watermark,omitzero"`
 	// NetworkBytes is what crossed the network, and ShippedBytes what would have, had all input been compressed and

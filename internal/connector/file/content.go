@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/reader"
@@ -64,12 +63,12 @@ func (c *content) top() io.ReaderAt {
 // sniff finds out whether the file is compressed. It fails while there is too little to tell.
 func (c *content) sniff() error {
 	for !c.sniffed {
-		var magic [len(reader.GzipMagic)]byte
+		var magic [reader.MagicSize]byte
 		n, err := c.top().ReadAt(magic[:], 0)
-		switch {
-		case string(magic[:]) == reader.GzipMagic && len(c.layers) < mostLayers:
+		switch is, may := reader.IsZipped(magic[:n]); {
+		case is && len(c.layers) < mostLayers:
 			c.layers = append(c.layers, &inflater{source: c.top(), growing: &c.growing})
-		case n == len(magic) || !strings.HasPrefix(reader.GzipMagic, string(magic[:n])):
+		case !may || n > 0 && !c.growing && magic[0] >= ' ': // a short text
 			c.sniffed = true
 		case n > 0 && !c.growing:
 			return reader.DamageError{Cause: io.ErrUnexpectedEOF}

@@ -39,7 +39,7 @@ func (in *input) gapAfter(f *file, w whereabouts, siblings []entry) bool {
 	for _, e := range siblings {
 		if shape(e.path) != shape(w.path) {
 			continue
-		} else if withoutGz(e.path) != withoutGz(w.path) && compareAge(log, e, w.entry) == 0 {
+		} else if unzippedName(e.path) != unzippedName(w.path) && compareAge(log, e, w.entry) == 0 {
 			return true // it was not read, and may have come after
 		} else if n, ok := counter(log, e.path); ok {
 			present[n] = true
@@ -96,7 +96,7 @@ func (in *input) checkUnseen(log string, siblings []entry) {
 		return connector.Identify(info) == id && !in.fs.Born(path).After(in.settled.Add(in.took+stampLag))
 	}
 	current, err := in.fs.Stat(log)
-	copied := hasGz(oldest.path) || err == nil && isItself(log, current)
+	copied := isZippedName(oldest.path) || err == nil && isItself(log, current)
 	seenBefore := slices.ContainsFunc(in.files, func(f *file) bool { return f.marked && f.rotated && f.partition.Name == log && f.path != "" })
 	switch {
 	case seenBefore || isItself(oldest.path, oldest.info):

@@ -2,6 +2,7 @@ package file
 
 import (
 	"bytes"
+	"errors"
 	"path/filepath"
 	"slices"
 	"time"
@@ -64,7 +65,7 @@ func (in *input) generations(l *reader.Partition, former *file, siblings []entry
 }
 
 func beingZipped(e entry, siblings []entry) bool {
-	return hasGz(e.path) && slices.ContainsFunc(siblings, func(other entry) bool { return other.path == withoutGz(e.path) })
+	return isZippedName(e.path) && slices.ContainsFunc(siblings, func(other entry) bool { return other.path == unzippedName(e.path) })
 }
 
 // discover makes a file of an entry, with a checksum by which it can be found even before it is read.
@@ -188,6 +189,12 @@ func (in *input) repeats(e entry, files []*file) (bool, error) {
 	}
 	defer c.close()
 	ours := c.head(format.HeadSize)
+	// One that is damaged from its start may hold anything. Only a copy that is still being written gets the benefit of the doubt.
+	if len(ours) == 0 && (!in.Endless || time.Since(e.info.ModTime()) > longLinger) {
+		if _, err := c.ReadAt(make([]byte, 1), 0); errors.As(err, new(reader.DamageError)) {
+			return false, nil
+		}
+	}
 	return slices.ContainsFunc(files, func(f *file) bool {
 		if theirs, ok := in.headOf(f); ok {
 			return bytes.HasPrefix(theirs, ours)

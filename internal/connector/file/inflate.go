@@ -13,7 +13,7 @@ import (
 // inflateStep is how much is read, and inflated, at a time.
 const inflateStep = 32 << 10
 
-// inflater reads gzip data by offset. That is quick as long as the offset never goes down, also while the data grows.
+// inflater reads compressed data by offset. That is quick as long as the offset never goes down, also while the data grows.
 type inflater struct {
 	source io.ReaderAt
 	// growing says that a member which is cut short is still being written.
@@ -50,7 +50,7 @@ func (z *inflater) ReadAt(p []byte, offset int64) (int, error) {
 
 // inflate yields content or an error, for as long as it is asked.
 func (z *inflater) inflate(yield func([]byte, error) bool) {
-	var m reader.GzipReader
+	var m reader.Unzipper
 	raw, out, asked := make([]byte, connector.TailSize+inflateStep), make([]byte, inflateStep), true
 	m.Source = bufio.NewReaderSize(readerFunc(func(p []byte) (int, error) {
 		for asked {

@@ -1,6 +1,7 @@
 package file
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,8 +14,8 @@ import (
 const zoneSlack = 24 * time.Hour
 
 // seek adds the generations of each log, and passes over what is outside the source's range.
-func (in *input) seek(now time.Time) {
-	in.addGenerations(now)
+func (in *input) seek(now time.Time) error {
+	unreadable := in.addGenerations(now)
 	// begun has the time of each file's first rows, and reached each log's latest such time that is before the range.
 	begun, reached := map[*file]time.Time{}, map[string]time.Time{}
 	_, joins := in.Format.Joins()
@@ -50,6 +51,22 @@ func (in *input) seek(now time.Time) {
 			in.end(f)
 		}
 	}
+	for _, g := range unreadable {
+		later := func(f *file) bool {
+			_, before := begun[f]
+			return before && in.logOf(f) == g.log && (!f.zipped || f.modified.After(g.modified))
+		}
+		if slices.ContainsFunc(in.files, later) {
+			continue
+		}
+		err := fmt.Errorf("%s may hold rows of the range, and only gzip and zstd are read: unpack it, or begin the range later", g.path)
+		if !in.Endless {
+			return err
+		}
+		in.Lose(-1)
+		in.Warn("%v", err)
+	}
+	return nil
 }
 
 func (in *input) tooOld(modified time.Time) bool {
@@ -58,20 +75,26 @@ func (in *input) tooOld(modified time.Time) bool {
 
 // isBeingZipped reports whether a file of finite input is the compressed copy of a generation that is still there.
 func (in *input) isBeingZipped(f *file) bool {
-	plain := withoutGz(f.path)
+	plain := unzippedName(f.path)
 	return !in.Endless && plain != f.path && in.isArchive(plain) && slices.ContainsFunc(in.files, func(other *file) bool { return other.path == plain })
 }
 
-// warnOfUnreadable names a generation of a log that may hold the range, and is compressed in another way than with gzip.
-func (in *input) warnOfUnreadable(log, name string) {
+// foreignGeneration is one that is compressed in another way than with gzip or zstd.
+type foreignGeneration struct {
+	log, path string
+	modified  time.Time
+}
+
+// foreign reports whether a name beside a log is such a generation, and recent enough to hold the range.
+func (in *input) foreign(log, name string) (foreignGeneration, bool) {
 	ext := filepath.Ext(name)
-	if !slices.Contains([]string{".zst", ".xz", ".bz2", ".lz4", ".zip"}, ext) || !isRotation(log, strings.TrimSuffix(name, ext)) {
-		return
+	if slices.Contains([]string{".xz", ".bz2", ".lz4", ".zip"}, ext) && isRotation(log, strings.TrimSuffix(name, ext)) {
+		path := filepath.Join(filepath.Dir(log), name)
+		if info, err := in.fs.Stat(path); err == nil && !in.tooOld(info.ModTime()) {
+			return foreignGeneration{log, path, info.ModTime()}, true
+		}
 	}
-	path := filepath.Join(filepath.Dir(log), name)
-	if info, err := in.fs.Stat(path); err == nil && !in.tooOld(info.ModTime()) {
-		in.Warn("%s is left out, and may hold rows of the range: only gzip is read", path)
-	}
+	return foreignGeneration{}, false
 }
 
 // logOf returns the path at which a file was written.
@@ -82,8 +105,8 @@ func (in *input) logOf(f *file) string {
 	return f.partition.Name
 }
 
-// addGenerations finds the rotated files that the pattern does not match.
-func (in *input) addGenerations(now time.Time) {
+// addGenerations finds the rotated files that the pattern does not match, and returns those that it cannot read.
+func (in *input) addGenerations(now time.Time) (unreadable []foreignGeneration) {
 	var logs []*reader.Partition
 	for _, f := range in.files {
 		logs = append(logs, f.partition)
@@ -98,7 +121,9 @@ func (in *input) addGenerations(now time.Time) {
 			names[folder], _ = in.fs.Names(folder)
 		}
 		for _, name := range names[folder] {
-			in.warnOfUnreadable(l.Name, name)
+			if g, is := in.foreign(l.Name, name); is {
+				unreadable = append(unreadable, g)
+			}
 		}
 		if !slices.ContainsFunc(names[folder], func(name string) bool { return isRotation(l.Name, name) }) {
 			continue
@@ -114,4 +139,5 @@ func (in *input) addGenerations(now time.Time) {
 		}
 		in.adopt(found)
 	}
+	return unreadable
 }

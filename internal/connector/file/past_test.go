@@ -1,21 +1,28 @@
 package file_test
 
 import (
+	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
+
 	"github.com/weirstream/weir/internal/connector/connectortest"
+	"github.com/weirstream/weir/internal/connector/reader"
+	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 func TestARangeIsFoundWithoutReadingTheRest(t *testing.T) {
 	const generation, allowance = 60_000, 500
 	r, random := connectortest.NewFolder(t), rand.New(rand.NewPCG(1, 2))
 	var times []int64
-	for _, name := range []string{"a.log.3.gz", "a.log.2.gz", "a.log.1", "a.log"} {
+	for _, name := range []string{"a.log.3.gz", "a.log.2.zst", "a.log.1", "a.log"} {
 		var text strings.Builder
 		for range generation {
 			at := int64(len(times)) - random.Int64N(allowance+1)
@@ -24,6 +31,8 @@ func TestARangeIsFoundWithoutReadingTheRest(t *testing.T) {
 		}
 		if strings.HasSuffix(name, ".gz") {
 			r.Add(name, connectortest.Zipped(text.String()))
+		} else if strings.HasSuffix(name, ".zst") {
+			r.Add(name, zstdOf(text.String()))
 		} else {
 			r.Add(name, text.String())
 		}
@@ -81,7 +90,6 @@ func TestASeekLandsBetweenRecords(t *testing.T) {
 func TestARangeOfALogThatIsBeingWrittenAndCompressed(t *testing.T) {
 	connectortest.InBubble(t, func(r *connectortest.Node) {
 		old := connectortest.Event("a", connectortest.Second(1))
-		r.Add("a.log.2.xz", "unreadable")
 		r.Add("a.log.1", old)
 		r.Add("a.log.1.gz", connectortest.Zipped(old)[:20])
 		r.Add("a.log", connectortest.Event("b", connectortest.Second(2))+`{"v":"ha`)
@@ -91,11 +99,67 @@ func TestARangeOfALogThatIsBeingWrittenAndCompressed(t *testing.T) {
 			q := r.Open(source).For(connectortest.Generous)
 			slices.Sort(q.Values)
 			q.Want("a b")
-			q.WantSaid("a.log.2.xz is left out")
 		}
-		r.Remove("a.log.2.xz")
 		source := connectortest.Events(0, "path", "a.log*", "follow", "true")
 		source.Until = connectortest.Second(10)
 		r.Open(source).For(connectortest.Generous).Want("b a")
 	})
+}
+
+func zstdOf(text string) string {
+	encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderConcurrency(1))
+	return string(encoder.EncodeAll([]byte(text), nil))
+}
+
+func TestAQueryFromATimeReadsZstdGenerationsAndGoesOn(t *testing.T) {
+	connectortest.InBubble(t, func(r *connectortest.Node) {
+		event := func(v string, at int64) string { return connectortest.Event(v, connectortest.Second(at)) }
+		const skipped = "\x50\x2a\x4d\x18\x02\x00\x00\x00.."
+		r.Add("a.log.1.zst", skipped+zstdOf(event("a", 1)+event("b", 2))+skipped+zstdOf(strings.Repeat("\n", 300_000)+event("c", 3)))
+		r.Add("a.log", event("d", 4))
+		source := connectortest.Events(0, "path", "a.log", "follow", "true")
+		source.Since = connectortest.Second(2)
+		q := r.Open(source).For(connectortest.Generous)
+		q.Stop()
+		r.Add("a.log", event("e", 5))
+		r.Add("a.log.0.zst", zstdOf(r.Content("a.log")))
+		r.Remove("a.log")
+		r.Add("a.log", event("f", 6))
+		q.Resume()
+		q.For(connectortest.Generous).Want("b c d e f")
+	})
+}
+
+func TestARangeIsNotAnsweredWithoutAGenerationThatMayHoldIt(t *testing.T) {
+	r := connectortest.NewFolder(t)
+	whole := zstdOf(connectortest.Event("a", connectortest.Second(1)))
+	r.Add("a.log", connectortest.Event("b", connectortest.Second(1000)))
+	for name, want := range map[string]string{"a.log.1.xz": "a.log.1.xz may hold rows", "a.log.1.zst": "damaged or cut short"} {
+		r.Add(name, whole[:len(whole)-2])
+		source := connectortest.Events(0, "path", "a.log", "follow", "true")
+		source.Since, source.Until = connectortest.Second(1), connectortest.Second(9000)
+		if err := readRange(t, r, source); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("with %s, it gave %v", name, err)
+		}
+		source.Since = connectortest.Second(5000)
+		if err := readRange(t, r, source); err != nil && name == "a.log.1.xz" {
+			t.Errorf("a later range gave %v", err)
+		}
+		r.Remove(name)
+	}
+}
+
+func readRange(t *testing.T, r *connectortest.Node, source spec.Source) error {
+	opened, err := r.Readers.Open("", source, reader.Start{Watermark: batch.MinTime})
+	if err != nil {
+		return err
+	}
+	defer opened.Close()
+	for err == nil {
+		_, err = opened.Next(t.Context())
+	}
+	if errors.Is(err, io.EOF) {
+		return nil
+	}
+	return err
 }

@@ -19,14 +19,20 @@ func isRelated(log, path string) bool {
 
 // unrotated drops what rotation adds to the end of a name: app.log.2.gz becomes app.log.
 func unrotated(name string) string {
-	if bare := strings.TrimRight(withoutGz(name), "0123456789.-_"); filepath.Ext(bare) != "" {
+	if bare := strings.TrimRight(unzippedName(name), "0123456789.-_"); filepath.Ext(bare) != "" {
 		return bare
 	}
 	return name
 }
 
-func withoutGz(path string) string { return strings.TrimSuffix(path, ".gz") }
-func hasGz(path string) bool       { return strings.HasSuffix(path, ".gz") }
+func unzippedName(path string) string {
+	if ext := filepath.Ext(path); ext == ".gz" || ext == ".zst" {
+		return strings.TrimSuffix(path, ext)
+	}
+	return path
+}
+
+func isZippedName(path string) bool { return unzippedName(path) != path }
 
 // isRotation reports whether a name is a log's own with a number or a date, at the end or before an extension.
 func isRotation(log, path string) bool {
@@ -36,14 +42,14 @@ func isRotation(log, path string) bool {
 			continue
 		}
 		rest, starts := strings.CutPrefix(name, log[:at])
-		mark, ends := strings.CutSuffix(withoutGz(rest), withoutGz(log[at:]))
+		mark, ends := strings.CutSuffix(unzippedName(rest), unzippedName(log[at:]))
 		if !starts || !ends || len(mark) < 2 || !strings.ContainsRune(".-_", rune(mark[0])) || !unicode.IsDigit(rune(mark[1])) ||
 			strings.Trim(mark, "0123456789.-_TZ:") != "" {
 			continue
 		}
 		// app-2.log and app.8080.log are more likely to be the logs of other processes.
 		counted, dated := mark[0] == '.' && len(mark) <= len(".999"), len(mark) >= len("-20060102")
-		if at == len(log) || counted || dated || hasGz(name) && !hasGz(log) {
+		if at == len(log) || counted || dated || isZippedName(name) && !isZippedName(log) {
 			return true
 		}
 	}
@@ -52,7 +58,7 @@ func isRotation(log, path string) bool {
 
 // shape is a name without its digits, or the sign of compression.
 func shape(path string) string {
-	return strings.Join(strings.FieldsFunc(withoutGz(filepath.Base(path)), unicode.IsDigit), "#")
+	return strings.Join(strings.FieldsFunc(unzippedName(filepath.Base(path)), unicode.IsDigit), "#")
 }
 
 // numbersAdded returns the runs of digits that rotation has added to a log's name.
@@ -85,7 +91,7 @@ func counter(log, path string) (int, bool) {
 // renew its time, so that it seems newer than one that is still plain.
 func compareAge(log string, a, b entry) int {
 	byTime := a.info.ModTime().Compare(b.info.ModTime())
-	renewed := byTime > 0 && hasGz(a.path) && !hasGz(b.path) || byTime < 0 && hasGz(b.path) && !hasGz(a.path)
+	renewed := byTime > 0 && isZippedName(a.path) && !isZippedName(b.path) || byTime < 0 && isZippedName(b.path) && !isZippedName(a.path)
 	if byTime != 0 && !renewed || shape(a.path) != shape(b.path) {
 		return byTime
 	}

@@ -227,7 +227,7 @@ func (f *file) isStill(now time.Time) bool {
 // isSealed reports whether a file is a compressed generation of a log, to which nothing is added.
 func (in *input) isSealed(f *file) bool {
 	name := filepath.Base(f.path)
-	return f.zipped && hasGz(name) && (!hasGz(f.partition.Name) || in.isArchive(name) && unrotated(name) != withoutGz(name))
+	return f.zipped && isZippedName(name) && (!isZippedName(f.partition.Name) || in.isArchive(name) && unrotated(name) != unzippedName(name))
 }
 
 // named makes sure that an error names the file.

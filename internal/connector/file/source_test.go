@@ -175,7 +175,7 @@ func TestCutShortGzipFails(t *testing.T) {
 	for {
 		step, err := s.Next(t.Context())
 		if err != nil {
-			if !strings.Contains(err.Error(), "a.log.gz: the gzip data is damaged or cut short") {
+			if !strings.Contains(err.Error(), "a.log.gz: the compressed data is damaged or cut short") {
 				t.Fatal(err)
 			}
 			return

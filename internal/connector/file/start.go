@@ -32,7 +32,7 @@ func (ss *Sources) Open(s *reader.Base, saved *wire.Reader) (reader.Input, error
 	if err == nil && !resumed && s.Latest {
 		err = in.skipToEnd(now)
 	} else if err == nil && !resumed && s.Ranged() {
-		in.seek(now)
+		err = in.seek(now)
 	}
 	if err != nil {
 		in.Close()
@@ -79,7 +79,7 @@ func (in *input) skipToEnd(now time.Time) error {
 func (in *input) skip(f *file) (err error) {
 	size, content := f.size, io.ReaderAt(f.content)
 	if f.zipped {
-		size, _ = io.Copy(io.Discard, &reader.GzipReader{Source: bufio.NewReader(io.NewSectionReader(f.content.file, 0, size))})
+		size, _ = io.Copy(io.Discard, &reader.Unzipper{Source: bufio.NewReader(io.NewSectionReader(f.content.file, 0, size))})
 		content = reader.UpTo{ReaderAt: content, End: size}
 	}
 	f.countedFrom, err = f.SkipToEnd(in.Settings, content, size)

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/weirstream/weir/internal/connector/connectortest"
+	"github.com/weirstream/weir/internal/engine/spec"
 )
 
 func TestNATSSubject(t *testing.T) {
@@ -388,6 +389,21 @@ func TestNATSSinkWaitsForASlowLinkButNotForSilence(t *testing.T) {
 				t.Error("a row counts as written with no answer")
 			}
 		})
+	}
+}
+
+func TestASourceThatStartsAtATimeHasNoInbox(t *testing.T) {
+	t.Parallel()
+	r := newStreamRig(t, &server.Options{}, jetstream.StreamConfig{})
+	for _, c := range []struct {
+		start string
+		inbox bool
+	}{{"2h", false}, {"earliest", true}} {
+		source := connectortest.Events(0, "connector", "nats", "servers", r.conn.ConnectedAddr(), "stream", "S", "start", c.start)
+		faults := r.Readers.Declare([]spec.Source{source}, nil)
+		if logs := r.Host.Store.Names(); len(faults) > 0 || len(logs) > 0 != c.inbox {
+			t.Errorf("from %s, it has %q and %v", c.start, logs, faults)
+		}
 	}
 }
 

@@ -125,7 +125,8 @@ func (x *Inboxes) Declare(sources []spec.Source, unreadable []string) map[string
 	declared, faults := map[*pushSource]*Settings{}, map[string]error{}
 	for _, source := range sources {
 		s, err := ReadSettings(source, Defaults{}, x.connectors)
-		if err == nil && s.Feed != nil {
+		// The queries of a source that starts at a time each read for themselves.
+		if err == nil && s.Feed != nil && !s.startsAtTime {
 			var st *pushSource
 			st, err = x.sourceOf(s)
 			declared[st] = s

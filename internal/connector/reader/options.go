@@ -57,7 +57,8 @@ type Settings struct {
 	// Backlog says that a server may hold rows from before the source, and does not tell at once.
 	Backlog bool
 	// dropsOldest makes room in a full inbox, instead of holding back its feed.
-	dropsOldest bool
+	dropsOldest  bool
+	startsAtTime bool
 	// Options is the options with the command's defaults written in, so that every node reads them alike.
 	Options    spec.Options
 	connectors []Connector
@@ -133,6 +134,7 @@ func (s *Settings) readStart(r *spec.OptionReader) {
 		r.Fail("start", err.Error())
 	}
 	s.Latest = s.Options["start"] == "latest"
+	s.startsAtTime = !s.Latest && s.Options["start"] != "earliest"
 }
 
 // Ranged reports whether only a range of time is read.

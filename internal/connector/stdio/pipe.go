@@ -62,8 +62,13 @@ func (p *Pipe) pump(open func() (io.ReadCloser, error)) error {
 	defer raw.Close()
 	buffered := bufio.NewReader(raw)
 	var source io.Reader = buffered
-	if first, _ := buffered.Peek(1); len(first) == 1 && first[0] == reader.GzipMagic[0] {
-		source = &reader.GzipReader{Source: buffered}
+	// It waits for no more bytes than it must, as a short line may be all that comes for a while.
+	for n, may := 1, true; may && n <= reader.MagicSize; n++ {
+		head, _ := buffered.Peek(n)
+		var is bool
+		if is, may = reader.IsZipped(head); is {
+			source = &reader.Unzipper{Source: buffered}
+		}
 	}
 	for space := p.reserve(); space != nil; space = p.reserve() {
 		n, err := source.Read(space)

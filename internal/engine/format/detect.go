@@ -22,7 +22,7 @@ func surveyClock() time.Time { return time.Date(2000, 12, 31, 0, 0, 0, 0, time.U
 
 // ByExtension returns the format that a file's name stands for, or "".
 func ByExtension(path string) string {
-	extension := filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+	extension := filepath.Ext(strings.TrimSuffix(strings.TrimSuffix(strings.ToLower(path), ".gz"), ".zst"))
 	return map[string]string{".json": "json", ".jsonl": "json", ".ndjson": "json", ".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".logfmt": "logfmt"}[extension]
 }
 

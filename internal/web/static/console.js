@@ -144,7 +144,8 @@ function outcome({ state, columns, rows, total, notes: lines, trial }) {
       taskGraph(q, 'graph-' + i), taskTable(q)));
   }
   const progress = `${state}, ${count(total, 'row')}` + (total > rows.length ? `, of which the first ${keptRows} and the last ${keptRows} are shown` : '');
-  return columns.length > 0 && card('Results', h('span', { id: 'progress' }, progress), notes(lines), resultTable(columns, rows));
+  if (columns.length === 0) return lines.length > 0 && card('Results', null, notes(lines));
+  return card('Results', h('span', { id: 'progress' }, progress), notes(lines), resultTable(columns, rows));
 }
 
 /** Finds the word that a refusal points at, unless the text has changed since. @param {string} sql @param {Run} run */

@@ -75,7 +75,8 @@ export function queryPage(timeline, name) {
 
 /** @param {Query} q */
 function summary(q) {
-  const complete = q.watermark && `complete up to ${q.watermark.slice(0, 19).replace('T', ' ')} UTC`;
+  const clock = (/** @type {string} */ time) => time.slice(0, 19).replace('T', ' ');
+  const complete = q.watermark && `complete ${q.since ? `from ${clock(q.since)} ` : ''}up to ${clock(q.watermark)} UTC`;
   return [`weight ${q.weight}`, `results on ${q.home === '{node}' ? 'each node' : q.home}`, complete].filter(Boolean).join(' · ');
 }
 

@@ -45,6 +45,7 @@
  * @property {string} [bottleneck]
  * @property {number} coverage
  * @property {string} [watermark]
+ * @property {string} [since]
  * @property {number} network_bytes
  * @property {number} shipped_bytes
  * @property {string} [error]
