@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/reporting"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // A node is retired in three steps, each of which is stored and safe to do again:
@@ -105,6 +106,9 @@ func (n *Node) digestDefinitions() []byte {
 
 // letLeave revokes a node that has handed over. One change to the catalog does it all.
 func (n *Node) letLeave(ctx context.Context, from string, request leaveRequest) (struct{}, error) {
+	if !wake.Wait(ctx, n.recovered, wake.Never) {
+		return struct{}{}, ctx.Err()
+	}
 	reports := n.gather(ctx, reportRequest{})
 	reports[from] = request.Report
 	n.applying.Lock()
