@@ -150,7 +150,9 @@ func (c *Cluster) start(name string) error {
 	config := c.configs[name]
 	c.mu.Unlock()
 	started, err := node.Start(context.Background(), config)
-	if err != nil {
+	if errors.Is(err, node.ErrRetired) {
+		return nil
+	} else if err != nil {
 		return fmt.Errorf("start %s: %w", name, err)
 	}
 	c.mu.Lock()
@@ -221,7 +223,7 @@ func (c *Cluster) applyToNode(event emulate.Event) error {
 	c.mu.Unlock()
 	switch {
 	case n == nil && event.State == emulate.Up:
-		if err := c.start(event.Node); err != nil || !c.finishing {
+		if err := c.start(event.Node); err != nil || !c.finishing || c.Node(event.Node) == nil {
 			return err
 		}
 		c.Node(event.Node).FinishSources()

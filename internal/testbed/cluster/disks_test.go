@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,9 +18,9 @@ import (
 
 // useFaultyDisks makes the nodes durable, each with its store on a disk of its own.
 func (w *world) useFaultyDisks(adjust func(*node.Config)) {
-	w.disks, w.folders = map[string]*storetest.Disk{}, map[string]string{}
+	w.disks, w.folders, w.power = map[string]*storetest.Disk{}, map[string]string{}, map[string]*sync.Mutex{}
 	w.config.Adjust = func(c *node.Config) {
-		w.disks[c.Name], w.folders[c.Name] = storetest.NewDisk(), c.Dir
+		w.disks[c.Name], w.folders[c.Name], w.power[c.Name] = storetest.NewDisk(), c.Dir, new(sync.Mutex)
 		c.Disk, c.Throwaway = w.disks[c.Name], false
 		adjust(c)
 	}
@@ -29,15 +30,15 @@ func (w *world) useFaultyDisks(adjust func(*node.Config)) {
 func (w *world) cutPower(random *rand.Rand, name string) (down, up func()) {
 	luck, percent := rand.New(rand.NewPCG(random.Uint64(), 0)), 50*random.IntN(2)
 	down = func() {
-		w.power.Lock()
-		defer w.power.Unlock()
+		w.power[name].Lock()
+		defer w.power[name].Unlock()
 		w.disks[name].PowerOff()
 		w.event(emulate.Event{Node: name, State: emulate.Down})
 		w.disks[name].PowerOn(luck, percent)
 	}
 	up = func() {
-		w.power.Lock()
-		defer w.power.Unlock()
+		w.power[name].Lock()
+		defer w.power[name].Unlock()
 		w.event(emulate.Event{Node: name, State: emulate.Up})
 	}
 	return down, up

@@ -2,14 +2,18 @@ package cluster_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -36,7 +40,7 @@ func TestAnswersAreExactThroughRandomFaults(t *testing.T) {
 // runThroughFaults begins its faults once every mechanism is at work. Otherwise it names those that never were.
 func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 	w := newWorld(t, random, 3+random.IntN(2), 1+random.IntN(2))
-	const rows, rate = 2000, 200
+	const rows = 2000
 	w.events = makeEvents(random, w.sites, rows, 120, 20)
 	spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
 	w.useFaultyDisks(func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool })
@@ -49,31 +53,107 @@ func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 			return q.State != status.Finished && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return m.is(t) && t.Bytes > 0 })
 		})
 	}
-	w.run(fmt.Sprint(atSites, ", rate = ", rate), func() {
-		document := w.await("every mechanism to be at work", func(d status.Document) bool {
-			return len(unseen) == 0 || !slices.ContainsFunc(d.Queries, func(q status.Query) bool { return q.State != status.Finished })
-		})
-		if len(unseen) == 0 {
-			q, _ := document.Query("copied")
-			unread := rows - int(q.Rows.Read)/len(w.sites)
-			w.strike(random, time.Duration(unread)*time.Second/rate)
-		}
+	w.follow("tumbled", "large", "hopped", "by_site", "joined")
+	w.start(w.script(atRate()))
+	defer w.Close()
+	document := w.await("every mechanism to be at work", func(d status.Document) bool {
+		q, _ := d.Query("copied")
+		return len(unseen) == 0 || q.State == status.Finished
 	})
+	if len(unseen) == 0 {
+		q, _ := document.Query("copied")
+		unread := rows - int(q.Rows.Read)/len(w.sites)
+		w.strike(random, time.Duration(unread)*time.Second/rate)
+	}
+	w.check(w.finish())
 	return slices.Sorted(maps.Keys(unseen))
 }
 
-// strike begins a dozen faults within the time that the input has left.
+const rate = 200
+
+func atRate() string { return fmt.Sprint(atSites, ", rate = ", rate) }
+
+// follow writes the events, and has some examples read them as endless input, since only that can reach a cut-over.
+func (w *world) follow(names ...string) {
+	for i := range w.examples {
+		w.examples[i].followed = slices.Contains(names, w.examples[i].name)
+	}
+	writeEvents(w.t, w.dir, w.events)
+	for _, site := range w.sites {
+		data, err := os.ReadFile(filepath.Join(w.dir, site+".jsonl"))
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		w.log(site, data)
+	}
+}
+
+func (w *world) log(site string, data []byte) {
+	file, err := os.OpenFile(filepath.Join(w.dir, site+".log"), os.O_APPEND|os.O_CREATE|os.O_WRONLY, 0o644)
+	if err == nil {
+		_, err = file.Write(data)
+	}
+	if err := errors.Join(err, file.Close()); err != nil {
+		w.t.Fatal(err)
+	}
+}
+
+// finish lets time pass, by rows in later windows, until every query and every retirement is through.
+func (w *world) finish() status.Document {
+	at, wanted := afterEvents, map[string]int{}
+	for _, e := range w.examples {
+		wanted[e.name] = len(e.answer(w.events))
+	}
+	return w.await("the last results", func(d status.Document) bool {
+		at += 10
+		for _, site := range w.sites {
+			w.log(site, fmt.Appendf(nil, `{"id":0,"ts":%q,"k":0,"v":-1,"pad":""}`+"\n", stamp(at)))
+		}
+		unfinished := func(e example) bool {
+			q, _ := d.Query(e.name)
+			if e.followed {
+				return len(w.results(e)) < wanted[e.name]
+			}
+			return q.State != status.Finished
+		}
+		retiring := func(n status.Node) bool { return n.Retirement != nil && !n.Retirement.Done }
+		return !slices.ContainsFunc(w.examples, unfinished) && !slices.ContainsFunc(d.Nodes, retiring)
+	})
+}
+
+// fault is something that begins, and ends a few seconds later unless end is nil. One that is slow takes the queries a
+// while to get over, so it begins early enough for the other faults to strike that.
+type fault struct {
+	begin, end func()
+	slow       bool
+}
+
+// faults are those of a schedule. Each is given the nodes in a random order, and must draw all that
+// it needs of random before it returns.
+func (w *world) faults() []func(random *rand.Rand, nodes []string) fault {
+	return []func(*rand.Rand, []string) fault{
+		w.crash, w.crash, w.crash, w.fillDisk, w.cutLink, w.cutLink, w.isolate, w.loseHalf, w.moveTasks, w.moveTasks, w.change, w.change, w.retire,
+	}
+}
+
+// strike begins each fault within the time that the input has left.
 func (w *world) strike(random *rand.Rand, left time.Duration) {
-	var faults sync.WaitGroup
-	defer faults.Wait()
-	for range 12 {
-		begin, end := w.randomFault(random)
+	var struck sync.WaitGroup
+	defer struck.Wait()
+	for _, kind := range w.faults() {
+		nodes := slices.Clone(w.nodes)
+		random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+		f := kind(random, nodes)
 		after, length := time.Duration(random.Float64()*float64(left)), time.Duration(random.IntN(4000))*time.Millisecond
-		faults.Go(func() {
+		if f.slow {
+			after /= 3
+		}
+		struck.Go(func() {
 			time.Sleep(after)
-			begin()
-			time.Sleep(length)
-			end()
+			if f.begin(); f.end != nil {
+				time.Sleep(length)
+				f.end()
+			}
 		})
 	}
 }
@@ -110,32 +190,84 @@ func mechanisms() map[string]mechanism {
 	}
 }
 
-func (w *world) randomFault(random *rand.Rand) (begin, end func()) {
-	order := random.Perm(len(w.nodes))
-	a, b := w.nodes[order[0]], w.nodes[order[1]]
-	pair := [2]string{a, b}
-	switch random.IntN(7) {
-	case 0, 1:
-		return w.cutPower(random, a)
-	case 6:
-		return func() { w.disks[a].SetFull(true) }, func() { w.disks[a].SetFull(false) }
-	case 2:
-		return w.toggle(emulate.Event{Between: pair, OneWay: random.IntN(2) == 0})
-	case 3:
-		var partition []emulate.Event
-		for _, other := range order[1:] {
-			partition = append(partition, emulate.Event{Between: [2]string{a, w.nodes[other]}})
-		}
-		return w.toggle(partition...)
-	case 4:
-		lose := func(share float64) func() {
-			return func() { w.event(emulate.Event{Between: pair, OneWay: true, Loss: &share}) }
-		}
-		return lose(0.5), lose(0)
-	default:
-		which := random.IntN(1000)
-		return func() { w.moveAll(which, a) }, func() {}
+func (w *world) crash(random *rand.Rand, nodes []string) (f fault) {
+	f.begin, f.end = w.cutPower(random, nodes[0])
+	return f
+}
+
+func (w *world) fillDisk(_ *rand.Rand, nodes []string) fault {
+	return fault{begin: func() { w.disks[nodes[0]].SetFull(true) }, end: func() { w.disks[nodes[0]].SetFull(false) }}
+}
+
+func (w *world) cutLink(random *rand.Rand, nodes []string) (f fault) {
+	f.begin, f.end = w.toggle(emulate.Event{Between: [2]string(nodes), OneWay: random.IntN(2) == 0})
+	return f
+}
+
+func (w *world) isolate(_ *rand.Rand, nodes []string) (f fault) {
+	var partition []emulate.Event
+	for _, other := range nodes[1:] {
+		partition = append(partition, emulate.Event{Between: [2]string{nodes[0], other}})
 	}
+	f.begin, f.end = w.toggle(partition...)
+	return f
+}
+
+func (w *world) loseHalf(_ *rand.Rand, nodes []string) fault {
+	lose := func(share float64) func() {
+		return func() { w.event(emulate.Event{Between: [2]string(nodes), OneWay: true, Loss: &share}) }
+	}
+	return fault{begin: lose(0.5), end: lose(0)}
+}
+
+func (w *world) moveTasks(random *rand.Rand, nodes []string) fault {
+	which := random.IntN(1000)
+	return fault{begin: func() { w.moveAll(which, nodes[0]) }}
+}
+
+// asAdmin waits until the admin is up, and keeps it so while it acts.
+func (w *world) asAdmin(act func(admin *node.Node)) fault {
+	attempt := func() bool {
+		w.power["hq"].Lock()
+		defer w.power["hq"].Unlock()
+		admin := w.First()
+		if admin != nil {
+			act(admin)
+		}
+		return admin != nil
+	}
+	return fault{slow: true, begin: func() {
+		for !attempt() && !w.t.Failed() {
+			time.Sleep(20 * time.Millisecond)
+		}
+	}}
+}
+
+// change keeps every answer. All queries change in place, except that some get another filter, which needs a cut-over.
+func (w *world) change(random *rand.Rand, _ []string) fault {
+	filtered := random.Uint64()
+	return w.asAdmin(func(*node.Node) {
+		w.changes++
+		for i := range w.examples {
+			w.examples[i].filters += int(filtered >> i & 1)
+		}
+		// It goes on without the reports and round trips that do not come in this time.
+		ctx, cancel := context.WithTimeout(context.Background(), 500*time.Millisecond)
+		defer cancel()
+		if _, err := w.Apply(ctx, w.script(atRate()), apply.Options{OneRun: true, Replace: true}); err != nil {
+			w.t.Errorf("a change was refused: %v", err)
+		}
+	})
+}
+
+// retire keeps every answer too, since a site first reads what its files hold.
+func (w *world) retire(_ *rand.Rand, nodes []string) fault {
+	name := nodes[slices.IndexFunc(nodes, func(name string) bool { return name != "hq" })]
+	return w.asAdmin(func(admin *node.Node) {
+		if err := admin.Retire(name); err != nil {
+			w.t.Errorf("%s was not retired: %v", name, err)
+		}
+	})
 }
 
 func (w *world) toggle(events ...emulate.Event) (down, up func()) {

@@ -30,6 +30,8 @@ const (
 	epoch     = 1767225600
 	allowance = 2
 	patience  = 4 * time.Minute
+	// afterEvents is a second by which the windows of followed events have closed.
+	afterEvents = 200
 	// firstKey is where neighbouring keys would become one, if they ever passed through a float.
 	firstKey = 1 << 53
 )
@@ -76,6 +78,26 @@ func writeEvents(t *testing.T, dir string, events []event) {
 type example struct {
 	name, options, sql string
 	answer             func([]event) []string
+	// followed is set if it reads the endless source, and filters counts the changes that have each needed a cut-over.
+	followed bool
+	filters  int
+}
+
+// changed returns its SQL after some changes, none of which alters its answer. Rows with v = -1 only let time pass.
+func (e example) changed(changes int) string {
+	sql := strings.NewReplacer("(t, ts", "(endless, ts", "t a JOIN t b", "endless a JOIN endless b").Replace(e.sql)
+	grouping := strings.Contains(sql, "GROUP BY")
+	switch {
+	case e.followed && grouping:
+		return strings.Replace(sql, "GROUP BY", fmt.Sprintf("WHERE id >= -%d GROUP BY", e.filters), 1)
+	case e.followed:
+		return fmt.Sprintf("%s WHERE a.v >= 0 AND a.id >= -%d", sql, e.filters)
+	case changes == 0:
+		return e.sql
+	case grouping:
+		return fmt.Sprintf("%s HAVING count(*) > -%d", e.sql, changes)
+	}
+	return fmt.Sprintf("%s AND id >= -%d", e.sql, changes)
 }
 
 type group struct {
@@ -202,10 +224,12 @@ type world struct {
 	observe func(status.Document)
 	*cluster.Cluster
 
-	// disks, and the data folders on them, are set by useFaultyDisks. power is held while a node stops or starts on one.
+	// disks, and the data folders on them, are set by useFaultyDisks. A node's power is held while it stops or starts.
 	disks   map[string]*storetest.Disk
 	folders map[string]string
-	power   sync.Mutex
+	power   map[string]*sync.Mutex
+	// changes counts those that faults have made. The admin's power guards it, and the examples.
+	changes int
 }
 
 // simulated runs a test on a simulated clock, on which a busy machine holds nothing up. That is for tests of when and why a
@@ -262,14 +286,19 @@ func (w *world) only(names ...string) {
 }
 
 func (w *world) script(sourceOptions string) apply.Script {
-	text := fmt.Sprintf(`CREATE SOURCE t (id BIGINT, ts TIMESTAMP, k BIGINT, v BIGINT, pad TEXT, WATERMARK FOR ts AS ts - INTERVAL '%d seconds')
-		WITH (connector = 'file', format = 'json', %s);`, allowance, sourceOptions)
+	const source = `CREATE SOURCE %s (id BIGINT, ts TIMESTAMP, k BIGINT, v BIGINT, pad TEXT, WATERMARK FOR ts AS ts - INTERVAL '%d seconds')
+		WITH (connector = 'file', format = 'json', %s);`
+	text := fmt.Sprintf(source, "t", allowance, sourceOptions)
+	if slices.ContainsFunc(w.examples, func(e example) bool { return e.followed }) {
+		options := fmt.Sprintf("%s, follow = true, idle_timeout = '%dh'", strings.Replace(sourceOptions, ".jsonl", ".log", 1), 1+w.changes)
+		text += fmt.Sprintf(source, "endless", allowance, options)
+	}
 	for _, e := range w.examples {
 		with := ""
 		if e.options != "" {
 			with = "WITH (" + e.options + ")"
 		}
-		text += fmt.Sprintf("\nCREATE SINK %[1]s_out WITH (connector = 'file', path = '%[1]s.csv', format = 'csv');\nCREATE QUERY %[1]s INTO %[1]s_out %s AS %s;", e.name, with, e.sql)
+		text += fmt.Sprintf("\nCREATE SINK %[1]s_out WITH (connector = 'file', path = '%[1]s.csv', format = 'csv');\nCREATE QUERY %[1]s INTO %[1]s_out %s AS %s;", e.name, with, e.changed(w.changes))
 	}
 	return apply.Script{Text: text}
 }
@@ -339,6 +368,11 @@ func (w *world) await(what string, holds func(status.Document) bool) status.Docu
 
 func describe(document status.Document) string {
 	var text strings.Builder
+	for _, n := range document.Nodes {
+		if n.Retirement != nil {
+			fmt.Fprintf(&text, "%s: %+v\n", n.Name, *n.Retirement)
+		}
+	}
 	for _, q := range document.Queries {
 		fmt.Fprintf(&text, "%s: %s %v %+v %s %v\n", q.Name, q.State, q.WaitingFor, q.Rows, q.Error, q.Moves)
 		for _, t := range q.Tasks {
@@ -348,14 +382,24 @@ func describe(document status.Document) string {
 	return text.String()
 }
 
+// results leaves out the windows of the rows that only let time pass.
+func (w *world) results(e example) []string {
+	data, err := os.ReadFile(filepath.Join(w.dir, e.name+".csv"))
+	if err != nil && !e.followed {
+		w.t.Fatal(err)
+	}
+	data = data[:bytes.LastIndexByte(data, '\n')+1] // a sink that runs on may be in the middle of a line
+	return slices.DeleteFunc(strings.Split(string(bytes.TrimSpace(data)), "\n")[1:], func(row string) bool {
+		first, _, _ := strings.Cut(row, ",")
+		start, err := time.Parse(time.RFC3339, first)
+		return e.followed && err == nil && start.Unix() >= epoch+afterEvents
+	})
+}
+
 func (w *world) check(document status.Document) {
 	w.t.Helper()
 	for _, e := range w.examples {
-		data, err := os.ReadFile(filepath.Join(w.dir, e.name+".csv"))
-		if err != nil {
-			w.t.Fatal(err)
-		}
-		lines := strings.Split(string(bytes.TrimSpace(data)), "\n")[1:]
+		lines := w.results(e)
 		surplus := map[string]int{}
 		for _, line := range lines {
 			surplus[strings.TrimSpace(line)]++
@@ -370,7 +414,9 @@ func (w *world) check(document status.Document) {
 			}
 		}
 		q, _ := document.Query(e.name)
-		if q.Rows.Read != int64(len(w.events)) || q.Rows.Emitted != int64(len(lines)) || q.Rows.Lost == nil || *q.Rows.Lost != 0 {
+		// The counters start again at a cut-over.
+		counted := e.followed || q.Rows.Read == int64(len(w.events)) && q.Rows.Emitted == int64(len(lines))
+		if !counted || q.Rows.Lost == nil || *q.Rows.Lost != 0 {
 			w.t.Errorf("%s: %d rows in and %d out, but the status says %+v %v", e.name, len(w.events), len(lines), q.Rows, q.Problems)
 		}
 	}
