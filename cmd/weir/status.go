@@ -144,6 +144,9 @@ func remarksOn(q status.Query) []string {
 	}
 	add("waiting for ", strings.Join(q.WaitingFor, ", "))
 	add("the latest change has not reached ", strings.Join(q.Outdated, ", "))
+	if q.State != status.Changing {
+		add("an earlier version has yet to finish at ", strings.Join(q.Draining, ", "))
+	}
 	if !q.CutOver.IsZero() {
 		add("the new version takes over at ", q.CutOver.Format(time.RFC3339))
 	}

@@ -157,16 +157,7 @@ func (c change) restart(loss string) error {
 		effect = "its state is dropped, and counted as lost; " + effect
 		c.old = c.old.Abandoned(func(*deploy.Query) bool { return true }, loss)
 	}
-	if err := c.succeed(effect); err != nil || c.old.Local() {
-		return err
-	}
-	// The new version would wait, unseen, for the old one to hand over.
-	for _, t := range c.statusOf(c.old.Name).Tasks {
-		if m, _ := c.overlay.Member(t.Node); m.State == membership.Unreachable && !t.Free && c.q.Kind == plan.Stateless {
-			return c.script.ErrorAt(c.old.Name, fmt.Sprintf("%s cannot be reached, and may hold rows of the old query: wait for it, or run weir revoke %s", t.Node, t.Node))
-		}
-	}
-	return nil
+	return c.succeed(effect)
 }
 
 // succeed stores the new version as a query of its own, which follows the old one.
@@ -211,7 +202,7 @@ func (c change) handedOver() bool {
 		return true
 	}
 	now := c.statusOf(c.old.Name)
-	return len(now.Outdated) == 0 && now.State != status.Starting && now.State != status.Changing && !slices.Contains(now.WaitingFor, c.old.Home)
+	return len(now.Outdated)+len(now.Draining) == 0 && now.State != status.Starting && now.State != status.Changing && !slices.Contains(now.WaitingFor, c.old.Home)
 }
 
 // explain adds its effect to the last change.

@@ -96,7 +96,7 @@ func (a *application) producerOf(running *deploy.Query) *deploy.Query {
 	}
 	now := a.statusOf(running.Name)
 	// A producer has no predecessor, so the query must have taken over from its own everywhere.
-	takingOver := running.Previous != nil && (now.State != status.Running || slices.ContainsFunc(now.Tasks, func(t status.Task) bool {
+	takingOver := running.Previous != nil && (now.State != status.Running || len(now.Draining) > 0 || slices.ContainsFunc(now.Tasks, func(t status.Task) bool {
 		return t.Kind == protocol.KindSource && slices.Contains([]string{"", "unreachable", "failing"}, t.Condition)
 	}))
 	if takingOver || now.State == status.Failed {

@@ -95,6 +95,25 @@ func (r *Query) Produces() bool { return r.Definition.Producer }
 // Stateful returns the query that holds this one's state: itself, or its producer.
 func (r *Query) Stateful() *Query { return cmp.Or(r.Producer, r) }
 
+// Versions returns the query and those that it follows, latest first.
+func (r *Query) Versions() (versions []*Query) {
+	for ; r != nil; r = r.Previous {
+		versions = append(versions, r)
+	}
+	return versions
+}
+
+// Interrupted reports whether the query, or one that it follows, overlapped with a version that was then abandoned. So it
+// may have the rows of results which that one has emitted.
+func (r *Query) Interrupted() bool {
+	return r.Loss != "" && r.Previous != nil && (r.Place == "@"+r.ID || r.Previous.Interrupted())
+}
+
+// HasMoved reports whether an earlier version had its state on another node.
+func (r *Query) HasMoved() bool {
+	return slices.ContainsFunc(r.Versions(), func(v *Query) bool { return v.Stateful().HomeID != r.HomeID })
+}
+
 // Abandoned returns a copy in which no version overlaps with an earlier one that is gone, and that says why.
 func (r *Query) Abandoned(gone func(*Query) bool, why string) *Query {
 	if r.Previous == nil {

@@ -173,6 +173,9 @@ func (a *Assignment) runsAs(b *Assignment) bool {
 	return x.Version == y.Version && x.Overlaps == y.Overlaps && x.Produces() == y.Produces() &&
 		x.HomeTerm() == y.HomeTerm() && x.Vacant == y.Vacant &&
 		a.Retired == b.Retired && (a.Successor == nil) == (b.Successor == nil) &&
-		slices.EqualFunc(a.Successors, b.Successors, func(p, q *Query) bool { return p.ID == q.ID }) &&
-		(a.Options.MaxWait > 0) == (b.Options.MaxWait > 0) // which adds the column _coverage
+		slices.EqualFunc(a.Successors, b.Successors, func(p, q *Query) bool { return p.ID == q.ID && waitAlike(p.Definition.Options, q.Definition.Options) }) &&
+		waitAlike(a.Options, b.Options)
 }
+
+// waitAlike reports whether both have a max_wait or neither. It adds the column _coverage, and lets a change pass over a site.
+func waitAlike(a, b plan.Options) bool { return (a.MaxWait > 0) == (b.MaxWait > 0) }

@@ -109,12 +109,16 @@ func (r *Query) plan() (*plan.Query, error) {
 func (r *Query) localInputs(q *plan.Query, self membership.Member) (inputs []home.SourceNode) {
 	for i, input := range q.Inputs {
 		here := home.SourceNode{Input: i, Node: self.Name, NodeID: self.ID}
-		matches := input.Source.Nodes.Matches(self.Name, self.Labels) && q.Options.Within.Matches(self.Name, self.Labels)
-		if slices.Contains(r.Initial, here) || matches && input.Source.Endless {
+		if slices.Contains(r.Initial, here) || ReadsOn(q, i, self) && input.Source.Endless {
 			inputs = append(inputs, here)
 		}
 	}
 	return inputs
+}
+
+// ReadsOn reports whether one of a query's inputs is for a node.
+func ReadsOn(q *plan.Query, input int, m membership.Member) bool {
+	return q.Inputs[input].Source.Nodes.Matches(m.Name, m.Labels) && q.Options.Within.Matches(m.Name, m.Labels)
 }
 
 // SourceNeeds returns what a node must have to read an input. A local query has its root and its sink there too.

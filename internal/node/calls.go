@@ -26,12 +26,11 @@ const (
 	takeLoadCall = "node.take-load"
 	endCall      = "node.end"
 	runningCall  = "node.running"
-	missedCall   = "node.missed"
+	beginCall    = "node.begin"
 	stopCall     = "node.stop"
-	reachedCall  = "node.reached"
+	handoverCall = "node.handover"
 	leaveCall    = "node.leave"
 	needCall     = "node.need"
-	cutOverCall  = "node.cut-over"
 )
 
 func call[Reply, Request any](ctx context.Context, n *Node, to, method string, request Request) (Reply, error) {
@@ -119,10 +118,9 @@ func (n *Node) serveCalls() {
 		}
 		return home.Proposal{}, nil
 	})
-	serve(n, missedCall, n.missedHere)
-	serve(n, cutOverCall, n.cutOverHere)
+	serve(n, beginCall, n.beginHere)
 	serve(n, stopCall, n.stopHere)
-	serve(n, reachedCall, n.reachedHere)
+	serve(n, handoverCall, n.handoverHere)
 	serve(n, leaveCall, n.letLeave)
 	serve(n, needCall, n.needHere)
 	serve(n, takeLoadCall, n.takeLoad)

@@ -51,6 +51,15 @@ func (o *overlay) awaitCutOver(query string, second int64) {
 	}
 }
 
+// awaitDrained waits until only a query's latest version is left.
+func (o *overlay) awaitDrained(query string) {
+	o.t.Helper()
+	o.await("the earlier versions to finish", func() bool {
+		q := o.query("hq", query)
+		return q.State != status.Changing && len(q.Draining) == 0
+	})
+}
+
 func (o *overlay) expectNoLoss(query string) {
 	o.t.Helper()
 	if q := o.query("hq", query); q.Rows.Lost == nil || *q.Rows.Lost != 0 || q.Rows.Late != 0 {
@@ -164,21 +173,43 @@ func TestAChangeAwaitsASiteThatIsCutOffAndCountsAllThatItRead(t *testing.T) {
 	o.expect("q.out", window(1, 2), window(11, 2), window(21, 2), window(31, 1), window(41, 2))
 }
 
-func TestASiteThatIsBehindHoldsUpNoOtherSitesResultsThroughAChange(t *testing.T) {
-	o := newOverlay(t, "a", "b")
-	o.log("a", 101)
-	o.log("b", 2)
-	o.apply(patient + standing("q", "hq", "", counts+", _node"))
-	o.awaitRead("hq", "q", 2)
-	o.change(standing("q", "hq", "", filtered(counts+", _node", 132)))
-	o.awaitChange("q")
-	o.log("a", 111, 121, 131)
-	o.expect("q.out", window(101, 1), window(111, 1), window(121, 1))
-	o.log("b", 3, 12, 22)
-	o.await("the change to end", func() bool { return o.query("hq", "q").State == status.Running })
-	o.log("a", 132, 141)
-	o.log("b", 32)
-	o.expect("q.out", window(101, 1), window(111, 1), window(121, 1), window(131, 1), window(2, 2), window(12, 1), window(22, 1))
+func TestSitesThatWaitForNoOtherEachHaveTheirOwnCutOver(t *testing.T) {
+	for _, home := range []string{"hq", "a"} {
+		t.Run("to "+home, func(t *testing.T) {
+			o := newOverlay(t, "a", "b")
+			o.log("a", 101)
+			o.log("b", 2)
+			o.apply(patient + standing("q", "hq", "", counts+", _node"))
+			o.awaitRead("hq", "q", 2)
+			o.cut("b", emulate.Down)
+			o.change(standing("q", home, "", filtered(counts+", _node", 112)))
+			o.awaitCutOver("q", 110)
+			o.log("a", 102, 111, 112, 121)
+			o.log("b", 3, 12)
+			o.expect("q.out", window(101, 2), window(111, 1))
+			o.awaitRead("b", "q", 3)
+			o.await("the change to end without b", func() bool {
+				q := o.query("hq", "q")
+				return q.State == status.Running && slices.Equal(q.Draining, []string{"b"})
+			})
+			o.restart("hq", nil)
+			o.cut("b", emulate.Up)
+			o.awaitChange("q")
+			o.log("b", 13, 21, 112, 131)
+			want := []string{window(101, 2), window(111, 1), window(2, 2), window(12, 2), window(21, 1)}
+			o.await("b's results", func() bool { return len(o.lines("q.out")) >= len(want) })
+			o.awaitDrained("q")
+			// One that joins now has no cut-over, and so loses no window to one.
+			o.log("c", 5, 15)
+			o.add("c", nil)
+			o.await("c's result", func() bool { return slices.Contains(o.lines("q.out"), window(5, 1)) })
+			// The row that the new filter drops is in a result if the home had not chosen b's cut-over by then.
+			got := slices.DeleteFunc(o.lines("q.out"), func(line string) bool { return line == window(112, 1) })
+			if want = append(want, window(5, 1)); !slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want))) {
+				t.Errorf("it wrote %s", got)
+			}
+		})
+	}
 }
 
 func TestAChangedQueryOnAPushSourceLetsGoOfItsOldPlace(t *testing.T) {

@@ -1,16 +1,12 @@
 package node
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/weirstream/weir/internal/connector/reader"
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
@@ -18,344 +14,139 @@ import (
 	"github.com/weirstream/weir/internal/home"
 	"github.com/weirstream/weir/internal/overlay/membership"
 	"github.com/weirstream/weir/internal/protocol"
+	"github.com/weirstream/weir/internal/protocol/cutover"
+	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/task/sink"
-	"github.com/weirstream/weir/internal/task/source"
+	"github.com/weirstream/weir/internal/wake"
 )
 
-// Two versions of a query that cannot share their state overlap until a cut-over:
-//
-//  1. At each site, the new version begins where the old one stands, and both read on.
-//  2. The old version's home asks every site where that was, and stores a cut-over beyond all of them.
-//  3. The old version emits its results up to the cut-over, and its home stops its sources.
-//  4. The new version's home asks for the cut-over, stores it, and emits the results after it.
-//
-// Each step is stored before the next can see it, and is safe to do again.
+// This is the old home's part in a change, which package cutover decides. The new home's is in succession.go, and the
+// sites' in overlap.go.
 
-// cutOverPatience is how long one request of these steps waits.
-const cutOverPatience = 30 * time.Second
+const (
+	// cutOverPatience is how long one request waits.
+	cutOverPatience = 30 * time.Second
+	// leastSitePatience keeps a short max_wait from passing over a site that the change is about to reach.
+	leastSitePatience = 3 * time.Second
+)
 
-// takeOver returns where a new source goes on from its predecessor's, or nil if that did not read it here.
-func (in *instance) takeOver(input int) (*source.Position, error) {
-	predecessor := in.previous
-	if in.Record.Producer == nil {
-		predecessor = predecessor.stateful()
+// passesOver reports whether the query's results go out without sites that are behind.
+func (in *instance) passesOver() bool {
+	return in.Options.MaxWait > 0 && home.HasFreeRoot(in.Plan) && !in.Record.Local()
+}
+
+// cutOverRule also returns the successors' plans.
+func (in *instance) cutOverRule() (rule cutover.Rule, next []*plan.Query, err error) {
+	for _, record := range in.Successors {
+		q, err := plan.Load(record.Definition)
+		if err != nil {
+			return rule, nil, err
+		}
+		next = append(next, q)
 	}
-	slot := predecessor.slotNamed(in.Plan.Inputs[input].Source.Name)
-	// At a site that has joined since the change, the cut-over may be chosen already, so both versions read everything.
-	if slot == nil || !predecessor.Retired && (!in.isInitial(input) || source.Begun(in.node.tasks, in.sourceLog(input))) {
-		return nil, nil
+	boundaries, err := in.Plan.CutOver(next...)
+	rule = cutover.Rule{At: boundaries.At, Apart: !home.HasFreeRoot(in.Plan) && !slices.ContainsFunc(next, home.HasFreeRoot)}
+	if !rule.Apart && !in.Record.Local() {
+		rule.At = func(missed, watermark int64) int64 { return boundaries.At(max(missed, in.retiredUpTo()), watermark) }
 	}
-	old, err := slot.await(in.ctx)
+	if in.passesOver() && xslices.All(next, func(q *plan.Query) bool { return q.Options.MaxWait > 0 || !home.HasFreeRoot(q) }) {
+		rule.Patience = min(max(in.Options.MaxWait, leastSitePatience), cutOverPatience)
+	}
+	return rule, next, err
+}
+
+// handOver drives the machine that ends the query at its cut-over, until the instance stops.
+func (in *instance) handOver(s *sink.Task) {
+	rule, next, err := in.cutOverRule()
 	if err != nil {
-		return nil, fmt.Errorf("take over from the replaced query: %w", err)
+		in.stallOn(fmt.Errorf("it cannot change to its next version: %w", err), time.Time{})
+		return
 	}
-	if !predecessor.Retired {
-		err = in.holdPlace(input, old)
-	} else {
+	machine, answers := cutover.New(rule), make(chan cutover.Begun)
+	step := func(m cutover.Message) {
+		for _, action := range machine.Step(time.Now(), m) {
+			in.spawn(func() { in.perform(s, action, answers) })
+		}
+	}
+	for in.ctx.Err() == nil {
+		report, progressed := s.Report()
+		ready, readied := in.followed.Watch()
+		members := in.node.members.Changed()
+		if own, _ := in.handover(s); report.Greeted > 0 {
+			step(cutover.View{Sites: in.sitesOf(s, next, rule.Apart), Own: own, Earlier: s.Earlier(), Ready: ready, Finished: report.Finished})
+		}
+		var due <-chan time.Time
+		if wait := time.Until(machine.Deadline()); wait > 0 {
+			due = time.After(wait)
+		}
 		select {
-		case <-old.Done():
+		case begun := <-answers:
+			step(begun)
+		case <-progressed:
+		case <-readied:
+		case <-members:
+		case <-due:
 		case <-in.ctx.Done():
 		}
 	}
-	position := old.Position()
-	if position.Watermark == batch.MaxTime {
-		position.Watermark = batch.MinTime
-	}
-	return &position, errors.Join(err, in.ctx.Err())
 }
 
-// overlap does what a source that has just opened owes to the query's other versions.
-func (in *instance) overlap(input int, opened *source.Task, watermark int64) {
-	for _, next := range in.Successors {
-		in.spawn(func() {
-			successor, err := in.node.awaitInstance(in.ctx, next.ID)
-			if err != nil {
-				return // it cannot run here, and says so
-			}
-			if i := successor.inputNamed(in.Plan.Inputs[input].Source.Name); i >= 0 && successor.readsOn(i, in.node.self()) {
-				successor.startSource(i, watermark)
-			}
-		})
-	}
-	if in.Record.Overlaps && in.Plan.Kind != plan.Stateless {
-		in.spawn(func() { in.makeRoom(opened) })
-	}
+func (in *instance) handover(s *sink.Task) (h protocol.Handover, draining []string) {
+	return s.Handover(in.Retired, in.passesOver() && !in.Retired)
 }
 
-// makeRoom keeps a new version's source reading. Nothing takes from its spool before the cut-over, and a source that stops
-// can stop its sender, without whose rows the old version never gets there.
-func (in *instance) makeRoom(reading *source.Task) {
-	if !reading.AwaitFull(in.ctx) {
-		return
-	}
-	var earlier []*deploy.Query
-	for v := in.Record; v.Overlaps && v.Previous != nil; v = v.Previous {
-		earlier = append(earlier, v.Previous)
-	}
-	for _, v := range slices.Backward(earlier) {
-		cutOver := batch.MinTime
-		err := insist(in.ctx, in.node, in.node.homeOf(v), cutOverCall, v.ID, &cutOver)
-		if err == nil && cutOver != batch.MinTime {
-			err = reading.Forgo(cutOver)
-		}
-		if err != nil && in.ctx.Err() == nil {
-			in.node.log.Warn("frames from before the cut-over were not dropped", "query", in.Record.Name, "error", err)
-		}
-	}
-}
-
-// homeOf returns the node that keeps a query's state, for this node's rows.
-func (n *Node) homeOf(record *deploy.Query) string {
-	if record.Local() {
-		return n.name
-	}
-	return record.Stateful().Home
-}
-
-// readsOn reports whether one of the query's inputs is for a node.
-func (in *instance) readsOn(input int, m membership.Member) bool {
-	return in.Plan.Inputs[input].Source.Nodes.Matches(m.Name, m.Labels) && in.Plan.Options.Within.Matches(m.Name, m.Labels)
-}
-
-// firstSources returns the sites of the query's first layout. After a cut-over or a change of home, those that joined
-// meanwhile are among them, even if they are out of reach just then.
-func (in *instance) firstSources() []home.SourceNode {
-	sites := slices.Clone(in.Initial)
-	if r := in.Record; !r.Overlaps && r.Term == 0 || r.Closed || r.Local() {
-		return sites
-	}
-	for _, m := range in.node.members.Members() {
-		for i, input := range in.Plan.Inputs {
-			if site := (home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID}); input.Source.Endless && in.readsOn(i, m) && !slices.Contains(sites, site) {
-				sites = append(sites, site)
-			}
-		}
-	}
-	return sites
-}
-
-// holdPlace has an inbox keep what an input will need that begins where another stands, which reads on meanwhile.
-func (in *instance) holdPlace(input int, other *source.Task) error {
-	at := other.Position()
-	if at.Reader == nil {
-		return nil
-	}
-	held, err := in.read(input, reader.Start{Checkpoint: at.Reader, Watermark: at.Watermark})
-	if err != nil {
-		return err
-	}
-	return held.Close()
-}
-
-// missedHere returns the event time up to which a new version lacks this node's rows, once that is stored.
-func (n *Node) missedHere(ctx context.Context, from, id string) (missed int64, err error) {
-	in, err := n.awaitInstance(ctx, id)
-	if err != nil {
-		return 0, err
-	}
-	old, self := in.previous.stateful(), n.self()
-	if old == nil || old.Home != from {
-		return 0, fmt.Errorf("%s is not the home of its earlier version", from)
-	}
-	missed = batch.MinTime
-	// What only the old version reads here must be in its results too.
-	for i, input := range old.Plan.Inputs {
-		if next, slot := in.inputNamed(input.Source.Name), old.slot(i); slot != nil && (next < 0 || !in.readsOn(next, self)) {
-			reading, err := slot.await(ctx)
-			if err != nil {
-				return 0, err
-			}
-			missed = max(missed, reading.Position().Latest)
-		}
-	}
-	for i, input := range in.Plan.Inputs {
-		if in.slot(i) == nil && (old.slotNamed(input.Source.Name) == nil || !in.readsOn(i, self)) {
-			continue
-		}
-		begun, err := in.startSource(i, batch.MinTime).await(ctx)
-		if err != nil {
-			return 0, err
-		}
-		upTo, err := begun.Missed(ctx)
-		if err != nil {
-			return 0, err
-		}
-		missed = max(missed, upTo)
-	}
-	return missed, nil
-}
-
-// chooseCutOver ends the query at a cut-over, once every site has begun its successors.
-func (in *instance) chooseCutOver(ctx context.Context, s *sink.Task) error {
-	if report, _ := s.Report(); report.Until != nil {
-		return nil
-	}
-	if err := s.AwaitLayout(ctx); err != nil {
-		return err
-	}
-	var plans []*plan.Query
-	for _, next := range in.Successors {
-		q, err := plan.Load(next.Definition)
-		if err != nil {
-			return err
-		}
-		plans = append(plans, q)
-	}
-	cutOver, err := in.Plan.CutOver(plans...)
-	if err != nil {
-		return err
-	}
-	missed, err := in.askMissed(ctx, sourceNodes(s))
-	if err != nil {
-		return err
-	}
-	apart := func(q *plan.Query) bool { return q.PerNode && q.Kind == in.Plan.Kind }
-	if cutOver.Anywhere && !in.Record.Local() && xslices.All(append(plans, in.Plan), apart) {
-		// Sites that wait for no other must not stop at a cut-over for the slowest. They go on until it has passed its own.
-		return s.EndOncePast(ctx, func(root protocol.Task) int64 { return cutOver.At(missed(root.Node), batch.MinTime) })
-	}
-	return s.End(ctx, func(watermark int64) int64 { return cutOver.At(missed(""), watermark) })
-}
-
-// askMissed returns, for a node or with no name for all, the event time up to which the query's successors lack rows.
-func (in *instance) askMissed(ctx context.Context, reading []string) (func(node string) int64, error) {
-	type answer struct {
-		node   string
-		missed int64
-	}
-	var answers []*answer
-	var asks errgroup.Group
-	for _, next := range in.Successors {
-		nodes := slices.Clone(reading)
-		for _, site := range next.Initial {
-			if !next.Local() && !slices.Contains(nodes, site.Node) {
-				nodes = append(nodes, site.Node)
-			}
-		}
-		for _, node := range nodes {
-			a := &answer{node, batch.MinTime}
-			answers = append(answers, a)
-			asks.Go(func() error { return insist(ctx, in.node, node, missedCall, next.ID, &a.missed) })
-		}
-	}
-	return func(node string) int64 {
-		missed := batch.MinTime
-		if node == "" && !in.Record.Local() {
-			missed = in.retiredUpTo()
-		}
-		for _, a := range answers {
-			if node == "" || node == a.node {
-				missed = max(missed, a.missed)
-			}
-		}
-		return missed
-	}, asks.Wait()
-}
-
-func sourceNodes(s *sink.Task) (nodes []string) {
+// sitesOf returns the nodes that read for the query or its successors. One that has joined for these alone matters only
+// if it needs a cut-over of its own.
+func (in *instance) sitesOf(s *sink.Task, next []*plan.Query, apart bool) (sites []string) {
 	layout, _ := s.Layout()
 	for _, t := range layout.Sources() {
-		nodes = append(nodes, t.Node)
+		sites = append(sites, t.Node)
 	}
-	return slices.Compact(slices.Sorted(slices.Values(nodes)))
-}
-
-// stopSources tells each site that the query has ended.
-func (in *instance) stopSources(s *sink.Task) {
-	var calls errgroup.Group
-	for _, node := range sourceNodes(s) {
-		calls.Go(func() error { return insist(in.ctx, in.node, node, stopCall, in.Record.ID, new(struct{})) })
-	}
-	_ = calls.Wait() // they fail only when the instance stops, and are made again when it starts
-}
-
-// stopHere stops the sources of a query that has reached its cut-over, and lets go of their places in inboxes.
-func (n *Node) stopHere(ctx context.Context, from, id string) (struct{}, error) {
-	in := n.instanceOf(id, from)
-	if in == nil || len(in.Successors) == 0 {
-		return struct{}{}, nil
-	}
-	for i := range in.Plan.Inputs {
-		if slot := in.slot(i); slot != nil {
-			reading, err := slot.await(ctx)
-			if err != nil {
-				return struct{}{}, err
+	for i := 0; i < len(next) && !in.Record.Local(); i++ {
+		for _, site := range in.Successors[i].Initial {
+			sites = append(sites, site.Node)
+		}
+		for _, m := range in.node.members.Members() {
+			for input := range next[i].Inputs {
+				if apart && m.State == membership.Alive && deploy.ReadsOn(next[i], input, m) {
+					sites = append(sites, m.Name)
+				}
 			}
-			reading.Retire()
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(sites)))
+}
+
+// perform fails only when the instance stops, and the action is then taken again when it starts.
+func (in *instance) perform(s *sink.Task, action cutover.Action, answers chan<- cutover.Begun) {
+	switch a := action.(type) {
+	case cutover.Ask:
+		missed := new(batch.MinTime) // of a site that is revoked
+		if insist(in.ctx, in.node, a.Site, beginCall, siteRequest{Query: in.Record.ID, CutOver: a.CutOver}, &missed) == nil && missed != nil {
 			select {
-			case <-reading.Done():
-			case <-ctx.Done():
-				return struct{}{}, ctx.Err()
+			case answers <- cutover.Begun{Site: a.Site, Missed: *missed}:
+			case <-in.ctx.Done():
 			}
 		}
-	}
-	in.forgetCursors(nil)
-	return struct{}{}, nil
-}
-
-// cutOverHere waits until a query has a cut-over, and returns it. If its sites each have one, that is the earliest.
-func (n *Node) cutOverHere(ctx context.Context, _, id string) (int64, error) {
-	for failures := 0; task.Backoff(ctx, failures); failures++ {
-		in, err := n.awaitInstance(ctx, id)
-		if err != nil {
-			return 0, err
+	case cutover.End:
+		_ = s.Amend(in.ctx, release.End(a))
+	case cutover.Stop:
+		report, _ := s.Report()
+		request := siteRequest{Query: in.Record.ID, CutOver: protocol.CutOver{At: a.At, Chosen: true, Reached: true}, Misses: protocol.Misses{}}
+		for i := range in.Plan.Inputs {
+			id := home.SourceNode{Input: i, Node: a.Site}.SourceID(in.Plan)
+			request.Misses[id] = report.Misses[id]
 		}
-		if in = in.stateful(); in.Home != n.name {
-			return batch.MinTime, nil
-		} else if running := in.home.Load(); running != nil {
-			if cutOver, chosen := running.Sink.CutOver(); chosen {
-				return cutOver, nil
-			}
+		left := protocol.Remainder{Unknown: true} // of a site that is revoked
+		if insist(in.ctx, in.node, a.Site, stopCall, request, &left) == nil && in.passesOver() {
+			_ = s.Amend(in.ctx, release.Counted{Site: a.Site, Remainder: left})
 		}
 	}
-	return 0, ctx.Err()
-}
-
-// reachedHere waits until a query has ended, and returns the state from which its successor starts. That is nil if it
-// ended without a cut-over.
-func (n *Node) reachedHere(ctx context.Context, _, id string) (*protocol.SinkState, error) {
-	in, err := n.awaitInstance(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	private, _ := n.instance(in.Record.Cursor) // which may come into use meanwhile
-	select {
-	case <-cmp.Or(private, in).homeDone:
-	case <-in.stateful().homeDone:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	if in.stateful().Home != n.name {
-		return nil, nil // it runs on each node, and had nothing to read on this one
-	}
-	if running := in.stateful().home.Load(); running != nil {
-		if report, _ := running.Sink.Report(); report.Finished {
-			return running.Sink.Successor(), nil
-		}
-	}
-	return nil, errors.New("its earlier version has not finished")
-}
-
-// firstState returns what the sink of a query that follows another starts from.
-func (in *instance) firstState() (state protocol.SinkState, err error) {
-	record := in.Record
-	if record.Loss != "" {
-		state.Retired.Gaps++
-		state.Loss = protocol.Incident{At: time.Now().UTC(), Text: "the query's state was dropped, as " + record.Loss}
-	}
-	if !record.Overlaps || record.Previous == nil {
-		return state, nil
-	}
-	var reached *protocol.SinkState
-	if err = insist(in.ctx, in.node, in.node.homeOf(record.Previous), reachedCall, record.Previous.ID, &reached); reached != nil {
-		state = *reached
-	}
-	return state, err
 }
 
 // insist makes a call until it is answered, the node is revoked, or ctx ends.
-func insist[Reply any](ctx context.Context, n *Node, to, method, id string, reply *Reply) error {
+func insist[Request, Reply any](ctx context.Context, n *Node, to, method string, request Request, reply *Reply) error {
 	for failures := 0; task.Backoff(ctx, failures); failures++ {
 		changed := n.members.Changed()
 		switch m, _ := n.members.Member(to); m.State {
@@ -363,7 +154,7 @@ func insist[Reply any](ctx context.Context, n *Node, to, method, id string, repl
 			return nil
 		case membership.Alive:
 			asking, cancel := context.WithTimeout(ctx, cutOverPatience)
-			answer, err := call[Reply](asking, n, to, method, id)
+			answer, err := call[Reply](asking, n, to, method, request)
 			if cancel(); err == nil {
 				*reply = answer
 				return nil
@@ -371,10 +162,7 @@ func insist[Reply any](ctx context.Context, n *Node, to, method, id string, repl
 				failures = 0
 			}
 		default:
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
+			wake.Wait(ctx, changed, wake.Never)
 			failures = 0
 		}
 	}

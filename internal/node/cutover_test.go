@@ -5,8 +5,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirstream/weir/internal/apply"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
+	"github.com/weirstream/weir/internal/testbed/emulate"
 )
 
 func TestASiteThatJoinsDuringAChangeCountsInBothVersions(t *testing.T) {
@@ -23,7 +25,9 @@ func TestASiteThatJoinsDuringAChangeCountsInBothVersions(t *testing.T) {
 			}
 			o.log("b", 2, 11, 21)
 			o.add("b", nil)
-			o.awaitRead("hq", "q", 4)
+			if query == counts {
+				o.awaitRead("hq", "q", 4)
+			}
 			o.log("a", 13, 31)
 			o.log("b", 32)
 			if query == counts {
@@ -179,4 +183,88 @@ func TestANewVersionDoesNotStopASenderBeforeAFarCutOver(t *testing.T) {
 	send(after)
 	send(padded(211, 1))
 	o.expect("q.out", append(resultsByPad(after), window(1, 10+10*600))...)
+}
+
+func TestUnderMaxWaitAChangePassesOverASiteAndCountsItsRowsAsLate(t *testing.T) {
+	const options = "max_wait = '100ms'"
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", options, counts))
+	o.awaitRead("hq", "q", 2)
+	o.cut("b", emulate.Down)
+	o.log("b", 3, 12, 13, 22)
+	o.awaitRead("b", "q", 5)
+	o.change(standing("q", "hq", options, filtered(counts, 12)))
+	o.awaitCutOver("q", 10)
+	o.log("a", 11, 12, 21)
+	o.await("a result of the new version", func() bool {
+		return slices.Contains(o.lines("q.out"), `{"first":11,"n":1,"_coverage":0.5}`)
+	})
+	o.restart("hq", nil)
+	o.cut("b", emulate.Up)
+	o.awaitDrained("q")
+	// The row of second 2 is in the first result if it was sent before the link went down.
+	late := int64(5)
+	if slices.Contains(o.lines("q.out"), `{"first":1,"n":2,"_coverage":0.5}`) {
+		late--
+	}
+	o.await("the rows to be counted", func() bool {
+		rows := o.query("hq", "q").Rows
+		return rows.Late == late && rows.Lost != nil
+	})
+	o.log("b", 23, 31)
+	o.log("a", 31)
+	o.await("the window that was open", func() bool { return len(o.lines("q.out")) == 3 })
+}
+
+func TestAChangeWithNoStateWaitsForNoSite(t *testing.T) {
+	script := func(home, query string) string { return patient + standing("q", home, "", query) }
+	for name, changed := range map[string]string{
+		"fewer nodes":              strings.Replace(script("hq", copyAll), "role=pop", "name=a", 1),
+		"a moved sink and a limit": script("a", copyAll+" LIMIT 100"),
+	} {
+		t.Run(name, func(t *testing.T) {
+			o := newOverlay(t, "a", "b")
+			o.log("a", 1)
+			o.log("b")
+			o.apply(script("hq", copyAll))
+			o.expect("q.out", copies(1)...)
+			o.awaitReading("q")
+			o.cut("b", emulate.Down)
+			o.log("b", 2)
+			o.awaitRead("b", "q", 1)
+			o.change(changed)
+			o.await("only b to be left", func() bool { return slices.Equal(o.query("hq", "q").Draining, []string{"b"}) })
+			o.log("a", 3)
+			o.expect("q.out", copies(1, 3)...)
+			// The first version must outlast another change.
+			o.change(strings.Replace(changed, "SELECT s", "SELECT s + 0 AS s", 1))
+			o.cut("b", emulate.Up)
+			o.expect("q.out", copies(1, 2, 3)...)
+			o.awaitDrained("q")
+			o.expectNoLoss("q")
+		})
+	}
+}
+
+func TestDiscardingStateDuringAChangeRepeatsNoWindow(t *testing.T) {
+	o := newOverlay(t, "a", "b")
+	o.log("a", 1)
+	o.log("b", 2)
+	o.apply(patient + standing("q", "hq", "", counts))
+	o.awaitRead("hq", "q", 2)
+	// The old version goes on while the new one's home is down.
+	o.add("c", func(c *node.Config) { c.Labels = nil })
+	o.crash("c")
+	o.change(standing("q", "c", "", filtered(counts, 0)))
+	o.awaitChange("q")
+	o.log("a", 11, 21)
+	o.log("b", 12, 22)
+	o.expect("q.out", window(1, 2), window(11, 2))
+	_, err := o.try(standing("q", "hq", "", visits), apply.Options{Replace: true, DiscardState: true})
+	o.check(err)
+	o.await("the loss to be counted", func() bool { return o.query("hq", "q").Rows.Lost == nil })
+	o.awaitDrained("q")
+	o.expect("q.out", window(1, 2), window(11, 2))
 }

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/overlay/link"
@@ -149,7 +150,7 @@ func (in *instance) mayJoin(m membership.Member, hash string) bool {
 	}
 	atRoot := hasTable(in.Plan.RootTables(), hash)
 	for i := range in.Plan.Inputs {
-		if in.readsOn(i, m) && (hasTable(in.Plan.EdgeTables(i), hash) || atRoot && (in.Plan.PerNode || in.Record.Local())) {
+		if deploy.ReadsOn(in.Plan, i, m) && (hasTable(in.Plan.EdgeTables(i), hash) || atRoot && (in.Plan.PerNode || in.Record.Local())) {
 			return true
 		}
 	}

@@ -2,13 +2,12 @@ package node
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/connector/connectors"
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/home"
@@ -63,24 +62,12 @@ func (in *instance) startHome() {
 			in.homeFailure.Store(new(err.Error()))
 		}
 		close(in.homeDone)
-		if running := in.home.Load(); running != nil && len(in.Successors) > 0 {
-			if report, _ := running.Sink.Report(); report.Finished {
-				in.stopSources(running.Sink)
-			}
-		}
+		n.announce()
 	})
 }
 
 func (in *instance) runHome() error {
 	n, record := in.node, in.Record
-	if in.previous != nil {
-		// A sink has one writer, and the old query's rows come first.
-		select {
-		case <-in.previous.homeDone:
-		case <-in.ctx.Done():
-			return nil
-		}
-	}
 	result, err := in.awaitResult()
 	if err != nil {
 		return err
@@ -90,17 +77,16 @@ func (in *instance) runHome() error {
 	if err := in.beginTerm(); err != nil {
 		return err
 	}
-	if record.Overlaps || record.Loss != "" {
-		if err := sink.Begin(n.tasks, sinkLog(record.ID), in.firstState); err != nil {
-			return err
-		}
-	}
 	replaced := in.Retired || in.Successor != nil || len(in.Successors) > 0
 	closed := record.Closed || record.Local() || in.Retired
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, HandedOver: n.wasRetired, Observe: in.recent.add,
 		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced, Term: record.HomeTerm(), Keeps: in.keepsReplica(),
+		Turns: in.turns, Contested: in.contested(),
 	})
+	if err == nil {
+		err = in.succeed(sink)
+	}
 	if err != nil {
 		return err
 	}
@@ -119,24 +105,37 @@ func (in *instance) runHome() error {
 	in.home.Store(running)
 	n.announce()
 	ctx, cancel := context.WithCancel(in.ctx)
-	var choosing sync.WaitGroup
+	var keeping sync.WaitGroup
 	if in.keepsReplica() {
-		choosing.Go(func() { in.keepReplica(ctx, sink) })
+		keeping.Go(func() { in.keepReplica(ctx, sink) })
 	}
 	if len(in.Successors) > 0 {
-		choosing.Go(func() {
-			if err := in.chooseCutOver(ctx, sink); err != nil && ctx.Err() == nil {
-				in.stallOn(fmt.Errorf("it cannot change to its next version: %w", err), time.Time{})
-			}
-		})
+		in.spawn(func() { in.handOver(sink) })
 	}
 	running.Run(ctx)
 	cancel()
-	choosing.Wait()
+	keeping.Wait()
 	if report, _ := sink.Report(); result != nil && (report.Finished || report.Failure != "") {
 		result.End(report.Failure)
 	}
 	return nil
+}
+
+// firstSources returns the sites of the query's first layout. After a change of home, those that joined meanwhile are
+// among them, even if they are out of reach just then.
+func (in *instance) firstSources() []home.SourceNode {
+	sites := slices.Clone(in.Initial)
+	if r := in.Record; r.Term == 0 || r.Closed || r.Local() {
+		return sites
+	}
+	for _, m := range in.node.members.Members() {
+		for i, input := range in.Plan.Inputs {
+			if site := (home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID}); input.Source.Endless && deploy.ReadsOn(in.Plan, i, m) && !slices.Contains(sites, site) {
+				sites = append(sites, site)
+			}
+		}
+	}
+	return sites
 }
 
 // impatient reports whether a sink's error should fail the query, because somebody is waiting and it will not pass.

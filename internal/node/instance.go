@@ -13,9 +13,11 @@ import (
 	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/home"
+	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/share"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/task/merge"
+	"github.com/weirstream/weir/internal/task/sink"
 	"github.com/weirstream/weir/internal/task/source"
 )
 
@@ -46,6 +48,11 @@ type instance struct {
 	// homeDone closes when the sink has stopped, and homeFailure is set if it could not start.
 	homeDone    chan struct{}
 	homeFailure atomic.Pointer[string]
+	// While it has other versions: turns is what they write by, followed is set once the next one is laid out, and told is
+	// what its home first said of the cut-over.
+	turns    *sink.Turns
+	followed task.Watched[bool]
+	told     task.Watched[*protocol.CutOver]
 	// stall is set while an extension is missing or broken here.
 	stall atomic.Pointer[stall]
 	// loans has a *loan for each *operator.Table that a task here has asked for.
@@ -75,6 +82,7 @@ func (n *Node) newInstance(assigned *deploy.Assignment) (*instance, error) {
 	if record.Previous != nil {
 		in.previous, _ = n.instance(record.Previous.ID)
 	}
+	in.turns = in.newTurns()
 	if id := cmp.Or(work.CopyOf, cmp.Or(record.Producer, &deploy.Query{}).ID); id != "" {
 		if in.producer, _ = n.instance(id); in.producer == nil {
 			return nil, errNoResult

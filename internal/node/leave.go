@@ -154,7 +154,7 @@ func (in *instance) sourcesWait() string {
 		if source := slot.ready(); source != nil {
 			report := source.Report(time.Now())
 			handedOver, reading, rows = handedOver && source.HandedOver(), reading || !report.Ended, rows+report.Counters.Read
-		} else if joins := input.Source.Endless && !in.Record.Closed && !in.Retired && in.readsOn(i, n.self()); slot != nil || joins {
+		} else if joins := input.Source.Endless && !in.Record.Closed && !in.Retired && deploy.ReadsOn(in.Plan, i, n.self()); slot != nil || joins {
 			handedOver, reading = false, true
 		}
 	}
@@ -232,6 +232,8 @@ func (in *instance) need(node string) homeNeed {
 		return needsNothing
 	case report.Failure != "":
 		return needsRepair
+	case report.Follows && in.Record.Overlaps:
+		return needsCutOver
 	}
 	return needsRows
 }

@@ -23,7 +23,7 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	n.tasks.Links.Retire(func(query string) bool {
 		return strings.HasPrefix(query, deploy.AdHocPrefix) && !slices.ContainsFunc(running, func(in *instance) bool { return in.Record.Name == query })
 	})
-	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}, Changes: map[string]int{}}
+	report := reporting.Report{Version: n.config.Version, Load: n.tasks.CPU.Load(), Traffic: n.tasks.Links.Traffic(), RTTs: map[string]time.Duration{}, Changes: map[string]int{}, Draining: map[string][]string{}}
 	report.Sent, _ = n.transport.Traffic()
 	if clone := n.transport.LastClone(); now.Sub(clone.At) < cloneShownFor {
 		report.Clone = &status.Clone{RefusedAt: clone.At, From: clone.From}
@@ -49,6 +49,9 @@ func (n *Node) Report(trusted bool) reporting.Report {
 	for _, in := range running {
 		if r := in.Record; (r.Version > 0 || r.Previous != nil) && len(in.pendingLoans()) == 0 {
 			report.Changes[r.ID] = r.Version + 1
+		}
+		if sites := in.draining(); len(sites) > 0 {
+			report.Draining[in.Record.ID] = sites
 		}
 		q := reporting.QueryReport{ID: in.Record.ID, Name: in.Record.Name, Replaced: in.Successor != nil, Local: in.Record.Local(), Merges: in.mergeReports(now), Home: in.homeReport()}
 		for _, source := range in.openSources() {
@@ -78,7 +81,7 @@ func (n *Node) awaitRecovery() {
 }
 
 func (in *instance) opening() bool {
-	if in.Home == in.node.name && !in.dormant() && in.home.Load() == nil && (in.previous == nil || !in.Record.Overlaps) {
+	if in.Home == in.node.name && !in.dormant() && in.home.Load() == nil {
 		return true
 	}
 	opened := len(in.openSources())
@@ -96,7 +99,10 @@ func (in *instance) homeReport() *reporting.HomeReport {
 	if h := in.home.Load(); h != nil {
 		report.Report = h.Report()
 	} else {
-		report.Sink.Watermark, report.Predecessor = batch.MinTime, in.previous.holdUp()
+		report.Sink.Watermark = batch.MinTime
+	}
+	if report.Sink.Follows {
+		report.Predecessor = in.previous.holdUp()
 	}
 	if failure := in.homeFailure.Load(); failure != nil {
 		report.Sink.Failure = *failure
@@ -115,14 +121,12 @@ func (in *instance) holdUp() string {
 	if in == nil {
 		return ""
 	}
-	h := in.home.Load()
-	if h == nil {
-		return in.previous.holdUp()
+	if h := in.home.Load(); h != nil {
+		if report, _ := h.Sink.Report(); report.Trouble != "" {
+			return "the replaced query cannot write its last rows (weir rm drops them): " + report.Trouble
+		}
 	}
-	if report, _ := h.Sink.Report(); report.Trouble != "" {
-		return "the replaced query cannot write its last rows (weir rm drops them): " + report.Trouble
-	}
-	return ""
+	return in.previous.holdUp()
 }
 
 // Progress is how far a query has come, as its home sees it.

@@ -79,7 +79,6 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 			}
 			return
 		}
-		in.overlap(input, slot.source, watermark)
 		if in.Retired && !in.ReadsToEnd {
 			slot.source.Retire()
 		} else if in.node.finishing.Load() && in.Record.Producer == nil {

@@ -58,6 +58,4 @@ func DecodeBundle(data []byte) (Bundle, error) {
 const (
 	BundleRecord store.Kind = iota + 1
 	StateRecord
-	// MissedRecord has the event time up to which frames were dropped unsent, before a cut-over.
-	MissedRecord
 )

@@ -72,10 +72,11 @@ type SinkState struct {
 	IsReplica bool   `json:"is_replica,omitempty"`
 	// Promoted is set once the sink is that of a producer, having been that of a query that ran alone.
 	Promoted bool `json:"promoted,omitempty"`
-	// From and Until are the cut-overs from an earlier version of the query, and to a later one. It emits the results
-	// that are due after the first, and up to the second.
-	From  *int64 `json:"from,omitempty"`
-	Until *int64 `json:"until,omitempty"`
+	// Earlier is what it has heard from the version of the query that it follows, if there is one.
+	Earlier *Handover `json:"earlier,omitempty"`
+	// Ends has its cut-overs to a later version, and Remainders what was left after them, by site. Clones share them.
+	Ends       map[string]int64     `json:"ends,omitempty"`
+	Remainders map[string]Remainder `json:"remainders,omitempty"`
 	// Pending is the delivery that may not have been written yet.
 	Pending *Delivery `json:"pending,omitempty"`
 }
@@ -109,9 +110,6 @@ type Unit struct {
 func (l *SinkState) Cut(id string) Cut {
 	if c, ok := l.Cuts[id]; ok {
 		return c
-	}
-	if l.From != nil {
-		return Cut{Watermark: *l.From, Hold: batch.MinTime}
 	}
 	return Cut{Watermark: batch.MinTime, Hold: batch.MinTime}
 }

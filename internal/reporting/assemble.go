@@ -61,12 +61,12 @@ func (a Assembler) Document(applied []*deploy.Query) status.Document {
 func (a Assembler) Standing(record *deploy.Query) status.Query {
 	emitting := record
 	for v := record; v.Overlaps && v.Previous != nil && !a.hasBegun(v); v = v.Previous {
-		if a.emits(v.Previous) {
+		if a.emits(v.Previous, a.part(v.Home, v.ID).Home) {
 			emitting = v.Previous
 		}
 	}
 	q := a.version(emitting)
-	q.Name, q.Outdated = record.Name, a.outdated(record, q.Tasks)
+	q.Name, q.Outdated, q.Draining = record.Name, a.outdated(record, q.Tasks), a.draining(record)
 	for _, source := range record.Definition.Sources {
 		if !source.Since.IsZero() && (q.Since.IsZero() || source.Since.Before(q.Since)) {
 			q.Since = source.Since
@@ -84,20 +84,48 @@ func (a Assembler) Standing(record *deploy.Query) status.Query {
 // hasBegun reports whether a version is known to have taken over at its one home.
 func (a Assembler) hasBegun(record *deploy.Query) bool {
 	report := a.part(record.Home, record.ID).Home
-	return report != nil && len(report.Tasks) > 0
+	return report != nil && len(report.Tasks) > 0 && !report.Sink.Follows
 }
 
 // emits reports whether a version that has been replaced may have yet to finish at some home.
-func (a Assembler) emits(record *deploy.Query) bool {
+func (a Assembler) emits(record *deploy.Query, next *HomeReport) bool {
 	if !record.Local() && a.part(record.Home, record.ID).Home == nil {
 		return !a.hasLeft(record.Home)
 	}
 	for node := range a.Reports {
-		if report := a.part(node, record.ID).Home; report != nil && !report.Sink.Finished && !a.hasLeft(node) {
+		report := a.part(node, record.ID).Home
+		if report == nil || report.Sink.Finished || a.hasLeft(node) {
+			continue
+		}
+		// Where sites wait for no other, one that is offline does not hold up the change.
+		if report.Gathers || next != nil && next.Gathers || !a.reachable(node) || slices.ContainsFunc(a.Reports[node].Draining[record.ID], a.reachable) {
 			return true
 		}
 	}
 	return false
+}
+
+// draining returns the nodes that a query's earlier versions have yet to finish with.
+func (a Assembler) draining(record *deploy.Query) (nodes []string) {
+	var following []string
+	for _, v := range record.Versions() {
+		if _, heard := a.Reports[v.Home]; !heard && !v.Local() && record.Previous != nil {
+			nodes = append(nodes, v.Home)
+		}
+		for node, report := range a.Reports {
+			if a.hasLeft(node) {
+				continue
+			}
+			nodes = append(nodes, report.Draining[v.ID]...)
+			if home := a.part(node, v.ID).Home; home != nil && home.Sink.Follows {
+				following = append(following, node)
+			}
+		}
+	}
+	if nodes = slices.DeleteFunc(nodes, a.hasLeft); len(nodes) == 0 {
+		nodes = following // which have yet to hear that they have finished
+	}
+	return slices.Compact(slices.Sorted(slices.Values(nodes)))
 }
 
 // outdated returns the nodes of some sources and sinks that may not have a query's latest change.

@@ -26,6 +26,8 @@ type Report struct {
 	Faults map[string]string `json:"faults,omitempty"`
 	// Changes has, for each query that has been changed, one more than the version that the node runs.
 	Changes map[string]int `json:"changes,omitempty"`
+	// Draining has, for each replaced query with its home here, the nodes that it has yet to finish with.
+	Draining map[string][]string `json:"draining,omitempty"`
 	// Authority is the term of the authority that the node obeys, once it has all the records that this signed.
 	Authority uint64 `json:"authority,omitempty"`
 	// Clone is the latest copy of the node that was refused.

@@ -111,6 +111,8 @@ type Query struct {
 	// earlier version emits the results, once that is chosen and until it is reached.
 	Outdated []string  `json:"outdated,omitempty"`
 	CutOver  time.Time `json:"cut_over,omitzero"`
+	// Draining names the nodes that may still have rows of an earlier version.
+	Draining []string `json:"draining,omitempty"`
 
 	Home   string  `json:"home"`
 	Weight float64 `json:"weight"`

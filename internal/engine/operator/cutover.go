@@ -19,19 +19,16 @@ type CutOver struct {
 	step int64
 	// starting are the graphs that must have all the rows of the results after it.
 	starting []*Graph
-	// Anywhere is set if their windows are the same, so that any later watermark would do as well.
-	Anywhere bool
 }
 
 // NewCutOver says why there is none, if the same result would not be whole in one of the versions, and due in only one.
 func NewCutOver(old *Graph, successors ...*Graph) (CutOver, error) {
-	c := CutOver{step: 1, Anywhere: true}
+	c := CutOver{step: 1}
 	for _, g := range append(successors, old) {
 		if err := g.checkBounded(); err != nil {
 			return c, err
 		}
 		alike := slices.Equal(g.timing(), old.timing())
-		c.Anywhere = c.Anywhere && alike
 		if !g.Stateless() && !alike && (!g.windowed() || !old.windowed()) {
 			return c, errors.New("the bounds of its join, or the windows after it, are not the same")
 		}
@@ -62,14 +59,6 @@ func (c CutOver) At(missed, watermark int64) int64 {
 		return watermark
 	}
 	return Later(floor(watermark, c.step), c.step)
-}
-
-// Forgoing is for a version whose results begin after a cut-over. Parts with horizons up to hold are of no use to it, and
-// missed is what has a root withhold just the results that they belong to.
-func (g *Graph) Forgoing(cutOver int64) (hold, missed int64, err error) {
-	r := g.NewRoot()
-	err = r.Advance(cutOver, 1, func(*batch.Batch) error { return nil })
-	return r.Hold(), Later(cutOver, -max(0, g.partialUpTo(0))), err
 }
 
 // partialUpTo returns the watermark up to which results may lack rows, if those up to an event time were missed.

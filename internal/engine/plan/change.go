@@ -52,11 +52,6 @@ func (q *Query) CutOver(successors ...*Query) (operator.CutOver, error) {
 	return operator.NewCutOver(q.graph, graphs...)
 }
 
-// Forgoing is [operator.Graph.Forgoing].
-func (q *Query) Forgoing(cutOver int64) (hold, missed int64, err error) {
-	return q.graph.Forgoing(cutOver)
-}
-
 // SameText reports whether two queries are written alike, so that only the rows of their lookup tables can differ.
 func (q *Query) SameText(other *Query) bool {
 	a, b := q.definition, other.definition

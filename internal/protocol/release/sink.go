@@ -48,10 +48,6 @@ type Arrange struct {
 	HandedOver func(nodeID string) bool
 }
 
-// End has the query end at a cut-over, which At chooses given the greatest watermark that has been committed. With no
-// At, each input ends at once, where it has been committed.
-type End struct{ At func(watermark int64) int64 }
-
 // Stored says that the last [Store] is durable. No other message may come between the two.
 type Stored struct{}
 
@@ -84,7 +80,6 @@ func (Start) message()        {}
 func (Greeted) message()      {}
 func (Gathered) message()     {}
 func (Arrange) message()      {}
-func (End) message()          {}
 func (Stored) message()       {}
 func (Store) action()         {}
 func (Refuse) action()        {}
@@ -122,8 +117,8 @@ func NewSink(state protocol.SinkState, layout *protocol.Layout, limit int64) *Si
 	}}
 }
 
-// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange], [End], [Stored], [Delivered] and [Kept]. For units, a layout or an
-// end it returns one [Store] or [Refuse], and otherwise [HangUp], [Dial], [Pass], [Keep] and [DropSnapshots].
+// Step takes [Start], [Greeted], [Lost], [Gathered], [Arrange], [Follow], [End], [Counted], [Stored], [Delivered] and [Kept]. For
+// those that change its state it returns one [Store] or [Refuse], and otherwise [HangUp], [Dial], [Pass], [Keep] and [DropSnapshots].
 func (s *Sink) Step(now time.Time, m Message) []Action {
 	switch m := m.(type) {
 	case Start:
@@ -142,6 +137,12 @@ func (s *Sink) Step(now time.Time, m Message) []Action {
 		return []Action{s.storing}
 	case Arrange:
 		return s.arrange(now, m.Layout, m.HandedOver)
+	case Follow:
+		s.storing = s.follow(now, m)
+		return []Action{s.storing}
+	case Counted:
+		s.storing = s.count(m)
+		return []Action{s.storing}
 	case End:
 		s.storing = s.end(m)
 		return []Action{s.storing}
@@ -251,8 +252,7 @@ func (s *Sink) arrange(now time.Time, next *protocol.Layout, handedOver func(str
 			return []Action{Refuse{errors.New("the root cannot be given a combiner while it rests on a snapshot")}}
 		}
 	}
-	state := s.state.Clone()
-	state.Pending = s.state.Pending
+	state := s.amended()
 	if err := state.ShareCut(s.layout, next); err != nil {
 		return []Action{Refuse{err}}
 	}
@@ -260,30 +260,18 @@ func (s *Sink) arrange(now time.Time, next *protocol.Layout, handedOver func(str
 		return []Action{Refuse{errors.New("the root's state cannot be split while its results are being written")}}
 	}
 	s.storing = Store{Layout: next, Notes: state.RetireInputs(now, s.layout, next, handedOver)}
+	beginRoots(&state, next.Producers(protocol.SinkID))
 	if state.Retired != s.state.Retired || !maps.EqualFunc(state.Cuts, s.state.Cuts, protocol.Cut.Equal) {
 		s.storing.State = &state
 	}
 	return []Action{s.storing}
 }
 
-func (s *Sink) end(m End) Store {
-	state, watermark := s.state.Clone(), s.state.Cut("").Watermark
-	for _, t := range s.producers {
-		c := state.Cut(protocol.CutID(t))
-		if watermark = max(watermark, c.Watermark); m.At == nil {
-			c.Ended = true
-			state.Cuts[t.ID] = c
-		}
-	}
-	if m.At != nil {
-		watermark = m.At(watermark)
-	}
-	state.Pending, state.Until = s.state.Pending, &watermark
-	return Store{State: &state}
-}
-
 // joiningWatermark is where a new source must start: windows before it have been emitted without its rows.
 func (s *Sink) joiningWatermark() *int64 {
+	if !s.state.Earlier.Of(protocol.AllSites).Reached {
+		return nil // they are the earlier version's, which has the source too
+	}
 	var latest *int64
 	for _, t := range s.layout.Tasks {
 		if w := s.state.Cut(t.ID).Watermark; t.Free() && w != batch.MinTime && (latest == nil || w > *latest) {
@@ -306,12 +294,14 @@ func (s *Sink) adopt(stored Store) (actions []Action) {
 		was, now := before.Cut(protocol.CutID(t)).Snapshot, s.state.Cut(protocol.CutID(t)).Snapshot
 		// The sources now drop what a new snapshot covers, and a standby may not have had all of that.
 		// A root that does not know where the query ends may be sending results from beyond that.
-		if u := s.upstreamOf(t.ID); u != nil && (t.StandbyOf != "" && now > was || s.state.Until != before.Until) {
+		if u := s.upstreamOf(t.ID); u != nil && (t.StandbyOf != "" && now > was || before.Until(t.Site()) == nil && s.state.Until(t.Site()) != nil) {
 			actions = s.dial(s.hangUp(actions, u), t, 0)
 		}
 	}
 	if stored.Layout != nil {
 		s.layout, s.producers = stored.Layout, stored.Layout.Producers(protocol.SinkID)
+	}
+	if stored.Layout != nil || s.state.Earlier != before.Earlier {
 		actions = s.connect(s.settle(actions))
 	}
 	if delivering { // one release will say that it is committed and written
@@ -361,7 +351,7 @@ func (s *Sink) hangUp(actions []Action, u *upstream) []Action {
 
 func (s *Sink) dial(actions []Action, t protocol.Task, failures int) []Action {
 	from := s.state.Cut(protocol.CutID(t))
-	if from.Ended {
+	if from.Ended || !s.state.Earlier.Of(t.Site()).Chosen {
 		return actions
 	}
 	s.lastLink++
@@ -393,7 +383,7 @@ func (s *Sink) Complete(closed bool) bool {
 		return true
 	}
 	if !slices.ContainsFunc(s.layout.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource }) {
-		return closed && s.layout.Version > 0
+		return closed && s.layout.Version > 0 && s.state.Earlier.Of(protocol.AllSites).Reached
 	}
 	return !slices.ContainsFunc(s.producers, func(t protocol.Task) bool { return t.StandbyOf == "" && !s.state.Cut(t.ID).Ended })
 }

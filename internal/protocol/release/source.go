@@ -42,9 +42,6 @@ type Sent struct {
 	Seq  uint64
 }
 
-// Forgone says that frames with horizons up to Hold are for results that an earlier version of the query emits.
-type Forgone struct{ Hold int64 }
-
 // Leaving says that the node is being retired, so that all frames must be made durable elsewhere once the last is spooled.
 type Leaving struct{}
 
@@ -67,7 +64,6 @@ func (Spooled) message() {}
 func (Room) message()    {}
 func (Dialled) message() {}
 func (Sent) message()    {}
-func (Forgone) message() {}
 func (Leaving) message() {}
 func (Serve) action()    {}
 func (Press) action()    {}
@@ -91,8 +87,6 @@ type Source struct {
 	// direct is set if the sink takes its frames itself.
 	direct  bool
 	dropped uint64
-	// forgone is the horizon up to which frames need not be sent, until the first consumer comes.
-	forgone int64
 	// final is the last frame that it will make, once it has.
 	final   uint64
 	leaving bool
@@ -126,10 +120,10 @@ type consumer struct {
 // NewSource returns the machine of a source task, which must then be told of the frames in its log. Its checkpoint names
 // the last frame that had been dropped by then. Any others that the log lacks are taken to have been dropped since.
 func NewSource(id string, dropped uint64, receipt protocol.Receipt) *Source {
-	return &Source{id: id, receipt: receipt, layout: new(protocol.Layout), dropped: dropped, forgone: batch.MinTime}
+	return &Source{id: id, receipt: receipt, layout: new(protocol.Layout), dropped: dropped}
 }
 
-// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Forgone], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press],
+// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press],
 // [Remember] and [Trim].
 func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 	switch m := m.(type) {
@@ -147,15 +141,10 @@ func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 		if c := s.consumer(m.Link); c != nil {
 			actions = s.release(c, m.Release)
 		}
-	case Forgone:
-		s.forgone = max(s.forgone, m.Hold)
 	case Leaving:
 		s.leaving = true
 	case Lost:
 		s.consumers = slices.DeleteFunc(s.consumers, func(c *consumer) bool { return c.link == m.Link })
-	}
-	if s.forgone != batch.MinTime && s.layout.Version == 0 {
-		actions = append(actions, s.dropWhile(func(sp span) bool { return sp.horizon <= s.forgone })...)
 	}
 	s.findSlowest()
 	for _, c := range s.consumers {

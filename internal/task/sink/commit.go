@@ -23,8 +23,9 @@ const (
 type writing struct {
 	*Task
 	// out is the target, if that is open.
-	target Target
-	out    connector.Sink
+	target  Target
+	out     connector.Sink
+	hasTurn bool
 	// unsettled is the last delivery, while the log does not say that it was written.
 	unsettled *protocol.Delivery
 	// recovered is the state with which it began, and wrote counts the rows that it has committed and written since.
@@ -51,12 +52,18 @@ func (s *Task) write(ctx context.Context) (err error) {
 	if err := w.deliver(ctx, pending, number, true); err != nil {
 		return err
 	}
-	if !s.config.Retired {
-		if err := w.open(ctx, s.config.Target(s.query.Version, false)); err != nil {
+	for tried := s.config.Retired; !complete; {
+		// A target is opened before there are rows for it, so that a fault shows at once.
+		if !tried && s.Earlier().Of(protocol.AllSites).Reached {
+			if err := w.open(ctx, s.config.Target(s.query.Version, false)); err != nil {
+				return err
+			}
+			tried = true
+		}
+		wanted, err := w.giveWay(ctx)
+		if err != nil {
 			return err
 		}
-	}
-	for !complete {
 		var settle <-chan time.Time
 		if w.unsettled != nil {
 			settle = time.After(settleAfter)
@@ -69,6 +76,7 @@ func (s *Task) write(ctx context.Context) (err error) {
 				arrivals = append(arrivals, <-s.arrivals)
 			}
 		case <-settle:
+		case <-wanted:
 		case <-s.arranged:
 		case <-ctx.Done():
 			_ = w.commit(ctx, nil)
@@ -129,11 +137,16 @@ func (w *writing) open(ctx context.Context, target Target) error {
 	}
 	w.target = target
 	return w.insist(ctx, func() error {
-		out, err := target.Open()
-		if err == nil {
-			w.out = out
+		if err := w.takeTurn(ctx); err != nil {
+			return err
 		}
-		return err
+		out, err := target.Open()
+		if err != nil {
+			w.endTurn()
+			return err
+		}
+		w.out = out
+		return nil
 	})
 }
 
@@ -141,6 +154,7 @@ func (w *writing) close() error {
 	if w.out == nil {
 		return nil
 	}
+	defer w.endTurn()
 	out := w.out
 	w.out = nil
 	return out.Close()
@@ -148,6 +162,9 @@ func (w *writing) close() error {
 
 // writeNothing gives an empty result its header.
 func (w *writing) writeNothing(ctx context.Context) error {
+	if err := w.open(ctx, w.config.Target(w.query.Version, false)); err != nil {
+		return err
+	}
 	mark, err := w.out.Mark()
 	if err != nil {
 		return err

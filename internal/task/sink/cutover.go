@@ -3,39 +3,18 @@ package sink
 import (
 	"context"
 
-	"github.com/weirstream/weir/internal/engine/batch"
-	"github.com/weirstream/weir/internal/engine/xslices"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/task"
-	"github.com/weirstream/weir/internal/wake"
 )
 
-// AwaitLayout waits until there is a layout.
-func (s *Task) AwaitLayout(ctx context.Context) error {
-	return s.until(ctx, func() bool { return s.machine.Layout().Version > 0 })
-}
-
-// until waits until something holds of the machine.
-func (s *Task) until(ctx context.Context, holds func() bool) error {
-	for {
-		_, changed := s.Report()
-		s.mu.Lock()
-		held := holds()
-		s.mu.Unlock()
-		if held || !wake.Wait(ctx, changed, wake.Never) {
-			return ctx.Err()
-		}
-	}
-}
-
-// End has the query end at a cut-over, which at chooses given the watermark that has been committed.
-func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
+// Amend stores a [release.Follow], a [release.End] or a [release.Counted].
+func (s *Task) Amend(ctx context.Context, m release.Message) error {
 	var trouble task.Watched[string] // the task's own is the target's, and must outlast this
 	return task.Persist(ctx, s.log, &trouble, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		change, _ := s.propose(release.End{At: at})
+		change, _ := s.propose(m)
 		if err := storeState(s.host, s.config.LogName, change.State, nil); err != nil {
 			return err
 		}
@@ -45,63 +24,26 @@ func (s *Task) End(ctx context.Context, at func(watermark int64) int64) error {
 	})
 }
 
-// EndOncePast has the query end wherever its roots stand, once each has been committed as far as least says.
-func (s *Task) EndOncePast(ctx context.Context, least func(root protocol.Task) int64) error {
-	err := s.until(ctx, func() bool {
-		return xslices.All(s.machine.Producers(), func(t protocol.Task) bool {
-			c := s.machine.State().Cut(t.ID)
-			return c.Left || c.Watermark >= least(t)
-		})
-	})
-	if err != nil {
-		return err
-	}
-	return s.End(ctx, nil)
-}
-
-// Successor returns the state from which the next version goes on, or nil if the query has no cut-over.
-func (s *Task) Successor() *protocol.SinkState {
+// Earlier returns what is stored of the version that this one follows, or nil.
+func (s *Task) Earlier() *protocol.Handover {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	state := s.machine.State()
-	if state.Until == nil {
-		return nil
-	}
-	next := &protocol.SinkState{From: state.Until, Cuts: map[string]protocol.Cut{}}
-	for _, t := range s.machine.Producers() {
-		if watermark := state.Cut(t.ID).Watermark; t.Fixed && watermark < *state.Until {
-			next.Cuts[t.ID] = protocol.Cut{Watermark: watermark, Hold: batch.MinTime}
-		}
-	}
-	return next
+	return s.machine.State().Earlier
 }
 
-// CutOver returns a watermark up to which the next version need emit nothing, once the query's end is settled.
-func (s *Task) CutOver() (watermark int64, settled bool) {
-	next := s.Successor()
-	if next == nil {
-		report, _ := s.Report()
-		return batch.MinTime, report.Finished
-	}
-	watermark = *next.From
-	for _, c := range next.Cuts {
-		watermark = min(watermark, c.Watermark)
-	}
-	return watermark, true
+// Handover returns what the next version must know, and the sites that this one has yet to finish with.
+func (s *Task) Handover(retired, counts bool) (h protocol.Handover, draining []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	h = s.machine.Handover(retired, counts)
+	return h, s.machine.Draining(h, counts)
 }
 
-// Begin gives a log that has no state yet the one that first returns.
-func Begin(h *task.Host, logName string, first func() (protocol.SinkState, error)) error {
-	log, err := h.Store.Log(logName)
-	if err != nil {
-		return err
-	}
-	if _, found, err := log.Last(protocol.CommitRecord); found || err != nil {
-		return err
-	}
-	state, err := first()
-	if err != nil {
-		return err
-	}
-	return storeState(h, logName, &state, nil)
+// awaitCleared holds a unit back while the earlier version has results that come before it.
+func (s *Task) awaitCleared(ctx context.Context, producer protocol.Task) error {
+	return s.until(ctx, func(Report) bool {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		return s.machine.Cleared(producer)
+	})
 }

@@ -28,6 +28,8 @@ type input struct {
 	// unit is the one under way, of which so many bytes are in memory.
 	unit  release.Unit
 	bytes int
+	// cleared is set once the query's earlier version is known to have no rows that come before its own.
+	cleared bool
 }
 
 // arrival is a whole unit on its way to be committed, or else says that the unit's link is lost or the query has failed.
@@ -102,7 +104,7 @@ func (in *input) pull(ctx context.Context) error {
 	s.mu.Lock()
 	hello := protocol.Hello{
 		Signed: s.signed, Task: producer.ID, Consumer: protocol.SinkID, After: in.dial.From.Seq, Snapshot: snapshot,
-		Version: s.query.Version, Until: s.machine.State().Until, Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
+		Version: s.query.Version, Until: s.machine.State().Until(producer.Site()), Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
 	}
 	s.mu.Unlock()
 	return in.Pull(ctx, s.host, s.query, producer.Node, hello, func(f protocol.Frame) error {
@@ -162,6 +164,12 @@ func (in *input) add(ctx context.Context, f protocol.Frame) (err error) {
 	u.Link, u.Input, u.End, u.Inline = in.dial.Link, protocol.CutID(in.dial.Task), f, len(u.Bodies)
 	whole := *u
 	in.unit, in.bytes = release.Unit{}, 0
+	if !in.cleared && (whole.Rows > 0 || f.Ended) {
+		if err := in.sink.awaitCleared(ctx, in.dial.Task); err != nil {
+			return err
+		}
+		in.cleared = true
+	}
 	return in.sink.hand(ctx, arrival{Unit: whole})
 }
 

@@ -3,6 +3,8 @@ package sink
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -34,8 +36,10 @@ type Report struct {
 	Misses map[string]protocol.Miss `json:"misses,omitempty"`
 	// Watermark is how far results are complete.
 	Watermark int64 `json:"watermark"`
-	// Until is the cut-over at which the query ends, once that is known.
+	// Until is the latest cut-over at which the query ends, once there is one.
 	Until *int64 `json:"until,omitempty"`
+	// Follows is set until it has heard the last from its earlier version.
+	Follows bool `json:"follows,omitempty"`
 	// Absent lists the inputs that have not answered, and Greeted the layout version that all the others run under.
 	Absent  []string `json:"absent,omitempty"`
 	Greeted uint64   `json:"greeted"`
@@ -82,6 +86,9 @@ func (s *Task) publish() {
 	state := s.machine.State()
 	counters, oversize, missed := state.Departed, "", protocol.Misses{}
 	own, watermark := state.Retired, batch.MaxTime
+	if state.Earlier != nil {
+		own.Late += state.Earlier.Late
+	}
 	for _, t := range s.machine.Producers() {
 		if t.StandbyOf != "" {
 			continue
@@ -112,7 +119,10 @@ func (s *Task) publish() {
 			r.takenAt = now
 		}
 		r.Counters, r.Own, r.Emitted, r.Watermark, r.Misses = counters, own, state.Emitted-r.Queued, watermark, missed
-		r.Repeated, r.Loss, r.Repeat, r.Until = state.Repeated+s.taken.Repeated, state.Loss, state.Repeat, state.Until
+		r.Repeated, r.Loss, r.Repeat = state.Repeated+s.taken.Repeated, state.Loss, state.Repeat
+		if r.Follows = state.Earlier != nil && !state.Earlier.Done; len(state.Ends) > 0 {
+			r.Until = new(slices.Max(slices.Collect(maps.Values(state.Ends))))
+		}
 		if s.taken.Repeated > 0 {
 			r.Repeat = protocol.SentAgain(now)
 		}
@@ -124,9 +134,19 @@ func (s *Task) publish() {
 func (s *Task) Await(ctx context.Context, version uint64, patience time.Duration) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
+	return s.until(ctx, func(r Report) bool { return r.Finished || r.Greeted >= version && len(r.Absent) == 0 })
+}
+
+// AwaitLayout waits until there is a layout.
+func (s *Task) AwaitLayout(ctx context.Context) error {
+	return s.until(ctx, func(r Report) bool { return r.Greeted > 0 })
+}
+
+// until looks at each report until something holds, or ctx ends.
+func (s *Task) until(ctx context.Context, holds func(Report) bool) error {
 	for {
 		report, changed := s.Report()
-		if report.Finished || report.Greeted >= version && len(report.Absent) == 0 {
+		if holds(report) {
 			return nil
 		}
 		if !wake.Wait(ctx, changed, wake.Never) {

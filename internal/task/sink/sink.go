@@ -42,6 +42,10 @@ type Config struct {
 	// Term is the home's. If Keeps is set, a snapshot releases no frames until Kept is called.
 	Term  protocol.Term
 	Keeps bool
+	// Turns is set if the query has other versions.
+	Turns *Turns
+	// Contested is set if a version on another node may want the same file, and cannot ask for a turn.
+	Contested bool
 	// Sign vouches for a layout as the query's home.
 	Sign func(layout []byte) []byte
 	// Observe, if set, sees the rows once they are written.

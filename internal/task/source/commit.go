@@ -100,7 +100,6 @@ func (r *reading) waitForRoom(ctx context.Context) error {
 		if (!spool.full || r.samples()) && (endless || spool.unsent.Bytes < runAhead) {
 			return nil
 		}
-		r.spool.filled.Fire()
 		select {
 		case <-r.spool.moved:
 		case <-reshared:

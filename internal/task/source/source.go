@@ -71,6 +71,8 @@ type Position struct {
 	Missed, SkippedAt int64
 	// Left is set if it stopped because its node is being retired.
 	Left bool
+	// Late, if set, counts the rows before it that belong to the next source's results, which then go out without them.
+	Late *int64
 }
 
 // Task is a task that reads one source on one node for one query. It keeps reading while no consumer is connected.
@@ -100,6 +102,8 @@ type Task struct {
 	gate   *admission.Gate
 	// done closes when it has stopped reading.
 	done chan struct{}
+	// counting guards the journal from then on.
+	counting sync.Mutex
 
 	mu         sync.Mutex
 	layout     *protocol.Layout
@@ -148,9 +152,6 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := s.spool.recallMissed(); err != nil {
-		return nil, err
-	}
 	if !found {
 		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
 		if s.journal.damage != "" {
@@ -174,7 +175,9 @@ func (s *Task) firstCheckpoint() protocol.Checkpoint {
 	}
 	first := protocol.FirstCheckpoint(from.Watermark)
 	first.Reader, first.Latest, first.Missed = from.Reader, from.Latest, max(from.Missed, from.Latest, s.latestTime(from.Watermark))
-	if s.query.Inputs[s.config.Input].Source.Watermark != nil {
+	if from.Late != nil {
+		first.Missed, first.Counters.Late = batch.MinTime, *from.Late
+	} else if s.query.Inputs[s.config.Input].Source.Watermark != nil {
 		first.SkippedAt = from.SkippedAt
 	}
 	return first

@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
@@ -22,8 +21,6 @@ type spool struct {
 	logger *slog.Logger
 	// moved is signalled when frames have been sent or dropped.
 	moved wake.Signal
-	// filled is signalled when the source has had to wait for room.
-	filled wake.Signal
 	// blocked is set while the disk has no room for a commit, which it may lack long before the quota is reached.
 	blocked atomic.Bool
 
@@ -32,7 +29,6 @@ type spool struct {
 	cursors  map[release.Link]*cursor
 	lastLink release.Link
 	next     uint64 // where in the log the next frame will be, at the earliest
-	missed   int64  // the least that a frame may say it has missed
 }
 
 // cursor is one consumer's place in the spool.
@@ -52,7 +48,7 @@ type cursor struct {
 }
 
 func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
-	return &spool{log: log, quota: quota, logger: logger, moved: wake.NewSignal(), filled: wake.NewSignal(), missed: batch.MinTime, cursors: map[release.Link]*cursor{}}
+	return &spool{log: log, quota: quota, logger: logger, moved: wake.NewSignal(), cursors: map[release.Link]*cursor{}}
 }
 
 // recover indexes the frames up to a checkpoint's. Any after it belong to a commit that was torn, whose rows will be read
@@ -203,10 +199,10 @@ func (s *spool) read(ctx context.Context, c *cursor) (protocol.EncodedFrame, boo
 		s.mu.Lock()
 		f, ready := c.pop()
 		previous := s.machine.Previous(c.link, f.Previous)
-		from, waiting, missed := c.from, c.from < s.next, s.missed
+		from, waiting := c.from, c.from < s.next
 		s.mu.Unlock()
-		if previous != f.Previous || ready && missed > f.Missed {
-			f.Previous, f.Missed = previous, max(f.Missed, missed)
+		if previous != f.Previous {
+			f.Previous = previous
 			f.Data = f.Encode()
 		}
 		if ready || !waiting {
