@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/api"
@@ -64,7 +65,7 @@ func (listTokensCommand) Run(ctx context.Context, client api.Client, out console
 }
 
 type revokeTokenCommand struct {
-	ID string `arg:"" help:"The token's id: the part before the dot."`
+	ID string `arg:"" help:"The token, or its id: the part before the dot."`
 	clientFlags
 }
 
@@ -74,6 +75,7 @@ func (revokeTokenCommand) Help() string {
 }
 
 func (c revokeTokenCommand) Run(ctx context.Context, client api.Client, out console) error {
+	c.ID, _, _ = strings.Cut(strings.TrimSpace(c.ID), ".") // whoever has found a leaked token has all of it
 	if err := client.RevokeToken(ctx, c.ID); err != nil {
 		return err
 	}

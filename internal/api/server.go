@@ -98,7 +98,7 @@ func (s *Server) guard(needed Scope, handle handler) http.Handler {
 		scope, valid := s.scopeOf(token)
 		if scope == "" {
 			w.Header().Set("WWW-Authenticate", "Bearer")
-			writeError(w, &Error{Status: http.StatusUnauthorized, Message: "the API token is missing or wrong: the node's own is in " + accessFile + " in its data folder"})
+			writeError(w, &Error{Status: http.StatusUnauthorized, Message: "the API token is missing, wrong or revoked: the node's own is in " + accessFile + " in its data folder"})
 			return
 		}
 		if !scope.allows(needed) {

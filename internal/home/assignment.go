@@ -55,8 +55,6 @@ type freeTask struct {
 	Node   string `json:"node"`
 	Reason string `json:"reason"`
 	Pinned bool   `json:"pinned,omitempty"`
-	// Granted is set while it is pinned on an edge node.
-	Granted bool `json:"granted,omitempty"`
 }
 
 func (a *assignment) clone() assignment {
@@ -141,17 +139,17 @@ func (a *assignment) tasks(q *plan.Query, home string) []protocol.Task {
 		}
 	default:
 		for _, id := range a.with(combinerRole) {
-			upstream = append(upstream, add(protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: byCombiner[id], Granted: a.Free[id].Granted}))
+			upstream = append(upstream, add(protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: byCombiner[id]}))
 		}
 		roots := a.with(rootRole)
 		for i, id := range roots {
-			root := protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: upstream, Granted: a.Free[id].Granted}
+			root := protocol.Task{ID: id, Node: a.Free[id].Node, Inputs: upstream}
 			if len(roots) > 1 {
 				root.Share, root.Shares = i, len(roots)
 			}
 			sink.Inputs = append(sink.Inputs, add(root))
 			if standby, ok := a.Free[standbyID(id)]; ok {
-				root.ID, root.Node, root.StandbyOf, root.Granted = standbyID(id), standby.Node, id, standby.Granted
+				root.ID, root.Node, root.StandbyOf = standbyID(id), standby.Node, id
 				sink.Inputs = append(sink.Inputs, add(root))
 			}
 		}

@@ -48,11 +48,6 @@ func (d *decision) reconcile() {
 	}
 	d.addStandby()
 	d.splitIfLarge()
-	for id, t := range a.Free {
-		n, _ := d.member(t.Node)
-		t.Granted = t.Pinned && d.query.distrusts(n)
-		a.Free[id] = t
-	}
 }
 
 // updateSources adds matching nodes that have joined, and drops those that were revoked. An unreachable one stays, and

@@ -66,8 +66,8 @@ func (w *world) checkStore(a store) {
 		case t.Shares < was.Shares:
 			w.broke("the keys of %s are shared out anew", t.ID)
 		case t.Node == "hq": // the last resort
-		case t.Granted != w.distrusted(t.Node) || t.Granted && !pinned(t.ID):
-			w.broke("%s is on %s, and its grant does not follow from a pin on an edge node", t.ID, t.Node)
+		case w.distrusted(t.Node) && !pinned(t.ID):
+			w.broke("%s is on the edge node %s, and not pinned", t.ID, t.Node)
 		case !w.mayStay(t.Node):
 			w.broke("%s is on %s, which may not host it", t.ID, t.Node)
 		case t.Node != was.Node && t.Node != standby.Node && !w.mayCome(t.Node):

@@ -32,25 +32,21 @@ func (n *Node) ReplaceAuthority(recoveryKey string, readmit ...string) error {
 	if err != nil {
 		return &InputError{err}
 	}
-	ids := []string{n.identity.ID()}
+	n.applying.Lock()
+	defer n.applying.Unlock()
+	edits, err := n.claimedTerms(func(string) bool { return true }) // there will be no hosts, so no claim will count
+	if err != nil {
+		return err
+	}
+	edits = append(edits, catalog.Change{Kind: countsKind, Name: n.identity.ID()})
 	for _, name := range readmit {
 		m, _ := n.catalog.Member(name)
 		if !m.Listed() {
 			return &InputError{m.Check()}
 		}
-		ids = append(ids, m.ID)
+		edits = append(edits, catalog.Readmission(m.ID), catalog.Change{Kind: countsKind, Name: m.ID}) // it counts for itself again
 	}
-	if err := n.members.ReplaceAuthority(key, ids...); err != nil {
-		return asInputError(err)
-	}
-	// They count for themselves again.
-	var counts []catalog.Change
-	for _, id := range ids {
-		if _, found := n.catalog.Get(countsKind, id); found {
-			counts = append(counts, catalog.Change{Kind: countsKind, Name: id})
-		}
-	}
-	return n.catalog.Put(counts...)
+	return asInputError(n.members.ReplaceAuthority(key, edits...))
 }
 
 func asInputError(err error) error {

@@ -149,15 +149,23 @@ func (n *Node) hearsOthers(queries []*deploy.Query) bool {
 func (n *Node) fixTerms(name string) error {
 	n.applying.Lock()
 	defer n.applying.Unlock()
-	var changes []catalog.Change
+	changes, err := n.claimedTerms(func(home string) bool { return home == name })
+	if err != nil {
+		return err
+	}
+	return n.catalog.Put(changes...)
+}
+
+// claimedTerms returns the changes that write the terms of some homes into the definitions.
+func (n *Node) claimedTerms(of func(home string) bool) (changes []catalog.Change, err error) {
 	for _, d := range n.definitions() {
-		if q := d.Query; q != nil && q.Claimed && q.Home == name {
+		if q := d.Query; q != nil && q.Claimed && of(q.Home) {
 			change, err := (&deploy.Definition{Name: d.Name, Query: q}).Change()
 			if err != nil {
-				return err
+				return nil, err
 			}
 			changes = append(changes, change)
 		}
 	}
-	return n.catalog.Put(changes...)
+	return changes, nil
 }

@@ -52,8 +52,6 @@ type Task struct {
 
 	// Fixed is set for a merge or join that belongs to the node that feeds it.
 	Fixed bool `json:"fixed,omitempty"`
-	// Granted is set for a task that an admin has pinned on an edge node, which may then read its inputs.
-	Granted bool `json:"granted,omitempty"`
 	// StandbyOf names the task of which this is a second live copy.
 	StandbyOf string `json:"standby_of,omitempty"`
 	// A root that owns a share of the keys has those of share number Share, out of Shares.
@@ -108,7 +106,7 @@ func (l *Layout) Succeed(old *Layout, watermark *int64) bool {
 	for i := range l.Tasks {
 		t := &l.Tasks[i]
 		was, existed := old.Find(t.ID)
-		same := existed && was.Node == t.Node && was.NodeID == t.NodeID && was.Shares == t.Shares && was.Granted == t.Granted &&
+		same := existed && was.Node == t.Node && was.NodeID == t.NodeID && was.Shares == t.Shares &&
 			slices.Equal(was.Inputs, t.Inputs) && !slices.ContainsFunc(t.Inputs, func(id string) bool { return changed[id] })
 		if same {
 			t.Epoch, t.Start = was.Epoch, was.Start

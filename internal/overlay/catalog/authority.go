@@ -89,8 +89,8 @@ func (c *Catalog) NewRecoveryKey() (_ identity.Key, err error) {
 
 // ReplaceAuthority makes this node the only admin, under a new authority that signs this catalog's records again.
 // Every other member becomes an edge node, since the old authority may have made hosts for a thief. It may also have revoked
-// any node, which is undone for this one and for the ids in readmit.
-func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time, readmit ...string) error {
+// this node, which is undone. Each of edits gives a record another value, or leaves it out.
+func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time, edits ...Change) error {
 	c.writing.Lock()
 	defer c.writing.Unlock()
 	switch known := c.entries[key{kind: kindRecovery}]; {
@@ -102,12 +102,19 @@ func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time, readmit
 	authority := identity.NewKey()
 	var signed []*entry
 	value := []byte(authority.Public())
+	edited := map[key][]byte{{kindRevocation, c.id.ID()}: nil}
+	for _, edit := range edits {
+		edited[key{edit.Kind, edit.Name}] = edit.Value
+	}
 	for _, old := range c.all() {
-		undone := old.Kind == kindRevocation && (old.Name == c.id.ID() || slices.Contains(readmit, old.Name))
-		if !old.endorsed() || old.Kind == kindTrust || old.Kind == KindPins || undone {
+		edit, isEdited := edited[old.key()]
+		if !old.endorsed() || old.Kind == kindTrust || old.Kind == KindPins || isEdited && edit == nil {
 			continue
 		}
 		e := &entry{Record: Record{old.Kind, old.Name, old.Value, 1}, author: c.id.ID(), deleted: old.deleted}
+		if isEdited {
+			e.Value = edit
+		}
 		if e.Kind == kindMember {
 			member, _ := parseMember(old)
 			if member.Admin, member.Host = e.Name == c.id.Name(), false; member.Admin {
@@ -134,6 +141,9 @@ func (c *Catalog) ReplaceAuthority(recovery identity.Key, now time.Time, readmit
 	c.reset(next)
 	return nil
 }
+
+// Readmission is the edit by which ReplaceAuthority undoes the revocation of a node id.
+func Readmission(id string) Change { return Change{Kind: kindRevocation, Name: id} }
 
 // mergeAuthority takes in a record that is about the authority itself. The caller holds c.writing.
 func (c *Catalog) mergeAuthority(e *entry) error {

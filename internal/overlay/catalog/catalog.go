@@ -146,8 +146,8 @@ func (c *Catalog) installLocked(entries []*entry) {
 		if old != nil {
 			c.drop(old)
 		}
-		if site := c.siteLostWith(old, e); site != nil {
-			c.drop(site)
+		for _, own := range c.lostWith(old, e) {
+			c.drop(own)
 		}
 		c.mark++
 		e.mark = c.mark

@@ -166,17 +166,20 @@ func siteOwner(e *entry) string {
 	return ""
 }
 
-// siteLostWith returns the site record of a node whose name passes to another. Nobody could check it any more, so a catalog
-// that kept it would never equal one that had not.
-func (c *Catalog) siteLostWith(old, next *entry) *entry {
+// lostWith returns the own records of a node whose name passes to another. Nobody could check them any more, so a catalog
+// that kept them would never equal one that had not.
+func (c *Catalog) lostWith(old, next *entry) (own []*entry) {
 	if old == nil || old.Kind != kindMember {
 		return nil
 	}
 	former, _ := parseMember(old)
-	if holder, _ := parseMember(next); holder.ID == former.ID {
-		return nil
+	holder, _ := parseMember(next)
+	for _, kind := range []string{kindSite, kindClaim} {
+		if e := c.entries[key{kind, former.Name + "/" + former.ID}]; e != nil && holder.ID != former.ID {
+			own = append(own, e)
+		}
 	}
-	return c.entries[key{kindSite, former.Name + "/" + former.ID}]
+	return own
 }
 
 // Member returns the holder of a name, which may be revoked.

@@ -90,10 +90,10 @@ func (m *Membership) SetTrust(name string, trust identity.Trust) error {
 	return m.catalog.SetTrust(member.ID, trust)
 }
 
-// ReplaceAuthority makes this node the only admin, and every other an edge node. It undoes the revocation of some node ids.
-func (m *Membership) ReplaceAuthority(recovery identity.Key, readmit ...string) error {
+// ReplaceAuthority makes this node the only admin, and every other an edge node. The catalog describes the edits.
+func (m *Membership) ReplaceAuthority(recovery identity.Key, edits ...catalog.Change) error {
 	defer m.refresh()
-	return m.catalog.ReplaceAuthority(recovery, time.Now(), readmit...)
+	return m.catalog.ReplaceAuthority(recovery, time.Now(), edits...)
 }
 
 // Provision founds an overlay without a network. Each folder gets an identity and the list of members, and the first

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/overlay/backup"
+	"github.com/weirstream/weir/internal/overlay/catalog"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/testbed/emulate"
 )
@@ -150,7 +151,7 @@ func TestAThiefCannotRevokeTheRecoveryAway(t *testing.T) {
 		}
 		o.crash("stolen")
 
-		o.must(hq.ReplaceAuthority(key, o.nodes["a"].id.ID(), o.nodes["b"].id.ID()))
+		o.must(hq.ReplaceAuthority(key, catalog.Readmission(o.nodes["a"].id.ID()), catalog.Readmission(o.nodes["b"].id.ID())))
 		o.seek("b", hq)
 		o.awaitAgreement(hq)
 		o.echo("a", "b")
