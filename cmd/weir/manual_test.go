@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -22,6 +23,7 @@ func TestMain(m *testing.M) {
 	if filepath.Base(os.Args[0]) == "weir" {
 		main()
 	}
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait
 	os.Exit(m.Run())
 }
 
@@ -151,7 +153,7 @@ func TestTheTutorialWorksAsWritten(t *testing.T) {
 
 func TestTheReadmeWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	r, ran := newTerminal(t, filepath.Join("..", "..")), 0
+	ran := 0
 	for _, b := range blocksOf(t, "README.md") {
 		var commands []string
 		if b.language == "sql" {
@@ -163,9 +165,13 @@ func TestTheReadmeWorksAsWritten(t *testing.T) {
 			}
 		}
 		for _, command := range commands {
-			if ran++; !strings.Contains(r.mustRun(command), `"2026-03-02T09:09:00Z"`) {
-				t.Errorf("%s did not print the last minute", command)
-			}
+			ran++
+			t.Run(fmt.Sprint(ran), func(t *testing.T) {
+				t.Parallel()
+				if !strings.Contains(newTerminal(t, filepath.Join("..", "..")).mustRun(command), `"2026-03-02T09:09:00Z"`) {
+					t.Errorf("%s did not print the last minute", command)
+				}
+			})
 		}
 	}
 	if ran < 2 {

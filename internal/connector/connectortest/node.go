@@ -76,7 +76,7 @@ func (r *Node) Deliver(n int, sink []string, values ...string) (last connector.P
 
 const (
 	// Generous is how long a test waits for what must happen.
-	Generous = time.Minute
+	Generous = 3 * time.Minute
 	// Brief is a timeout that a test waits out. It still outlasts the pauses of a busy machine.
 	Brief = 2500 * time.Millisecond
 	// SlowLink is the bytes a second at which 50 kB take that long.
