@@ -185,7 +185,9 @@ func (in *instance) homeWait() string {
 		}
 		return ""
 	}
-	if in.need(in.node.name) != needsNothing {
+	if need := in.need(in.node.name); need != needsNothing && len(in.Successors) > 0 {
+		return name + " to reach its cut-over"
+	} else if need != needsNothing {
 		return name + " to leave it, as its home"
 	}
 	// The next version asks this one where to begin.

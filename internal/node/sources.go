@@ -116,6 +116,8 @@ func (in *instance) openSource(input int, watermark int64) (*source.Task, error)
 	if declared.Watermark != nil && in.Plan.LateRule(input) != nil {
 		config.Finality = func() (source.Finality, bool) { return n.finalityOn(declared.Name) }
 	}
+	config.Rereadable, config.Ordered = n.readers.Rereads(declared)
+	config.Ordered = config.Ordered && in.Plan.KeepsOrder(input) && !in.Record.Local() && !in.Record.AdHoc() && !n.config.Throwaway
 	config.Remote = in.Home != n.name
 	config.Patient = declared.Endless && !in.Record.AdHoc() && !n.config.Throwaway
 	return source.Open(n.tasks, in.query, config)

@@ -58,4 +58,6 @@ func DecodeBundle(data []byte) (Bundle, error) {
 const (
 	BundleRecord store.Kind = iota + 1
 	StateRecord
+	// MissedRecord has the event time up to which a source that went back may lack rows, or have sent them twice.
+	MissedRecord
 )

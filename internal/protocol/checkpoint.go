@@ -40,6 +40,9 @@ type Checkpoint struct {
 	Held      HeldPosition
 	// Troubled has the time of the latest bad row while that is recent, and the totals from before it was.
 	Troubled PastTotals
+	// Born is when the log was begun, as a frame's number. Numbering is of the rows that the query's Version has made.
+	Born, Version uint64
+	Numbering     Numbering
 }
 
 func FirstCheckpoint(watermark int64) Checkpoint {
@@ -64,6 +67,8 @@ func (c *Checkpoint) code(to codec, version byte) {
 		c.Troubled.code(to)
 		to.times(&c.Horizon)
 		to.bools(&c.Left)
+		to.uints(&c.Born, &c.Version)
+		c.Numbering.code(to)
 	}
 }
 

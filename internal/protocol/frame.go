@@ -23,6 +23,9 @@ const (
 	FailureFrame
 	// OversizeFrame is a failure that splitting the root by key might avoid.
 	OversizeFrame
+	// RewoundFrame says that a source has gone back, as when its folder is restored, and that its frames follow Seq. Own
+	// counts a gap unless it reads again all that the consumer has had, and a reread unless the consumer can undo that.
+	RewoundFrame
 )
 
 // Frame is what a producer sends to its consumer.
@@ -44,11 +47,12 @@ type Frame struct {
 	Version int
 	// Ended is set on a producer's last frame.
 	Ended bool
-	// Left is set instead by an endless source whose node is being retired, and by a root that has only such inputs.
-	// The query goes on without them.
+	// Left is set instead by an endless source whose node is being retired. The query goes on without it.
 	Left bool
 	// Hold is, from a root, that of its unit. From any other, it is the least hold that releases all earlier frames.
 	Hold int64
+	// Numbering is set if its rows would come in the same order when read again.
+	Numbering Numbering
 	// Body is the packed parts.
 	Body []byte
 
@@ -86,6 +90,7 @@ const (
 	flagVersion
 	flagLeft
 	flagReceipt
+	flagNumbered
 )
 
 // room is enough for most frames to be written without growing.
@@ -101,7 +106,7 @@ func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
 	var flags uint64
-	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left, f.Receipt != nil} {
+	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left, f.Receipt != nil, f.Numbering.Origin != 0} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -130,6 +135,9 @@ func (f *Frame) code(c codec, flags uint64) {
 	}
 	if flags&flagVersion != 0 {
 		c.uints(&version)
+	}
+	if flags&flagNumbered != 0 {
+		f.Numbering.code(c)
 	}
 	if flags&flagReceipt != 0 {
 		if c.r != nil {

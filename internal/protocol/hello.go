@@ -10,6 +10,9 @@ type Hello struct {
 	Help bool `json:"help,omitempty"`
 	// After is the last frame of a source that the consumer has.
 	After uint64 `json:"after,omitempty"`
+	// Had is where that frame left the source, and Stored says that a snapshot has its rows, so they cannot be undone.
+	Had    Position `json:"had,omitzero"`
+	Stored bool     `json:"stored,omitempty"`
 	// Version is the consumer's version of the query, and Until the watermark at which that ends, if it does.
 	Version int    `json:"version,omitempty"`
 	Until   *int64 `json:"until,omitempty"`

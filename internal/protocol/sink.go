@@ -29,7 +29,8 @@ const (
 // Cut is how far the sink has committed one of its inputs.
 type Cut struct {
 	// Seq is the last frame of a source that feeds the sink directly.
-	Seq uint64 `json:"seq,omitempty"`
+	Seq       uint64    `json:"seq,omitempty"`
+	Numbering Numbering `json:"numbering,omitzero"`
 	// Watermark and Hold are a root's.
 	Watermark int64 `json:"watermark"`
 	Hold      int64 `json:"hold"`
@@ -37,7 +38,6 @@ type Cut struct {
 	Counters Counters `json:"counters,omitzero"`
 	Own      Counters `json:"own,omitzero"`
 	Ended    bool     `json:"ended,omitempty"`
-	Left     bool     `json:"left,omitempty"`
 	Misses   Misses   `json:"misses,omitempty"`
 
 	// Snapshot is the place in the input's log of a root's state as of the frames in Through. It is needed until Hold

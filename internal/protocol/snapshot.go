@@ -8,12 +8,14 @@ import (
 
 // Position is how far a merge has read one input. Snapshots store it.
 type Position struct {
-	Seq       uint64   `json:"seq"`
-	Watermark int64    `json:"watermark"`
-	Missed    int64    `json:"missed"`
-	Counters  Counters `json:"counters"`
-	Ended     bool     `json:"ended"`
-	Left      bool     `json:"left,omitempty"`
+	Seq       uint64 `json:"seq"`
+	Watermark int64  `json:"watermark"`
+	// Horizon is the latest of its frames'.
+	Horizon  int64    `json:"horizon,omitempty"`
+	Missed   int64    `json:"missed"`
+	Counters Counters `json:"counters"`
+	Ended    bool     `json:"ended"`
+	Left     bool     `json:"left,omitempty"`
 }
 
 // SnapshotHead goes before the operators' state in a snapshot.

@@ -1,6 +1,8 @@
 package task
 
 import (
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/operator"
 	"github.com/weirstream/weir/internal/protocol"
@@ -69,4 +71,12 @@ func SizeOf(parts []operator.Part) int {
 		size += part.Rows.Size()
 	}
 	return size
+}
+
+// HashLastRow returns a short hash of the last row of some parts, the last of which has rows.
+func HashLastRow(parts []operator.Part) uint64 {
+	rows := parts[len(parts)-1].Rows
+	var w wire.Writer
+	rows.Take([]int32{int32(rows.Len - 1)}).Encode(&w)
+	return xxhash.Sum64(w.Data) >> 36
 }

@@ -63,6 +63,15 @@ func (h *Readers) IsPipe(source spec.Source) bool {
 	return p != nil
 }
 
+// Rereads reports whether a source's input can be read again from an earlier position, and whether it then comes in the same order.
+func (h *Readers) Rereads(source spec.Source) (again, ordered bool) {
+	s, err := readSettings(source)
+	if err != nil || !s.Seeks || s.Feed != nil || h.IsPipe(source) {
+		return false, false
+	}
+	return true, s.Path != "" && !file.IsGlob(s.Path)
+}
+
 // Close stops all that the readers have in common. Close each of them first.
 func (h *Readers) Close() error {
 	h.Files.Close()

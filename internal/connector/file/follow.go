@@ -72,7 +72,7 @@ func (in *input) start(resumed bool, now time.Time) error {
 	in.reported, in.blind, in.asked = map[string]bool{}, resumed, now
 	in.empty = in.emptyLogs()
 	in.survey(now, !resumed)
-	if errors.Is(in.fault, connector.ErrNotAllowed) && !isGlob(in.pattern) && !resumed {
+	if errors.Is(in.fault, connector.ErrNotAllowed) && !IsGlob(in.pattern) && !resumed {
 		return in.fault
 	}
 	return nil

@@ -66,7 +66,7 @@ func (in *input) reportGap(log string) {
 // emptyLogs returns the logs that have nothing at their path, each with the identity of its file if there is one.
 func (in *input) emptyLogs() map[string]connector.FileID {
 	logs := map[string]connector.FileID{}
-	if !isGlob(in.pattern) {
+	if !IsGlob(in.pattern) {
 		logs[filepath.Clean(in.pattern)] = connector.FileID{}
 	}
 	for _, f := range in.files {

@@ -100,7 +100,7 @@ func (in *input) adopt(files []*file) {
 // rotation.
 func (in *input) unmarked() map[string]*reader.Partition {
 	partitions := map[string]*reader.Partition{}
-	if path := filepath.Clean(in.pattern); !isGlob(path) {
+	if path := filepath.Clean(in.pattern); !IsGlob(path) {
 		partitions[path] = reader.NewPartition(path)
 	}
 	for _, f := range in.files {

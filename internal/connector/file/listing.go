@@ -24,7 +24,8 @@ func (e entry) sameAs(other entry) bool { return e.path == other.path && e.id() 
 
 func byPath(a, b entry) int { return cmp.Compare(a.path, b.path) }
 
-func isGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
+// IsGlob reports whether a path may match several files.
+func IsGlob(path string) bool { return strings.ContainsAny(path, "*?[") }
 
 // listing is what a pattern finds. Its paths are relative if the pattern is.
 type listing struct {
@@ -39,7 +40,7 @@ type listing struct {
 func list(disk *connector.Files, pattern string) (l listing) {
 	path, rest := filepath.Clean(pattern), []string(nil)
 	info, err := disk.Stat(path)
-	for err != nil && isGlob(path) {
+	for err != nil && IsGlob(path) {
 		path, rest = filepath.Dir(path), slices.Insert(rest, 0, filepath.Base(path))
 	}
 	if len(rest) == 0 {
@@ -47,7 +48,7 @@ func list(disk *connector.Files, pattern string) (l listing) {
 	} else if rest[len(rest)-1] == "**" {
 		rest = append(rest, "*")
 	}
-	if err == nil && !info.Mode().IsRegular() && !isGlob(pattern) {
+	if err == nil && !info.Mode().IsRegular() && !IsGlob(pattern) {
 		_, _, err = disk.Open(path) // for its message
 		l.fail(err)
 	}

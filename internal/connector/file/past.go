@@ -111,7 +111,7 @@ func (in *input) addGenerations(now time.Time) (unreadable []foreignGeneration) 
 	for _, f := range in.files {
 		logs = append(logs, f.partition)
 	}
-	if len(logs) == 0 && !isGlob(in.pattern) {
+	if len(logs) == 0 && !IsGlob(in.pattern) {
 		logs = append(logs, reader.NewPartition(filepath.Clean(in.pattern)))
 	}
 	names := map[string][]string{}

@@ -19,6 +19,12 @@ func (g *Graph) SameState(other *Graph) bool {
 // Stateless reports whether the parts from edges are the query's results.
 func (g *Graph) Stateless() bool { return len(g.stages) == 0 }
 
+// KeepsOrder reports whether an edge gives an input's results in an order that only the rows decide, however they are cut into chunks.
+func (g *Graph) KeepsOrder(input int) bool {
+	feeds := g.feedsOf(input)
+	return g.Stateless() && len(feeds) == 1 && g.LateRule(input) == nil && len(g.EdgeNeeds(input)) == 0
+}
+
 // Joins reports whether any stage is a join.
 func (g *Graph) Joins() bool {
 	return slices.ContainsFunc(g.stages, func(s *stage) bool { return len(s.inlets) > 1 })

@@ -15,6 +15,8 @@ const aheadBytes = 8 << 20
 
 var errFellBehind = errors.New("the standby fell behind what its sources keep")
 
+var errRewound = errors.New("a source has gone back, and reads its input again")
+
 // Arrived says that a frame has come from the input with a number, and that the operators have its rows. The input then
 // waits for [Proceed].
 type Arrived struct {
@@ -85,6 +87,8 @@ type Merge interface {
 	Step(now time.Time, m Message) []Action
 	// After returns the last frame that the merge has from an input.
 	After(input int) uint64
+	// Had returns where that frame left the input, and whether it came from a snapshot.
+	Had(input int) (_ protocol.Position, stored bool)
 	// Released returns the latest release from its consumer.
 	Released() protocol.Release
 	// HeldUpBy names the nodes that have kept results waiting since before a time, and says since when.
@@ -127,13 +131,18 @@ type input struct {
 func newMerge(inputs []protocol.Task, released protocol.Release) merge {
 	m := merge{released: released, standby: released.Standby, skipped: batch.MinTime, unkept: batch.MinTime, receipt: protocol.NoReceipt()}
 	for _, t := range inputs {
-		start := protocol.Position{Watermark: batch.MinTime, Missed: batch.MinTime}
+		start := protocol.Position{Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime}
 		m.inputs = append(m.inputs, &input{Position: start, task: t, awaited: batch.MaxTime, passed: protocol.NothingReleased()})
 	}
 	return m
 }
 
 func (m *merge) After(input int) uint64 { return m.inputs[input].Seq }
+
+func (m *merge) Had(input int) (protocol.Position, bool) {
+	in := m.inputs[input]
+	return in.Position, !in.following && in.Seq > 0
+}
 
 func (m *merge) Released() protocol.Release { return m.released }
 
@@ -158,6 +167,13 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 	if f.Receipt != nil {
 		m.receipt, in.through = m.receipt.Join(*f.Receipt), f.Receipt.Through
 	}
+	if f.Kind == protocol.RewoundFrame {
+		if f.Own == (protocol.Counters{}) {
+			return []Action{Stop{errRewound}} // a replay then has each row once
+		}
+		m.gaps, m.notes = m.gaps+1, protocol.AddNotes(m.notes, f.Notes...)
+		in.Seq, in.Ended, in.Left = f.Seq, false, false
+	}
 	if f.Kind != protocol.DataFrame {
 		return nil
 	}
@@ -176,7 +192,9 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 		m.unkept = max(m.unkept, f.Hold)
 	}
 	in.following, in.heardAt = true, now
-	in.Position = protocol.Position{Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Missed: f.Missed, Counters: f.Counters, Ended: f.Ended}
+	in.Position = protocol.Position{
+		Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Horizon: max(in.Horizon, f.Horizon), Missed: f.Missed, Counters: f.Counters, Ended: f.Ended,
+	}
 	return nil
 }
 

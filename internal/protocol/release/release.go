@@ -92,7 +92,7 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 }
 
 // wentBack explains frames that a consumer needs, and a source does not have.
-const wentBack = "a spool was damaged, or the home has lost state that only it held, so rows may be missing"
+const wentBack = "a spool was damaged or restored from a copy, or the home has lost state that only it held, so rows may be missing"
 
 // continuity checks that a producer's frame follows the last one. If not, a source's disk has lost something.
 func continuity(producer protocol.Task, last, previous uint64) (gaps int64, notes []string) {

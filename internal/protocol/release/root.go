@@ -272,7 +272,7 @@ func (r *Root) cut(now time.Time, hold int64) protocol.Frame {
 	r.done.Own.Gaps += r.gaps
 	f := protocol.NewFrame(protocol.DataFrame)
 	r.progress(&f)
-	f.Watermark, f.Hold, f.Own, f.Left = r.done.Watermark, r.done.Hold, r.done.Own, r.deserted()
+	f.Watermark, f.Hold, f.Own = r.done.Watermark, r.done.Hold, r.done.Own
 	if r.hasMisses {
 		f.Misses = r.done.Misses
 	}

@@ -196,6 +196,8 @@ func (s *Sink) account(now time.Time, m Gathered) Store {
 		if after.Own.Gaps > before.Own.Gaps {
 			next.Loss = protocol.Incident{At: now.UTC(), Text: wentBack}
 			next.Retired.Rereads++
+		} else if after.Own.Rereads > before.Own.Rereads && u.task.Kind == protocol.KindSource {
+			next.Repeat = protocol.Incident{At: now.UTC(), Text: u.task.Node + " was restored from a copy, and has read its input again"}
 		}
 		next.Cuts[unit.Input], notes = after, append(notes, damage...)
 		if unit.Rows > 0 {
@@ -219,17 +221,21 @@ func advanced(c protocol.Cut, producer protocol.Task, unit *Unit) (_ protocol.Cu
 	switch {
 	case producer.Kind != protocol.KindSource:
 	case end.Receipt != nil:
-		c.Seq = end.Receipt.Through
+		c.Seq, c.Numbering = end.Receipt.Through, protocol.Numbering{}
+		return c, nil
+	case end.Kind == protocol.RewoundFrame:
+		c.Seq, c.Numbering, c.Own = end.Seq, end.Numbering, c.Own.Plus(end.Own)
 		return c, nil
 	case end.Seq <= c.Seq: // the source always keeps its last frame
 		unit.Rows = 0
 		return c, nil
 	default:
 		gaps, notes := continuity(producer, c.Seq, end.Previous)
-		c.Seq, c.Own.Gaps = end.Seq, c.Own.Gaps+gaps
+		c.Seq, c.Numbering, c.Own = end.Seq, end.Numbering, c.Own.Plus(end.Own)
+		c.Own.Gaps += gaps
 		return c, notes
 	}
-	c.Watermark, c.Hold, c.Own, c.Left = end.Watermark, max(c.Hold, end.Hold), end.Own, end.Left
+	c.Watermark, c.Hold, c.Own = end.Watermark, max(c.Hold, end.Hold), end.Own
 	if end.Misses != nil {
 		c.Misses = end.Misses
 	}

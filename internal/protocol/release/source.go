@@ -96,7 +96,7 @@ type amount struct{ bytes, rows int64 }
 
 // span indexes a run of frames in the log.
 type span struct {
-	first, last uint64 // frame numbers
+	previous, first, last uint64 // frame numbers
 	// from is at or before the first frame's place in the log, and after every earlier frame's.
 	from    uint64
 	horizon int64
@@ -170,7 +170,7 @@ func (s *Source) index(m Spooled) {
 		s.dropped = max(s.dropped, m.Frames[0].Previous)
 	}
 	if n := len(s.spans); n < fineSpans || s.total.bytes-s.spans[n-1].before.bytes > s.room.Quota/fineSpans {
-		s.spans = append(s.spans, span{first: m.Frames[0].Seq, from: s.next, horizon: batch.MinTime, before: s.total})
+		s.spans = append(s.spans, span{previous: m.Frames[0].Previous, first: m.Frames[0].Seq, from: s.next, horizon: batch.MinTime, before: s.total})
 	}
 	latest := &s.spans[len(s.spans)-1]
 	for i := range m.Frames {
@@ -227,6 +227,9 @@ func (s *Source) release(c *consumer, r protocol.Release) (actions []Action) {
 	}
 	s.findSlowest()
 	through := r.Through[s.id]
+	if !s.Made(through) {
+		through = 0
+	}
 	s.direct = c.task.Kind == protocol.KindSink
 	r.Written.Hold, r.Written.Through = r.Hold, through
 	if joined := s.receipt.Join(r.Written); joined != s.receipt {
@@ -281,6 +284,15 @@ func (s *Source) needsSnapshot(c *consumer) bool {
 func (s *Source) after(seq uint64) []span {
 	i, _ := slices.BinarySearchFunc(s.spans, seq+1, func(sp span, seq uint64) int { return cmp.Compare(sp.last, seq) })
 	return s.spans[i:]
+}
+
+// Made reports whether a frame may be one of its own. If a consumer has had another, the source has gone back.
+func (s *Source) Made(seq uint64) bool {
+	if seq <= s.dropped {
+		return true
+	}
+	rest := s.after(seq - 1)
+	return len(rest) > 0 && (seq >= rest[0].first || seq == rest[0].previous)
 }
 
 // Backlog is frames that wait.

@@ -34,6 +34,9 @@ func (t *Task) pull(ctx context.Context, i int) {
 	for failures := 0; task.Backoff(ctx, failures); failures++ {
 		t.mu.Lock()
 		hello := protocol.Hello{Signed: t.hello.Signed, Task: in.task.ID, Consumer: t.self.ID, After: t.machine.After(i)}
+		if hello.After > 0 {
+			hello.Had, hello.Stored = t.machine.Had(i)
+		}
 		t.mu.Unlock()
 		err := in.Pull(ctx, t.host, t.query, in.task.Node, hello, func(f protocol.Frame) error {
 			if f.Kind == protocol.DataFrame {

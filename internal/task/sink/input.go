@@ -25,6 +25,8 @@ type input struct {
 	// oversize says so if the producer has stopped because its state is too large. The sink's mu guards it.
 	oversize string
 
+	// had is the numbering of the source's rows that it has.
+	had protocol.Numbering
 	// unit is the one under way, of which so many bytes are in memory.
 	unit  release.Unit
 	bytes int
@@ -54,7 +56,7 @@ func (s *Task) dial(d release.Dial) {
 	if s.staging[id] == nil {
 		s.staging[id] = new(sync.Mutex)
 	}
-	in := &input{Inlet: task.NewInlet(d.Release), sink: s, dial: d, cancel: func() {}, staging: s.staging[id]}
+	in := &input{Inlet: task.NewInlet(d.Release), sink: s, dial: d, had: d.From.Numbering, cancel: func() {}, staging: s.staging[id]}
 	s.inputs[d.Link] = in
 	if s.running == nil {
 		return
@@ -107,6 +109,7 @@ func (in *input) pull(ctx context.Context) error {
 		Version: s.query.Version, Until: s.machine.State().Until(producer.Site()), Columns: len(s.query.Output), Producer: s.query.Definition().Producer,
 	}
 	s.mu.Unlock()
+	hello.Had.Counters = in.dial.From.Counters
 	return in.Pull(ctx, s.host, s.query, producer.Node, hello, func(f protocol.Frame) error {
 		switch f.Kind {
 		case protocol.GreetingFrame:
@@ -120,6 +123,9 @@ func (in *input) pull(ctx context.Context) error {
 		default:
 			if f.Version > s.query.Version {
 				return errors.New("its rows are of a version of the query that has not come here yet")
+			}
+			if err := in.passOver(&f); err != nil {
+				return err
 			}
 			s.note(f.Notes...)
 			return in.add(ctx, f)

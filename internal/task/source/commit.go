@@ -44,6 +44,7 @@ func (r *reading) commit(ctx context.Context) error {
 	if err := r.storeHeld(); err != nil {
 		return err
 	}
+	r.checkNumbering()
 	var frames []protocol.Frame
 	r.cpu.SetWeight(r.weight())
 	stopped := r.cpu.Run(ctx, func() { frames, err = r.frame(parts) })
@@ -75,6 +76,7 @@ func (r *reading) frame(parts []operator.Part) ([]protocol.Frame, error) {
 	for i := range frames {
 		frames[i].Version = r.query.Version
 	}
+	r.number(frames, ready)
 	frames[len(frames)-1].Notes = r.notes
 	watermark := r.query.Round(r.next.Watermark)
 	if r.next.Left && r.next.Latest != batch.MinTime {

@@ -44,6 +44,7 @@ func (r *reading) operate(ctx context.Context, step *reader.Step) error {
 	r.account(now, step)
 	r.describe(now, step, tally.Problems)
 	r.advance(now, step, rows)
+	r.noteBacklog(step)
 	return nil
 }
 

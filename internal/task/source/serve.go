@@ -19,6 +19,10 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 	if hello.Layout.AdHoc != nil && hello.After > 0 && hello.After < s.born {
 		return task.Refuse(ctx, conn, fmt.Errorf("%s was out of reach for so long that it dropped the query: run it again", s.host.Node))
 	}
+	rewound, err := s.checkRewound(ctx, &hello)
+	if err != nil {
+		return err
+	}
 	place := s.spool.attach(conn.Peer(), hello, conn.Close)
 	if place == nil {
 		return errors.New("the query's tasks have moved")
@@ -39,7 +43,7 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 		s.spool.step(release.Released{Link: place.link, Release: r})
 		heard(r)
 	}
-	return task.Produce(ctx, conn, apply, func(ctx context.Context) error { return s.send(ctx, conn, hello, place) })
+	return task.Produce(ctx, conn, apply, func(ctx context.Context) error { return s.send(ctx, conn, hello, place, rewound) })
 }
 
 // enrol shows a consumer to reports and to admission control, until leave is called.
@@ -69,12 +73,17 @@ func (s *Task) feedsOnlyThisNode() bool {
 	return len(s.consumers) > 0
 }
 
-func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, place *cursor) error {
+func (s *Task) send(ctx context.Context, conn *link.Conn, hello protocol.Hello, place *cursor, rewound *protocol.Frame) error {
 	consumer, _ := hello.Layout.Find(hello.Consumer)
 	out := task.Outlet{Conn: conn, Query: s.query, Meter: &s.sent, Fraction: 1 / float64(max(1, len(hello.Layout.Sources())))}
 	greeting := s.spool.greeting()
 	if err := out.Send(ctx, greeting.Encode()); err != nil {
 		return err
+	}
+	if rewound != nil {
+		if err := out.Send(ctx, rewound.Encode()); err != nil || rewound.Own == (protocol.Counters{}) && consumer.Kind != protocol.KindSink {
+			return err // a merge is rebuilt, and takes nothing more
+		}
 	}
 	for {
 		failed := s.progress.Get().failure

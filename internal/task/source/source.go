@@ -55,6 +55,8 @@ type Config struct {
 	Initial bool
 	// Finality is set on a query of late rows. It reports false if no other query of the source has a max_wait.
 	Finality func() (Finality, bool)
+	// Rereadable is set if the input outlasts the data folder, and Ordered if the edge then gives its rows in the same order.
+	Rereadable, Ordered bool
 	// Remote is set if the sink is on another node, so that shipping the input there would cost something.
 	Remote bool
 	// Patient makes it try again after a fault, so that one site cannot end a query that runs unattended.
@@ -88,7 +90,8 @@ type Task struct {
 	raw     task.Meter
 	shipped shipping
 	// born is when its log was begun, as a frame's number, if that was in this process.
-	born uint64
+	born   uint64
+	opened opening
 
 	// stopping ends when the source is told to stop reading. Its cause says how.
 	stopping context.Context
@@ -115,9 +118,10 @@ type Task struct {
 
 // sourceProgress is what the reading goroutine shows to the others.
 type sourceProgress struct {
-	reader   Reader
-	counters protocol.Counters
-	position Position
+	reader    Reader
+	counters  protocol.Counters
+	position  Position
+	numbering protocol.Numbering
 	// missed is nil until the first commit.
 	missed  *int64
 	history task.History
@@ -152,14 +156,19 @@ func Open(h *task.Host, q *task.Query, config Config) (*Task, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.spool.recallMissed(); err != nil {
+		return nil, err
+	}
 	if !found {
 		s.journal.last, s.born = s.firstCheckpoint(), uint64(time.Now().UnixMicro())
+		s.journal.last.Born = s.born
 		if s.journal.damage != "" {
 			s.journal.last.Counters.Gaps++
 			s.journal.last.Counters.Rereads++
 			s.journal.last.Loss = protocol.Incident{At: time.Now().UTC(), Text: s.journal.damage}
 		}
 	}
+	s.opened.note(&s.journal.last)
 	s.stopping, s.stop = context.WithCancelCause(context.Background())
 	s.cpu = h.CPU.Share(q.Tuning().Weight)
 	s.gate = h.Admission.AddSource(admission.Source{Query: q.ID, Sheds: s.sheds(), CPU: s.cpu, Observe: s.observe})
@@ -273,6 +282,7 @@ func (s *Task) publish(c *protocol.Checkpoint, notes []string) {
 		p.loss, p.repeat = c.Loss, c.Repeat
 		p.counters, p.ended, p.notes = c.Counters, c.Ended || c.Left, protocol.AddNotes(p.notes, notes...)
 		last := &s.journal.last
+		p.numbering = last.Numbering
 		p.position = Position{Reader: last.Reader, Watermark: last.Watermark, Latest: last.Latest, Missed: last.Missed, SkippedAt: last.SkippedAt, Left: last.Left}
 	})
 }

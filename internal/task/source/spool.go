@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
 	"github.com/weirstream/weir/internal/store"
@@ -29,6 +30,7 @@ type spool struct {
 	cursors  map[release.Link]*cursor
 	lastLink release.Link
 	next     uint64 // where in the log the next frame will be, at the earliest
+	missed   int64  // the least that a frame may say it has missed
 }
 
 // cursor is one consumer's place in the spool.
@@ -48,7 +50,7 @@ type cursor struct {
 }
 
 func newSpool(log *store.Log, quota func() int64, logger *slog.Logger) *spool {
-	return &spool{log: log, quota: quota, logger: logger, moved: wake.NewSignal(), cursors: map[release.Link]*cursor{}}
+	return &spool{log: log, quota: quota, logger: logger, moved: wake.NewSignal(), missed: batch.MinTime, cursors: map[release.Link]*cursor{}}
 }
 
 // recover indexes the frames up to a checkpoint's. Any after it belong to a commit that was torn, whose rows will be read
@@ -199,10 +201,10 @@ func (s *spool) read(ctx context.Context, c *cursor) (protocol.EncodedFrame, boo
 		s.mu.Lock()
 		f, ready := c.pop()
 		previous := s.machine.Previous(c.link, f.Previous)
-		from, waiting := c.from, c.from < s.next
+		from, waiting, missed := c.from, c.from < s.next, s.missed
 		s.mu.Unlock()
-		if previous != f.Previous {
-			f.Previous = previous
+		if previous != f.Previous || ready && missed > f.Missed {
+			f.Previous, f.Missed = previous, max(f.Missed, missed)
 			f.Data = f.Encode()
 		}
 		if ready || !waiting {
@@ -248,6 +250,12 @@ func (s *spool) greeting() protocol.Frame {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return protocol.Greeting(s.machine.Receipt())
+}
+
+func (s *spool) made(seq uint64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.Made(seq)
 }
 
 func (s *spool) awaited(announced int64) int64 {
