@@ -140,6 +140,9 @@ func (in *instance) perform(s *sink.Task, action cutover.Action, answers chan<- 
 		}
 		left := protocol.Remainder{Unknown: true} // of a site that is revoked
 		if insist(in.ctx, in.node, a.Site, stopCall, request, &left) == nil && in.passesOver() {
+			if m, _ := in.node.members.Member(a.Site); in.node.wasRetired(m.ID) {
+				left.Unknown = false // the root has had all of its rows
+			}
 			_ = s.Amend(in.ctx, release.Counted{Site: a.Site, Remainder: left})
 		}
 	}
