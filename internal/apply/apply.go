@@ -237,7 +237,7 @@ func (a *application) putQuery(q *plan.Query) error {
 	}
 	if old != nil {
 		was, _ := plan.Load(old.Definition)
-		return change{a, old, record, was, q}.plan()
+		return change{application: a, old: old, record: record, was: was, q: q}.plan()
 	}
 	if err := a.share(record, q); err != nil {
 		return err

@@ -19,6 +19,8 @@ type change struct {
 	*application
 	old, record *deploy.Query
 	was, q      *plan.Query
+	// homeLost is set if the old version has just been moved from a home that could not say how far it had come.
+	homeLost bool
 }
 
 // plan leaves the query as it is, tunes it, or changes it in the first way that loses nothing.
@@ -202,7 +204,7 @@ func (c change) handedOver() bool {
 		return true
 	}
 	now := c.statusOf(c.old.Name)
-	return len(now.Outdated)+len(now.Draining) == 0 && now.State != status.Starting && now.State != status.Changing && !slices.Contains(now.WaitingFor, c.old.Home)
+	return !c.homeLost && len(now.Outdated)+len(now.Draining) == 0 && now.State != status.Starting && now.State != status.Changing && !slices.Contains(now.WaitingFor, c.old.Home)
 }
 
 // explain adds its effect to the last change.

@@ -13,12 +13,14 @@ import (
 func (c change) moves() bool {
 	old, record := c.old, c.record
 	switch {
-	case c.was == nil, old.Local(), record.Local(), old.Producer != nil, old.Home == record.Home && old.HomeID == record.HomeID:
+	case c.was == nil, old.Local(), record.Local(), old.Home == record.Home && old.HomeID == record.HomeID:
 		return false
 	case !slices.Contains(c.matching("", c.was.Options.Within), record.Home):
 		return false
 	case c.orphaned(old):
 		return true
+	case old.Producer != nil && record.Key == "" && c.alive(old.Home): // it must leave its producer
+		return false
 	case c.q.Sink == nil: // its home is only the node that applied it
 		return false
 	}
@@ -29,7 +31,7 @@ func (c change) moves() bool {
 func (c change) move() error {
 	from, to := c.old.Home, c.record.Home
 	effect := fmt.Sprintf("it goes on at %s from where %s stops", to, from)
-	if c.orphaned(c.old) || !c.alive(from) {
+	if c.homeLost = c.orphaned(c.old) || !c.alive(from); c.homeLost {
 		effect = fmt.Sprintf("it goes on at %s with all that %s had not written; the results of its last seconds there may be repeated", to, from)
 	}
 	if c.orphaned(c.old) && !c.options.Replace {
@@ -38,6 +40,9 @@ func (c change) move() error {
 	moved := *c.old
 	if c.handedOver() {
 		moved.Previous = nil
+	}
+	if p := moved.Producer; p != nil && c.orphaned(p) {
+		moved = *alone(moved, c.now)
 	}
 	c.old = moved.Moved(to, c.record.HomeID, 1, false).Diverted(to, c.q.Sink)
 	c.old.Uses = c.record.Uses

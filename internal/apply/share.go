@@ -177,12 +177,12 @@ func (a *application) cheapest(record *deploy.Query, q *plan.Query, producers []
 // Revoke returns the changes that let queries go on without the state that a revoked node held for them.
 func Revoke(applied deploy.Definitions, revoked string, now time.Time) (changes []catalog.Change, err error) {
 	for _, q := range applied.Queries() {
-		if q.Producer == nil && q.Home == revoked {
+		if q.Home == revoked {
 			continue // all its versions go on with its next home
 		}
 		next := q.Abandoned(func(earlier *deploy.Query) bool { return earlier.Stateful().Home == revoked }, "its home "+revoked+" was revoked")
 		if q.Producer != nil && q.Producer.Home == revoked {
-			next = alone(*next, revoked, now)
+			next = alone(*next, now)
 		}
 		if reflect.DeepEqual(next, q) {
 			continue
@@ -196,18 +196,13 @@ func Revoke(applied deploy.Definitions, revoked string, now time.Time) (changes 
 	return changes, nil
 }
 
-// alone stops a consumer's producer. If its own home is elsewhere, it is replaced by a query that runs alone, and reads on
-// where the producer stopped.
-func alone(q deploy.Query, revoked string, now time.Time) *deploy.Query {
+// alone replaces a consumer whose producer is lost by a query that runs alone, as the producer's next home.
+func alone(q deploy.Query, now time.Time) *deploy.Query {
 	lost := *q.Producer
 	lost.Lost, lost.LostAt = true, now.UTC()
-	q.Producer = &lost
-	if q.Home == revoked {
-		return &q
-	}
-	q.Previous = nil
+	q.Producer, q.Previous = &lost, nil
 	return &deploy.Query{
-		ID: newID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Uses: q.Uses, Key: q.Key,
-		Initial: lost.Initial, Closed: lost.Closed, Discard: q.Discard, Previous: &q,
+		ID: newID(), Name: q.Name, Definition: q.Definition, Home: q.Home, HomeID: q.HomeID, Term: 1, Former: lost.Home, Claimed: true,
+		Uses: q.Uses, Key: q.Key, Initial: lost.Initial, Closed: lost.Closed, Discard: q.Discard, Previous: &q, Inherits: true,
 	}
 }

@@ -78,9 +78,11 @@ type Query struct {
 	// Formerly names the query that a producer began as, under the same id. Promoted is set on the consumer that this query became.
 	Formerly string `json:"formerly,omitempty"`
 	Promoted bool   `json:"promoted,omitempty"`
-	// Lost is set on a producer whose home was revoked.
-	Lost   bool      `json:"lost,omitempty"`
-	LostAt time.Time `json:"lost_at,omitzero"`
+	// Lost is set on a producer whose home was revoked. Its consumers' successors then have Inherits set, and go on alone
+	// from copies of its logs.
+	Inherits bool      `json:"inherits,omitempty"`
+	Lost     bool      `json:"lost,omitempty"`
+	LostAt   time.Time `json:"lost_at,omitzero"`
 }
 
 // Local reports whether the query runs separately on each node.

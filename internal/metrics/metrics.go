@@ -94,6 +94,7 @@ func (e exposition) addQuery(q reporting.QueryReport) {
 	sink, labels := q.Home.Sink, []string{"query", q.Name}
 	e.add("weir_query_failed", "1 if the query has stopped with an error.", oneIf(sink.Failure != ""), labels...)
 	e.add("weir_query_changing", "1 while an earlier version of the query emits its results.", oneIf(q.Replaced), labels...)
+	e.add("weir_query_term", "How many homes the query has had before this one.", float64(sink.Term), labels...)
 	e.add("weir_sink_failing", "1 while results cannot be written.", oneIf(sink.Trouble != ""), labels...)
 	e.add("weir_rows_emitted_total", "Results that the sink's target has taken.", float64(sink.Emitted), labels...)
 	e.add("weir_sink_queued_rows", "Results that are committed, and wait for the sink's target.", float64(sink.Queued), labels...)
@@ -110,7 +111,6 @@ func (e exposition) addSource(source source.Report, labels ...string) {
 	e.add("weir_rows_rejected_total", "Rows that were malformed or not of the declared type.", float64(counters.Rejected), labels...)
 	e.add("weir_rows_shed_total", "Rows left out by sampling.", float64(counters.Shed), labels...)
 	e.add("weir_rows_lost_total", "Rows that were gone before they could be read.", float64(counters.Lost), labels...)
-	e.add("weir_source_rereads_total", "Times that an unknown number of rows may have been read twice.", float64(counters.Rereads), labels...)
 	e.addDropped(counters, labels...)
 	e.add("weir_source_read_bytes_total", "The size of the input as it was read.", float64(counters.RawBytes), labels...)
 	e.add("weir_source_queued_rows", "Rows that wait to be sent.", float64(source.Queued), labels...)
@@ -127,6 +127,7 @@ func (e exposition) addDropped(counters protocol.Counters, labels ...string) {
 	e.add("weir_rows_errors_total", "Rows dropped because an expression failed.", float64(counters.Errors), labels...)
 	e.add("weir_rows_late_total", "Rows that came after their window had closed.", float64(counters.Late), labels...)
 	e.add("weir_rows_repeated_total", "Rows that may have been written twice.", float64(counters.Repeated), labels...)
+	e.add("weir_source_rereads_total", "Times that an unknown number of rows may have been read or written twice.", float64(counters.Rereads), labels...)
 	e.add("weir_source_gaps_total", "Losses of an unknown number of rows.", float64(counters.Gaps), labels...)
 }
 

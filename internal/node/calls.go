@@ -23,6 +23,7 @@ const (
 	tailCall     = "node.tail"
 	reviewCall   = "node.review"
 	loadCall     = "node.load"
+	receiptCall  = "node.receipt"
 	takeLoadCall = "node.take-load"
 	endCall      = "node.end"
 	runningCall  = "node.running"
@@ -123,6 +124,7 @@ func (n *Node) serveCalls() {
 	serve(n, handoverCall, n.handoverHere)
 	serve(n, leaveCall, n.letLeave)
 	serve(n, needCall, n.needHere)
+	serve(n, receiptCall, n.takeReceipts)
 	serve(n, takeLoadCall, n.takeLoad)
 	serve(n, loadCall, func(_ context.Context, from, query string) (home.LoadReport, error) {
 		if in := n.instanceOf(query, from); in != nil {

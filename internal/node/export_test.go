@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/weirstream/weir/internal/deploy"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/reporting"
 )
@@ -48,9 +49,21 @@ func (n *Node) FetchTable(ctx context.Context, query, from string) error {
 }
 
 // Receipt is what this node's source knows of the results that a query has written.
-func (n *Node) Receipt(query string) (r protocol.Receipt) {
-	if in, _ := n.instance(n.definitions().Query(query).ID); in != nil {
-		if log, err := n.tasks.Store.Log(in.stateful().sourceLog(0)); err == nil {
+func (n *Node) Receipt(query string) protocol.Receipt {
+	return n.receiptOf(n.definitions().Query(query))
+}
+
+// EarlierReceipt is the same for the version that the query has replaced.
+func (n *Node) EarlierReceipt(query string) protocol.Receipt {
+	return n.receiptOf(n.definitions().Query(query).Previous)
+}
+
+func (n *Node) receiptOf(record *deploy.Query) (r protocol.Receipt) {
+	if record == nil {
+		return r
+	}
+	if in, _ := n.instance(record.Stateful().ID); in != nil && in.slot(0).ready() != nil {
+		if log, err := n.tasks.Store.Log(in.sourceLog(0)); err == nil {
 			_ = r.Decode(log.Note())
 		}
 	}

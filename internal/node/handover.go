@@ -188,7 +188,7 @@ func (in *instance) answerReplica(conn *link.Conn, hello protocol.Hello) error {
 	// The snapshots follow only if the home asks again, as it does of the node whose replica is the newest.
 	for _, whole := range []bool{false, true} {
 		in.copying.Lock()
-		b, err := sink.Export(n.tasks, logName, whole)
+		b, err := in.replica(whole)
 		in.copying.Unlock()
 		if err == nil {
 			err = writeReplica(in.ctx, conn, b)
@@ -201,6 +201,16 @@ func (in *instance) answerReplica(conn *link.Conn, hello protocol.Hello) error {
 		}
 	}
 	return nil
+}
+
+// replica reads what this node has of the query's sink log, or else of its lost producer's.
+func (in *instance) replica(whole bool) (sink.Replica, error) {
+	b, err := sink.Export(in.node.tasks, sinkLog(in.Record.ID), whole)
+	if producer := in.lostProducer(); producer != nil && err == nil && b.State.Term.Number == 0 {
+		b, err = sink.Export(in.node.tasks, sinkLog(producer.Record.ID), whole)
+		b.State.Emitted, b.State.Promoted = 0, false
+	}
+	return b, err
 }
 
 // awaitHome waits until a query runs here with a node as its home. Any sink that it had here has then stopped.
@@ -233,7 +243,7 @@ func (in *instance) beginTerm() error {
 	}
 	var trouble task.Watched[string]
 	return task.Persist(in.ctx, n.log.With("query", in.Record.Name), &trouble, func() error {
-		own, err := sink.Export(n.tasks, logName, false)
+		own, err := in.replica(false)
 		if err != nil || own.State.Term == term {
 			return err
 		}
@@ -300,7 +310,7 @@ func (in *instance) newestReplica(own sink.Replica) (sink.Replica, error) {
 		}
 	}
 	if best == nil {
-		b, err := sink.Export(n.tasks, sinkLog(record.ID), true)
+		b, err := in.replica(true)
 		return b, cmp.Or(in.ctx.Err(), err)
 	}
 	if err := best.Send(in.ctx, []byte{1}); err != nil {
@@ -318,4 +328,46 @@ func (in *instance) patienceFor(name string) (context.Context, context.CancelFun
 		return context.WithTimeout(in.ctx, silentPatience)
 	}
 	return context.WithCancel(in.ctx)
+}
+
+// receiptRequest has the last receipts for a node's sources, by input.
+type receiptRequest struct {
+	Query    string         `json:"query"`
+	Receipts map[int][]byte `json:"receipts"`
+}
+
+// sendReceipts tells each site that a finished query has written all its results. The links that would say so have ended.
+func (in *instance) sendReceipts(s *sink.Task) {
+	layout, _ := s.Layout()
+	byNode := map[string]map[int][]byte{}
+	for _, t := range layout.Sources() {
+		if byNode[t.Node] == nil {
+			byNode[t.Node] = map[int][]byte{}
+		}
+		byNode[t.Node][t.Input] = s.LastReceipt(t).Encode()
+	}
+	for node, receipts := range byNode {
+		// It fails only when the instance stops, and is done again when that starts.
+		in.spawn(func() {
+			_ = insist(in.ctx, in.node, node, receiptCall, receiptRequest{in.Record.ID, receipts}, new(struct{}))
+		})
+	}
+}
+
+func (n *Node) takeReceipts(ctx context.Context, from string, request receiptRequest) (struct{}, error) {
+	in, err := n.awaitHome(request.Query, from)
+	if err != nil {
+		return struct{}{}, err
+	}
+	for input, encoded := range request.Receipts {
+		var receipt protocol.Receipt
+		if slot := in.slot(input); slot != nil && receipt.Decode(encoded) == nil {
+			reading, err := slot.await(ctx)
+			if err != nil {
+				return struct{}{}, err
+			}
+			reading.TakeReceipt(receipt)
+		}
+	}
+	return struct{}{}, nil
 }

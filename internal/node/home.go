@@ -115,7 +115,11 @@ func (in *instance) runHome() error {
 	running.Run(ctx)
 	cancel()
 	keeping.Wait()
-	if report, _ := sink.Report(); result != nil && (report.Finished || report.Failure != "") {
+	report, _ := sink.Report()
+	if report.Finished && in.keepsReplica() {
+		in.sendReceipts(sink)
+	}
+	if result != nil && (report.Finished || report.Failure != "") {
 		result.End(report.Failure)
 	}
 	return nil

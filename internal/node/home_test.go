@@ -212,3 +212,39 @@ func TestAHomeThatIsRestoredToAnOlderSnapshotLeavesTheWindowOut(t *testing.T) {
 	o.log("a", 11, 21)
 	o.expect("q.out", window(11, 0))
 }
+
+func TestAHomeThatIsLostAfterAChangeRepeatsNothingOfTheOldVersion(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.add("b", central)
+	o.log("a", 1, 11)
+	o.apply(patient + standing("q", "b", "", counts))
+	o.expect("q.out", window(1, 1))
+	o.awaitRead("hq", "q", 2)
+	o.change(patient + standing("q", "b", "", filtered(counts, 22)))
+	o.awaitCutOver("q", 20)
+	o.log("a", 12, 21, 22, 31)
+	o.awaitReceipt("a", "q", 1)
+	o.await("the old version's last receipt", func() bool { return o.nodes["a"].EarlierReceipt("q").Final })
+	o.crash("b")
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
+	o.apply(patient + standing("q", "hq", "", filtered(counts, 22)))
+	o.log("a", 32, 41)
+	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1), window(31, 2))
+	o.expectNoLoss("q")
+}
+
+func TestAHomeThatIsLostDuringAChangeLosesNoWindow(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.add("b", central)
+	o.log("a", 1, 11)
+	o.apply(patient + standing("q", "b", "", counts))
+	o.awaitReceipt("a", "q", 1)
+	o.change(patient + standing("q", "b", "", filtered(counts, 22)))
+	o.awaitCutOver("q", 20)
+	o.crash("b")
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
+	o.change(patient + standing("q", "hq", "", filtered(counts, 22)))
+	o.log("a", 12, 21, 22, 31)
+	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
+	o.expectNoLoss("q")
+}

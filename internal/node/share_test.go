@@ -224,7 +224,7 @@ func TestAQueryThatIsStalledCanShareItsWorkAndKeepsItsUnwrittenRows(t *testing.T
 	o.expect("first.out", append(want, resultsByPad(closed)...)...)
 }
 
-func TestAQueryWhoseSharedWorkIsRevokedGoesOnAloneAndSaysWhatItLost(t *testing.T) {
+func TestAQueryWhoseSharedWorkIsRevokedGoesOnAloneWithItsOpenWindows(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.add("b", func(c *node.Config) { c.Labels = nil })
 	for _, other := range []string{"hq", "b"} {
@@ -250,12 +250,17 @@ func TestAQueryWhoseSharedWorkIsRevokedGoesOnAloneAndSaysWhatItLost(t *testing.T
 	o.start("b")
 	o.expect("q.out", window(1, 1), window(11, 2))
 
-	// The third window goes with the owner, and the rest of it is not taken for the whole.
+	// The third window is open, and goes on for the query whose home is elsewhere and for the one that gets another.
+	o.awaitReceipt("a", "q", 2)
+	o.expect("owner.out", window(1, 1), window(11, 2))
 	o.crash("b")
+	o.log("a", 22)
 	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
-	o.awaitReading("q")
-	o.log("a", 22, 31, 32, 41)
-	o.expect("q.out", window(1, 1), window(11, 2), window(31, 2))
+	o.apply(standing("owner", "hq", "", counts))
+	o.log("a", 23, 31, 32, 41)
+	for _, file := range []string{"q.out", "owner.out"} {
+		o.expect(file, window(1, 1), window(11, 2), window(21, 3), window(31, 2))
+	}
 	if q := o.query("hq", "q"); q.Rows.Lost != nil || !strings.Contains(fmt.Sprint(q.Problems), "b was revoked") {
 		t.Errorf("the loss is not reported: %+v, %q", q.Rows, q.Problems)
 	}

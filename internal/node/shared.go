@@ -143,3 +143,27 @@ func (in *instance) copySource(producer *instance, wanted protocol.Task) error {
 	in.startSource(wanted.Input, startOf(wanted))
 	return nil
 }
+
+// lostProducer returns the producer whose logs the query goes on from, or nil.
+func (in *instance) lostProducer() *instance {
+	if !in.Record.Inherits || in.previous == nil {
+		return nil
+	}
+	return in.previous.producer
+}
+
+// inheritSource gives a source that has not begun a copy of its lost producer's log.
+func (in *instance) inheritSource(input int) error {
+	producer := in.lostProducer()
+	if producer == nil || producer.slot(input) == nil || source.Begun(in.node.tasks, in.sourceLog(input)) {
+		return nil
+	}
+	original, err := producer.slot(input).await(in.ctx)
+	if err == nil {
+		err = in.holdPlace(input, original)
+	}
+	if err != nil {
+		return err
+	}
+	return original.CopyLog(in.sourceLog(input))
+}

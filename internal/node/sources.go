@@ -79,12 +79,18 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 			}
 			return
 		}
-		if in.Retired && !in.ReadsToEnd {
+		ctx := in.ctx
+		if in.Retired && in.Record.Lost {
+			// Its log is for its consumers' successors to copy, and must have no end.
+			var halt context.CancelFunc
+			ctx, halt = context.WithCancel(ctx)
+			halt()
+		} else if in.Retired && !in.ReadsToEnd {
 			slot.source.Retire()
 		} else if in.node.finishing.Load() && in.Record.Producer == nil {
 			slot.source.Finish()
 		}
-		slot.source.Run(in.ctx)
+		slot.source.Run(ctx)
 	}
 	if !exists && !in.spawn(run) {
 		slot.err = context.Canceled
@@ -96,6 +102,9 @@ func (in *instance) startSource(input int, watermark int64) *sourceSlot {
 func (in *instance) openSource(input int, watermark int64) (*source.Task, error) {
 	n, declared := in.node, in.Plan.Inputs[input].Source
 	if err := in.holdSource(input); err != nil {
+		return nil, err
+	}
+	if err := in.inheritSource(input); err != nil {
 		return nil, err
 	}
 	from, err := in.takeOver(input)

@@ -14,6 +14,8 @@ type Receipt struct {
 	// A source adds the greatest hold that it has been given, and its last frame that was released by number.
 	Hold    int64  `json:"-"`
 	Through uint64 `json:"-"`
+	// Final says that the query has ended at Watermark, as at a cut-over, though its sources may have read further.
+	Final bool `json:"-"`
 }
 
 // NoReceipt says that nothing has been written.
@@ -25,7 +27,7 @@ func (r Receipt) Join(other Receipt) Receipt {
 		r.Term = other.Term
 	}
 	r.Watermark, r.Rows, r.Own = max(r.Watermark, other.Watermark), max(r.Rows, other.Rows), r.Own.Max(other.Own)
-	r.Hold, r.Through = max(r.Hold, other.Hold), max(r.Through, other.Through)
+	r.Hold, r.Through, r.Final = max(r.Hold, other.Hold), max(r.Through, other.Through), r.Final || other.Final
 	return r
 }
 
@@ -42,6 +44,7 @@ func (r *Receipt) code(c codec) {
 	r.codeWritten(c)
 	c.times(&r.Hold)
 	c.uints(&r.Through)
+	c.bools(&r.Final)
 }
 
 // Encode returns the receipt as a source stores it.

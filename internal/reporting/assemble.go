@@ -148,7 +148,7 @@ func (a Assembler) version(record *deploy.Query) status.Query {
 		producer := a.producerOf(record)
 		q = asOneQuery(q, a.query(producer), producer != record.Producer)
 	} else if old := record.Previous; old != nil && old.Producer != nil && old.Producer.Lost {
-		loss := old.Producer.Home + " was revoked: what had been read for the shared work there, and had not reached this query, is lost"
+		loss := old.Producer.Home + " was revoked: any shared results that were still waiting there for this query are lost"
 		if q.Rows.Lost, q.Problems = nil, append(q.Problems, loss); a.Now.Sub(old.Producer.LostAt) < task.IncidentSpan {
 			q.Health, q.Reasons = worse(q.Health, status.Warning), append(q.Reasons, loss)
 		}

@@ -11,7 +11,7 @@ import (
 func asOneQuery(consumer, producer status.Query, private bool) status.Query {
 	const shareID, tapID = "share", "tap"
 	q := producer
-	q.Name, q.Home, q.Weight, q.Tasks = consumer.Name, consumer.Home, consumer.Weight, nil
+	q.Name, q.Home, q.Term, q.Weight, q.Tasks = consumer.Name, consumer.Home, consumer.Term, consumer.Weight, nil
 	for _, t := range producer.Tasks {
 		if t.Kind == protocol.KindSink {
 			t.Rows = nil

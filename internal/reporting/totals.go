@@ -39,7 +39,7 @@ type queryTotals struct {
 
 func (a Assembler) query(record *deploy.Query) status.Query {
 	t := queryTotals{Assembler: a, record: record, watermark: batch.MaxTime, Query: status.Query{
-		Name: record.Name, Home: record.Home, WaitingFor: []string{}, Tasks: []status.Task{}, Moves: []status.Move{}, Admitted: 1, Coverage: 1,
+		Name: record.Name, Home: record.Home, Term: record.Term, WaitingFor: []string{}, Tasks: []status.Task{}, Moves: []status.Move{}, Admitted: 1, Coverage: 1,
 	}}
 	homes := record.Homes()
 	for _, name := range slices.Sorted(maps.Keys(a.Reports)) {

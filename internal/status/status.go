@@ -114,7 +114,9 @@ type Query struct {
 	// Draining names the nodes that may still have rows of an earlier version.
 	Draining []string `json:"draining,omitempty"`
 
-	Home   string  `json:"home"`
+	Home string `json:"home"`
+	// Term counts the homes that it has had before.
+	Term   int64   `json:"term,omitempty"`
 	Weight float64 `json:"weight"`
 	// Within selects the nodes that its rows may reach, if that is limited.
 	Within string `json:"within,omitempty"`

@@ -111,6 +111,9 @@ func (r *Root) advance(now time.Time) []Action {
 	if !r.done.Standby && r.receipt.Watermark > r.done.Watermark {
 		r.done.Watermark, r.caughtUp = r.receipt.Watermark, true
 	}
+	if r.receipt.Final {
+		r.until = min(r.until, r.receipt.Watermark)
+	}
 	r.countOverdue()
 	nodes, before, missed := r.nodeWatermarks(), r.emitted(), max(r.missed(), r.findLost())
 	target := min(r.until, r.deadline.target(now, r.maxWait, nodes, r.lastHeard()))

@@ -45,6 +45,9 @@ type Sent struct {
 // Leaving says that the node is being retired, so that all frames must be made durable elsewhere once the last is spooled.
 type Leaving struct{}
 
+// Finished brings the last receipt.
+type Finished struct{ Receipt protocol.Receipt }
+
 // Serve sends a consumer the frames that it lacks. None is before the place From in the log.
 type Serve struct {
 	Link Link
@@ -60,15 +63,16 @@ type Remember struct{ Receipt protocol.Receipt }
 // Trim drops the frames before a place in the log.
 type Trim struct{ Before uint64 }
 
-func (Spooled) message() {}
-func (Room) message()    {}
-func (Dialled) message() {}
-func (Sent) message()    {}
-func (Leaving) message() {}
-func (Serve) action()    {}
-func (Press) action()    {}
-func (Trim) action()     {}
-func (Remember) action() {}
+func (Spooled) message()  {}
+func (Room) message()     {}
+func (Dialled) message()  {}
+func (Sent) message()     {}
+func (Leaving) message()  {}
+func (Finished) message() {}
+func (Serve) action()     {}
+func (Press) action()     {}
+func (Trim) action()      {}
+func (Remember) action()  {}
 
 // Source decides who may read a source's frames, and keeps them until the sink has released them. It always keeps the
 // last, which tells a rebuilt consumer the source's watermark and counters.
@@ -123,7 +127,7 @@ func NewSource(id string, dropped uint64, receipt protocol.Receipt) *Source {
 	return &Source{id: id, receipt: receipt, layout: new(protocol.Layout), dropped: dropped}
 }
 
-// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Leaving] and [Lost]. It returns [Serve], [HangUp], [Press],
+// Step takes [Spooled], [Room], [Dialled], [Sent], [Released], [Leaving], [Finished] and [Lost]. It returns [Serve], [HangUp], [Press],
 // [Remember] and [Trim].
 func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 	switch m := m.(type) {
@@ -141,6 +145,8 @@ func (s *Source) Step(_ time.Time, m Message) (actions []Action) {
 		if c := s.consumer(m.Link); c != nil {
 			actions = s.release(c, m.Release)
 		}
+	case Finished:
+		actions = s.remember(m.Receipt)
 	case Leaving:
 		s.leaving = true
 	case Lost:
@@ -217,7 +223,7 @@ func (s *Source) admit(m Dialled) (actions []Action) {
 
 // release drops the frames at the front that the sink no longer needs. Frames that have not been sent stay even if
 // their windows have closed, so that their rows are counted as late.
-func (s *Source) release(c *consumer, r protocol.Release) (actions []Action) {
+func (s *Source) release(c *consumer, r protocol.Release) []Action {
 	if r.Standby {
 		return nil
 	}
@@ -232,12 +238,17 @@ func (s *Source) release(c *consumer, r protocol.Release) (actions []Action) {
 	}
 	s.direct = c.task.Kind == protocol.KindSink
 	r.Written.Hold, r.Written.Through = r.Hold, through
-	if joined := s.receipt.Join(r.Written); joined != s.receipt {
-		s.receipt, actions = joined, []Action{Remember{joined}}
-	}
-	return append(actions, s.dropWhile(func(sp span) bool {
+	return append(s.remember(r.Written), s.dropWhile(func(sp span) bool {
 		return sp.last <= s.sent && (sp.last <= through || r.Hold != batch.MinTime && sp.horizon <= r.Hold)
 	})...)
+}
+
+func (s *Source) remember(r protocol.Receipt) []Action {
+	if r = s.receipt.Join(r); r == s.receipt {
+		return nil
+	}
+	s.receipt = r
+	return []Action{Remember{r}}
 }
 
 // Receipt is what a consumer is greeted with.

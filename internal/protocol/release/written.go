@@ -114,6 +114,18 @@ func (s *Sink) releaseFor(t protocol.Task) protocol.Release {
 	return r
 }
 
+// LastReceipt returns that for a source of a query that has finished.
+func (s *Sink) LastReceipt(source protocol.Task) protocol.Receipt {
+	for _, t := range s.producers {
+		if t.StandbyOf == "" && (t.Free() || t.Node == source.Node && (t.ID == source.ID || t.Fixed)) {
+			r := s.releaseFor(t)
+			r.Written.Hold, r.Written.Through, r.Written.Final = r.Hold, r.Through[source.ID], true
+			return r.Written
+		}
+	}
+	return protocol.NoReceipt()
+}
+
 // catchUp accounts for results that this sink has no record of, and a source has a receipt for. The target is known to
 // have so many rows.
 func catchUp(now time.Time, next *protocol.SinkState, r protocol.Receipt, inTarget int64) (note string) {

@@ -94,6 +94,13 @@ func (s *Task) Written() *protocol.SinkState {
 	return s.machine.Written()
 }
 
+// LastReceipt returns that for a source, once the query has finished.
+func (s *Task) LastReceipt(source protocol.Task) protocol.Receipt {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.machine.LastReceipt(source)
+}
+
 // Replica returns one for a node that has that of an earlier state, or of none.
 func (s *Task) Replica(has *protocol.SinkState) (Replica, error) {
 	s.mu.Lock()

@@ -34,6 +34,8 @@ type Report struct {
 	Repeat protocol.Incident `json:"repeat,omitzero"`
 	// Misses has the sources that have missed max_wait, by task id.
 	Misses map[string]protocol.Miss `json:"misses,omitempty"`
+	// Term is the number of the home's.
+	Term int64 `json:"term,omitempty"`
 	// Watermark is how far results are complete.
 	Watermark int64 `json:"watermark"`
 	// Until is the latest cut-over at which the query ends, once there is one.
@@ -123,6 +125,7 @@ func (s *Task) publish() {
 		if r.Follows = state.Earlier != nil && !state.Earlier.Done; len(state.Ends) > 0 {
 			r.Until = new(slices.Max(slices.Collect(maps.Values(state.Ends))))
 		}
+		r.Term = state.Term.Number
 		if s.taken.Repeated > 0 {
 			r.Repeat = protocol.SentAgain(now)
 		}

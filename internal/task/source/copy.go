@@ -49,6 +49,11 @@ func (s *Task) CopyLog(logName string) error {
 			records, size = nil, 0
 		}
 	}
+	// The copy's query counts its own results.
+	if greeting := s.spool.greeting(); greeting.Receipt != nil {
+		greeting.Receipt.Rows = 0
+		to.SetNote(greeting.Receipt.Encode())
+	}
 	last := state.last
 	last.Dropped = s.spool.state().dropped
 	last.Whole, last.Drained, last.Partials = true, batch.MinTime, s.host.PackParts(state.combiner.Peek())

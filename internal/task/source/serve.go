@@ -46,6 +46,9 @@ func (s *Task) Serve(ctx context.Context, conn *link.Conn, hello protocol.Hello)
 	return task.Produce(ctx, conn, apply, func(ctx context.Context) error { return s.send(ctx, conn, hello, place, rewound) })
 }
 
+// TakeReceipt takes the last, of a query that has finished.
+func (s *Task) TakeReceipt(r protocol.Receipt) { s.spool.step(release.Finished{Receipt: r}) }
+
 // enrol shows a consumer to reports and to admission control, until leave is called.
 func (s *Task) enrol(conn *link.Conn, hello protocol.Hello) (leave func()) {
 	s.mu.Lock()

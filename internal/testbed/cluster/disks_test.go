@@ -39,7 +39,9 @@ func (w *world) cutPower(random *rand.Rand, name string) (down, up func()) {
 	up = func() {
 		w.power[name].Lock()
 		defer w.power[name].Unlock()
-		w.event(emulate.Event{Node: name, State: emulate.Up})
+		if _, gone := w.destroyed.Load(name); !gone {
+			w.event(emulate.Event{Node: name, State: emulate.Up})
+		}
 	}
 	return down, up
 }

@@ -63,10 +63,39 @@ func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
 	if len(unseen) == 0 {
 		q, _ := document.Query("copied")
 		unread := rows - int(q.Rows.Read)/len(w.sites)
-		w.strike(random, time.Duration(unread)*time.Second/rate)
+		w.strike(random, w.faults(), time.Duration(unread)*time.Second/rate)
 	}
 	w.check(w.finish())
 	return slices.Sorted(maps.Keys(unseen))
+}
+
+// Its spools are too large to need snapshots, since a home and its replica's node that go down together lose those.
+func TestLostHomesCostNoRowAmongRandomFaults(t *testing.T) {
+	t.Parallel()
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		w := newWorld(t, random, 2, 3)
+		w.only("copied", "tumbled", "hopped", "by_site", "joined", "sessions")
+		const rows = 1200
+		w.events, w.failsOver = makeEvents(random, w.sites, rows, 120, 20), true
+		w.useFaultyDisks(func(c *node.Config) { c.LostAfter = 2 * time.Second })
+		w.follow("tumbled", "by_site", "joined")
+		w.start(w.script(atRate()))
+		w.strike(random, []faultKind{w.loseHome, w.crash, w.crash, w.cutLink, w.isolate, w.moveTasks, w.change}, rows*time.Second/rate)
+		w.await("every query to have another home", func(d status.Document) bool {
+			return !slices.ContainsFunc(d.Queries, func(q status.Query) bool { return q.Home == "spare0" })
+		})
+		w.check(w.finish())
+	})
+}
+
+// loseHome destroys the first home.
+func (w *world) loseHome(*rand.Rand, []string) fault {
+	return fault{begin: func() {
+		w.power["spare0"].Lock()
+		defer w.power["spare0"].Unlock()
+		w.destroyed.Store("spare0", true)
+		w.event(emulate.Event{Node: "spare0", State: emulate.Down})
+	}}
 }
 
 const rate = 200
@@ -128,19 +157,21 @@ type fault struct {
 	slow       bool
 }
 
-// faults are those of a schedule. Each is given the nodes in a random order, and must draw all that
-// it needs of random before it returns.
-func (w *world) faults() []func(random *rand.Rand, nodes []string) fault {
-	return []func(*rand.Rand, []string) fault{
+// faultKind is given the nodes in a random order, and must draw all that it needs of random before it returns.
+type faultKind func(random *rand.Rand, nodes []string) fault
+
+// faults are those of a schedule.
+func (w *world) faults() []faultKind {
+	return []faultKind{
 		w.crash, w.crash, w.crash, w.fillDisk, w.cutLink, w.cutLink, w.isolate, w.loseHalf, w.moveTasks, w.moveTasks, w.change, w.change, w.retire,
 	}
 }
 
 // strike begins each fault within the time that the input has left.
-func (w *world) strike(random *rand.Rand, left time.Duration) {
+func (w *world) strike(random *rand.Rand, kinds []faultKind, left time.Duration) {
 	var struck sync.WaitGroup
 	defer struck.Wait()
-	for _, kind := range w.faults() {
+	for _, kind := range kinds {
 		nodes := slices.Clone(w.nodes)
 		random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
 		f := kind(random, nodes)

@@ -228,8 +228,12 @@ type world struct {
 	disks   map[string]*storetest.Disk
 	folders map[string]string
 	power   map[string]*sync.Mutex
+	// destroyed has the nodes that never start again.
+	destroyed sync.Map
 	// changes counts those that faults have made. The admin's power guards it, and the examples.
 	changes int
+	// failsOver puts the sinks on the spare nodes, each with a file of its own. Rows may then be repeated.
+	failsOver bool
 }
 
 // simulated runs a test on a simulated clock, on which a busy machine holds nothing up. That is for tests of when and why a
@@ -260,7 +264,7 @@ func newWorld(t *testing.T, random *rand.Rand, sites, spares int) *world {
 		if name != "hq" {
 			region[name] = random.IntN(2)
 		}
-		text += fmt.Sprintf("  - {name: %s, labels: {site: '%t'}}\n", name, slices.Contains(w.sites, name))
+		text += fmt.Sprintf("  - {name: %s, labels: {site: '%t', spare: '%t'}}\n", name, slices.Contains(w.sites, name), strings.HasPrefix(name, "spare"))
 	}
 	text += "links:\n"
 	for i, a := range w.nodes {
@@ -298,7 +302,11 @@ func (w *world) script(sourceOptions string) apply.Script {
 		if e.options != "" {
 			with = "WITH (" + e.options + ")"
 		}
-		text += fmt.Sprintf("\nCREATE SINK %[1]s_out WITH (connector = 'file', path = '%[1]s.csv', format = 'csv');\nCREATE QUERY %[1]s INTO %[1]s_out %s AS %s;", e.name, with, e.changed(w.changes))
+		place := ".csv'"
+		if w.failsOver {
+			place = ".{node}.csv', nodes = 'spare=true'"
+		}
+		text += fmt.Sprintf("\nCREATE SINK %[1]s_out WITH (connector = 'file', path = '%[1]s%s, format = 'csv');\nCREATE QUERY %[1]s INTO %[1]s_out %[3]s AS %s;", e.name, place, with, e.changed(w.changes))
 	}
 	return apply.Script{Text: text}
 }
@@ -382,14 +390,21 @@ func describe(document status.Document) string {
 	return text.String()
 }
 
-// results leaves out the windows of the rows that only let time pass.
-func (w *world) results(e example) []string {
-	data, err := os.ReadFile(filepath.Join(w.dir, e.name+".csv"))
-	if err != nil && !e.followed {
-		w.t.Fatal(err)
+// results leaves out the windows of the rows that only let time pass, and what a new home has repeated.
+func (w *world) results(e example) (rows []string) {
+	files, _ := filepath.Glob(filepath.Join(w.dir, e.name+".*csv"))
+	for _, file := range files {
+		data, err := os.ReadFile(file)
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		data = data[:bytes.LastIndexByte(data, '\n')+1] // a sink that runs on may be in the middle of a line
+		rows = append(rows, strings.Split(string(bytes.TrimSpace(data)), "\n")[1:]...)
 	}
-	data = data[:bytes.LastIndexByte(data, '\n')+1] // a sink that runs on may be in the middle of a line
-	return slices.DeleteFunc(strings.Split(string(bytes.TrimSpace(data)), "\n")[1:], func(row string) bool {
+	if w.failsOver {
+		rows = slices.Compact(slices.Sorted(slices.Values(rows)))
+	}
+	return slices.DeleteFunc(rows, func(row string) bool {
 		first, _, _ := strings.Cut(row, ",")
 		start, err := time.Parse(time.RFC3339, first)
 		return e.followed && err == nil && start.Unix() >= epoch+afterEvents
@@ -414,8 +429,8 @@ func (w *world) check(document status.Document) {
 			}
 		}
 		q, _ := document.Query(e.name)
-		// The counters start again at a cut-over.
-		counted := e.followed || q.Rows.Read == int64(len(w.events)) && q.Rows.Emitted == int64(len(lines))
+		// The counters start again at a cut-over, and a lost home takes the count of its last results with it.
+		counted := e.followed || q.Rows.Read == int64(len(w.events)) && (q.Rows.Emitted == int64(len(lines)) || w.failsOver && q.Rows.Repeated == nil)
 		if !counted || q.Rows.Lost == nil || *q.Rows.Lost != 0 {
 			w.t.Errorf("%s: %d rows in and %d out, but the status says %+v %v", e.name, len(w.events), len(lines), q.Rows, q.Problems)
 		}
