@@ -40,8 +40,12 @@ func (a Assembler) FinalCounts(name string, applied []*deploy.Query) map[string]
 
 // countedBy returns a node's part of a query's counters. If the node is gone, that is what the others leave over.
 func (a Assembler) countedBy(node string, record *deploy.Query) (own protocol.Counters) {
-	for _, source := range a.part(node, record.ID).Sources {
+	sources := a.part(node, record.ID).Sources
+	for _, source := range sources {
 		own = own.Plus(source.Counters)
+	}
+	if len(sources) > 0 && !a.Reports[node].Stale {
+		return own
 	}
 	report := a.part(record.Home, record.ID).Home
 	if report == nil || !slices.ContainsFunc(report.Tasks, func(t protocol.Task) bool { return t.Kind == protocol.KindSource && t.Node == node }) {
@@ -53,7 +57,7 @@ func (a Assembler) countedBy(node string, record *deploy.Query) (own protocol.Co
 			continue
 		}
 		source, heard := a.part(t.Node, record.ID).source(t.ID)
-		if !heard {
+		if !heard || a.Reports[t.Node].Stale { // what it has read since would be counted twice
 			return own
 		}
 		rest = rest.Minus(source.Counters)
