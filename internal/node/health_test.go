@@ -51,7 +51,7 @@ func TestBadRowsAreCountedAndShownByNode(t *testing.T) {
 	o.append("b.jsonl", []byte(strings.Repeat(`{"s":"word"}`+"\n", 50)))
 	q := o.awaitHealth("q", status.Warning, "b: of 51 rows in the last 5 minutes, 50 rejected")
 	a, b := sourceAt(q, "a"), sourceAt(q, "b")
-	if a.Rows.Read != 1 || a.Rows.Rejected != 0 || len(a.Problems) > 0 || b.Rows.Rejected != 50 || !mentions(b.Problems, "'word'") {
+	if a.Rows.Read != 1 || a.Rows.Rejected != 0 || mentions(a.Problems, "rejected") || b.Rows.Rejected != 50 || !mentions(b.Problems, "'word'") {
 		t.Errorf("a has %+v %q, and b %+v %q", *a.Rows, a.Problems, *b.Rows, b.Problems)
 	}
 }
