@@ -20,8 +20,12 @@ import (
 	"github.com/weirstream/weir/internal/task/source"
 )
 
-// tablePatience is how long a lookup table may take before a query goes on with an earlier one, or says that it waits.
-const tablePatience = 500 * time.Millisecond
+const (
+	// tablePatience is how long a lookup table may take before a query goes on with an earlier one, or a helper declines.
+	tablePatience = 500 * time.Millisecond
+	// slowTable is how long it may take before status says so.
+	slowTable = 2 * time.Second
+)
 
 // borrower is the kind of task that asks for a table.
 type borrower int
@@ -124,6 +128,7 @@ func (in *instance) lend(t *operator.Table, l *loan) {
 		index, err := store.Index(in.ctx, t.Hash, t)
 		if errors.Is(err, lookup.ErrMissing) {
 			if err = in.fetchTable(in.ctx, l.table, failures); err == nil {
+				l.trouble.Store(nil)
 				index, err = store.Index(in.ctx, t.Hash, t)
 			}
 		}
@@ -177,13 +182,13 @@ func (in *instance) pendingLoans() (pending loans) {
 // tableNotes describes a table that holds the query up, and one for which an earlier version stands in.
 func (in *instance) tableNotes(now time.Time) (stall, stale string) {
 	for _, l := range in.pendingLoans() {
-		if now.Sub(l.began) < tablePatience {
+		fetched, trouble := in.node.tables.Fetched(l.table.Hash), l.trouble.Load()
+		if indexing := fetched == l.table.Size && trouble == nil; indexing || now.Sub(l.began) < slowTable {
 			continue
 		}
-		fetched := in.node.tables.Fetched(l.table.Hash)
 		text := fmt.Sprintf("it is waiting for the lookup table %s, and has %s of %s",
 			l.table.Source.Name, spec.FormatSize(float64(fetched)), spec.FormatSize(float64(l.table.Size)))
-		if trouble := l.trouble.Load(); trouble != nil && fetched < l.table.Size {
+		if trouble != nil {
 			text += " (" + (*trouble).Error() + ")"
 		}
 		if isClosed(l.usable) {

@@ -114,6 +114,26 @@ func (t *Table) Index() {
 	}
 }
 
+// IndexRows returns a table only for Find, which shares the columns and numbers each key by its first row. With it comes, for
+// each row, the next that has the same key, or -1. A key with a NULL in it is never found.
+func IndexRows(rows *batch.Batch) (t *Table, next []int32) {
+	t = &Table{Keys: batch.Batch{Len: rows.Len, Columns: Canonical(rows.Columns)}, bits: uint(max(firstBits, bits.Len(uint(rows.Len*8/5))))}
+	t.slots, next = useHugePages(make([]uint64, 1<<t.bits)), make([]int32, rows.Len)
+	for end := rows.Len; end > 0; end -= stride {
+		start := max(0, end-stride)
+		t.hashes = Hash(t.hashes, t.Keys.Slice(start, end).Columns, end-start)
+		t.prefetch(t.hashes)
+		for i, hash := range slices.Backward(t.hashes) {
+			if row := start + i; !slices.ContainsFunc(t.Keys.Columns, func(c batch.Column) bool { return c.IsNull(row) }) {
+				var at uint64
+				at, next[row] = t.probe(hash, t.Keys.Columns, row)
+				t.slots[at] = hash>>32<<32 | uint64(row+1)
+			}
+		}
+	}
+	return t, next
+}
+
 // Find is like Add, but gives -1 for a key that is new. It needs Index to have been called. It changes nothing, so
 // goroutines may share a table for it.
 func (t *Table) Find(ids []int32, columns []batch.Column, n int) []int32 {

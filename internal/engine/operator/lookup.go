@@ -43,8 +43,8 @@ type Table struct {
 type Index struct {
 	rows *batch.Batch
 	keys *keys.Table
-	// first has the first row of each key, and next the row after each that has the same key. Both end with -1.
-	first, next []int32
+	// next has the row after each that has the same key, or -1.
+	next []int32
 }
 
 // NewTable describes the rows that a branch gives, which are found by the given columns.
@@ -81,21 +81,9 @@ func (t *Table) Sum(read *batch.Batch, encoded []byte) (string, Tally) {
 
 // Index indexes the rows as they were read. It shares them, unless the join filters them or computes a key.
 func (t *Table) Index(read *batch.Batch) *Index {
-	const piece = 1 << 14
-	rows, _ := t.evaluate(read)
-	keyed := &batch.Batch{Len: rows.Len, Columns: pick(rows, t.keys)}
-	x := &Index{rows: rows, keys: keys.NewTable(batch.Types(keyed.Columns)), next: make([]int32, rows.Len)}
-	for start := 0; start < rows.Len; start += piece {
-		part := keyed.Slice(start, min(start+piece, rows.Len))
-		copy(x.next[start:], x.keys.Add(nil, part.Columns, part.Len))
-	}
-	x.keys.Index()
-	x.first = slices.Repeat([]int32{-1}, x.keys.Len())
-	for row, id := range slices.Backward(x.next) {
-		if !anyNull(keyed.Columns, row) {
-			x.next[row], x.first[id] = x.first[id], int32(row)
-		}
-	}
+	x := new(Index)
+	x.rows, _ = t.evaluate(read)
+	x.keys, x.next = keys.IndexRows(&batch.Batch{Len: x.rows.Len, Columns: pick(x.rows, t.keys)})
 	return x
 }
 
@@ -155,11 +143,9 @@ func (s Lookup) apply(p *pass, in flow, next func(flow) error) error {
 	if s.Outer {
 		pairs.matched[0] = make([]bool, in.Len)
 	}
-	for row, id := range x.keys.Find(nil, pick(in.Batch, s.Keys), in.Len) {
-		if id >= 0 {
-			for match := x.first[id]; match >= 0; match = x.next[match] {
-				pairs.add(int32(row), match)
-			}
+	for row, match := range x.keys.Find(nil, pick(in.Batch, s.Keys), in.Len) {
+		for ; match >= 0; match = x.next[match] {
+			pairs.add(int32(row), match)
 		}
 		if s.Outer {
 			pairs.add(int32(row), -1)
