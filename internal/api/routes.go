@@ -118,6 +118,9 @@ func postQuery(c call, question node.Question) (any, error) {
 	stream := newEventStream(c)
 	question.Wait = cmp.Or(question.Wait, "10s")
 	q, err := c.node.Ask(c.Context(), question, stream)
+	if q.Name == "" { // it never ran
+		return nil, stream.end(nil, err)
+	}
 	return nil, stream.end(&q.Rows, err)
 }
 

@@ -151,7 +151,12 @@ func (a *attendance) review(running *home.Home, now time.Time) (notes []string, 
 	if !overdue || a.partial && !a.gathers() {
 		return notes, nil
 	}
-	names := slices.Sorted(maps.Keys(absent))
+	// One that has only just been asked is not blamed, and none is given up before its own wait is over.
+	least := min(a.wait, slowAnswer)
+	if a.partial {
+		least = a.wait
+	}
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(absent)), func(name string) bool { return now.Sub(absent[name]) < least })
 	why := noAnswer(names, a.wait)
 	if !a.partial {
 		return notes, fmt.Errorf("%s: %s", why, waitAdvice)
@@ -185,4 +190,10 @@ func (a *attendance) sites(running *home.Home) (names []string) {
 func (a *attendance) isGivenUp(name string) bool {
 	_, gone := a.givenUp.Load(name)
 	return gone
+}
+
+// misnames reports whether a note calls a node revoked which was only given up. The home cannot tell them apart.
+func (a *attendance) misnames(note string) bool {
+	name, _, _ := strings.Cut(note, " ")
+	return a.isGivenUp(name) && note == protocol.RevokedNote(name)
 }

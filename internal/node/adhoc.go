@@ -176,9 +176,9 @@ func (a *attendance) followNotes(ctx context.Context, warnings []string, note fu
 	tick := time.NewTicker(slowAnswer / 2)
 	defer tick.Stop()
 	// Those that were absent from the start have been named.
-	var passed []string
+	var passed, named []string
 	for name := range a.absent {
-		passed = append(passed, name+" has not answered"+waitsForIt)
+		named = append(named, name+" has not answered"+waitsForIt)
 	}
 	for last := false; ; {
 		_, arranged := a.node.instance("")
@@ -194,7 +194,7 @@ func (a *attendance) followNotes(ctx context.Context, warnings []string, note fu
 			notes = slices.Concat(warnings, report.Notes, absent)
 		}
 		for _, text := range notes {
-			if slices.Contains(passed, text) {
+			if slices.Contains(passed, text) || slices.Contains(named, text) || a.misnames(text) {
 				continue
 			}
 			if err := note(text); err != nil {

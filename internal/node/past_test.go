@@ -86,7 +86,7 @@ func TestAnAbsentNodeFailsAQueryOrIsLeftOut(t *testing.T) {
 	}
 	q.Partial = true
 	for sql, want := range map[string][]string{"SELECT sum(s) AS s FROM t": copies(3), copyAll: copies(1, 2), own: copies(3)} {
-		if out, err := o.ask(sql, q); err != nil || !slices.Equal(out.lines(), want) || !mentions(out.noted(), "partial: no answer from b") {
+		if out, err := o.ask(sql, q); err != nil || !slices.Equal(out.lines(), want) || !mentions(out.noted(), "partial: no answer from b") || mentions(out.noted(), "revoked") {
 			t.Errorf("%s gave %q, %q, %v", sql, out.lines(), out.noted(), err)
 		}
 	}

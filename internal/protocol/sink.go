@@ -189,6 +189,11 @@ func (l *SinkState) ShareCut(old, next *Layout) error {
 	return nil
 }
 
+// RevokedNote is what RetireInputs says of a node.
+func RevokedNote(node string) string {
+	return fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", node)
+}
+
 // RetireInputs forgets sources that have left the layout, and returns notes of what was lost with them. Nothing
 // was with those of a node that has handed over.
 func (l *SinkState) RetireInputs(now time.Time, old, next *Layout, handedOver func(nodeID string) bool) (notes []string) {
@@ -198,7 +203,7 @@ func (l *SinkState) RetireInputs(now time.Time, old, next *Layout, handedOver fu
 		}
 		if handedOver == nil || !handedOver(t.NodeID) {
 			l.Retired.Gaps++
-			notes = append(notes, fmt.Sprintf("%s was revoked: any rows that it had not delivered are lost", t.Node))
+			notes = append(notes, RevokedNote(t.Node))
 			l.Loss = Incident{At: now.UTC(), Text: notes[len(notes)-1]}
 		}
 		for _, input := range old.Tasks {

@@ -60,10 +60,12 @@ func (in *input) seek(now time.Time) error {
 			continue
 		}
 		err := fmt.Errorf("%s may hold rows of the range, and only gzip and zstd are read: unpack it, or begin the range later", g.path)
-		if !in.Endless {
+		// One that was last written before the range has rows in it only if their times are ahead of the clock.
+		if likely := !g.modified.Before(in.SeekTime()); likely && !in.Endless {
 			return err
+		} else if likely {
+			in.Lose(-1)
 		}
-		in.Lose(-1)
 		in.Warn("%v", err)
 	}
 	return nil

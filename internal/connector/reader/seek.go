@@ -20,7 +20,7 @@ const StampSlack = 5 * time.Minute
 // ParseTime reads a timestamp, in UTC unless it has an offset, or a duration before now.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
-	if ago, err := spec.ParseDuration(strings.TrimSuffix(text, " ago")); err == nil {
+	if ago, ok := parseAgo(strings.ToLower(text)); ok && !strings.HasSuffix(text, "M") { // which may mean months
 		return now.Add(-ago).UTC(), nil
 	}
 	nanos, err := (&scalar.TimeReader{Now: now}).Read([]byte(text))
@@ -29,6 +29,17 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("'%s' is not a time: write it like 2026-01-31T09:30:00Z, or as a duration ago, like 10m, 2h or 7d", text)
 	}
 	return time.Unix(0, nanos).UTC(), nil
+}
+
+// parseAgo reads now, or a duration such as 7d, -90m or "2 hours ago".
+func parseAgo(text string) (time.Duration, bool) {
+	text = strings.TrimPrefix(strings.TrimSuffix(text, " ago"), "-")
+	if ago, err := spec.ParseDuration(text); err == nil || text == "now" {
+		return ago, true
+	}
+	// 09:00:00 is more likely a time of day than nine hours.
+	nanos, err := scalar.Interval([]byte(text))
+	return time.Duration(nanos), err == nil && nanos >= 0 && !strings.Contains(text, ":")
 }
 
 // CheckByTime says why the source cannot be read from a time, if it cannot.
