@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/extension"
@@ -35,6 +36,8 @@ type Host struct {
 	Sinks   map[string]extension.Sink
 	// Measure returns a source of the node's own measurements.
 	Measure func(what string, every time.Duration) extension.Source
+	// Kept has what sinks that have just closed leave to the next, under keys of their connectors' own types.
+	Kept sync.Map
 }
 
 // Expand puts the node's name in place of {node}.

@@ -1,11 +1,14 @@
 package node_test
 
 import (
+	"io"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/weirstream/weir/internal/apply"
+	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/status"
 	"github.com/weirstream/weir/internal/testbed/emulate"
@@ -267,4 +270,34 @@ func TestDiscardingStateDuringAChangeRepeatsNoWindow(t *testing.T) {
 	o.await("the loss to be counted", func() bool { return o.query("hq", "q").Rows.Lost == nil })
 	o.awaitDrained("q")
 	o.expect("q.out", window(1, 2), window(11, 2))
+}
+
+func TestGaugesAreServedThroughAChange(t *testing.T) {
+	o, address := newOverlay(t, "a"), connectortest.FreeAddress(t)
+	script := func(query string) string {
+		return patient + "CREATE SINK web WITH (connector = 'prometheus', address = '" + address + "', node = 'hq'); CREATE QUERY q INTO web AS " + query
+	}
+	awaitGauge := func(line string) {
+		t.Helper()
+		o.await(line, func() bool {
+			response, err := http.Get("http://" + address + "/metrics")
+			if err != nil {
+				return false
+			}
+			defer response.Body.Close()
+			body, _ := io.ReadAll(response.Body)
+			return strings.Contains(string(body), line+"\n")
+		})
+	}
+	o.log("a", 1, 11)
+	o.apply(script(counts))
+	awaitGauge("web_first 1")
+	o.change(script(filtered(counts, 21)))
+	o.awaitCutOver("q", 20)
+	awaitGauge("web_first 1")
+	o.log("a", 21, 22)
+	o.awaitDrained("q")
+	awaitGauge("web_first 11")
+	o.log("a", 31)
+	awaitGauge("web_first 22")
 }

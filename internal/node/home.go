@@ -81,7 +81,7 @@ func (in *instance) runHome() error {
 	closed := record.Closed || record.Local() || in.Retired
 	sink, err := sink.Open(n.tasks, in.query, sink.Config{
 		LogName: sinkLog(record.ID), Target: in.target, Sign: n.identity.Sign, HandedOver: n.wasRetired, Observe: in.recent.add,
-		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced, Term: record.HomeTerm(), Keeps: in.keepsReplica(),
+		Impatient: in.impatient(), Closed: closed || replaced, Retired: replaced && !in.serves(), Term: record.HomeTerm(), Keeps: in.keepsReplica(),
 		Turns: in.turns, Contested: in.contested(),
 	})
 	if err == nil {
@@ -140,6 +140,11 @@ func (in *instance) firstSources() []home.SourceNode {
 		}
 	}
 	return sites
+}
+
+// serves reports whether the sink is scraped, and so must stay open up to a cut-over, with or without rows.
+func (in *instance) serves() bool {
+	return in.Sink != nil && in.Sink.Options["connector"] == "prometheus" && !in.Retired
 }
 
 // impatient reports whether a sink's error should fail the query, because somebody is waiting and it will not pass.

@@ -18,6 +18,12 @@ import (
 	"github.com/weirstream/weir/internal/engine/spec"
 )
 
+// keepFor is how long a closed sink's samples are kept for the next version of its query.
+const keepFor = time.Minute
+
+// shape is equal for sinks that can serve each other's samples.
+type shape string
+
 type target struct {
 	connector.Listener
 	namespace string
@@ -49,6 +55,7 @@ type gaugeSink struct {
 	gauges, labels []gauge
 	// The columns of the time and of the node that closed the window, or -1.
 	time, node int
+	shape      shape
 	stop       func()
 	// Each cause is logged once.
 	warnFull, warnClash sync.Once
@@ -68,6 +75,10 @@ func (t *target) Open(host *connector.Host, schema batch.Schema) (connector.Sink
 	socket, token, err := t.Listen(host)
 	if err != nil {
 		return nil, err
+	}
+	s.shape = shape(fmt.Sprint(socket.Addr(), s.gauges, s.labels, t.series.Windowed, s.node))
+	if kept, found := host.Kept.LoadAndDelete(s.shape); found {
+		s.latest.inherit(kept.(*latestSamples))
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
@@ -218,5 +229,11 @@ func (s *gaugeSink) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 
 func (s *gaugeSink) Close() error {
 	s.stop()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	kept := new(s.latest)
+	s.latest = newLatestSamples(kept.windowed, kept.expiry) // a scrape may still be under way
+	s.host.Kept.Store(s.shape, kept)
+	time.AfterFunc(keepFor, func() { s.host.Kept.CompareAndDelete(s.shape, kept) })
 	return nil
 }

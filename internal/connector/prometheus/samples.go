@@ -31,10 +31,19 @@ type latestSamples struct {
 type sampleSet struct {
 	window   int64
 	byLabels map[string]sample
+	// inherited is set while it has only another sink's samples, which give way to those of any window.
+	inherited bool
 }
 
 func newLatestSamples(windowed bool, expiry time.Duration) latestSamples {
 	return latestSamples{windowed: windowed, expiry: expiry, byNode: map[string]*sampleSet{}}
+}
+
+func (l *latestSamples) inherit(other *latestSamples) {
+	l.byNode, l.count = other.byNode, other.count
+	for _, set := range l.byNode {
+		set.inherited = true
+	}
 }
 
 // put reports whether there was no room for the sample, and whether it replaced another of the same window.
@@ -45,12 +54,13 @@ func (l *latestSamples) put(node, labels string, s sample) (full, clash bool) {
 		l.byNode[node] = set
 	}
 	if l.windowed && s.timed && s.time != set.window {
-		if s.time < set.window {
+		if s.time < set.window && !set.inherited {
 			return false, false
 		}
 		l.count -= len(set.byLabels)
 		set.window, set.byLabels = s.time, map[string]sample{}
 	}
+	set.inherited = false
 	old, known := set.byLabels[labels]
 	switch {
 	case known && old.timed && s.timed && s.time < old.time && !l.expired(old, s.arrived):

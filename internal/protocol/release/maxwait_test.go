@@ -1,10 +1,12 @@
 package release
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/protocol"
 )
 
 func TestMaxWaitCountsFromWhenTheFirstNodeClosesAWindow(t *testing.T) {
@@ -28,5 +30,27 @@ func TestMaxWaitCountsFromWhenTheFirstNodeClosesAWindow(t *testing.T) {
 		if got := d.target(at(step.second), 5*time.Second, step.nodes, at(step.heard)); got != step.want {
 			t.Errorf("at %d s the target is %d, want %d", step.second, got, step.want)
 		}
+	}
+}
+
+func TestRowsFromBeforeACutOverAreNotLateAgain(t *testing.T) {
+	now, from := time.Unix(0, 0), protocol.NothingReleased()
+	from.Watermark = 10
+	r := NewRoot(now, []protocol.Task{{ID: "a", Node: "a", Kind: protocol.KindSource}, {ID: "b", Node: "b", Kind: protocol.KindSource}}, from, nil, false)
+	arrive := func(input int, watermark int64) []Action {
+		f := protocol.NewFrame(protocol.DataFrame)
+		f.Watermark = watermark
+		r.Step(now, Arrived{Input: input, Frame: &f})
+		return r.Step(now, Tick{MaxWait: time.Second})
+	}
+	arrive(0, 10)
+	now = now.Add(time.Second)
+	r.Step(now, Tick{MaxWait: time.Second})
+	replays := func(action Action) bool {
+		a, advances := action.(Advance)
+		return advances && a.Replay && a.To == 10
+	}
+	if actions := arrive(1, 5); !slices.ContainsFunc(actions, replays) {
+		t.Errorf("the rows are not taken for a replay: %+v", actions)
 	}
 }

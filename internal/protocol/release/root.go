@@ -28,6 +28,8 @@ type Root struct {
 	watermark, horizon int64
 	// until is the watermark at which it ends.
 	until int64
+	// resumed is that up to which results had gone out before it began.
+	resumed int64
 	// accounted is the horizon up to which frames that it never gets are in its snapshot, or known to be lost. lost is the latter.
 	accounted, lost int64
 	// done is what the sink has, or is being sent. Results up to its watermark are computed but not emitted.
@@ -53,7 +55,7 @@ type Root struct {
 // NewRoot returns the machine of a root that the sink has just dialled, with the head of its snapshot if it has one.
 func NewRoot(now time.Time, inputs []protocol.Task, released protocol.Release, head *protocol.SnapshotHead, unbounded bool) *Root {
 	r := &Root{
-		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, until: batch.MaxTime,
+		merge: newMerge(inputs, released), watermark: batch.MinTime, horizon: batch.MinTime, until: batch.MaxTime, resumed: released.Watermark,
 		accounted: batch.MinTime, lost: batch.MinTime, done: released,
 		deadline: deadlines{forced: batch.MinTime}, unbounded: unbounded, savedAt: now,
 	}
@@ -117,7 +119,8 @@ func (r *Root) advance(now time.Time) []Action {
 	r.countOverdue()
 	nodes, before, missed := r.nodeWatermarks(), r.emitted(), max(r.missed(), r.findLost())
 	target := min(r.until, r.deadline.target(now, r.maxWait, nodes, r.lastHeard()))
-	if r.watermark < r.done.Watermark {
+	// A source that was behind at a cut-over may still bring rows from before it, which the earlier version has counted.
+	if r.watermark < r.done.Watermark || r.maxWait > 0 && r.watermark == r.resumed && r.resumed != batch.MinTime {
 		r.watermark, r.tally = max(r.watermark, min(target, r.done.Watermark)), operator.Tally{}
 		actions = append(actions, Advance{To: r.watermark, Missed: missed, Coverage: 1, Replay: true})
 	}
