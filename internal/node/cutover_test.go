@@ -243,8 +243,10 @@ func TestAChangeWithNoStateWaitsForNoSite(t *testing.T) {
 			o.expect("q.out", copies(1, 3)...)
 			// The first version must outlast another change.
 			o.change(strings.Replace(changed, "SELECT s", "SELECT s + 0 AS s", 1))
+			o.log("a", 4)
+			o.expect("q.out", copies(1, 3, 4)...)
 			o.cut("b", emulate.Up)
-			o.expect("q.out", copies(1, 2, 3)...)
+			o.expect("q.out", copies(1, 2, 3, 4)...)
 			o.awaitDrained("q")
 			o.expectNoLoss("q")
 		})

@@ -113,7 +113,7 @@ func (n *Node) handoverHere(ctx context.Context, _ string, request handoverReque
 		}
 		if in.Home != n.name && !in.Record.Local() && !in.Retired {
 			return protocol.Handover{}, errors.New(n.name + " is not the query's home")
-		} else if in.Home != n.name || in.Retired && in.hasStopped() {
+		} else if in.Home != n.name || in.Retired && in.hasFailed() {
 			return in.lastHandover(), nil
 		}
 		in.followed.Set(true)
@@ -135,7 +135,7 @@ func (n *Node) handoverHere(ctx context.Context, _ string, request handoverReque
 	}
 }
 
-// lastHandover is that of a version that has finished or failed, or has no home here.
+// lastHandover is that of a version that has failed, or has no home here.
 func (in *instance) lastHandover() protocol.Handover {
 	if running := in.home.Load(); running != nil {
 		h, _ := in.handover(running.Sink)
@@ -152,6 +152,15 @@ func (in *instance) hasStopped() bool {
 	default:
 		return false
 	}
+}
+
+func (in *instance) hasFailed() bool {
+	running := in.home.Load()
+	if running == nil {
+		return in.hasStopped()
+	}
+	report, _ := running.Sink.Report()
+	return report.Failure != ""
 }
 
 // draining returns the nodes that a replaced query with its home here has yet to finish with.

@@ -36,7 +36,7 @@ type Handover struct {
 	// Late is the rows that missed max_wait. Loss is set if others are in no count.
 	Late int64  `json:"late,omitempty"`
 	Loss string `json:"loss,omitempty"`
-	// Done says that there will be no more news.
+	// Done says that there will be no more news, and that the versions before it are done too.
 	Done bool `json:"done,omitempty"`
 }
 

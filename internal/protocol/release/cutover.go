@@ -131,13 +131,13 @@ func (s *Sink) Handover(retired, counts bool) protocol.Handover {
 		h.Sites[site] = s.cutOver(site, retired, complete)
 	}
 	reached := h.Sites[protocol.AllSites].Reached
-	h.Closed, h.Done = retired || reached, reached && s.state.Pending == nil
+	h.Closed, h.Done = retired || reached, reached && s.state.Pending == nil && (s.state.Earlier == nil || s.state.Earlier.Done)
 	if !counts {
 		return h
 	}
 	h.Late, h.Done = s.state.Retired.Late, h.Done && len(s.Draining(h, counts)) == 0
 	if s.state.Earlier != nil {
-		h.Late, h.Done = h.Late+s.state.Earlier.Late, h.Done && s.state.Earlier.Done
+		h.Late += s.state.Earlier.Late
 	}
 	for _, t := range s.producersOf(protocol.AllSites) {
 		h.Late += s.state.Cut(t.ID).Own.Late
