@@ -1,7 +1,6 @@
 package expr
 
 import (
-	"bytes"
 	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
@@ -74,19 +73,7 @@ func urlEncodeRow(c *call) error {
 	return c.giveBuilt(out)
 }
 
-func urlDecodeRow(c *call) error {
-	out := c.out.Bytes
-	for s := c.text(0); len(s) > 0; {
-		before, after, found := bytes.Cut(s, []byte("%"))
-		out, s = append(out, before...), after
-		if b, ok := hexByte(s); ok {
-			out, s = append(out, b), s[2:]
-		} else if found {
-			out = append(out, '%')
-		}
-	}
-	return c.giveDecoded(out)
-}
+func urlDecodeRow(c *call) error { return c.giveDecoded(appendUnescaped(c.out.Bytes, c.text(0), '+')) }
 
 // hexByte reads the two hexadecimal digits at the start of s.
 func hexByte(s []byte) (byte, bool) {

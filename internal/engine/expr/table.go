@@ -33,6 +33,7 @@ var functions = sync.OnceValue(func() table {
 	t.addLike()
 	t.addText()
 	t.addEncodings()
+	t.addURLs()
 	t.addPrintf()
 	t.addRegex()
 	t.addMaths()
