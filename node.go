@@ -111,7 +111,7 @@ func (c Config) settings() (node.Config, error) {
 		return settings, errors.New("Config.Advertise needs Config.Listen")
 	}
 	for key, value := range c.Labels {
-		if selector, err := spec.ParseSelector(key + "=" + value); err != nil || string(selector) != key+"="+value || key == "name" || strings.Contains(key+value, ",") {
+		if !spec.IsLabelText(key) || !spec.IsLabelText(value) || key == "name" {
 			return settings, fmt.Errorf("Config.Labels: no selector could match %q = %q", key, value)
 		}
 	}

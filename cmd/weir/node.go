@@ -152,9 +152,9 @@ func newLogger(out console, format string, level slog.Level) *slog.Logger {
 func parseLabels(pairs []string) (map[string]string, error) {
 	labels := map[string]string{}
 	for _, pair := range pairs {
-		selector, err := spec.ParseSelector(pair)
-		key, value, _ := strings.Cut(string(selector), "=")
-		if err != nil || value == "" || strings.Contains(value, ",") {
+		key, value, _ := strings.Cut(pair, "=")
+		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
+		if !spec.IsLabelText(key) || !spec.IsLabelText(value) {
 			return nil, inputError{fmt.Errorf("--label: write key=value, not %q", pair)}
 		}
 		if key == "name" {

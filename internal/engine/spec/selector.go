@@ -2,11 +2,57 @@ package spec
 
 import (
 	"fmt"
+	"regexp"
+	"slices"
 	"strings"
+
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
-// Selector picks nodes: 'k=v,k2=v2' by labels, 'name=fra' by name. '*' and the empty selector pick all.
+// Selector picks the nodes that meet all its terms, as in 'role=pop,region!=test,name in (fra,ams)'. The key name is the
+// node's name, and any other is a label. '*' and the empty selector pick all.
 type Selector string
+
+// term holds if a key has one of the values or, when negated, none of them.
+type term struct {
+	key     string
+	values  []string
+	negated bool
+}
+
+var (
+	listTerm  = regexp.MustCompile(`(?i)^([^=!,]+?)\s+(not\s+)?in\s*\(([^=!()]*)\)\s*(,|$)`)
+	listStart = regexp.MustCompile(`(?i)\sin\s*\(`) // in a key, it shows that a comma is missing
+)
+
+// cutTerm reads the first term of a selector. It leaves the comma that follows.
+func cutTerm(text string) (t term, rest string) {
+	first, _, _ := strings.Cut(text, ",")
+	if key, value, ok := strings.Cut(first, "="); ok {
+		t.key, t.negated = strings.CutSuffix(key, "!")
+		t.values, rest = []string{value}, text[len(first):]
+	} else if m := listTerm.FindStringSubmatch(text); m != nil {
+		t, rest = term{m[1], strings.Split(m[3], ","), m[2] != ""}, text[len(m[0])-len(m[4]):]
+	}
+	t.key, t.values = strings.TrimSpace(t.key), xslices.Map(t.values, strings.TrimSpace)
+	return t, rest
+}
+
+func (t term) String() string {
+	is, in := "=", " in ("
+	if t.negated {
+		is, in = "!=", " not in ("
+	}
+	if len(t.values) == 1 {
+		return t.key + is + t.values[0]
+	}
+	return t.key + in + strings.Join(t.values, ",") + ")"
+}
+
+// IsLabelText reports whether a selector can hold this as a key or a value.
+func IsLabelText(text string) bool {
+	return text != "" && text == strings.TrimSpace(text) && !strings.ContainsAny(text, "=!,")
+}
 
 // ParseSelector checks a selector and removes its spaces.
 func ParseSelector(text string) (Selector, error) {
@@ -14,13 +60,16 @@ func ParseSelector(text string) (Selector, error) {
 		return "*", nil
 	}
 	var terms []string
-	for term := range strings.SplitSeq(text, ",") {
-		key, value, _ := strings.Cut(term, "=")
-		key, value = strings.TrimSpace(key), strings.TrimSpace(value)
-		if key == "" || value == "" || strings.ContainsAny(key+value, "=!") {
-			return "", fmt.Errorf("'%s' does not select nodes: write 'role=pop', 'name=fra' or '*'", text)
+	for rest, more := text, true; more; rest, more = strings.CutPrefix(rest, ",") {
+		var t term
+		if t, rest = cutTerm(rest); !IsLabelText(t.key) || listStart.MatchString(t.key) || !xslices.All(t.values, IsLabelText) {
+			return "", fmt.Errorf("'%s' does not select nodes: write 'role=pop', 'region!=test', 'name in (fra, ams)' or '*'", text)
 		}
-		terms = append(terms, key+"="+value)
+		// These would exclude no node, or pick none, and nothing would show it.
+		if (t.negated || len(t.values) > 1) && slices.ContainsFunc(t.values, func(v string) bool { return strings.ContainsAny(v[:1], `'"(`) }) {
+			return "", fmt.Errorf("'%s' does not select nodes: write values bare, as in 'region!=test' or 'name not in (fra, ams)'", text)
+		}
+		terms = append(terms, t.String())
 	}
 	return Selector(strings.Join(terms, ",")), nil
 }
@@ -30,13 +79,14 @@ func (s Selector) Matches(name string, labels map[string]string) bool {
 	if s == "" || s == "*" {
 		return true
 	}
-	for term := range strings.SplitSeq(string(s), ",") {
-		key, want, _ := strings.Cut(term, "=")
-		got := labels[key]
-		if key == "name" {
+	for rest, more := string(s), true; more; rest, more = strings.CutPrefix(rest, ",") {
+		var t term
+		t, rest = cutTerm(rest)
+		got := labels[t.key]
+		if t.key == "name" {
 			got = name
 		}
-		if got != want {
+		if slices.Contains(t.values, got) == t.negated {
 			return false
 		}
 	}

@@ -29,13 +29,21 @@ func TestUnits(t *testing.T) {
 
 func TestSelector(t *testing.T) {
 	labels := map[string]string{"role": "pop", "zone": "eu"}
-	for text, want := range map[string]bool{"*": true, "role=pop, zone=eu": true, "name=fra": true, "role=shop": false, "name=ams": false} {
+	for text, want := range map[string]bool{
+		"*": true, "role=pop, zone=eu": true, "name=fra": true, "role=shop": false, "name=ams": false,
+		"role!=pop": false, "role = pop, zone != us": true, "name!=fra": false, "rack!=1": true, "role=pop (old)": false,
+		"name in (ams, fra)": true, "zone IN(us,eu) , role=pop": true, "zone in (us, eu), role=shop": false, "role=pop, zone in (us)": false,
+		"rack in (1, 2)": false, "rack not in (1, 2)": true, "zone in (eu), name NOT IN (ams, fra)": false,
+	} {
 		selector, err := ParseSelector(text)
 		if err != nil || selector.Matches("fra", labels) != want {
 			t.Errorf("%q: want %v, error %v", text, want, err)
 		}
 	}
-	for _, text := range []string{"", "pop", "role!=pop"} {
+	for _, text := range []string{
+		"", "pop", "role=pop,", "role!=", "!=pop", "role==pop", "role!==pop", "role<>pop", "role!='pop'", "role!=(pop)", "role!=a,b",
+		"role in ()", "role in (a,)", "role in (a, b", "role in a", "in (a)", "role in (a) zone=eu", "role in ('a', 'b')", "role in (a=b)",
+	} {
 		if _, err := ParseSelector(text); err == nil {
 			t.Errorf("%q was accepted", text)
 		}
