@@ -155,7 +155,10 @@ func (a *application) plan() (err error) {
 		a.fixStarts(q, a.applied.Query(q.Name))
 		if a.inputs != nil {
 			d := q.Definition()
-			d.Sink, d.Options.Within = nil, ""
+			d.Sink, d.Options.Within, d.Options.Nodes = nil, "", ""
+			if err := a.checkSamples(q); err != nil {
+				return err
+			}
 			if q, err = plan.Load(d); err != nil {
 				return err
 			}
@@ -166,6 +169,18 @@ func (a *application) plan() (err error) {
 	for _, q := range a.script.Queries {
 		if err := a.putQuery(q); err != nil {
 			return err
+		}
+	}
+	return nil
+}
+
+// checkSamples refuses to test a query that rests on what a sample file cannot say.
+func (a *application) checkSamples(q *plan.Query) error {
+	for _, input := range q.Inputs {
+		for _, name := range []string{spec.ReceivedColumn, spec.TopicColumn, spec.KeyColumn, spec.PeerColumn} {
+			if input.Source.UsesHidden(name) {
+				return a.script.ErrorAt(q.Name, fmt.Sprintf("it cannot be tested, as a sample of %s has no %s: test a script that declares %[2]s as a column, and put it in the sample", input.Source.Name, name))
+			}
 		}
 	}
 	return nil

@@ -6,7 +6,9 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/weirstream/weir/internal/connector/connectors"
 	"github.com/weirstream/weir/internal/deploy"
+	"github.com/weirstream/weir/internal/engine/derived"
 	"github.com/weirstream/weir/internal/engine/plan"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -146,6 +148,11 @@ func (c change) inPlace() error {
 func (c change) checkCutOver() error {
 	if c.old.Local() != c.record.Local() {
 		return errors.New("only one of its versions has a sink on each node")
+	}
+	for _, input := range c.q.Inputs {
+		if derived.TimedByArrival(input.Source) && !connectors.Stores(input.Source) {
+			return fmt.Errorf("each version would read %s for itself, and give a row another _received", input.Source.Name)
+		}
 	}
 	_, err := c.was.CutOver(c.q)
 	return err

@@ -40,6 +40,11 @@ func describe(d *deploy.Definition) (lines []string) {
 		for _, column := range d.Source.Columns {
 			lines = append(lines, column.Name+" "+column.Type.String())
 		}
+		for _, column := range d.Source.Derived {
+			if !column.Hidden() {
+				lines = append(lines, column.Name+" AS "+column.Expression)
+			}
+		}
 		if w := d.Source.Watermark; w != nil {
 			lines = append(lines, fmt.Sprintf("WATERMARK FOR %s, with an allowance of %s", w.Column, w.Allowance))
 		}
@@ -56,6 +61,7 @@ func describe(d *deploy.Definition) (lines []string) {
 		}
 		o := q.Options
 		options = spec.Options{"utility": o.Utility, "overload": o.Overload, "recovery": o.Recovery, "within": string(o.Within)}
+		option("nodes", o.Nodes)
 		option("weight", o.Weight)
 		option("max_wait", o.MaxWait)
 		lines = append(lines, q.Select)

@@ -3,6 +3,7 @@ package connector
 import (
 	"context"
 	"errors"
+	"net"
 	"sync"
 	"time"
 )
@@ -56,6 +57,8 @@ type Envelope struct {
 	Messages [][]byte
 	// Topics has each message's topic or subject, or is empty.
 	Topics []string
+	// Senders accounts for all the messages, in order, or is empty.
+	Senders []Sender
 	// Dropped counts the messages that were lost just before these.
 	Dropped int64
 	// Gap, if not empty, says why messages never reached the feed. GapSize is their number, or 0 if that is unknown.
@@ -65,6 +68,18 @@ type Envelope struct {
 	Repeats int64
 	// State, if not nil, is what the feed needs in order to resume after these messages.
 	State []byte
+}
+
+// Sender says who sent a run of messages: the peer's IP address, and for HTTP the path that it asked for.
+type Sender struct {
+	Messages   int
+	Peer, Path string
+}
+
+// PeerOf returns a remote address without its port.
+func PeerOf(address string) string {
+	host, _, _ := net.SplitHostPort(address) // a Unix socket has no peer to name
+	return host
 }
 
 const (

@@ -18,8 +18,10 @@ import (
 
 // Host is what a node lends to its connectors.
 type Host struct {
-	Node  string
-	Files *Files
+	Node string
+	// Labels, if not nil, returns the node's.
+	Labels func() map[string]string
+	Files  *Files
 	// Secret returns a secret by a name that the node allows.
 	Secret func(name string) (string, error)
 	// Stdin and Stdout are nil on a node that runs as a service.

@@ -180,6 +180,10 @@ func Start(ctx context.Context, config Config) (_ *Node, err error) {
 	n.outside = &connector.Host{
 		Node: n.name, Files: config.Files, Secret: config.Secret, Stdin: config.Stdin, Stdout: config.Stdout,
 		Store: logs, Spool: config.Spool / 4, Log: n.log,
+		Labels: func() map[string]string {
+			self, _ := n.members.Member(n.name)
+			return self.Labels
+		},
 		Sources: config.Extensions.Sources, Sinks: config.Extensions.Sinks, Measure: n.measure,
 	}
 	n.readers = connectors.NewReaders(n.outside)

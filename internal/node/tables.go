@@ -112,7 +112,7 @@ func (in *instance) tableOf(hash string) (plan.Table, bool) {
 // noteOf names the note of the table that a join last had. A query that is written otherwise has another.
 func (in *instance) noteOf(t *operator.Table) string {
 	stored, _ := in.tableOf(t.Hash)
-	return plan.HashOf(fmt.Append(nil, in.Record.ID, in.Record.Definition.Select, t.View(), stored.Source.Columns))
+	return plan.HashOf(fmt.Append(nil, in.Record.ID, in.Record.Definition.Select, t.View(), stored.Source.Schema()))
 }
 
 func (in *instance) lend(t *operator.Table, l *loan) {

@@ -70,6 +70,12 @@ func readSettings(source spec.Source) (*reader.Settings, error) {
 	return reader.ReadSettings(source, reader.Defaults{}, sources())
 }
 
+// Stores reports whether a source's messages go through an inbox, so that every query sees one time of arrival.
+func Stores(source spec.Source) bool {
+	s, err := readSettings(source)
+	return err == nil && s.Feed != nil
+}
+
 // BuiltIn returns a source that needs no declaration, checked.
 func BuiltIn(name string) (spec.Source, bool) {
 	source, found := registered.BuiltIn(name)

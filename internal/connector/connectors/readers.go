@@ -37,7 +37,7 @@ func (h *Readers) Open(cursor string, source spec.Source, start reader.Start) (*
 	if err != nil {
 		return nil, err
 	}
-	return reader.Open(h.host.Node, &h.buffers, settings, start, func(s *reader.Base, saved *wire.Reader) (reader.Input, error) {
+	return reader.Open(h.host, &h.buffers, settings, start, func(s *reader.Base, saved *wire.Reader) (reader.Input, error) {
 		switch p, err := h.pipes.Of(settings); {
 		case err != nil:
 			return nil, err
@@ -66,7 +66,7 @@ func (h *Readers) IsPipe(source spec.Source) bool {
 // Rereads reports whether a source's input can be read again from an earlier position, and whether it then comes in the same order.
 func (h *Readers) Rereads(source spec.Source) (again, ordered bool) {
 	s, err := readSettings(source)
-	if err != nil || !s.Seeks || s.Feed != nil || h.IsPipe(source) {
+	if err != nil || !s.Seeks || s.Feed != nil || h.IsPipe(source) || source.UsesHidden(spec.ReceivedColumn) {
 		return false, false
 	}
 	return true, s.Path != "" && !file.IsGlob(s.Path)
@@ -157,7 +157,7 @@ func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Bat
 	for input, held := int64(0), 0; ; {
 		step, err := r.Next(ctx)
 		if errors.Is(err, io.EOF) {
-			return batch.Concat(source.Columns, chunks), nil
+			return batch.Concat(source.Schema(), chunks), nil
 		} else if err != nil {
 			return nil, err
 		}
@@ -170,6 +170,6 @@ func (h *Readers) ReadTable(ctx context.Context, source spec.Source) (*batch.Bat
 		} else if held > maxTableMemory {
 			return nil, errors.New("it would take more than 2 GB of memory: declare only the columns that are used")
 		}
-		chunks = append(chunks, batch.Concat(source.Columns, []*batch.Batch{step.Chunk.Rows}))
+		chunks = append(chunks, batch.Concat(source.Schema(), []*batch.Batch{step.Chunk.Rows}))
 	}
 }

@@ -103,7 +103,8 @@ func receive(w http.ResponseWriter, r *http.Request, inbox connector.Inbox) {
 	if err == nil && len(body) > 0 {
 		ctx, cancel := context.WithTimeout(r.Context(), roomWait)
 		defer cancel()
-		status, err = http.StatusServiceUnavailable, inbox.Put(ctx, connector.Envelope{Messages: [][]byte{body}})
+		sender := connector.Sender{Messages: 1, Peer: connector.PeerOf(r.RemoteAddr), Path: r.URL.Path}
+		status, err = http.StatusServiceUnavailable, inbox.Put(ctx, connector.Envelope{Messages: [][]byte{body}, Senders: []connector.Sender{sender}})
 	}
 	switch {
 	case err == nil:

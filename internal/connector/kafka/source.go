@@ -122,14 +122,14 @@ func (in *input) cutRecords(b *reader.Block, most int) {
 		p.cut = after(records[0])
 		// A tombstone, or the mark of a transaction, is no row.
 		if r := records[0]; len(r.Value) > 0 && !r.Attrs.IsControl() {
-			b.AddMessage(r.Value, r.Timestamp)
+			b.AddMessage(r.Value, r.Timestamp).Key = r.Key
 		}
 	}
 	if in.held.records = records; len(records) == 0 {
 		in.held = nil
 	}
 	end := p.cut
-	b.Partition, b.Origin = p.Partition, p.Name
+	b.Partition, b.Origin, b.Topic = p.Partition, p.Name, in.topicName
 	b.Advance = func(int64) int64 { p.done = end; return 0 }
 }
 

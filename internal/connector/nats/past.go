@@ -121,8 +121,8 @@ func (in *input) Read(b *reader.Block, _ int, now time.Time) (bool, error) {
 }
 
 func (in *input) cut(b *reader.Block, p connector.Envelope, now time.Time) {
-	for _, message := range p.Messages {
-		b.AddMessage(message, now)
+	for i, message := range p.Messages {
+		b.AddMessage(message, now).Topic = p.Topics[i]
 	}
 	b.Partition, b.Origin = in.partition, in.partition.Name
 	b.Advance = func(int64) int64 {

@@ -1,7 +1,6 @@
 package reader
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -152,26 +151,11 @@ func (c *Clock) rejectFuture(b *Block, chunk *batch.Chunk, now time.Time) {
 	if slices.Max(times) <= limit {
 		return
 	}
-	var kept []int32
-	var lines []int64
-	rejects, rejectRow := slices.Clone(chunk.Rejects), b.rejecter()
-	for i, t := range times {
-		if t <= limit {
-			if kept = append(kept, int32(i)); len(chunk.Lines) > 0 {
-				lines = append(lines, chunk.Lines[i])
-			}
-			continue
-		}
-		stamp := time.Unix(0, t).UTC()
-		reject := rejectRow(i, fmt.Sprintf("clock skew: %s is %s ahead of the clock of node %s, and max_future is %s",
-			stamp.Format(time.RFC3339), stamp.Sub(now).Round(time.Second), c.node, c.maxFuture))
-		if len(chunk.Lines) > 0 {
-			reject.Line = chunk.Lines[i]
-		}
-		rejects = append(rejects, reject)
-	}
-	slices.SortStableFunc(rejects, func(a, b batch.Reject) int { return cmp.Compare(a.Line, b.Line) })
-	chunk.Rows, chunk.Lines, chunk.Rejects = chunk.Rows.Take(kept), lines, rejects
+	b.reject(chunk, func(row int) bool { return times[row] > limit }, func(row int) string {
+		stamp := time.Unix(0, times[row]).UTC()
+		return fmt.Sprintf("clock skew: %s is %s ahead of the clock of node %s, and max_future is %s",
+			stamp.Format(time.RFC3339), stamp.Sub(now).Round(time.Second), c.node, c.maxFuture)
+	})
 }
 
 // Quiet says that a look which began at now found nothing to read in a partition. It reports whether the partition is idle.

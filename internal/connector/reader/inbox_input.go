@@ -22,6 +22,8 @@ type inboxInput struct {
 	// head and feeding are the inbox's, as last seen.
 	head    mark
 	feeding health
+	// storing says that messages were then on their way to the disk, and may have their time of arrival already.
+	storing bool
 	// fault is the store's; told is the last fault that was warned of.
 	fault error
 	told  string
@@ -94,7 +96,7 @@ func (in *inboxInput) observe() (heldUp bool) {
 	box.mu.Lock()
 	defer box.mu.Unlock()
 	heldUp = !box.up || box.blocked > 0 || box.upsets != in.feeding.upsets
-	in.head, in.feeding = box.head, box.health
+	in.head, in.feeding, in.storing = box.head, box.health, box.reserved > 0
 	return heldUp
 }
 
@@ -126,9 +128,12 @@ func (in *inboxInput) cutSpan(b *Block, most int) span {
 		}
 		rest := r.messages[min(in.cut.number-r.number, int64(len(r.messages))):]
 		for ; len(rest) > 0 && len(b.Data) < BlockSize && len(b.Messages) < most; rest = rest[1:] {
-			b.AddMessage(rest[0], r.arrived)
+			m := b.AddMessage(rest[0], r.arrived)
+			if len(r.sentBy) == len(r.messages) {
+				m.sender = r.sentBy[len(r.sentBy)-len(rest)]
+			}
 			if len(r.topics) == len(r.messages) {
-				b.Messages[len(b.Messages)-1].topic = r.topics[len(r.topics)-len(rest)]
+				m.Topic = r.topics[len(r.topics)-len(rest)]
 			}
 			in.cut.number, in.cut.bytes = in.cut.number+1, in.cut.bytes+int64(len(rest[0]))
 		}
@@ -154,13 +159,13 @@ func (in *inboxInput) Read(b *Block, most int, now time.Time) (bool, error) {
 		in.stirredAt = now
 	} else if in.cut.number != from.number {
 		in.stirredAt = now
-	} else if in.cut == from && attentive {
+	} else if in.cut == from && attentive && (!in.storing || !in.byArrival) {
 		in.rest(now)
 	}
 	if in.cut == from {
 		return false, nil
 	}
-	b.Partition, b.Origin = in.partition, in.partition.Name
+	b.Partition, b.Origin, b.stored = in.partition, in.partition.Name, true
 	b.Advance = func(int64) int64 {
 		in.done = s.end
 		if s.repeats > 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -44,6 +45,9 @@ type record struct {
 	messages [][]byte
 	// topics has one for each message, or is empty.
 	topics []string
+	// senders has runs of messages, or is empty. Once it is read back, sentBy has one of them for each message.
+	senders []connector.Sender
+	sentBy  []*connector.Sender
 }
 
 // newRecord joins envelopes, and returns the last state among them.
@@ -51,7 +55,7 @@ func newRecord(head mark, dropped int64, group []*put, now time.Time) (r record,
 	r = record{mark: mark{number: head.number + dropped, bytes: head.bytes}, arrived: now}
 	for _, p := range group {
 		r.number, r.messages, r.topics = r.number+p.Dropped, append(r.messages, p.Messages...), append(r.topics, p.Topics...)
-		r.repeats += p.Repeats
+		r.repeats, r.senders = r.repeats+p.Repeats, append(r.senders, p.Senders...)
 		if r.gap == "" {
 			r.gap, r.gapSize = p.Gap, p.GapSize
 		} else if p.Gap != "" {
@@ -89,6 +93,11 @@ func (r *record) encode(size int64) []byte {
 	for _, topic := range r.topics {
 		w.Text(topic)
 	}
+	for _, sender := range r.senders {
+		w.Int(int64(sender.Messages))
+		w.Text(sender.Peer)
+		w.Text(sender.Path)
+	}
 	return w.Data
 }
 
@@ -107,6 +116,12 @@ func decodeRecord(entry store.Entry) (*record, error) {
 		r.gapSize, r.repeats, r.topics = in.Int(), in.Int(), make([]string, in.Count())
 		for i := range r.topics {
 			r.topics[i] = in.Text()
+		}
+	}
+	for len(in.Data) > 0 && in.Err() == nil {
+		count, sender := in.Int(), &connector.Sender{Peer: in.Text(), Path: in.Text()}
+		for range min(count, int64(len(r.messages)-len(r.sentBy))) {
+			r.sentBy = append(r.sentBy, sender)
 		}
 	}
 	if in.Err() != nil {

@@ -31,6 +31,9 @@ func (in *inbox) Put(ctx context.Context, envelope connector.Envelope) error {
 	for _, topic := range envelope.Topics {
 		p.size += int64(len(topic)) + 3
 	}
+	for _, sender := range envelope.Senders {
+		p.size += int64(len(sender.Peer)+len(sender.Path)) + 6
+	}
 	err := in.enqueue(ctx, p)
 	if err == nil {
 		// Whoever gets the lock commits for all who have queued meanwhile.

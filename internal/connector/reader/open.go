@@ -6,14 +6,15 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
 
 // Open starts a reader, whose input openInput makes. That is given the input's saved position, or nil at first.
-func Open(node string, buffers *Buffers, s *Settings, start Start, openInput func(s *Base, saved *wire.Reader) (Input, error)) (*Reader, error) {
-	r, err := newReader(node, buffers, s, start)
+func Open(host *connector.Host, buffers *Buffers, s *Settings, start Start, openInput func(s *Base, saved *wire.Reader) (Input, error)) (*Reader, error) {
+	r, err := newReader(host, buffers, s, start)
 	if err != nil {
 		return nil, err
 	}
@@ -40,36 +41,40 @@ func Open(node string, buffers *Buffers, s *Settings, start Start, openInput fun
 	return r, nil
 }
 
-func newReader(node string, buffers *Buffers, s *Settings, start Start) (*Reader, error) {
+func newReader(host *connector.Host, buffers *Buffers, s *Settings, start Start) (*Reader, error) {
 	if s.Format.Name() == "" || len(s.Columns) == 0 {
 		return nil, fmt.Errorf("%s has no input yet from which to tell its format and columns: declare them", s.Name)
 	}
 	c := Clock{
-		Column: -1, endless: s.Endless, idle: s.idle, maxFuture: s.maxFuture, node: node,
+		Column: -1, endless: s.Endless, idle: s.idle, maxFuture: s.maxFuture, node: host.Node,
 		watermark: start.Watermark, awaited: batch.MinTime, Front: NewPartition(""),
 	}
-	needed := slices.Clone(start.Needed)
-	if needed != nil && len(needed) != len(s.Columns) {
-		return nil, fmt.Errorf("%s has %d columns, not %d", s.Name, len(s.Columns), len(needed))
+	needed, schema := slices.Clone(start.Needed), s.Fill(s.source).Schema()
+	if needed != nil && len(needed) != len(schema) {
+		return nil, fmt.Errorf("%s has %d columns, not %d", s.Name, len(schema), len(needed))
 	}
 	if mark := s.Watermark; mark != nil {
-		c.Column, c.allowance = s.Columns.Index(mark.Column), int64(max(0, mark.Allowance))
-		if c.Column < 0 || s.Columns[c.Column].Type != batch.Timestamp {
+		c.Column, c.allowance = schema.Index(mark.Column), int64(max(0, mark.Allowance))
+		if c.Column < 0 || schema[c.Column].Type != batch.Timestamp {
 			return nil, fmt.Errorf("the watermark of %s is on %s, which is not a TIMESTAMP column", s.Name, mark.Column)
 		}
 		if needed != nil {
 			needed[c.Column] = true
 		}
 	}
+	deriver, needed, err := newDeriver(host, s, needed)
+	if err != nil {
+		return nil, err
+	}
 	return &Reader{
-		Base:    Base{Settings: s, Clock: c, Needed: needed, Wake: wake.NewSignal()},
-		queue:   newQueue(s, needed, buffers, start.Run),
+		Base:    Base{Settings: s, Clock: c, Needed: needed, host: host, Wake: wake.NewSignal()},
+		queue:   newQueue(s, needed, buffers, start.Run).deriving(deriver),
 		pace:    pace{rate: s.Rate},
 		most:    start.Most,
 		awaited: start.Awaited,
 		leaving: start.Leaving,
 		columns: columnWatch{seen: make([]bool, len(s.Columns)), done: s.detected},
-		empty:   batch.New(s.Columns),
+		empty:   batch.New(schema),
 	}, nil
 }
 

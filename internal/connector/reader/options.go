@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/derived"
 	"github.com/weirstream/weir/internal/engine/format"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/wire"
@@ -34,6 +35,9 @@ type Settings struct {
 	Name      string
 	Connector string
 	Columns   batch.Schema
+	// source is as it was given, and byArrival says that its event time rests on _received.
+	source    spec.Source
+	byArrival bool
 	// detected says that the columns were, and keys gives the column of each key that is not its name.
 	detected  bool
 	keys      map[string]string
@@ -75,6 +79,7 @@ func (s *Settings) Fill(source spec.Source) spec.Source {
 func ReadSettings(source spec.Source, defaults Defaults, connectors []Connector) (*Settings, error) {
 	s := &Settings{
 		Name: source.Name, Columns: source.Columns, detected: source.Detected, keys: source.Keys, Watermark: source.Watermark,
+		source: source, byArrival: derived.TimedByArrival(source),
 		Since: source.Since, Until: source.Until, Defaults: defaults, Options: spec.Options{}, connectors: connectors,
 	}
 	maps.Copy(s.Options, source.Options)

@@ -13,6 +13,8 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/format"
+	"github.com/weirstream/weir/internal/engine/keys"
+	"github.com/weirstream/weir/internal/engine/xslices"
 )
 
 const (
@@ -30,6 +32,8 @@ type Block struct {
 	buffers *Buffers
 	decoder *format.Decoder
 	decoded batch.Chunk
+	// deriver is nil if the source has only decoded columns.
+	deriver *deriver
 	// lines counts the lines decoded, which are numbered from 0 until the block is handed on.
 	lines      int64
 	outcome    format.Outcome
@@ -42,13 +46,21 @@ type Block struct {
 type Work struct {
 	Partition *Partition
 	Origin    string
-	Data      []byte
+	// Topic is that of all its messages, if they have none of their own.
+	Topic string
+	Data  []byte
 	// layout is that of data's file. Without one, data is the messages.
 	layout   *format.Layout
 	Messages []message
 	// current points to the layout of its file as of the blocks handed on.
 	current **format.Layout
 	readAt  time.Time
+	// cutAt is when its rows were received, unless they were stored before, each at its message's time.
+	cutAt  time.Time
+	stored bool
+	// rows is its rows once it is decoded. If some have since been rejected, kept has the places that the others had.
+	rows *batch.Batch
+	kept []int32
 	// shared, if not nil, is the same block as other readers have it.
 	shared *sharedBlock
 	// Generate, if not nil, makes the rows in place of any data.
@@ -67,8 +79,10 @@ type message struct {
 	end int
 	// at is when it arrived, which completes a time that has no year.
 	at time.Time
-	// topic is empty unless a partition has many.
-	topic string
+	// Topic is empty unless a partition has many.
+	Topic  string
+	Key    []byte
+	sender *connector.Sender
 	// rows counts the block's rows up to the end of this message, once it is decoded.
 	rows int
 }
@@ -95,11 +109,12 @@ func (b *Block) release() {
 	b.buffer = nil
 }
 
-// AddMessage appends a message to a block that has no layout.
-func (b *Block) AddMessage(data []byte, at time.Time) {
+// AddMessage appends a message to a block that has no layout. The caller may fill in the result, until it adds another.
+func (b *Block) AddMessage(data []byte, at time.Time) *message {
 	b.buffer = append(b.buffer[:len(b.Data)], data...)
 	b.Data = b.buffer
 	b.Messages = append(b.Messages, message{end: len(b.Data), at: at})
+	return &b.Messages[len(b.Messages)-1]
 }
 
 func (b *Block) decode() {
@@ -122,6 +137,12 @@ func (b *Block) decode() {
 		b.lines = b.decodeInto(&b.decoded)
 		b.outcome = b.decoder.Outcome()
 	}
+	if b.rows, b.kept = b.decoded.Rows, nil; b.shared != nil {
+		b.rows = b.shared.decoded.Rows
+	}
+	if b.deriver != nil {
+		b.deriver.derive(b)
+	}
 }
 
 func (b *Block) decodeInto(out *batch.Chunk) (lines int64) {
@@ -136,7 +157,7 @@ func (b *Block) decodeInto(out *batch.Chunk) (lines int64) {
 		m, rejected := &b.Messages[i], len(out.Rejects)
 		b.decoder.DecodeMessage(out, b.Data[start:m.end], m.at)
 		for j := rejected; j < len(out.Rejects); j++ {
-			out.Rejects[j].Origin = m.topic
+			out.Rejects[j].Origin = m.Topic
 		}
 		start, m.rows = m.end, out.Rows.Len
 	}
@@ -182,9 +203,7 @@ func (b *Block) finish() batch.Chunk {
 		*b.current = cmp.Or(b.outcome.Layout, b.layout)
 	}
 	chunk := b.decoded
-	if chunk.Origin = b.Origin; b.shared != nil {
-		chunk.Rows = b.shared.decoded.Rows
-	}
+	chunk.Origin, chunk.Rows = b.Origin, b.rows
 	b.Partition.Pending--
 	if b.firstLine = b.Advance(b.lines); b.layout == nil {
 		return chunk
@@ -198,19 +217,34 @@ func (b *Block) finish() batch.Chunk {
 	return chunk
 }
 
-// rejecter returns a function that makes a reject of one of the block's rows. Rows keep no text, so it decodes the
-// block again.
-func (b *Block) rejecter() func(row int, reason string) batch.Reject {
+// reject turns the bad ones among a chunk's rows into rejects. Rows keep no text, so it decodes the block again.
+func (b *Block) reject(chunk *batch.Chunk, bad func(row int) bool, reason func(row int) string) {
 	texts := b.decoder.Texts(func() { b.decodeInto(&batch.Chunk{}) })
-	return func(row int, reason string) batch.Reject {
-		reject := batch.Reject{Reason: reason}
-		if row < len(texts) { // a generated row has none
-			reject.Text = texts[row]
+	if b.kept == nil {
+		b.kept = keys.Sequence[int32](chunk.Rows.Len)
+	}
+	var good []int32
+	rejects := slices.Clone(chunk.Rejects)
+	for row, place := range b.kept {
+		if !bad(row) {
+			good = append(good, int32(row))
+			continue
 		}
-		if i := sort.Search(len(b.Messages), func(i int) bool { return b.Messages[i].rows > row }); i < len(b.Messages) {
-			reject.Origin = b.Messages[i].topic
+		reject := batch.Reject{Reason: reason(row)}
+		if int(place) < len(texts) { // a generated row has none
+			reject.Text = texts[place]
 		}
-		return reject
+		if i := sort.Search(len(b.Messages), func(i int) bool { return b.Messages[i].rows > int(place) }); i < len(b.Messages) {
+			reject.Origin = b.Messages[i].Topic
+		}
+		if len(chunk.Lines) > 0 {
+			reject.Line = chunk.Lines[row]
+		}
+		rejects = append(rejects, reject)
+	}
+	slices.SortStableFunc(rejects, func(a, b batch.Reject) int { return cmp.Compare(a.Line, b.Line) })
+	if chunk.Rows, chunk.Rejects, b.kept = chunk.Rows.Take(good), rejects, xslices.Gather(b.kept, good); len(chunk.Lines) > 0 {
+		chunk.Lines = xslices.Gather(chunk.Lines, good)
 	}
 }
 
@@ -218,6 +252,7 @@ func (b *Block) rejecter() func(row int, reason string) batch.Reject {
 type queue struct {
 	newBlock func() *Block
 	run      func(ctx context.Context, work func()) error
+	deriver  *deriver
 	depth    int
 	waiting  []*Block
 	// undecoded has the waiting blocks that no worker has begun.
@@ -241,9 +276,14 @@ func newQueue(s *Settings, needed []bool, buffers *Buffers, run func(context.Con
 		q.run = func(_ context.Context, work func()) error { work(); return nil }
 	}
 	q.newBlock = func() *Block {
-		return &Block{buffers: buffers, decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
+		return &Block{buffers: buffers, deriver: q.deriver, decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
 	}
 	q.ctx, q.cancel = context.WithCancel(context.Background())
+	return q
+}
+
+func (q *queue) deriving(d *deriver) *queue {
+	q.deriver = d
 	return q
 }
 
@@ -268,7 +308,7 @@ func (q *queue) spare() *Block {
 func (q *queue) takeBack() {
 	// One that has grown for a very long line is let go.
 	if q.lent != nil && cap(q.lent.buffer) <= 4*BlockSize {
-		q.lent.Data, q.lent.shared = nil, nil
+		q.lent.Data, q.lent.shared, q.lent.rows = nil, nil, nil
 		q.free = append(q.free, q.lent)
 	}
 	q.lent = nil

@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
@@ -94,7 +95,8 @@ type Input interface {
 type Base struct {
 	*Settings
 	Clock Clock
-	// Needed says by column which values are wanted. Nil means all.
+	host  *connector.Host
+	// Needed says which of the decoded columns are wanted. Nil means all.
 	Needed []bool
 	// Wake has room for one signal, which any goroutine may send.
 	Wake            wake.Signal
@@ -242,6 +244,7 @@ func (r *Reader) fill(now time.Time) {
 		b := r.queue.spare()
 		var ok bool
 		if ok, r.end = r.Input.Read(b, most, now); ok {
+			b.cutAt = now
 			r.queue.push(b)
 		} else {
 			r.pace.forfeit()

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/derived"
 	"github.com/weirstream/weir/internal/engine/format/scalar"
 	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/xslices"
@@ -47,6 +49,8 @@ func (s *Settings) CheckByTime() error {
 	switch {
 	case !s.Seeks:
 		return fmt.Errorf("%s cannot be read by time, as it keeps no past: only files, Kafka and JetStream can", s.Name)
+	case s.byArrival:
+		return fmt.Errorf("%s cannot be read by time, as its time rests on _received, which for the past is the time of reading: use a time that is in the rows", s.Name)
 	case s.Watermark == nil:
 		return errors.New(s.Name + " cannot be read by time, as it has no time column: declare it with one, as in CREATE SOURCE t (WATERMARK FOR ts AS ts - INTERVAL '5 seconds')")
 	}
@@ -115,13 +119,17 @@ func (s *Base) FirstTimes(content io.ReaderAt) (earliest, latest time.Time, ok b
 }
 
 func (s *Base) sampler() *Block {
-	needed := make([]bool, len(s.Columns))
+	needed := make([]bool, len(s.Fill(s.source).Schema()))
 	needed[s.Clock.Column] = true
-	return &Block{decoder: s.Format.NewDecoder(s.Columns, needed), decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
+	deriver, needed, _ := newDeriver(s.host, s.Settings, needed) // the reader has made one already
+	return &Block{decoder: s.Format.NewDecoder(s.Columns, needed), deriver: deriver, decoded: batch.Chunk{Rows: batch.New(s.Columns)}}
 }
 
 // sample cuts the block at an offset, and returns the span of its rows. It reports false if that says nothing of the content.
 func (t *Splitter) sample(s *Base, content io.ReaderAt, offset int64, b *Block) (earliest, latest time.Time, ok bool) {
+	if s.source.UsesHidden(spec.FileColumn) && slices.Contains(derived.TimeRestsOn(s.source), spec.FileColumn) {
+		return earliest, latest, false // the content alone does not give the time
+	}
 	now := time.Now()
 	t.Cut.Place, _ = connector.PlaceAt(content, offset) // Next finds the same fault
 	for !ok || b.skipped {
@@ -130,9 +138,9 @@ func (t *Splitter) sample(s *Base, content io.ReaderAt, offset int64, b *Block) 
 			return earliest, latest, false
 		}
 	}
-	b.readAt = now
+	b.readAt, b.cutAt = now, now
 	b.decode()
-	rows, least, most := b.decoded.Rows, batch.MaxTime, batch.MinTime
+	rows, least, most := b.rows, batch.MaxTime, batch.MinTime
 	times := &rows.Columns[s.Clock.Column]
 	for i, at := range times.Ints {
 		if !times.IsNull(i) && (s.maxFuture < 0 || at <= plus(now.UnixNano(), s.maxFuture)) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"net"
+	"net/netip"
 	"slices"
 	"sync"
 	"time"
@@ -81,25 +82,33 @@ func (f *feed) runUDP(ctx context.Context, fail context.CancelCauseFunc, workers
 	}
 	defer socket.Close()
 	_ = socket.(*net.UDPConn).SetReadBuffer(connector.MailboxBytes) // the system may allow less
-	box := connector.NewMailbox[struct{}]()
+	box := connector.NewMailbox[netip.Addr]()
 	workers.Go(func() {
 		for datagram := make([]byte, 64<<10); ; {
-			n, _, err := socket.ReadFrom(datagram)
+			n, from, err := socket.(*net.UDPConn).ReadFromUDPAddrPort(datagram)
 			if err != nil {
 				fail(err)
 				return
 			}
 			// Some syslog senders end a datagram as C ends a string.
-			box.Add(bytes.Clone(bytes.TrimRight(datagram[:n], "\x00")), struct{}{}, false)
+			box.Add(bytes.Clone(bytes.TrimRight(datagram[:n], "\x00")), from.Addr().Unmap(), false)
 		}
 	})
 	inbox.Up()
-	return box.Drain(ctx, func(p connector.Envelope, _ []struct{}) error { return inbox.Put(ctx, p) })
+	return box.Drain(ctx, func(p connector.Envelope, peers []netip.Addr) error {
+		for i, peer := range peers {
+			if i == 0 || peer != peers[i-1] {
+				p.Senders = append(p.Senders, connector.Sender{Peer: peer.String()})
+			}
+			p.Senders[len(p.Senders)-1].Messages++
+		}
+		return inbox.Put(ctx, p)
+	})
 }
 
 // readConn stores what one connection sends. It returns only the inbox's faults: a sender's end its own connection.
 func (f *feed) readConn(ctx context.Context, conn net.Conn, inbox connector.Inbox) error {
-	frames := framer{feed: f}
+	frames, peer := framer{feed: f}, connector.PeerOf(conn.RemoteAddr().String())
 	buffer, room := []byte(nil), 4<<10
 	// One that has not finished its TLS handshake must not hold a place for ever; later, TCP's keep-alives do that job.
 	if f.WantsTLS() {
@@ -114,7 +123,7 @@ func (f *feed) readConn(ctx context.Context, conn net.Conn, inbox connector.Inbo
 			room = min(2*room, 1<<20)
 		}
 		messages, used, broken := frames.split(buffer, ended != nil && !errors.Is(ended, net.ErrClosed))
-		envelope := connector.Envelope{Messages: messages}
+		envelope := connector.Envelope{Messages: messages, Senders: []connector.Sender{{Messages: len(messages), Peer: peer}}}
 		if broken != nil {
 			envelope.Gap = "the connection from " + conn.RemoteAddr().String() + " was closed: " + broken.Error()
 		}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/derived"
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/xslices"
 )
@@ -37,6 +38,8 @@ type Scan struct {
 	Source  string
 	Kind    ScanKind
 	Columns batch.Schema
+	// Computed says what some of them hold. The reader computes them.
+	Computed []derived.Column
 	// Time is the column that the source's watermark follows, or -1.
 	Time int
 	// A row is late if its earliest window under any of the Rules has ended.
@@ -51,6 +54,9 @@ func InOrder() Windows { return Windows{Slide: 1, Size: 1} }
 
 func (s *Scan) define() meaning {
 	m := meaning{columns: append(fieldNames(s.Columns), "node")}
+	for _, column := range s.Computed {
+		m.columns[column.Place] = m.value(column.Value)
+	}
 	if s.Sampled {
 		m.columns = append(m.columns, "sample rate", "sample weight")
 	}

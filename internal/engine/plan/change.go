@@ -23,7 +23,7 @@ func (q *Query) Continues(old *Query) bool {
 			return false
 		case !now.Endless && !maps.Equal(now.Options, was.Options): // its sources may have ended
 			return false
-		case old.LateRule(i) != nil && (q.LateRule(i) == nil || !slices.Equal(now.Columns, was.Columns)): // they hold whole rows
+		case old.LateRule(i) != nil && (q.LateRule(i) == nil || !slices.Equal(now.Columns, was.Columns) || !slices.Equal(now.Derived, was.Derived)): // they hold whole rows
 			return false
 		}
 	}
@@ -47,6 +47,9 @@ func (q *Query) Continuing(old *Query) Definition {
 func (q *Query) CutOver(successors ...*Query) (operator.CutOver, error) {
 	var graphs []*operator.Graph
 	for _, next := range successors {
+		if err := q.checkSameTimes(next); err != nil {
+			return operator.CutOver{}, err
+		}
 		graphs = append(graphs, next.graph)
 	}
 	return operator.NewCutOver(q.graph, graphs...)

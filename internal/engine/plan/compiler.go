@@ -6,6 +6,7 @@ import (
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/expr"
 	"github.com/weirstream/weir/internal/engine/operator"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/engine/sql"
 	"github.com/weirstream/weir/internal/engine/xslices"
 )
@@ -13,7 +14,7 @@ import (
 const (
 	sampleRateName = "_sample_rate"
 	coverageName   = "_coverage"
-	nodeName       = "_node"
+	nodeName       = spec.NodeColumn
 
 	// A CTE or an alias is planned afresh at each use, so a short text could otherwise make a huge plan.
 	maxTables      = 1000

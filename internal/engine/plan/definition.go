@@ -35,6 +35,8 @@ type Definition struct {
 	Sources []spec.Source `json:"sources,omitempty"`
 	Files   []spec.Source `json:"files,omitempty"`
 	Tables  []Table       `json:"tables,omitempty"`
+	// Hidden names the hidden columns that it adds to each of those.
+	Hidden []string `json:"hidden,omitempty"`
 	// Aggregates has the type of each registered aggregate that the query calls.
 	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
 	// Dialect is 0 in a definition that the first release stored, and otherwise the current one.
@@ -97,7 +99,7 @@ func replan(d Definition) (*Query, error) {
 	script := &Script{syntax: syntax, env: recorded{d}, tables: map[[2]string]*tableRows{}}
 	var q *Query
 	err = sql.Catch(func() {
-		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Dialect: d.Dialect, FormerKey: d.FormerKey}, statement)
+		q = script.compile(Definition{Name: d.Name, Bare: d.Bare, Options: d.Options, Sink: d.Sink, Hidden: d.Hidden, Dialect: d.Dialect, FormerKey: d.FormerKey}, statement)
 	})
 	if err != nil || !d.Producer {
 		return q, err

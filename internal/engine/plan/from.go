@@ -101,7 +101,7 @@ func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) named 
 	if !ok {
 		c.fail(table, "a source or a file is needed here")
 	}
-	source, known := xslices.Find(c.query.definition.Files, func(s spec.Source) bool { return s.Name == file.Path })
+	source, known := xslices.Find(c.script.files, func(s spec.Source) bool { return s.Name == file.Path })
 	if !known || asTable {
 		options := spec.Options{"connector": "file", "path": file.Path}
 		describe := c.script.env.Describe
@@ -114,7 +114,9 @@ func (c *compiler) findSource(table sql.Table, ctes *scope, asTable bool) named 
 		var err error
 		source, err = describe(spec.Source{Name: file.Path, Options: options})
 		c.script.check(err, nil, file)
-		source.Name = file.Path
+		if source.Name = file.Path; !asTable {
+			c.script.files = append(c.script.files, source)
+		}
 	}
 	short, _, _ := strings.Cut(path.Base(file.Path), ".")
 	return named{Source: source, file: true, short: short, alias: file.Alias}
@@ -136,7 +138,9 @@ func (c *compiler) inputNumber(source named) int {
 	if i := slices.IndexFunc(q.Inputs, func(in Input) bool { return same(in.Source) }); i >= 0 {
 		return i
 	}
-	q.Inputs = append(q.Inputs, Input{Source: source.Source})
+	read := source.WithHidden(q.definition.Hidden...)
+	read.Nodes = read.Nodes.And(q.Options.Nodes)
+	q.Inputs = append(q.Inputs, Input{Source: read})
 	return len(q.Inputs) - 1
 }
 
@@ -148,15 +152,16 @@ func columnsOf(schema batch.Schema) []column {
 
 // markShapes gives a source's objects and dates their shapes. Declared dates lose any time of day, as in a cast.
 func (r *relation) markShapes(source spec.Source) {
-	for i, field := range source.Columns {
-		r.columns[i].Shape.Outline = source.Outlines[field.Name]
+	schema := source.Schema()
+	for _, field := range source.Columns {
+		r.columns[schema.Index(field.Name)].Shape.Outline = source.Outlines[field.Name]
 	}
 	if len(source.Dates) == 0 {
 		return
 	}
 	values := r.refs()
 	for _, name := range source.Dates {
-		i := source.Columns.Index(name)
+		i := schema.Index(name)
 		if i < 0 || r.columns[i].Type != batch.Timestamp {
 			continue // a damaged definition
 		}
@@ -174,20 +179,18 @@ func perNode(path string) bool { return strings.Contains(path, spec.EachNode) }
 
 func (c *compiler) planScan(table sql.Table, ctes *scope, kind operator.ScanKind) *relation {
 	source := c.findSource(table, ctes, false)
-	schema := source.Columns
+	scan := &operator.Scan{Input: c.inputNumber(source), Source: source.Name, Kind: kind, Time: -1, Sampled: c.sampling()}
+	input := &c.query.Inputs[scan.Input]
+	var r *relation
 	if kind == operator.RejectedRows {
-		schema = operator.RejectSchema()
+		scan.Columns, input.ReadsRejects = operator.RejectSchema(), true
+		r = &relation{columns: columnsOf(scan.Columns), branches: []operator.Branch{{Scan: scan}}}
+	} else {
+		r = c.scanned(table, input.Source, scan)
 	}
-	scan := &operator.Scan{Input: c.inputNumber(source), Source: source.Name, Kind: kind, Columns: schema, Time: -1, Sampled: c.sampling()}
-	if kind == operator.RejectedRows {
-		c.query.Inputs[scan.Input].ReadsRejects = true
-	}
-	r := &relation{
-		columns: columnsOf(schema), branches: []operator.Branch{{Scan: scan}},
-		endless: source.Endless, declared: !source.file, scattered: source.Nodes != "" || perNode(source.Options["path"]),
-	}
+	r.endless, r.declared, r.scattered = source.Endless, !source.file, source.Nodes != "" || perNode(source.Options["path"])
 	if source.Watermark != nil && kind != operator.RejectedRows {
-		scan.Time = schema.Index(source.Watermark.Column)
+		scan.Time = scan.Columns.Index(source.Watermark.Column)
 	}
 	if scan.Time >= 0 && kind == operator.TimelyRows {
 		r.columns[scan.Time].time.timeline = &timeline{lag: 1, early: 1, step: 1, scans: []*operator.Scan{scan}}

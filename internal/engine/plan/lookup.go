@@ -109,8 +109,8 @@ func (c *compiler) readTable(table sql.Table, ctes *scope) *relation {
 	if use.stored = slices.IndexFunc(*tables, same); use.stored < 0 {
 		use.stored, *tables = len(*tables), append(*tables, stored)
 	}
-	scan := &operator.Scan{Source: source.Name, Columns: source.Columns, Time: -1}
-	r := &relation{columns: columnsOf(source.Columns), branches: []operator.Branch{{Scan: scan}}, table: &use}
+	r := c.scanned(table, source.Source, &operator.Scan{Source: source.Name, Time: -1})
+	r.table = &use
 	r.markShapes(source.Source)
 	return c.rename(r, source.short, source.alias)
 }
@@ -125,7 +125,7 @@ func (c *compiler) rowsOf(at sql.Table, source named) *tableRows {
 	if err != nil {
 		c.fail(at, "read the lookup table %s: %v", source.Name, err)
 	}
-	if !rows.Fits(source.Columns) {
+	if !rows.Fits(source.Schema()) {
 		c.fail(at, "the lookup table %s does not have the columns that were found in it", source.Name)
 	}
 	w := wire.Writer{Data: make([]byte, 0, rows.Size())}

@@ -29,6 +29,7 @@ type Options struct {
 	Recovery    string        `json:"recovery"`
 	MaxWait     time.Duration `json:"max_wait_ns,omitempty"`
 	Within      spec.Selector `json:"within,omitempty"`
+	Nodes       spec.Selector `json:"nodes,omitempty"`
 	AllowBiased bool          `json:"allow_biased,omitempty"`
 }
 
@@ -41,6 +42,7 @@ func readOptions(given spec.Options) (Options, error) {
 		Recovery:    r.Choice("recovery", "replay", "replay", "standby"),
 		MaxWait:     r.Duration("max_wait", 0),
 		Within:      r.Selector("within"),
+		Nodes:       r.Selector("nodes"),
 		AllowBiased: r.Bool("allow_biased", false),
 	}
 	if _, ok := given["max_wait"]; ok && options.MaxWait == 0 {
@@ -49,7 +51,7 @@ func readOptions(given spec.Options) (Options, error) {
 	return options, r.Done()
 }
 
-// Input is a source that a query reads.
+// Input is a source as a query reads it: with the hidden columns that it names, and on the nodes that it picks.
 type Input struct {
 	Source spec.Source
 	// Needed says which of its columns the query reads.
@@ -92,7 +94,7 @@ type Query struct {
 
 // NewEdge returns what runs at an input's source on a node. The seed must be the same for all edges of the query.
 func (q *Query) NewEdge(input int, node string, seed uint64) *operator.Edge {
-	return q.graph.NewEdge(input, len(q.Inputs[input].Source.Columns), node, seed)
+	return q.graph.NewEdge(input, len(q.Inputs[input].Needed), node, seed)
 }
 
 // build makes the graph of the branches, and all that follows from it.
@@ -102,7 +104,7 @@ func (q *Query) build(branches []operator.Branch, output batch.Schema) {
 	q.FormerKey = q.definition.FormerKey
 	q.SplitsByBytes = q.definition.legacy() || q.FormerKey != ""
 	for i, input := range q.Inputs {
-		q.Inputs[i].Needed = q.Reads(i, len(input.Source.Columns))
+		q.Inputs[i].Needed = q.Reads(i, len(input.Source.Schema()))
 	}
 	q.PerNode = q.PerNode && !q.Stateless()
 	q.definition.Contract = q.contract(output)

@@ -25,9 +25,11 @@ type column struct {
 	expr.Column
 	time eventTime
 	// node is set if it is the name of the node that read the row.
-	node    bool
-	role    role
-	lineage lineage
+	node bool
+	// implicit is set for a hidden column that a reader adds.
+	implicit bool
+	role     role
+	lineage  lineage
 	// numbering is the stage that numbered the rows in this column, if no stage has followed it.
 	numbering *operator.Rank
 	// constant is its value, if the select list that has just made it gave a constant.

@@ -41,6 +41,8 @@ type Script struct {
 	env    Environment
 	places map[string]place // of each declaration, by its name in lower case
 	tables map[[2]string]*tableRows
+	// files has the paths that are streamed, each described once.
+	files []spec.Source
 }
 
 type place struct {
@@ -148,12 +150,13 @@ func (s *Script) addSource(statement *sql.CreateSource) {
 	source.Nodes = options.Selector("nodes")
 	s.check(options.Err(), statement.Options, statement)
 	delete(source.Options, "nodes")
-	source.Watermark = s.watermark(statement.Watermark)
+	source.Watermark, source.Derived = s.watermark(statement.Watermark), declaredComputed(statement)
 	if len(source.Columns) > 0 { // before the environment can report it without a place
-		s.checkWatermark(source, statement.Watermark)
+		s.checkWatermark(s.derive(source, statement), statement.Watermark)
 	}
 	source, err := s.env.Describe(source)
 	s.check(err, statement.Options, statement)
+	source = s.derive(source, statement)
 	s.Sources = append(s.Sources, source)
 	s.checkWatermark(source, statement.Watermark)
 }
@@ -178,13 +181,15 @@ func (s *Script) checkWatermark(source spec.Source, clause *sql.Watermark) {
 	if clause == nil {
 		return
 	}
-	name := clause.Column.Text
-	switch i := source.Columns.Index(name); {
+	name, schema := clause.Column.Text, source.Schema()
+	switch i := schema.Index(name); {
 	case i < 0:
-		s.syntax.Fail(clause.Column, "%s has no column %s%s", source.Name, name, spec.Hint(name, source.Columns.Names()))
-	case source.Columns[i].Type != batch.Timestamp:
+		s.syntax.Fail(clause.Column, "%s has no column %s%s", source.Name, name, spec.Hint(name, schema.Names()))
+	case schema[i].Type != batch.Timestamp && source.Columns.Index(name) < 0:
+		s.syntax.Fail(clause.Column, "a watermark needs a TIMESTAMP, but %s is %s; compute one, as with CAST(... AS TIMESTAMP)", name, schema[i].Type)
+	case schema[i].Type != batch.Timestamp:
 		s.syntax.Fail(clause.Column, "a watermark needs a TIMESTAMP, but %s is %s; declare it as %s TIMESTAMP",
-			name, source.Columns[i].Type, sql.QuoteName(name))
+			name, schema[i].Type, sql.QuoteName(name))
 	}
 }
 
@@ -215,7 +220,7 @@ func (s *Script) addQuery(statement *sql.CreateQuery) {
 		}
 		definition.Sink = &sink
 	}
-	s.Queries = append(s.Queries, s.compile(definition, statement.Query).withTime(statement.Query))
+	s.Queries = append(s.Queries, s.compileNew(definition, statement.Query).withTime(statement.Query))
 }
 
 func (s *Script) addBare(query *sql.Query) {
@@ -225,7 +230,7 @@ func (s *Script) addBare(query *sql.Query) {
 	}
 	s.declare(name)
 	options, _ := readOptions(nil)
-	s.Queries = append(s.Queries, s.compile(Definition{Name: name.Text, Bare: true, Options: options, Dialect: dialect}, query))
+	s.Queries = append(s.Queries, s.compileNew(Definition{Name: name.Text, Bare: true, Options: options, Dialect: dialect}, query))
 }
 
 func (s *Script) source(name string) (spec.Source, bool) {

@@ -123,7 +123,7 @@ func (s *selection) expand(star *sql.Star) {
 	for i, col := range s.source {
 		tables = append(tables, col.Table)
 		// A column that USING hides is still part of its own table.
-		if star.Table == "" && col.Hidden || star.Table != "" && (!strings.EqualFold(col.Table, star.Table) || col.Name == "" || col.Hidden && col.Name == nodeName) {
+		if star.Table == "" && col.Hidden || star.Table != "" && (!strings.EqualFold(col.Table, star.Table) || col.Name == "" || col.Hidden && (col.implicit || col.Name == nodeName)) {
 			continue
 		}
 		names = append(names, col.Name)

@@ -92,3 +92,14 @@ func (s Selector) Matches(name string, labels map[string]string) bool {
 	}
 	return true
 }
+
+// And returns the selector of the nodes that both pick.
+func (s Selector) And(other Selector) Selector {
+	switch {
+	case other == "" || other == "*":
+		return s
+	case s == "" || s == "*":
+		return other
+	}
+	return s + "," + other
+}

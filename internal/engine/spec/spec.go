@@ -17,6 +17,8 @@ const EachNode = "{node}"
 type Source struct {
 	Name    string       `json:"name"`
 	Columns batch.Schema `json:"columns"`
+	// Derived has the columns that are not decoded from the input, as Columns are.
+	Derived []Derived `json:"derived,omitempty"`
 	// Watermark is nil when the source has no WATERMARK clause.
 	Watermark *Watermark `json:"watermark,omitempty"`
 	// Nodes selects where it is read. It is empty when the script does not say.

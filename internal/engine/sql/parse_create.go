@@ -51,6 +51,12 @@ func (p *parser) createSource(start Pos) *CreateSource {
 	if p.sees("(") {
 		seen := map[string]bool{}
 		p.bracketed("(", ")", func() {
+			if p.ahead(1).key == "AS" {
+				name := p.columnName(seen)
+				p.expect("AS")
+				s.Computed = append(s.Computed, ComputedDef{Name: name, Value: p.expr()})
+				return
+			}
 			if !p.sees("WATERMARK", "FOR") {
 				s.Columns = append(s.Columns, p.columnDef(seen))
 				return
@@ -65,18 +71,26 @@ func (p *parser) createSource(start Pos) *CreateSource {
 	return s
 }
 
-func (p *parser) columnDef(seen map[string]bool) ColumnDef {
+func (p *parser) columnName(seen map[string]bool) Ident {
 	name := p.label("a column name")
 	if seen[strings.ToLower(name.Text)] {
 		p.fail(name, "the column %s is declared twice; names ignore letter case", QuoteName(name.Text))
 	}
 	seen[strings.ToLower(name.Text)] = true
-	p.refuse("computed columns are not supported; compute it in the query", "AS")
+	return name
+}
+
+func (p *parser) columnDef(seen map[string]bool) ColumnDef {
+	name := p.columnName(seen)
+	p.refuse("only a source has computed columns; compute it in the query", "AS")
 	at := p.peek()
 	var declared Cast
 	p.typeName(&declared)
 	if declared.Type == batch.HugeInt {
 		p.fail(at, "a column cannot be HUGEINT; use BIGINT, or TEXT to keep more digits")
+	}
+	for _, word := range []string{"AS", "GENERATED"} {
+		p.refuse("a computed column is written "+QuoteName(name.Text)+" AS expression, with no type", word)
 	}
 	p.refuse("NOT NULL is not supported; filter with WHERE "+QuoteName(name.Text)+" IS NOT NULL", "NOT", "NULL")
 	return ColumnDef{Name: name, Type: declared.Type, Date: declared.Date}

@@ -59,6 +59,16 @@ func ParseExpr(text string) (script *Script, e Expr, err error) {
 	return script, e, err
 }
 
+// Names returns, in lower case, the words and quoted names in a text that [Format] wrote.
+func Names(text string) (names []string) {
+	for _, t := range tokenize(text) {
+		if t.kind == wordToken || t.kind == quotedToken {
+			names = append(names, strings.ToLower(t.text))
+		}
+	}
+	return names
+}
+
 func parse(file, text string, read func(*parser)) (*Script, error) {
 	script := &Script{File: file, Text: text}
 	switch {

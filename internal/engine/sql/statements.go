@@ -39,6 +39,7 @@ type CreateSource struct {
 	Pos
 	Name      Ident
 	Columns   []ColumnDef // no two have the same name
+	Computed  []ComputedDef
 	Watermark *Watermark
 	Options   []Option
 }
@@ -49,6 +50,12 @@ type ColumnDef struct {
 	Type batch.Type
 	// Date is set for a TIMESTAMP that is declared as DATE.
 	Date bool
+}
+
+// ComputedDef is name AS expression.
+type ComputedDef struct {
+	Name  Ident
+	Value Expr
 }
 
 // Watermark is WATERMARK FOR column AS column [- allowance]. Allowance is nil when there is none.

@@ -43,7 +43,7 @@ func (r *reading) openHolding() (err error) {
 	input := r.query.Inputs[r.config.Input]
 	h := &holding{late: r.query.LateRule(r.config.Input)}
 	for i, needed := range input.Needed {
-		if i == input.Source.Columns.Index(input.Source.Watermark.Column) {
+		if i == input.Source.Schema().Index(input.Source.Watermark.Column) {
 			h.clock = len(h.columns)
 		}
 		if needed {
@@ -208,7 +208,7 @@ func (r *reading) giveRecord(ctx context.Context, seq uint64, wanted func(t int6
 			missed = append(missed, int32(row))
 		}
 	}
-	kept, rows := parts[0].Rows.Take(missed), batch.New(r.query.Inputs[r.config.Input].Source.Columns)
+	kept, rows := parts[0].Rows.Take(missed), batch.New(r.query.Inputs[r.config.Input].Source.Schema())
 	for i, column := range h.columns {
 		rows.Columns[column] = kept.Columns[i]
 	}

@@ -64,7 +64,7 @@ func Help(ctx context.Context, h *task.Host, conn *link.Conn, q *task.Query, hel
 		}
 		stopped := cpu.Run(ctx, func() {
 			var o outcome
-			o, err = runJob(h, message, input.Source.Columns, input.Needed, edge)
+			o, err = runJob(h, message, input.Source.Schema(), input.Needed, edge)
 			admitted.Add(o.admitted)
 			reply = encodeOutcome(h, o)
 		})

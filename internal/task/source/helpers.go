@@ -161,7 +161,7 @@ func (c *helperPool) collect(ctx context.Context) (err error) {
 		if c.out[0], c.out = nil, c.out[1:]; first.packed != nil {
 			input := c.query.Inputs[c.config.Input]
 			if stopped := c.cpu.Run(ctx, func() {
-				first.outcome, err = runJob(c.host, first.packed, input.Source.Columns, input.Needed, c.config.Edge)
+				first.outcome, err = runJob(c.host, first.packed, input.Source.Schema(), input.Needed, c.config.Edge)
 			}); stopped != nil {
 				return stopped
 			}

@@ -114,7 +114,7 @@ func (r *reading) settleSkipped(step *reader.Step) {
 		return
 	}
 	source, rows := &r.query.Inputs[r.config.Input].Source, step.Chunk.Rows
-	times, missed := &rows.Columns[source.Columns.Index(source.Watermark.Column)], r.next.SkippedAt
+	times, missed := &rows.Columns[source.Schema().Index(source.Watermark.Column)], r.next.SkippedAt
 	row := 0
 	for row < rows.Len && times.IsNull(row) {
 		row++

@@ -91,7 +91,7 @@ func (r *reading) noteLatest(rows *batch.Batch) {
 	if source.Watermark == nil || rows.Len == 0 {
 		return
 	}
-	i := slices.IndexFunc(source.Columns, func(f batch.Field) bool { return strings.EqualFold(f.Name, source.Watermark.Column) })
+	i := slices.IndexFunc(source.Schema(), func(f batch.Field) bool { return strings.EqualFold(f.Name, source.Watermark.Column) })
 	if i >= 0 && len(rows.Columns[i].Ints) > 0 {
 		r.next.Latest = max(r.next.Latest, slices.Max(rows.Columns[i].Ints))
 	}
