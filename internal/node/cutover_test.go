@@ -219,6 +219,9 @@ func TestUnderMaxWaitAChangePassesOverASiteAndCountsItsRowsAsLate(t *testing.T) 
 	o.log("b", 23, 31)
 	o.log("a", 31)
 	o.await("the window that was open", func() bool { return len(o.lines("q.out")) == 3 })
+	if last := o.lines("q.out")[2]; !strings.HasSuffix(last, `"_coverage":0.5}`) {
+		t.Errorf("a window that lacks the row of second 22 is %s", last)
+	}
 }
 
 func TestAChangeWithNoStateWaitsForNoSite(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"github.com/weirstream/weir/internal/wire"
 )
 
-// Version 2 added all that follows the partial aggregates.
-const checkpointVersion = 2
+// Version 2 added all that follows the partial aggregates, and 3 Uncovered.
+const checkpointVersion = 3
 
 // Checkpoint is a source's state, committed together with its frames.
 type Checkpoint struct {
@@ -19,6 +19,8 @@ type Checkpoint struct {
 	Watermark int64
 	// Missed is the event time up to which a replaced query took rows, and latest that up to which either did.
 	Missed, Latest int64
+	// Uncovered is as in its frames.
+	Uncovered int64
 	// Seq is the last frame, and announced the watermark that it carried.
 	Seq       uint64
 	Announced int64
@@ -47,7 +49,7 @@ type Checkpoint struct {
 
 func FirstCheckpoint(watermark int64) Checkpoint {
 	const never = batch.MinTime
-	return Checkpoint{Watermark: watermark, Missed: never, Latest: never, Announced: never, Horizon: never, Drained: never, Whole: true}
+	return Checkpoint{Watermark: watermark, Missed: never, Latest: never, Uncovered: never, Announced: never, Horizon: never, Drained: never, Whole: true}
 }
 
 func (c *Checkpoint) code(to codec, version byte) {
@@ -70,6 +72,9 @@ func (c *Checkpoint) code(to codec, version byte) {
 		to.uints(&c.Born, &c.Version)
 		c.Numbering.code(to)
 	}
+	if version > 2 {
+		to.times(&c.Uncovered)
+	}
 }
 
 func (c *Checkpoint) Encode() []byte {
@@ -84,7 +89,7 @@ func DecodeCheckpoint(data []byte) (c Checkpoint, err error) {
 	if version < 1 || version > checkpointVersion {
 		return c, fmt.Errorf("checkpoint version %d is not known to this release", version)
 	}
-	c.Horizon = batch.MinTime
+	c.Horizon, c.Uncovered = batch.MinTime, batch.MinTime
 	if c.code(codec{r: &r}, version); len(c.Reader) == 0 {
 		c.Reader = nil
 	}

@@ -39,10 +39,12 @@ type Frame struct {
 	// Horizon is the latest watermark at which the rows, or the snapshot, can still matter.
 	Horizon int64
 	// Missed is the event time up to which the input may lack rows, because a query that this one replaced took them.
-	Missed   int64
-	Rows     int
-	Counters Counters
-	Notes    []string
+	Missed int64
+	// Uncovered is the watermark up to which results go out without some of the source's rows, as it missed a change.
+	Uncovered int64
+	Rows      int
+	Counters  Counters
+	Notes     []string
 	// Version is that of the query that made the rows.
 	Version int
 	// Ended is set on a producer's last frame.
@@ -68,7 +70,7 @@ type Frame struct {
 }
 
 func NewFrame(kind FrameKind) Frame {
-	return Frame{Kind: kind, Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Hold: batch.MinTime}
+	return Frame{Kind: kind, Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Uncovered: batch.MinTime, Hold: batch.MinTime}
 }
 
 // Greeting returns the frame with which a producer accepts a connection.
@@ -91,6 +93,7 @@ const (
 	flagLeft
 	flagReceipt
 	flagNumbered
+	flagUncovered
 )
 
 // room is enough for most frames to be written without growing.
@@ -106,7 +109,10 @@ func (f *Frame) write(w *wire.Writer) {
 	w.Byte(frameVersion)
 	w.Byte(byte(f.Kind))
 	var flags uint64
-	for flag, set := range []bool{f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left, f.Receipt != nil, f.Numbering.Origin != 0} {
+	for flag, set := range []bool{
+		f.Ended, f.More, false, f.Own != Counters{}, f.Misses != nil, f.Version > 0, f.Left, f.Receipt != nil, f.Numbering.Origin != 0,
+		f.Uncovered != batch.MinTime,
+	} {
 		if set {
 			flags |= 1 << flag
 		}
@@ -138,6 +144,9 @@ func (f *Frame) code(c codec, flags uint64) {
 	}
 	if flags&flagNumbered != 0 {
 		f.Numbering.code(c)
+	}
+	if flags&flagUncovered != 0 {
+		c.times(&f.Uncovered)
 	}
 	if flags&flagReceipt != 0 {
 		if c.r != nil {

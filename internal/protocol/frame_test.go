@@ -9,7 +9,7 @@ import (
 
 func fullFrame() Frame {
 	return Frame{
-		Seq: 1 << 50, Previous: 7, Watermark: -3e9, Horizon: batch.MaxTime, Missed: batch.MinTime, Hold: 12345, Rows: 9,
+		Seq: 1 << 50, Previous: 7, Watermark: -3e9, Horizon: batch.MaxTime, Missed: batch.MinTime, Uncovered: 6e9, Hold: 12345, Rows: 9,
 		Counters: Counters{Read: 1, Rejected: 2, Errors: 3, Late: 4, Shed: 5, Lost: 6, Gaps: 7, RawBytes: 8, Useless: 1, Useful: 2},
 		Own:      Counters{Late: 1}, Notes: []string{"a", "b"}, Ended: true, More: true,
 		Body: []byte("body"), Snapshot: []byte("state"), Through: map[string]uint64{"source-a": 3},

@@ -11,11 +11,12 @@ type Position struct {
 	Seq       uint64 `json:"seq"`
 	Watermark int64  `json:"watermark"`
 	// Horizon is the latest of its frames'.
-	Horizon  int64    `json:"horizon,omitempty"`
-	Missed   int64    `json:"missed"`
-	Counters Counters `json:"counters"`
-	Ended    bool     `json:"ended"`
-	Left     bool     `json:"left,omitempty"`
+	Horizon   int64    `json:"horizon,omitempty"`
+	Missed    int64    `json:"missed"`
+	Uncovered int64    `json:"uncovered"`
+	Counters  Counters `json:"counters"`
+	Ended     bool     `json:"ended"`
+	Left      bool     `json:"left,omitempty"`
 }
 
 // SnapshotHead goes before the operators' state in a snapshot.

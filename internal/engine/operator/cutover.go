@@ -53,13 +53,16 @@ func NewCutOver(old *Graph, successors ...*Graph) (CutOver, error) {
 // At returns the cut-over, given the event time up to which only the old version has read, and its watermark.
 func (c CutOver) At(missed, watermark int64) int64 {
 	for _, g := range c.starting {
-		watermark = max(watermark, g.Round(g.partialUpTo(missed)))
+		watermark = max(watermark, g.LastPartial(missed))
 	}
 	if watermark == batch.MinTime || watermark == floor(watermark, c.step) {
 		return watermark
 	}
 	return Later(floor(watermark, c.step), c.step)
 }
+
+// LastPartial returns when the last result falls due that may lack rows, if those up to an event time were missed.
+func (g *Graph) LastPartial(missed int64) int64 { return g.Round(g.partialUpTo(missed)) }
 
 // partialUpTo returns the watermark up to which results may lack rows, if those up to an event time were missed.
 func (g *Graph) partialUpTo(missed int64) int64 {

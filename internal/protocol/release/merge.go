@@ -131,7 +131,7 @@ type input struct {
 func newMerge(inputs []protocol.Task, released protocol.Release) merge {
 	m := merge{released: released, standby: released.Standby, skipped: batch.MinTime, unkept: batch.MinTime, receipt: protocol.NoReceipt()}
 	for _, t := range inputs {
-		start := protocol.Position{Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime}
+		start := protocol.Position{Watermark: batch.MinTime, Horizon: batch.MinTime, Missed: batch.MinTime, Uncovered: batch.MinTime}
 		m.inputs = append(m.inputs, &input{Position: start, task: t, awaited: batch.MaxTime, passed: protocol.NothingReleased()})
 	}
 	return m
@@ -193,7 +193,8 @@ func (m *merge) arrive(now time.Time, a Arrived) []Action {
 	}
 	in.following, in.heardAt = true, now
 	in.Position = protocol.Position{
-		Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Horizon: max(in.Horizon, f.Horizon), Missed: f.Missed, Counters: f.Counters, Ended: f.Ended,
+		Seq: f.Seq, Watermark: max(in.Watermark, f.Watermark), Horizon: max(in.Horizon, f.Horizon), Missed: f.Missed, Uncovered: f.Uncovered,
+		Counters: f.Counters, Ended: f.Ended,
 	}
 	return nil
 }

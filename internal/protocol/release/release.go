@@ -82,7 +82,7 @@ func Stamp(now time.Time, next *protocol.Checkpoint, frames []protocol.Frame, wa
 	for i := range frames {
 		f := &frames[i]
 		f.Previous, f.Seq = next.Seq, max(next.Seq+1, uint64(now.UnixMicro()))
-		f.Watermark, f.Missed, f.Counters = next.Announced, next.Missed, next.Counters
+		f.Watermark, f.Missed, f.Uncovered, f.Counters = next.Announced, next.Missed, next.Uncovered, next.Counters
 		f.Hold, next.Horizon = next.Horizon, max(next.Horizon, f.Horizon)
 		next.Seq = f.Seq
 	}

@@ -128,15 +128,43 @@ func (r *Root) advance(now time.Time) []Action {
 		r.notes = nil
 		return actions
 	}
-	// A window's coverage is the share of nodes whose watermarks have passed it.
+	// A window's coverage is the share of nodes whose watermarks have passed it, and that have all its rows.
+	uncovered := r.uncovered()
 	for i, w := range nodes {
-		if to := min(w, target); to > r.watermark {
+		for min(w, target) > r.watermark {
+			to, covering := min(w, target), len(nodes)-i
+			for _, upTo := range uncovered {
+				if upTo > r.watermark {
+					to, covering = min(to, upTo), covering-1
+				}
+			}
 			r.watermark = to
-			actions = append(actions, Advance{To: to, Missed: missed, Coverage: float64(len(nodes)-i) / float64(len(nodes))})
+			actions = append(actions, Advance{To: to, Missed: missed, Coverage: float64(covering) / float64(len(nodes))})
 		}
 	}
 	r.noteMisses(now, before)
 	return actions
+}
+
+// uncovered returns, for each node that lacks rows of coming results, the last of those that its watermark has passed.
+func (r *Root) uncovered() map[string]int64 {
+	var byNode map[string]int64
+	for _, in := range r.inputs {
+		if in.Uncovered > r.watermark && !in.Left {
+			if byNode == nil {
+				byNode = map[string]int64{}
+			}
+			if upTo, known := byNode[in.task.Node]; !known || in.Uncovered > upTo {
+				byNode[in.task.Node] = in.Uncovered
+			}
+		}
+	}
+	for _, in := range r.inputs {
+		if upTo, lacks := byNode[in.task.Node]; lacks {
+			byNode[in.task.Node] = min(upTo, in.Watermark)
+		}
+	}
+	return byNode
 }
 
 // findLost returns the event time up to which sources have dropped rows that results still rest on. They did so for a

@@ -185,7 +185,7 @@ func (s *Task) firstCheckpoint() protocol.Checkpoint {
 	first := protocol.FirstCheckpoint(from.Watermark)
 	first.Reader, first.Latest, first.Missed = from.Reader, from.Latest, max(from.Missed, from.Latest, s.latestTime(from.Watermark))
 	if from.Late != nil {
-		first.Missed, first.Counters.Late = batch.MinTime, *from.Late
+		first.Missed, first.Uncovered, first.Counters.Late = batch.MinTime, s.query.LastPartial(from.Latest), *from.Late
 	} else if s.query.Inputs[s.config.Input].Source.Watermark != nil {
 		first.SkippedAt = from.SkippedAt
 	}
