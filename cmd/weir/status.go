@@ -161,7 +161,9 @@ func remarksOn(q status.Query) []string {
 		}
 	}
 	for _, problem := range q.Problems {
-		add("", problem)
+		if !slices.ContainsFunc(q.Reasons, func(reason string) bool { return strings.HasSuffix(reason, ": "+problem) }) {
+			add("", problem)
+		}
 	}
 	return remarks
 }

@@ -159,6 +159,8 @@ func (d *decision) checkPin(id, node string) error {
 	t, exists := d.layout.Find(id)
 	n, known := d.member(node)
 	switch {
+	case exists && t.Kind == protocol.KindSink:
+		return fmt.Errorf("%s stays on %s: to move it, give it another node in its script and run weir apply --replace", id, t.Node)
 	case !free && exists:
 		return fmt.Errorf("%s stays on %s: only a merge or join of several nodes' rows can move", id, t.Node)
 	case !free:

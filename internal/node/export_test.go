@@ -69,3 +69,19 @@ func (n *Node) receiptOf(record *deploy.Query) (r protocol.Receipt) {
 	}
 	return r
 }
+
+// HasReplica reports whether this node keeps the state of a query whose home is elsewhere.
+func (n *Node) HasReplica(query string) bool {
+	record := n.definitions().Query(query)
+	if record == nil {
+		return false
+	}
+	in, _ := n.instance(record.ID)
+	if in == nil {
+		return false
+	}
+	in.copying.Lock()
+	defer in.copying.Unlock()
+	b, err := in.replica(false)
+	return err == nil && b.State.Commits > 0
+}

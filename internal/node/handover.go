@@ -27,7 +27,7 @@ import (
 const silentPatience = 2 * time.Second
 
 // hostsFor returns the other nodes that may hold the query's state, and are in reach. Those that may take it over come first.
-func (in *instance) hostsFor() (names []string) {
+func (in *instance) hostsFor() (hosts []membership.Member) {
 	rank := func(m membership.Member) int {
 		return slices.Index([]bool{in.Record.MayMoveTo(m.Name, m.Labels), m.Admin, true}, true)
 	}
@@ -35,10 +35,10 @@ func (in *instance) hostsFor() (names []string) {
 	slices.SortStableFunc(members, func(a, b membership.Member) int { return cmp.Compare(rank(a), rank(b)) })
 	for _, m := range members {
 		if m.Host && m.State == membership.Alive && m.Name != in.node.name && in.Plan.Options.Within.Matches(m.Name, m.Labels) {
-			names = append(names, m.Name)
+			hosts = append(hosts, m)
 		}
 	}
-	return names
+	return hosts
 }
 
 // keepsReplica reports whether the query could have another home.
@@ -48,7 +48,7 @@ func (in *instance) keepsReplica() bool {
 
 // keepReplica has each snapshot stored on another host, until ctx ends. With none that takes it, the query goes on all the same.
 func (in *instance) keepReplica(ctx context.Context, s *sink.Task) {
-	var keeper string
+	var keeper membership.Member // told by its id, since a restored admin has the name and not the replica
 	var kept *protocol.SinkState
 	var refused []string
 	for {
@@ -56,25 +56,27 @@ func (in *instance) keepReplica(ctx context.Context, s *sink.Task) {
 		if s.Written().HasOtherSnapshots(new(protocol.SinkState)) {
 			members = in.node.members.Changed()
 		}
-		hosts := slices.DeleteFunc(in.hostsFor(), func(name string) bool { return slices.Contains(refused, name) })
-		if !slices.Contains(hosts, keeper) {
-			keeper, kept = "", new(protocol.SinkState)
+		hosts := slices.DeleteFunc(in.hostsFor(), func(m membership.Member) bool { return slices.Contains(refused, m.ID) })
+		if !slices.ContainsFunc(hosts, func(m membership.Member) bool { return m.ID == keeper.ID }) {
+			keeper, kept = membership.Member{}, new(protocol.SinkState)
 		}
 		switch written := s.Written(); {
 		case !written.HasOtherSnapshots(kept):
 		case len(hosts) == 0:
 			s.Kept(written)
 		default:
-			keeper = cmp.Or(keeper, hosts[0])
+			if keeper.ID == "" {
+				keeper = hosts[0]
+			}
 			b, err := s.Replica(kept)
 			if err == nil {
-				err = in.sendReplica(ctx, keeper, b)
+				err = in.sendReplica(ctx, keeper.Name, b)
 			}
 			if ctx.Err() != nil {
 				return
 			} else if err != nil {
-				in.node.log.Warn("a snapshot was not copied", "query", in.Record.Name, "to", keeper, "error", err)
-				refused = append(refused, keeper)
+				in.node.log.Warn("a snapshot was not copied", "query", in.Record.Name, "to", keeper.Name, "error", err)
+				refused = append(refused, keeper.ID)
 			} else {
 				kept = b.State
 				s.Kept(kept)
@@ -280,7 +282,10 @@ func (in *instance) mayHaveLost(site home.SourceNode) bool {
 // newestReplica asks the last home and the hosts what they have, and fetches the newest, unless that is this node's own.
 func (in *instance) newestReplica(own sink.Replica) (sink.Replica, error) {
 	n, record := in.node, in.Record
-	holders := in.hostsFor()
+	var holders []string
+	for _, m := range in.hostsFor() {
+		holders = append(holders, m.Name)
+	}
 	if m, _ := n.members.Member(record.Former); m.State == membership.Alive && m.Name != n.name && !slices.Contains(holders, m.Name) {
 		holders = append(holders, m.Name)
 	}

@@ -111,7 +111,7 @@ func (s *sink) refresh() (int64, error) {
 		return 0, err
 	}
 	if !lock(file) {
-		err = fmt.Errorf("%s is being written by another query: give each query a file of its own", s.path)
+		err = fmt.Errorf("%s is being written by another query, or by this one's last home: give each query a file of its own, or stop that node", s.path)
 	} else {
 		err = s.checkHeader(file)
 	}
