@@ -174,13 +174,18 @@ func (a *application) cheapest(record *deploy.Query, q *plan.Query, producers []
 	return nil
 }
 
-// Revoke returns the changes that let queries go on without the state that a revoked node held for them.
-func Revoke(applied deploy.Definitions, revoked string, now time.Time) (changes []catalog.Change, err error) {
+// Revoke returns the changes that let queries go on without the state that a revoked node held for them. The status is
+// from before, and tells which earlier versions have yet to finish.
+func Revoke(applied deploy.Definitions, revoked string, before status.Document, now time.Time) (changes []catalog.Change, err error) {
 	for _, q := range applied.Queries() {
 		if q.Home == revoked {
 			continue // all its versions go on with its next home
 		}
-		next := q.Abandoned(func(earlier *deploy.Query) bool { return earlier.Stateful().Home == revoked }, "its home "+revoked+" was revoked")
+		next := q
+		if was, _ := before.Query(q.Name); was.State == status.Changing {
+			next = q.Relieved(revoked)
+		}
+		next = next.Abandoned(func(earlier *deploy.Query) bool { return earlier.Stateful().Home == revoked }, "its home "+revoked+" was revoked")
 		if q.Producer != nil && q.Producer.Home == revoked {
 			next = alone(*next, now)
 		}

@@ -10,11 +10,11 @@ import (
 	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
-// Unshare returns the changes that take shared work off an edge node, for the queries whose sinks are elsewhere. Each goes
+// Unshare returns the changes that take shared work off a node, for the queries whose sinks are elsewhere. Each goes
 // on alone after a cut-over. One stays if its input is finite or its state has no end, since it could not move whole.
-func Unshare(applied deploy.Definitions, edge string, members []membership.Member) (changes []catalog.Change, err error) {
+func Unshare(applied deploy.Definitions, node string, members []membership.Member) (changes []catalog.Change, err error) {
 	for _, old := range applied.Queries() {
-		if p := old.Producer; p == nil || p.Home != edge || p.Lost || old.Home == edge {
+		if p := old.Producer; p == nil || p.Home != node || p.Lost || old.Home == node {
 			continue
 		}
 		q, err := plan.Load(old.Definition)

@@ -65,6 +65,8 @@ type Query struct {
 	Previous *Query `json:"previous,omitempty"`
 	Overlaps bool   `json:"overlaps,omitempty"`
 	Loss     string `json:"loss,omitempty"`
+	// Relieves is set if that one has come to this one's home, as its own was lost.
+	Relieves bool `json:"relieves,omitempty"`
 	// Place is added to its name in its sources' inboxes, so that it has a place of its own while versions overlap.
 	Place string `json:"place,omitempty"`
 

@@ -37,6 +37,20 @@ func (r *Query) Moved(name, id string, terms int64, claimed bool) *Query {
 	return &next
 }
 
+// Relieved returns a copy in which each version whose home is lost goes on to its cut-over at its successor's home and sink.
+func (r *Query) Relieved(lost string) *Query {
+	p := r.Previous
+	if p == nil {
+		return r
+	}
+	next, within := *r, p.Definition.Options.Within
+	if r.Overlaps && p.Home == lost && p.Producer == nil && r.Home != lost && !r.Local() && (within == "" || within == r.Definition.Options.Within) {
+		p, next.Relieves = p.Moved(r.Home, r.HomeID, 1, false).Diverted(r.Home, r.Definition.Sink), true
+	}
+	next.Previous = p.Relieved(lost)
+	return &next
+}
+
 // Elect gives each query that fails over the home with the highest term. Only the claims of hosts and admins count.
 func (all Definitions) Elect(claims []catalog.Claim, member func(name string) (catalog.Member, bool)) {
 	type claim struct {

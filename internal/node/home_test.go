@@ -99,6 +99,31 @@ func TestASnapshotOutlivesItsHome(t *testing.T) {
 	o.expectNoLoss("q")
 }
 
+func TestARestoredAdminIsSentTheReplicaAgain(t *testing.T) {
+	o := newOverlay(t)
+	o.add("a", func(c *node.Config) {
+		var err error
+		c.Join, err = o.nodes["hq"].Token(time.Hour, identity.Edge, nil)
+		o.check(err)
+		smallSpool(c)
+	})
+	o.add("b", central)
+	o.log("a")
+	o.apply(patient + standing("q", "b", "", largeWindow))
+	o.awaitSnapshot("a", "q", 6000)
+	o.await("a replica", func() bool { return o.nodes["hq"].HasReplica("q") })
+	file, err := o.nodes["hq"].Backup(t.Context())
+	o.check(err)
+	o.crash("hq")
+
+	config := o.configs["hq"]
+	config.Dir, config.Restore = t.TempDir(), filepath.Join(o.files, "backup")
+	o.check(os.WriteFile(config.Restore, file, 0o600))
+	o.configs["hq"] = config
+	o.start("hq")
+	o.await("another replica", func() bool { return o.nodes["hq"].HasReplica("q") })
+}
+
 func TestASinkMovesToAnotherNodeWithItsOpenSessions(t *testing.T) {
 	o := newOverlay(t, "a")
 	o.add("b", central)
@@ -247,4 +272,21 @@ func TestAHomeThatIsLostDuringAChangeLosesNoWindow(t *testing.T) {
 	o.log("a", 12, 21, 22, 31)
 	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
 	o.expectNoLoss("q")
+}
+
+func TestAHomeThatIsLostWhileAChangeLeavesItLosesNoWindow(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.add("b", central)
+	o.log("a", 1, 11)
+	o.apply(patient + standing("q", "b", "", counts))
+	o.awaitReceipt("a", "q", 1)
+	o.change(patient + standing("q", "hq", "", filtered(counts, 22)))
+	o.awaitCutOver("q", 20)
+	o.crash("b")
+	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
+	o.log("a", 12, 21, 22, 31)
+	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
+	o.awaitDrained("q")
+	o.expectNoLoss("q")
+	o.awaitHealth("q", status.Warning, "last home was lost")
 }

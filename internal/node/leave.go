@@ -125,9 +125,17 @@ func (n *Node) deploymentWaits(running []*instance) []string {
 	return nil
 }
 
+// title names the query to a user, who has not named a producer.
+func (in *instance) title() string {
+	if in.Record.Produces() {
+		return "the shared work"
+	}
+	return in.Record.Name
+}
+
 // handOverWait says what a query has yet to do before it can do without this node, if anything.
 func (in *instance) handOverWait() string {
-	n, name := in.node, in.Record.Name
+	n, name := in.node, in.title()
 	orphaned := !in.Record.Local() && in.Record.OrphanedBy(n.members.Member(in.Record.Home))
 	if in.dormant() || in.Retired && orphaned {
 		return ""
@@ -147,7 +155,7 @@ func (in *instance) handOverWait() string {
 }
 
 func (in *instance) sourcesWait() string {
-	n, name := in.node, in.Record.Name
+	n, name := in.node, in.title()
 	handedOver, reading, rows := true, false, int64(0)
 	for i, input := range in.Plan.Inputs {
 		slot := in.slot(i)
@@ -178,7 +186,7 @@ func (in *instance) sourcesWait() string {
 
 // homeWait is handOverWait for a query whose sink is here.
 func (in *instance) homeWait() string {
-	name, running := in.Record.Name, in.home.Load()
+	name, running := in.title(), in.home.Load()
 	if in.Record.Local() || in.Record.AdHoc() {
 		if running != nil && !running.Sink.Settled() {
 			return "the last results of " + name + " to be written"

@@ -82,7 +82,9 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	if name == n.name {
 		return &InputError{errors.New("a node cannot revoke itself: ask another admin node")}
 	}
-	counts, err := n.finalCounts(name, n.gather(ctx, reportRequest{}))
+	reports := n.gather(ctx, reportRequest{})
+	before := n.StatusFrom(reports)
+	counts, err := n.finalCounts(name, reports)
 	if err == nil {
 		err = n.fixTerms(name)
 	}
@@ -94,7 +96,7 @@ func (n *Node) Revoke(ctx context.Context, name string) error {
 	}
 	n.applying.Lock()
 	defer n.applying.Unlock()
-	changes, err := apply.Revoke(n.definitions(), name, time.Now())
+	changes, err := apply.Revoke(n.definitions(), name, before, time.Now())
 	return errors.Join(err, n.catalog.Put(append(counts, changes...)...), n.setDrained(name, false))
 }
 

@@ -37,18 +37,23 @@ func (n *Node) Retire(name string) error {
 	if n.retiring(name) || n.wasRetired(m.ID) {
 		return nil
 	}
-	if err := n.checkRetirable(m); err != nil {
+	unshared, err := apply.Unshare(n.definitions(), name, n.members.Members())
+	if err != nil {
+		return err
+	}
+	if err := n.checkRetirable(m, unshared); err != nil {
 		return &InputError{err}
 	}
-	return n.catalog.Put(catalog.Change{Kind: retireKind, Name: m.ID, Value: []byte("1")})
+	return n.catalog.Put(append(unshared, catalog.Change{Kind: retireKind, Name: m.ID, Value: []byte("1")})...)
 }
 
-func (n *Node) checkRetirable(m membership.Member) error {
+func (n *Node) checkRetirable(m membership.Member, unshared []catalog.Change) error {
 	var homed, shared []string
 	for _, q := range n.definitions().Queries() {
+		leaves := slices.ContainsFunc(unshared, func(c catalog.Change) bool { return c.Name == deploy.Key(q.Name) })
 		if q.Home == m.Name && !q.OrphanedBy(m, true) {
 			homed = append(homed, q.Name)
-		} else if p := q.Producer; p != nil && p.Home == m.Name && !p.Lost {
+		} else if p := q.Producer; p != nil && p.Home == m.Name && !p.Lost && !leaves {
 			shared = append(shared, q.Name)
 		}
 	}
@@ -63,7 +68,7 @@ func (n *Node) checkRetirable(m membership.Member) error {
 	case len(homed) > 0:
 		return fmt.Errorf("%s is the home of %s: first put each sink on another node with weir apply --replace, or run weir rm", m.Name, strings.Join(homed, ", "))
 	case len(shared) > 0:
-		return fmt.Errorf("%s keeps the shared work of %s: first change each with weir apply --replace, or run weir rm", m.Name, strings.Join(shared, ", "))
+		return fmt.Errorf("%s keeps the shared work of %s, which has no cut-over to leave at: run weir revoke, and it goes on elsewhere with what the sources and replicas hold", m.Name, strings.Join(shared, ", "))
 	case m.Name == n.name:
 		return errors.New("a node cannot retire itself: ask another admin node")
 	}
@@ -80,8 +85,10 @@ func (n *Node) retirementOf(name string, reports map[string]reporting.Report) *s
 		return nil
 	case m.State != membership.Alive:
 		return &status.Retirement{WaitingFor: []string{name + " to be reached"}}
-	case report.Stale || len(report.Retiring) == 0:
+	case report.Stale:
 		return &status.Retirement{WaitingFor: []string{name + " to answer"}}
+	case len(report.Retiring) == 0:
+		return &status.Retirement{WaitingFor: []string{name + " to begin handing over"}}
 	default:
 		return &status.Retirement{WaitingFor: report.Retiring}
 	}
@@ -118,7 +125,7 @@ func (n *Node) letLeave(ctx context.Context, from string, request leaveRequest) 
 	}
 	m, _ := n.members.Member(from)
 	counts, countErr := n.finalCounts(from, reports)
-	changes, changeErr := apply.Revoke(n.definitions(), from, time.Now())
+	changes, changeErr := apply.Revoke(n.definitions(), from, status.Document{}, time.Now()) // it has reached every cut-over
 	word, err := json.Marshal(request.Latest)
 	if err := errors.Join(countErr, changeErr, err); err != nil {
 		return struct{}{}, err

@@ -154,3 +154,26 @@ func TestChangesAroundARetirementKeepEveryWindowWhole(t *testing.T) {
 		o.expectNoLoss(q.Name)
 	}
 }
+
+func TestAFormerHomeIsRetiredThoughItKeptSharedWork(t *testing.T) {
+	o := newOverlay(t, "a")
+	o.add("b", central)
+	script := func(at string) string {
+		return patient + standing("every", at, "", counts) + standing("large", at, "", counts+" HAVING count(*) > 1")
+	}
+	o.log("a", 1, 2, 11)
+	o.apply(script("b"))
+	o.expect("every.out", window(1, 2))
+	o.expect("large.out", window(1, 2))
+	o.apply(script("hq"))
+	o.check(o.nodes["hq"].Retire("b"))
+	o.awaitCutOver("every", 20)
+	o.awaitCutOver("large", 20)
+	o.log("a", 12, 21)
+	o.retire("b")
+	o.log("a", 31)
+	o.expect("every.out", window(1, 2), window(11, 2), window(21, 1))
+	o.expect("large.out", window(1, 2), window(11, 2))
+	o.expectNoLoss("every")
+	o.expectNoLoss("large")
+}

@@ -30,7 +30,7 @@ func (in *instance) succeed(s *sink.Task) error {
 	if layout, _ := s.Layout(); known == nil && (record.Previous == nil || layout.Version > 0) || known != nil && known.Done {
 		return nil
 	}
-	var first release.Follow
+	first := release.Follow{HomeLost: record.Relieves}
 	switch old := in.previous; {
 	case record.Overlaps && record.Previous != nil:
 		first.News.Closed = in.Plan.Kind == plan.Stateless // its rows are in none of the old results

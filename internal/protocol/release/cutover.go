@@ -13,6 +13,8 @@ import (
 type Follow struct {
 	News    protocol.Handover
 	Repeats bool
+	// HomeLost is set if the earlier version has lost its home, and so may write its last results again.
+	HomeLost bool
 }
 
 // End has the results of a site, or of all that have no end yet, stop at a cut-over. At chooses that, given the
@@ -52,6 +54,10 @@ func (s *Sink) follow(now time.Time, m Follow) Store {
 			state.Retired.Rereads++
 			state.Repeat = protocol.Incident{At: now.UTC(), Text: "how far its earlier version came is unknown, so results may be repeated"}
 		}
+	}
+	if m.HomeLost && !state.Repeat.Happened() {
+		state.Retired.Rereads++
+		state.Repeat = protocol.Incident{At: now.UTC(), Text: protocol.HomeLost}
 	}
 	beginRoots(&state, s.producers)
 	return Store{State: &state}
