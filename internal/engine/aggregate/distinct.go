@@ -1,8 +1,6 @@
 package aggregate
 
 import (
-	"slices"
-
 	"github.com/weirstream/weir/internal/engine/batch"
 	"github.com/weirstream/weir/internal/engine/keys"
 	"github.com/weirstream/weir/internal/engine/xslices"
@@ -17,59 +15,45 @@ const mergeStride = 4096
 type distinct struct {
 	inner    Function
 	counting bool
-	pairs    *keys.Table // of group and value
-	// A group's pairs form a list from last through previous. Both hold a pair's number plus one.
-	last, previous []int32
-	sizes          []int64
-	ids            []int32
-	owners         []int64
+	members  // those that are not NULL are linked
+	sizes    []int64
 }
 
 func newDistinct(inner Function, counting bool) *distinct {
-	return &distinct{inner: inner, counting: counting, pairs: keys.NewTable([]batch.Type{batch.BigInt, inner.Args[0]})}
+	return &distinct{inner: inner, counting: counting, members: newMembers(inner.Args)}
 }
 
 func (s *distinct) Grow(groups int) {
 	s.last, s.sizes = keys.Extend(s.last, groups), keys.Extend(s.sizes, groups)
 }
-func (s *distinct) Size() int { return s.pairs.Size() + 12*len(s.last) + 4*len(s.previous) }
+func (s *distinct) Size() int { return s.size() + 8*len(s.sizes) }
 
 func (s *distinct) Add(groups []int32, args []batch.Column, _ []int64) {
-	s.owners = s.owners[:0]
-	for _, group := range groups {
-		s.owners = append(s.owners, int64(group))
-	}
-	known := s.pairs.Len()
-	s.ids = s.pairs.Add(s.ids, []batch.Column{{Type: batch.BigInt, Ints: s.owners}, args[0]}, len(groups))
-	s.previous = keys.Extend(s.previous, s.pairs.Len())
-	for pair := known; pair < s.pairs.Len(); pair++ {
-		if !s.pairs.Keys.Columns[1].IsNull(pair) {
-			group := s.pairs.Keys.Columns[0].Ints[pair]
-			s.previous[pair], s.last[group] = s.last[group], int32(pair+1)
-			s.sizes[group]++
+	known := s.table.Len()
+	s.number(groups, args[:1])
+	for pair := known; pair < s.table.Len(); pair++ {
+		if !s.table.Keys.Columns[1].IsNull(pair) {
+			s.sizes[s.link(int32(pair))]++
 		}
 	}
 }
 
-// members appends the numbers of a group's pairs, in the order of their values.
-func (s *distinct) members(pairs []int32, group int32) []int32 {
+// appendSorted appends the numbers of a group's members, in the order of their values.
+func (s *distinct) appendSorted(pairs []int32, group int32) []int32 {
 	start := len(pairs)
-	for pair := s.last[group]; pair > 0; pair = s.previous[pair-1] {
-		pairs = append(pairs, pair-1)
-	}
-	slices.Reverse(pairs[start:])
-	if !s.pairs.Ascending() {
-		keys.Sort(pairs[start:], s.pairs.Keys.Columns, []keys.Order{{Column: 1}})
+	pairs = s.appendLinked(pairs, group)
+	if !s.table.Ascending() {
+		keys.Sort(pairs[start:], s.table.Keys.Columns, []keys.Order{{Column: 1}})
 	}
 	return pairs
 }
 
 func (s *distinct) Partial(groups []int32) []batch.Column {
-	out, values := batch.Column{Type: batch.Blob}, &s.pairs.Keys.Columns[1]
+	out, values := batch.Column{Type: batch.Blob}, &s.table.Keys.Columns[1]
 	var pairs []int32
 	for _, group := range groups {
 		w, before := wire.Writer{Data: out.Bytes}, int64(0)
-		pairs = s.members(pairs[:0], group)
+		pairs = s.appendSorted(pairs[:0], group)
 		for _, pair := range pairs {
 			before = writeValue(&w, values, int(pair), before)
 		}
@@ -107,14 +91,14 @@ func (s *distinct) Final(groups []int32) batch.Column {
 	}
 	var pairs, owners []int32
 	for i, group := range groups {
-		pairs = s.members(pairs, group)
+		pairs = s.appendSorted(pairs, group)
 		for len(owners) < len(pairs) {
 			owners = append(owners, int32(i))
 		}
 	}
 	inner := s.inner.New()
 	inner.Grow(len(groups))
-	inner.Add(owners, []batch.Column{s.pairs.Keys.Columns[1].Take(pairs)}, nil)
+	inner.Add(owners, []batch.Column{s.table.Keys.Columns[1].Take(pairs)}, nil)
 	return inner.Final(keys.Sequence[int32](len(groups)))
 }
 

@@ -51,6 +51,9 @@ type Signature struct {
 	bind      func(args []batch.Type, parameter float64) (Function, error)
 }
 
+// Holistic reports whether the function needs all of a group's values, and so is bound by [BindHolistic].
+func (s Signature) Holistic() bool { return s.bind == nil }
+
 var signatures = map[string]Signature{
 	"count":                 {"count(*) or count(x)", 1, 0, bindCount},
 	"count_if":              {"count_if(x > 0)", 1, 0, bindCountIf},
@@ -70,11 +73,20 @@ var signatures = map[string]Signature{
 	"approx_count_distinct": {"approx_count_distinct(x)", 1, 0, bindCardinality},
 	"approx_quantile":       {"approx_quantile(x, 0.99)", 1, batch.Double, bindQuantile},
 	"approx_top_k":          {"approx_top_k(x, 10)", 1, batch.BigInt, bindFrequent},
+	"corr":                  {"corr(y, x)", 2, 0, bindRegression(moments.correlation)},
+	"regr_slope":            {"regr_slope(y, x)", 2, 0, bindRegression(moments.slope)},
+	"list":                  {"list(x) or list(x ORDER BY time)", 1, 0, nil},
+	"string_agg":            {"string_agg(x, ', ' ORDER BY time)", 1, batch.Text, nil},
+	"histogram":             {"histogram(x); for buckets, round x first", 1, 0, nil},
+	"median":                {"median(x)", 1, 0, nil},
+	"quantile_cont":         {"quantile_cont(x, 0.99)", 1, batch.Double, nil},
+	"quantile_disc":         {"quantile_disc(x, 0.99)", 1, batch.Double, nil},
 }
 
 var synonyms = map[string]string{
 	"mean": "avg", "countif": "count_if", "variance": "var_samp", "stddev": "stddev_samp",
 	"argmin": "arg_min", "min_by": "arg_min", "argmax": "arg_max", "max_by": "arg_max",
+	"array_agg": "list", "group_concat": "string_agg", "listagg": "string_agg", "quantile": "quantile_disc",
 }
 
 // Canonical returns the main name of a function that has several.
@@ -97,6 +109,9 @@ func Bind(name string, args []batch.Type, parameter float64, distinct bool) (Fun
 	f.Key = fmt.Sprintf("%s%v%v", name, f.Args, parameter)
 	if !distinct || slices.Contains([]string{"min", "max", "any_value", "bool_and", "bool_or", "approx_count_distinct"}, name) {
 		return f, nil
+	}
+	if name == "corr" || name == "regr_slope" {
+		return overDistinctRows(name, f), nil
 	}
 	if len(args) != 1 {
 		return f, fmt.Errorf("DISTINCT needs exactly one argument, as in count(DISTINCT x)")

@@ -255,9 +255,8 @@ func (s *quantile) estimate(group int32) (float64, bool) {
 	if sketch == nil || sketch.IsEmpty() {
 		return 0, false
 	}
-	const slack = 1 - 1e-15 // 0.07 * 100 is just above 7
 	count, low, high := sketch.GetCount(), s.low[group], s.high[group]
-	rank := math.Ceil(s.fraction * count * slack)
+	rank := discreteRank(s.fraction, count)
 	switch {
 	case rank <= 1:
 		return low, true

@@ -15,6 +15,9 @@ func asText(e *Expr) *Expr {
 	return fold(&Expr{Type: text, op: "list_text", detail: e.shape.listName(), args: []*Expr{e}, kernel: kernel{row: row}})
 }
 
+// Spelled returns any value as text, with no quotes around a JSON string.
+func Spelled(e *Expr) *Expr { return convert(asText(e), text) }
+
 // appendElement writes as text a JSON value that holds a value of the given type and shape.
 func (c *call) appendElement(dst, value []byte, t batch.Type, shape Shape) []byte {
 	switch kind := kindOf(value); {

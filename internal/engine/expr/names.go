@@ -120,7 +120,8 @@ func columnHint(word string, names []string) string {
 
 // aggregates are computed by the planner's operators. They are listed here to explain one that is out of place.
 const aggregates = "count sum avg mean min max stddev stddev_samp stddev_pop variance var_samp var_pop arg_min arg_max min_by " +
-	"max_by any_value bool_and bool_or count_if approx_count_distinct approx_quantile approx_top_k"
+	"max_by any_value bool_and bool_or count_if approx_count_distinct approx_quantile approx_top_k corr regr_slope " +
+	"list array_agg string_agg group_concat listagg histogram median quantile quantile_cont quantile_disc"
 
 // checkScalar refuses a call that is not of a scalar function.
 func checkScalar(node *sql.Call) {
@@ -164,18 +165,16 @@ func unknownFunction(name string) error {
 		return errors.New("unnest cannot be used here; put it in FROM, as in FROM t, unnest(t.tags) AS u (tag)")
 	case "row_number", "rank", "dense_rank":
 		return fmt.Errorf("%s needs OVER (PARTITION BY ... ORDER BY ...)", name)
-	case "median", "quantile", "quantile_cont", "quantile_disc", "percentile_cont", "percentile":
-		hint = "; use approx_quantile(value, 0.5)"
+	case "percentile_cont", "percentile_disc", "percentile":
+		hint = "; use quantile_cont(value, 0.5) or quantile_disc(value, 0.5)"
 	case "first", "last", "first_value", "last_value":
 		hint = "; rows from many nodes have no order of their own, so use arg_min(value, time) or arg_max(value, time)"
 	case "any":
 		hint = "; to search a list, use list_contains(list, value)"
 	case "mode":
 		hint = "; use approx_top_k(value, 1)[1]"
-	case "string_agg", "group_concat", "listagg", "list", "array_agg":
-		hint = "; no aggregate keeps every value, but approx_top_k(value, 100) lists the commonest"
-	case "corr", "covar_pop", "covar_samp":
-		hint = "; the covariance is avg(x * y) - avg(x) * avg(y), and over stddev_pop(x) * stddev_pop(y) it is the correlation"
+	case "covar_pop", "covar_samp":
+		hint = "; the covariance is regr_slope(y, x) times var_pop(x) or var_samp(x)"
 	case "timezone":
 		hint = "; use convert_tz(time, 'UTC', 'Asia/Tokyo')"
 	case "date_format", "to_char":

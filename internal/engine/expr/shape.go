@@ -18,6 +18,8 @@ type Shape struct {
 	Item batch.Type
 	// Date is set if the value is a date, or if those elements are.
 	Date bool
+	// Counted is set for a histogram, to the type of the values that it counts.
+	Counted batch.Type
 	// Input is set for a whole JSON column of a source, which holds nested values, unlike many of its fields.
 	Input bool
 	// Outline has the keys that detection found in the value's objects, in order, as in {"b":{},"a":{"x":{}}}. It looks

@@ -77,6 +77,9 @@ func sameString(a, b []byte) bool {
 
 // fieldOf builds value.name and value[key].
 func fieldOf(value, key *Expr) *Expr {
+	if value.shape.Counted != 0 {
+		return countOf(value, key)
+	}
 	e := resolve(fieldOp, value, key)
 	outline := value.shape.Outline
 	if key.Type != integer {

@@ -94,8 +94,6 @@ func (s *selection) substitute(b *expr.Binder, e sql.Expr) *expr.Expr {
 	switch call.Name {
 	case "unnest":
 		return s.bindUnnest(b, call)
-	case "median", "quantile", "quantile_cont", "quantile_disc":
-		s.fail(call, "%s would have to keep every value; use approx_quantile(x, 0.5), which is within 1%%", call.Name)
 	case "first", "last":
 		s.fail(call, "rows from many nodes have no order of their own; use arg_min(x, time) or arg_max(x, time)")
 	}
@@ -103,14 +101,16 @@ func (s *selection) substitute(b *expr.Binder, e sql.Expr) *expr.Expr {
 }
 
 func (s *selection) bindAggregate(call *sql.Call, signature aggregate.Signature) *expr.Expr {
+	if signature.Holistic() {
+		return s.bindHolistic(call, signature)
+	}
+	s.refuseOrder(call)
 	args, parameter := call.Args, 0.0
 	wanted := signature.Args
 	if signature.Parameter != 0 {
 		wanted++
 	}
 	switch {
-	case len(call.OrderBy) > 0:
-		s.fail(call.OrderBy[0].Expr, "the order of its rows does not change %s; leave ORDER BY out", call.Name)
 	case call.Name == "count" && len(args) == 0:
 	case len(args) != wanted:
 		s.fail(call, "%s is called as in %s", call.Name, signature.Example)

@@ -126,7 +126,7 @@ func (p *parser) call(name Ident) *Call {
 	if !p.accept(")") {
 		p.expected("a comma or )")
 	}
-	p.refuse("WITHIN GROUP is not supported; use approx_quantile(value, fraction)", "WITHIN", "GROUP")
+	p.refuse("WITHIN GROUP is not supported; write quantile_cont(value, fraction), or string_agg(value, separator ORDER BY time)", "WITHIN", "GROUP")
 	if p.accept("FILTER", "(") {
 		p.accept("WHERE")
 		c.Filter = p.expr()
