@@ -103,6 +103,22 @@ func TestQueriesThatBeginOnAFullDiskSaySoAndGoOnUnaided(t *testing.T) {
 	o.expect("r.out", window(1, 1))
 }
 
+func TestAHomeWhoseDiskFillsDuringAChangeStillGivesItsStatus(t *testing.T) {
+	o, disk := emptyOverlay(t), storetest.NewDisk()
+	o.add("hq", func(c *node.Config) { c.Disk = disk })
+	o.add("a", nil)
+	o.log("a", 1, 15)
+	o.apply(patient + standing("q", "hq", "", counts))
+	o.expect("q.out", window(1, 1))
+	o.change(standing("q", "hq", "", filtered(counts, 22)))
+	o.awaitCutOver("q", 20)
+	disk.SetFull(true)
+	o.log("a", 21, 22, 31)
+	o.await("the fault to show", func() bool { return strings.Contains(fmt.Sprint(o.query("hq", "q").Problems), "the disk is full") })
+	disk.SetFull(false)
+	o.expect("q.out", window(1, 1), window(15, 1), window(21, 1))
+}
+
 func TestASpoolThatShrinksUnderAnOpenWindowAsksForASnapshot(t *testing.T) {
 	const rows = 3000
 	o := newOverlay(t)

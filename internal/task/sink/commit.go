@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/protocol/release"
+	"github.com/weirstream/weir/internal/store"
 	"github.com/weirstream/weir/internal/task"
 )
 
@@ -205,33 +207,39 @@ func (w *writing) commit(ctx context.Context, units []release.Unit) error {
 	return w.deliver(ctx, state.Pending, state.Deliveries, false)
 }
 
-// record makes units durable. It returns the new state, and its place in the log.
-func (w *writing) record(ctx context.Context, gathered release.Gathered) (_ *protocol.SinkState, seq uint64, err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
+// record makes units durable. It returns the new state, and its place in the log. Between attempts it lets go of the
+// machine, which the status must be able to ask while the disk fails.
+func (w *writing) record(ctx context.Context, gathered release.Gathered) (state *protocol.SinkState, seq uint64, err error) {
+	var fatal error
+	err = task.Persist(ctx, w.log, &w.trouble, func() error {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		change, records, err := w.draft(gathered)
+		if fatal = err; fatal != nil {
+			return nil
+		}
+		if seq, err = w.store.Append(records...); err != nil {
+			return err
+		}
+		state, w.taken = change.State, connector.Progress{}
+		w.note(change.Notes...)
+		w.step(release.Stored{})
+		return nil
+	})
+	return state, seq, cmp.Or(err, fatal)
+}
+
+// draft returns the change that units make, and its records. The caller holds mu.
+func (w *writing) draft(gathered release.Gathered) (change release.Store, records []store.Record, err error) {
 	gathered.Version, gathered.Repeated = w.target.Version, w.taken.Repeated
-	change, err := w.propose(gathered)
-	if err != nil {
-		return nil, 0, err
+	if change, err = w.propose(gathered); err != nil {
+		return change, nil, err
 	}
 	if err := w.checkRejections(change.State); err != nil {
-		return nil, 0, err
+		return change, nil, err
 	}
-	records, err := recordsOf(change.State, nil)
-	if err != nil {
-		return nil, 0, err
-	}
-	err = task.Persist(ctx, w.log, &w.trouble, func() (err error) {
-		seq, err = w.store.Append(records...)
-		return err
-	})
-	if err != nil {
-		return nil, 0, err
-	}
-	w.taken = connector.Progress{}
-	w.note(change.Notes...)
-	w.step(release.Stored{})
-	return change.State, seq, nil
+	records, err = recordsOf(change.State, nil)
+	return change, records, err
 }
 
 // checkRejections fails a query that has ended with a source none of whose rows, on any node, could be read, unless
