@@ -20,53 +20,53 @@ import (
 )
 
 // The seed fixes the data, the overlay and the faults, though not how goroutines interleave. Placement follows pings,
-// which a very busy machine can time out, so a run that lacked a mechanism does not count, and is made again.
+// which a very busy machine can time out, so the faults wait for every mechanism only until half of the input is read.
 func TestAnswersAreExactThroughRandomFaults(t *testing.T) {
 	t.Parallel()
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
-		const attempts = 5
-		seed := random.Uint64()
-		for range attempts {
-			missing := runThroughFaults(t, rand.New(rand.NewPCG(seed, 0)))
-			if len(missing) == 0 {
-				return
-			}
-			t.Logf("not in play: %q", missing)
-		}
-		t.Errorf("none of %d runs had every mechanism in play", attempts)
+		random = rand.New(rand.NewPCG(random.Uint64(), 0))
+		w, unseen := eventfulWorld(t, random)
+		spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
+		w.useFaultyDisks(func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool })
+		w.follow("tumbled", "large", "hopped", "by_site", "joined")
+		w.start(w.script(atRate()))
+		defer w.Close()
+		var unread int
+		w.await("every mechanism to be at work", func(d status.Document) bool {
+			q, _ := d.Query("copied")
+			unread = (len(w.events) - int(q.Rows.Read)) / len(w.sites)
+			return len(unseen) == 0 || unread < eventfulRows/2
+		})
+		t.Logf("not in play: %q", slices.Sorted(maps.Keys(unseen)))
+		w.strike(random, w.faults(), time.Duration(unread)*time.Second/rate)
+		w.check(w.finish())
 	})
 }
 
-// runThroughFaults begins its faults once every mechanism is at work. Otherwise it names those that never were.
-func runThroughFaults(t *testing.T, random *rand.Rand) (missing []string) {
-	w := newWorld(t, random, 3+random.IntN(2), 1+random.IntN(2))
-	const rows = 2000
-	w.events = makeEvents(random, w.sites, rows, 120, 20)
-	spool := []int64{100_000, node.DefaultSpool}[random.IntN(2)]
-	w.useFaultyDisks(func(c *node.Config) { c.LostAfter, c.Spool = 2*time.Second, spool })
+func TestRandomFaultsHaveEveryMechanismToStrike(t *testing.T) {
+	simulated(t, func(t *testing.T) {
+		w, unseen := eventfulWorld(t, rand.New(rand.NewPCG(1, 0)))
+		writeEvents(t, w.dir, w.events)
+		w.start(w.script(atRate()))
+		w.await("every mechanism to be at work", func(status.Document) bool { return len(unseen) == 0 })
+	})
+}
+
+const eventfulRows = 2000
+
+// eventfulWorld calls for every mechanism, and takes each out of unseen once a status shows it at work.
+func eventfulWorld(t *testing.T, random *rand.Rand) (w *world, unseen map[string]mechanism) {
+	w, unseen = newWorld(t, random, 3+random.IntN(2), 1+random.IntN(2)), mechanisms()
+	w.events = makeEvents(random, w.sites, eventfulRows, 120, 20)
 	w.favourTreesAndRelays()
 	// They need not be at work all at once: a full spool flattens a merge tree.
-	unseen := mechanisms()
 	w.observe = func(d status.Document) {
 		maps.DeleteFunc(unseen, func(_ string, m mechanism) bool {
 			q, _ := d.Query(m.query)
 			return q.State != status.Finished && slices.ContainsFunc(q.Tasks, func(t status.Task) bool { return m.is(t) && t.Bytes > 0 })
 		})
 	}
-	w.follow("tumbled", "large", "hopped", "by_site", "joined")
-	w.start(w.script(atRate()))
-	defer w.Close()
-	document := w.await("every mechanism to be at work", func(d status.Document) bool {
-		q, _ := d.Query("copied")
-		return len(unseen) == 0 || q.State == status.Finished
-	})
-	if len(unseen) == 0 {
-		q, _ := document.Query("copied")
-		unread := rows - int(q.Rows.Read)/len(w.sites)
-		w.strike(random, w.faults(), time.Duration(unread)*time.Second/rate)
-	}
-	w.check(w.finish())
-	return slices.Sorted(maps.Keys(unseen))
+	return w, unseen
 }
 
 // Its spools are too large to need snapshots, since a home and its replica's node that go down together lose those.
