@@ -269,6 +269,7 @@ func TestAHomeThatIsLostDuringAChangeLosesNoWindow(t *testing.T) {
 	o.crash("b")
 	o.check(o.nodes["hq"].Revoke(t.Context(), "b"))
 	o.change(patient + standing("q", "hq", "", filtered(counts, 22)))
+	o.awaitCutOver("q", 20) // which is chosen anew, and would be later if the rows came first
 	o.log("a", 12, 21, 22, 31)
 	o.expect("q.out", window(1, 1), window(11, 2), window(21, 1))
 	o.expectNoLoss("q")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/weirstream/weir/internal/deploy"
@@ -19,6 +20,8 @@ import (
 type handoverRequest struct {
 	Query string            `json:"query"`
 	Known protocol.Handover `json:"known"`
+	// Stored is what the next version has gone by, which an earlier home of the query may have told it.
+	Stored protocol.Handover `json:"stored"`
 }
 
 // over is the handover of a version that has nothing more to emit.
@@ -66,7 +69,7 @@ func (in *instance) follow(s *sink.Task) error {
 		}
 		var answer *protocol.Handover
 		// If that home was revoked during an overlap, the catalog says what becomes of both versions.
-		if err := insist(in.ctx, in.node, at, handoverCall, handoverRequest{old.ID, known}, &answer); err != nil || answer == nil && in.Record.Overlaps {
+		if err := insist(in.ctx, in.node, at, handoverCall, handoverRequest{old.ID, known, *s.Earlier()}, &answer); err != nil || answer == nil && in.Record.Overlaps {
 			return err
 		}
 		news := *cmp.Or(answer, new(over()))
@@ -100,7 +103,7 @@ func withoutTimes(h protocol.Handover) protocol.Handover {
 }
 
 // handoverHere waits for news of a replaced query. Being asked tells its home that the next version is laid out.
-func (n *Node) handoverHere(ctx context.Context, _ string, request handoverRequest) (protocol.Handover, error) {
+func (n *Node) handoverHere(ctx context.Context, from string, request handoverRequest) (protocol.Handover, error) {
 	replaced, err := n.awaitInstance(ctx, request.Query)
 	if err != nil {
 		return protocol.Handover{}, err
@@ -116,9 +119,12 @@ func (n *Node) handoverHere(ctx context.Context, _ string, request handoverReque
 		} else if in.Home != n.name || in.Retired && in.hasFailed() {
 			return in.lastHandover(), nil
 		}
-		in.followed.Set(true)
 		var progressed <-chan struct{}
 		if running := in.home.Load(); running != nil {
+			if err := in.keepCutOvers(ctx, running.Sink, from, request.Stored); err != nil {
+				return protocol.Handover{}, err
+			}
+			in.followed.Set(true)
 			_, progressed = running.Sink.Report()
 			if h, _ := in.handover(running.Sink); !h.Equal(request.Known) {
 				return h, nil
@@ -133,6 +139,24 @@ func (n *Node) handoverHere(ctx context.Context, _ string, request handoverReque
 			return protocol.Handover{}, ctx.Err()
 		}
 	}
+}
+
+// keepCutOvers has a new home end the query no sooner than its successor begins, or neither would emit the results between.
+func (in *instance) keepCutOvers(ctx context.Context, s *sink.Task, from string, stored protocol.Handover) error {
+	if in.Record.Term == 0 || !slices.ContainsFunc(in.Successors, func(next *deploy.Query) bool { return next.Home == from }) {
+		return nil
+	}
+	own, _ := in.handover(s)
+	// A site's own cut-over goes first, since that of all sites stands for those that have none.
+	for _, site := range slices.Backward(slices.Sorted(maps.Keys(stored.Sites))) {
+		c := stored.Sites[site]
+		if c.Chosen && c.At != batch.MinTime && !own.Of(site).Chosen && (site == protocol.AllSites || c != stored.Of(protocol.AllSites)) {
+			if err := s.Amend(ctx, release.End{Site: site, At: func(watermark int64) int64 { return max(watermark, c.At) }}); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // lastHandover is that of a version that has failed, or has no home here.

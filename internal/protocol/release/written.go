@@ -101,6 +101,9 @@ func (s *Sink) releaseFor(t protocol.Task) protocol.Release {
 	}
 	r.Watermark, r.CommittedHold, r.Own, r.Misses, r.Standby = committed.Watermark, committed.Hold, committed.Own, committed.Misses, t.StandbyOf != ""
 	r.Hold, r.Through, r.Written.Watermark = released.Hold, released.Through, s.written.Cut(id).Watermark
+	if !s.Cleared(t) { // the results before its cut-over are an earlier version's, which has yet to write them
+		r.Written.Watermark = batch.MinTime
+	}
 	if t.Shares <= 1 {
 		return r
 	}
