@@ -180,7 +180,7 @@ func (n *Node) use(ctx context.Context, call func(context.Context) error) error 
 	return err
 }
 
-// Apply declares a script's sources, sinks and queries on the whole overlay: all of them, or none. They outlast this
+// Apply declares a script's sources, sinks, views and queries on the whole overlay: all of them, or none. They outlast this
 // node's restarts. Applying a script again changes nothing, so a program may do it at every start.
 func (n *Node) Apply(ctx context.Context, script string) error { return n.apply(ctx, script, false) }
 
@@ -198,7 +198,7 @@ func (n *Node) apply(ctx context.Context, script string, replace bool) error {
 	})
 }
 
-// Remove takes away a source, sink or query, if there is one of that name. One that is in use cannot be removed.
+// Remove takes away a source, sink, view or query, if there is one of that name. One that is in use cannot be removed.
 func (n *Node) Remove(ctx context.Context, name string) error {
 	return n.use(ctx, func(context.Context) error {
 		_, err := n.inner.Remove(name)

@@ -19,7 +19,7 @@ type applyCommand struct {
 	clientFlags
 	Replace      bool `help:"Allow changes to what has been applied. They lose no row and no open window."`
 	DiscardState bool `help:"Allow a change that loses a query's state, such as new keys for a session."`
-	Prune        bool `help:"Remove every source, sink and query that is not declared."`
+	Prune        bool `help:"Remove every source, sink, view and query that is not declared."`
 	DryRun       bool `help:"Show what would change and what would carry over, and change nothing."`
 	Wait         bool `help:"Return once every site that can be reached runs the change."`
 }

@@ -44,6 +44,27 @@ func TestAFolderIsAppliedComparedAndPruned(t *testing.T) {
 	}
 }
 
+func TestViewsAreAppliedChangedAndRemoved(t *testing.T) {
+	t.Parallel()
+	r := newTerminal(t, t.TempDir())
+	r.mustRun(`mkdir files sql; touch files/in.jsonl
+		echo "CREATE QUERY q AS SELECT * FROM outermost;" > sql/a.sql
+		echo "CREATE VIEW outermost AS SELECT * FROM big;" > sql/b.sql
+		echo "CREATE VIEW big AS SELECT w FROM t WHERE w > 1;" > sql/c.sql
+		echo "CREATE SOURCE t (v BIGINT, w AS v * 2) WITH (path = 'in.jsonl', nodes = '*');" > sql/d.sql`)
+	r.startNode(fmt.Sprintf("weir node --data hq --name hq --allow-path files --listen %s --http %s", connectortest.FreeAddress(t), connectortest.FreeAddress(t)))
+	r.says("weir apply --data hq sql", 0, "view big created", "query q created")
+	r.says("weir apply --data hq sql", 0, "view big unchanged", "query q unchanged")
+	r.says("weir ls --data hq", 0, "uses big, t")
+	r.says("weir rm --data hq t", 2, "weir rm q outermost big")
+
+	r.mustRun("sed -i.old 's/> 1/> 5/' sql/c.sql; sed -i.old 's/ 2)/ 3)/' sql/d.sql")
+	r.says("weir apply --data hq --replace sql/c.sql", 2, "query q uses it")
+	r.says("weir apply --data hq --replace --prune sql/c.sql", 2, "it uses t, which --prune would remove")
+	r.says("weir apply --data hq --replace --dry-run sql", 0, "+ w AS (v * 3)", "+ VIEW big AS SELECT w FROM t WHERE (w > 5)", "query q replaced")
+	r.says("weir apply --data hq --replace --prune sql/d.sql", 0, "query q removed", "view big removed", "view outermost removed")
+}
+
 func TestScriptsAreTestedOnTheirSamples(t *testing.T) {
 	t.Parallel()
 	r := newTerminal(t, t.TempDir())

@@ -44,9 +44,9 @@ type commands struct {
 	Revoke    revokeCommand    `cmd:"" group:"Nodes" help:"Shut a node out at once, and for good."`
 	Backup    backupCommand    `cmd:"" group:"Nodes" help:"Save the authority and the catalog, for weir node --restore."`
 
-	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks and queries."`
-	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks and queries."`
-	Rm    rmCommand    `cmd:"" group:"Queries" help:"Remove a source, sink or query."`
+	Apply applyCommand `cmd:"" group:"Queries" help:"Declare a script's sources, sinks, views and queries."`
+	Ls    lsCommand    `cmd:"" group:"Queries" help:"List the sources, sinks, views and queries."`
+	Rm    rmCommand    `cmd:"" group:"Queries" help:"Remove a source, sink, view or query."`
 	Query queryCommand `cmd:"" group:"Queries" help:"Run an ad-hoc query."`
 	Tail  tailCommand  `cmd:"" group:"Queries" help:"Follow a standing query's results."`
 	Move  moveCommand  `cmd:"" group:"Queries" help:"Move a task to a node, and pin it there."`

@@ -74,7 +74,7 @@ func (c Client) List(ctx context.Context) ([]node.Listed, error) {
 	return ask[[]node.Listed](ctx, c, http.MethodGet, "/definitions", nil)
 }
 
-// Remove takes away a source, sink or query, and reports whether there was one.
+// Remove takes away a source, sink, view or query, and reports whether there was one.
 func (c Client) Remove(ctx context.Context, name string) (bool, error) {
 	answer, err := ask[removal](ctx, c, http.MethodDelete, "/definitions/"+url.PathEscape(name), nil)
 	return answer.Removed, err

@@ -45,7 +45,7 @@ type Result struct {
 	Tables map[string][]byte `json:"-"`
 }
 
-// Change is what happened to one source, sink or query.
+// Change is what happened to one source, sink, view or query.
 type Change struct {
 	Kind   string `json:"kind"`
 	Name   string `json:"name"`
@@ -111,10 +111,10 @@ func (a *application) inScript(name string) *plan.Query {
 
 // prune removes what the script leaves out. It comes first, so that the rest may take its names and its sinks.
 func (a *application) prune() error {
-	if len(a.script.Sources)+len(a.script.Sinks)+len(a.script.Queries) == 0 {
+	if len(a.script.Sources)+len(a.script.Sinks)+len(a.script.Views)+len(a.script.Queries) == 0 {
 		return errors.New("the script declares nothing, so --prune would remove everything: use weir rm for that")
 	}
-	for _, kind := range []string{"query", "sink", "source"} {
+	for _, kind := range []string{"query", "view", "sink", "source"} {
 		for _, name := range a.applied.Names(kind) {
 			if !a.script.Declares(name) {
 				delete(a.applied, deploy.Key(name))
@@ -147,6 +147,11 @@ func (a *application) plan() (err error) {
 		}
 		old := a.applied[deploy.Key(sink.Name)]
 		if err := a.put(&deploy.Definition{Name: sink.Name, Sink: &sink}, old != nil && spec.Same(old.Sink, &sink)); err != nil {
+			return err
+		}
+	}
+	for _, view := range a.script.Views {
+		if err := a.putView(view); err != nil {
 			return err
 		}
 	}
@@ -224,6 +229,28 @@ func (a *application) store(d *deploy.Definition) error {
 	return err
 }
 
+// checkKept refuses a query or a view that uses what has been pruned.
+func (a *application) checkKept(user string, uses []string) error {
+	for _, name := range uses {
+		if slices.ContainsFunc(a.done, func(c Change) bool { return c.Action == Removed && deploy.Key(c.Name) == name }) {
+			return a.script.ErrorAt(user, fmt.Sprintf("it uses %s, which --prune would remove: declare that too", name))
+		}
+	}
+	return nil
+}
+
+func (a *application) putView(view spec.View) error {
+	d, old := &deploy.Definition{Name: view.Name, View: &view, Uses: a.script.ViewUses[view.Name]}, a.applied[deploy.Key(view.Name)]
+	if err := a.checkKept(d.Name, d.Uses); err != nil {
+		return err
+	}
+	same := old != nil && spec.Same(old.View, d.View)
+	if err := a.put(d, same); err != nil || !same || slices.Equal(old.Uses, d.Uses) {
+		return err
+	}
+	return a.store(d) // a view beneath it reads something else now
+}
+
 func (a *application) putQuery(q *plan.Query) error {
 	if q.Bare && !a.options.OneRun {
 		return a.script.ErrorAt(q.Name, "a bare SELECT cannot be applied: name it with CREATE QUERY name INTO sink AS, or use weir query")
@@ -237,10 +264,8 @@ func (a *application) putQuery(q *plan.Query) error {
 	if err != nil {
 		return err
 	}
-	for _, name := range record.Uses {
-		if slices.ContainsFunc(a.done, func(c Change) bool { return c.Action == Removed && deploy.Key(c.Name) == name }) {
-			return a.script.ErrorAt(q.Name, fmt.Sprintf("it uses %s, which --prune would remove: declare that too", name))
-		}
+	if err := a.checkKept(q.Name, record.Uses); err != nil {
+		return err
 	}
 	record.Key, record.Discard, record.Closed = a.keys[q], a.options.Discard, a.options.OneRun
 	if q.Sink != nil {

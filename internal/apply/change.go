@@ -42,7 +42,7 @@ func (c change) plan() error {
 		return c.restart("this release could not run its earlier version")
 	// A query that shares its state cannot set a deadline of its own.
 	case c.was.Fingerprint() == q.Fingerprint() && (old.Producer == nil || q.Options.MaxWait == 0):
-		if c.was.Options == q.Options {
+		if c.was.Options == q.Options && slices.Equal(slices.Sorted(slices.Values(old.Uses)), slices.Sorted(slices.Values(c.record.Uses))) {
 			if next := c.diverted(old); next != old {
 				return c.explain(c.write(&deploy.Definition{Name: q.Name, Query: next}, Updated), "its earlier version leaves the sink that is failing")
 			}
@@ -51,6 +51,7 @@ func (c change) plan() error {
 		tuned := *old
 		// The rest of the definition stays, as it has the rules by which the state was made.
 		tuned.Definition.Options, tuned.Key = c.record.Definition.Options, c.record.Key
+		tuned.Uses = c.record.Uses // it may come to the same plan through other views
 		return c.write(&deploy.Definition{Name: q.Name, Query: &tuned}, Updated)
 	case c.keepsState():
 		return c.inPlace()

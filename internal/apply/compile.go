@@ -175,6 +175,13 @@ func (c *compiler) Sink(name string) (spec.Sink, bool) {
 	return spec.Sink{}, false
 }
 
+func (c *compiler) View(name string) (spec.View, bool) {
+	if d := c.applied[deploy.Key(name)]; d != nil && d.View != nil {
+		return *d.View, true
+	}
+	return spec.View{}, false
+}
+
 func (c *compiler) Names() []string { return append(c.applied.Names(""), registered.BuiltInNames()...) }
 
 func (c *compiler) CheckSink(sink spec.Sink) error {
@@ -387,6 +394,9 @@ func (c *compiler) record(script *plan.Script, q *plan.Query) (*deploy.Query, er
 	}
 	if q.Sink != nil {
 		r.Uses = []string{deploy.Key(q.Sink.Name)}
+	}
+	for _, view := range r.Definition.Views {
+		r.Uses = append(r.Uses, deploy.Key(view.Name))
 	}
 	within := q.Options.Within
 	refuse := func(message string) error { return script.ErrorAt(q.Name, message) }

@@ -54,6 +54,8 @@ func describe(d *deploy.Definition) (lines []string) {
 		option("node", d.Sink.Node)
 		option("nodes", d.Sink.Nodes)
 		options = d.Sink.Options
+	case d.View != nil:
+		lines = append(lines, d.View.String())
 	case d.Query != nil:
 		q := d.Query.Definition
 		if q.Sink != nil {
@@ -65,6 +67,9 @@ func describe(d *deploy.Definition) (lines []string) {
 		option("weight", o.Weight)
 		option("max_wait", o.MaxWait)
 		lines = append(lines, q.Select)
+		for _, view := range q.Views {
+			lines = append(lines, view.String())
+		}
 		for _, table := range q.Tables {
 			lines = append(lines, fmt.Sprintf("the lookup table %s, with checksum %.8s", table.Source.Name, cmp.Or(table.Hash, plan.HashOf(table.Rows))))
 		}

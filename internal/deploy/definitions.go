@@ -19,7 +19,7 @@ const Kind = "definition"
 
 const definitionVersion = 1
 
-// Definition is a source, a sink or a query as applied. They share one namespace, which ignores letter case.
+// Definition is a source, a sink, a view or a query as applied. They share one namespace, which ignores letter case.
 type Definition struct {
 	Version int          `json:"version"`
 	Name    string       `json:"name"`
@@ -28,6 +28,9 @@ type Definition struct {
 	Declared *spec.Source `json:"declared,omitempty"`
 	Sink     *spec.Sink   `json:"sink,omitempty"`
 	Query    *Query       `json:"query,omitempty"`
+	View     *spec.View   `json:"view,omitempty"`
+	// Uses names the sources and views that a view reads.
+	Uses []string `json:"uses,omitempty"`
 	// Unreadable is set, with only the name, on one that this release cannot decode.
 	Unreadable bool `json:"-"`
 }
@@ -52,7 +55,7 @@ type Query struct {
 	Initial []home.SourceNode `json:"founders"`
 	// Closed keeps other nodes from joining those.
 	Closed bool `json:"closed,omitempty"`
-	// Uses names its sources and its sink.
+	// Uses names its sources, its views and its sink.
 	Uses []string `json:"uses"`
 	// Discard drops its results, for a trial.
 	Discard bool `json:"discard,omitempty"`
@@ -170,6 +173,8 @@ func (d *Definition) Kind() string {
 		return "source"
 	case d.Sink != nil:
 		return "sink"
+	case d.View != nil:
+		return "view"
 	default:
 		return "query"
 	}
@@ -229,11 +234,28 @@ func (all Definitions) Queries() (records []*Query) {
 	return records
 }
 
-// Users returns the queries that read a source or write to a sink.
+// Users returns the queries that read a source or a view, or write to a sink.
 func (all Definitions) Users(name string) []string {
 	return slices.DeleteFunc(all.Names("query"), func(query string) bool {
 		return !slices.Contains(all[Key(query)].Query.Uses, Key(name))
 	})
+}
+
+// Dependants returns the queries and views that rest on a name, in an order in which they can be removed.
+func (all Definitions) Dependants(name string) (names []string) {
+	seen := map[string]bool{Key(name): true}
+	var visit func(name string)
+	visit = func(name string) {
+		for _, user := range append(all.Users(name), all.Names("view")...) {
+			if d := all[Key(user)]; !seen[Key(user)] && (d.View == nil || slices.Contains(d.Uses, Key(name))) {
+				seen[Key(user)] = true
+				visit(user)
+				names = append(names, user)
+			}
+		}
+	}
+	visit(name)
+	return names
 }
 
 // OrphanedBy reports whether the query's home, which is the given member if it is known, has been revoked or must give it up.

@@ -17,7 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/overlay/membership"
 )
 
-// Apply declares a script's sources, sinks and queries. It changes all of them or none.
+// Apply declares a script's sources, sinks, views and queries. It changes all of them or none.
 func (n *Node) Apply(ctx context.Context, script apply.Script, options apply.Options) (apply.Result, error) {
 	if err := n.requireAdmin(); err != nil {
 		return apply.Result{}, err

@@ -20,18 +20,18 @@ import (
 // drainPatience is how long a drain waits for the tasks to leave.
 const drainPatience = time.Minute
 
-// Listed is one source, sink or query.
+// Listed is one source, sink, view or query.
 type Listed struct {
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Where is the selector or node of a source or a sink, or a query's home.
 	Where  string `json:"where"`
 	Detail string `json:"detail"`
-	// SQL is a query's SELECT.
+	// SQL is a query's or a view's SELECT.
 	SQL string `json:"sql,omitempty"`
 }
 
-// List returns what has been applied: sources, then sinks, then queries.
+// List returns what has been applied: sources, sinks, views and then queries.
 func (n *Node) List() ([]Listed, error) {
 	if err := n.requireAdmin(); err != nil {
 		return nil, err
@@ -45,6 +45,10 @@ func (n *Node) List() ([]Listed, error) {
 		s := all[deploy.Key(name)].Sink
 		listed = append(listed, Listed{"sink", name, s.Node + string(s.Nodes), describeOptions(s.Options), ""})
 	}
+	for _, name := range all.Names("view") {
+		d := all[deploy.Key(name)]
+		listed = append(listed, Listed{"view", name, "", "uses " + strings.Join(slices.Sorted(slices.Values(d.Uses)), ", "), d.View.Select})
+	}
 	for _, name := range all.Names("query") {
 		q := all[deploy.Key(name)].Query
 		listed = append(listed, Listed{"query", name, q.Home, "uses " + strings.Join(slices.Sorted(slices.Values(q.Uses)), ", "), q.Definition.Select})
@@ -56,7 +60,7 @@ func describeOptions(options spec.Options) string {
 	return strings.Join(strings.Fields(options["connector"]+" "+options["format"]+" "+options["path"]+" "+options["topic"]), " ")
 }
 
-// Remove takes away a source, sink or query, and reports whether there was one. It needs no other node to be up.
+// Remove takes away a source, sink, view or query, and reports whether there was one. It needs no other node to be up.
 func (n *Node) Remove(name string) (bool, error) {
 	if err := n.requireAdmin(); err != nil {
 		return false, err
@@ -68,7 +72,7 @@ func (n *Node) Remove(name string) (bool, error) {
 	if d == nil {
 		return false, nil
 	}
-	if users := all.Users(name); len(users) > 0 {
+	if users := all.Dependants(name); len(users) > 0 {
 		return false, &InputError{fmt.Errorf("%s %s is in use: first run weir rm %s", d.Kind(), d.Name, strings.Join(users, " "))}
 	}
 	return true, n.catalog.Put(catalog.Change{Kind: deploy.Kind, Name: deploy.Key(name)})

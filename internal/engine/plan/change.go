@@ -2,6 +2,7 @@ package plan
 
 import (
 	"maps"
+	"reflect"
 	"slices"
 
 	"github.com/weirstream/weir/internal/engine/operator"
@@ -58,7 +59,8 @@ func (q *Query) CutOver(successors ...*Query) (operator.CutOver, error) {
 // SameText reports whether two queries are written alike, so that only the rows of their lookup tables can differ.
 func (q *Query) SameText(other *Query) bool {
 	a, b := q.definition, other.definition
-	return a.Select == b.Select && slices.EqualFunc(a.Tables, b.Tables, func(x, y Table) bool { return x.Source.Name == y.Source.Name }) &&
+	return a.Select == b.Select && reflect.DeepEqual(a.Views, b.Views) &&
+		slices.EqualFunc(a.Tables, b.Tables, func(x, y Table) bool { return x.Source.Name == y.Source.Name }) &&
 		slices.EqualFunc(q.Inputs, other.Inputs, func(x, y Input) bool { return spec.Same(&x.Source, &y.Source) }) &&
 		spec.Same(a.Sink, b.Sink) && slices.Equal(q.ownColumns(), other.ownColumns()) && q.Options.fixed() == other.Options.fixed()
 }

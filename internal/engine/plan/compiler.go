@@ -28,6 +28,8 @@ type compiler struct {
 	// unbounded is why the query cannot run on endless input, if it cannot.
 	unbounded           error
 	tables, expressions int
+	// viewing names the views that are being planned, outermost first.
+	viewing []string
 }
 
 func (s *Script) compile(definition Definition, syntax *sql.Query) *Query {

@@ -35,7 +35,9 @@ type Definition struct {
 	Sources []spec.Source `json:"sources,omitempty"`
 	Files   []spec.Source `json:"files,omitempty"`
 	Tables  []Table       `json:"tables,omitempty"`
-	// Hidden names the hidden columns that it adds to each of those.
+	// Views has those that it reads, directly or not.
+	Views []spec.View `json:"views,omitempty"`
+	// Hidden names the hidden columns that it adds to each source and file.
 	Hidden []string `json:"hidden,omitempty"`
 	// Aggregates has the type of each registered aggregate that the query calls.
 	Aggregates map[string]batch.Type `json:"aggregates,omitempty"`
@@ -84,17 +86,23 @@ func Load(d Definition) (*Query, error) {
 	return q, nil
 }
 
+func parseSelect(name, text string) (*sql.Script, *sql.Query, error) {
+	syntax, err := sql.Parse(name, text)
+	if err != nil {
+		return nil, nil, err
+	}
+	if len(syntax.Statements) == 1 {
+		if query, ok := syntax.Statements[0].(*sql.Query); ok {
+			return syntax, query, nil
+		}
+	}
+	return nil, nil, fmt.Errorf("the definition of %s is not one SELECT", name)
+}
+
 func replan(d Definition) (*Query, error) {
-	syntax, err := sql.Parse(d.Name, d.Select)
+	syntax, statement, err := parseSelect(d.Name, d.Select)
 	if err != nil {
 		return nil, err
-	}
-	var statement *sql.Query
-	if len(syntax.Statements) == 1 {
-		statement, _ = syntax.Statements[0].(*sql.Query)
-	}
-	if statement == nil {
-		return nil, fmt.Errorf("the definition of query %s is not one SELECT", d.Name)
 	}
 	script := &Script{syntax: syntax, env: recorded{d}, tables: map[[2]string]*tableRows{}}
 	var q *Query

@@ -46,17 +46,35 @@ func (s *Script) derive(source spec.Source, statement *sql.CreateSource) spec.So
 	return source
 }
 
-// compileNew plans a query with the hidden columns that it names. If it can do without them, the names are its own, as
-// of an alias, and keep that meaning.
+// compileNew plans a query that has not been stored.
 func (s *Script) compileNew(definition Definition, syntax *sql.Query) (q *Query) {
-	names := sql.Names(sql.Format(syntax))
-	hidden := xslices.Without(spec.HiddenColumns().Names(), func(name string) bool { return name == nodeName || !slices.Contains(names, name) })
-	if len(hidden) > 0 && sql.Catch(func() { q = s.compile(definition, syntax) }) == nil {
-		return q
-	} else if len(hidden) > 0 {
+	s.withHidden(syntax, func(hidden []string) {
 		definition.Hidden = hidden
+		q = s.compile(definition, syntax)
+	})
+	return q
+}
+
+// withHidden plans a query with the hidden columns that it cannot do without, last of all. Any other such name is its
+// own, as of an alias, and keeps that meaning.
+func (s *Script) withHidden(query *sql.Query, plan func(hidden []string)) {
+	names := s.namesIn(query)
+	var hidden []string
+	for _, name := range spec.HiddenColumns().Names() {
+		if names[name] && name != nodeName {
+			hidden = append(hidden, name)
+		}
 	}
-	return s.compile(definition, syntax)
+	plans := func(hidden []string) bool { return sql.Catch(func() { plan(hidden) }) == nil }
+	if len(hidden) > 0 && plans(nil) {
+		return
+	}
+	for _, name := range slices.Clone(hidden) {
+		if fewer := xslices.Without(hidden, func(other string) bool { return other == name }); len(fewer) > 0 && plans(fewer) {
+			hidden = fewer
+		}
+	}
+	plan(hidden)
 }
 
 // scanned returns a relation of all of a source's columns.

@@ -97,3 +97,25 @@ func TestNodesNarrowsSources(t *testing.T) {
 		}
 	}
 }
+
+func TestViewsArePlannedAsCTEs(t *testing.T) {
+	const columns, count = "raw TEXT, ts TIMESTAMP, WATERMARK FOR ts AS ts", " SELECT k, count(*) FROM TUMBLE(b, ts, INTERVAL '1 minute') GROUP BY window_start, k"
+	const a, b = "SELECT _topic, ts FROM s WHERE raw <> ''", "SELECT * FROM a"
+	viewed := mustReadings(t, columns, "CREATE VIEW a (k) AS "+a+"; CREATE VIEW b AS "+b+"; WITH s AS (SELECT 1 FROM b)"+count)
+	inline := mustReadings(t, columns, "WITH a (k) AS ("+a+"), b AS ("+b+")"+count)
+	if viewed.Fingerprint() != inline.Fingerprint() || len(viewed.Definition().Views) != 2 {
+		t.Errorf("through the views %v, the plan is %s, want %s", viewed.Definition().Views, viewed.Key(), inline.Key())
+	}
+	for script, want := range map[string]string{
+		"CREATE VIEW v AS SELECT * FROM v":                        "the view v would read itself",
+		"CREATE VIEW v AS SELECT nothing FROM s":                  "unknown column nothing",
+		"CREATE VIEW s AS SELECT * FROM s":                        "declared twice",
+		"CREATE VIEW v AS SELECT * FROM s; SELECT * FROM LATE(v)": "v is not a source",
+		"CREATE VIEW v AS SELECT * FROM s; SELECT _topic FROM v":  "unknown column _topic",
+		"CREATE VIEW v AS SELECT count(*) FROM s; FROM v":         "view v:1:",
+	} {
+		if _, err := overReadings(t, columns, script); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", script, err, want)
+		}
+	}
+}

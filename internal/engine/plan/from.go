@@ -53,6 +53,9 @@ func (c *compiler) planTable(table sql.Table, ctes *scope, where *conditions) *r
 		if found := ctes.find(table.Name); found != nil {
 			return c.planCTE(found, table.Alias)
 		}
+		if view, found := c.script.view(table.Name); found {
+			return c.planView(view, table)
+		}
 	}
 	return c.planScan(table, ctes, operator.TimelyRows)
 }

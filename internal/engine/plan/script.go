@@ -35,7 +35,10 @@ type Environment interface {
 type Script struct {
 	Sources []spec.Source
 	Sinks   []spec.Sink
+	Views   []spec.View
 	Queries []*Query
+	// ViewUses has, for each view, the sources and views that it reads, directly or not, in lower case.
+	ViewUses map[string][]string
 
 	syntax *sql.Script
 	env    Environment
@@ -61,9 +64,9 @@ func Compile(file, text string, env Environment) (*Script, error) {
 	return CompileFiles([]File{{file, text}}, env)
 }
 
-// CompileFiles makes one script of several files. A query may then use the sources and sinks of any of them.
+// CompileFiles makes one script of several files. A query may then use the sources, sinks and views of any of them.
 func CompileFiles(files []File, env Environment) (*Script, error) {
-	s := &Script{env: env, places: map[string]place{}, tables: map[[2]string]*tableRows{}}
+	s := &Script{ViewUses: map[string][]string{}, env: env, places: map[string]place{}, tables: map[[2]string]*tableRows{}}
 	var parsed []*sql.Script
 	for _, file := range files {
 		syntax, err := sql.Parse(file.Name, file.Text)
@@ -72,32 +75,44 @@ func CompileFiles(files []File, env Environment) (*Script, error) {
 		}
 		parsed = append(parsed, syntax)
 	}
-	for _, second := range []bool{false, true} {
-		for _, s.syntax = range parsed {
-			for _, statement := range s.syntax.Statements {
-				if _, query := statement.(*sql.CreateQuery); second != (query && len(files) > 1) {
-					continue
-				}
-				if err := sql.Catch(func() { s.add(statement) }); err != nil {
-					return nil, s.syntax.Locate(statement, err)
-				}
+	type step struct {
+		pass      int
+		syntax    *sql.Script
+		statement sql.Statement
+		do        func()
+	}
+	var steps []step
+	for _, syntax := range parsed {
+		for _, statement := range syntax.Statements {
+			add := func(pass int, do func()) { steps = append(steps, step{pass, syntax, statement, do}) }
+			switch statement := statement.(type) {
+			case *sql.CreateSource:
+				add(0, func() { s.addSource(statement) })
+			case *sql.CreateSink:
+				add(0, func() { s.addSink(statement) })
+			case *sql.CreateView:
+				add(0, func() { s.addView(statement) })
+				add(1, func() { s.checkView(statement) })
+			case *sql.CreateQuery:
+				add(2, func() { s.addQuery(statement) })
+			case *sql.Query:
+				add(0, func() { s.addBare(statement) })
 			}
 		}
 	}
-	return s, nil
-}
-
-func (s *Script) add(statement sql.Statement) {
-	switch statement := statement.(type) {
-	case *sql.CreateSource:
-		s.addSource(statement)
-	case *sql.CreateSink:
-		s.addSink(statement)
-	case *sql.CreateQuery:
-		s.addQuery(statement)
-	case *sql.Query:
-		s.addBare(statement)
+	if len(files) > 1 {
+		slices.SortStableFunc(steps, func(a, b step) int { return a.pass - b.pass })
 	}
+	for _, step := range steps {
+		s.syntax = step.syntax
+		if err := sql.Catch(step.do); err != nil {
+			return nil, s.syntax.Locate(step.statement, err)
+		}
+	}
+	if len(parsed) > 0 {
+		s.syntax = parsed[len(parsed)-1]
+	}
+	return s, nil
 }
 
 // ErrorAt returns a *sql.Error at the statement that declares a name.
@@ -108,12 +123,12 @@ func (s *Script) ErrorAt(name, message string) error {
 
 func (s *Script) declare(name sql.Ident) {
 	if s.Declares(name.Text) {
-		s.syntax.Fail(name, "%s is declared twice; sources, sinks and queries share their names, so choose another", name.Text)
+		s.syntax.Fail(name, "%s is declared twice; sources, sinks, views and queries share their names, so choose another", name.Text)
 	}
 	s.places[strings.ToLower(name.Text)] = place{s.syntax, name.Pos}
 }
 
-// Declares reports whether it has a source, sink or query of a name.
+// Declares reports whether it has a source, sink, view or query of a name.
 func (s *Script) Declares(name string) bool {
 	_, declared := s.places[strings.ToLower(name)]
 	return declared
@@ -237,6 +252,9 @@ func (s *Script) source(name string) (spec.Source, bool) {
 	if i := slices.IndexFunc(s.Sources, func(source spec.Source) bool { return strings.EqualFold(source.Name, name) }); i >= 0 {
 		return s.Sources[i], true
 	}
+	if _, redeclared := findView(s.Views, name); redeclared {
+		return spec.Source{}, false
+	}
 	return s.env.Source(name)
 }
 
@@ -255,6 +273,9 @@ func (s *Script) unknown(kind, name string, at sql.Node, fix string, more ...str
 	}
 	for _, sink := range s.Sinks {
 		names = append(names, sink.Name)
+	}
+	for _, view := range s.Views {
+		names = append(names, view.Name)
 	}
 	closest, ok := spec.Closest(name, names)
 	switch {

@@ -5,6 +5,7 @@ package spec
 import (
 	"bytes"
 	"encoding/json"
+	"strings"
 	"time"
 
 	"github.com/weirstream/weir/internal/engine/batch"
@@ -67,6 +68,22 @@ type Sink struct {
 	Series Series `json:"-"`
 }
 
+// View is a CREATE VIEW statement.
+type View struct {
+	Name string `json:"name"`
+	// Columns has new names for its first columns.
+	Columns []string `json:"columns,omitempty"`
+	Select  string   `json:"select"`
+}
+
+// String returns the statement, without CREATE.
+func (v View) String() string {
+	if len(v.Columns) == 0 {
+		return "VIEW " + v.Name + " AS " + v.Select
+	}
+	return "VIEW " + v.Name + " (" + strings.Join(v.Columns, ", ") + ") AS " + v.Select
+}
+
 // Series says, by the names of columns, how a query's rows make up time series.
 type Series struct {
 	// Keys are those that the query groups or partitions by, other than the time.
@@ -80,7 +97,7 @@ type Series struct {
 }
 
 // Same reports whether two declarations, either of which may be nil, are stored alike.
-func Same[T Source | Sink](a, b *T) bool {
+func Same[T Source | Sink | View](a, b *T) bool {
 	left, _ := json.Marshal(a)
 	right, _ := json.Marshal(b)
 	return bytes.Equal(left, right)

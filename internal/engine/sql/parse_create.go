@@ -17,11 +17,14 @@ func (p *parser) statement() Statement {
 		name := p.createdName("sink")
 		p.refuse("a sink takes its columns from its query; remove this list", "(")
 		return &CreateSink{Pos: start, Name: name, Options: p.options()}
+	case p.accept("CREATE", "VIEW"):
+		return p.createView(start)
 	case p.accept("CREATE", "QUERY"):
 		return p.createQuery(start)
 	case p.accept("CREATE"):
+		p.refuse("a view is not stored; for results that are, write CREATE QUERY name INTO sink AS SELECT ...", "MATERIALIZED")
 		p.refuse("OR REPLACE is not supported; use weir apply --replace", "OR")
-		p.expected("SOURCE, SINK or QUERY", "SOURCE", "SINK", "QUERY")
+		p.expected("SOURCE, SINK, VIEW or QUERY", "SOURCE", "SINK", "VIEW", "QUERY")
 	case p.startsQuery(0), p.sees("("):
 		return p.outerQuery()
 	}
@@ -109,6 +112,16 @@ func (p *parser) watermark() *Watermark {
 		p.fail(again, "a watermark is written WATERMARK FOR %[1]s AS %[1]s - INTERVAL '5 seconds'", QuoteName(w.Column.Text))
 	}
 	return w
+}
+
+func (p *parser) createView(start Pos) *CreateView {
+	v := &CreateView{Pos: start, Name: p.createdName("view")}
+	if p.sees("(") {
+		v.Columns = p.names()
+	}
+	p.expect("AS")
+	v.Query = p.outerQuery()
+	return v
 }
 
 func (p *parser) createQuery(start Pos) *CreateQuery {

@@ -22,7 +22,7 @@ type Script struct {
 	Statements []Statement
 }
 
-// Statement is a *CreateSource, *CreateSink, *CreateQuery or *Query.
+// Statement is a *CreateSource, *CreateSink, *CreateView, *CreateQuery or *Query.
 type Statement interface {
 	Node
 	isStatement()
@@ -77,6 +77,14 @@ type CreateSink struct {
 	Pos
 	Name    Ident
 	Options []Option
+}
+
+// CreateView is CREATE VIEW name [(columns)] AS query.
+type CreateView struct {
+	Pos
+	Name    Ident
+	Columns []Ident
+	Query   *Query
 }
 
 // CreateQuery is CREATE QUERY name [INTO sink] [WITH (options)] AS query.
@@ -206,6 +214,7 @@ type Join struct {
 
 func (*CreateSource) isStatement() {}
 func (*CreateSink) isStatement()   {}
+func (*CreateView) isStatement()   {}
 func (*CreateQuery) isStatement()  {}
 func (*Query) isStatement()        {}
 
