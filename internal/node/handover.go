@@ -23,8 +23,12 @@ import (
 // are. The one thing that they do not have is a snapshot, so the home keeps a replica of that on another host. A new home
 // starts from the newest replica that it can get, which is the old home's own log if that is still there.
 
-// silentPatience is how long a new home waits for the one whose silence made it take over.
-const silentPatience = 2 * time.Second
+const (
+	// silentPatience is how long a new home waits for the one whose silence made it take over.
+	silentPatience = 2 * time.Second
+	// replicaRetry is how long a home waits before it offers a replica again to hosts that did not take it.
+	replicaRetry = 10 * time.Second
+)
 
 // hostsFor returns the other nodes that may hold the query's state, and are in reach. Those that may take it over come first.
 func (in *instance) hostsFor() (hosts []membership.Member) {
@@ -83,7 +87,12 @@ func (in *instance) keepReplica(ctx context.Context, s *sink.Task) {
 			}
 			continue
 		}
+		var again <-chan time.Time
+		if len(refused) > 0 {
+			again = time.After(replicaRetry)
+		}
 		select {
+		case <-again:
 		case <-s.Unkept():
 		case <-members:
 		case <-ctx.Done():
