@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirstream/weir/internal/connector/connectortest"
 	"github.com/weirstream/weir/internal/engine/batch"
+	"github.com/weirstream/weir/internal/engine/spec"
 	"github.com/weirstream/weir/internal/wake"
 	"github.com/weirstream/weir/internal/wire"
 )
@@ -67,6 +68,18 @@ func TestKafkaHasAWatermarkForEachPartition(t *testing.T) {
 	s.Await(4)
 	s.WantValues("a b c d")
 	s.WantMarks(batch.MinTime, 100e9, batch.MinTime, 101e9)
+}
+
+func TestKafkaRowsHaveTheirTopicAndKey(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, 1)
+	c.Must(c.client.ProduceSync(c.Context(), &kgo.Record{Topic: "t", Key: []byte("k"), Value: []byte(connectortest.Row("a"))}).FirstErr())
+	c.produce(0, connectortest.Row("b"))
+	source := connectortest.Pushed(c.options()...)
+	source.Derived = []spec.Derived{{Name: "shown", Type: batch.Text, Expression: "concat_ws('/', v, _topic, _key)", Before: "v"}}
+	s := c.Open(source.WithHidden(spec.TopicColumn, spec.KeyColumn))
+	s.Await(2)
+	s.Want("a/t/k b/t")
 }
 
 func TestKafkaStartsLatestAndCountsWhatWasDeleted(t *testing.T) {

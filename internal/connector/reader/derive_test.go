@@ -73,17 +73,19 @@ func TestComputedTimeInARange(t *testing.T) {
 
 func TestHiddenColumnsOfStoredMessagesAreReadAlike(t *testing.T) {
 	const shown = "concat_ws('|', v, _peer, _topic, _file, epoch_ns(_received))"
-	for kind, want := range map[string]string{"http": "one|127.0.0.1|/in/a|", "socket": "one|127.0.0.1|"} {
+	for kind, want := range map[string]string{"http": "one|127.0.0.1|/in/a|", "tcp": "one|127.0.0.1|", "udp": "one|127.0.0.1|"} {
 		t.Run(kind, func(t *testing.T) {
 			r, address := connectortest.NewNode(t), connectortest.FreeAddress(t)
 			options := connectortest.Options("connector", kind, "address", address, "format", "lines")
-			if kind == "socket" {
-				options["mode"] = "tcp"
+			if kind != "http" {
+				options["connector"], options["mode"] = "socket", kind
 			}
 			q := r.Open(showing(shown, options)).Connected()
-			before := q.Checkpoint()
+			other, before := r.OpenAs("other", q.Source), q.Checkpoint()
 			r.Must(send(kind, address, "one\n"))
 			q.Await(1)
+			other.Await(1)
+			other.Want(q.Values[0])
 			q.Close()
 			q.Saved = before
 			first := q.Values[0]
@@ -105,7 +107,7 @@ func send(kind, address, text string) error {
 		}
 		return response.Body.Close()
 	}
-	conn, err := net.Dial("tcp", address)
+	conn, err := net.Dial(kind, address)
 	if err != nil {
 		return err
 	}
