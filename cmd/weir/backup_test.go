@@ -61,7 +61,7 @@ func TestAdminIsRestoredFromABackup(t *testing.T) {
 	restored.start("--restore weir.backup")
 	r.until(func() error {
 		listed, err := r.run("weir ls --data new")
-		if err == nil && !(strings.Contains(listed, "saved") && strings.Contains(listed, "later")) {
+		if err == nil && (!strings.Contains(listed, "saved") || !strings.Contains(listed, "later")) {
 			err = errors.New(listed)
 		}
 		return err
