@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirstream/weir/internal/connector"
 	"github.com/weirstream/weir/internal/node"
 	"github.com/weirstream/weir/internal/overlay/identity"
 	"github.com/weirstream/weir/internal/overlay/membership"
@@ -184,7 +185,7 @@ func TestTheRecoveryKeyMovesTheAuthorityWhileAQueryRuns(t *testing.T) {
 
 	token, err := o.nodes["a"].Token(time.Hour, identity.Admin, nil)
 	o.check(err)
-	o.configs["c"] = node.Config{Dir: t.TempDir(), Name: "c", Listen: o.net.Address("c"), Join: token, Files: o.configs["a"].Files, Log: o.configs["a"].Log}
+	o.configs["c"] = node.Config{Dir: t.TempDir(), Name: "c", Listen: o.net.Address("c"), Join: token, Files: connector.AnyFiles(o.files), Log: o.configs["a"].Log}
 	o.start("c")
 	o.crash("c")
 	o.start("c")
