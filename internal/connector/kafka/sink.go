@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math"
 	"strconv"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -59,6 +60,8 @@ type publisher struct {
 	secrets *connector.Secrets
 	// limit is the most bytes of several records that are worth trying at once. Each refusal lowers it.
 	limit int
+	// ready has, for each record being produced, what says that it is in its partition's buffer or has failed.
+	ready map[*kgo.Record]func()
 	// requests counts the produce requests that have been started, and unanswered those whose answers did not come.
 	requests, unanswered atomic.Int64
 }
@@ -66,7 +69,7 @@ type publisher struct {
 func (t *target) dial(ctx context.Context, host *connector.Host) (_ connector.Publisher, err error) {
 	p, topic := &publisher{target: t}, host.Expand(t.topic)
 	// The producer is idempotent and waits for all replicas by default. It is let give up, so that a fault shows.
-	p.client, p.secrets, err = t.client(host, kgo.DefaultProduceTopic(topic), kgo.ProducerLinger(0),
+	p.client, p.secrets, err = t.client(host, kgo.DefaultProduceTopic(topic), kgo.ManualFlushing(),
 		kgo.RecordDeliveryTimeout(connector.Patience), kgo.AllowIdempotentProduceCancellation(), kgo.AllowAutoTopicCreation(),
 		kgo.RecordRetries(produceRetries), kgo.ProducerBatchMaxBytes(largestProduce), kgo.WithHooks(p))
 	if err != nil {
@@ -125,23 +128,37 @@ func (p *publisher) Publish(ctx context.Context, messages []connector.Message) e
 
 // produce sets each message's outcome, since one partition can fail while the others take theirs.
 func (p *publisher) produce(ctx context.Context, messages []connector.Message) error {
-	records, index := make([]*kgo.Record, len(messages)), make(map[*kgo.Record]int, len(messages))
+	requests, unanswered := p.requests.Load(), p.unanswered.Load()
+	// All are buffered before any is sent. Otherwise the last could be taken after the first had been refused, and overtake them.
+	records, faults := make([]*kgo.Record, len(messages)), make([]error, len(messages))
+	var unready, pending sync.WaitGroup
+	unready.Add(len(messages))
+	pending.Add(len(messages))
+	p.ready = map[*kgo.Record]func(){}
 	for i, m := range messages {
 		records[i] = &kgo.Record{Key: m.Key, Value: m.Body, Headers: []kgo.RecordHeader{{Key: "weir-id", Value: []byte(m.Id)}}}
-		index[records[i]] = i
+		p.ready[records[i]] = sync.OnceFunc(unready.Done)
 	}
-	requests, unanswered := p.requests.Load(), p.unanswered.Load()
-	results := p.client.ProduceSync(ctx, records...)
+	for i, record := range records {
+		p.client.Produce(ctx, record, func(_ *kgo.Record, err error) {
+			faults[i] = err
+			p.ready[record]()
+			pending.Done()
+		})
+	}
+	unready.Wait()
+	_ = p.client.Flush(context.WithoutCancel(ctx)) // each record ends with ctx
+	pending.Wait()
 	unsent, answered := p.requests.Load() == requests, p.unanswered.Load() == unanswered
-	for _, result := range results {
-		switch m := &messages[index[result.Record]]; {
-		case result.Err == nil:
-			m.Outcome = connector.Taken
-		case unsent || answered && refusedByBroker(result.Err):
-			m.Outcome = connector.NotTaken
+	for i, err := range faults {
+		switch {
+		case err == nil:
+			messages[i].Outcome = connector.Taken
+		case unsent || answered && refusedByBroker(err):
+			messages[i].Outcome = connector.NotTaken
 		}
 	}
-	return results.FirstErr()
+	return cmp.Or(faults...)
 }
 
 // refusedByBroker reports whether an error is one that a broker gives before it appends anything.
@@ -155,6 +172,9 @@ func refusedByBroker(err error) bool {
 	}
 	return false
 }
+
+// OnProduceRecordPartitioned is a [kgo.HookProduceRecordPartitioned].
+func (p *publisher) OnProduceRecordPartitioned(record *kgo.Record, _ int32) { p.ready[record]() }
 
 // OnBrokerWrite is a [kgo.HookBrokerWrite].
 func (p *publisher) OnBrokerWrite(_ kgo.BrokerMetadata, key int16, _ int, _, _ time.Duration, _ error) {
