@@ -29,9 +29,9 @@ func Unshare(applied deploy.Definitions, node string, members []membership.Membe
 			Previous: old, Overlaps: true,
 		}
 		next.Place = "@" + next.ID
-		for i, input := range q.Inputs {
+		for i := range q.Inputs {
 			for _, m := range members {
-				if m.State != membership.Left && input.Source.Nodes.Matches(m.Name, m.Labels) && q.Options.Within.Matches(m.Name, m.Labels) {
+				if m.State != membership.Left && deploy.ReadsOn(q, i, m) {
 					next.Initial = append(next.Initial, home.SourceNode{Input: i, Node: m.Name, NodeID: m.ID})
 				}
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/weirstream/weir/internal/protocol"
 	"github.com/weirstream/weir/internal/task"
 	"github.com/weirstream/weir/internal/task/sink"
+	"github.com/weirstream/weir/internal/wake"
 )
 
 // A query outlives its home. The sources keep every frame whose results are not written, and a receipt for those that
@@ -119,10 +120,7 @@ func (in *instance) dialAsHome(ctx context.Context, to string, hello protocol.He
 			if m, _ := n.members.Member(to); m.State != membership.Alive {
 				return
 			}
-			select {
-			case <-changed:
-			case <-ctx.Done():
-			}
+			wake.Wait(ctx, changed, wake.Never)
 		}
 	})
 	hangUp = func() { cancel(); watching.Wait() }

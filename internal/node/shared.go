@@ -130,14 +130,7 @@ func (in *instance) copySource(producer *instance, wanted protocol.Task) error {
 	if in.slot(wanted.Input) != nil {
 		return nil
 	}
-	original, err := producer.startSource(wanted.Input, startOf(wanted)).await(in.ctx)
-	if err != nil {
-		return err
-	}
-	if err := in.holdPlace(wanted.Input, original); err != nil {
-		return err
-	}
-	if err := original.CopyLog(in.sourceLog(wanted.Input)); err != nil {
+	if err := in.copyLog(wanted.Input, producer.startSource(wanted.Input, startOf(wanted))); err != nil {
 		return err
 	}
 	in.startSource(wanted.Input, startOf(wanted))
@@ -158,11 +151,16 @@ func (in *instance) inheritSource(input int) error {
 	if producer == nil || producer.slot(input) == nil || source.Begun(in.node.tasks, in.sourceLog(input)) {
 		return nil
 	}
-	original, err := producer.slot(input).await(in.ctx)
-	if err == nil {
-		err = in.holdPlace(input, original)
-	}
+	return in.copyLog(input, producer.slot(input))
+}
+
+// copyLog gives an input a copy of another source's log, and that one's place in any inbox.
+func (in *instance) copyLog(input int, from *sourceSlot) error {
+	original, err := from.await(in.ctx)
 	if err != nil {
+		return err
+	}
+	if err := in.holdPlace(input, original); err != nil {
 		return err
 	}
 	return original.CopyLog(in.sourceLog(input))
